@@ -1,0 +1,1 @@
+"""Evaluate generative AI applications, with any model and no cloud account."""

@@ -1,0 +1,1 @@
+"""The types and small mechanisms that every other package shares."""

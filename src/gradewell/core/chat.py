@@ -1,0 +1,24 @@
+"""A request to a chat model and its reply, independent of the provider."""
+
+from typing import Any
+
+from msgspec import Struct
+
+ChatMessage = dict[str, Any]  # in OpenAI's chat format: a role, and text or a list of parts
+
+
+class ChatRequest(Struct, frozen=True):
+    messages: list[ChatMessage]
+    # By OpenAI's names: temperature, response_format, seed... The output cap is `max_tokens`,
+    # and the client sends it under whichever name the provider reads.
+    parameters: dict[str, Any] = {}
+
+
+class ChatReply(Struct, frozen=True, omit_defaults=True):
+    text: str
+    finish_reason: str | None = None
+    model: str | None = None
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    tool_calls: list[dict[str, Any]] | None = None
+    logprobs: list[dict[str, Any]] | None = None  # for each token, as the provider lists them

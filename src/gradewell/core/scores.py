@@ -1,0 +1,142 @@
+"""What is measured, and what measuring one row gives."""
+
+import math
+from typing import Any, Literal, Self
+
+from msgspec import Struct, structs
+
+from gradewell.core.errors import FailureKind, InputError, RowError
+
+Status = Literal["completed", "skipped", "error"]
+
+
+class Metric(Struct, frozen=True, omit_defaults=True):
+    """A named scale: its range, which way is better, and where the pass line is."""
+
+    name: str
+    low: float | None = None
+    high: float | None = None
+    threshold: int | float | None = None
+    higher_is_better: bool | None = True  # None: a change is neither better nor worse
+
+    def __post_init__(self) -> None:
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise InputError(f"The range of {self.name} is empty: low must be less than high.")
+        if self.threshold is None:
+            return
+        if isinstance(self.threshold, bool) or not isinstance(self.threshold, int | float):
+            raise InputError(
+                f"The threshold of {self.name} must be a number, not {self.threshold!r}."
+            )
+        if not self.holds(self.threshold):
+            raise InputError(
+                f"The threshold of {self.name} is {self.threshold:g}, but its scores run "
+                f"{self.scale}. Choose a threshold in that range."
+            )
+
+    @property
+    def scale(self) -> str:
+        low = -math.inf if self.low is None else self.low
+        high = math.inf if self.high is None else self.high
+        return f"from {low:g} to {high:g}"
+
+    def holds(self, value: float) -> bool:
+        """Whether the value lies on this scale."""
+        return (
+            math.isfinite(value)
+            and (self.low is None or value >= self.low)
+            and (self.high is None or value <= self.high)
+        )
+
+    def passes(self, value: float) -> bool | None:
+        """The one place that decides pass or fail. None when there is no pass line."""
+        if self.threshold is None:
+            return None
+        if self.higher_is_better is False:
+            return value <= self.threshold
+        return value >= self.threshold
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """This metric with another pass line; None keeps the present one."""
+        if threshold is None:
+            return self
+        return type(self)(**{**structs.asdict(self), "threshold": threshold})
+
+    def score(
+        self, value: float, reason: str | None = None, details: dict[str, Any] | None = None
+    ) -> "Score":
+        if not self.holds(value):
+            raise RowError("out_of_range", f"{self.name} runs {self.scale}, but got {value!r}")
+        return Score(self.name, "completed", float(value), self.passes(value), reason, details)
+
+    def skip(self, reason: str) -> "Score":
+        return Score(self.name, "skipped", reason=reason)
+
+    def fail(self, failure: "Failure") -> "Score":
+        return Score(self.name, "error", failure=failure)
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """An error as a value."""
+
+    kind: FailureKind
+    message: str
+    raw: str | None = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        if isinstance(error, RowError):
+            return cls(error.kind, error.message, error.raw)
+        return cls("exception", f"{type(error).__name__}: {error}".removesuffix(": "))
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class Usage(Struct, omit_defaults=True):
+    """What model calls consumed. A cached reply is counted as such, and costs nothing."""
+
+    calls: int = 0
+    cached_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = None  # None: no prices were given
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def add(self, other: "Usage") -> None:
+        self.calls += other.calls
+        self.cached_calls += other.cached_calls
+        self.prompt_tokens += other.prompt_tokens
+        self.completion_tokens += other.completion_tokens
+        if other.cost is not None:
+            self.cost = (self.cost or 0.0) + other.cost
+
+
+class Score(Struct, omit_defaults=True, gc=False):
+    """One metric's verdict on one row. Only a completed score has a value."""
+
+    metric: str
+    status: Status = "completed"
+    value: float | None = None
+    passed: bool | None = None
+    reason: str | None = None
+    details: dict[str, Any] | None = None
+    failure: Failure | None = None
+    turns: list["Score"] | None = None  # for a conversation, one for each assistant reply
+
+
+class Outcome(Struct, omit_defaults=True, gc=False):
+    """All that one step (the target, or an evaluator) gave for one row."""
+
+    scores: list[Score] = []
+    output: dict[str, Any] | None = None  # what a target or a custom evaluator returned
+    failure: Failure | None = None  # the step as a whole failed
+    usage: Usage | None = None
+    seconds: float | None = None
+
+    @property
+    def first_failure(self) -> Failure | None:
+        return self.failure or next((s.failure for s in self.scores if s.failure), None)

@@ -1,0 +1,69 @@
+"""JSON values: making them from anything, showing them as text, and hashing them."""
+
+import dataclasses
+import datetime
+import enum
+import hashlib
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+Fields = dict[str, Any]  # one row: strict JSON values by column name
+
+
+def to_json_value(value: object) -> Any:
+    """The strict JSON value nearest to any Python value. NaN and infinities become None."""
+    if isinstance(value, enum.Enum):
+        return to_json_value(value.value)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return whole_text(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {as_text(to_json_value(key)): to_json_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json_value(item) for item in value]
+    return to_json_value(_unwrap(value))
+
+
+def _unwrap(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, type):
+        return repr(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    for method in ("model_dump", "tolist"):  # Pydantic; NumPy and its relatives
+        if callable(convert := getattr(value, method, None)):
+            return convert()
+    return str(value)
+
+
+def whole_text(text: str) -> str:
+    """Text that UTF-8 can hold: half a surrogate pair, as left by a cut-off emoji, is U+FFFD."""
+    if text.isascii():
+        return str(text)
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and any other JSON value as JSON."""
+    if isinstance(value, str):
+        return value
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def digest(value: Any) -> str:
+    """A stable hash of a JSON value."""
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()

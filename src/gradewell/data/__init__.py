@@ -1,0 +1,1 @@
+"""Reading rows, and finding an evaluator's inputs in them."""

@@ -1,0 +1,1 @@
+"""Turning a stored run into numbers and files."""
