@@ -1,0 +1,130 @@
+"""One request, seen through to a reply or an error: waiting, retrying and adapting on the way."""
+
+import asyncio
+import contextlib
+import random
+import time
+
+from gradewell.core.chat import ChatReply, ChatRequest
+from gradewell.core.errors import RowError
+from gradewell.models.dialect import JSON_SCHEMA, Body, format_level
+from gradewell.models.endpoint import Endpoint
+from gradewell.models.problems import Problem
+from gradewell.models.scope import CallScope
+
+MAX_TRIES = 6
+MAX_TIMEOUTS = 3
+MAX_FAILED_CONNECTIONS = 3  # to a server that has never answered
+LONGEST_THROTTLE = 900.0  # seconds in which no call got through; then the run stops
+_FAILURES_BEFORE_FALLBACK = 3  # some servers meet a format that they lack with a bare 500
+_LONGEST_BACKOFF = 30.0
+
+_jitter = random.Random()  # the user's seeded sequence is left alone
+
+
+def backoff(failures: int) -> float:
+    """Up to 0.1 s after the first failure, and 4 s after the fifth."""
+    return min(_LONGEST_BACKOFF, 0.1 * 2.5 ** min(failures - 1, 10)) * _jitter.uniform(0.5, 1)
+
+
+class Call:
+    def __init__(self, endpoint: Endpoint, request: ChatRequest, scope: CallScope) -> None:
+        self._endpoint = endpoint
+        self._request = request
+        self._scope = scope
+        self._format_limit = JSON_SCHEMA
+        self._failures = 0
+        self._timeouts = 0
+        self._throttles = 0
+        self._throttled_since: float | None = None
+        self._has_signed_in_again = False
+
+    async def reply(self) -> ChatReply:
+        endpoint = self._endpoint
+        try:
+            while True:
+                # The outcome is dealt with before the turn passes on, so the next call knows it.
+                async with self._scope.slots or contextlib.nullcontext(), endpoint.limiter:
+                    async with endpoint.probe:
+                        endpoint.raise_if_stopped()
+                        body = endpoint.dialect.body(self._request, self._format_limit)
+                        outcome = await endpoint.send(body, self._scope.timeout)
+                        if isinstance(outcome, ChatReply):
+                            endpoint.dialect.accepted(body, self._format_limit)
+                            endpoint.probe.passed()
+                            return outcome
+                        delay = self._recover(body, outcome)
+                await asyncio.sleep(delay)
+        finally:
+            if endpoint.stopped:
+                await endpoint.close_if_idle()
+
+    def _recover(self, sent: Body, problem: Problem) -> float:
+        """Prepare the next try and give the seconds until it, or raise if there is to be none."""
+        if problem.remedy in ("adapt", "retry") and self._adapt(sent, problem):
+            return 0.0
+        match problem.remedy:
+            case "wait":
+                return self._slow_down(problem)
+            case "retry" | "reconnect":
+                return self._retry(problem)
+            case "sign_in" if self._may_sign_in_again():
+                self._has_signed_in_again = True
+                return 0.0
+            case "sign_in" | "stop":
+                raise self._endpoint.stop(problem.message)
+            case _:
+                raise self._row_error(problem)
+
+    def _may_sign_in_again(self) -> bool:
+        """A token that used to work may have expired early."""
+        endpoint = self._endpoint
+        token_worked = endpoint.connection.credential is not None and endpoint.last_success
+        return bool(token_worked) and not self._has_signed_in_again
+
+    def _adapt(self, sent: Body, problem: Problem) -> bool:
+        dialect = self._endpoint.dialect
+        if dialect.learn(sent, problem):
+            return True
+        is_persistent = problem.kind == "server" and self._failures >= _FAILURES_BEFORE_FALLBACK
+        if dialect.may_blame_format(
+            sent, problem, on_suspicion=problem.remedy == "adapt" or is_persistent
+        ):
+            self._format_limit = format_level(sent) - 1
+            return True
+        return False
+
+    def _slow_down(self, problem: Problem) -> float:
+        now = time.monotonic()
+        self._throttles += 1
+        self._throttled_since = self._throttled_since or now
+        wait = problem.wait or backoff(self._throttles)
+        stuck_since = max(self._throttled_since, self._endpoint.last_success or 0.0)
+        if now + wait - stuck_since > LONGEST_THROTTLE:
+            raise self._endpoint.stop(
+                f"{problem.message} Its quota allows no call for {now + wait - stuck_since:.0f} s "
+                "or more. Raise the quota, or run again later."
+            )
+        self._endpoint.limiter.throttled(wait)
+        return 0.0
+
+    def _retry(self, problem: Problem) -> float:
+        endpoint = self._endpoint
+        self._failures += 1
+        self._timeouts += problem.kind == "timeout"
+        if problem.remedy == "reconnect" and not endpoint.has_answered:
+            if endpoint.failed_connections >= MAX_FAILED_CONNECTIONS:
+                raise endpoint.stop(
+                    f"{problem.message} Check that the server is running, its address, "
+                    "and any proxy (HTTPS_PROXY, NO_PROXY)."
+                )
+        else:
+            endpoint.probe.passed()
+        if self._failures >= MAX_TRIES or self._timeouts >= MAX_TIMEOUTS:
+            raise self._row_error(problem, f" Tried {self._failures} times.")
+        return max(backoff(self._failures), min(problem.wait or 0.0, 2 * _LONGEST_BACKOFF))
+
+    def _row_error(self, problem: Problem, note: str = "") -> RowError:
+        self._endpoint.probe.passed()
+        message = f"{self._endpoint.connection.label} {problem.message}{note}"
+        return RowError(problem.kind, message, problem.raw)

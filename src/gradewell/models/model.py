@@ -1,0 +1,124 @@
+"""A chat model, for judges and targets alike."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from gradewell.core.chat import ChatReply, ChatRequest
+from gradewell.core.errors import RowError
+from gradewell.core.scores import Usage
+from gradewell.models.connection import Connection
+from gradewell.models.dialect import CAP_NAMES
+from gradewell.models.scope import CallScope, call_scope
+
+T = TypeVar("T")
+
+_ASSUMED_CAP = 1024  # where the request left the cap to the server
+_ECHO_LIMIT = 2000  # characters of a bad reply that are shown back to the model
+
+
+class Model:
+    """Cheap to make and free of state. Await its methods on `core.loops.engine_loop()`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    async def complete(self, request: ChatRequest) -> ChatReply:
+        """The model's reply, which may be cut off ("length") or a refusal ("refusal").
+
+        Raises RowError if this request cannot succeed, and RunStoppedError if none can.
+        """
+        from gradewell.models import call, endpoint  # aiohttp is slow to import
+
+        scope = call_scope.get() or CallScope()
+        reply = await call.Call(endpoint.endpoint_for(self.connection), request, scope).reply()
+        scope.usage.add(
+            Usage(
+                calls=1,
+                prompt_tokens=reply.prompt_tokens,
+                completion_tokens=reply.completion_tokens,
+                cost=self.connection.cost(reply.prompt_tokens, reply.completion_tokens),
+            )
+        )
+        if reply.finish_reason == "content_filter":
+            message = f"The provider's content filter blocked a reply of {self.connection.label}."
+            raise RowError("content_filter", message, reply.text)
+        return reply
+
+    async def ask(
+        self, request: ChatRequest, read: Callable[[ChatReply], T]
+    ) -> tuple[T, ChatReply]:
+        """A judge's verdict, as `read` finds it in a whole reply, and that reply.
+
+        If `read` raises RowError "unreadable" or "out_of_range", the model is told so and asked
+        once more.
+        """
+        request, reply = await self._whole_reply(request)
+        try:
+            return _verdict(read, reply), reply
+        except RowError as error:
+            if error.kind not in ("unreadable", "out_of_range"):
+                raise
+            unusable = error
+        try:
+            _, reply = await self._whole_reply(_corrected(request, reply, unusable))
+        except RowError as error:
+            raise _root_cause(unusable, error) from None
+        return _verdict(read, reply), reply
+
+    async def _whole_reply(self, request: ChatRequest) -> tuple[ChatRequest, ChatReply]:
+        """A reply that ran to its end, and the request with a cap that let it."""
+        reply = await self.complete(request)
+        if reply.finish_reason == "length":
+            cut_off = self._cut_off(reply)
+            request = _with_larger_cap(request, reply)
+            try:
+                reply = await self.complete(request)
+            except RowError as error:
+                raise _root_cause(cut_off, error) from None
+        if reply.finish_reason == "length":
+            raise self._cut_off(reply)
+        if reply.finish_reason == "refusal":
+            raise RowError("refusal", f"{self.connection.label} declined to judge.", reply.text)
+        return request, reply
+
+    def _cut_off(self, reply: ChatReply) -> RowError:
+        return RowError(
+            "cut_off",
+            f"{self.connection.label} ran out of tokens before its verdict. Raise max_tokens, or "
+            "set is_reasoning_model if it thinks first.",
+            reply.text,
+        )
+
+
+def _verdict(read: Callable[[ChatReply], T], reply: ChatReply) -> T:
+    try:
+        return read(reply)
+    except RowError as error:
+        raise RowError(error.kind, error.message, reply.text) from None
+
+
+def _root_cause(first: RowError, second: RowError) -> RowError:
+    """A second request is larger than the first. If that sinks it, the first fault is to blame."""
+    return first if second.kind in ("context_overflow", "rejected") else second
+
+
+def _with_larger_cap(request: ChatRequest, reply: ChatReply) -> ChatRequest:
+    parameters = dict(request.parameters)
+    caps = [parameters.pop(name, None) for name in CAP_NAMES]
+    cap = next((cap for cap in caps if isinstance(cap, int)), _ASSUMED_CAP)
+    growth = 4 if reply.text.strip() else 16  # no text at all: it was all spent on thinking
+    # A reasoning model's cap is raised on the way out, so what it used may exceed `cap`.
+    parameters["max_tokens"] = max(cap * growth, 2 * reply.completion_tokens)
+    return ChatRequest(request.messages, parameters)
+
+
+def _corrected(request: ChatRequest, reply: ChatReply, error: RowError) -> ChatRequest:
+    correction = (
+        f"That reply cannot be used. {error.message}\n"
+        "Answer again, in exactly the form that was asked for, with nothing before or after it."
+    )
+    turns = [
+        {"role": "assistant", "content": reply.text[-_ECHO_LIMIT:].strip() or "(no reply)"},
+        {"role": "user", "content": correction},
+    ]
+    return ChatRequest([*request.messages, *turns], request.parameters)

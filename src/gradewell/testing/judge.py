@@ -1,0 +1,194 @@
+"""An OpenAI-compatible server that says what it is told to."""
+
+import asyncio
+import json
+import re
+import socket
+import threading
+from typing import Any, Self
+
+import msgspec
+from aiohttp import web
+
+from gradewell.core.errors import GradewellError, InputError
+from gradewell.testing.script import Fault, ReceivedRequest, Script, Step, choice
+
+MODEL = "scripted-judge"
+
+_CHAT_PATH = re.compile(r"(/v1|/openai/v1|/openai/deployments/[^/]+)/chat/completions")
+_USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+
+_used_ports: set[int] = set()
+
+
+class ScriptedJudge:
+    """Serves the chat API on a loopback port, for the length of a `with` block.
+
+    `script` is a score, the reply's text, a dict to send as JSON, a `Fault`, a list of these (used
+    in turn; the last repeats), or a function that picks one for each `ReceivedRequest`. It may be
+    replaced while the judge runs. With `api_key`, any other key or token gets a 401.
+    """
+
+    def __init__(
+        self, script: Script = 5, *, latency: float = 0, api_key: str | None = None
+    ) -> None:
+        self.script = script
+        self.latency = latency
+        self.api_key = api_key
+        self.requests: list[ReceivedRequest] = []
+        self.peak_in_flight = 0
+        self._in_flight = 0
+        self._port: int | None = None
+        self._script_error: BaseException | None = None
+
+    @property
+    def script(self) -> Script:
+        return self._script
+
+    @script.setter
+    def script(self, script: Script) -> None:
+        if isinstance(script, list | tuple) and not script:
+            raise InputError("A script needs at least one step.")
+        self._script = script
+        self._turn = 0
+
+    @property
+    def url(self) -> str:
+        return f"{self._origin}/v1"
+
+    @property
+    def model_config(self) -> dict[str, Any]:
+        key = {"api_key": self.api_key} if self.api_key else {}
+        return {"type": "openai", "base_url": self.url, "model": MODEL, **key}
+
+    @property
+    def azure_model_config(self) -> dict[str, Any]:
+        return {
+            "azure_endpoint": self._origin,
+            "azure_deployment": MODEL,
+            "api_key": self.api_key or "any-key",
+            "api_version": "2024-10-21",
+        }
+
+    @property
+    def _origin(self) -> str:
+        if self._port is None:
+            raise GradewellError("Start the judge first: `with ScriptedJudge() as judge:`.")
+        return f"http://127.0.0.1:{self._port}"
+
+    def __enter__(self) -> Self:
+        listener = _listen()
+        self._port = listener.getsockname()[1]
+        self._loop = asyncio.new_event_loop()
+        self._closing = asyncio.Event()
+        self._thread = threading.Thread(target=self._run, args=[listener], name=MODEL, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
+        if self._script_error:  # such as a failed assert, which the client saw only as a 400
+            raise self._script_error
+
+    def _run(self, listener: socket.socket) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve(listener))
+
+    async def _serve(self, listener: socket.socket) -> None:
+        server = web.Server(self._handle, access_log=None, handler_cancellation=True)
+        listening = await self._loop.create_server(server, sock=listener, backlog=1024)
+        await self._closing.wait()
+        listening.close()
+        await asyncio.sleep(0)  # connections that were just accepted join the list
+        for connection in server.connections:
+            if connection.transport:
+                connection.transport.abort()
+        await asyncio.sleep(0)
+
+    async def _handle(self, http: web.BaseRequest) -> web.Response:
+        if http.method != "POST" or not _CHAT_PATH.fullmatch(http.path):
+            return _response(Fault.error(404, f"Nothing is served at {http.path}."), MODEL)
+        try:
+            body = msgspec.json.decode(await http.content.read(), type=dict[str, Any])
+        except msgspec.DecodeError as error:
+            return _response(Fault.error(400, f"The body is not a JSON object: {error}"), MODEL)
+        request = ReceivedRequest(http.path_qs, http.headers, body)
+        self.requests.append(request)
+        self._in_flight += 1
+        self.peak_in_flight = max(self.peak_in_flight, self._in_flight)
+        try:
+            answer = self._answer(request)
+            if self.latency and answer.status == 200:  # providers refuse at once
+                await asyncio.sleep(self.latency)
+            if answer.silence == "hang":
+                await self._closing.wait()
+            if answer.silence and http.transport:
+                http.transport.abort()
+            return _response(answer, body.get("model", MODEL))
+        finally:
+            self._in_flight -= 1
+
+    def _answer(self, request: ReceivedRequest) -> Fault:
+        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self.api_key and self.api_key not in (bearer, request.headers.get("api-key")):
+            return Fault.wrong_key()
+        try:
+            step = self._next_step(request)
+            while isinstance(step, Fault) and step.only_if and not step.only_if(request):
+                step = step.otherwise
+            return step if isinstance(step, Fault) else Fault(choice=choice(_reply_text(step)))
+        except BaseException as error:  # pytest.fail is not an Exception
+            self._script_error = self._script_error or error
+            return Fault.error(400, f"The script raised {type(error).__name__}.")
+
+    def _next_step(self, request: ReceivedRequest) -> Step:
+        script = self._script
+        if callable(script):
+            return script(request)
+        if isinstance(script, int | float | str | dict | Fault):
+            return script
+        self._turn += 1
+        return script[min(self._turn, len(script)) - 1]
+
+
+def _listen() -> socket.socket:
+    """A port that no earlier judge had, since clients remember what they learn of an address."""
+    for _ in range(100):
+        listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        port = listener.getsockname()[1]
+        if port not in _used_ports:
+            _used_ports.add(port)
+            return listener
+        listener.close()
+    _used_ports.clear()
+    return _listen()
+
+
+def _reply_text(step: object) -> str:
+    if isinstance(step, str):
+        return step
+    if isinstance(step, int | float):
+        return json.dumps({"reason": f"The script gave a score of {step}.", "score": step})
+    if isinstance(step, dict):
+        return json.dumps(step, ensure_ascii=False)
+    raise InputError(f"A script's step is a score, a str, a dict or a Fault, not {step!r}.")
+
+
+def _response(answer: Fault, model: str) -> web.Response:
+    body = answer.body
+    if answer.choice:
+        body = {
+            "id": "chatcmpl-scripted",
+            "object": "chat.completion",
+            "created": 0,
+            "model": model,
+            "choices": [answer.choice],
+            "usage": _USAGE,
+        }
+    headers = answer.response_headers()
+    if isinstance(body, dict):
+        body = json.dumps(body)
+        headers.setdefault("Content-Type", "application/json")
+    content = body.encode() if isinstance(body, str) else body
+    return web.Response(status=answer.status, body=content, headers=headers)
