@@ -22,6 +22,7 @@ _SIGNATURES = {
     b"PAR1\x15": "is a Parquet file. Pass pandas.read_parquet(...) as the data, or save as JSONL.",
     b"%PDF-": "is a PDF document. Save its data as JSONL, CSV or xlsx.",
 }
+_PUNCTUATION = re.compile(r'[ \t\r\n,;"{}]')
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 # How other code pages look when read as Windows-1252: long runs of accented letters, and
 # capitals or symbols inside lower-case words.
@@ -81,12 +82,16 @@ def _decode(chunks: Iterator[bytes], label: str) -> Iterator[str]:
 
 def _unmarked_encoding(head: bytes) -> str:
     """UTF-16 shows in the zero half of its spaces, punctuation and line breaks."""
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) <= 2 * min(even, odd):
+    zeros = head.count(0)
+    if not zeros or (zeros * 20 < len(head) and _is_utf8(head)):  # at most a stray zero byte
         return "utf-8"
-    if max(even, odd) * 20 < len(head) and _is_utf8(head):
-        return "utf-8"  # with a stray zero byte
-    return "utf-16-le" if odd > even else "utf-16-be"
+    little, big = (
+        len(_PUNCTUATION.findall(head.decode(encoding, "replace")))
+        for encoding in ("utf-16-le", "utf-16-be")
+    )
+    if little == big:
+        return "utf-8"
+    return "utf-16-le" if little > big else "utf-16-be"
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -54,6 +54,8 @@ def _text_rows(pieces: Iterator[str], suffix: str, label: str) -> Iterator[Field
     head, pieces = _head(pieces)
     if _MARKUP_START.match(head):
         raise InputError(f"{label} holds HTML or XML. Save its data as JSONL, CSV or xlsx.")
+    if head.lstrip().startswith("```"):
+        raise InputError(f"{label} is wrapped in a Markdown code fence. Remove the ``` lines.")
     if _is_json(head, suffix):
         return json_rows(chain([head], pieces), label)
     return delimited_rows(head, pieces, label, default="\t" if suffix == ".tsv" else ",")
@@ -84,10 +86,10 @@ def _is_json(head: str, suffix: str) -> bool:
         return True
     if suffix not in _JSON_SUFFIXES:
         return False
-    # The name is overruled only by what looks like the header of a table.
-    first_line = head.lstrip().partition("\n")[0]
-    is_header = re.search("[,;\t|]", first_line) and not first_line.startswith(("{", "["))
-    return not is_header or bool(_JSON_LINE.search(head))
+    # The name is overruled only by what looks like the top of a table.
+    top = "\n".join(head.lstrip().split("\n", 3)[:3])
+    is_table = re.search("[,;\t|]|^sep=", re.sub(r'"[^"]*"', "", top))
+    return not is_table or top.startswith(("{", "[")) or bool(_JSON_LINE.search(head))
 
 
 def _split_sheet(name: str) -> tuple[str, str | None]:

@@ -28,12 +28,14 @@ def find_header(rows: Sequence[Cells]) -> int | None:
     content = [index for index, cells in enumerate(rows) if filled(cells)]
     if not content:
         return None
-    for count, index in enumerate(content[1 : _MAX_TITLE_ROWS + 1], start=1):
-        above = [rows[earlier] for earlier in content[:count]]
-        set_apart = index - content[0] > count
-        if _follows_title(rows[index], above, set_apart):
-            return index
-    return content[0]
+    candidates = [
+        index
+        for count, index in enumerate(content[1 : _MAX_TITLE_ROWS + 1], start=1)
+        if _follows_title(
+            rows[index], [rows[above] for above in content[:count]], index - content[0] > count
+        )
+    ]
+    return max(candidates, key=lambda index: usual_names(rows[index]), default=content[0])
 
 
 def _follows_title(cells: Cells, above: list[Cells], set_apart: bool) -> bool:
@@ -41,13 +43,14 @@ def _follows_title(cells: Cells, above: list[Cells], set_apart: bool) -> bool:
     usual = usual_names(names)
     if usual_above := max(map(usual_names, above)):
         return usual > usual_above and len(names) > max(len(filled(row)) for row in above)
-    if not usual and not all(_NAME.fullmatch(name) for name in names):
+    padded = all(len(row) >= len(cells) for row in above)
+    # Without padding, a space after the delimiter suggests a sentence in a single column.
+    if not usual and not all(_NAME.fullmatch(name.strip() if padded else name) for name in names):
         return False
     title_width = max(len(filled(row)) for row in above)
     if title_width > 1:  # such as "Exported by,Sales"
         return usual > 0 and (len(names) > title_width or (set_apart and usual > 1))
     reads_as_title = set_apart or len(filled(above[0])[0].split()) > 2
     if len(names) == 1:
-        return usual > 0 and reads_as_title and len(above) <= 3
-    padded = all(len(row) >= len(cells) for row in above)
+        return usual > 0 and reads_as_title and len(above) == 1
     return usual > 0 or padded or reads_as_title
