@@ -17,15 +17,18 @@ ABBREVIATIONS = _words("""
 """)
 
 # Capitalised, these begin a sentence even after an abbreviation: "in the U.S. The rest".
+# The Punkt model decides the same for each of them.
 SENTENCE_STARTERS = _words("""
-    the he but it in this however
+    according although among both but despite does even finally he hence her here however i if in
+    indeed instead it many meanwhile moreover most nevertheless nonetheless nor sales separately
+    similarly since so some such the there therefore these they this though thus under were when
+    which while yet your
 """)
 
 # Capitalised, these are not surnames, so a letter before them is no initial: "plan B. Then".
-COMMON_WORDS = SENTENCE_STARTERS | _words("""
-    a about after again all also an and another any are as at because before both by can do does
-    during each every finally first for from had has have hence her here his how if is its last let
-    my next no not now of on once one only or other our second she so some such that their then
-    there therefore they those three to total two was we were what when where which while who why
-    will with you your
+COMMON_WORDS = (SENTENCE_STARTERS - {"i"}) | _words("""
+    a about after again all also an and another any are as at because before by can do during each
+    every first for from had has have his how is its last let my next no not now of on once one only
+    or other our second she that their then those three to total two was we what where who why will
+    with you
 """)

@@ -2,10 +2,16 @@
 
 from gradewell.text.memo import Memo
 from gradewell.text.porter import stem
-from gradewell.text.wordnet import synonyms
+
+
+def _synonyms(word: str) -> tuple[str, ...]:
+    from gradewell.text.wordnet import synonyms  # only METEOR pays for this import
+
+    return synonyms(word)
+
 
 _STEMS = Memo(stem, budget=2_000_000, size=len)  # about 50,000 words each
-_SYNONYMS = Memo(synonyms, budget=2_000_000, size=len)
+_SYNONYMS = Memo(_synonyms, budget=2_000_000, size=len)
 
 _UNPAIRED = -2  # no position follows it
 

@@ -30,6 +30,7 @@ _ASCII_KIN = {
 }
 _FOLDED = {character: kin for kin, group in _ASCII_KIN.items() for character in group}
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+_MARK_RUN = re.compile(r"([^\w\x00-\x7f]{32})")
 
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED_LETTERS = (
@@ -47,11 +48,11 @@ def fold(text: str) -> str:
     """NFC text with ASCII punctuation, and spaces round whatever is a token by itself."""
     if text.isascii():
         return text
-    text = _NON_ASCII.sub(lambda run: run[0].translate(_FOLDS), unicodedata.normalize("NFC", text))
+    text = _NON_ASCII.sub(lambda run: run[0].translate(_FOLDS), _compose(text))
     if text.isascii():
         return text
     # Composed again: folding removes invisible characters that stood between a letter and its mark.
-    return " ".join(_unspaced_character().split(unicodedata.normalize("NFC", text)))
+    return " ".join(_unspaced_character().split(_compose(text)))
 
 
 def blank_punctuation(folded: str) -> str:
@@ -59,6 +60,13 @@ def blank_punctuation(folded: str) -> str:
     if folded.isascii():
         return folded
     return _NON_ASCII.sub(lambda run: run[0].translate(_BLANKS), folded)
+
+
+def _compose(text: str) -> str:
+    """NFC, a piece at a time: sorting one endless run of combining marks takes quadratic time."""
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return "".join([unicodedata.normalize("NFC", piece) for piece in _MARK_RUN.split(text)])
 
 
 @cache

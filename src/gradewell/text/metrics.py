@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 from gradewell.core.errors import InputError
 from gradewell.text.alignment import align
 from gradewell.text.memo import Memo
-from gradewell.text.ngrams import ngram_count, shared_count, shared_ngrams
+from gradewell.text.ngrams import ngram_count, shared_count, shared_ngrams, shared_ngrams_to_four
 from gradewell.text.subsequences import lcs_length, union_lcs
 from gradewell.text.tokens import Tokenizer, answer_words, summary_words, translation_tokens
 
@@ -28,7 +28,7 @@ TOKENIZERS: tuple[Tokenizer, ...] = get_args(Tokenizer)
 ROUGE_TYPES = ("rouge1", "rouge2", "rouge3", "rouge4", "rouge5", "rougeL", "rougeLsum")
 
 _ORDERS = (1, 2, 3, 4)
-_CACHED_CHARACTERS = 250_000
+_CACHED_CHARACTERS = 50_000  # enough for one row; a larger cache measures slower
 
 
 class Overlap(NamedTuple):
@@ -143,7 +143,7 @@ def _match_ngrams(pair: tuple[str, str, Tokenizer]) -> tuple[int, int, list[int]
     response, reference, tokenizer = pair
     tokens = _TRANSLATION_TOKENS[tokenizer]
     ours, theirs = tokens[response], tokens[reference]
-    return len(ours), len(theirs), [shared_ngrams(ours, theirs, order) for order in _ORDERS]
+    return len(ours), len(theirs), shared_ngrams_to_four(ours, theirs)
 
 
 # The metrics of one row are asked for one after another, and share their work through these.

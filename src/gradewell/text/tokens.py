@@ -1,6 +1,7 @@
 """The three ways in which the metrics cut a text up, under each tokenizer."""
 
 import re
+from itertools import filterfalse
 from typing import Literal
 
 from gradewell.text.folding import blank_punctuation, fold
@@ -32,7 +33,7 @@ def answer_words(text: str, tokenizer: Tokenizer) -> list[str]:
     words = text.split()
     if not "".join(words).isalnum() and (tokenizer == "azure" or text.isascii()):
         return _ARTICLE.sub(" ", text).split()  # the SDK also finds an article beside a symbol
-    return [word for word in words if word not in _ARTICLES]
+    return list(filterfalse(_ARTICLES.__contains__, words))
 
 
 def summary_words(text: str, tokenizer: Tokenizer) -> list[str]:
