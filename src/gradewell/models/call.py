@@ -7,7 +7,7 @@ import time
 
 from gradewell.core.chat import ChatReply, ChatRequest
 from gradewell.core.errors import RowError
-from gradewell.models.dialect import JSON_SCHEMA, Body, format_level
+from gradewell.models.dialect import JSON_SCHEMA, Body, blames_format, format_level
 from gradewell.models.endpoint import Endpoint
 from gradewell.models.problems import Problem
 from gradewell.models.scope import CallScope
@@ -33,6 +33,7 @@ class Call:
         self._request = request
         self._scope = scope
         self._format_limit = JSON_SCHEMA
+        self._had_worked = endpoint.last_success is not None
         self._failures = 0
         self._timeouts = 0
         self._throttles = 0
@@ -41,23 +42,28 @@ class Call:
 
     async def reply(self) -> ChatReply:
         endpoint = self._endpoint
+        slot = self._scope.slots or contextlib.nullcontext()
         try:
             while True:
                 # The outcome is dealt with before the turn passes on, so the next call knows it.
-                async with self._scope.slots or contextlib.nullcontext(), endpoint.limiter:
-                    async with endpoint.probe:
-                        endpoint.raise_if_stopped()
-                        body = endpoint.dialect.body(self._request, self._format_limit)
-                        outcome = await endpoint.send(body, self._scope.timeout)
-                        if isinstance(outcome, ChatReply):
-                            endpoint.dialect.accepted(body, self._format_limit)
-                            endpoint.probe.passed()
-                            return outcome
-                        delay = self._recover(body, outcome)
+                async with slot, endpoint.probe, endpoint.limiter:
+                    endpoint.raise_if_stopped()
+                    body = endpoint.dialect.body(self._request, self._format_limit)
+                    outcome = await endpoint.send(body, self._scope.timeout)
+                    if isinstance(outcome, ChatReply):
+                        self._succeeded(body)
+                        return outcome
+                    delay = self._recover(body, outcome)
                 await asyncio.sleep(delay)
         finally:
             if endpoint.stopped:
                 await endpoint.close_if_idle()
+
+    def _succeeded(self, sent: Body) -> None:
+        # Server errors before any success may have been an outage, which says nothing of formats.
+        is_conclusive = self._had_worked or self._failures < _FAILURES_BEFORE_FALLBACK
+        self._endpoint.dialect.accepted(sent, self._format_limit if is_conclusive else JSON_SCHEMA)
+        self._endpoint.probe.passed()
 
     def _recover(self, sent: Body, problem: Problem) -> float:
         """Prepare the next try and give the seconds until it, or raise if there is to be none."""
@@ -67,7 +73,7 @@ class Call:
             case "wait":
                 return self._slow_down(problem)
             case "retry" | "reconnect":
-                return self._retry(problem)
+                return self._retry(sent, problem)
             case "sign_in" if self._may_sign_in_again():
                 self._has_signed_in_again = True
                 return 0.0
@@ -86,10 +92,8 @@ class Call:
         dialect = self._endpoint.dialect
         if dialect.learn(sent, problem):
             return True
-        is_persistent = problem.kind == "server" and self._failures >= _FAILURES_BEFORE_FALLBACK
-        if dialect.may_blame_format(
-            sent, problem, on_suspicion=problem.remedy == "adapt" or is_persistent
-        ):
+        is_suspect = problem.remedy == "adapt" and dialect.format_is_untried(sent)
+        if is_suspect or blames_format(sent, problem):
             self._format_limit = format_level(sent) - 1
             return True
         return False
@@ -108,7 +112,7 @@ class Call:
         self._endpoint.limiter.throttled(wait)
         return 0.0
 
-    def _retry(self, problem: Problem) -> float:
+    def _retry(self, sent: Body, problem: Problem) -> float:
         endpoint = self._endpoint
         self._failures += 1
         self._timeouts += problem.kind == "timeout"
@@ -122,6 +126,9 @@ class Call:
             endpoint.probe.passed()
         if self._failures >= MAX_TRIES or self._timeouts >= MAX_TIMEOUTS:
             raise self._row_error(problem, f" Tried {self._failures} times.")
+        is_persistent = problem.kind == "server" and self._failures >= _FAILURES_BEFORE_FALLBACK
+        if is_persistent and endpoint.dialect.format_is_untried(sent):
+            self._format_limit = format_level(sent) - 1
         return max(backoff(self._failures), min(problem.wait or 0.0, 2 * _LONGEST_BACKOFF))
 
     def _row_error(self, problem: Problem, note: str = "") -> RowError:

@@ -105,7 +105,7 @@ def resolve_connection(
         if not model_config:
             raise InputError(_NO_JUDGE)
     if isinstance(model_config, str):
-        return _connect(_named(model_config.strip(), base_url), credential)
+        return _connect(_named(model_config.strip(), base_url, credential), credential)
     if not isinstance(model_config, Mapping):
         raise InputError(
             f"model_config must be a model's name or a dict, not {type(model_config).__name__}."
@@ -128,7 +128,7 @@ def _default_judge() -> str | None:
     return _env("GRADEWELL_JUDGE") or load_settings().judge
 
 
-def _named(name: str, base_url: str | None) -> ConnectionOptions:
+def _named(name: str, base_url: str | None, credential: Any) -> ConnectionOptions:
     if not name:
         raise InputError(_NO_JUDGE)
     if "://" in name:
@@ -144,6 +144,7 @@ def _named(name: str, base_url: str | None) -> ConnectionOptions:
             azure_endpoint=base_url,
             azure_deployment=model,
             api_version=_env("AZURE_OPENAI_API_VERSION"),
+            api_key_env=_if_set("AZURE_OPENAI_API_KEY") if credential is None else None,
         )
     if colon and provider == "ollama":
         host = _env("OLLAMA_HOST") or "127.0.0.1"
@@ -180,7 +181,13 @@ def _means_azure(options: ConnectionOptions) -> bool:
 
 
 def _moved(options: ConnectionOptions, base_url: str | None) -> ConnectionOptions:
-    return replace(options, base_url=base_url, azure_endpoint=None) if base_url else options
+    """The connection at another address. Its secrets stay behind if they were for another host."""
+    if not base_url:
+        return options
+    home = options.azure_endpoint or options.base_url
+    if home and not addresses.same_origin(home, base_url):
+        options = replace(options, api_key=None, api_key_env=None, extra_headers={})
+    return replace(options, base_url=base_url, azure_endpoint=None)
 
 
 def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = False) -> Connection:

@@ -33,6 +33,11 @@ def format_level(parameters: Body) -> int:
     return {"json_schema": JSON_SCHEMA, "json_object": JSON_OBJECT}.get(str(kind), PLAIN_TEXT)
 
 
+def blames_format(sent: Body, problem: Problem) -> bool:
+    is_named = problem.parameter == "response_format" or bool(FORMAT_WORDS.search(problem.said))
+    return is_named and format_level(sent) > PLAIN_TEXT
+
+
 class Dialect:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -80,12 +85,9 @@ class Dialect:
             return True
         return False
 
-    def may_blame_format(self, sent: Body, problem: Problem, *, on_suspicion: bool) -> bool:
-        """Whether to try a plainer format: the server names this one, or has never taken it."""
-        level = format_level(sent)
-        if problem.parameter == "response_format" or FORMAT_WORDS.search(problem.said):
-            return level > PLAIN_TEXT
-        return on_suspicion and level > self._proven_format
+    def format_is_untried(self, sent: Body) -> bool:
+        """Whether the model has yet to accept this format, which may thus explain any failure."""
+        return format_level(sent) > self._proven_format
 
     def accepted(self, sent: Body, format_limit: int) -> None:
         """A fallback is kept only once it has helped, and never below a format that has worked."""

@@ -60,5 +60,4 @@ class Probe:
     def passed(self) -> None:
         if not self._passed:
             self._passed = True
-            for _ in range(MAX_IN_FLIGHT):
-                self._turn.release()
+            self._turn.release()  # each waiter wakes the next

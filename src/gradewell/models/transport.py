@@ -13,7 +13,7 @@ import aiohttp
 from yarl import URL
 
 from gradewell.core.errors import RunStoppedError
-from gradewell.core.version import __version__
+from gradewell.core.version import VERSION
 from gradewell.models.problems import Problem
 
 _CONNECT_TIMEOUT = 15.0
@@ -34,7 +34,7 @@ class Transport:
             connector=aiohttp.TCPConnector(limit=0, ssl=_trust(ca_bundle) if uses_tls else True),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Content-Type": "application/json", "User-Agent": f"gradewell/{__version__}"},
+            headers={"Content-Type": "application/json", "User-Agent": f"gradewell/{VERSION}"},
         )
 
     async def post(self, body: bytes, headers: Mapping[str, str]) -> Response | Problem:
