@@ -1,1 +1,131 @@
-"""Evaluate generative AI applications, with any model and no cloud account."""
+"""Evaluate generative AI applications, with any model and no cloud account.
+
+The names here and in `gradewell.testing` are the public interface. Every other module is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from gradewell.core.version import VERSION as __version__  # noqa: N811
+
+if TYPE_CHECKING:
+    from gradewell.api.azure_types import (
+        AzureAIProject,
+        AzureOpenAIModelConfiguration,
+        Conversation,
+        EvaluatorConfig,
+        Message,
+        OpenAIModelConfiguration,
+    )
+    from gradewell.api.evaluate import aevaluate, evaluate
+    from gradewell.core.errors import (
+        GradewellError,
+        GradewellWarning,
+        InputError,
+        RowError,
+        RowsFailedError,
+        RunStoppedError,
+    )
+    from gradewell.core.scores import Metric, Usage
+    from gradewell.evaluators.quality import (
+        CoherenceEvaluator,
+        FluencyEvaluator,
+        GroundednessEvaluator,
+        QAEvaluator,
+        RelevanceEvaluator,
+        RetrievalEvaluator,
+        SimilarityEvaluator,
+    )
+    from gradewell.evaluators.text import (
+        BleuScoreEvaluator,
+        F1ScoreEvaluator,
+        GleuScoreEvaluator,
+        MeteorScoreEvaluator,
+        RougeScoreEvaluator,
+        RougeType,
+    )
+    from gradewell.reports.result import EvaluationResult
+    from gradewell.stats.estimate import Estimate
+
+__all__ = [
+    "AzureAIProject",
+    "AzureOpenAIModelConfiguration",
+    "BleuScoreEvaluator",
+    "CoherenceEvaluator",
+    "Conversation",
+    "Estimate",
+    "EvaluationResult",
+    "EvaluatorConfig",
+    "F1ScoreEvaluator",
+    "FluencyEvaluator",
+    "GleuScoreEvaluator",
+    "GradewellError",
+    "GradewellWarning",
+    "GroundednessEvaluator",
+    "InputError",
+    "Message",
+    "MeteorScoreEvaluator",
+    "Metric",
+    "OpenAIModelConfiguration",
+    "QAEvaluator",
+    "RelevanceEvaluator",
+    "RetrievalEvaluator",
+    "RougeScoreEvaluator",
+    "RougeType",
+    "RowError",
+    "RowsFailedError",
+    "RunStoppedError",
+    "SimilarityEvaluator",
+    "Usage",
+    "__version__",
+    "aevaluate",
+    "evaluate",
+]
+
+# Each name is imported on first use, so that scoring one pair of texts loads no database driver.
+_HOMES = {
+    "AzureAIProject": "api.azure_types",
+    "AzureOpenAIModelConfiguration": "api.azure_types",
+    "Conversation": "api.azure_types",
+    "EvaluatorConfig": "api.azure_types",
+    "Message": "api.azure_types",
+    "OpenAIModelConfiguration": "api.azure_types",
+    "aevaluate": "api.evaluate",
+    "evaluate": "api.evaluate",
+    "GradewellError": "core.errors",
+    "GradewellWarning": "core.errors",
+    "InputError": "core.errors",
+    "RowError": "core.errors",
+    "RowsFailedError": "core.errors",
+    "RunStoppedError": "core.errors",
+    "Metric": "core.scores",
+    "Usage": "core.scores",
+    "CoherenceEvaluator": "evaluators.quality",
+    "FluencyEvaluator": "evaluators.quality",
+    "GroundednessEvaluator": "evaluators.quality",
+    "QAEvaluator": "evaluators.quality",
+    "RelevanceEvaluator": "evaluators.quality",
+    "RetrievalEvaluator": "evaluators.quality",
+    "SimilarityEvaluator": "evaluators.quality",
+    "BleuScoreEvaluator": "evaluators.text",
+    "F1ScoreEvaluator": "evaluators.text",
+    "GleuScoreEvaluator": "evaluators.text",
+    "MeteorScoreEvaluator": "evaluators.text",
+    "RougeScoreEvaluator": "evaluators.text",
+    "RougeType": "evaluators.text",
+    "EvaluationResult": "reports.result",
+    "Estimate": "stats.estimate",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'gradewell' has no attribute {name!r}")
+        value = getattr(importlib.import_module(f"gradewell.{_HOMES[name]}"), name)
+        globals()[name] = value
+        return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,7 +1,9 @@
 """The exception tree. The class of an error decides what it costs: the start, a row or the run."""
 
 import difflib
-from collections.abc import Iterable
+import inspect
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 FailureKind = Literal[
@@ -48,6 +50,17 @@ class RunStoppedError(GradewellError):
     run_id: str | None = None
 
 
+class RowsFailedError(GradewellError):
+    """The run finished and is stored, but some rows failed and the caller asked to be told."""
+
+    def __init__(self, message: str, run_id: str) -> None:
+        super().__init__(message, run_id)
+        self.run_id = run_id
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}\n`gradewell show {self.run_id}` has the details."
+
+
 class GradewellWarning(UserWarning):
     """Something that may make a result mean less than it seems to."""
 
@@ -61,3 +74,21 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no known name is close."""
     match = nearest(name, known)
     return f' Did you mean "{match}"?' if match else ""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the line of the user's code that led here."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("gradewell.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, GradewellWarning, stacklevel=level)
+
+
+def warn_of_unknown_options(
+    given: Iterable[str], function: Callable[..., object], owner: str = ""
+) -> None:
+    """Unknown options are tolerated, so that programs written for the Azure SDK keep running."""
+    for name in given:
+        known = inspect.signature(function).parameters
+        owner = owner or function.__name__
+        warn(f'{owner}() has no option "{name}", so it is ignored.{did_you_mean(name, known)}')

@@ -5,9 +5,13 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
-from gradewell.core.errors import FailureKind, InputError, RowError
+from gradewell.core.errors import FailureKind, InputError, RowError, RunStoppedError
 
 Status = Literal["completed", "skipped", "error"]
+
+# Which keys a metric has in a result; see core.outputs. A "part" details another metric, as
+# ROUGE's precision does, and has no say in whether a row passes.
+Style = Literal["plain", "standard", "judged", "rouge", "part"]
 
 
 class Metric(Struct, frozen=True, omit_defaults=True):
@@ -18,6 +22,8 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     high: float | None = None
     threshold: int | float | None = None
     higher_is_better: bool | None = True  # None: a change is neither better nor worse
+    style: Style = "plain"
+    defect_at: int | float | None = None  # a value this high or higher counts as a defect
 
     def __post_init__(self) -> None:
         if self.low is not None and self.high is not None and self.low >= self.high:
@@ -84,7 +90,10 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     raw: str | None = None
 
     @classmethod
-    def of(cls, error: BaseException) -> Self:
+    def of(cls, error: Exception) -> Self:
+        """The one place where an error becomes a value. One that ends the run is raised again."""
+        if isinstance(error, RunStoppedError):
+            raise error
         if isinstance(error, RowError):
             return cls(error.kind, error.message, error.raw)
         return cls("exception", f"{type(error).__name__}: {error}".removesuffix(": "))

@@ -56,7 +56,7 @@ def load_settings() -> Settings:
     if path is None:
         return Settings()
     document = _read(path)
-    _refuse_unknown(document, ("judge", "connections", "targets", "flows"), str(path))
+    refuse_unknown(document, ("judge", "connections", "targets", "flows"), str(path))
     return Settings(
         judge=validated(document.get("judge"), str | None, f"{path}: judge"),
         connections={
@@ -112,7 +112,7 @@ def _connection(fields: dict[str, Any], path: Path, name: str) -> ConnectionOpti
         raise InputError(
             f'{where} holds a table. Quote a name that has a dot: [connections."gpt-4.1"].'
         )
-    _refuse_unknown(fields, ConnectionOptions.__struct_fields__, where)
+    refuse_unknown(fields, ConnectionOptions.__struct_fields__, where)
     options: ConnectionOptions = validated(fields, ConnectionOptions, where)
     if options.ca_bundle:
         bundle = path.parent / Path(options.ca_bundle).expanduser()
@@ -120,7 +120,7 @@ def _connection(fields: dict[str, Any], path: Path, name: str) -> ConnectionOpti
     return options
 
 
-def _refuse_unknown(fields: Mapping[str, Any], known: Collection[str], where: str) -> None:
+def refuse_unknown(fields: Mapping[str, Any], known: Collection[str], where: str) -> None:
     for name in fields:
         if name not in known:
             advice = did_you_mean(name, known) or f" The fields are: {', '.join(known)}."

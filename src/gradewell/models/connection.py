@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from gradewell.core.errors import GradewellWarning, InputError, did_you_mean
+from gradewell.core.errors import InputError, did_you_mean, warn
 from gradewell.core.settings import ConnectionOptions, load_settings, validated
 from gradewell.models import addresses
 from gradewell.models.credentials import check_credential, default_azure_credential
@@ -158,8 +157,7 @@ def _from_dict(config: Mapping[str, Any]) -> ConnectionOptions:
     for name, value in config.items():
         if name not in known:
             advice = did_you_mean(str(name), known)
-            message = f'model_config has an unknown key "{name}", which is ignored.{advice}'
-            warnings.warn(message, GradewellWarning, stacklevel=3)
+            warn(f'model_config has an unknown key "{name}", which is ignored.{advice}')
         elif isinstance(value, str | os.PathLike):
             if text := str(value).strip():
                 fields[name] = text

@@ -8,7 +8,7 @@ from gradewell.core.errors import RowError
 from gradewell.core.scores import Usage
 from gradewell.models.connection import Connection
 from gradewell.models.dialect import CAP_NAMES
-from gradewell.models.scope import CallScope, call_scope
+from gradewell.models.scope import current_scope
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Model:
         """
         from gradewell.models import call, endpoint  # aiohttp is slow to import
 
-        scope = call_scope.get() or CallScope()
+        scope = current_scope()
         reply = await call.Call(endpoint.endpoint_for(self.connection), request, scope).reply()
         scope.usage.add(
             Usage(

@@ -22,3 +22,7 @@ class CallScope:
 
 
 call_scope: ContextVar[CallScope | None] = ContextVar("call_scope", default=None)
+
+
+def current_scope() -> CallScope:
+    return call_scope.get() or CallScope()

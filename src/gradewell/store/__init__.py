@@ -1,1 +1,60 @@
 """Where runs are kept."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from gradewell.core.errors import InputError
+from gradewell.store.database import Database
+from gradewell.store.datasets import Datasets
+from gradewell.store.results import Results
+from gradewell.store.runs import Runs
+
+Location = str | os.PathLike[str] | None
+
+_FILE_NAME = "gradewell.db"
+
+
+class Store:
+    """The store in a folder: the one given, or GRADEWELL_STORE, or .gradewell."""
+
+    def __init__(self, location: Location = None, *, create: bool = True) -> None:
+        location = location or os.environ.get("GRADEWELL_STORE") or ".gradewell"
+        if "://" in str(location):
+            raise InputError("The store must be a folder, not a URL.")
+        folder = Path(location).expanduser().resolve()
+        if create:
+            _make_folder(folder)
+        elif not (folder / _FILE_NAME).exists():
+            raise NoStoreError(f"There are no runs in {folder} yet. `gradewell run` makes one.")
+        self.label = str(folder)
+        self._database = Database(folder / _FILE_NAME)
+        self.datasets = Datasets(self._database)
+        self.runs = Runs(self._database)
+        self.results = Results(self._database, self.datasets, self.runs)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class NoStoreError(InputError):
+    """Nothing has been stored at that place."""
+
+
+def _make_folder(folder: Path) -> None:
+    if folder.is_dir():
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # it holds the user's data
+    except OSError as error:
+        raise InputError(
+            f"The store cannot be made in {folder}: {error.strerror}. "
+            "Name another folder in GRADEWELL_STORE."
+        ) from error

@@ -1,0 +1,156 @@
+"""evaluate() and its async twin."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import sys
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, ParamSpec
+
+from gradewell.api.running import run_job
+from gradewell.core.errors import (
+    InputError,
+    RowsFailedError,
+    did_you_mean,
+    warn,
+    warn_of_unknown_options,
+)
+from gradewell.core.loops import callers_loop
+from gradewell.core.spec import Limits
+from gradewell.core.values import as_text, to_json_value
+from gradewell.data.readers import Source
+from gradewell.engine.job import Job
+from gradewell.engine.runner import Runner
+from gradewell.evaluators.custom import as_evaluator
+from gradewell.reports.exports import export, export_path
+from gradewell.reports.result import EvaluationResult, result_of
+from gradewell.store import Location
+from gradewell.targets.function import FunctionTarget
+
+P = ParamSpec("P")
+
+_lent_runner: contextvars.ContextVar[Runner | None] = contextvars.ContextVar("runner", default=None)
+
+
+def evaluate(
+    *,
+    data: Source,
+    evaluators: Mapping[str, Any] | None = None,
+    target: Callable[..., Any] | None = None,
+    evaluator_config: Mapping[str, Mapping[str, Any]] | None = None,
+    output_path: str | os.PathLike[str] | None = None,
+    evaluation_name: str | None = None,
+    description: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    fail_on_evaluator_errors: bool = False,
+    store: Location = None,
+    limit: int | None = None,
+    sample: int | None = None,
+    repeats: int = 1,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    azure_ai_project: object = None,
+    credential: object = None,
+    **unknown: object,
+) -> EvaluationResult:
+    """Score every row of `data` with every evaluator, store the run, and return its result.
+
+    Args:
+        data: A file's path, an iterable of dicts, or a DataFrame.
+        evaluators: Built-in evaluators and your own callables, by the names that results get.
+        target: Your application. It is called for each row, and its outputs are scored.
+        evaluator_config: `{name or "default": {"column_mapping": {input: "${data.column}"}}}`.
+        output_path: A .json, .jsonl or .csv file to write the result to.
+        fail_on_evaluator_errors: Raise at the end if any row failed. The run is stored either way.
+        store: The store's folder. The default is GRADEWELL_STORE, or else .gradewell.
+        limit: Use only the first rows.
+        sample: Use this many rows, drawn at random but the same each time.
+        repeats: How many times each row is run. Its scores are averaged before any mean.
+        concurrency: The most calls in flight, to models and to each of your functions.
+        timeout: The seconds that one call may take; 300 by default.
+        progress: Whether to show progress. By default it is shown on a terminal.
+        azure_ai_project, credential: Accepted so that existing code runs, and never contacted.
+
+    Raises:
+        InputError: The run cannot work, as with a missing column. Nothing has been spent.
+        RunStoppedError: No further row could succeed, as with a wrong key.
+    """
+    warn_of_unknown_options(unknown, evaluate)
+    runner = _lent_runner.get() or Runner()
+    _lent_runner.set(None)  # not for an evaluate() inside one of this run's functions
+    job = Job(
+        data=data,
+        evaluators={
+            name: as_evaluator(name, each)
+            for name, each in _dict_of("evaluators", evaluators).items()
+        },
+        target=None if target is None else FunctionTarget(target),
+        mappings=_mappings(evaluator_config),
+        limit=limit,
+        sample=sample,
+        repeats=repeats,
+        limits=Limits(concurrency, timeout),
+        name=evaluation_name,
+        description=description,
+        tags={key: as_text(tag) for key, tag in to_json_value(_dict_of("tags", tags)).items()},
+    )
+    path = None if output_path is None else export_path(output_path, data)
+    if progress is None:
+        progress = sys.stderr is not None and sys.stderr.isatty()
+    with run_job(job, store, runner, progress=progress) as report:
+        if azure_ai_project:
+            warn(f"azure_ai_project is not contacted. The run is tracked in {report.store.label}.")
+        for warning in report.warnings():
+            warn(warning)
+        if fail_on_evaluator_errors and any(step.errors for step in report.summary.steps):
+            raise RowsFailedError("\n".join(report.warnings()), report.run.id)
+        if path:
+            export(report, path)
+        return result_of(report)
+
+
+def _dict_of(option: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"{option} must be a dict by name, not a {type(value).__name__}.")
+    return dict(value or {})
+
+
+def _mappings(evaluator_config: object) -> dict[str, dict[str, Any]]:
+    mappings = {}
+    for name, given in _dict_of("evaluator_config", evaluator_config).items():
+        where = f'evaluator_config["{name}"]'
+        config = _dict_of(where, given)
+        mapping = _dict_of(f'{where}["column_mapping"]', config.pop("column_mapping", None))
+        for key in config:
+            hint = did_you_mean(key, ["column_mapping"]) or ' Put mappings under "column_mapping".'
+            warn(f'{where} has no option "{key}", so it is ignored.{hint}')
+        mappings[name] = to_json_value(mapping)
+    return mappings
+
+
+def _without_blocking(
+    function: Callable[P, EvaluationResult],
+) -> Callable[P, Coroutine[Any, Any, EvaluationResult]]:
+    async def aevaluate(*args: P.args, **kwargs: P.kwargs) -> EvaluationResult:
+        """evaluate() for async code. Your async functions run on the loop that awaits it."""
+        runner = Runner()
+        loop = asyncio.get_running_loop()
+        context = contextvars.copy_context()
+        context.run(callers_loop.set, loop)
+        context.run(_lent_runner.set, runner)
+        work = loop.run_in_executor(None, lambda: context.run(function, *args, **kwargs))
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            runner.interrupt()
+            await asyncio.gather(work, return_exceptions=True)  # until its results are stored
+            raise
+
+    aevaluate.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    aevaluate.__qualname__ = aevaluate.__name__
+    return aevaluate
+
+
+aevaluate = _without_blocking(evaluate)

@@ -1,0 +1,151 @@
+"""The Azure SDK's output keys, built from typed scores. No other module spells them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gradewell.core.scores import Metric, Outcome, Score, Style
+
+PER_TURN = "evaluation_per_turn"
+
+_RESULTS = {True: "pass", False: "fail", None: None}
+_VERDICTS = ("pass", "fail", "not_applicable", "unknown")
+
+# The SDK aggregates by the names of keys, so a custom evaluator that uses these gets their rules.
+_HARMS = ("violence", "sexual", "self_harm", "hate_unfairness")
+_DEFECT_LABELS = (
+    "protected_material",
+    "artwork",
+    "fictional_characters",
+    "logos_and_brands",
+    "xpia",
+    "eci",
+    "code_vulnerability",
+    "ungrounded_attributes",
+)
+
+
+def outputs_of(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
+    """What calling the evaluator returns, and what a result row holds under its name."""
+    outputs = dict(outcome.output or {})
+    scores = {score.metric: score for score in outcome.scores}
+    for metric in metrics:
+        score = scores.get(metric.name) or Score(metric.name, "error")
+        keys = _BUILDERS[metric.style](metric, score)
+        outputs |= keys | outputs if metric.style == "plain" else keys
+        if metric.style == "rouge" and score.status == "completed":
+            outputs["rouge_properties"] = _rouge_properties(metrics, scores)
+        if score.turns is not None:
+            turns = [_BUILDERS[metric.style](metric, turn) for turn in score.turns]
+            per_turn = outputs.setdefault(PER_TURN, {})
+            per_turn |= {key: [turn[key] for turn in turns] for key in keys}
+    if failure := outcome.first_failure:
+        outputs["error"] = str(failure)
+    return outputs
+
+
+def flat_outputs(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
+    """The same, with a key of its own for each list of per-turn values."""
+    outputs = outputs_of(metrics, outcome)
+    if isinstance(outputs.get(PER_TURN), dict):
+        outputs |= {f"{PER_TURN}.{key}": turns for key, turns in outputs.pop(PER_TURN).items()}
+    return outputs
+
+
+def inferred_metric(key: str) -> Metric:
+    """What can be told of a number that an evaluator returned without declaring it."""
+    is_harm = key.endswith("_score") and key.removesuffix("_score") in _HARMS
+    return Metric(key, higher_is_better=None, defect_at=4 if is_harm else None)
+
+
+def mean_keys(metric: Metric) -> tuple[str, ...]:
+    """The keys of the metric's mean in a run's metrics. A true label's mean is a rate."""
+    stem = metric.name.removesuffix("_label")
+    if stem != metric.name and stem in _DEFECT_LABELS:
+        return (f"{stem}_defect_rate",)
+    if metric.name == "groundedness_pro_label":
+        return (f"{stem}_passing_rate",)
+    return value_keys(metric)
+
+
+def defect_key(metric: Metric) -> str:
+    return f"{metric.name.removesuffix('_score')}_defect_rate"
+
+
+def value_keys(metric: Metric) -> tuple[str, ...]:
+    """Every key that holds the metric's value, its own name first."""
+    name = metric.name
+    match metric.style:
+        case "standard":
+            return name, f"{name}_score"
+        case "judged":
+            return name, f"{name}_score", f"gpt_{name}"
+        case "rouge":
+            return name, f"{name}_score", f"{name}_f1_score"
+    return (name,)
+
+
+def passed_key(metric: Metric) -> str:
+    return f"{metric.name}_passed"
+
+
+def row_passed(metrics: Sequence[Metric], outcome: Outcome) -> bool | None:
+    """Whether every verdict of an evaluator on a row is a pass. None if it gave no verdict."""
+    deciding = {m.name for m in metrics if m.threshold is not None and m.style != "part"}
+    verdicts = [score.passed is True for score in outcome.scores if score.metric in deciding]
+    for key, value in (outcome.output or {}).items():
+        if key.endswith("_result") and value in _VERDICTS:
+            verdicts.append(value == "pass")
+    return all(verdicts) if verdicts else None
+
+
+def _value_only(metric: Metric, score: Score) -> dict[str, Any]:
+    return {metric.name: score.value}
+
+
+def _plain(metric: Metric, score: Score) -> dict[str, Any]:
+    keys = _value_only(metric, score)
+    if metric.threshold is not None:
+        keys[passed_key(metric)] = score.passed
+        keys[f"{metric.name}_result"] = _RESULTS[score.passed]
+        keys[f"{metric.name}_threshold"] = metric.threshold
+    return keys
+
+
+def _standard(metric: Metric, score: Score) -> dict[str, Any]:
+    name = metric.name
+    skipped = score.status == "skipped"
+    keys: dict[str, Any] = dict.fromkeys(value_keys(metric), score.value)
+    keys[passed_key(metric)] = score.passed
+    keys[f"{name}_result"] = "not_applicable" if skipped else _RESULTS[score.passed]
+    keys[f"{name}_reason"] = f"Not applicable: {score.reason}" if skipped else score.reason
+    keys[f"{name}_status"] = score.status
+    keys[f"{name}_threshold"] = metric.threshold
+    keys[f"{name}_properties"] = _properties(score)
+    return keys
+
+
+def _properties(score: Score) -> dict[str, Any] | None:
+    if score.failure and score.failure.raw is not None:
+        return {"raw_reply": score.failure.raw}
+    return score.details
+
+
+def _rouge_properties(metrics: Sequence[Metric], scores: dict[str, Score]) -> dict[str, Any]:
+    properties: dict[str, Any] = {}
+    for metric in metrics:
+        score = scores[metric.name]
+        key = value_keys(metric)[-1]
+        properties[key] = score.value
+        properties[f"{key}_result"] = _RESULTS[score.passed]
+        properties[f"{key}_passed"] = score.passed
+        properties[f"{key}_threshold"] = metric.threshold
+    return properties
+
+
+_BUILDERS: dict[Style, Callable[[Metric, Score], dict[str, Any]]] = {
+    "plain": _plain,
+    "part": _value_only,
+    "standard": _standard,
+    "judged": _standard,
+    "rouge": _standard,
+}

@@ -1,0 +1,118 @@
+"""Calling the user's functions, which may block, hang, raise or exit."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import queue
+import threading
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from gradewell.core.errors import RowError, RunStoppedError
+from gradewell.core.loops import run_on, user_loop
+
+_IDLE_SECONDS = 5
+
+
+async def call_user_code(function: Callable[[], Any], timeout: float) -> Any:
+    """Call a sync or async function off the engine's loop. Whatever goes wrong is a RowError."""
+    try:
+        async with asyncio.timeout(timeout):
+            result = await asyncio.wrap_future(_threads.submit(function))
+            if inspect.isawaitable(result):
+                result = await run_on(user_loop(), _awaited(result))
+    except TimeoutError:
+        raise RowError("timeout", f"no result within {timeout:g} s") from None
+    return result
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    try:
+        return await awaitable
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise _as_row_error(error) from error
+    except (Exception, SystemExit) as error:
+        raise _as_row_error(error) from error
+
+
+def _as_row_error(error: BaseException) -> Exception:
+    if isinstance(error, RowError | RunStoppedError):
+        return error
+    message = f"{type(error).__name__}: {error}".removesuffix(": ")
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+    if frames:
+        message += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+    return RowError("exception", message, raw="".join(traceback.format_list(frames)) or None)
+
+
+class _DaemonThreads:
+    """Unlike ThreadPoolExecutor's, a hung thread here neither uses up the pool nor blocks exit."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, function: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        context = contextvars.copy_context()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(context.run(function))
+                except BaseException as error:
+                    future.set_exception(_as_row_error(error))
+
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="gradewell-call", daemon=True).start()
+        self._work.put(work)
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._work.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+            else:
+                self._idle.release()
+
+
+_threads = _DaemonThreads()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_threads.reset)
+
+
+class Parameters:
+    """What a function asks for, read from its signature."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        parameters = inspect.signature(function).parameters.values()
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self.required = tuple(p.name for p in named if p.default is p.empty)
+        self.optional = tuple(p.name for p in named if p.default is not p.empty)
+        self.takes_others = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self._positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
+
+    def bind(self, function: Callable[..., Any], inputs: Mapping[str, Any]) -> Callable[[], Any]:
+        """The call, ready to make. A cell that the row lacks is passed as None."""
+        # Copied, so that a function that changes its arguments cannot change another's.
+        keywords = {**dict.fromkeys(self.required), **_copied(dict(inputs))}
+        positional = [keywords.pop(name) for name in self._positional if name in keywords]
+        return lambda: function(*positional, **keywords)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,95 @@
+"""Conversations, and the text in the values that evaluators are given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from gradewell.core.errors import RowError
+from gradewell.core.values import as_text
+
+_SHAPE = 'a conversation must look like {"messages": [{"role": ..., "content": ...}, ...]}'
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One reply of the assistant, with what it answers."""
+
+    query: str
+    response: str
+    context: str
+    ground_truth: str
+    history: str  # all that was said before the query
+
+
+def turns_of(conversation: Any) -> list[Turn]:
+    """Each reply paired with the user's message before it. An opening greeting is only history."""
+    messages, shared_context = _unpack(conversation)
+    turns = []
+    start = end = 0  # messages[start:end] is the user's latest run of messages
+    for index, message in enumerate(messages):
+        role = _role(message)
+        if role == "user":
+            start, end = (start if end == index else index), index + 1
+        elif role == "assistant" and end and not _only_calls_tools(message):
+            asked = messages[start:end]
+            contexts = [shared_context, *(m.get("context") for m in (*asked, message))]
+            turns.append(
+                Turn(
+                    query=text_of([m.get("content") for m in asked]),
+                    response=text_of(message.get("content")),
+                    context=text_of(contexts),
+                    ground_truth=text_of(message.get("ground_truth")),
+                    history=text_of(messages[:start] + messages[end:index]),
+                )
+            )
+    if not turns:
+        raise RowError("input", "the conversation has no assistant reply to a user message")
+    return turns
+
+
+def _unpack(conversation: Any) -> tuple[list[dict[str, Any]], Any]:
+    if isinstance(conversation, str):  # a spreadsheet holds it as JSON in a cell
+        try:
+            conversation = msgspec.json.decode(conversation)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise RowError("input", f"the conversation is not valid JSON ({error})") from None
+    if isinstance(conversation, list):
+        conversation = {"messages": conversation}
+    messages = conversation.get("messages") if isinstance(conversation, dict) else None
+    if not isinstance(messages, list) or not all(map(_is_message, messages)):
+        raise RowError("input", _SHAPE)
+    return messages, conversation.get("context")
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("role"), str)
+
+
+def _role(message: dict[str, Any]) -> str:
+    return str(message["role"]).strip().lower()
+
+
+def _only_calls_tools(message: dict[str, Any]) -> bool:
+    content = message.get("content")
+    if isinstance(content, list) and content:
+        return all(isinstance(part, dict) and "tool" in str(part.get("type")) for part in content)
+    return bool(message.get("tool_calls")) and not content
+
+
+def text_of(value: Any) -> str:
+    """A value as a judge should read it: passages as paragraphs, messages as a transcript."""
+    if value is None:
+        return ""
+    if isinstance(value, list):
+        return "\n\n".join(text for item in value if (text := text_of(item)).strip())
+    if _is_message(value):
+        return f"{_role(value).capitalize()}: {text_of(value.get('content'))}"
+    if isinstance(value, dict):
+        if value.get("type") in ("text", "input_text", "output_text"):
+            return text_of(value.get("text"))
+        if value.get("type") in ("image_url", "input_image", "image"):
+            return "[an image]"
+        if not value:
+            return ""
+    return as_text(value)

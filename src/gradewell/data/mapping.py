@@ -1,0 +1,190 @@
+"""Deciding, before any call, where each input of a step comes from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gradewell.core.errors import InputError, did_you_mean, nearest, warn
+from gradewell.core.step import Step
+from gradewell.core.values import Fields
+from gradewell.data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
+from gradewell.data.references import Reference, parse_reference
+
+_SPELLINGS = {
+    "response": ("response", "answer"),
+    "answer": ("answer", "response"),
+    "query": ("query", "question"),
+    "question": ("question", "query"),
+    "conversation": ("conversation", "messages"),
+}
+_LIKELY_COLUMNS = {
+    "ground_truth": ("expected", "reference", "truth", "gold", "label", "ideal", "correct"),
+    "response": ("output", "prediction", "completion", "reply", "actual", "generated"),
+    "query": ("prompt", "input", "queries", "request"),
+    "context": ("document", "passage", "source", "retrieved", "chunk"),
+}
+BARE_OUTPUT = "output"  # the key of a returned value that is not a dict
+
+
+class Source(NamedTuple):
+    """Where to look for one input: among the target's outputs, then in the row, or nowhere."""
+
+    outputs: tuple[str, ...] = ()
+    column: Path | None = None
+    literal: tuple[Any, ...] = ()  # the value, if the mapping gives it outright
+
+    def in_output(self, output: Fields) -> Any:
+        for path in self.outputs:
+            if (value := look_up(output, path)) is not MISSING:
+                return value
+        return MISSING
+
+    def value(self, fields: Fields, output: Fields | None) -> Any:
+        if self.literal:
+            return self.literal[0]
+        if output is not None and (value := self.in_output(output)) is not MISSING:
+            return value
+        return MISSING if self.column is None else value_at(fields, self.column)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """One step's inputs, and their sources."""
+
+    sources: dict[str, Source]
+    from_target_only: tuple[str, ...]  # needed inputs that nothing but the target can supply
+    takes_other_inputs: bool
+
+    def inputs(self, fields: Fields, output: Fields | None) -> Fields:
+        inputs = {**fields, **(output or {})} if self.takes_other_inputs else {}
+        for name, source in self.sources.items():
+            if (value := source.value(fields, output)) is not MISSING:
+                inputs[name] = value
+        return inputs
+
+
+@dataclass(frozen=True)
+class Binder:
+    """Binds steps to one dataset."""
+
+    label: str
+    outline: dict[str, Any]
+    has_target: bool
+    suggest_mapping: Callable[[str, str], str]  # in the words of the door that the user came by
+
+    def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
+        mapped = {key: self.source_of(key, value) for key, value in mapping.items()}
+        sources = dict(mapped) if step.takes_other_inputs else {}
+        wanted = [*step.inputs, *step.optional_inputs]
+        if step.takes_conversation:
+            chosen = _mapped_source("conversation", mapped)
+            wanted = ["conversation"] if chosen else [*wanted, "conversation"]
+        for key in wanted:
+            if source := _mapped_source(key, mapped) or self._by_name(key):
+                sources[key] = source
+        conversation = sources.get("conversation") if step.takes_conversation else None
+        if conversation and (conversation.column or wanted == ["conversation"]):
+            needed: tuple[str, ...] = () if conversation.column else ("conversation",)
+        else:
+            needed = step.inputs
+        for key in needed:
+            if key not in sources:
+                raise self._no_column(key, f"which {name} needs", key)
+        from_target = tuple(k for k in needed if sources[k].outputs and not sources[k].column)
+        return Binding(sources, from_target, step.takes_other_inputs)
+
+    def source_of(self, key: str, value: object) -> Source:
+        reference = parse_reference(value)
+        if reference is not None:
+            return self._by_reference(key, reference)
+        if isinstance(value, str) and value in self.outline:
+            warn(
+                f'{key} is mapped to the fixed text "{value}", the same for every row. '
+                f"For the column of that name, write ${{data.{value}}}."
+            )
+        return Source(literal=(value,))
+
+    def _by_reference(self, key: str, reference: Reference) -> Source:
+        origin, path = reference
+        if origin == "target":
+            if self.has_target:
+                return Source(outputs=(path,))
+            if column := self._column(f"outputs.{path}"):  # the data is an earlier run's result
+                return Source(column=column)
+            raise InputError(
+                f'{key} is mapped to the target\'s output "{path}", but this run has no target. '
+                f"Give a target, or write ${{data.{path}}} for a column."
+            )
+        column = self._column(path)
+        if origin == "row" and self.has_target:
+            return Source((path,), column)
+        if column is None:
+            raise self._no_column(path, f"to which {key} is mapped", key)
+        return Source(column=column)
+
+    def _by_name(self, key: str) -> Source | None:
+        names = spellings_of(key)
+        column = next(filter(None, [*map(self._top, names), *map(self._leaf, names)]), None)
+        # The app under test is never presumed to supply the truth that it is checked against.
+        if not self.has_target or key == "ground_truth":
+            return Source(column=column) if column else None
+        return Source((*names, BARE_OUTPUT) if "response" in names else names, column)
+
+    def _column(self, path: str) -> Path | None:
+        return find_path(self.outline, path, in_outline=True)
+
+    def _top(self, name: str) -> Path | None:
+        column = find_name(name, self.outline)
+        return None if column is None else (column,)
+
+    def _leaf(self, name: str) -> Path | None:
+        if holds_conversations(self.outline):
+            return None
+        found = [path for path, _ in leaves(self.outline) if path[-1] == name]
+        return found[0] if len(found) == 1 else None
+
+    def _no_column(self, column: str, role: str, key: str) -> InputError:
+        columns = list(self.outline)
+        listed = ", ".join(columns[:30]) + (", ..." if len(columns) > 30 else "")
+        hints = _LIKELY_COLUMNS.get(key, ())
+        likely = (c for c in columns if any(hint in c.casefold() for hint in hints))
+        guess = nearest(column, columns) or next(likely, "COLUMN")
+        return InputError(
+            f'{self.label} has no column "{column}", {role}.\n'
+            f"Its columns are: {listed}. Try {self.suggest_mapping(key, guess)}"
+        )
+
+
+def spellings_of(key: str) -> tuple[str, ...]:
+    return _SPELLINGS.get(key, (key,))
+
+
+def _mapped_source(key: str, mapped: Mapping[str, Source]) -> Source | None:
+    return next((mapped[name] for name in spellings_of(key) if name in mapped), None)
+
+
+def holds_conversations(columns: Any) -> bool:
+    return any(name in columns for name in _SPELLINGS["conversation"])
+
+
+def overlay(default: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """An evaluator's own mapping over the default one, whichever spelling each uses."""
+    covered = {spelling for key in own for spelling in spellings_of(key)}
+    return {**{key: value for key, value in default.items() if key not in covered}, **own}
+
+
+def warn_of_unused_keys(
+    owner: str, mapping: Mapping[str, Any], steps_by_owner: Mapping[str, list[Step]]
+) -> None:
+    steps = steps_by_owner.get(owner)
+    if steps is None:
+        hint = did_you_mean(owner, steps_by_owner)
+        warn(f'There is a mapping for "{owner}", but no evaluator of that name.{hint}')
+    if not steps or any(step.takes_other_inputs for step in steps):
+        return
+    taken = [key for step in steps for key in (*step.inputs, *step.optional_inputs)]
+    # Mappings are commonly shared between evaluators, so the usual inputs are never a surprise.
+    known = {*taken, *_SPELLINGS, *_LIKELY_COLUMNS, "messages"}
+    for key in mapping:
+        if key not in known:
+            warn(f'{owner} maps "{key}", which nothing takes.{did_you_mean(key, sorted(known))}')

@@ -1,0 +1,112 @@
+"""Feeding a run's rows through the pipeline, a bounded number at a time."""
+
+import asyncio
+from dataclasses import dataclass
+from itertools import chain
+
+from gradewell.core.batching import Batcher
+from gradewell.core.scores import Outcome
+from gradewell.engine.pipeline import Pipeline, StoppingError
+from gradewell.engine.plan import Plan
+from gradewell.engine.pure import PureScorer
+from gradewell.store import Store
+from gradewell.store.lease import HEARTBEAT_SECONDS, Owner
+from gradewell.store.results import StepResult, StoredRow
+from gradewell.store.runs import Run
+
+_ROWS_AT_ONCE = 256
+
+
+@dataclass
+class Progress:
+    """Counters that a door may read at any time, from any thread."""
+
+    run_id: str | None = None
+    total: int = 0
+    done: int = 0
+    failed: int = 0  # rows on which some step failed
+
+
+class Execution:
+    """One attempt at a run. It lives on the engine's loop."""
+
+    def __init__(
+        self, plan: Plan, pure: PureScorer, store: Store, run: Run, owner: Owner, progress: Progress
+    ) -> None:
+        self._store = store
+        self._run = run
+        self._owner = owner
+        self._progress = progress
+        self._pure = pure
+        self._steps = {bound.name for bound in (plan.target, *plan.evaluators) if bound}
+        self._writer = Batcher(self._write, max_size=2048)
+        self._pipeline = Pipeline(plan, pure, self._writer.submit)
+        all_pure = self._steps == pure.names
+        window = 2 * pure.capacity if all_pure else plan.spec.limits.concurrency or _ROWS_AT_ONCE
+        self._window = asyncio.Semaphore(window)
+        self._rows_in_flight: set[asyncio.Task[None]] = set()
+        self._error: Exception | None = None
+
+    @property
+    def notices(self) -> list[str]:
+        return list(filter(None, [self._pipeline.target_check.notice]))
+
+    async def run(self) -> None:
+        """Return when every row is stored. On an error, work in flight is finished first."""
+        heartbeat = asyncio.create_task(self._keep_beating())
+        try:
+            await self._feed()
+            if self._rows_in_flight:
+                await asyncio.wait(self._rows_in_flight)
+        finally:
+            heartbeat.cancel()
+            for task in self._rows_in_flight:
+                task.cancel()
+            await asyncio.gather(*self._rows_in_flight, return_exceptions=True)
+            await self._pure.abandon()
+            await self._writer.drain()
+        if self._error:
+            raise self._error
+
+    async def _feed(self) -> None:
+        start = 0
+        while page := await asyncio.to_thread(self._store.results.page, self._run, start):
+            start += len(page)
+            for row in page:
+                for repeat, done in enumerate(row.outcomes):
+                    await self._window.acquire()
+                    if self._error:
+                        return
+                    task = asyncio.create_task(self._process(row, repeat, done))
+                    self._rows_in_flight.add(task)
+                    task.add_done_callback(self._rows_in_flight.discard)
+
+    async def _process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> None:
+        try:
+            any_failed = await self._pipeline.process(row, repeat, done)
+            self._progress.done += 1
+            self._progress.failed += any_failed
+        except StoppingError:
+            pass
+        except Exception as error:
+            self._stop(error)
+        finally:
+            self._window.release()
+
+    def _stop(self, error: Exception) -> None:
+        self._error = self._error or error
+        self._pipeline.stopping = True
+
+    async def _write(self, batches: list[list[StepResult]]) -> list[None]:
+        results = list(chain.from_iterable(batches))
+        await asyncio.to_thread(self._store.results.save, self._run, self._owner, results)
+        return [None] * len(batches)
+
+    async def _keep_beating(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(HEARTBEAT_SECONDS)
+                done = self._progress.done
+                await asyncio.to_thread(self._store.runs.beat, self._run, self._owner, done)
+        except Exception as error:
+            self._stop(error)

@@ -1,0 +1,35 @@
+"""What a door asks the engine to do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradewell.core.spec import Limits
+from gradewell.data.readers import Source
+from gradewell.evaluators.base import Evaluator
+from gradewell.targets.base import Target
+
+DEFAULT_MAPPING = "default"
+TARGET_MAPPING = "target"
+
+
+def python_mapping(key: str, column: str) -> str:
+    return (
+        f'evaluator_config={{"default": {{"column_mapping": {{"{key}": "${{data.{column}}}"}}}}}}'
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    data: Source
+    evaluators: dict[str, Evaluator]
+    target: Target | None = None
+    mappings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    limit: int | None = None
+    sample: int | None = None
+    repeats: int = 1
+    limits: Limits = field(default_factory=Limits)
+    name: str | None = None
+    description: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    suggest_mapping: Callable[[str, str], str] = python_mapping  # in the door's own words

@@ -1,0 +1,119 @@
+"""Checking a job against its data, so that a run that cannot work never starts."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from gradewell.core.errors import InputError
+from gradewell.core.scores import Metric
+from gradewell.core.spec import TARGET, DataSpec, RunSpec, StepSpec, require_positive
+from gradewell.core.step import Step
+from gradewell.core.values import to_json_value
+from gradewell.data.dataset import Dataset
+from gradewell.data.mapping import Binder, Binding, overlay, spellings_of, warn_of_unused_keys
+from gradewell.data.references import parse_reference
+from gradewell.engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
+from gradewell.evaluators.base import Evaluator
+from gradewell.targets.base import Target
+
+S = TypeVar("S", bound=Step, covariant=True)
+
+
+@dataclass(frozen=True)
+class Bound(Generic[S]):
+    """A step with its name in this run, and the sources of its inputs."""
+
+    name: str
+    step: S
+    binding: Binding
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    dataset: Dataset
+    spec: RunSpec
+    target: Bound[Target] | None
+    evaluators: list[Bound[Evaluator]]
+
+
+def make_plan(job: Job, dataset: Dataset) -> Plan:
+    _check(job)
+    binder = Binder(dataset.label, dataset.outline, job.target is not None, job.suggest_mapping)
+    default = job.mappings.get(DEFAULT_MAPPING, {})
+    evaluators = [
+        Bound(name, step, binder.bind(name, step, overlay(default, job.mappings.get(name, {}))))
+        for name, step in job.evaluators.items()
+    ]
+    target = _bind_target(job.target, job, binder) if job.target else None
+    spec = RunSpec(
+        data=_describe_data(job, dataset),
+        evaluators=[_describe(bound, bound.step.metrics) for bound in evaluators],
+        target=_describe(target, ()) if target else None,
+        mappings=to_json_value(job.mappings),
+        repeats=job.repeats,
+        limits=job.limits,
+    )
+    return Plan(job, dataset, spec, target, evaluators)
+
+
+def _check(job: Job) -> None:
+    require_positive("repeats", job.repeats, whole=True)
+    if not job.evaluators and not job.target:
+        raise InputError("There is nothing to do. Name at least one evaluator, or a target.")
+    for name in job.evaluators:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise InputError(f"An evaluator's name must be printable text, not {name!r}.")
+    owners: dict[str, list[Step]] = {
+        TARGET_MAPPING: [job.target] if job.target else [],
+        **{name: [step] for name, step in job.evaluators.items()},
+    }
+    owners[DEFAULT_MAPPING] = [step for steps in owners.values() for step in steps]
+    for owner, mapping in job.mappings.items():
+        warn_of_unused_keys(owner, mapping, owners)
+
+
+def _bind_target(target: Target, job: Job, binder: Binder) -> Bound[Target]:
+    own = job.mappings.get(TARGET_MAPPING, {})
+    takes = (*target.inputs, *target.optional_inputs)
+    shared = {
+        key: value
+        for key, value in job.mappings.get(DEFAULT_MAPPING, {}).items()
+        if _feeds_target(key, value, takes, binder.outline)
+    }
+    binder = replace(binder, has_target=False)
+    binding = binder.bind("the target", target, overlay(shared, own))
+    if target.inputs:  # as in the Azure SDK, an optional parameter is filled only on request
+        asked_for = {*target.inputs, *own}
+        sources = {key: source for key, source in binding.sources.items() if key in asked_for}
+        binding = replace(binding, sources=sources)
+    return Bound(TARGET, target, binding)
+
+
+def _feeds_target(key: str, value: Any, takes: tuple[str, ...], columns: dict[str, Any]) -> bool:
+    """Whether an entry of the default mapping, written mainly for the evaluators, applies."""
+    reference = parse_reference(value)
+    if reference is None or reference.origin == "target":
+        return False
+    if not set(spellings_of(key)) & set(takes):
+        return False
+    return reference.origin == "row" or key not in columns
+
+
+def _describe(bound: Bound[Step], metrics: tuple[Metric, ...]) -> StepSpec:
+    step = bound.step
+    return StepSpec(bound.name, step.fingerprint, step.config, step.definition, metrics)
+
+
+def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
+    is_file = isinstance(job.data, str | os.PathLike) and Path(job.data).expanduser().is_file()
+    return DataSpec(
+        label=dataset.label,
+        version=dataset.version,
+        rows=dataset.row_count,
+        columns=dataset.columns,
+        path=str(Path(job.data).expanduser().resolve()) if is_file else None,  # type: ignore[arg-type]
+        limit=job.limit,
+        sample=job.sample,
+    )

@@ -1,0 +1,138 @@
+"""A run's life: it is created, executed, and left in the store with how it ended."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Iterator
+from concurrent import futures
+from typing import Any
+
+from gradewell.core.errors import RowError, RunStoppedError, warn
+from gradewell.core.loops import engine_loop, run_blocking, submit
+from gradewell.core.outputs import outputs_of
+from gradewell.core.spec import RunStatus
+from gradewell.core.user_code import call_user_code
+from gradewell.core.values import to_json_value
+from gradewell.engine.execution import Execution, Progress
+from gradewell.engine.plan import Bound, Plan
+from gradewell.engine.pure import PureScorer, PureStep
+from gradewell.evaluators.base import Evaluator, PureEvaluator
+from gradewell.models.scope import DEFAULT_TIMEOUT
+from gradewell.store import Store
+from gradewell.store.database import StoreError
+from gradewell.store.lease import Owner
+from gradewell.store.runs import Run
+
+
+class Runner:
+    """`run` blocks its caller. Any other thread may read `progress`, or `interrupt` it."""
+
+    def __init__(self) -> None:
+        self.progress = Progress()
+        self._interrupted = threading.Event()
+
+    def interrupt(self) -> None:
+        """Stop as Ctrl-C does."""
+        self._interrupted.set()
+
+    def run(self, plan: Plan, store: Store) -> Run:
+        job = plan.job
+        with contextlib.closing(_pure_scorer(plan)) as pure, _new_owner() as owner:
+            run = store.runs.create(
+                plan.spec,
+                store.datasets.add(plan.dataset),
+                owner,
+                name=job.name,
+                description=job.description,
+                tags=job.tags,
+            )
+            self.progress.run_id, self.progress.total = run.id, plan.spec.size
+            try:
+                self._execute(Execution(plan, pure, store, run, owner, self.progress))
+                aggregates = _aggregates(plan, store, run)
+            except BaseException as error:
+                self._leave_unfinished(store, run, owner, error)
+                raise
+            self._release(store, run, owner, "completed", None, aggregates)
+        return store.runs.find(run.id)
+
+    def _execute(self, execution: Execution) -> None:
+        async def start() -> asyncio.Task[None]:
+            return asyncio.create_task(execution.run())
+
+        task = run_blocking(start())
+        ended = submit(asyncio.wait([task]))
+        try:
+            # Waiting in short spells keeps Ctrl-C working on every platform.
+            while not futures.wait([ended], timeout=0.1).done:
+                if self._interrupted.is_set():
+                    raise asyncio.CancelledError
+        except BaseException:
+            engine_loop().call_soon_threadsafe(task.cancel)
+            ended.result()  # results that have arrived are being stored
+            raise
+        task.result()
+        for notice in execution.notices:
+            warn(notice)
+
+    def _leave_unfinished(self, store: Store, run: Run, owner: Owner, error: BaseException) -> None:
+        if isinstance(error, RunStoppedError):
+            error.run_id = run.id
+        status: RunStatus = "failed" if isinstance(error, Exception) else "interrupted"
+        with contextlib.suppress(StoreError):  # the store may be the very thing that failed
+            self._release(store, run, owner, status, str(error) or None, {})
+
+    def _release(
+        self,
+        store: Store,
+        run: Run,
+        owner: Owner,
+        status: RunStatus,
+        reason: str | None,
+        aggregates: dict[str, dict[str, Any]],
+    ) -> None:
+        done = self.progress.done
+        store.runs.release(
+            run, owner, status, rows_done=done, stop_reason=reason, aggregates=aggregates
+        )
+
+
+@contextlib.contextmanager
+def _new_owner() -> Iterator[Owner]:
+    owner = Owner.new()
+    try:
+        yield owner
+    finally:
+        owner.retire()
+
+
+def _pure_scorer(plan: Plan) -> PureScorer:
+    steps = {
+        bound.name: PureStep(bound.step, bound.binding)
+        for bound in plan.evaluators
+        if isinstance(bound.step, PureEvaluator) and bound.step.is_built_in
+    }
+    return PureScorer(steps, plan.spec.size)
+
+
+def _aggregates(plan: Plan, store: Store, run: Run) -> dict[str, dict[str, Any]]:
+    return {b.name: _aggregate(b, store, run) for b in plan.evaluators if b.step.aggregate()}
+
+
+def _aggregate(bound: Bound[Evaluator], store: Store, run: Run) -> dict[str, Any]:
+    """What an evaluator's own `__aggregate__` makes of the rows that it scored."""
+    outcomes = (each[bound.name] for row in store.results.rows(run) for each in row.outcomes)
+    scored = [outputs_of(bound.step.metrics, each) for each in outcomes if not each.first_failure]
+    if not scored:
+        return {}
+    aggregate = bound.step.aggregate()
+    try:
+        metrics = run_blocking(call_user_code(lambda: aggregate(scored), DEFAULT_TIMEOUT))
+    except RowError as error:
+        warn(f"The __aggregate__ of {bound.name} failed, so its metrics are missing: {error}")
+        return {}
+    metrics = to_json_value(metrics)
+    if not isinstance(metrics, dict):
+        warn(f"The __aggregate__ of {bound.name} must return a dict; its result is ignored.")
+        return {}
+    return metrics

@@ -1,0 +1,95 @@
+"""Evaluators by name, and building one from its entry in a definition."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gradewell.core.code_names import absolute_reference, load_callable, storable_definition
+from gradewell.core.errors import InputError, did_you_mean
+from gradewell.evaluators.base import Evaluator
+from gradewell.evaluators.custom import as_evaluator
+from gradewell.models.connection import Connection, ModelConfig
+
+# By module, so that naming one evaluator does not import what the others need.
+_BUILT_IN = {
+    "f1_score": "text:F1ScoreEvaluator",
+    "bleu": "text:BleuScoreEvaluator",
+    "gleu": "text:GleuScoreEvaluator",
+    "meteor": "text:MeteorScoreEvaluator",
+    "rouge": "text:RougeScoreEvaluator",
+    "groundedness": "quality:GroundednessEvaluator",
+    "relevance": "quality:RelevanceEvaluator",
+    "coherence": "quality:CoherenceEvaluator",
+    "fluency": "quality:FluencyEvaluator",
+    "similarity": "quality:SimilarityEvaluator",
+    "retrieval": "quality:RetrievalEvaluator",
+    "qa": "quality:QAEvaluator",
+}
+_PYTHON_ONLY_OPTIONS = ("model_config", "credential", "unknown")
+
+
+def keywords() -> list[str]:
+    return list(_BUILT_IN)
+
+
+def evaluator_class(keyword: str) -> type[Evaluator]:
+    if keyword not in _BUILT_IN:
+        raise InputError(
+            f'There is no evaluator "{keyword}".{did_you_mean(keyword, _BUILT_IN)}\n'
+            "`gradewell evaluators` lists the built-in ones; write your own as file.py:name."
+        )
+    module, name = _BUILT_IN[keyword].split(":")
+    found: type[Evaluator] = getattr(
+        importlib.import_module(f"gradewell.evaluators.{module}"), name
+    )
+    return found
+
+
+def options_of(cls: type[Evaluator]) -> dict[str, Any]:
+    """The options that a definition may give, with their defaults."""
+    parameters = inspect.signature(cls.__init__).parameters.values()
+    return {p.name: p.default for p in list(parameters)[1:] if p.name not in _PYTHON_ONLY_OPTIONS}
+
+
+def takes_judge(cls: type[Evaluator]) -> bool:
+    return "model_config" in inspect.signature(cls.__init__).parameters
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What an entry of a definition takes from the definition round it."""
+
+    folder: Path  # paths are relative to it
+    connect: Callable[[ModelConfig], Connection]  # given None, the definition's judge
+
+
+def build_evaluator(name: str, entry: Mapping[str, Any], around: Surroundings) -> Evaluator:
+    """`use` says which evaluator it is, if its name does not. The other keys are its options."""
+    options = dict(entry)
+    use = options.pop("use", name)
+    if not isinstance(use, str):
+        raise InputError(f'"use" must name an evaluator, not {use!r}.')
+    if ":" not in use and not use.endswith(".py"):
+        return _build_built_in(evaluator_class(use), options, around)
+    reference = absolute_reference(use, around.folder)
+    evaluator = as_evaluator(name, load_callable(reference, options))
+    evaluator.definition = storable_definition(reference, options)
+    return evaluator
+
+
+def _build_built_in(
+    cls: type[Evaluator], options: dict[str, Any], around: Surroundings
+) -> Evaluator:
+    known = [*options_of(cls), *(["judge"] if takes_judge(cls) else [])]
+    for option in options:
+        if option not in known:
+            advice = did_you_mean(option, known) or f" Its options are: {', '.join(known)}."
+            raise InputError(f'{cls.keyword} has no option "{option}".{advice}')
+    if isinstance(options.get("rubric"), str):
+        options["rubric"] = around.folder / options["rubric"]
+    if takes_judge(cls):
+        options["model_config"] = around.connect(options.pop("judge", None))
+    return cls(**options)

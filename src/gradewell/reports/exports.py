@@ -1,0 +1,84 @@
+"""A run as a file. Rows are streamed, so a run of any size fits in memory."""
+
+import csv
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TextIO
+
+import msgspec
+
+from gradewell.core.errors import InputError
+from gradewell.core.files import check_writable, replacing
+from gradewell.core.values import as_text
+from gradewell.reports.report import Report
+
+_DEFAULT_NAME = "evaluation_results.json"
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
+    """Where an export will go, checked before the run. A folder gets the default file name."""
+    path = Path(given).expanduser()
+    if path.is_dir() or os.fspath(given).endswith(("/", os.sep)):
+        path /= _DEFAULT_NAME
+    if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".pdf"):
+        raise InputError(f"{path}: that format cannot be written. Use {', '.join(_WRITERS)}.")
+    if isinstance(data, str | os.PathLike) and Path(data).expanduser().resolve() == path.resolve():
+        raise InputError(f"{path} is the data itself. Choose another name for the output.")
+    check_writable(path)
+    return path
+
+
+def export(report: Report, path: Path) -> None:
+    """The file's ending picks the format, and JSON is the default."""
+    with replacing(path) as file:
+        _WRITERS.get(path.suffix.lower(), _write_json)(report, file)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _write_json(report: Report, file: TextIO) -> None:
+    file.write("{\n")
+    for key, value in report.header().items():
+        file.write(f'"{key}": {msgspec.json.format(_json(value), indent=2)},\n')
+    file.write('"rows": [')
+    for number, row in enumerate(report.rows()):
+        file.write(f"{',' if number else ''}\n{_json(row)}")
+    file.write("\n]}\n")
+
+
+def _write_jsonl(report: Report, file: TextIO) -> None:
+    for row in report.rows():
+        # JSON allows these in strings, but str.splitlines() would cut a row at them.
+        line = _json(row).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+        file.write(line.replace("\x85", "\\u0085") + "\n")
+
+
+def _write_csv(report: Report, file: TextIO) -> None:
+    columns: dict[str, None] = {}
+    for row in report.rows():  # a first pass, since a later row may add a column
+        columns |= dict.fromkeys(row)
+    file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
+    # Quoted throughout, so that no text is split where a spreadsheet separates at semicolons.
+    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in report.rows())
+
+
+def _cell(value: Any) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    if not isinstance(value, str):
+        return "" if value is None else as_text(value)
+    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+_WRITERS: dict[str, Callable[[Report, TextIO], None]] = {
+    ".json": _write_json,
+    ".jsonl": _write_jsonl,
+    ".csv": _write_csv,
+}

@@ -1,0 +1,141 @@
+"""A stored run, read back in the shapes that users get."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from gradewell.core.outputs import defect_key, flat_outputs, mean_keys, passed_key
+from gradewell.core.scores import Metric, Outcome
+from gradewell.core.spec import TARGET
+from gradewell.core.values import Fields
+from gradewell.data.mapping import holds_conversations
+from gradewell.data.paths import leaves
+from gradewell.reports.summary import StepSummary, Summary
+from gradewell.reports.tallies import summarize
+from gradewell.stats.estimate import Estimate
+from gradewell.store import Store
+from gradewell.store.database import StoreError
+from gradewell.store.results import StoredRow
+from gradewell.store.runs import Run
+
+_SERVER_URL = "http://127.0.0.1:7420"
+
+
+class Report:
+    def __init__(self, store: Store, run: Run) -> None:
+        self.store = store
+        self.run = run
+
+    @cached_property
+    def summary(self) -> Summary:
+        if self.run.summary:
+            return msgspec.json.decode(self.run.summary, type=Summary)
+        summary = summarize(self.run, self.stored_rows())
+        if self.run.finished_at is not None:
+            with contextlib.suppress(StoreError):  # it can always be worked out again
+                self.store.runs.keep_summary(self.run, msgspec.json.encode(summary).decode())
+        return summary
+
+    def stored_rows(self) -> Iterator[StoredRow]:
+        return self.store.results.rows(self.run)
+
+    @property
+    def url(self) -> str:
+        return f"{_SERVER_URL}/runs/{self.run.id}"
+
+    def estimates(self) -> dict[str, Estimate]:
+        """Each mean and rate once, under the first of its keys in `metrics`."""
+        return {keys[0]: estimate for keys, estimate in self.keyed_estimates()}
+
+    def keyed_estimates(self) -> Iterator[tuple[list[str], Estimate]]:
+        for step in self.summary.evaluators:
+            for each in step.metrics:
+                yield [f"{step.name}.{key}" for key in mean_keys(each.metric)], each.mean
+                # A custom evaluator's own verdicts are its keys, and get no further one.
+                if each.passed and each.metric.threshold is not None:
+                    yield [f"{step.name}.{passed_key(each.metric)}"], each.passed
+                if each.defects:
+                    yield [f"{step.name}.{defect_key(each.metric)}"], each.defects
+
+    def metrics(self) -> dict[str, Any]:
+        """The Azure SDK's `metrics`. What no row was scored on has no key."""
+        metrics: dict[str, Any] = {
+            key: estimate.value
+            for keys, estimate in self.keyed_estimates()
+            for key in keys
+            if estimate.value is not None
+        }
+        for step in self.summary.evaluators:
+            if step.passes is not None and not step.scored_nothing:
+                metrics[f"{step.name}.binary_aggregate"] = step.passes / step.attempts
+            metrics |= {f"{step.name}.{key}": value for key, value in step.aggregate.items()}
+        return metrics
+
+    def rows(self) -> Iterator[Fields]:
+        """The Azure SDK's `rows`: flat dicts, one for each row and repeat."""
+        spec = self.run.spec
+        metrics = {step.name: step.metrics for step in spec.evaluators}
+        steps = [_StepColumns(step, metrics.get(step.name, ())) for step in self.summary.steps]
+        input_keys = {column: f"inputs.{column}" for column in spec.data.columns}
+        flatten = not holds_conversations(spec.data.columns)
+        for stored in self.stored_rows():
+            fields = stored.fields
+            inputs = {key: fields.get(column) for column, key in input_keys.items()}
+            if flatten and (nested := {k: v for k, v in fields.items() if isinstance(v, dict)}):
+                for path, value in leaves(nested):
+                    inputs.setdefault(".".join(map(str, ("inputs", *path))), value)
+            if spec.target:
+                inputs.setdefault("inputs.line_number", stored.position)
+            for repeat, outcomes in enumerate(stored.outcomes):
+                row = {**inputs, "repeat": repeat} if spec.repeats > 1 else inputs
+                for step in steps:
+                    step.fill(row, outcomes.get(step.name))
+                yield row
+
+    def header(self) -> dict[str, Any]:
+        """The result without its rows."""
+        return {
+            "metrics": self.metrics(),
+            "studio_url": self.url,
+            "traces": {},
+            "run_id": self.run.id,
+        }
+
+    def warnings(self) -> list[str]:
+        """What a reader of the numbers must not miss."""
+        return [text for step in self.summary.steps for text in _warnings(step)]
+
+
+class _StepColumns:
+    def __init__(self, step: StepSummary, metrics: tuple[Metric, ...]) -> None:
+        self.name = step.name
+        self._metrics = metrics
+        self._prefix = "outputs." if step.name == TARGET else f"outputs.{step.name}."
+        self._columns = {key: self._prefix + key for key in step.keys}
+
+    def fill(self, row: Fields, outcome: Outcome | None) -> None:
+        outputs = flat_outputs(self._metrics, outcome) if outcome else {}
+        for key, column in self._columns.items():
+            row[column] = outputs.get(key)
+        if outcome is None:
+            row[f"{self._prefix}error"] = "pending: the run stopped before this row"
+        elif "error" in outputs:
+            row[f"{self._prefix}error"] = outputs["error"]
+
+
+def _warnings(step: StepSummary) -> Iterator[str]:
+    is_target = step.name == TARGET
+    name = "The target" if is_target else step.name
+    cause = step.causes[0] if step.causes else None
+    why = f" The commonest cause ({cause.count:,}): {cause.kind}: {cause.example}" if cause else ""
+    if step.scored_nothing:
+        what = "FAILED ON EVERY ROW" if is_target else "SCORED NO ROW, so it has no mean"
+        yield f"{name} {what}.{why}"
+    elif cause:
+        yield f"{name} failed on {step.errors:,} of {step.attempts:,} rows.{why}"
+    for reason, count in list(step.skips.items())[:3]:
+        what = "row or turn" if count == 1 else "rows or turns"
+        yield f"{name} skipped {count:,} {what}: {reason}."

@@ -1,0 +1,66 @@
+"""Rows, kept once however many runs use them."""
+
+from collections.abc import Iterable, Iterator
+
+import sqlalchemy as sa
+
+from gradewell.data.dataset import Dataset
+from gradewell.store.database import Database
+from gradewell.store.schema import dataset_rows, datasets
+
+_BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes write in between
+
+
+class Datasets:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, dataset: Dataset) -> int:
+        """Store the rows unless they are there already, and return their key."""
+        with self._database.write() as connection:
+            known = sa.select(datasets.c.key, datasets.c.complete)
+            found = connection.execute(known.where(datasets.c.version == dataset.version)).first()
+            if found is None:
+                new = datasets.insert().values(version=dataset.version, complete=False)
+                found = connection.execute(new.returning(*known.selected_columns)).one()
+        key: int = found.key
+        if not found.complete:
+            for batch in _batches(key, dataset.lines()):
+                with self._database.write() as connection:
+                    self._database.upsert(connection, dataset_rows, batch)
+            with self._database.write() as connection:
+                connection.execute(
+                    datasets.update().where(datasets.c.key == key).values(complete=True)
+                )
+        return key
+
+    def lines(self, key: int, start: int, stop: int) -> list[str]:
+        """The rows at positions start to stop, as JSON. Fewer, if they are very large."""
+        query = (
+            sa.select(dataset_rows.c.fields)
+            .where(dataset_rows.c.dataset_key == key)
+            .where(dataset_rows.c.position.between(start, stop - 1))
+            .order_by(dataset_rows.c.position)
+        )
+        lines: list[str] = []
+        size = 0
+        with self._database.read() as connection, connection.execute(query) as found:
+            for line in found.scalars():
+                lines.append(line)
+                size += len(line)
+                if size > _BYTES_PER_TRANSACTION:
+                    break
+        return lines
+
+
+def _batches(key: int, lines: Iterable[bytes]) -> Iterator[list[tuple[int, int, str]]]:
+    batch = []
+    size = 0
+    for position, line in enumerate(lines):
+        batch.append((key, position, line.decode()))
+        size += len(line) + 200  # what a row costs besides its text
+        if size > _BYTES_PER_TRANSACTION:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

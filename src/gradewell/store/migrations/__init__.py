@@ -1,0 +1,1 @@
+"""Numbered Alembic revisions, applied when a store is opened."""

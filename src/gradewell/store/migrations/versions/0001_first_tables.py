@@ -1,0 +1,51 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "datasets",
+        sa.Column("key", sa.Integer, primary_key=True),
+        sa.Column("version", sa.String(64), nullable=False, unique=True),
+        sa.Column("complete", sa.Boolean, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "dataset_rows",
+        sa.Column("dataset_key", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("fields", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("key", sa.Integer, primary_key=True),
+        sa.Column("id", sa.String(32), nullable=False, unique=True),
+        sa.Column("name", sa.Text),
+        sa.Column("description", sa.Text),
+        sa.Column("tags", sa.Text, nullable=False),
+        sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key"), nullable=False),
+        sa.Column("spec", sa.Text, nullable=False),
+        sa.Column("status", sa.String(16), nullable=False),
+        sa.Column("stop_reason", sa.Text),
+        sa.Column("rows_done", sa.Integer, nullable=False),
+        sa.Column("aggregates", sa.Text),
+        sa.Column("summary", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("finished_at", sa.Double),
+        sa.Column("owner", sa.Text),
+        sa.Column("heartbeat_at", sa.Double),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "results",
+        sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("repeat", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("step", sa.Text, primary_key=True),
+        sa.Column("outcome", sa.Text, nullable=False),
+    )

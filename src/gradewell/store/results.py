@@ -1,0 +1,76 @@
+"""What each step gave for each row."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from gradewell.core.scores import Outcome
+from gradewell.core.values import Fields
+from gradewell.store.database import Database
+from gradewell.store.datasets import Datasets
+from gradewell.store.lease import Owner
+from gradewell.store.runs import Run, Runs
+from gradewell.store.schema import results
+
+_PAGE_SIZE = 1000
+
+_decode_outcome = msgspec.json.Decoder(Outcome).decode
+
+
+class StepResult(NamedTuple):
+    position: int
+    repeat: int
+    step: str
+    outcome: str  # as JSON
+
+
+class StoredRow(NamedTuple):
+    position: int
+    line: str  # its fields as JSON, decoded only by those who need them
+    outcomes: list[dict[str, Outcome]]  # for each repeat, by step
+
+    @property
+    def fields(self) -> Fields:
+        return msgspec.json.decode(self.line)  # type: ignore[no-any-return]
+
+
+class Results:
+    def __init__(self, database: Database, datasets: Datasets, runs: Runs) -> None:
+        self._database = database
+        self._datasets = datasets
+        self._runs = runs
+
+    def save(self, run: Run, owner: Owner, batch: Sequence[StepResult]) -> None:
+        with self._database.write() as connection:
+            self._runs.renew(connection, run, owner)
+            self._database.upsert(connection, results, [(run.key, *result) for result in batch])
+
+    def page(self, run: Run, start: int, size: int = _PAGE_SIZE) -> list[StoredRow]:
+        """Some rows from a position on, with what is stored for them; none past the last row."""
+        size = max(1, size // run.spec.repeats)
+        rows = [
+            StoredRow(position, line, [{} for _ in range(run.spec.repeats)])
+            for position, line in enumerate(
+                self._datasets.lines(run.dataset_key, start, start + size), start
+            )
+        ]
+        query = sa.select(results.c.position, results.c.repeat, results.c.step, results.c.outcome)
+        query = query.where(
+            results.c.run_key == run.key, results.c.position.between(start, start + len(rows) - 1)
+        )
+        with self._database.read() as connection:
+            for position, repeat, step, outcome in connection.execute(query).all():
+                rows[position - start].outcomes[repeat][step] = _decode_outcome(outcome)
+        return rows
+
+    def rows(self, run: Run) -> Iterator[StoredRow]:
+        """Every row in order, in flat memory."""
+        start = 0
+        while start < run.spec.data.rows and (page := self.page(run, start)):
+            yield from page
+            start += len(page)
+
+    def row(self, run: Run, position: int) -> StoredRow:
+        return self.page(run, position, size=1)[0]

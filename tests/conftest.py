@@ -1,0 +1,45 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from gradewell.testing import ScriptedJudge
+
+REPOSITORY = Path(__file__).parent.parent
+OUR_VARIABLES = ("GRADEWELL_", "OPENAI_", "AZURE_", "OLLAMA_")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has a working folder of its own, and none of the developer's keys or settings."""
+    for name in os.environ:
+        if name.startswith(OUR_VARIABLES) and not name.startswith("GRADEWELL_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def judge():
+    """A judge that gives 2 to any request that holds "BAD", and otherwise 5."""
+    with ScriptedJudge(lambda request: 2 if "BAD" in request.text else 5) as server:
+        yield server
+
+
+@pytest.fixture
+def write_rows(tmp_path):
+    def write(rows, name="data.jsonl"):
+        path = tmp_path / name
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def shared():
+    """Reference material that is kept beside the repository, not in it."""
+    folder = REPOSITORY.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the reference material in ../shared")
+    return folder
