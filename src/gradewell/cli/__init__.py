@@ -1,1 +1,45 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import typer
+
+from gradewell.cli import evaluators, run, runs
+from gradewell.cli.console import Command, examples, prepare_streams
+from gradewell.core.version import VERSION
+
+app = typer.Typer(
+    name="gradewell",
+    help="Evaluate generative AI applications, with any model and no cloud account.",
+    epilog=examples(
+        "gradewell run answers.csv -e f1_score -e rouge",
+        "gradewell show latest",
+        "gradewell run --help",
+    ),
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # it would print local variables, and so keys
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gradewell {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True),
+) -> None:
+    pass
+
+
+_COMMANDS: list[Command] = [run.run, runs.runs, runs.show, runs.export, evaluators.evaluators]
+for _command in _COMMANDS:
+    app.command(_command.name, epilog=_command.epilog)(_command.function)
+
+
+def main() -> None:
+    prepare_streams()
+    app(prog_name="gradewell")

@@ -11,9 +11,9 @@ from gradewell.core.code_names import absolute_reference, load_callable, storabl
 from gradewell.core.errors import InputError, did_you_mean
 from gradewell.evaluators.base import Evaluator
 from gradewell.evaluators.custom import as_evaluator
+from gradewell.evaluators.judged import RUBRICS
 from gradewell.models.connection import Connection, ModelConfig
 
-# By module, so that naming one evaluator does not import what the others need.
 _BUILT_IN = {
     "f1_score": "text:F1ScoreEvaluator",
     "bleu": "text:BleuScoreEvaluator",
@@ -56,6 +56,40 @@ def options_of(cls: type[Evaluator]) -> dict[str, Any]:
 
 def takes_judge(cls: type[Evaluator]) -> bool:
     return "model_config" in inspect.signature(cls.__init__).parameters
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a person choosing an evaluator wants to know."""
+
+    name: str
+    class_name: str
+    description: str
+    inputs: tuple[str, ...]
+    optional_inputs: tuple[str, ...]
+    takes_conversation: bool
+    takes_judge: bool
+    options: dict[str, Any]
+    rubric: str | None
+
+
+def listing_of(keyword: str) -> Listing:
+    cls = evaluator_class(keyword)
+    options = options_of(cls)
+    if metric := getattr(cls, "metric", None):
+        options["threshold"] = metric.threshold
+    rubric = getattr(cls, "rubric", None)
+    return Listing(
+        name=keyword,
+        class_name=cls.__name__,
+        description=(inspect.getdoc(cls) or "").partition("\n")[0],
+        inputs=cls.inputs,
+        optional_inputs=cls.optional_inputs,
+        takes_conversation=cls.takes_conversation,
+        takes_judge=takes_judge(cls),
+        options=options,
+        rubric=(RUBRICS / rubric).read_text(encoding="utf-8") if rubric else None,
+    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+from gradewell.cli import main
+
+main()

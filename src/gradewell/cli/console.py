@@ -1,0 +1,114 @@
+"""What all commands share: the two streams, messages and exit codes."""
+
+import enum
+import functools
+import io
+import json
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import msgspec
+import typer
+
+from gradewell.core.errors import GradewellError, GradewellWarning, RunStoppedError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Escape sequences and direction overrides in a model's answer must not drive the terminal.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_WIDTH_OF_A_LOG = 120
+
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="An id, the start of one, a name, or latest.")
+]
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FOLDER", help="Where runs are kept. [default: GRADEWELL_STORE or .gradewell]"
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+
+
+class Exit(enum.IntEnum):
+    DONE = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3  # the run stopped early, or an evaluator scored no row
+
+
+class Command(NamedTuple):
+    name: str
+    function: Callable[..., None]
+    epilog: str
+
+
+def command(*usages: str) -> Callable[[Callable[..., Exit | None]], Command]:
+    """A command with examples, whose errors and warnings become messages and an exit code."""
+
+    def decorate(function: Callable[..., Exit | None]) -> Command:
+        @functools.wraps(function)
+        def guarded(**options: Any) -> None:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", GradewellWarning)
+                warnings.showwarning = lambda message, *_, **__: tell(
+                    f"Warning: {message}", "yellow"
+                )
+                raise typer.Exit(_exit_code(functools.partial(function, **options)))
+
+        return Command(function.__name__.replace("_", "-"), guarded, examples(*usages))
+
+    return decorate
+
+
+def _exit_code(work: Callable[[], Exit | None]) -> Exit:
+    try:
+        return work() or Exit.DONE
+    except GradewellError as error:
+        tell(f"Error: {error}", "red")
+        return Exit.INCOMPLETE if isinstance(error, RunStoppedError) else Exit.BAD_INPUT
+    except KeyboardInterrupt:
+        tell("Interrupted.", "yellow")
+        return Exit.INCOMPLETE
+
+
+def examples(*usages: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {usage}" for usage in usages)
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a narrow locale must not lose a finished run
+            stream.reconfigure(errors="replace")
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """Text is printed as it is: never read as markup."""
+    from rich.console import Console
+
+    terminal = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not terminal.is_terminal:
+        terminal.width = _WIDTH_OF_A_LOG
+    return terminal
+
+
+def tell(message: str, style: str = "dim") -> None:
+    """A remark for the person, on standard error."""
+    console(stderr=True).print(printable(message), style=style, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, most: int) -> str:
+    line = printable(" ".join(text[: 4 * most].split()))
+    return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value), indent=2))  # ASCII, so right in any locale

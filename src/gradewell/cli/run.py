@@ -1,0 +1,177 @@
+"""gradewell run"""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from gradewell.cli.console import Exit, JsonOption, StoreOption, command, console, print_json, tell
+from gradewell.core.errors import InputError
+
+if TYPE_CHECKING:
+    from gradewell.engine.job import Job
+    from gradewell.reports.report import Report
+
+
+@command(
+    "gradewell run answers.csv -e f1_score -e rouge --map ground_truth=expected",
+    "gradewell run answers.jsonl -e groundedness -e relevance --judge ollama:MODEL",
+    "gradewell run questions.csv --target app.py:ask -e meteor -e checks.py:length",
+    "gradewell run eval.yaml --limit 10 --output result.json",
+)
+def run(
+    data: Annotated[
+        str,
+        typer.Argument(metavar="DATA", help="A data file, - for standard input, or an eval.yaml."),
+    ],
+    evaluator: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--evaluator",
+            "-e",
+            metavar="[NAME=]USE",
+            help="A built-in evaluator (see `gradewell evaluators`) or file.py:name. Repeatable.",
+        ),
+    ] = None,
+    judge: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="NAME, azure:DEPLOYMENT, ollama:NAME, or a connection in gradewell.toml.",
+        ),
+    ] = None,
+    judge_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The judge's OpenAI-compatible server.")
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:NAME", help="Your app, to be called for each row."),
+    ] = None,
+    map_: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map", metavar="INPUT=COLUMN", help="Where an input comes from. Repeatable."
+        ),
+    ] = None,
+    output: Annotated[
+        list[str] | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write .json, .jsonl or .csv."),
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="A name to find the run by.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N rows.")] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="N random rows, the same each time.")
+    ] = None,
+    repeats: Annotated[int | None, typer.Option(metavar="N", help="Run each row N times.")] = None,
+    concurrency: Annotated[
+        int | None, typer.Option(metavar="N", help="The most calls in flight.")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For one call. [default: 300]")
+    ] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> Exit:
+    """Score a dataset, store the run, and show the summary.
+
+    Options override those of an eval.yaml. The exit code is 0 when done, 2 for bad input, and 3 if
+    the run stopped early or an evaluator scored no row.
+    """
+    if limit is not None and sample is not None:
+        raise InputError("Give --limit or --sample, not both.")
+    flags = {
+        "judge": judge,
+        "judge_url": judge_url,
+        "target": target and _from_here(target),
+        "name": name,
+        "limit": limit,
+        "sample": sample,
+        "repeats": repeats,
+        "concurrency": concurrency,
+        "timeout": timeout,
+    }
+    with contextlib.redirect_stdout(sys.stderr):  # importing the user's code may print
+        job = _job(data, evaluator or [], _pairs("--map", map_), _pairs("--tag", tag), flags)
+    return carry_out(job, store, output or [], as_json)
+
+
+def _job(
+    data: str, uses: list[str], mapping: dict[str, str], tags: dict[str, str], flags: dict[str, Any]
+) -> "Job":
+    from gradewell.engine.definition import Definition, entries_for, job_of, read_definition
+
+    file = Path(data) if data.lower().endswith((".yaml", ".yml")) else None
+    definition = read_definition(file) if file else Definition(data)
+    entries = definition.entries()
+    for name, entry in entries_for(uses).items():
+        if name not in entries or entry["use"] != name:  # else the file's options stay
+            entries[name] = {"use": _from_here(entry["use"])}
+    changes = {key: value for key, value in flags.items() if value is not None}
+    if "limit" in changes or "sample" in changes:
+        changes = {"limit": None, "sample": None, **changes}
+    if "judge" in changes:
+        changes.setdefault("judge_url", None)  # the file's address was for the file's judge
+    definition = msgspec.structs.replace(
+        definition,
+        evaluators=entries,
+        map=definition.map | mapping,
+        tags=definition.tags | tags,
+        **changes,
+    )
+    if not entries and not definition.target:
+        raise InputError("Name at least one evaluator, as in: -e f1_score")
+    return job_of(definition, file.parent if file else Path(), file)
+
+
+def _from_here(use: str) -> str:
+    """Paths in flags are relative to the working folder, even beside an eval.yaml."""
+    from gradewell.core.code_names import absolute_reference
+
+    return absolute_reference(use, Path.cwd()) if ":" in use else use
+
+
+def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or []:
+        key, _, value = text.partition("=")
+        if not key.strip() or not value:
+            raise InputError(f'{flag} takes two names joined by "=", but got "{text}".')
+        pairs[key.strip()] = value
+    return pairs
+
+
+def carry_out(job: "Job", store: str | None, outputs: list[str], as_json: bool) -> Exit:
+    from gradewell.api.running import run_job
+    from gradewell.engine.runner import Runner
+    from gradewell.reports.exports import export, export_path
+
+    paths = [export_path(output, job.data) for output in outputs]
+    with contextlib.ExitStack() as stack:
+        with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
+            report = stack.enter_context(run_job(job, store, Runner(), progress=True))
+        present(report, as_json)
+        for path in paths:
+            export(report, path)
+            tell(f"Wrote {path}")
+        if not as_json:
+            tell(f"\nSee the worst rows: gradewell show {report.run.id}")
+        is_whole = not any(step.scored_nothing for step in report.summary.steps)
+        return Exit.DONE if is_whole and report.run.status == "completed" else Exit.INCOMPLETE
+
+
+def present(report: "Report", as_json: bool) -> None:
+    """The summary on standard output, and its warnings on standard error."""
+    from gradewell.cli.views import print_summary
+
+    if as_json:
+        run = report.run
+        numbers = {"metrics": report.metrics(), "summary": report.estimates()}
+        print_json({"run_id": run.id, "status": run.status, **numbers})
+    else:
+        print_summary(console(), report)
+    for warning in report.warnings():
+        tell(f"Warning: {warning}", "yellow")

@@ -1,0 +1,134 @@
+"""The commands that read stored runs."""
+
+import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gradewell.cli.console import (
+    JsonOption,
+    RunArgument,
+    StoreOption,
+    command,
+    console,
+    one_line,
+    print_json,
+    tell,
+)
+from gradewell.cli.run import present
+
+if TYPE_CHECKING:
+    from gradewell.reports.report import Report
+
+
+@contextmanager
+def stored_report(reference: str, location: str | None) -> Iterator["Report"]:
+    from gradewell.reports.report import Report
+    from gradewell.store import Store
+
+    with Store(location, create=False) as store:
+        yield Report(store, store.runs.find(reference))
+
+
+@command("gradewell runs", "gradewell runs --limit 100 --json")
+def runs(
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the stored runs, newest first."""
+    from gradewell.reports.report import Report
+    from gradewell.store import NoStoreError, Store
+
+    try:
+        with Store(store, create=False) as opened:
+            reports = [Report(opened, run) for run in opened.runs.recent(limit)]
+    except NoStoreError:
+        reports = []
+    if as_json:
+        print_json([_listing(report) for report in reports])
+    elif reports:
+        _print_runs(reports)
+    else:
+        tell("There are no runs yet. `gradewell run --help` shows how to make one.")
+
+
+def _started(report: "Report") -> datetime.datetime:
+    return datetime.datetime.fromtimestamp(report.run.created_at).astimezone()
+
+
+def _listing(report: "Report") -> dict[str, object]:
+    run = report.run
+    return {
+        "run_id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "created_at": _started(report).isoformat(timespec="seconds"),
+        "data": run.spec.data.label,
+        "rows": run.spec.data.rows,
+        "tags": run.tags,
+        "metrics": report.metrics() if run.summary else None,
+    }
+
+
+def _print_runs(reports: list["Report"]) -> None:
+    from rich.text import Text
+
+    from gradewell.cli.views import STATUS_STYLES, plain_table
+    from gradewell.reports.wording import number, shown_metrics
+
+    table = plain_table("run", "name", "started", "status", "rows", "scores", right=("rows",))
+    table.columns[0].no_wrap = True
+    for report in reports:
+        run = report.run
+        steps = report.summary.evaluators if run.summary else []  # adding a run up takes a while
+        scores = [f"{n} {number(each.mean.value)}" for s in steps for n, each in shown_metrics(s)]
+        done = "" if run.status == "completed" else f"{run.rows_done // run.spec.repeats:,}/"
+        table.add_row(
+            run.id,
+            one_line(run.name or Path(run.spec.data.label).name, 40),
+            f"{_started(report):%Y-%m-%d %H:%M}",
+            Text(run.status, STATUS_STYLES.get(run.status, "yellow")),
+            f"{done}{run.spec.data.rows:,}",
+            one_line(", ".join(scores[:3] + ["..."] * (len(scores) > 3)), 200),
+        )
+    console().print(table)
+
+
+@command("gradewell show latest", "gradewell show support-bot --worst 20")
+def show(
+    run: RunArgument = "latest",
+    worst: Annotated[int, typer.Option(min=0, metavar="N", help="How many rows to show.")] = 5,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a run's summary, then its worst rows with their reasons."""
+    from gradewell.cli.views import print_worst
+
+    with stored_report(run, store) as report:
+        present(report, as_json)
+        if worst and not as_json:
+            print_worst(console(), report, worst)
+
+
+@command("gradewell export latest result.json", "gradewell export 3fa9 rows.csv")
+def export(
+    run: RunArgument,
+    file: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="Its ending picks the format: .json, .jsonl, .csv."),
+    ],
+    store: StoreOption = None,
+) -> None:
+    """Write a run's result to a file."""
+    from gradewell.reports import exports
+
+    with stored_report(run, store) as report:
+        path = exports.export_path(file, report.run.spec.data.path)
+        exports.export(report, path)
+        if report.run.status != "completed":
+            tell(f"Warning: this run is {report.run.status}, so some rows are pending.", "yellow")
+    tell(f"Wrote {path}")

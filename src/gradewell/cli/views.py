@@ -1,0 +1,128 @@
+"""A run on the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from gradewell.cli.console import one_line
+from gradewell.core.spec import TARGET
+from gradewell.data.conversation import text_of
+from gradewell.data.mapping import spellings_of
+from gradewell.data.paths import find_name
+from gradewell.reports.report import Report
+from gradewell.reports.summary import MetricSummary
+from gradewell.reports.wording import counted, interval, number, percent, shown_metrics
+from gradewell.reports.worst import BadRow, Finding, worst_rows
+from gradewell.stats.estimate import Estimate
+
+STATUS_STYLES = {"completed": "green", "running": "cyan", "failed": "red"}
+
+_MOST_TEXT = 300
+
+
+def plain_table(*left: str, right: tuple[str, ...] = ()) -> Table:
+    """Headings in order; those named in `right` are aligned right. Nothing is cut off."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in left:
+        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    return table
+
+
+def print_summary(out: Console, report: Report) -> None:
+    run = report.run
+    rows = counted(run.spec.data.rows, "row")
+    repeats = f", {run.spec.repeats} times each" if run.spec.repeats > 1 else ""
+    out.print(
+        Text.assemble(
+            (f"{one_line(run.name, 80)}  " if run.name else "", "bold"),
+            f"run {run.id}  ",
+            (run.status, STATUS_STYLES.get(run.status, "yellow")),
+            (f"  {rows} of {one_line(run.spec.data.label, 200)}{repeats}", "dim"),
+        ),
+        soft_wrap=True,
+    )
+    if run.stop_reason:
+        out.print(one_line(run.stop_reason, 1000), style="yellow")
+    if report.summary.evaluators:
+        out.print()
+        out.print(_metrics_table(report))
+    for step in report.summary.evaluators:
+        for key, value in step.aggregate.items():
+            shown = number(value) if isinstance(value, float) else text_of(value)
+            out.print(one_line(f"{step.name}.{key}: {shown}", _MOST_TEXT))
+
+
+def _metrics_table(report: Report) -> Table:
+    headings = ("metric", "mean", "95% interval", "passed", "pass line", "scored")
+    table = plain_table(*headings, right=("mean", "passed"))
+    total = report.run.spec.data.rows
+    for step in report.summary.evaluators:
+        for name, each in shown_metrics(step):
+            table.add_row(one_line(name, 60), *_cells(each), _coverage(each.mean, total))
+        if not step.metrics:
+            note = Text(counted(step.errors, "error"), "red") if step.errors else "gave no numbers"
+            table.add_row(one_line(step.name, 60), "-", "", "", "", note)
+    return table
+
+
+def _cells(summary: MetricSummary) -> list[Text]:
+    metric, mean = summary.metric, summary.mean
+    sign = "<=" if metric.higher_is_better is False else ">="
+    return [
+        Text(percent(mean.value) if summary.is_rate else number(mean.value), "bold"),
+        Text(interval(mean, is_rate=summary.is_rate), "dim"),
+        Text(percent(summary.passed.value) if summary.passed else ""),
+        Text("" if metric.threshold is None else f"{sign} {metric.threshold:g}", "dim"),
+    ]
+
+
+def _coverage(estimate: Estimate, total: int) -> Text:
+    text = Text(f"{estimate.n:,} of {total:,}")
+    if estimate.errors:
+        text.append(f", {counted(estimate.errors, 'error')}", "red")
+    if estimate.skipped:
+        text.append(f", {estimate.skipped:,} skipped", "yellow")
+    return text
+
+
+def print_worst(out: Console, report: Report, count: int) -> None:
+    rows = worst_rows(report, count)
+    names = {
+        (step.name, each.metric.name): name
+        for step in report.summary.evaluators
+        for name, each in shown_metrics(step)
+    }
+    out.print()
+    out.print("The worst rows" if rows else "No row failed.", style="bold")
+    for row in rows:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="dim", no_wrap=True)
+        grid.add_column(overflow="fold")
+        for label, value in _texts(row).items():
+            grid.add_row(one_line(label, 30), one_line(text_of(value), _MOST_TEXT))
+        for finding in row.findings:
+            step = "target" if finding.step == TARGET else finding.step
+            name = names.get((step, finding.score.metric), step) if finding.score else step
+            grid.add_row(one_line(name, 40), _verdict(finding))
+        out.print(f"\nRow {row.position + 1}", style="bold")
+        out.print(Padding(grid, (0, 0, 0, 2), expand=False))
+
+
+def _texts(row: BadRow) -> dict[str, object]:
+    """The usual inputs if the row has them, and otherwise its first few values."""
+    values = {**row.fields, **(row.output or {})}
+    usual = ("id", "query", "response", "output", "ground_truth", "conversation")
+    found = [find_name(spelling, values) for key in usual for spelling in spellings_of(key)]
+    keys = [key for key in found if key]
+    if len(set(keys) - {"id"}) < 2:
+        keys += [*list(row.fields)[:4], *list(row.output or {})[:2]]
+    return {key: values[key] for key in keys}
+
+
+def _verdict(finding: Finding) -> Text:
+    if finding.score is None:
+        return Text(one_line(f"error, {finding.failure}", _MOST_TEXT), "red")
+    reason = one_line(finding.score.reason or "", 2 * _MOST_TEXT)
+    return Text.assemble((number(finding.score.value), "red"), f"  {reason}".rstrip())

@@ -1,0 +1,50 @@
+"""How numbers and names are put to people, the same in every report."""
+
+import math
+
+from gradewell.reports.summary import MetricSummary, StepSummary
+from gradewell.stats.estimate import Estimate
+
+
+def shown_metrics(step: StepSummary) -> list[tuple[str, MetricSummary]]:
+    """Each metric once, by its shortest clear name. Parts of another metric are left out."""
+    metrics = [each for each in step.metrics if each.metric.style != "part"]
+    if len(metrics) == 1 and metrics[0].metric.style != "plain":
+        return [(step.name, metrics[0])]
+    names = [each.metric.name for each in metrics]
+    return [
+        (step.name if name in (step.name, "output") else f"{step.name}.{name}", each)
+        for name, each in zip(names, metrics, strict=True)
+    ]
+
+
+def number(value: float | None) -> str:
+    """About three significant digits."""
+    if value is None:
+        return "-"
+    if value and not 1e-3 <= abs(value) < 1e12:
+        return f"{value:.2e}"
+    decimals = 2 - math.floor(math.log10(abs(value))) if value else 3
+    return f"{value:,.{min(max(decimals, 0), 3)}f}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounded to 0% or 100% unless it is that."""
+    if share is None:
+        return "-"
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def interval(estimate: Estimate, *, is_rate: bool = False) -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    show = percent if is_rate else number
+    return f"{show(estimate.low)} to {show(estimate.high)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
