@@ -1,0 +1,45 @@
+# Needs only make and Python 3.11 or later. `make PYTHON=/path/to/python ...` picks the interpreter.
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+CANDIDATES := $(or $(PYTHON),python3 python python3.13 python3.12 python3.11 python3.14)
+
+.PHONY: help demo test lint
+.NOTPARALLEL: # two installs into one environment would collide
+
+help:
+	@echo "make demo   evaluate the example, with no API key"
+	@echo "make test   run the tests"
+	@echo "make lint   check style, types and the direction of imports"
+
+demo: .venv/.runtime
+	$(BIN)/gradewell run examples/support_bot/eval.yaml
+
+test: .venv/.development
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+lint: .venv/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[test,lint]"
+	@touch $@ .venv/.runtime
+
+# pip is the last thing that venv makes, so a half-made environment is made again.
+$(BIN)/pip:
+	@for python in $(CANDIDATES); do \
+	    if "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+	        echo "$$python -m venv .venv"; \
+	        exec "$$python" -m venv .venv; \
+	    fi; \
+	done; \
+	echo "gradewell needs Python 3.11 or later, and none was found (tried: $(CANDIDATES))." >&2; \
+	echo "Install one, or name it: make PYTHON=/path/to/python $(MAKECMDGOALS)" >&2; \
+	exit 1
