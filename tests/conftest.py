@@ -13,8 +13,9 @@ OUR_VARIABLES = ("GRADEWELL_", "OPENAI_", "AZURE_", "OLLAMA_")
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has a working folder of its own, and none of the developer's keys or settings."""
-    for name in os.environ:
-        if name.startswith(OUR_VARIABLES) and not name.startswith("GRADEWELL_TEST_"):
+    for name in list(os.environ):
+        is_ours = name.startswith(OUR_VARIABLES) and not name.startswith("GRADEWELL_TEST_")
+        if is_ours or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,20 +24,19 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         self._handle = handle
         self._max_size = max_size
-        self._free_lanes = lanes
+        self._lanes = lanes
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         """The item is handled even if its future is cancelled."""
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
         self._waiting.append((item, future))
-        if self._free_lanes:
-            self._free_lanes -= 1
+        if len(self._tasks) < self._lanes:
             task = loop.create_task(self._run_lane())
             self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            task.add_done_callback(self._tasks.discard)  # if cancelled before it starts
         return future
 
     async def drain(self) -> None:
@@ -47,7 +46,8 @@ class Batcher(Generic[Item, Result]):
 
     async def abandon(self) -> None:
         """Drop what is waiting, and cancel what is being handled."""
-        self._waiting.clear()
+        while self._waiting:
+            self._waiting.popleft()[1].cancel()
         for task in self._tasks:
             task.cancel()
         await self.drain()
@@ -58,16 +58,19 @@ class Batcher(Generic[Item, Result]):
                 size = min(len(self._waiting), self._max_size)
                 await self._run_batch([self._waiting.popleft() for _ in range(size)])
         finally:
-            self._free_lanes += 1
+            self._tasks.discard(asyncio.current_task())  # at once, or an item could be stranded
 
     async def _run_batch(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         try:
             results = await self._handle([item for item, _ in batch])
+            for (_, future), result in zip(batch, results, strict=True):
+                if not future.done():
+                    future.set_result(result)
         except Exception as error:
             for _, future in batch:
                 if not future.done():
                     future.set_exception(error)
-        else:
-            for (_, future), result in zip(batch, results, strict=True):
-                if not future.done():
-                    future.set_result(result)
+        except asyncio.CancelledError:
+            for _, future in batch:
+                future.cancel()
+            raise

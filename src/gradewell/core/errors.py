@@ -65,6 +65,14 @@ class GradewellWarning(UserWarning):
     """Something that may make a result mean less than it seems to."""
 
 
+def describe_error(error: BaseException) -> str:
+    """Any error's class and message, even if its own `__str__` is broken."""
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:
+        return type(error).__name__
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` most plausibly misspells."""
     return next(iter(difflib.get_close_matches(name, list(known), n=1)), None)

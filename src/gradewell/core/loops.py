@@ -5,6 +5,7 @@ serve the whole process. Users' coroutines run on another: they may block, or ca
 """
 
 import asyncio
+import contextlib
 import contextvars
 import os
 import threading
@@ -30,8 +31,21 @@ def _loop_named(name: str) -> asyncio.AbstractEventLoop:
     with _starting:
         if key not in _loops:
             _loops[key] = loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+            threading.Thread(target=_keep_running, args=[loop], name=name, daemon=True).start()
         return _loops[key]
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that calls sys.exit() stops its loop, which every later call would then wait for."""
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+def is_cancelling() -> bool:
+    """Whether this task was told to stop, as opposed to having awaited something that was."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
 
 
 def engine_loop() -> asyncio.AbstractEventLoop:

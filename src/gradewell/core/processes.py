@@ -59,6 +59,9 @@ class Worker(Generic[Request, Reply]):
         try:
             return pickle.load(self._process.stdout)  # type: ignore[no-any-return]
         except (EOFError, OSError, pickle.UnpicklingError):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=1)
+            self._process.kill()  # it lives on if it only garbled its reply
             raise WorkerDiedError(
                 f"A worker process ended with status {self._process.wait()}. "
                 "The machine may have run out of memory."

@@ -1,11 +1,12 @@
 """What is measured, and what measuring one row gives."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from msgspec import Struct, structs
 
-from gradewell.core.errors import FailureKind, InputError, RowError, RunStoppedError
+from gradewell.core.errors import FailureKind, InputError, RowError, RunStoppedError, describe_error
+from gradewell.core.values import whole_text
 
 Status = Literal["completed", "skipped", "error"]
 
@@ -94,9 +95,11 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         """The one place where an error becomes a value. One that ends the run is raised again."""
         if isinstance(error, RunStoppedError):
             raise error
-        if isinstance(error, RowError):
-            return cls(error.kind, error.message, error.raw)
-        return cls("exception", f"{type(error).__name__}: {error}".removesuffix(": "))
+        # Users raise RowError too, and whatever they put in it must be fit to store and read back.
+        if isinstance(error, RowError) and error.kind in get_args(FailureKind):
+            raw = None if error.raw is None else whole_text(str(error.raw))
+            return cls(error.kind, whole_text(str(error.message)), raw)
+        return cls("exception", whole_text(describe_error(error)))
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

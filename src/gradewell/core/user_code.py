@@ -12,8 +12,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from gradewell.core.errors import RowError, RunStoppedError
-from gradewell.core.loops import run_on, user_loop
+from gradewell.core.errors import RowError, RunStoppedError, describe_error
+from gradewell.core.loops import is_cancelling, run_on, user_loop
 
 _IDLE_SECONDS = 5
 
@@ -27,24 +27,28 @@ async def call_user_code(function: Callable[[], Any], timeout: float) -> Any:
                 result = await run_on(user_loop(), _awaited(result))
     except TimeoutError:
         raise RowError("timeout", f"no result within {timeout:g} s") from None
+    except asyncio.CancelledError:
+        if is_cancelling():
+            raise
+        raise RowError("exception", "CancelledError: the function was cancelled") from None
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):  # or its repr would be scored
+        raise RowError("unreadable", "the function yields. Collect the pieces and return them")
     return result
 
 
 async def _awaited(awaitable: Awaitable[Any]) -> Any:
     try:
         return await awaitable
-    except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise _as_row_error(error) from error
-    except (Exception, SystemExit) as error:
+    except asyncio.CancelledError:
+        raise
+    except BaseException as error:
         raise _as_row_error(error) from error
 
 
 def _as_row_error(error: BaseException) -> Exception:
     if isinstance(error, RowError | RunStoppedError):
         return error
-    message = f"{type(error).__name__}: {error}".removesuffix(": ")
+    message = describe_error(error)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
     if frames:
         message += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"

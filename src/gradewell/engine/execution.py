@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 from gradewell.core.batching import Batcher
+from gradewell.core.errors import RunStoppedError, describe_error
+from gradewell.core.loops import is_cancelling
 from gradewell.core.scores import Outcome
 from gradewell.engine.pipeline import Pipeline, StoppingError
 from gradewell.engine.plan import Plan
@@ -90,6 +92,11 @@ class Execution:
             pass
         except Exception as error:
             self._stop(error)
+        except BaseException as error:
+            if is_cancelling():
+                raise
+            # Otherwise the row would be missing from a run that calls itself complete.
+            self._stop(RunStoppedError(f"A step ended with {describe_error(error)}."))
         finally:
             self._window.release()
 

@@ -36,7 +36,7 @@ class Database:
         sa.event.listen(self._engine, "connect", _prepare_sqlite)
         try:
             self._bring_up_to_date()
-        except StoreError as error:
+        except (StoreError, InputError) as error:
             self.close()
             raise InputError(f"{error} Or name another folder in GRADEWELL_STORE.") from error
 
@@ -50,8 +50,7 @@ class Database:
                 yield connection
         except sa.exc.DBAPIError as error:
             raise StoreError(
-                f"The store in {self.label} failed: {error.orig}. "
-                "Check that the disk has room and that the folder can be written to."
+                f"The store in {self.label} failed: {error.orig}. {_cure(error.orig)}"
             ) from error
 
     @contextmanager
@@ -98,6 +97,15 @@ def migrate(connection: sa.Connection) -> None:
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", "gradewell.store:migrations")
     command.upgrade(settings, "head")
+
+
+def _cure(error: BaseException | None) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return "Its file is damaged. Restore it from a copy, or move the folder aside."
+    if name.startswith("SQLITE_BUSY"):
+        return "Another program keeps it locked. Close that program."
+    return "Check that the disk has room and that the folder can be written to."
 
 
 def _revision(connection: sa.Connection) -> str | None:

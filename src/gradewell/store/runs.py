@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from gradewell.core.errors import InputError, did_you_mean
 from gradewell.core.spec import RunSpec, RunStatus
+from gradewell.core.values import whole_text
 from gradewell.store.database import Database, StoreError
 from gradewell.store.lease import Owner
 from gradewell.store.schema import runs
@@ -117,9 +118,10 @@ class Runs:
                 runs.update().where(runs.c.key == run.key),
                 {
                     "status": status,
-                    "stop_reason": stop_reason,
+                    "stop_reason": stop_reason and whole_text(stop_reason),
                     "rows_done": rows_done,
                     "aggregates": _json(aggregates),
+                    "summary": None,  # one made meanwhile lacks the later rows
                     "finished_at": time.time(),
                     "owner": None,
                 },
