@@ -110,10 +110,11 @@ def test_a_signal_keeps_the_results_and_leaves_no_process(name):
 
 def test_the_process_exits_although_functions_still_hang():
     script = """
-import time
+import asyncio, time
 from gradewell import evaluate
 
 async def blocks_its_loop(n):
+    asyncio.get_running_loop().run_in_executor(None, time.sleep, 3600)
     time.sleep(3600)
 
 evaluators = {"sync": lambda n: time.sleep(3600), "async": blocks_its_loop}

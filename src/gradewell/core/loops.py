@@ -10,10 +10,11 @@ import contextvars
 import os
 import threading
 from collections.abc import Awaitable, Coroutine, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from gradewell.core.errors import GradewellError
+from gradewell.core.threads import daemon_threads
 
 T = TypeVar("T")
 
@@ -26,11 +27,13 @@ _loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
 
-def _loop_named(name: str) -> asyncio.AbstractEventLoop:
+def _loop_named(name: str, threads: ThreadPoolExecutor | None = None) -> asyncio.AbstractEventLoop:
     key = (os.getpid(), name)  # a forked child inherits the table, but not the threads
     with _starting:
         if key not in _loops:
             _loops[key] = loop = asyncio.new_event_loop()
+            if threads:
+                loop.set_default_executor(threads)
             threading.Thread(target=_keep_running, args=[loop], name=name, daemon=True).start()
         return _loops[key]
 
@@ -53,7 +56,7 @@ def engine_loop() -> asyncio.AbstractEventLoop:
 
 
 def user_loop() -> asyncio.AbstractEventLoop:
-    return callers_loop.get() or _loop_named("gradewell-user-code")
+    return callers_loop.get() or _loop_named("gradewell-user-code", daemon_threads)
 
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:

@@ -3,26 +3,24 @@
 import asyncio
 import contextvars
 import inspect
-import os
-import queue
-import threading
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 from gradewell.core.errors import RowError, RunStoppedError, describe_error
 from gradewell.core.loops import is_cancelling, run_on, user_loop
-
-_IDLE_SECONDS = 5
+from gradewell.core.threads import daemon_threads
 
 
 async def call_user_code(function: Callable[[], Any], timeout: float) -> Any:
     """Call a sync or async function off the engine's loop. Whatever goes wrong is a RowError."""
+    context = contextvars.copy_context()
     try:
         async with asyncio.timeout(timeout):
-            result = await asyncio.wrap_future(_threads.submit(function))
+            result = await asyncio.wrap_future(
+                daemon_threads.submit(context.run, _called, function)
+            )
             if inspect.isawaitable(result):
                 result = await run_on(user_loop(), _awaited(result))
     except TimeoutError:
@@ -34,6 +32,13 @@ async def call_user_code(function: Callable[[], Any], timeout: float) -> Any:
     if inspect.isgenerator(result) or inspect.isasyncgen(result):  # or its repr would be scored
         raise RowError("unreadable", "the function yields. Collect the pieces and return them")
     return result
+
+
+def _called(function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except BaseException as error:
+        raise _as_row_error(error) from error
 
 
 async def _awaited(awaitable: Awaitable[Any]) -> Any:
@@ -53,48 +58,6 @@ def _as_row_error(error: BaseException) -> Exception:
     if frames:
         message += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
     return RowError("exception", message, raw="".join(traceback.format_list(frames)) or None)
-
-
-class _DaemonThreads:
-    """Unlike ThreadPoolExecutor's, a hung thread here neither uses up the pool nor blocks exit."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
-
-    def submit(self, function: Callable[[], Any]) -> Future[Any]:
-        future: Future[Any] = Future()
-        context = contextvars.copy_context()
-
-        def work() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(context.run(function))
-                except BaseException as error:
-                    future.set_exception(_as_row_error(error))
-
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, name="gradewell-call", daemon=True).start()
-        self._work.put(work)
-        return future
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                self._work.get(timeout=_IDLE_SECONDS)()
-            except queue.Empty:
-                if self._idle.acquire(blocking=False):
-                    return
-            else:
-                self._idle.release()
-
-
-_threads = _DaemonThreads()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_threads.reset)
 
 
 class Parameters:
