@@ -48,6 +48,14 @@ def turns_of(conversation: Any) -> list[Turn]:
     return turns
 
 
+def last_turn(conversation: Any) -> Turn:
+    """The turn of the user's last message. Its response is empty if nothing answers it yet."""
+    messages, context = _unpack(conversation)
+    if messages and _role(messages[-1]) != "assistant":
+        messages = [*messages, {"role": "assistant"}]
+    return turns_of({"messages": messages, "context": context})[-1]
+
+
 def _unpack(conversation: Any) -> tuple[list[dict[str, Any]], Any]:
     if isinstance(conversation, str):  # a spreadsheet holds it as JSON in a cell
         try:

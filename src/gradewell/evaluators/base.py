@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping, Sequence
-from typing import Any
+from typing import Any, Never
 
 from gradewell.core.errors import InputError, RowError, warn
 from gradewell.core.outputs import outputs_of
@@ -32,7 +32,9 @@ class Evaluator(Step, ABC):
         """The function that turns all rows' results into further metrics, if there is one."""
         return getattr(self, "__aggregate__", None)
 
-    def __call__(self, **given: Any) -> dict[str, Any]:
+    def __call__(self, *positional: Never, **given: Any) -> dict[str, Any]:
+        if positional:
+            raise InputError(f"{type(self).__name__} takes its inputs by keyword. {self._usage}")
         outcome = self._score_now(self._inputs_of_call(given))
         failure = outcome.first_failure
         if failure and all(score.status == "error" for score in outcome.scores):
@@ -43,6 +45,12 @@ class Evaluator(Step, ABC):
                     what = "a turn" if score.turns else "this row"
                     warn(f"{score.metric} skipped {what}: {part.reason}.")
         return outputs_of(self.metrics, outcome)
+
+    @property
+    def _usage(self) -> str:
+        call = ", ".join(f"{key}=..." for key in self.inputs)
+        other = " or with conversation=..." if self.takes_conversation else ""
+        return f"Call it with {call}{other}"
 
     def _score_now(self, inputs: Fields) -> Outcome:
         from gradewell.core.loops import run_blocking  # asyncio is slow to import
@@ -58,9 +66,9 @@ class Evaluator(Step, ABC):
                 raise InputError(f"{name} takes a conversation or {both[0]}, not both.")
             return {"conversation": to_json_value(offered["conversation"])}
         if missing := [key for key in self.inputs if key not in offered]:
-            call = ", ".join(f"{key}=..." for key in self.inputs)
-            other = " or with conversation=..." if self.takes_conversation else ""
-            raise InputError(f"{name} needs {' and '.join(missing)}. Call it with {call}{other}")
+            if "conversation" in offered and not self.takes_conversation:
+                raise InputError(f"{name} cannot score a conversation. {self._usage}")
+            raise InputError(f"{name} needs {', '.join(missing)}. {self._usage}")
         keys = offered if self.takes_other_inputs else (*self.inputs, *self.optional_inputs)
         return {key: to_json_value(offered[key]) for key in keys if key in offered}
 
@@ -104,7 +112,9 @@ def over_turns(metric: Metric, turns: list[Score]) -> Score:
         scored = [(t.value, n, t) for n, t in enumerate(turns, 1) if t.value is not None]
         if scored:
             _, number, worst = (max if metric.higher_is_better is False else min)(scored)
-            reason = worst.reason if len(turns) == 1 else f"Turn {number}: {worst.reason}"
+            reason = worst.reason
+            if reason and len(turns) > 1:
+                reason = f"Turn {number}: {reason}"
             mean = sum(value for value, _, _ in scored) / len(scored)
             score = metric.score(mean, reason, _with_total_tokens(worst, turns))
         else:

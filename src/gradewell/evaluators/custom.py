@@ -28,6 +28,13 @@ def as_evaluator(name: str, candidate: Any) -> Evaluator:
     # A subclass that overrides __call__ expects it to be called.
     if isinstance(candidate, Evaluator) and type(candidate).__call__ is Evaluator.__call__:
         return candidate
+    try:
+        inspect.signature(candidate)
+    except ValueError:
+        raise InputError(
+            f'The evaluator "{name}" is {candidate!r}, whose parameters cannot be read. '
+            "Wrap it in a function that names the columns it takes."
+        ) from None
     return CustomEvaluator(candidate)
 
 

@@ -14,7 +14,7 @@ from gradewell.core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell.core.loops import gather_all
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.values import Fields, as_text, digest
-from gradewell.data.conversation import text_of, turns_of
+from gradewell.data.conversation import last_turn, text_of, turns_of
 from gradewell.evaluators.base import Evaluator, over_turns, settle
 from gradewell.models.connection import Connection, ModelConfig, resolve_connection
 from gradewell.models.model import Model
@@ -93,7 +93,11 @@ class JudgedEvaluator(Evaluator):
         conversation = inputs.get("conversation")
         if not conversation or all(text_of(inputs.get(name)) for name in self.inputs):
             return await self._judge(inputs)
+        given = {name: value for name, value in inputs.items() if text_of(value)}
+        if "response" in given:  # such as a target's: it is graded, not the replies on record
+            return await self._judge(dataclasses.asdict(last_turn(conversation)) | given)
         turns = [dataclasses.asdict(turn) for turn in turns_of(conversation)]
+        turns[-1]["ground_truth"] = turns[-1]["ground_truth"] or given.get("ground_truth")
         if shared_context := inputs.get("context"):  # a column beside the conversation
             turns = [turn | {"context": turn["context"] or shared_context} for turn in turns]
         outcomes = await gather_all([settle(self.metrics, self._judge(inputs | t)) for t in turns])
