@@ -1,4 +1,5 @@
 import asyncio
+import collections
 import json
 import pickle
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gradewell as g
-from gradewell import GradewellWarning, InputError, evaluate
+from gradewell import FluencyEvaluator, GradewellWarning, InputError, aevaluate, evaluate
 from gradewell.testing import Fault, ScriptedJudge
 
 ROWS = [
@@ -174,3 +175,31 @@ def test_no_secret_reaches_the_store_or_the_result():
 def test_a_run_that_cannot_work_says_why(options, message):
     with pytest.raises(InputError, match=message):
         evaluate(**{"data": ROWS} | options)
+
+
+def test_a_named_tuple_gives_its_fields_as_metrics():
+    counts = collections.namedtuple("counts", "words letters")
+    result = evaluate(data=[{"a": "x"}], evaluators={"n": lambda a: counts(1, 5)})
+    assert result["metrics"] == {"n.words": 1, "n.letters": 5}
+
+
+def test_a_targets_empty_reply_is_not_replaced_by_the_recorded_one(judge):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
+    with pytest.warns(GradewellWarning, match="SCORED NO ROW"):
+        evaluate(
+            data=[{"conversation": {"messages": messages}}],
+            target=lambda conversation: {"response": ""},
+            evaluators={"fluency": FluencyEvaluator(judge.model_config)},
+        )
+    assert not judge.requests
+
+
+def test_many_evaluations_at_once_leave_the_callers_threads_free():
+    async def length(a):
+        return await asyncio.to_thread(len, a)
+
+    async def many():
+        options = {"data": [{"a": "xy"}], "evaluators": {"n": length}, "timeout": 20}
+        return await asyncio.gather(*(aevaluate(**options) for _ in range(12)))
+
+    assert [result["metrics"] for result in asyncio.run(many())] == [{"n.output": 2}] * 12

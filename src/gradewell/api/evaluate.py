@@ -18,6 +18,7 @@ from gradewell.core.errors import (
 )
 from gradewell.core.loops import callers_loop
 from gradewell.core.spec import Limits
+from gradewell.core.threads import daemon_threads
 from gradewell.core.values import as_text, to_json_value
 from gradewell.data.readers import Source
 from gradewell.engine.job import Job
@@ -140,7 +141,7 @@ def _without_blocking(
         context = contextvars.copy_context()
         context.run(callers_loop.set, loop)
         context.run(_lent_runner.set, runner)
-        work = loop.run_in_executor(None, lambda: context.run(function, *args, **kwargs))
+        work = loop.run_in_executor(daemon_threads, lambda: context.run(function, *args, **kwargs))
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:

@@ -28,6 +28,8 @@ def to_json_value(value: object) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {as_text(to_json_value(key)): to_json_value(item) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return to_json_value(value._asdict())
     if isinstance(value, list | tuple):
         return [to_json_value(item) for item in value]
     return to_json_value(_unwrap(value))

@@ -54,13 +54,19 @@ class Binding:
     sources: dict[str, Source]
     from_target_only: tuple[str, ...]  # needed inputs that nothing but the target can supply
     takes_other_inputs: bool
+    conversation_is_fallback: bool  # for rows that have no response
 
     def inputs(self, fields: Fields, output: Fields | None) -> Fields:
         inputs = {**fields, **(output or {})} if self.takes_other_inputs else {}
         for name, source in self.sources.items():
             if (value := source.value(fields, output)) is not MISSING:
                 inputs[name] = value
+        if output and self.conversation_is_fallback and self._target_said_nothing(output):
+            inputs.pop("conversation", None)  # or the replies on record would be graded instead
         return inputs
+
+    def _target_said_nothing(self, output: Fields) -> bool:
+        return self.sources["response"].in_output(output) in (None, "", [], {})
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,8 @@ class Binder:
             if key not in sources:
                 raise self._no_column(key, f"which {name} needs", key)
         from_target = tuple(k for k in needed if sources[k].outputs and not sources[k].column)
-        return Binding(sources, from_target, step.takes_other_inputs)
+        is_fallback = conversation is not None and "response" in sources
+        return Binding(sources, from_target, step.takes_other_inputs, is_fallback)
 
     def source_of(self, key: str, value: object) -> Source:
         reference = parse_reference(value)

@@ -129,7 +129,8 @@ class _StepColumns:
 def _warnings(step: StepSummary) -> Iterator[str]:
     is_target = step.name == TARGET
     name = "The target" if is_target else step.name
-    cause = step.causes[0] if step.causes else None
+    own = [cause for cause in step.causes if cause.kind != "target"]  # the target has its own line
+    cause = own[0] if own else None
     why = f" The commonest cause ({cause.count:,}): {cause.kind}: {cause.example}" if cause else ""
     if step.scored_nothing:
         what = "FAILED ON EVERY ROW" if is_target else "SCORED NO ROW, so it has no mean"
