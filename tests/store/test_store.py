@@ -130,5 +130,7 @@ def test_a_run_that_slept_past_its_lease_keeps_no_stale_summary():
         asleep = store.runs.find(run.id)
         assert asleep.status == "interrupted"
         store.runs.keep_summary(asleep, "partial")
-        store.runs.release(run, owner, "completed", rows_done=1, stop_reason=None, aggregates={})
+        store.runs.release(
+            run, owner, "completed", rows_done=1, stop_reason=None, usage={}, aggregates={}
+        )
         assert store.runs.find(run.id).summary is None

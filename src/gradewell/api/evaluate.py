@@ -5,7 +5,9 @@ import contextvars
 import inspect
 import os
 import sys
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, ParamSpec
 
 from gradewell.api.running import run_job
@@ -22,11 +24,12 @@ from gradewell.core.threads import daemon_threads
 from gradewell.core.values import as_text, to_json_value
 from gradewell.data.readers import Source
 from gradewell.engine.job import Job
+from gradewell.engine.resume import stored_data, stored_job
 from gradewell.engine.runner import Runner
 from gradewell.evaluators.custom import as_evaluator
 from gradewell.reports.exports import export, export_path
 from gradewell.reports.result import EvaluationResult, result_of
-from gradewell.store import Location
+from gradewell.store import Location, Store
 from gradewell.targets.function import FunctionTarget
 
 P = ParamSpec("P")
@@ -36,7 +39,7 @@ _lent_runner: contextvars.ContextVar[Runner | None] = contextvars.ContextVar("ru
 
 def evaluate(
     *,
-    data: Source,
+    data: Source | None = None,
     evaluators: Mapping[str, Any] | None = None,
     target: Callable[..., Any] | None = None,
     evaluator_config: Mapping[str, Mapping[str, Any]] | None = None,
@@ -51,6 +54,11 @@ def evaluate(
     repeats: int = 1,
     concurrency: int | None = None,
     timeout: float | None = None,
+    cache: bool = True,
+    max_cost: float | None = None,
+    token_budget: int | None = None,
+    resume: str | None = None,
+    retry_errors: bool = False,
     progress: bool | None = None,
     azure_ai_project: object = None,
     credential: object = None,
@@ -71,6 +79,10 @@ def evaluate(
         repeats: How many times each row is run. Its scores are averaged before any mean.
         concurrency: The most calls in flight, to models and to each of your functions.
         timeout: The seconds that one call may take; 300 by default.
+        cache: Whether a judge's reply to an identical earlier request is used again.
+        max_cost, token_budget: Pause the run before it spends more. Earlier attempts count.
+        resume: The id of a run to finish. The data and the evaluators must be what they were.
+        retry_errors: With `resume`, also run the steps that failed again.
         progress: Whether to show progress. By default it is shown on a terminal.
         azure_ai_project, credential: Accepted so that existing code runs, and never contacted.
 
@@ -81,8 +93,10 @@ def evaluate(
     warn_of_unknown_options(unknown, evaluate)
     runner = _lent_runner.get() or Runner()
     _lent_runner.set(None)  # not for an evaluate() inside one of this run's functions
+    if data is None and resume is None:
+        raise InputError("evaluate() needs data: a file's path, a list of dicts or a DataFrame.")
     job = Job(
-        data=data,
+        data=() if data is None else data,
         evaluators={
             name: as_evaluator(name, each)
             for name, each in _dict_of("evaluators", evaluators).items()
@@ -92,7 +106,9 @@ def evaluate(
         limit=limit,
         sample=sample,
         repeats=repeats,
-        limits=Limits(concurrency, timeout),
+        limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget),
+        resume=None if resume is None else str(getattr(resume, "run_id", resume)),
+        retry_errors=retry_errors,
         name=evaluation_name,
         description=description,
         tags={key: as_text(tag) for key, tag in to_json_value(_dict_of("tags", tags)).items()},
@@ -100,7 +116,10 @@ def evaluate(
     path = None if output_path is None else export_path(output_path, data)
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
-    with run_job(job, store, runner, progress=progress) as report:
+    with (
+        _with_stored_parts(job, store) if data is None else nullcontext(job) as job,
+        run_job(job, store, runner, progress=progress) as report,
+    ):
         if azure_ai_project:
             warn(f"azure_ai_project is not contacted. The run is tracked in {report.store.label}.")
         for warning in report.warnings():
@@ -110,6 +129,17 @@ def evaluate(
         if path:
             export(report, path)
         return result_of(report)
+
+
+@contextmanager
+def _with_stored_parts(job: Job, location: Location) -> Iterator[Job]:
+    """A resumed run knows its data, and often its evaluators too."""
+    with Store(location, create=False) as store:
+        run = store.runs.find(job.resume or "")
+        if job.evaluators or job.target:
+            yield replace(job, **stored_data(store, run))
+        else:
+            yield replace(stored_job(store, run), limits=job.limits, retry_errors=job.retry_errors)
 
 
 def _dict_of(option: str, value: object) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class _Gauge:
         return "  ".join([*parts, f"{progress.failed:,} with errors"])
 
     def _rate(self) -> float:
-        now, done = time.monotonic(), self._progress.done
+        now, done = time.monotonic(), self._progress.done - self._progress.found_done
         self._readings.append((now, done))
         while len(self._readings) > 2 and now - self._readings[1][0] > _SECONDS_OF_RATE:
             self._readings.popleft()

@@ -1,8 +1,10 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import signal
+
 import typer
 
-from gradewell.cli import evaluators, run, runs
+from gradewell.cli import evaluators, resume, run, runs
 from gradewell.cli.console import Command, examples, prepare_streams
 from gradewell.core.version import VERSION
 
@@ -35,11 +37,21 @@ def _options(
     pass
 
 
-_COMMANDS: list[Command] = [run.run, runs.runs, runs.show, runs.export, evaluators.evaluators]
+_COMMANDS: list[Command] = [
+    run.run,
+    resume.resume,
+    runs.runs,
+    runs.show,
+    runs.export,
+    runs.delete,
+    runs.cache,
+    evaluators.evaluators,
+]
 for _command in _COMMANDS:
     app.command(_command.name, epilog=_command.epilog)(_command.function)
 
 
 def main() -> None:
     prepare_streams()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is cancelled
     app(prog_name="gradewell")

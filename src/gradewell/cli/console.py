@@ -31,6 +31,26 @@ StoreOption = Annotated[
         metavar="FOLDER", help="Where runs are kept. [default: GRADEWELL_STORE or .gradewell]"
     ),
 ]
+OutputOption = Annotated[
+    list[str] | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write .json, .jsonl or .csv. Repeatable."),
+]
+ConcurrencyOption = Annotated[
+    int | None, typer.Option(metavar="N", help="The most calls in flight.")
+]
+TimeoutOption = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="For one call. [default: 300]")
+]
+MaxCostOption = Annotated[
+    float | None,
+    typer.Option(metavar="AMOUNT", help="Pause before the run costs more, by the prices you gave."),
+]
+TokenBudgetOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Pause before the run uses more tokens.")
+]
+NoCacheOption = Annotated[
+    bool, typer.Option("--no-cache", help="Ask the judge even if it was asked the same before.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 

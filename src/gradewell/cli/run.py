@@ -8,12 +8,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from gradewell.cli.console import Exit, JsonOption, StoreOption, command, console, print_json, tell
+from gradewell.cli.console import (
+    ConcurrencyOption,
+    Exit,
+    JsonOption,
+    MaxCostOption,
+    NoCacheOption,
+    OutputOption,
+    StoreOption,
+    TimeoutOption,
+    TokenBudgetOption,
+    command,
+)
+from gradewell.cli.execution import carry_out, forecast
 from gradewell.core.errors import InputError
 
 if TYPE_CHECKING:
     from gradewell.engine.job import Job
-    from gradewell.reports.report import Report
 
 
 @command(
@@ -56,10 +67,7 @@ def run(
             "--map", metavar="INPUT=COLUMN", help="Where an input comes from. Repeatable."
         ),
     ] = None,
-    output: Annotated[
-        list[str] | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write .json, .jsonl or .csv."),
-    ] = None,
+    output: OutputOption = None,
     name: Annotated[str | None, typer.Option(help="A name to find the run by.")] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N rows.")] = None,
@@ -67,12 +75,14 @@ def run(
         int | None, typer.Option(metavar="N", help="N random rows, the same each time.")
     ] = None,
     repeats: Annotated[int | None, typer.Option(metavar="N", help="Run each row N times.")] = None,
-    concurrency: Annotated[
-        int | None, typer.Option(metavar="N", help="The most calls in flight.")
-    ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="For one call. [default: 300]")
-    ] = None,
+    concurrency: ConcurrencyOption = None,
+    timeout: TimeoutOption = None,
+    max_cost: MaxCostOption = None,
+    token_budget: TokenBudgetOption = None,
+    no_cache: NoCacheOption = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the calls, tokens and a prompt; send nothing.")
+    ] = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> Exit:
@@ -93,9 +103,14 @@ def run(
         "repeats": repeats,
         "concurrency": concurrency,
         "timeout": timeout,
+        "max_cost": max_cost,
+        "token_budget": token_budget,
+        "cache": False if no_cache else None,
     }
     with contextlib.redirect_stdout(sys.stderr):  # importing the user's code may print
         job = _job(data, evaluator or [], _pairs("--map", map_), _pairs("--tag", tag), flags)
+    if dry_run:
+        return forecast(job, store, as_json)
     return carry_out(job, store, output or [], as_json)
 
 
@@ -142,36 +157,3 @@ def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
             raise InputError(f'{flag} takes two names joined by "=", but got "{text}".')
         pairs[key.strip()] = value
     return pairs
-
-
-def carry_out(job: "Job", store: str | None, outputs: list[str], as_json: bool) -> Exit:
-    from gradewell.api.running import run_job
-    from gradewell.engine.runner import Runner
-    from gradewell.reports.exports import export, export_path
-
-    paths = [export_path(output, job.data) for output in outputs]
-    with contextlib.ExitStack() as stack:
-        with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
-            report = stack.enter_context(run_job(job, store, Runner(), progress=True))
-        present(report, as_json)
-        for path in paths:
-            export(report, path)
-            tell(f"Wrote {path}")
-        if not as_json:
-            tell(f"\nSee the worst rows: gradewell show {report.run.id}")
-        is_whole = not any(step.scored_nothing for step in report.summary.steps)
-        return Exit.DONE if is_whole and report.run.status == "completed" else Exit.INCOMPLETE
-
-
-def present(report: "Report", as_json: bool) -> None:
-    """The summary on standard output, and its warnings on standard error."""
-    from gradewell.cli.views import print_summary
-
-    if as_json:
-        run = report.run
-        numbers = {"metrics": report.metrics(), "summary": report.estimates()}
-        print_json({"run_id": run.id, "status": run.status, **numbers})
-    else:
-        print_summary(console(), report)
-    for warning in report.warnings():
-        tell(f"Warning: {warning}", "yellow")

@@ -2,9 +2,9 @@
 
 import datetime
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,7 +18,7 @@ from gradewell.cli.console import (
     print_json,
     tell,
 )
-from gradewell.cli.run import present
+from gradewell.cli.execution import present
 
 if TYPE_CHECKING:
     from gradewell.reports.report import Report
@@ -129,6 +129,42 @@ def export(
     with stored_report(run, store) as report:
         path = exports.export_path(file, report.run.spec.data.path)
         exports.export(report, path)
-        if report.run.status != "completed":
-            tell(f"Warning: this run is {report.run.status}, so some rows are pending.", "yellow")
+        for warning in report.warnings():
+            tell(f"Warning: {warning}", "yellow")
     tell(f"Wrote {path}")
+
+
+@command("gradewell delete 3fa9 old-prompt")
+def delete(
+    references: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs to delete.")],
+    store: StoreOption = None,
+) -> None:
+    """Delete runs, with their rows and results. Cached judge replies stay."""
+    from gradewell.store import Store
+
+    with Store(store, create=False) as opened:
+        doomed = {run.id: run for run in map(opened.runs.find, references)}
+        for run in doomed.values():
+            opened.runs.delete(run)
+            tell(f"Deleted run {run.id}")
+        opened.shrink()
+
+
+@command("gradewell cache", "gradewell cache clear")
+def cache(
+    action: Annotated[
+        Literal["count", "clear"], typer.Argument(metavar="[clear]", show_default=False)
+    ] = "count",
+    store: StoreOption = None,
+) -> None:
+    """Count the cached judge replies, or clear them. Runs keep their results."""
+    from gradewell.store import NoStoreError, Store
+
+    count = 0
+    with suppress(NoStoreError), Store(store, create=False) as opened:
+        if action == "clear":
+            count = opened.replies.clear()
+            opened.shrink()
+        else:
+            count = opened.replies.count()
+    print(f"{'Deleted replies' if action == 'clear' else 'Cached replies'}: {count:,}")

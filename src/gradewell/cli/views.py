@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gradewell.cli.console import one_line
+from gradewell.core.scores import Usage
 from gradewell.core.spec import TARGET
 from gradewell.data.conversation import text_of
 from gradewell.data.mapping import spellings_of
@@ -43,7 +44,7 @@ def print_summary(out: Console, report: Report) -> None:
         ),
         soft_wrap=True,
     )
-    if run.stop_reason:
+    if run.status == "failed" and run.stop_reason:
         out.print(one_line(run.stop_reason, 1000), style="yellow")
     if report.summary.evaluators:
         out.print()
@@ -52,6 +53,29 @@ def print_summary(out: Console, report: Report) -> None:
         for key, value in step.aggregate.items():
             shown = number(value) if isinstance(value, float) else text_of(value)
             out.print(one_line(f"{step.name}.{key}: {shown}", _MOST_TEXT))
+    spenders = {step.name or "target": step.usage for step in report.summary.steps}
+    print_usage(out, spenders, "tokens in", "tokens out", "cost")
+
+
+def print_usage(out: Console, usages: dict[str, Usage], *headings: str) -> None:
+    """Model calls by step. The headings are those of the tokens in, the tokens out and the cost."""
+    usages = {name: usage for name, usage in usages.items() if usage.calls or usage.cached_calls}
+    if not usages:
+        return
+    total = Usage.total(usages.values())
+    numbers = ("calls", "cached", *(headings if total.cost is not None else headings[:2]))
+    table = plain_table("model use", *numbers, right=numbers)
+    for name, usage in [*usages.items(), *([("total", total)] if len(usages) > 1 else [])]:
+        counts = (usage.calls, usage.cached_calls, usage.prompt_tokens, usage.completion_tokens)
+        cost = "-" if usage.cost is None else f"{usage.cost:,.4f}"
+        cells = [*(f"{count:,}" for count in counts), cost]
+        table.add_row(one_line(name, 60), *cells[: len(numbers)])
+    out.print()
+    out.print(table)
+    if total.estimated_calls:
+        out.print(
+            f"Tokens are estimated for {counted(total.estimated_calls, 'call')}.", style="dim"
+        )
 
 
 def _metrics_table(report: Report) -> Table:

@@ -100,3 +100,12 @@ def warn_of_unknown_options(
         known = inspect.signature(function).parameters
         owner = owner or function.__name__
         warn(f'{owner}() has no option "{name}", so it is ignored.{did_you_mean(name, known)}')
+
+
+def require_positive(option: str, value: object, *, whole: bool = False) -> None:
+    if value is None:
+        return
+    kinds = (int,) if whole else (int, float)
+    if isinstance(value, bool) or not isinstance(value, kinds) or not value > 0:
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{option} must be {kind} above zero, not {value!r}.")

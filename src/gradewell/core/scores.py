@@ -1,6 +1,7 @@
 """What is measured, and what measuring one row gives."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Literal, Self, get_args
 
 from msgspec import Struct, structs
@@ -113,14 +114,23 @@ class Usage(Struct, omit_defaults=True):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cost: float | None = None  # None: no prices were given
+    estimated_calls: int = 0  # whose server reported no token counts
 
     @property
     def total_tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
 
+    @classmethod
+    def total(cls, usages: Iterable["Usage"]) -> Self:
+        total = cls()
+        for usage in usages:
+            total.add(usage)
+        return total
+
     def add(self, other: "Usage") -> None:
         self.calls += other.calls
         self.cached_calls += other.cached_calls
+        self.estimated_calls += other.estimated_calls
         self.prompt_tokens += other.prompt_tokens
         self.completion_tokens += other.completion_tokens
         if other.cost is not None:

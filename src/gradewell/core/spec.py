@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from gradewell.core.errors import InputError
+from gradewell.core.errors import require_positive
 from gradewell.core.scores import Metric
 
 TARGET = ""  # the target's name among a run's steps; no evaluator can have it
@@ -28,6 +28,7 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     name: str
     fingerprint: str
     config: dict[str, Any]  # all that decides its results
+    wiring: str  # a hash of where its inputs come from
     definition: dict[str, Any] | None = None  # how to build it again; None if only its caller can
     metrics: tuple[Metric, ...] = ()
 
@@ -37,10 +38,15 @@ class Limits(Struct, frozen=True, omit_defaults=True):
 
     concurrency: int | None = None
     timeout: float | None = None
+    cache: bool = True
+    max_cost: float | None = None
+    token_budget: int | None = None
 
     def __post_init__(self) -> None:
         require_positive("concurrency", self.concurrency, whole=True)
         require_positive("timeout", self.timeout)
+        require_positive("max_cost", self.max_cost)
+        require_positive("token_budget", self.token_budget, whole=True)
 
 
 class RunSpec(Struct, frozen=True, omit_defaults=True):
@@ -52,15 +58,10 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     limits: Limits = field(default_factory=Limits)
 
     @property
+    def steps(self) -> list[StepSpec]:
+        return [self.target, *self.evaluators] if self.target else self.evaluators
+
+    @property
     def size(self) -> int:
         """How many times a row goes through the steps."""
         return self.data.rows * self.repeats
-
-
-def require_positive(option: str, value: object, *, whole: bool = False) -> None:
-    if value is None:
-        return
-    kinds = (int,) if whole else (int, float)
-    if isinstance(value, bool) or not isinstance(value, kinds) or not value > 0:
-        kind = "a whole number" if whole else "a number"
-        raise InputError(f"{option} must be {kind} above zero, not {value!r}.")

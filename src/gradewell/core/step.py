@@ -1,16 +1,21 @@
 """What the target and the evaluators have in common: each is a step that a row goes through."""
 
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
-from gradewell.core.values import digest
+from gradewell.core.scores import Metric, Outcome
+from gradewell.core.values import Fields, digest
 
 
 class Step:
+    metrics: tuple[Metric, ...] = ()
     inputs: tuple[str, ...] = ()  # the values that it cannot do without
     optional_inputs: tuple[str, ...] = ()
     takes_conversation = False  # in place of its inputs
     takes_other_inputs = False  # everything that the row offers
     runs_user_code = False  # which gets fewer calls at once than a model does
+
+    connections: Sequence[Any] = ()  # of the models that it is known to call
 
     # The entry of eval.yaml that builds this step again, if there is one.
     definition: dict[str, Any] | None = None
@@ -23,3 +28,7 @@ class Step:
     @property
     def fingerprint(self) -> str:
         return digest(self.config)[:16]
+
+    def perform(self, inputs: Fields) -> Awaitable[Outcome]:
+        """Do this step for one row, or raise RowError."""
+        raise NotImplementedError

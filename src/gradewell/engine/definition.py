@@ -37,6 +37,9 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     repeats: int = 1
     concurrency: int | None = None
     timeout: float | None = None
+    cache: bool = True
+    max_cost: float | None = None
+    token_budget: int | None = None
 
     def entries(self) -> dict[str, Entry]:
         """Each evaluator's entry in its full form, by name."""
@@ -97,7 +100,7 @@ def job_of(definition: Definition, folder: Path, file: Path | None = None) -> Jo
         limit=definition.limit,
         sample=definition.sample,
         repeats=definition.repeats,
-        limits=Limits(definition.concurrency, definition.timeout),
+        limits=Limits(**{name: getattr(definition, name) for name in Limits.__struct_fields__}),
         name=definition.name,
         description=definition.description,
         tags={key: as_text(value) for key, value in definition.tags.items()},

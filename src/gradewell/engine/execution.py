@@ -2,18 +2,17 @@
 
 import asyncio
 from dataclasses import dataclass
-from itertools import chain
 
-from gradewell.core.batching import Batcher
 from gradewell.core.errors import RunStoppedError, describe_error
 from gradewell.core.loops import is_cancelling
 from gradewell.core.scores import Outcome
+from gradewell.engine.journal import Journal
 from gradewell.engine.pipeline import Pipeline, StoppingError
 from gradewell.engine.plan import Plan
 from gradewell.engine.pure import PureScorer
 from gradewell.store import Store
 from gradewell.store.lease import HEARTBEAT_SECONDS, Owner
-from gradewell.store.results import StepResult, StoredRow
+from gradewell.store.results import StoredRow
 from gradewell.store.runs import Run
 
 _ROWS_AT_ONCE = 256
@@ -26,6 +25,7 @@ class Progress:
     run_id: str | None = None
     total: int = 0
     done: int = 0
+    found_done: int = 0  # of those, the rows that an earlier attempt did
     failed: int = 0  # rows on which some step failed
 
 
@@ -40,9 +40,10 @@ class Execution:
         self._owner = owner
         self._progress = progress
         self._pure = pure
-        self._steps = {bound.name for bound in (plan.target, *plan.evaluators) if bound}
-        self._writer = Batcher(self._write, max_size=2048)
-        self._pipeline = Pipeline(plan, pure, self._writer.submit)
+        self._steps = {bound.name for bound in plan.steps}
+        self._retry_errors = plan.job.retry_errors
+        self.journal = Journal(store, run, owner, on_failure=self._abort)
+        self._pipeline = Pipeline(plan, run.id, pure, self.journal)
         all_pure = self._steps == pure.names
         window = 2 * pure.capacity if all_pure else plan.spec.limits.concurrency or _ROWS_AT_ONCE
         self._window = asyncio.Semaphore(window)
@@ -66,7 +67,7 @@ class Execution:
                 task.cancel()
             await asyncio.gather(*self._rows_in_flight, return_exceptions=True)
             await self._pure.abandon()
-            await self._writer.drain()
+            await self.journal.close()
         if self._error:
             raise self._error
 
@@ -75,19 +76,34 @@ class Execution:
         while page := await asyncio.to_thread(self._store.results.page, self._run, start):
             start += len(page)
             for row in page:
-                for repeat, done in enumerate(row.outcomes):
+                for repeat, stored in enumerate(row.outcomes):
+                    done = self._without_errors(stored) if self._retry_errors else stored
+                    if len(done) == len(self._steps):
+                        self._progress.found_done += 1
+                        self._count(done, any_failed=False)
+                        continue
                     await self._window.acquire()
                     if self._error:
                         return
                     task = asyncio.create_task(self._process(row, repeat, done))
                     self._rows_in_flight.add(task)
-                    task.add_done_callback(self._rows_in_flight.discard)
+                    task.add_done_callback(self._row_ended)
+
+    @staticmethod
+    def _without_errors(stored: dict[str, Outcome]) -> dict[str, Outcome]:
+        return {step: outcome for step, outcome in stored.items() if not outcome.first_failure}
+
+    def _count(self, done: dict[str, Outcome], any_failed: bool) -> None:
+        self._progress.done += 1
+        self._progress.failed += any_failed or any(each.first_failure for each in done.values())
+
+    def _row_ended(self, task: asyncio.Task[None]) -> None:
+        self._rows_in_flight.discard(task)
+        self._window.release()
 
     async def _process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> None:
         try:
-            any_failed = await self._pipeline.process(row, repeat, done)
-            self._progress.done += 1
-            self._progress.failed += any_failed
+            self._count(done, await self._pipeline.process(row, repeat, done))
         except StoppingError:
             pass
         except Exception as error:
@@ -97,17 +113,16 @@ class Execution:
                 raise
             # Otherwise the row would be missing from a run that calls itself complete.
             self._stop(RunStoppedError(f"A step ended with {describe_error(error)}."))
-        finally:
-            self._window.release()
 
     def _stop(self, error: Exception) -> None:
         self._error = self._error or error
         self._pipeline.stopping = True
 
-    async def _write(self, batches: list[list[StepResult]]) -> list[None]:
-        results = list(chain.from_iterable(batches))
-        await asyncio.to_thread(self._store.results.save, self._run, self._owner, results)
-        return [None] * len(batches)
+    def _abort(self, error: Exception) -> None:
+        """Nothing more can be stored, so nothing more may be paid for."""
+        self._stop(error)
+        for task in self._rows_in_flight:
+            task.cancel()
 
     async def _keep_beating(self) -> None:
         try:
@@ -116,4 +131,4 @@ class Execution:
                 done = self._progress.done
                 await asyncio.to_thread(self._store.runs.beat, self._run, self._owner, done)
         except Exception as error:
-            self._stop(error)
+            self._abort(error)

@@ -29,6 +29,8 @@ class Job:
     sample: int | None = None
     repeats: int = 1
     limits: Limits = field(default_factory=Limits)
+    resume: str | None = None  # the run to go on with
+    retry_errors: bool = False
     name: str | None = None
     description: str | None = None
     tags: dict[str, str] = field(default_factory=dict)

@@ -2,27 +2,26 @@
 
 import asyncio
 import contextlib
-import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Iterable
 
 import msgspec
 
 from gradewell.core.loops import gather_all
-from gradewell.core.scores import Failure, Metric, Outcome
+from gradewell.core.scores import Failure, Outcome, Usage
 from gradewell.core.spec import TARGET
 from gradewell.core.step import Step
 from gradewell.core.values import Fields
+from gradewell.engine.journal import Journal
 from gradewell.engine.plan import Bound, Plan
 from gradewell.engine.pure import PureScorer
 from gradewell.engine.target_check import TargetCheck
 from gradewell.evaluators.base import Evaluator, failed, settle
+from gradewell.models.budget import Budget
+from gradewell.models.cache import Cache, StepCache
 from gradewell.models.scope import DEFAULT_TIMEOUT, CallScope, call_scope
 from gradewell.store.results import StepResult, StoredRow
-from gradewell.targets.base import Target
 
 _USER_CALLS_AT_ONCE = 10  # for each function, unless the run sets its concurrency
-
-Save = Callable[[list[StepResult]], Awaitable[object]]
 
 
 class StoppingError(Exception):
@@ -30,19 +29,24 @@ class StoppingError(Exception):
 
 
 class Pipeline:
-    def __init__(self, plan: Plan, pure: PureScorer, save: Save) -> None:
+    def __init__(self, plan: Plan, run_id: str, pure: PureScorer, journal: Journal) -> None:
         self.stopping = False
         self.target_check = TargetCheck(plan)
         self._plan = plan
+        self._run_id = run_id
         self._pure = pure
-        self._save = save
-        limits = plan.spec.limits
-        self._timeout = limits.timeout or DEFAULT_TIMEOUT
+        self._journal = journal
+        self._cache = Cache(journal)
+        self._limits = limits = plan.spec.limits
+        self._budget = None
+        if limits.max_cost or limits.token_budget:
+            spent = Usage.total(journal.usage.values())
+            self._budget = Budget(limits.max_cost, limits.token_budget, spent)
         self._model_slots = asyncio.Semaphore(limits.concurrency) if limits.concurrency else None
         self._user_slots = {
             bound.name: asyncio.Semaphore(limits.concurrency or _USER_CALLS_AT_ONCE)
-            for bound in (plan.target, *plan.evaluators)
-            if bound and bound.step.runs_user_code
+            for bound in plan.steps
+            if bound.step.runs_user_code
         }
 
     async def process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> bool:
@@ -50,7 +54,7 @@ class Pipeline:
         pending = [bound for bound in self._plan.evaluators if bound.name not in done]
         output = None
         if target := self._plan.target:
-            answer = done.get(TARGET) or await self._ask(target, row, repeat)
+            answer = done.get(TARGET) or await self._perform(target, row, repeat, None)
             if answer.failure:
                 await self._fail(pending, Failure("target", str(answer.failure)), row, repeat)
                 return True
@@ -62,57 +66,63 @@ class Pipeline:
             work.append(self._score_pure(pure, row, repeat, output))
         return any(await gather_all(work))
 
-    async def _ask(self, target: Bound[Target], row: StoredRow, repeat: int) -> Outcome:
-        async def answer() -> Outcome:
-            started = time.perf_counter()
-            output = await target.step.answer(target.binding.inputs(row.fields, None))
-            return Outcome(output=output, seconds=time.perf_counter() - started)
-
-        return await self._run(target, (), answer, row, repeat)
-
     async def _score(
-        self, bound: Bound[Evaluator], row: StoredRow, repeat: int, output: Fields | None
+        self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
     ) -> bool:
-        def score() -> Awaitable[Outcome]:
-            return bound.step.score(bound.binding.inputs(row.fields, output))
+        return (await self._perform(bound, row, repeat, output)).first_failure is not None
 
-        outcome = await self._run(bound, bound.step.metrics, score, row, repeat)
-        return outcome.first_failure is not None
-
-    async def _run(
-        self,
-        bound: Bound[Step],
-        metrics: Sequence[Metric],
-        start: Callable[[], Awaitable[Outcome]],
-        row: StoredRow,
-        repeat: int,
+    async def _perform(
+        self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
     ) -> Outcome:
         """Run one step with its turn, its scope and its accounting, and store what it gives."""
+        step = bound.step
         async with self._user_slots.get(bound.name) or contextlib.nullcontext():
             if self.stopping:
                 raise StoppingError
-            scope = CallScope(self._timeout, self._model_slots, repeat)
+            scope = self._scope(bound.name, row.position, repeat)
             call_scope.set(scope)
-            outcome = await settle(metrics, start())
+            try:
+                inputs = bound.binding.inputs(row.fields, output)
+                outcome = await settle(step.metrics, step.perform(inputs))
+            finally:
+                self._journal.account(bound.name, scope.usage)
+            if scope.stopped:
+                raise scope.stopped
             if scope.usage.calls or scope.usage.cached_calls:
                 outcome.usage = scope.usage
-            await self._save([StepResult(row.position, repeat, bound.name, _json(outcome))])
+            await self._journal.save([StepResult(row.position, repeat, bound.name, _json(outcome))])
         return outcome
+
+    def _scope(self, step: str, position: int, repeat: int) -> CallScope:
+        limits = self._limits
+        # With the cache off, replies are still kept for this very step. One that makes several
+        # calls and is cut short then does not pay for the finished ones again.
+        salt = repeat if limits.cache else (self._run_id, position, repeat, step)
+        return CallScope(
+            timeout=limits.timeout or DEFAULT_TIMEOUT,
+            concurrency=limits.concurrency,
+            slots=self._model_slots,
+            budget=self._budget,
+            cache=None if step == TARGET else StepCache(self._cache, salt),
+        )
 
     async def _score_pure(
         self, names: list[str], row: StoredRow, repeat: int, output: Fields | None
     ) -> bool:
         outcomes, any_failed = await self._pure.score((row.line, output, names))
-        pairs = zip(names, outcomes, strict=True)
-        await self._save([StepResult(row.position, repeat, *pair) for pair in pairs])
+        await self._save(row, repeat, zip(names, outcomes, strict=True))
         return any_failed
 
     async def _fail(
         self, evaluators: list[Bound[Evaluator]], failure: Failure, row: StoredRow, repeat: int
     ) -> None:
-        outcomes = {bound.name: _json(failed(bound.step.metrics, failure)) for bound in evaluators}
-        if outcomes:
-            await self._save([StepResult(row.position, repeat, *pair) for pair in outcomes.items()])
+        outcomes = ((b.name, _json(failed(b.step.metrics, failure))) for b in evaluators)
+        await self._save(row, repeat, outcomes)
+
+    def _save(
+        self, row: StoredRow, repeat: int, outcomes: Iterable[tuple[str, str]]
+    ) -> Awaitable[None]:
+        return self._journal.save([StepResult(row.position, repeat, *pair) for pair in outcomes])
 
 
 def _json(outcome: Outcome) -> str:

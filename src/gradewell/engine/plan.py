@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from gradewell.core.errors import InputError
-from gradewell.core.scores import Metric
-from gradewell.core.spec import TARGET, DataSpec, RunSpec, StepSpec, require_positive
+from gradewell.core.errors import InputError, require_positive
+from gradewell.core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell.core.step import Step
-from gradewell.core.values import to_json_value
+from gradewell.core.values import digest, to_json_value
 from gradewell.data.dataset import Dataset
 from gradewell.data.mapping import Binder, Binding, overlay, spellings_of, warn_of_unused_keys
 from gradewell.data.references import parse_reference
 from gradewell.engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell.evaluators.base import Evaluator
+from gradewell.models.budget import no_prices
 from gradewell.targets.base import Target
 
 S = TypeVar("S", bound=Step, covariant=True)
@@ -37,6 +37,10 @@ class Plan:
     target: Bound[Target] | None
     evaluators: list[Bound[Evaluator]]
 
+    @property
+    def steps(self) -> list[Bound[Step]]:
+        return [self.target, *self.evaluators] if self.target else [*self.evaluators]
+
 
 def make_plan(job: Job, dataset: Dataset) -> Plan:
     _check(job)
@@ -49,8 +53,8 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     target = _bind_target(job.target, job, binder) if job.target else None
     spec = RunSpec(
         data=_describe_data(job, dataset),
-        evaluators=[_describe(bound, bound.step.metrics) for bound in evaluators],
-        target=_describe(target, ()) if target else None,
+        evaluators=[_describe(bound) for bound in evaluators],
+        target=_describe(target) if target else None,
         mappings=to_json_value(job.mappings),
         repeats=job.repeats,
         limits=job.limits,
@@ -70,6 +74,12 @@ def _check(job: Job) -> None:
         **{name: [step] for name, step in job.evaluators.items()},
     }
     owners[DEFAULT_MAPPING] = [step for steps in owners.values() for step in steps]
+    if job.limits.max_cost is not None:
+        for connection in (each for step in owners[DEFAULT_MAPPING] for each in step.connections):
+            if not connection.has_prices:
+                raise InputError(no_prices(connection))
+    if job.retry_errors and not job.resume:
+        raise InputError("retry_errors needs a run to retry them in: give resume too.")
     for owner, mapping in job.mappings.items():
         warn_of_unused_keys(owner, mapping, owners)
 
@@ -101,9 +111,12 @@ def _feeds_target(key: str, value: Any, takes: tuple[str, ...], columns: dict[st
     return reference.origin == "row" or key not in columns
 
 
-def _describe(bound: Bound[Step], metrics: tuple[Metric, ...]) -> StepSpec:
+def _describe(bound: Bound[Step]) -> StepSpec:
     step = bound.step
-    return StepSpec(bound.name, step.fingerprint, step.config, step.definition, metrics)
+    wiring = digest(bound.binding.sources)[:16]
+    return StepSpec(
+        bound.name, step.fingerprint, step.config, wiring, step.definition, step.metrics
+    )
 
 
 def _describe_data(job: Job, dataset: Dataset) -> DataSpec:

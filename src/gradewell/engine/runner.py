@@ -16,12 +16,16 @@ from gradewell.core.values import to_json_value
 from gradewell.engine.execution import Execution, Progress
 from gradewell.engine.plan import Bound, Plan
 from gradewell.engine.pure import PureScorer, PureStep
+from gradewell.engine.resume import check_same
 from gradewell.evaluators.base import Evaluator, PureEvaluator
+from gradewell.models.budget import BudgetReachedError
 from gradewell.models.scope import DEFAULT_TIMEOUT
 from gradewell.store import Store
 from gradewell.store.database import StoreError
 from gradewell.store.lease import Owner
 from gradewell.store.runs import Run
+
+Aggregates = dict[str, dict[str, Any]]  # by evaluator
 
 
 class Runner:
@@ -36,25 +40,40 @@ class Runner:
         self._interrupted.set()
 
     def run(self, plan: Plan, store: Store) -> Run:
-        job = plan.job
+        """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
         with contextlib.closing(_pure_scorer(plan)) as pure, _new_owner() as owner:
-            run = store.runs.create(
-                plan.spec,
-                store.datasets.add(plan.dataset),
-                owner,
-                name=job.name,
-                description=job.description,
-                tags=job.tags,
-            )
+            run = _begin(plan, store, owner)
             self.progress.run_id, self.progress.total = run.id, plan.spec.size
+            execution = Execution(plan, pure, store, run, owner, self.progress)
+
+            def leave(status: RunStatus, reason: str | None, aggregates: Aggregates) -> None:
+                store.runs.release(
+                    run,
+                    owner,
+                    status,
+                    rows_done=self.progress.done,
+                    stop_reason=reason,
+                    usage=execution.journal.usage,
+                    aggregates=aggregates,
+                )
+
             try:
-                self._execute(Execution(plan, pure, store, run, owner, self.progress))
-                aggregates = _aggregates(plan, store, run)
+                self._execute(execution)
+                leave("completed", None, _aggregates(plan, store, run))
+            except BudgetReachedError as reached:
+                leave("paused", str(reached), {})
             except BaseException as error:
-                self._leave_unfinished(store, run, owner, error)
+                if isinstance(error, RunStoppedError):
+                    error.run_id = run.id
+                error.add_note(f'What was stored is kept. Go on with resume="{run.id}".')
+                status: RunStatus = "failed" if isinstance(error, Exception) else "interrupted"
+                with contextlib.suppress(StoreError):  # the store may be the very thing that failed
+                    leave(status, str(error) or None, {})
                 raise
-            self._release(store, run, owner, "completed", None, aggregates)
-        return store.runs.find(run.id)
+        run = store.runs.find(run.id)
+        if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
+            store.replies.clear(run.key)  # no step is left that could use them
+        return run
 
     def _execute(self, execution: Execution) -> None:
         async def start() -> asyncio.Task[None]:
@@ -75,26 +94,17 @@ class Runner:
         for notice in execution.notices:
             warn(notice)
 
-    def _leave_unfinished(self, store: Store, run: Run, owner: Owner, error: BaseException) -> None:
-        if isinstance(error, RunStoppedError):
-            error.run_id = run.id
-        status: RunStatus = "failed" if isinstance(error, Exception) else "interrupted"
-        with contextlib.suppress(StoreError):  # the store may be the very thing that failed
-            self._release(store, run, owner, status, str(error) or None, {})
 
-    def _release(
-        self,
-        store: Store,
-        run: Run,
-        owner: Owner,
-        status: RunStatus,
-        reason: str | None,
-        aggregates: dict[str, dict[str, Any]],
-    ) -> None:
-        done = self.progress.done
-        store.runs.release(
-            run, owner, status, rows_done=done, stop_reason=reason, aggregates=aggregates
-        )
+def _begin(plan: Plan, store: Store, owner: Owner) -> Run:
+    job = plan.job
+    if job.resume:
+        run = store.runs.find(job.resume)
+        check_same(run, plan.spec)
+        return store.runs.claim(run, owner, job.limits)
+    rows = store.datasets.add(plan.dataset)
+    return store.runs.create(
+        plan.spec, rows, owner, name=job.name, description=job.description, tags=job.tags
+    )
 
 
 @contextlib.contextmanager
@@ -115,7 +125,7 @@ def _pure_scorer(plan: Plan) -> PureScorer:
     return PureScorer(steps, plan.spec.size)
 
 
-def _aggregates(plan: Plan, store: Store, run: Run) -> dict[str, dict[str, Any]]:
+def _aggregates(plan: Plan, store: Store, run: Run) -> Aggregates:
     return {b.name: _aggregate(b, store, run) for b in plan.evaluators if b.step.aggregate()}
 
 

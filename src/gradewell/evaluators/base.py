@@ -17,11 +17,13 @@ class Evaluator(Step, ABC):
     """Scores one row. Call it with the row's values as keywords to get a dict of results."""
 
     keyword = ""  # its name on the command line and in eval.yaml
-    metrics: tuple[Metric, ...] = ()
 
     @abstractmethod
     async def score(self, inputs: Fields) -> Outcome:
         """Score one row, or raise RowError. This runs on the engine's loop, so it never blocks."""
+
+    def perform(self, inputs: Fields) -> Awaitable[Outcome]:
+        return self.score(inputs)
 
     @property
     def is_built_in(self) -> bool:

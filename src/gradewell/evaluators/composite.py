@@ -18,6 +18,7 @@ class CompositeEvaluator(Evaluator):
         self.inputs = tuple(dict.fromkeys(key for part in parts for key in part.inputs))
         optional = dict.fromkeys(key for part in parts for key in part.optional_inputs)
         self.optional_inputs = tuple(key for key in optional if key not in self.inputs)
+        self.connections = [each for part in parts for each in part.connections]
         self.takes_conversation = all(part.takes_conversation for part in parts)
 
     @property

@@ -52,6 +52,7 @@ class JudgedEvaluator(Evaluator):
         self.metrics = (self.metric,)
         self.prompt = load_prompty(rubric) if rubric else _load_class_rubric(self.rubric)
         self.model = Model(judge_connection(model_config, credential, is_reasoning_model))
+        self.connections = (self.model.connection,)
         self._take_inputs_of_rubric()
         self._parameters = {"response_format": _verdict_format(self.metric)}
         self.definition = built_in_definition(

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,20 @@ class Connection:
     def label(self) -> str:
         return f"{self.model} at {self.url.split('/')[2]}"
 
-    @property
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """What affects the replies."""
         identity: dict[str, Any] = {"url": addresses.public_url(self.url), "model": self.model}
         if self.options.is_reasoning_model:
             identity["is_reasoning_model"] = True
+        headers = sorted(self.options.extra_headers.items())  # a gateway may route by them
+        if plain := {name: value for name, value in headers if not _SECRET_HEADER.search(name)}:
+            identity["headers"] = plain
         return identity
+
+    @property
+    def has_prices(self) -> bool:
+        return self.options.input_price is not None
 
     @property
     def is_azure(self) -> bool:

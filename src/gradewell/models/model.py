@@ -1,18 +1,19 @@
 """A chat model, for judges and targets alike."""
 
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from typing import TypeVar
 
 from gradewell.core.chat import ChatReply, ChatRequest
-from gradewell.core.errors import RowError
+from gradewell.core.errors import RowError, RunStoppedError
 from gradewell.core.scores import Usage
 from gradewell.models.connection import Connection
 from gradewell.models.dialect import CAP_NAMES
-from gradewell.models.scope import current_scope
+from gradewell.models.scope import CallScope, current_scope
+from gradewell.models.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
 
 T = TypeVar("T")
 
-_ASSUMED_CAP = 1024  # where the request left the cap to the server
 _ECHO_LIMIT = 2000  # characters of a bad reply that are shown back to the model
 
 
@@ -27,43 +28,82 @@ class Model:
 
         Raises RowError if this request cannot succeed, and RunStoppedError if none can.
         """
-        from gradewell.models import call, endpoint  # aiohttp is slow to import
-
         scope = current_scope()
-        reply = await call.Call(endpoint.endpoint_for(self.connection), request, scope).reply()
-        scope.usage.add(
-            Usage(
-                calls=1,
-                prompt_tokens=reply.prompt_tokens,
-                completion_tokens=reply.completion_tokens,
-                cost=self.connection.cost(reply.prompt_tokens, reply.completion_tokens),
-            )
-        )
+        if scope.rehearse:
+            scope.rehearse(self.connection, request)
+            raise RowError("input", "this is a dry run")
+        try:
+            reply = await self._paid_reply(request, scope)
+        except RunStoppedError as error:
+            scope.stopped = error
+            raise
         if reply.finish_reason == "content_filter":
             message = f"The provider's content filter blocked a reply of {self.connection.label}."
             raise RowError("content_filter", message, reply.text)
         return reply
+
+    async def _paid_reply(self, request: ChatRequest, scope: CallScope) -> ChatReply:
+        from gradewell.models import call, endpoint  # aiohttp is slow to import
+
+        budget = scope.budget
+        async with budget.room_for(self.connection, request) if budget else nullcontext():
+            reply = await call.Call(endpoint.endpoint_for(self.connection), request, scope).reply()
+            usage = self._usage_of(request, reply)
+            scope.usage.add(usage)
+            if budget:
+                budget.charge(usage)
+        return reply
+
+    def _usage_of(self, request: ChatRequest, reply: ChatReply) -> Usage:
+        tokens = reply.prompt_tokens, reply.completion_tokens
+        is_unreported = not any(tokens)
+        if is_unreported:  # or a budget would never be reached
+            tokens = estimate_prompt_tokens(request), estimate_tokens(reply.text)
+        return Usage(1, 0, *tokens, self.connection.cost(*tokens), int(is_unreported))
 
     async def ask(
         self, request: ChatRequest, read: Callable[[ChatReply], T]
     ) -> tuple[T, ChatReply]:
         """A judge's verdict, as `read` finds it in a whole reply, and that reply.
 
-        If `read` raises RowError "unreadable" or "out_of_range", the model is told so and asked
-        once more.
+        Within a run, a reply that `read` accepted is cached.
         """
+        scope = current_scope()
+        verdicts: list[T] = []
+
+        def check(reply: ChatReply) -> None:
+            verdicts.append(_verdict(read, reply))
+
+        def usable(reply: ChatReply) -> bool:
+            with suppress(RowError):
+                check(reply)
+            return bool(verdicts)
+
+        if scope.cache is None:
+            reply = await self._checked_reply(request, check)
+        else:
+            reply, was_cached = await scope.cache.reply(
+                self.connection, request, lambda: self._checked_reply(request, check), usable
+            )
+            scope.usage.cached_calls += was_cached
+        return verdicts[-1], reply
+
+    async def _checked_reply(
+        self, request: ChatRequest, check: Callable[[ChatReply], None]
+    ) -> ChatReply:
+        """If a reply is unreadable or out of range, the model is told so and asked once more."""
         request, reply = await self._whole_reply(request)
         try:
-            return _verdict(read, reply), reply
-        except RowError as error:
-            if error.kind not in ("unreadable", "out_of_range"):
+            check(reply)
+        except RowError as unusable:
+            if unusable.kind not in ("unreadable", "out_of_range"):
                 raise
-            unusable = error
-        try:
-            _, reply = await self._whole_reply(_corrected(request, reply, unusable))
-        except RowError as error:
-            raise _root_cause(unusable, error) from None
-        return _verdict(read, reply), reply
+            try:
+                _, reply = await self._whole_reply(_corrected(request, reply, unusable))
+            except RowError as error:
+                raise _root_cause(unusable, error) from None
+            check(reply)
+        return reply
 
     async def _whole_reply(self, request: ChatRequest) -> tuple[ChatRequest, ChatReply]:
         """A reply that ran to its end, and the request with a cap that let it."""
@@ -103,9 +143,8 @@ def _root_cause(first: RowError, second: RowError) -> RowError:
 
 
 def _with_larger_cap(request: ChatRequest, reply: ChatReply) -> ChatRequest:
-    parameters = dict(request.parameters)
-    caps = [parameters.pop(name, None) for name in CAP_NAMES]
-    cap = next((cap for cap in caps if isinstance(cap, int)), _ASSUMED_CAP)
+    parameters = {k: v for k, v in request.parameters.items() if k not in CAP_NAMES}
+    cap = output_cap(request)
     growth = 4 if reply.text.strip() else 16  # no text at all: it was all spent on thinking
     # A reasoning model's cap is raised on the way out, so what it used may exceed `cap`.
     parameters["max_tokens"] = max(cap * growth, 2 * reply.completion_tokens)

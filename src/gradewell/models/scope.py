@@ -5,10 +5,16 @@ own evaluator. A call made outside any run gets the defaults.
 """
 
 import asyncio
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from gradewell.core.chat import ChatRequest
+from gradewell.core.errors import RunStoppedError
 from gradewell.core.scores import Usage
+from gradewell.models.budget import Budget
+from gradewell.models.cache import StepCache
+from gradewell.models.connection import Connection
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -16,9 +22,15 @@ DEFAULT_TIMEOUT = 300.0
 @dataclass(slots=True)
 class CallScope:
     timeout: float = DEFAULT_TIMEOUT  # seconds for one request, not counting its wait for a turn
-    slots: asyncio.Semaphore | None = None  # the run's cap on requests in flight
-    repeat: int = 0
+    concurrency: int | None = None  # the run's cap on requests in flight
+    slots: asyncio.Semaphore | None = None  # which this enforces
+    budget: Budget | None = None
+    cache: StepCache | None = None
+    # In a dry run, this is given each request in place of the model.
+    rehearse: Callable[[Connection, ChatRequest], None] | None = None
+
     usage: Usage = field(default_factory=Usage)  # every reply that was paid for is added here
+    stopped: RunStoppedError | None = None  # kept, in case the user's code swallows it
 
 
 call_scope: ContextVar[CallScope | None] = ContextVar("call_scope", default=None)

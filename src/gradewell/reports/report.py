@@ -106,7 +106,12 @@ class Report:
 
     def warnings(self) -> list[str]:
         """What a reader of the numbers must not miss."""
-        return [text for step in self.summary.steps for text in _warnings(step)]
+        run = self.run
+        warnings = [text for step in self.summary.steps for text in _warnings(step)]
+        if run.status != "completed":
+            reason = f" {run.stop_reason}" if run.status == "paused" else ""
+            warnings.append(f"Run {run.id} is {run.status}, so its numbers are partial.{reason}")
+        return warnings
 
 
 class _StepColumns:

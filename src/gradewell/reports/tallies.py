@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from gradewell.core.errors import FailureKind
 from gradewell.core.outputs import flat_outputs, inferred_metric, row_passed
@@ -25,8 +24,8 @@ def summarize(run: Run, rows: Iterable[StoredRow]) -> Summary:
             if outcomes := [each[step.name] for each in row.outcomes if step.name in each]:
                 step.add(outcomes)
     return Summary(
-        [step.summary(run.aggregates.get(step.name, {})) for step in evaluators],
-        target.summary({}) if target else None,
+        [step.summary(run) for step in evaluators],
+        target.summary(run) if target else None,
     )
 
 
@@ -75,7 +74,6 @@ class _StepTally:
         self._causes: Counter[FailureKind] = Counter()
         self._examples: dict[FailureKind, str] = {}
         self._skips: Counter[str] = Counter()
-        self._usage = Usage()
         self._keys = dict.fromkeys(flat_outputs(step.metrics, Outcome()))
         self._seen_turns = False
 
@@ -98,8 +96,6 @@ class _StepTally:
     def _count(self, outcome: Outcome) -> bool:
         """Note what an outcome has besides scores. Returns whether it failed."""
         self._attempts += 1
-        if outcome.usage:
-            self._usage.add(outcome.usage)
         if outcome.output:
             self._note_keys(outcome)
         if (passed := row_passed(self._declared, outcome)) is not None:
@@ -132,7 +128,7 @@ class _StepTally:
             del keys["error"]  # only the rows that failed have it
         self._keys |= keys
 
-    def summary(self, aggregate: dict[str, Any]) -> StepSummary:
+    def summary(self, run: Run) -> StepSummary:
         return StepSummary(
             name=self.name,
             attempts=self._attempts,
@@ -144,6 +140,6 @@ class _StepTally:
             keys=list(self._keys),
             passes=self._passes,
             skips=dict(self._skips.most_common()),
-            usage=self._usage,
-            aggregate=aggregate,
+            usage=run.usage.get(self.name, Usage()),
+            aggregate=run.aggregates.get(self.name, {}),
         )

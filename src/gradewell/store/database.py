@@ -1,5 +1,6 @@
 """Connections, transactions and migrations: all that depends on the kind of database."""
 
+import contextlib
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,7 @@ class StoreError(RunStoppedError):
 class Database:
     def __init__(self, file: Path) -> None:
         self.label = str(file.parent)
+        self._upserts: dict[sa.Table, str] = {}
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
             # We begin transactions ourselves; the driver would begin them too late to take a lock.
@@ -65,11 +67,23 @@ class Database:
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
     ) -> None:
         """Write whole rows in bulk, replacing any with the same key."""
-        insert = sqlite.insert(table)
-        changes = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-        statement = insert.on_conflict_do_update(table.primary_key.columns, set_=changes)
-        # Plain tuples straight to the driver: three times as fast as bound dicts.
-        connection.exec_driver_sql(str(statement.compile(self._engine)), list(rows))
+        if table not in self._upserts:
+            insert = sqlite.insert(table)
+            changes = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
+            statement = insert.on_conflict_do_update(table.primary_key.columns, set_=changes)
+            self._upserts[table] = str(statement.compile(self._engine))
+        if rows:  # as plain tuples, straight to the driver: binding dicts would cost more
+            connection.exec_driver_sql(self._upserts[table], list(rows))
+
+    def shrink(self) -> None:
+        """After a deletion, give the space back if there is enough of it to be worth a rewrite."""
+        with contextlib.suppress(StoreError), self.read() as connection:
+            free, total = (
+                connection.exec_driver_sql(f"PRAGMA {count}").scalar_one()
+                for count in ("freelist_count", "page_count")
+            )
+            if free > total / 4:
+                connection.exec_driver_sql("VACUUM")
 
     def _bring_up_to_date(self) -> None:
         with self.read() as connection:

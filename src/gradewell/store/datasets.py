@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+import msgspec
 import sqlalchemy as sa
 
+from gradewell.core.values import Fields
 from gradewell.data.dataset import Dataset
 from gradewell.store.database import Database
 from gradewell.store.schema import dataset_rows, datasets
@@ -33,6 +35,12 @@ class Datasets:
                     datasets.update().where(datasets.c.key == key).values(complete=True)
                 )
         return key
+
+    def rows(self, key: int) -> Iterator[Fields]:
+        start = 0
+        while lines := self.lines(key, start, start + 1000):
+            yield from map(msgspec.json.decode, lines)
+            start += len(lines)
 
     def lines(self, key: int, start: int, stop: int) -> list[str]:
         """The rows at positions start to stop, as JSON. Fewer, if they are very large."""

@@ -11,8 +11,9 @@ from gradewell.core.values import Fields
 from gradewell.store.database import Database
 from gradewell.store.datasets import Datasets
 from gradewell.store.lease import Owner
+from gradewell.store.replies import StoredReply
 from gradewell.store.runs import Run, Runs
-from gradewell.store.schema import results
+from gradewell.store.schema import replies, results
 
 _PAGE_SIZE = 1000
 
@@ -42,10 +43,19 @@ class Results:
         self._datasets = datasets
         self._runs = runs
 
-    def save(self, run: Run, owner: Owner, batch: Sequence[StepResult]) -> None:
+    def save(
+        self,
+        run: Run,
+        owner: Owner,
+        batch: Sequence[StepResult],
+        new_replies: Sequence[StoredReply] = (),
+        usage: str | None = None,
+    ) -> None:
+        """Results, the replies behind them and what the run has spent, in one transaction."""
         with self._database.write() as connection:
-            self._runs.renew(connection, run, owner)
+            self._runs.renew(connection, run, owner, usage=usage)
             self._database.upsert(connection, results, [(run.key, *result) for result in batch])
+            self._database.upsert(connection, replies, new_replies)
 
     def page(self, run: Run, start: int, size: int = _PAGE_SIZE) -> list[StoredRow]:
         """Some rows from a position on, with what is stored for them; none past the last row."""

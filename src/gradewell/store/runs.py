@@ -9,11 +9,12 @@ import msgspec
 import sqlalchemy as sa
 
 from gradewell.core.errors import InputError, did_you_mean
-from gradewell.core.spec import RunSpec, RunStatus
+from gradewell.core.scores import Usage
+from gradewell.core.spec import Limits, RunSpec, RunStatus
 from gradewell.core.values import whole_text
 from gradewell.store.database import Database, StoreError
 from gradewell.store.lease import Owner
-from gradewell.store.schema import runs
+from gradewell.store.schema import dataset_rows, datasets, replies, results, runs
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Run:
     status: RunStatus
     stop_reason: str | None
     rows_done: int
+    usage: dict[str, Usage]
     aggregates: dict[str, dict[str, Any]]
     summary: str | None
     created_at: float
@@ -64,6 +66,34 @@ class Runs:
         )
         with self._database.write() as connection:
             return _run(connection.execute(new.returning(runs)).one())
+
+    def claim(self, run: Run, owner: Owner, limits: Limits) -> Run:
+        """Take a run over to go on with it, under new limits."""
+        changes = runs.update().where(runs.c.key == run.key)
+        changes = changes.values(
+            spec=_json(msgspec.structs.replace(run.spec, limits=limits)),
+            status="running",
+            stop_reason=None,
+            summary=None,
+            finished_at=None,
+            owner=str(owner),
+            heartbeat_at=time.time(),
+        )
+        with self._database.write() as connection:
+            _refuse_if_owned(connection, run)
+            return _run(connection.execute(changes.returning(runs)).one())
+
+    def delete(self, run: Run) -> None:
+        """Remove a run, and its rows unless another run has the same."""
+        with self._database.write() as connection:
+            _refuse_if_owned(connection, run)
+            connection.execute(results.delete().where(results.c.run_key == run.key))
+            connection.execute(replies.delete().where(replies.c.run_key == run.key))
+            connection.execute(runs.delete().where(runs.c.key == run.key))
+            key = run.dataset_key
+            if not connection.scalar(sa.select(sa.exists().where(runs.c.dataset_key == key))):
+                connection.execute(dataset_rows.delete().where(dataset_rows.c.dataset_key == key))
+                connection.execute(datasets.delete().where(datasets.c.key == key))
 
     def find(self, reference: str) -> Run:
         """The run with this id, the newest with this name, the only one so begun, or "latest"."""
@@ -110,6 +140,7 @@ class Runs:
         *,
         rows_done: int,
         stop_reason: str | None,
+        usage: dict[str, Usage],
         aggregates: dict[str, dict[str, Any]],
     ) -> None:
         with self._database.write() as connection:
@@ -120,6 +151,7 @@ class Runs:
                     "status": status,
                     "stop_reason": stop_reason and whole_text(stop_reason),
                     "rows_done": rows_done,
+                    "usage": _json(usage),
                     "aggregates": _json(aggregates),
                     "summary": None,  # one made meanwhile lacks the later rows
                     "finished_at": time.time(),
@@ -149,6 +181,18 @@ def _is_owned(record: sa.Row[Any]) -> bool:
     )
 
 
+def _refuse_if_owned(connection: sa.Connection, run: Run) -> None:
+    record = connection.execute(sa.select(runs).where(runs.c.key == run.key)).first()
+    if record is None:
+        raise InputError(f"Run {run.id} has been deleted.")
+    if _is_owned(record):
+        owner = msgspec.json.decode(record.owner, type=Owner)
+        raise InputError(
+            f"Run {run.id} is still running, in process {owner.pid} on {owner.host}. "
+            "Wait for it, or stop it first."
+        )
+
+
 def _run(record: sa.Row[Any]) -> Run:
     abandoned = record.status == "running" and not _is_owned(record)
     return Run(
@@ -162,6 +206,7 @@ def _run(record: sa.Row[Any]) -> Run:
         status="interrupted" if abandoned else record.status,
         stop_reason=record.stop_reason,
         rows_done=record.rows_done,
+        usage=msgspec.json.decode(record.usage or "{}", type=dict[str, Usage]),
         aggregates=msgspec.json.decode(record.aggregates or "{}"),
         summary=record.summary,
         created_at=record.created_at,

@@ -38,6 +38,7 @@ runs = sa.Table(
     sa.Column("status", sa.String(16), nullable=False),
     sa.Column("stop_reason", sa.Text),
     sa.Column("rows_done", sa.Integer, nullable=False),
+    sa.Column("usage", sa.Text),  # by step, over all attempts
     sa.Column("aggregates", sa.Text),  # what evaluators computed from all their results
     sa.Column("summary", sa.Text),  # derived, and dropped whenever the run goes on
     sa.Column("created_at", sa.Double, nullable=False),
@@ -55,4 +56,12 @@ results = sa.Table(
     sa.Column("repeat", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("step", sa.Text, primary_key=True),
     sa.Column("outcome", sa.Text, nullable=False),
+)
+
+replies = sa.Table(
+    "replies",
+    metadata,
+    sa.Column("key", sa.String(64), primary_key=True),
+    sa.Column("run_key", sa.Integer),  # set if only that run may use it
+    sa.Column("reply", sa.Text, nullable=False),
 )

@@ -1,7 +1,9 @@
 """The target: the application under test."""
 
+import time
 from abc import ABC, abstractmethod
 
+from gradewell.core.scores import Outcome
 from gradewell.core.step import Step
 from gradewell.core.values import Fields
 
@@ -10,3 +12,8 @@ class Target(Step, ABC):
     @abstractmethod
     async def answer(self, inputs: Fields) -> Fields:
         """The application's outputs for one row, or a RowError."""
+
+    async def perform(self, inputs: Fields) -> Outcome:
+        started = time.perf_counter()
+        output = await self.answer(inputs)
+        return Outcome(output=output, seconds=time.perf_counter() - started)

@@ -33,6 +33,7 @@ def upgrade() -> None:
         sa.Column("status", sa.String(16), nullable=False),
         sa.Column("stop_reason", sa.Text),
         sa.Column("rows_done", sa.Integer, nullable=False),
+        sa.Column("usage", sa.Text),
         sa.Column("aggregates", sa.Text),
         sa.Column("summary", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
@@ -48,4 +49,10 @@ def upgrade() -> None:
         sa.Column("repeat", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("step", sa.Text, primary_key=True),
         sa.Column("outcome", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "replies",
+        sa.Column("key", sa.String(64), primary_key=True),
+        sa.Column("run_key", sa.Integer),
+        sa.Column("reply", sa.Text, nullable=False),
     )

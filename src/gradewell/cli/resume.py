@@ -1,0 +1,67 @@
+"""gradewell resume"""
+
+import contextlib
+import dataclasses
+import sys
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from gradewell.cli.console import (
+    ConcurrencyOption,
+    Exit,
+    JsonOption,
+    MaxCostOption,
+    NoCacheOption,
+    OutputOption,
+    RunArgument,
+    StoreOption,
+    TimeoutOption,
+    TokenBudgetOption,
+    command,
+)
+from gradewell.cli.execution import carry_out
+
+
+@command(
+    "gradewell resume latest",
+    "gradewell resume 3fa9 --retry-errors",
+    "gradewell resume support-bot --max-cost 20",
+)
+def resume(
+    run: RunArgument = "latest",
+    retry_errors: Annotated[
+        bool, typer.Option("--retry-errors", help="Also run the steps that failed again.")
+    ] = False,
+    output: OutputOption = None,
+    concurrency: ConcurrencyOption = None,
+    timeout: TimeoutOption = None,
+    max_cost: MaxCostOption = None,
+    token_budget: TokenBudgetOption = None,
+    no_cache: NoCacheOption = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> Exit:
+    """Finish a run that stopped. Nothing that it stored is asked for again.
+
+    It keeps its limits unless you give others. A cap counts what the run has spent already.
+    """
+    from gradewell.core.spec import Limits
+    from gradewell.engine.resume import stored_job
+    from gradewell.store import Store
+
+    flags: dict[str, Any] = {
+        "concurrency": concurrency,
+        "timeout": timeout,
+        "max_cost": max_cost,
+        "token_budget": token_budget,
+        "cache": False if no_cache else None,
+    }
+    with Store(store, create=False) as opened:
+        with contextlib.redirect_stdout(sys.stderr):  # importing the user's code may print
+            job = stored_job(opened, opened.runs.find(run))
+        given = {name: value for name, value in flags.items() if value is not None}
+        limits = Limits(**msgspec.structs.asdict(job.limits) | given)
+        job = dataclasses.replace(job, limits=limits, retry_errors=retry_errors)
+        return carry_out(job, store, output or [], as_json)

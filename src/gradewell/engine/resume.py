@@ -1,0 +1,86 @@
+"""Going on with a stored run: whether that is sound, and building its job again."""
+
+from pathlib import Path
+from typing import Any
+
+from gradewell.core.errors import InputError, warn
+from gradewell.core.spec import RunSpec, StepSpec
+from gradewell.data.readers import Source
+from gradewell.engine.job import Job
+from gradewell.evaluators.catalog import Surroundings, build_evaluator
+from gradewell.models.connection import resolve_connection
+from gradewell.store import Store
+from gradewell.store.runs import Run
+from gradewell.targets.catalog import build_target
+
+_CURE = "Undo the change to resume it, or start a new run: cached judge calls are not paid again."
+
+
+def check_same(run: Run, new: RunSpec) -> None:
+    """Results of two different set-ups must never be mixed in one run."""
+    if difference := _difference(run.spec, new):
+        raise InputError(f"Run {run.id} cannot be resumed: {difference}.\n{_CURE}")
+    if run.spec.target and new.target and run.spec.target.fingerprint != new.target.fingerprint:
+        # Allowed, since mending the app and retrying its errors is what resuming is for.
+        warn(f"The target has changed since run {run.id} began. Its earlier outputs are kept.")
+
+
+def _difference(old: RunSpec, new: RunSpec) -> str | None:
+    if old.data.version != new.data.version:
+        counts = f" ({old.data.rows:,} rows then, {new.data.rows:,} now)"
+        return f"the data has changed{counts if old.data.rows != new.data.rows else ''}"
+    before = {step.name: step for step in old.evaluators}
+    after = {step.name: step for step in new.evaluators}
+    if before.keys() != after.keys():
+        return f"the evaluators have changed; it has {', '.join(before) or 'none'}"
+    for name, step in before.items():
+        if step.fingerprint != after[name].fingerprint:
+            return f"the evaluator {name} has changed ({_changed_keys(step, after[name])})"
+    if bool(old.target) != bool(new.target):
+        return f"it has {'a' if old.target else 'no'} target, and that has changed"
+    if old.repeats != new.repeats:
+        return f"repeats has changed; it has {old.repeats}"
+    wirings = {step.name: step.wiring for step in new.steps}
+    for step in old.steps:
+        if step.wiring != wirings[step.name]:
+            return f"the mapping of {step.name or 'the target'} has changed"
+    return None
+
+
+def _changed_keys(old: StepSpec, new: StepSpec) -> str:
+    keys = {**old.config, **new.config}
+    return "its " + ", ".join(key for key in keys if old.config.get(key) != new.config.get(key))
+
+
+def stored_data(store: Store, run: Run) -> dict[str, Any]:
+    """A job's data fields: the run's file if it is still there, or else the rows as stored."""
+    data = run.spec.data
+    if data.path and Path(data.path).is_file():
+        return {"data": data.path, "limit": data.limit, "sample": data.sample}
+    rows: Source = store.datasets.rows(run.dataset_key)
+    return {"data": rows, "limit": None, "sample": None}
+
+
+def stored_job(store: Store, run: Run) -> Job:
+    """The job that a run was started with, built from its definitions."""
+    spec = run.spec
+    if unnamed := [step.name or "the target" for step in spec.steps if step.definition is None]:
+        raise InputError(
+            f"Run {run.id} can be resumed only by the program that started it, because "
+            f"{' and '.join(unnamed)} cannot be built from the store: that is so for a lambda, an "
+            "object, a function of a script, and a judge with a literal key.\n"
+            f'Call evaluate() again with the same arguments and resume="{run.id}".'
+        )
+    around = Surroundings(Path.cwd(), resolve_connection)
+    return Job(
+        **stored_data(store, run),
+        evaluators={
+            step.name: build_evaluator(step.name, step.definition or {}, around)
+            for step in spec.evaluators
+        },
+        target=build_target(spec.target.definition or {}, Path.cwd()) if spec.target else None,
+        mappings=spec.mappings,
+        repeats=spec.repeats,
+        limits=spec.limits,
+        resume=run.id,
+    )
