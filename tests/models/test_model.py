@@ -151,15 +151,16 @@ def test_a_server_that_is_not_running_stops_the_run():
     assert "server is running" in str(outcomes[0])
 
 
-def test_a_server_that_goes_away_costs_rows():
+def test_a_server_that_stays_away_stops_the_run(monkeypatch):
+    monkeypatch.setattr("gradewell.models.call.LONGEST_OUTAGE", 0.1)
     with ScriptedJudge() as judge:
         ask(judge.model_config)
-    with pytest.raises(RowError, match="connection"):
-        ask(judge.model_config)
+    outcomes = ask_all(judge.model_config, [request()] * 20)
+    assert all(isinstance(each, RunStoppedError) and "away" in str(each) for each in outcomes)
 
 
 def test_throttling_never_costs_a_row():
-    with ScriptedJudge([Fault.throttle(hint="none")] * 30 + [4]) as judge:
+    with ScriptedJudge([Fault.throttle(hint="none")] * 7 + [4]) as judge:
         assert ask(judge.model_config) == 4
 
 

@@ -17,7 +17,9 @@ from gradewell.models.credentials import TokenSource
 from gradewell.models.dialect import Body, Dialect
 from gradewell.models.limiter import Limiter, Probe
 from gradewell.models.problems import Problem, classify
+from gradewell.models.stints import Sent
 from gradewell.models.transport import Transport
+from gradewell.models.truncation import TruncationWatch
 from gradewell.models.wire import decode_reply, encode_request
 
 _SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
@@ -42,6 +44,7 @@ class Endpoint:
         quota = (os.getpid(), connection.url, connection.model)
         self.limiter = _limiters.setdefault(quota, Limiter())
         self.probe = Probe()
+        self.truncation = TruncationWatch(connection.label)
         self.stopped: str | None = None
         self.has_answered = False
         self.failed_connections = 0
@@ -49,6 +52,20 @@ class Endpoint:
         self._transport = Transport(connection.url, connection.options.ca_bundle)
         self._tokens = None if connection.credential is None else TokenSource(connection.credential)
         self._in_flight = 0
+        self._unreachable_since: float | None = None
+
+    def turn(
+        self, most_in_flight: int, spacing: float
+    ) -> contextlib.AbstractAsyncContextManager[Sent]:
+        self.raise_if_stopped()
+        return self.limiter.turn(most_in_flight, spacing, self)
+
+    def outage(self) -> float:
+        """Call it when a connection fails: the seconds since the first such failure in a row."""
+        now = time.monotonic()
+        if self._unreachable_since is None:
+            self._unreachable_since = now
+        return now - self._unreachable_since
 
     async def send(self, body: Body, timeout: float) -> ChatReply | Problem:
         self._in_flight += 1
@@ -59,6 +76,7 @@ class Endpoint:
             return Problem("retry", "timeout", f"did not answer within {timeout:g} s.")
         except RunStoppedError as error:
             self.stopped = str(error)
+            self.limiter.turn_away(self, self.stopped)
             raise
         finally:
             self._in_flight -= 1
@@ -70,6 +88,7 @@ class Endpoint:
     def stop(self, message: str) -> RunStoppedError:
         """End every call that has begun. Requests already sent are paid for, and may finish."""
         self.stopped = f"{self.connection.label} {message}"
+        self.limiter.turn_away(self, self.stopped)
         return RunStoppedError(self.stopped)
 
     async def close_if_idle(self) -> None:
@@ -86,6 +105,7 @@ class Endpoint:
             self.failed_connections += 1
             return response
         self.has_answered = True
+        self._unreachable_since = None
         if response.status < 300 and (reply := decode_reply(response.body)):
             self.last_success = time.monotonic()
             return reply

@@ -5,12 +5,13 @@ import json
 import re
 import socket
 import threading
+import time
 from typing import Any, Self
 
 import msgspec
 from aiohttp import web
 
-from gradewell.core.errors import GradewellError, InputError
+from gradewell.core.errors import GradewellError, InputError, require_positive
 from gradewell.testing.script import Fault, ReceivedRequest, Script, Step, choice
 
 MODEL = "scripted-judge"
@@ -26,12 +27,22 @@ class ScriptedJudge:
 
     `script` is a score, the reply's text, a dict to send as JSON, a `Fault`, a list of these (used
     in turn; the last repeats), or a function that picks one for each `ReceivedRequest`. It may be
-    replaced while the judge runs. With `api_key`, any other key or token gets a 401.
+    replaced while the judge runs. With `api_key`, any other key or token gets a 401. With `quota`,
+    requests beyond that many a second get a 429 with a wait hint, and use up no step.
     """
 
     def __init__(
-        self, script: Script = 5, *, latency: float = 0, api_key: str | None = None
+        self,
+        script: Script = 5,
+        *,
+        latency: float = 0,
+        api_key: str | None = None,
+        quota: float | None = None,
     ) -> None:
+        require_positive("quota", quota)
+        self.quota = quota
+        self.throttled = 0
+        self._refilled_at = 0.0  # when the quota will be whole again
         self.script = script
         self.latency = latency
         self.api_key = api_key
@@ -133,6 +144,9 @@ class ScriptedJudge:
         bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if self.api_key and self.api_key not in (bearer, request.headers.get("api-key")):
             return Fault.wrong_key()
+        if wait := self._wait_for_quota():
+            self.throttled += 1
+            return Fault.throttle(wait + 0.001)  # the hint is rounded
         try:
             step = self._next_step(request)
             while isinstance(step, Fault) and step.only_if and not step.only_if(request):
@@ -141,6 +155,17 @@ class ScriptedJudge:
         except BaseException as error:  # pytest.fail is not an Exception
             self._script_error = self._script_error or error
             return Fault.error(400, f"The script raised {type(error).__name__}.")
+
+    def _wait_for_quota(self) -> float:
+        """A token bucket that holds one second's requests."""
+        if not self.quota:
+            return 0.0
+        now, share = time.monotonic(), 1 / self.quota
+        owed = max(0.0, self._refilled_at - now) + share
+        wait = max(0.0, owed - max(1.0, share))
+        if not wait:
+            self._refilled_at = now + owed
+        return wait
 
     def _next_step(self, request: ReceivedRequest) -> Step:
         script = self._script
