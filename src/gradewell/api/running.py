@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from gradewell.core.garbage import rarer_collections
 from gradewell.data.dataset import load_dataset
 from gradewell.engine.execution import Progress
 from gradewell.engine.job import Job
@@ -16,7 +17,11 @@ from gradewell.store import Location, NoStoreError, Store
 @contextmanager
 def run_job(job: Job, location: Location, runner: Runner, *, progress: bool) -> Iterator[Report]:
     """Check the job, run it, and lend its report for as long as the store is open."""
-    with _planned(job) as plan, Store(location, create=not job.resume) as store:
+    with (
+        rarer_collections(),
+        _planned(job) as plan,
+        Store(location, create=not job.resume) as store,
+    ):
         with _showing(runner.progress) if progress else nullcontext():
             run = runner.run(plan, store)
         yield Report(store, run)

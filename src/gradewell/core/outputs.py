@@ -1,7 +1,8 @@
 """The Azure SDK's output keys, built from typed scores. No other module spells them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from gradewell.core.scores import Metric, Outcome, Score, Style
 
@@ -26,7 +27,7 @@ _DEFECT_LABELS = (
 
 def outputs_of(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
     """What calling the evaluator returns, and what a result row holds under its name."""
-    outputs = dict(outcome.output or {})
+    outputs = dict(outcome.output) if outcome.output else {}
     scores = {score.metric: score for score in outcome.scores}
     for metric in metrics:
         score = scores.get(metric.name) or Score(metric.name, "error")
@@ -85,17 +86,51 @@ def value_keys(metric: Metric) -> tuple[str, ...]:
 
 
 def passed_key(metric: Metric) -> str:
-    return f"{metric.name}_passed"
+    return _keys(metric).passed
 
 
-def row_passed(metrics: Sequence[Metric], outcome: Outcome) -> bool | None:
+def deciding_names(metrics: Sequence[Metric]) -> set[str]:
+    """The metrics that have a say in whether a row passes."""
+    return {m.name for m in metrics if m.threshold is not None and m.style != "part"}
+
+
+def row_passed(deciding: set[str], outcome: Outcome) -> bool | None:
     """Whether every verdict of an evaluator on a row is a pass. None if it gave no verdict."""
-    deciding = {m.name for m in metrics if m.threshold is not None and m.style != "part"}
-    verdicts = [score.passed is True for score in outcome.scores if score.metric in deciding]
-    for key, value in (outcome.output or {}).items():
+    passed = None
+    for score in outcome.scores:
+        if score.metric in deciding:
+            if not score.passed:
+                return False
+            passed = True
+    for key, value in outcome.output.items() if outcome.output else ():
         if key.endswith("_result") and value in _VERDICTS:
-            verdicts.append(value == "pass")
-    return all(verdicts) if verdicts else None
+            if value != "pass":
+                return False
+            passed = True
+    return passed
+
+
+class _Keys(NamedTuple):
+    values: tuple[str, ...]
+    passed: str
+    result: str
+    reason: str
+    status: str
+    threshold: str
+    properties: str
+
+
+@lru_cache(maxsize=1024)
+def _keys(metric: Metric) -> _Keys:
+    """Spelled once, since every row has them."""
+    others = (f"{metric.name}_{field}" for field in _Keys._fields[1:])
+    return _Keys(value_keys(metric), *others)
+
+
+@lru_cache(maxsize=16)
+def _rouge_keys(metric: Metric) -> tuple[str, str, str, str]:
+    key = value_keys(metric)[-1]
+    return key, f"{key}_result", f"{key}_passed", f"{key}_threshold"
 
 
 def _value_only(metric: Metric, score: Score) -> dict[str, Any]:
@@ -105,22 +140,23 @@ def _value_only(metric: Metric, score: Score) -> dict[str, Any]:
 def _plain(metric: Metric, score: Score) -> dict[str, Any]:
     keys = _value_only(metric, score)
     if metric.threshold is not None:
-        keys[passed_key(metric)] = score.passed
-        keys[f"{metric.name}_result"] = _RESULTS[score.passed]
-        keys[f"{metric.name}_threshold"] = metric.threshold
+        names = _keys(metric)
+        keys[names.passed] = score.passed
+        keys[names.result] = _RESULTS[score.passed]
+        keys[names.threshold] = metric.threshold
     return keys
 
 
 def _standard(metric: Metric, score: Score) -> dict[str, Any]:
-    name = metric.name
+    values, passed, result, reason, status, threshold, properties = _keys(metric)
     skipped = score.status == "skipped"
-    keys: dict[str, Any] = dict.fromkeys(value_keys(metric), score.value)
-    keys[passed_key(metric)] = score.passed
-    keys[f"{name}_result"] = "not_applicable" if skipped else _RESULTS[score.passed]
-    keys[f"{name}_reason"] = f"Not applicable: {score.reason}" if skipped else score.reason
-    keys[f"{name}_status"] = score.status
-    keys[f"{name}_threshold"] = metric.threshold
-    keys[f"{name}_properties"] = _properties(score)
+    keys: dict[str, Any] = dict.fromkeys(values, score.value)
+    keys[passed] = score.passed
+    keys[result] = "not_applicable" if skipped else _RESULTS[score.passed]
+    keys[reason] = f"Not applicable: {score.reason}" if skipped else score.reason
+    keys[status] = score.status
+    keys[threshold] = metric.threshold
+    keys[properties] = _properties(score)
     return keys
 
 
@@ -134,11 +170,11 @@ def _rouge_properties(metrics: Sequence[Metric], scores: dict[str, Score]) -> di
     properties: dict[str, Any] = {}
     for metric in metrics:
         score = scores[metric.name]
-        key = value_keys(metric)[-1]
-        properties[key] = score.value
-        properties[f"{key}_result"] = _RESULTS[score.passed]
-        properties[f"{key}_passed"] = score.passed
-        properties[f"{key}_threshold"] = metric.threshold
+        value, result, passed, threshold = _rouge_keys(metric)
+        properties[value] = score.value
+        properties[result] = _RESULTS[score.passed]
+        properties[passed] = score.passed
+        properties[threshold] = metric.threshold
     return properties
 
 

@@ -14,6 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 from gradewell.core.errors import RunStoppedError
+from gradewell.core.garbage import rarer_collections
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -75,6 +76,7 @@ class Worker(Generic[Request, Reply]):
             pass
 
 
+@rarer_collections()
 def serve() -> None:
     requests = sys.stdin.buffer
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")

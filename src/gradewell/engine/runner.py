@@ -15,14 +15,15 @@ from gradewell.core.user_code import call_user_code
 from gradewell.core.values import to_json_value
 from gradewell.engine.execution import Execution, Progress
 from gradewell.engine.plan import Bound, Plan
-from gradewell.engine.pure import PureScorer, PureStep
+from gradewell.engine.pure import PureScorer
+from gradewell.engine.pure_batch import PureStep
 from gradewell.engine.resume import check_same
 from gradewell.evaluators.base import Evaluator, PureEvaluator
 from gradewell.models.budget import BudgetReachedError
 from gradewell.models.scope import DEFAULT_TIMEOUT
 from gradewell.store import Store
 from gradewell.store.database import StoreError
-from gradewell.store.lease import Owner
+from gradewell.store.lease import HEARTBEAT_SECONDS, Owner
 from gradewell.store.runs import Run
 
 Aggregates = dict[str, dict[str, Any]]  # by evaluator
@@ -59,7 +60,9 @@ class Runner:
 
             try:
                 self._execute(execution)
-                leave("completed", None, _aggregates(plan, store, run))
+                with _beating(store, run, owner, self.progress.done):
+                    aggregates = _aggregates(plan, store, run)
+                leave("completed", None, aggregates)
             except BudgetReachedError as reached:
                 leave("paused", str(reached), {})
             except BaseException as error:
@@ -114,6 +117,25 @@ def _new_owner() -> Iterator[Owner]:
         yield owner
     finally:
         owner.retire()
+
+
+@contextlib.contextmanager
+def _beating(store: Store, run: Run, owner: Owner, rows_done: int) -> Iterator[None]:
+    """Keep the lease while this thread is busy, or the run would pass for abandoned."""
+    ended = threading.Event()
+
+    def beat() -> None:
+        with contextlib.suppress(StoreError):  # releasing the run meets the same fault
+            while not ended.wait(HEARTBEAT_SECONDS):
+                store.runs.beat(run, owner, rows_done)
+
+    thread = threading.Thread(target=beat, name="gradewell-heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 def _pure_scorer(plan: Plan) -> PureScorer:

@@ -119,11 +119,11 @@ class _StepColumns:
         self.name = step.name
         self._metrics = metrics
         self._prefix = "outputs." if step.name == TARGET else f"outputs.{step.name}."
-        self._columns = {key: self._prefix + key for key in step.keys}
+        self._columns = [(key, self._prefix + key) for key in step.keys]
 
     def fill(self, row: Fields, outcome: Outcome | None) -> None:
         outputs = flat_outputs(self._metrics, outcome) if outcome else {}
-        for key, column in self._columns.items():
+        for key, column in self._columns:
             row[column] = outputs.get(key)
         if outcome is None:
             row[f"{self._prefix}error"] = "pending: the run stopped before this row"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gradewell.core.errors import FailureKind
-from gradewell.core.outputs import flat_outputs, inferred_metric, row_passed
+from gradewell.core.outputs import deciding_names, flat_outputs, inferred_metric, row_passed
 from gradewell.core.scores import Metric, Outcome, Score, Usage
 from gradewell.core.spec import StepSpec
 from gradewell.reports.summary import Cause, MetricSummary, StepSummary, Summary
@@ -21,8 +21,7 @@ def summarize(run: Run, rows: Iterable[StoredRow]) -> Summary:
     steps = [target, *evaluators] if target else evaluators
     for row in rows:
         for step in steps:
-            if outcomes := [each[step.name] for each in row.outcomes if step.name in each]:
-                step.add(outcomes)
+            step.add(row.outcomes)
     return Summary(
         [step.summary(run) for step in evaluators],
         target.summary(run) if target else None,
@@ -38,15 +37,26 @@ class _MetricTally:
 
     def add(self, repeats: list[Score]) -> None:
         """One row's scores. They count once, as their mean: repeats are not further rows."""
-        values = [score.value for score in repeats if score.value is not None]
+        line = self.metric.defect_at
+        total = 0.0
+        values = verdicts = passes = defects = 0
+        for score in repeats:  # one plain loop, since this runs for every score of a run
+            if score.value is not None:
+                values += 1
+                total += score.value
+                if line is not None and score.value >= line:
+                    defects += 1
+            if score.passed is not None:
+                verdicts += 1
+                passes += score.passed
         if not values:
             self.errors += any(score.status == "error" for score in repeats)
             return
-        self._values.add(sum(values) / len(values))
-        if verdicts := [score.passed for score in repeats if score.passed is not None]:
-            self._passes.add(sum(verdicts) / len(verdicts))
-        if (line := self.metric.defect_at) is not None:
-            self._defects.add(sum(value >= line for value in values) / len(values))
+        self._values.add(total / values)
+        if verdicts:
+            self._passes.add(passes / verdicts)
+        if line is not None:
+            self._defects.add(defects / values)
 
     def summary(self, rows: int, failed_rows: int) -> MetricSummary:
         metric = self.metric
@@ -68,6 +78,7 @@ class _StepTally:
         self.name = step.name
         self._declared = step.metrics
         self._declared_names = {metric.name for metric in step.metrics}
+        self._deciding = deciding_names(step.metrics)
         self._metrics = {metric.name: _MetricTally(metric) for metric in step.metrics}
         self._rows = self._attempts = self._failed_rows = 0
         self._passes: int | None = None
@@ -77,11 +88,14 @@ class _StepTally:
         self._keys = dict.fromkeys(flat_outputs(step.metrics, Outcome()))
         self._seen_turns = False
 
-    def add(self, repeats: list[Outcome]) -> None:
-        self._rows += 1
+    def add(self, repeats: list[dict[str, Outcome]]) -> None:
+        """Take this step's outcomes, if it has any, from those of one row."""
         scores: dict[str, list[Score]] = {}
-        failures = 0
-        for outcome in repeats:
+        attempts = failures = 0
+        for by_step in repeats:
+            if (outcome := by_step.get(self.name)) is None:
+                continue
+            attempts += 1
             failures += self._count(outcome)
             for score in outcome.scores:
                 scores.setdefault(score.metric, []).append(score)
@@ -89,16 +103,19 @@ class _StepTally:
                     self._discover(score.metric, outcome)
                 if score.turns or score.status == "skipped":
                     self._count_skips(score, outcome)
-        self._failed_rows += failures == len(repeats) and scores.keys() <= self._declared_names
+        if not attempts:
+            return
+        self._rows += 1
+        self._attempts += attempts
+        self._failed_rows += failures == attempts and scores.keys() <= self._declared_names
         for name, of_metric in scores.items():
             self._metrics[name].add(of_metric)
 
     def _count(self, outcome: Outcome) -> bool:
         """Note what an outcome has besides scores. Returns whether it failed."""
-        self._attempts += 1
         if outcome.output:
             self._note_keys(outcome)
-        if (passed := row_passed(self._declared, outcome)) is not None:
+        if (passed := row_passed(self._deciding, outcome)) is not None:
             self._passes = (self._passes or 0) + passed
         if failure := outcome.first_failure:
             self._causes[failure.kind] += 1
