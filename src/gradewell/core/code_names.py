@@ -12,9 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from gradewell.core.errors import InputError, did_you_mean
-from gradewell.core.values import digest, to_json_value
-
-_SECRET_WORDS = ("api_key", "secret", "password", "credential", "auth")
+from gradewell.core.fingerprints import essence_of, is_secret
+from gradewell.core.values import digest
 
 
 def absolute_reference(reference: str, folder: Path) -> str:
@@ -99,55 +98,12 @@ def storable_definition(reference: str, options: Mapping[str, Any]) -> dict[str,
 
 def _may_hold_secret(value: object) -> bool:
     if isinstance(value, Mapping):
-        return any(_is_secret(str(key)) or _may_hold_secret(item) for key, item in value.items())
+        return any(is_secret(str(key)) or _may_hold_secret(item) for key, item in value.items())
     return isinstance(value, list) and any(map(_may_hold_secret, value))
 
 
 def describe_code(function: Callable[..., Any]) -> dict[str, str]:
-    """A callable's name, and a hash of its own source and of the settings it was made with."""
-    settings: dict[str, Any] = {}
-    if isinstance(function, functools.partial):
-        settings = {"": function.args, **function.keywords}
-        function = function.func
-    owner = getattr(function, "__self__", function)
-    code: Any = function
-    if not inspect.isroutine(owner) and not inspect.ismodule(owner):
-        code = type(owner)
-        settings |= _constructor_settings(owner)
-    kept = {key: v for key, v in settings.items() if _is_plain(v) and not _is_secret(key)}
-    name = getattr(function, "__qualname__", code.__qualname__)
-    return {"code": name, "source": digest([_source(code), to_json_value(kept)])[:16]}
-
-
-def _constructor_settings(instance: object) -> dict[str, Any]:
-    """Attributes named after constructor arguments. Others are state, such as a call counter."""
-    state = getattr(instance, "__dict__", {})
-    try:
-        names = inspect.signature(type(instance)).parameters
-    except (TypeError, ValueError):
-        return {}
-    return {name: state.get(name, state.get(f"_{name}")) for name in names}
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, tuple | frozenset):
-        return all(map(_is_plain, value))
-    return isinstance(value, str | int | float)
-
-
-def _is_secret(name: str) -> bool:
-    name = name.lower()
-    return name.endswith(("key", "token")) or any(word in name for word in _SECRET_WORDS)
-
-
-def _source(code: Any) -> str:
-    try:
-        if getattr(code, "__name__", "") != "<lambda>":  # its "source" is all of its line
-            return inspect.getsource(code)
-    except (OSError, TypeError):
-        pass  # typed at a prompt, or built in
-    compiled = getattr(code.__call__ if inspect.isclass(code) else code, "__code__", None)
-    if compiled is None:
-        return ""
-    constants = [value for value in compiled.co_consts if _is_plain(value)]
-    return repr((compiled.co_code, compiled.co_names, to_json_value(constants)))
+    """A callable's name, and a hash of its source, of what that uses, and of its settings."""
+    named = function.func if isinstance(function, functools.partial) else function
+    name = getattr(named, "__qualname__", type(named).__qualname__)
+    return {"code": name, "source": digest(essence_of(function))[:16]}

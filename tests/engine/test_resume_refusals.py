@@ -1,0 +1,118 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+from gradewell import FluencyEvaluator, evaluate
+from gradewell.core.errors import InputError
+
+ROWS = [{"response": "one", "other": "two"}]
+CODE = """
+import dataclasses, time
+LIMIT = 3
+FLOOR = 7
+API_KEY = "old-key"
+STARTED = time.time()
+UNUSED = 1
+SEEN = []
+calls = 0
+
+def size(text):
+    return len(text) / LIMIT
+
+def plain(response, floor=FLOOR):
+    global calls
+    calls += 1
+    SEEN.append((response, STARTED, API_KEY))
+    return size(response)
+
+def make(cut, words):
+    count, seen, notes, warm = 0, [], {"rows": []}, False
+    def check(response):
+        nonlocal count, warm
+        count, warm = count + 1, True
+        seen.append(response)
+        notes["rows"].append(response)
+        return len(response) > cut and response in words
+    return check
+
+@dataclasses.dataclass
+class Check:
+    weights: dict
+    author: str
+    api_key: str
+    calls: int = 0
+    log: list = dataclasses.field(default_factory=list)
+    def __call__(self, response):
+        self.calls += 1
+        self.log.append(response)
+        return self.weights.get(response, 0) * size(self.author)
+
+evaluators = {
+    "plain": plain, "made": make(0.5, ["red"]), "object": Check({"one": 2}, "first", API_KEY)
+}
+"""
+
+
+def load(name, code):
+    Path(name).write_text(code, encoding="utf-8")
+    return runpy.run_path(str(Path(name).resolve()))["evaluators"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "name"),
+    [
+        ("LIMIT = 3", "LIMIT = 4", "plain"),
+        ("FLOOR = 7", "FLOOR = 8", "plain"),
+        ("len(text) /", "len(text) *", "plain"),
+        ("0.5", "0.9", "made"),
+        ('"red"', '"blue"', "made"),
+        ('"one": 2', '"one": 3', "object"),
+        ('"first"', '"second"', "object"),
+    ],
+)
+def test_a_changed_evaluator_is_refused(old, new, name):
+    run_id = evaluate(data=ROWS, evaluators=load("a.py", CODE)).run_id
+    with pytest.raises(InputError, match=f"the evaluator {name} has changed"):
+        evaluate(evaluators=load("b.py", CODE.replace(old, new)), resume=run_id)
+
+
+def test_state_keys_and_unused_code_are_no_change():
+    used = load("a.py", CODE)
+    first = evaluate(data=ROWS, evaluators=used)
+    edited = CODE.replace("old-key", "new-key").replace("UNUSED = 1", "UNUSED = 2")
+    for evaluators in (used, load("b.py", edited)):
+        assert evaluate(evaluators=evaluators, resume=first.run_id)["rows"] == first["rows"]
+
+
+def test_other_data_judges_rubrics_and_mappings_are_refused(judge):
+    def fluency(config=None, **options):
+        return {"f": FluencyEvaluator(judge.model_config | (config or {}), **options)}
+
+    Path("own.prompty").write_text("---\nname: own\n---\nuser:\n{{ response }}", encoding="utf-8")
+    call = {"data": ROWS, "evaluators": fluency()}
+    call["resume"] = evaluate(**call).run_id
+    mapping = {"f": {"column_mapping": {"response": "${data.other}"}}}
+    for change, message in [
+        ({"data": ROWS * 2}, "the data has changed"),
+        ({"data": ROWS * 2, "evaluators": None}, "the data has changed"),
+        ({"evaluators": fluency({"model": "another"})}, "its judge"),
+        ({"evaluators": fluency(rubric="own.prompty")}, "its rubric"),
+        ({"evaluators": fluency(threshold=5)}, "its metric"),
+        ({"evaluator_config": mapping}, "the mapping of f"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            evaluate(**call | change)
+    assert evaluate(**call | {"evaluators": fluency({"api_key": "new"})}).status == "completed"
+    assert len(judge.requests) == 1
+
+
+def test_the_judge_inside_an_evaluator_counts(judge):
+    def made_with(model):
+        fluency = FluencyEvaluator(judge.model_config | {"model": model})
+        return {"own": lambda response: fluency(response=response)}
+
+    run_id = evaluate(data=ROWS, evaluators=made_with("one")).run_id
+    assert evaluate(evaluators=made_with("one"), resume=run_id).status == "completed"
+    with pytest.raises(InputError, match="the evaluator own has changed"):
+        evaluate(evaluators=made_with("two"), resume=run_id)
