@@ -7,9 +7,11 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from xml.etree.ElementTree import ParseError
 
 from gradewell.core.errors import InputError, did_you_mean
 from gradewell.core.values import Fields
+from gradewell.data.readers.shown_cells import column_number, shown_cells
 from gradewell.data.readers.table import table_rows
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls and encrypted xlsx
@@ -25,7 +27,8 @@ def workbook_rows(chunks: Iterable[bytes], label: str, sheet: str | None) -> Ite
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_filelike(_bounded(chunks, label)) as book:
+        file = _bounded(chunks, label)
+        with CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             if sheet is None:
                 used = [name for name in names if book.get_sheet_by_name(name).height]
@@ -34,7 +37,12 @@ def workbook_rows(chunks: Iterable[bytes], label: str, sheet: str | None) -> Ite
                 hint = did_you_mean(sheet, names) or f" Its sheets are: {', '.join(names)}."
                 raise InputError(f'{label}: the workbook has no sheet "{sheet}".{hint}')
             grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                for row, column, text in shown_cells(archive, sheet):
+                    if row < len(grid) and column < len(grid[row]):
+                        grid[row][column] = text
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, ParseError) as error:
         raise InputError(
             f"{label} cannot be read as a workbook ({error}). Unpack an archive or remove a "
             "password, and save the data as xlsx, CSV or JSONL."
@@ -80,8 +88,7 @@ def _areas(archive: zipfile.ZipFile) -> Iterator[int]:
             with archive.open(name) as member:
                 last = _LAST_CELL.search(member.read(4096))
             if last:
-                letters = enumerate(reversed(last[1]))
-                yield int(last[2]) * sum((code - ord("@")) * 26**at for at, code in letters)
+                yield int(last[2]) * column_number(last[1].decode())
 
 
 def _cell_text(cell: object) -> str:
