@@ -24,7 +24,7 @@ from gradewell.core.threads import daemon_threads
 from gradewell.core.values import as_text, to_json_value
 from gradewell.data.readers import Source
 from gradewell.engine.job import Job
-from gradewell.engine.resume import stored_data, stored_job
+from gradewell.engine.resume import resumed_limits, stored_data, stored_job
 from gradewell.engine.runner import Runner
 from gradewell.evaluators.custom import as_evaluator
 from gradewell.reports.exports import export, export_path
@@ -117,7 +117,7 @@ def evaluate(
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     with (
-        _with_stored_parts(job, store) if data is None else nullcontext(job) as job,
+        _with_stored_parts(job, store, data is not None) if job.resume else nullcontext(job) as job,
         run_job(job, store, runner, progress=progress) as report,
     ):
         if azure_ai_project:
@@ -127,19 +127,31 @@ def evaluate(
         if fail_on_evaluator_errors and any(step.errors for step in report.summary.steps):
             raise RowsFailedError("\n".join(report.warnings()), report.run.id)
         if path:
-            export(report, path)
+            try:
+                export(report, path)
+            except InputError as error:
+                error.add_note(f"The run is stored. Use: gradewell export {report.run.id} FILE")
+                raise
         return result_of(report)
 
 
 @contextmanager
-def _with_stored_parts(job: Job, location: Location) -> Iterator[Job]:
-    """A resumed run knows its data, and often its evaluators too."""
+def _with_stored_parts(job: Job, location: Location, has_data: bool) -> Iterator[Job]:
+    """A resumed run knows its data and limits, and often its evaluators too."""
     with Store(location, create=False) as store:
         run = store.runs.find(job.resume or "")
-        if job.evaluators or job.target:
-            yield replace(job, **stored_data(store, run))
-        else:
-            yield replace(stored_job(store, run), limits=job.limits, retry_errors=job.retry_errors)
+        data = {"data": job.data, "limit": job.limit, "sample": job.sample}
+        has_steps = job.evaluators or job.target
+        if has_steps and has_data:
+            yield replace(job, resume=run.id)  # a whole call, whose limits stand as they are given
+            return
+        yield replace(
+            job if has_steps else stored_job(store, run),
+            **(data if has_data else stored_data(store, run)),
+            resume=run.id,
+            limits=resumed_limits(run, job.limits),
+            retry_errors=job.retry_errors,
+        )
 
 
 def _dict_of(option: str, value: object) -> dict[str, Any]:

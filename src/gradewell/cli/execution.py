@@ -46,7 +46,7 @@ def carry_out(job: "Job", store: str | None, outputs: list[str], as_json: bool) 
 def _next_steps(report: "Report") -> list[str]:
     run = report.run
     if run.status == "paused":
-        flag = "--max-cost AMOUNT" if run.spec.limits.max_cost else "--token-budget N"
+        flag = "--max-cost AMOUNT" if "max_cost" in (run.stop_reason or "") else "--token-budget N"
         return [f"Go on under a higher cap: gradewell resume {run.id} {flag}"]
     steps = [f"See the worst rows: gradewell show {run.id}"]
     if any(step.errors for step in report.summary.steps):

@@ -3,9 +3,8 @@
 import contextlib
 import dataclasses
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
 import typer
 
 from gradewell.cli.console import (
@@ -48,20 +47,14 @@ def resume(
     It keeps its limits unless you give others. A cap counts what the run has spent already.
     """
     from gradewell.core.spec import Limits
-    from gradewell.engine.resume import stored_job
+    from gradewell.engine.resume import resumed_limits, stored_job
     from gradewell.store import Store
 
-    flags: dict[str, Any] = {
-        "concurrency": concurrency,
-        "timeout": timeout,
-        "max_cost": max_cost,
-        "token_budget": token_budget,
-        "cache": False if no_cache else None,
-    }
+    given = Limits(concurrency, timeout, not no_cache, max_cost, token_budget)
     with Store(store, create=False) as opened:
+        stored = opened.runs.find(run)
         with contextlib.redirect_stdout(sys.stderr):  # importing the user's code may print
-            job = stored_job(opened, opened.runs.find(run))
-        given = {name: value for name, value in flags.items() if value is not None}
-        limits = Limits(**msgspec.structs.asdict(job.limits) | given)
+            job = stored_job(opened, stored)
+        limits = resumed_limits(stored, given)
         job = dataclasses.replace(job, limits=limits, retry_errors=retry_errors)
         return carry_out(job, store, output or [], as_json)

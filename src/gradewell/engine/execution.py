@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gradewell.core.errors import RunStoppedError, describe_error
 from gradewell.core.loops import is_cancelling
 from gradewell.core.scores import Outcome
+from gradewell.core.spec import TARGET
 from gradewell.engine.journal import Journal
 from gradewell.engine.pipeline import Pipeline, StoppingError
 from gradewell.engine.plan import Plan
@@ -77,7 +78,7 @@ class Execution:
             start += len(page)
             for row in page:
                 for repeat, stored in enumerate(row.outcomes):
-                    done = self._without_errors(stored) if self._retry_errors else stored
+                    done = self._still_good(stored)
                     if len(done) == len(self._steps):
                         self._progress.found_done += 1
                         self._count(done, any_failed=False)
@@ -89,9 +90,17 @@ class Execution:
                     self._rows_in_flight.add(task)
                     task.add_done_callback(self._row_ended)
 
-    @staticmethod
-    def _without_errors(stored: dict[str, Outcome]) -> dict[str, Outcome]:
-        return {step: outcome for step, outcome in stored.items() if not outcome.first_failure}
+    def _still_good(self, stored: dict[str, Outcome]) -> dict[str, Outcome]:
+        if self._retry_errors:
+            return {step: each for step, each in stored.items() if not each.first_failure}
+        if TARGET not in stored or stored[TARGET].failure:
+            return stored
+        # A retry that was cut short may have mended the target, and not yet scored its output.
+        return {
+            step: each
+            for step, each in stored.items()
+            if not (each.first_failure and each.first_failure.kind == "target")
+        }
 
     def _count(self, done: dict[str, Outcome], any_failed: bool) -> None:
         self._progress.done += 1

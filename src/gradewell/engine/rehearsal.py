@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +14,7 @@ from gradewell.core.step import Step
 from gradewell.core.values import Fields
 from gradewell.engine.plan import Bound, Plan
 from gradewell.evaluators.base import Evaluator
-from gradewell.models.cache import cache_key
+from gradewell.models.cache import cache_key, sample_key
 from gradewell.models.connection import Connection
 from gradewell.models.scope import CallScope, call_scope
 from gradewell.models.tokens import estimate_prompt_tokens, output_cap
@@ -41,12 +42,14 @@ class Forecast:
 
 def rehearse(plan: Plan, find_cached: FindCached) -> Forecast:
     forecast = Forecast(plan.spec.size)
+    counted: set[int] = set()  # hashes of keys, which are smaller than the keys
     for bound in plan.steps:
         step = StepForecast(bound.name or "target", bound.step.runs_user_code)
         forecast.steps.append(step)
         if bound.step.connections:
             is_cached = plan.spec.limits.cache and bound is not plan.target
-            run_blocking(_Rehearsal(plan, bound, step, forecast, is_cached, find_cached).run())
+            rehearsal = _Rehearsal(plan, bound, step, forecast, is_cached, find_cached, counted)
+            run_blocking(rehearsal.run())
     return forecast
 
 
@@ -58,11 +61,14 @@ class _Rehearsal:
     forecast: Forecast
     is_cached: bool
     find_cached: FindCached
+    counted: set[int]
+    asked_for_row: Counter[str] = field(default_factory=Counter)
     requests: list[tuple[str, Connection, ChatRequest]] = field(default_factory=list)
 
     async def run(self) -> None:
         call_scope.set(CallScope(rehearse=self._note))
         for position, fields in enumerate(self.plan.dataset.rows()):
+            self.asked_for_row.clear()
             inputs = self.bound.binding.inputs(fields, self._stand_in_output(position))
             with contextlib.suppress(RowError):
                 await self.bound.step.perform(inputs)
@@ -85,17 +91,18 @@ class _Rehearsal:
         if self.forecast.example is None:
             self.forecast.example_step, self.forecast.example = self.step.name, request.messages
         for repeat in range(self.plan.spec.repeats):
-            self.requests.append((cache_key(connection, request, repeat), connection, request))
+            key = sample_key(cache_key(connection, request, repeat), self.asked_for_row)
+            self.requests.append((key, connection, request))
 
     async def _count(self) -> None:
         keys = [key for key, _, _ in self.requests]
         cached = set(await asyncio.to_thread(self.find_cached, keys) if self.is_cached else ())
         for key, connection, request in self.requests:
-            if key in cached:
+            if key in cached or hash(key) in self.counted:
                 self.step.usage.cached_calls += 1
                 continue
             if self.is_cached:
-                cached.add(key)  # an identical row shares the call
+                self.counted.add(hash(key))  # an identical row shares the call
             reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
             tokens = estimate_prompt_tokens(request), reply_tokens
             self.step.usage.add(Usage(1, 0, *tokens, connection.cost(*tokens)))

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from gradewell.core.errors import InputError, warn
-from gradewell.core.spec import RunSpec, StepSpec
+from gradewell.core.spec import Limits, RunSpec, StepSpec
 from gradewell.data.readers import Source
 from gradewell.engine.job import Job
 from gradewell.evaluators.catalog import Surroundings, build_evaluator
@@ -50,6 +52,11 @@ def _difference(old: RunSpec, new: RunSpec) -> str | None:
 def _changed_keys(old: StepSpec, new: StepSpec) -> str:
     keys = {**old.config, **new.config}
     return "its " + ", ".join(key for key in keys if old.config.get(key) != new.config.get(key))
+
+
+def resumed_limits(run: Run, given: Limits) -> Limits:
+    """A run keeps the limits that are not given anew, so that no cap is lifted by omission."""
+    return msgspec.structs.replace(run.spec.limits, **msgspec.to_builtins(given))
 
 
 def stored_data(store: Store, run: Run) -> dict[str, Any]:

@@ -66,11 +66,15 @@ class StepCache:
         ask: Callable[[], Awaitable[ChatReply]],
         usable: Callable[[ChatReply], bool],
     ) -> Awaitable[tuple[ChatReply, bool]]:
-        key = cache_key(connection, request, self._salt)
-        # A step that asks the same thing again wants another sample, not the same reply.
-        earlier = self._asked[key]
-        self._asked[key] += 1
-        return self._cache.reply(f"{key}.{earlier}" if earlier else key, ask, usable)
+        key = sample_key(cache_key(connection, request, self._salt), self._asked)
+        return self._cache.reply(key, ask, usable)
+
+
+def sample_key(key: str, asked: Counter[str]) -> str:
+    """A step that asks the same thing again wants another sample, not the same reply."""
+    earlier = asked[key]
+    asked[key] += 1
+    return f"{key}.{earlier}" if earlier else key
 
 
 def cache_key(connection: Connection, request: ChatRequest, salt: object) -> str:
