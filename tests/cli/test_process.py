@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 COMMAND = [sys.executable, "-m", "gradewell"]
 
 
@@ -30,3 +32,15 @@ def test_any_text_can_be_shown_in_an_ascii_locale():
 
 def test_help_has_examples():
     assert b"gradewell run eval.yaml" in run("run", "--help").stdout
+
+
+def test_a_full_temporary_folder_gets_a_message(write_rows):
+    resource = pytest.importorskip("resource")
+    data = write_rows([{"response": "word " * 200, "ground_truth": "x"}] * 1000)
+    done = subprocess.run(
+        [*COMMAND, "run", data, "-e", "f1_score"],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
+    assert done.returncode == 2
+    assert b"TMPDIR" in done.stderr

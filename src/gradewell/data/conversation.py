@@ -1,5 +1,6 @@
 """Conversations, and the text in the values that evaluators are given."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,3 +102,11 @@ def text_of(value: Any) -> str:
         if not value:
             return ""
     return as_text(value)
+
+
+def context_text(value: Any) -> str:
+    """A table can hold a list of passages only as JSON in a cell. `[]` is then no context."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with contextlib.suppress(msgspec.DecodeError):
+            value = msgspec.json.decode(value, type=list[str])
+    return text_of(value)

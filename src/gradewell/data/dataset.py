@@ -1,14 +1,15 @@
 """A dataset: rows that were read and checked once, and are kept on disk for the run."""
 
+import errno
 import hashlib
 import random
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import msgspec
 
@@ -20,6 +21,7 @@ Outline = dict[str, "Outline"] | list["Outline"] | None
 
 _MAX_OUTLINE_KEYS = 100_000  # below the columns; dicts keyed by ids would grow it without end
 _BLOCK_SIZE = 2**18
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
@@ -36,11 +38,16 @@ class Dataset:
         self._spare_keys = _MAX_OUTLINE_KEYS
         self._lock = threading.Lock()
         self._spool = tempfile.TemporaryFile(buffering=_BLOCK_SIZE)  # noqa: SIM115
-        self._close = weakref.finalize(self, self._spool.close)
+        self._close = weakref.finalize(self, _discard, self._spool)
         try:
             self.version = self._store(rows)
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise InputError(
+                    f"There is no room for the rows of {label} in {tempfile.gettempdir()}. "
+                    "Free some, or name another folder in TMPDIR."
+                ) from error
             raise
 
     @property
@@ -106,6 +113,11 @@ class Dataset:
                     items = self._widen(items, item)
             return [items]
         return outline
+
+
+def _discard(spool: IO[bytes]) -> None:
+    with suppress(OSError):  # closing writes what is buffered, which fails again on a full disk
+        spool.close()
 
 
 def load_dataset(

@@ -14,7 +14,7 @@ from gradewell.core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell.core.loops import gather_all
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.values import Fields, as_text, digest
-from gradewell.data.conversation import last_turn, text_of, turns_of
+from gradewell.data.conversation import context_text, last_turn, text_of, turns_of
 from gradewell.evaluators.base import Evaluator, over_turns, settle
 from gradewell.models.connection import Connection, ModelConfig, resolve_connection
 from gradewell.models.model import Model
@@ -106,6 +106,8 @@ class JudgedEvaluator(Evaluator):
 
     async def _judge(self, inputs: Mapping[str, Any]) -> Outcome:
         texts = {name: text_of(inputs.get(name)) for name in (*self.inputs, *self.optional_inputs)}
+        if "context" in texts:
+            texts["context"] = context_text(inputs.get("context"))
         texts = {name: text for name, text in texts.items() if text.strip()}
         for name in self.inputs:
             if name not in texts and name != "context":

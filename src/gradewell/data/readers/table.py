@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 
-import msgspec
-
 from gradewell.core.errors import InputError
 from gradewell.core.values import Fields
 from gradewell.data.readers.header import Cells, filled, find_header
@@ -49,7 +47,6 @@ class _Layout:
         self._number, self._header = header
         names = [cell.replace("\ufeff", "").strip() for cell in self._header]
         self._columns = [(name, index) for index, name in enumerate(names) if name]
-        self._contexts = [name for name in names if name.lower() in ("context", "contexts")]
         self._unnamed = [index for index, name in enumerate(names) if not name]
         if not self._columns:
             raise self._error(self._number, "the header has no names. Name each column.")
@@ -85,10 +82,7 @@ class _Layout:
                     f"column {index + 1} holds {cells[index][:40]!r}, but has no name in the "
                     "header. Name the column or remove it; if the first row is a title, remove it.",
                 )
-        fields: Fields = {name: cells[index] for name, index in self._columns}
-        for name in self._contexts:
-            fields[name] = _passages(fields[name])
-        return fields
+        return {name: cells[index] for name, index in self._columns}
 
     def _wrong_width(self, number: int, cells: Cells) -> InputError:
         if len(cells) < self._min_cells:
@@ -114,11 +108,3 @@ def _counts_rows(body: list[Cells]) -> bool:
     return bool(body) and any(
         numbers == [str(start + offset) for offset in range(len(body))] for start in (0, 1)
     )
-
-
-def _passages(cell: str) -> str | list[str]:
-    """A cell can hold a list of passages only as JSON. `[]` is then no context, not a text."""
-    try:
-        return msgspec.json.decode(cell, type=list[str])
-    except msgspec.DecodeError:
-        return cell
