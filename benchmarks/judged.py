@@ -13,12 +13,12 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
 import mock_provider
+from harness import add_azure, parser_for, spread
 
 from gradewell import CoherenceEvaluator, evaluate
 
@@ -112,16 +112,11 @@ def warm_up() -> None:
         run_gradewell(origin, 2, None)
 
 
-def spread(values: Iterable[float], form: str) -> str:
-    texts = [format(value, form) for value in sorted(values)]
-    return texts[0] if texts[0] == texts[-1] else f"{texts[0]} to {texts[-1]}"
-
-
-def parser_for(description: str | None, rows: int) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
+def judge_parser(description: str | None, rows: int) -> argparse.ArgumentParser:
+    parser = parser_for(description)
     parser.add_argument("--rows", type=int, default=rows)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--azure-python", help="a Python that has azure-ai-evaluation")
+    add_azure(parser)
     return parser
 
 
@@ -150,7 +145,7 @@ def _trial(origin: str, seconds: float, scored: int) -> Trial:
 
 
 def main() -> None:
-    parser = parser_for(__doc__, rows=4000)
+    parser = judge_parser(__doc__, rows=4000)
     parser.add_argument("--azure-rows", type=int, default=512)
     options = parser.parse_args()
     warm_up()

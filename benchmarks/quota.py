@@ -6,13 +6,23 @@ A provider that allows a burst at the start can give more than 100% of its quota
 """
 
 import mock_provider
-from judged import IN_FLIGHT, Trial, parser_for, run_azure, run_bare, run_gradewell, spread, warm_up
+from harness import spread
+from judged import (
+    IN_FLIGHT,
+    Trial,
+    judge_parser,
+    run_azure,
+    run_bare,
+    run_gradewell,
+    spread,
+    warm_up,
+)
 
 _AZURE_DEFAULT_WORKERS = 10
 
 
 def main() -> None:
-    parser = parser_for(__doc__, rows=400)
+    parser = judge_parser(__doc__, rows=400)
     parser.add_argument("--quota", type=int, default=20, help="requests a second")
     parser.add_argument("--kind", choices=mock_provider.QUOTA_KINDS, default="bucket")
     parser.add_argument("--burst", type=int, default=0, help="of the bucket; one second's if 0")

@@ -11,12 +11,11 @@ from gradewell.engine.journal import Journal
 from gradewell.engine.pipeline import Pipeline, StoppingError
 from gradewell.engine.plan import Plan
 from gradewell.engine.pure import PureScorer
+from gradewell.models.limiter import MAX_IN_FLIGHT
 from gradewell.store import Store
 from gradewell.store.lease import HEARTBEAT_SECONDS, Owner
 from gradewell.store.results import StoredRow
 from gradewell.store.runs import Run
-
-_ROWS_AT_ONCE = 256
 
 
 @dataclass
@@ -46,10 +45,12 @@ class Execution:
         self.journal = Journal(store, run, owner, on_failure=self._abort)
         self._pipeline = Pipeline(plan, run.id, pure, self.journal)
         all_pure = self._steps == pure.names
-        window = 2 * pure.capacity if all_pure else plan.spec.limits.concurrency or _ROWS_AT_ONCE
+        calls = plan.spec.limits.concurrency or MAX_IN_FLIGHT
+        # A few more rows than calls, so that no call waits while a row is looked up or stored.
+        window = 2 * pure.capacity if all_pure else calls + calls // 8
         self._window = asyncio.Semaphore(window)
         self._rows_in_flight: set[asyncio.Task[None]] = set()
-        self._error: Exception | None = None
+        self._halt = self._pipeline.halt
 
     @property
     def notices(self) -> list[str]:
@@ -69,8 +70,8 @@ class Execution:
             await asyncio.gather(*self._rows_in_flight, return_exceptions=True)
             await self._pure.abandon()
             await self.journal.close()
-        if self._error:
-            raise self._error
+        if self._halt.error:
+            raise self._halt.error
 
     async def _feed(self) -> None:
         start = 0
@@ -84,7 +85,7 @@ class Execution:
                         self._count(done, any_failed=False)
                         continue
                     await self._window.acquire()
-                    if self._error:
+                    if self._halt.error:
                         return
                     task = asyncio.create_task(self._process(row, repeat, done))
                     self._rows_in_flight.add(task)
@@ -124,8 +125,7 @@ class Execution:
             self._stop(RunStoppedError(f"A step ended with {describe_error(error)}."))
 
     def _stop(self, error: Exception) -> None:
-        self._error = self._error or error
-        self._pipeline.stopping = True
+        self._halt.error = self._halt.error or error
 
     def _abort(self, error: Exception) -> None:
         """Nothing more can be stored, so nothing more may be paid for."""

@@ -18,7 +18,7 @@ from gradewell.engine.target_check import TargetCheck
 from gradewell.evaluators.base import Evaluator, failed, settle
 from gradewell.models.budget import Budget
 from gradewell.models.cache import Cache, StepCache
-from gradewell.models.scope import DEFAULT_TIMEOUT, CallScope, call_scope
+from gradewell.models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope
 from gradewell.store.results import StepResult, StoredRow
 
 _USER_CALLS_AT_ONCE = 10  # for each function, unless the run sets its concurrency
@@ -30,7 +30,7 @@ class StoppingError(Exception):
 
 class Pipeline:
     def __init__(self, plan: Plan, run_id: str, pure: PureScorer, journal: Journal) -> None:
-        self.stopping = False
+        self.halt = Halt()
         self.target_check = TargetCheck(plan)
         self._plan = plan
         self._run_id = run_id
@@ -77,7 +77,7 @@ class Pipeline:
         """Run one step with its turn, its scope and its accounting, and store what it gives."""
         step = bound.step
         async with self._user_slots.get(bound.name) or contextlib.nullcontext():
-            if self.stopping:
+            if self.halt.error:
                 raise StoppingError
             scope = self._scope(bound.name, row.position, repeat)
             call_scope.set(scope)
@@ -102,6 +102,7 @@ class Pipeline:
             timeout=limits.timeout or DEFAULT_TIMEOUT,
             concurrency=limits.concurrency,
             slots=self._model_slots,
+            halt=self.halt,
             budget=self._budget,
             cache=None if step == TARGET else StepCache(self._cache, salt),
         )

@@ -33,9 +33,12 @@ class Model:
             scope.rehearse(self.connection, request)
             raise RowError("input", "this is a dry run")
         try:
+            if scope.halt.error:
+                raise RunStoppedError("The run has stopped.")
             reply = await self._paid_reply(request, scope)
         except RunStoppedError as error:
             scope.stopped = error
+            scope.halt.error = scope.halt.error or error
             raise
         if reply.finish_reason == "content_filter":
             message = f"The provider's content filter blocked a reply of {self.connection.label}."

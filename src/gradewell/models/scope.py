@@ -20,10 +20,18 @@ DEFAULT_TIMEOUT = 300.0
 
 
 @dataclass(slots=True)
+class Halt:
+    """Shared by a run's scopes. Once it holds an error, no further model call starts."""
+
+    error: Exception | None = None
+
+
+@dataclass(slots=True)
 class CallScope:
     timeout: float = DEFAULT_TIMEOUT  # seconds for one request, not counting its wait for a turn
     concurrency: int | None = None  # the run's cap on requests in flight
     slots: asyncio.Semaphore | None = None  # which this enforces
+    halt: Halt = field(default_factory=Halt)
     budget: Budget | None = None
     cache: StepCache | None = None
     # In a dry run, this is given each request in place of the model.
