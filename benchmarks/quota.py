@@ -14,7 +14,6 @@ from judged import (
     run_azure,
     run_bare,
     run_gradewell,
-    spread,
     warm_up,
 )
 
