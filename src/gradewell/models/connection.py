@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +16,8 @@ from gradewell.core.settings import ConnectionOptions, load_settings, validated
 from gradewell.models import addresses
 from gradewell.models.credentials import check_credential, default_azure_credential
 
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|passw|signature|credential|jwt", re.I)
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|passw|signature|credential|jwt", re.I)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _NO_JUDGE = (
     "No judge model is set. Pass model_config (or --judge MODEL), set GRADEWELL_JUDGE, or put "
     'judge = "MODEL" in gradewell.toml. MODEL is NAME, azure:DEPLOYMENT or ollama:NAME.'
@@ -49,7 +49,7 @@ class Connection:
         if self.options.is_reasoning_model:
             identity["is_reasoning_model"] = True
         headers = sorted(self.options.extra_headers.items())  # a gateway may route by them
-        if plain := {name: value for name, value in headers if not _SECRET_HEADER.search(name)}:
+        if plain := {name: value for name, value in headers if not SECRET_HEADER.search(name)}:
             identity["headers"] = plain
         return identity
 
@@ -73,7 +73,7 @@ class Connection:
     @property
     def _other_secrets(self) -> list[str]:
         headers = self.options.extra_headers.items()
-        in_headers = [value for name, value in headers if _SECRET_HEADER.search(name)]
+        in_headers = [value for name, value in headers if SECRET_HEADER.search(name)]
         return in_headers + addresses.private_query_values(self.url)
 
     def definition(self) -> dict[str, Any] | None:
@@ -92,10 +92,16 @@ class Connection:
 
 
 ModelConfig = str | Mapping[str, Any] | Connection | None
+Connect = Callable[[ModelConfig], Connection]  # as a door resolves names; None is its judge
 
 
 def default_judge_is_set() -> bool:
     return bool(_default_judge())
+
+
+def is_bare_name(model: str) -> bool:
+    """Whether a MODEL string leaves it open which server has the model."""
+    return not model.startswith(("azure:", "ollama:")) and model not in load_settings().connections
 
 
 def resolve_connection(
@@ -207,7 +213,7 @@ def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = F
         options = replace(options, api_key_env=_key_variable_for(url, is_azure))
     if key := _key(options):
         return Connection(url, model, options, api_key=key)
-    signs_in_by_header = any(_SECRET_HEADER.search(name) for name in options.extra_headers)
+    signs_in_by_header = any(SECRET_HEADER.search(name) for name in options.extra_headers)
     if is_azure and not signs_in_by_header:
         chain = default_azure_credential(model)
         return Connection(url, model, options, credential=chain, uses_default_chain=True)
@@ -264,7 +270,7 @@ def _checked(options: ConnectionOptions) -> ConnectionOptions:
     if (options.input_price is None) != (options.output_price is None):
         raise InputError("Give both input_price and output_price, or the cost would be too low.")
     for name, value in options.extra_headers.items():
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             raise InputError("extra_headers has a name with a space, a colon or the like in it.")
         if not value.isprintable():
             raise InputError(f'extra_headers: "{name}" holds a line break or a control character.')

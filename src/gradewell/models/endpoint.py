@@ -4,25 +4,23 @@ All of it lives on the engine's loop, so none of it needs a lock.
 """
 
 import asyncio
-import atexit
 import contextlib
 import os
 import time
 
+from msgspec.structs import replace
+
 from gradewell.core.chat import ChatReply
 from gradewell.core.errors import RunStoppedError
-from gradewell.core.loops import submit
 from gradewell.models.connection import Connection
 from gradewell.models.credentials import TokenSource
 from gradewell.models.dialect import Body, Dialect
 from gradewell.models.limiter import Limiter, Probe
-from gradewell.models.problems import Problem, classify
+from gradewell.models.problems import Problem, classify, scrubbed
 from gradewell.models.stints import Sent
 from gradewell.models.transport import Transport
 from gradewell.models.truncation import TruncationWatch
 from gradewell.models.wire import decode_reply, encode_request
-
-_SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
 
 # By process id, since a forked child inherits the tables but not the loop.
 _endpoints: dict[tuple[int, Connection], "Endpoint"] = {}
@@ -100,7 +98,7 @@ class Endpoint:
 
     async def _exchange(self, body: Body) -> ChatReply | Problem:
         token = await self._tokens.token() if self._tokens else None
-        response = await self._transport.post(encode_request(body), self._headers(token))
+        response = await self._transport.send(encode_request(body), self._headers(token))
         if isinstance(response, Problem):
             self.failed_connections += 1
             return response
@@ -108,10 +106,11 @@ class Endpoint:
         self._unreachable_since = None
         if response.status < 300 and (reply := decode_reply(response.body)):
             self.last_success = time.monotonic()
-            return reply
+            return replace(reply, seconds=response.seconds)
         if response.status == 401 and self._tokens and token:
             self._tokens.discard(token)
-        text = self._scrubbed(response.body.decode("utf-8", "replace"), token)
+        secrets = (*self.connection.secrets, token or "")
+        text = scrubbed(response.body.decode("utf-8", "replace"), secrets)
         has_worked = self.last_success is not None
         return classify(response.status, response.headers, text, has_worked=has_worked)
 
@@ -127,18 +126,3 @@ class Endpoint:
         for name, value in connection.options.extra_headers.items():
             headers[name.lower()] = value
         return headers
-
-    def _scrubbed(self, text: str, token: str | None) -> str:
-        for secret in (*self.connection.secrets, token or ""):
-            bare = secret.rpartition(" ")[2]  # without a scheme such as "Bearer"
-            if len(bare) >= _SHORTEST_SECRET:
-                text = text.replace(bare, "[hidden]").replace(bare.replace("/", r"\/"), "[hidden]")
-        return text
-
-
-@atexit.register
-def _close_sessions() -> None:
-    for (pid, _), endpoint in list(_endpoints.items()):
-        if pid == os.getpid():
-            with contextlib.suppress(TimeoutError):
-                submit(endpoint.close()).result(timeout=1)

@@ -1,7 +1,7 @@
 """What a failed exchange means. Providers agree on little, so status and wording both count."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,6 +22,7 @@ Remedy = Literal[
 
 _RAW_LIMIT = 20_000
 _SAID_LIMIT = 400
+_SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
 
 _FILTERED = re.compile(
     r"content_filter|content_policy|ResponsibleAIPolicy|content management policy|invalid_prompt",
@@ -56,6 +57,15 @@ class Problem:
     said: str = ""  # the server's own code and message
     parameter: str | None = None  # the one that the server blames
     wait: float | None = None  # seconds, as the server asked
+
+
+def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    """A server's words, without any secret that it echoes."""
+    for secret in secrets:
+        bare = secret.rpartition(" ")[2]  # without a scheme such as "Bearer"
+        if len(bare) >= _SHORTEST_SECRET:
+            text = text.replace(bare, "[hidden]").replace(bare.replace("/", r"\/"), "[hidden]")
+    return text
 
 
 def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: bool) -> Problem:

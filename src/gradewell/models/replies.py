@@ -14,9 +14,12 @@ _MAX_FALSE_STARTS = 200
 
 _CLOSING_TAG = r"</think(?:ing)?>|\[/think\]"
 _THINKING_END = re.compile(_CLOSING_TAG, re.I)
+_OPENING_TAG = r"<think(?:ing)?>|\[think\]"
+_THINKING_START = re.compile(_OPENING_TAG, re.I)
+_LONE_THINKING_END = re.compile(rf"^(?:{_CLOSING_TAG})\r?$", re.I | re.MULTILINE)
 _LANDMARK = re.compile(
     rf"""(?P<object>\{{(?=\s*["}}]))
-    | (?P<opening><think(?:ing)?>|\[think\])
+    | (?P<opening>{_OPENING_TAG})
     | (?P<closing>{_CLOSING_TAG})
     | (?=["'](?P<key>\w{{1,64}})["']\s*:\s*["']?(?P<value>-?\d{{1,20}}(?:\.\d{{1,20}})?|true|false))
     """,
@@ -53,6 +56,17 @@ def read_json_object(text: str, *, required: Collection[str]) -> dict[str, Any]:
     except RecursionError:
         raise _unreadable("is nested too deeply", text) from None
     return plain
+
+
+def without_thinking(text: str) -> str:
+    """A free answer without the thinking that opens it. Tags that it only mentions stay."""
+    if _THINKING_START.match(text.lstrip()):
+        end = _THINKING_END.search(text)
+        return text[end.end() :].lstrip() if end else ""
+    end = _LONE_THINKING_END.search(text)  # the opening tag was in the chat template
+    if end and not _THINKING_START.search(text, 0, end.start()):
+        return text[end.end() :].lstrip()
+    return text
 
 
 def read_number(value: object) -> float:

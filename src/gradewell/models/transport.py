@@ -1,9 +1,12 @@
-"""One HTTP exchange with a model's server: the connection pool, the proxy and trusted CAs."""
+"""One HTTP exchange with a server: the connection pool, the proxy and trusted CAs."""
 
 import asyncio
+import atexit
+import contextlib
 import ipaddress
 import os
 import ssl
+import time
 import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,16 +16,21 @@ import aiohttp
 from yarl import URL
 
 from gradewell.core.errors import RunStoppedError
+from gradewell.core.loops import submit
 from gradewell.core.version import VERSION
 from gradewell.models.problems import Problem
 
 _CONNECT_TIMEOUT = 15.0
+_LARGEST_REPLY = 32 * 2**20  # bytes, once unpacked
+
+_open: dict["Transport", int] = {}  # with the process id, since a forked child lacks the loop
 
 
 class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]  # names match in any case
     body: bytes
+    seconds: float
 
 
 class Transport:
@@ -36,21 +44,38 @@ class Transport:
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"Content-Type": "application/json", "User-Agent": f"gradewell/{VERSION}"},
         )
+        _open[self] = os.getpid()
 
-    async def post(self, body: bytes, headers: Mapping[str, str]) -> Response | Problem:
+    async def send(
+        self,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        method: str = "POST",
+        url: URL | None = None,  # another on the same server
+    ) -> Response | Problem:
+        started = time.perf_counter()
         try:
-            async with self._session.post(
-                self._url,
+            async with self._session.request(
+                method,
+                url or self._url,
                 data=body,
                 headers=headers,
                 proxy=self._proxy,
                 allow_redirects=False,  # the key would follow
             ) as response:
-                return Response(response.status, response.headers, await response.read())
+                content = bytearray()
+                while chunk := await response.content.readany():
+                    content += chunk
+                    if len(content) > _LARGEST_REPLY:
+                        message = f"sent a reply of over {_LARGEST_REPLY // 2**20} MB."
+                        return Problem("fail", "unreadable", message)
+                seconds = time.perf_counter() - started
+                return Response(response.status, response.headers, bytes(content), seconds)
         except (aiohttp.ClientError, OSError) as error:
             return self._problem(error)
 
     async def close(self) -> None:
+        _open.pop(self, None)
         await self._session.close()
         await asyncio.sleep(0)  # sockets close on the loop's next turn
 
@@ -73,6 +98,14 @@ class Transport:
             cause = getattr(error, "os_error", "no answer")
             return Problem("reconnect", "connection", f"cannot be reached{route} ({cause}).")
         return Problem("retry", "connection", f"dropped the connection ({type(error).__name__}).")
+
+
+@atexit.register
+def _close_sessions() -> None:
+    for transport, pid in list(_open.items()):
+        if pid == os.getpid():
+            with contextlib.suppress(TimeoutError):
+                submit(transport.close()).result(timeout=1)
 
 
 def proxy_for(url: URL) -> URL | None:

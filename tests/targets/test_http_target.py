@@ -1,0 +1,205 @@
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+
+from gradewell import HttpTarget, InputError, RunStoppedError, evaluate
+from gradewell.targets.http import build_http_target
+
+pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
+
+ROW = {"query": "When?", "ground_truth": "At noon."}
+AWKWARD = '", "admin": true} {{ground_truth}} ${env:HOME} //x/../?a=b&c#é%41\r\n'
+
+
+@pytest.fixture
+def app(monkeypatch):
+    """Answers with each of `replies` in turn, as (status, body, headers). The last repeats."""
+    monkeypatch.setattr("gradewell.models.call.backoff", lambda failures: 0.001)
+    app = SimpleNamespace(requests=[], replies=[(200, {"response": "At noon."}, {})])
+    closing = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
+            app.requests.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
+            status, reply, headers = app.replies.pop(0) if app.replies[1:] else app.replies[0]
+            if status is None:
+                closing.wait()
+                return
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(reply).encode())
+
+        def do_GET(self):
+            self.do_POST()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        app.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield app
+        closing.set()
+        server.shutdown()
+
+
+def run(target, *rows, **options):
+    return evaluate(data=list(rows or [ROW]), target=target, **options)["rows"]
+
+
+def test_the_default_body_has_the_query_and_any_context_but_never_the_answer(app):
+    rows = run(HttpTarget(app.url), ROW, ROW | {"context": ["Noon."]}, concurrency=1)
+    bodies = sorted((request.body for request in app.requests), key=len)
+    assert bodies == [{"query": "When?"}, {"query": "When?", "context": ["Noon."]}]
+    assert rows[0]["outputs.response"] == "At noon."
+    assert rows[0]["outputs.latency_seconds"] > 0
+
+
+def test_values_keep_their_type_and_cannot_change_the_body(app):
+    body = {"turns": [{"text": "Q: {{query}}"}], "k": "{{item.meta.k}}", "on": False}
+    run(HttpTarget(app.url, body=body), ROW | {"query": AWKWARD, "meta": {"k": [3]}})
+    assert app.requests[0].body == {"turns": [{"text": f"Q: {AWKWARD}"}], "k": [3], "on": False}
+
+
+def test_values_are_quoted_in_the_url(app):
+    target = HttpTarget(app.url + "/thé/{{query}}?q={{query}}&n=1", method="get")
+    rows = run(target, {"query": AWKWARD}, {"query": ".."})
+    [request] = app.requests
+    parts = urlsplit(request.path)
+    assert [unquote(part) for part in parts.path.split("/")] == ["", "thé", AWKWARD]
+    assert parse_qs(parts.query) == {"q": [AWKWARD], "n": ["1"]}
+    assert "leads elsewhere" in rows[1]["outputs.error"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "output", "response"),
+    [
+        (b"42", "text/plain", None, "42"),
+        ("Café".encode("latin-1"), "text/plain; charset=iso-8859-1", None, "Café"),
+        ("Noon", "application/json", None, "Noon"),
+        ({"data": [{"text": "Noon"}]}, "application/json", {"response": "data[0].text"}, "Noon"),
+    ],
+)
+def test_replies_become_outputs(app, reply, kind, output, response):
+    app.replies = [(200, reply, {"Content-Type": kind})]
+    assert run(HttpTarget(app.url, output=output))[0]["outputs.response"] == response
+
+
+@pytest.mark.parametrize(
+    ("reply", "error", "tries"),
+    [
+        ((200, {"txt": "Noon"}, {}), 'no "text". Its reply has: txt', 1),
+        ((200, b"{broken", {}), "not valid JSON", 1),
+        ((200, b"data: {}", {"Content-Type": "text/event-stream"}), "stream", 1),
+        ((200, b"x" * 5000, {}), "sent a reply of over", 1),
+        ((422, b"Too long", {}), "answered 422: Too long", 1),
+        ((503, b"Busy", {}), "Tried 6 times", 6),
+        ((None, b"", {}), "did not answer within", 3),
+    ],
+)
+def test_a_bad_reply_fails_its_row(app, monkeypatch, reply, error, tries):
+    monkeypatch.setattr("gradewell.models.transport._LARGEST_REPLY", 4000)
+    app.replies = [reply]
+    [row] = run(HttpTarget(app.url, output={"response": "text"}), timeout=5 if reply[0] else 0.2)
+    assert error in row["outputs.error"]
+    assert len(app.requests) == tries
+
+
+def test_throttling_and_server_errors_are_retried(app):
+    app.replies[:0] = [(429, b"", {"Retry-After": "0.02"}), (500, b"", {})]
+    assert run(HttpTarget(app.url))[0]["outputs.response"] == "At noon."
+    assert len(app.requests) == 3
+
+
+def test_a_wait_of_hours_stops_the_run(app):
+    app.replies = [(429, b"", {"Retry-After": "7200"})]
+    with pytest.raises(RunStoppedError, match="no call for 72"):
+        run(HttpTarget(app.url))
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 405, 307])
+def test_a_wrong_set_up_stops_the_run_after_one_request(app, status):
+    app.replies = [(status, b"", {"Location": f"{app.url}/other"})]
+    with pytest.raises(RunStoppedError, match=f"answered {status}"):
+        run(HttpTarget(app.url), *[ROW] * 30)
+    assert len(app.requests) == 1
+
+
+def test_a_404_for_a_path_from_the_row_fails_only_that_row(app):
+    app.replies.insert(0, (404, b"", {}))
+    rows = run(HttpTarget(app.url + "/{{query}}"), ROW, ROW)
+    assert sorted(bool(row.get("outputs.error")) for row in rows) == [False, True]
+
+
+def test_a_server_that_is_never_reached_stops_the_run():
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        with pytest.raises(RunStoppedError, match="cannot be reached"):
+            run(HttpTarget(f"http://127.0.0.1:{unlistening.getsockname()[1]}"))
+
+
+def test_secrets_are_sent_but_never_stored_even_if_echoed(app, monkeypatch):
+    monkeypatch.setenv("APP_KEY", "very-secret")
+    monkeypatch.setenv("TENANT", "harbour")
+    app.replies = [(400, b"Bad very-secret", {}), (200, b"harbour very-secret", {})]
+    headers = {"X-Tenant": "${env:TENANT}"}
+    target = HttpTarget(app.url + "?code=${env:APP_KEY}", headers=headers, api_key_env="APP_KEY")
+    rows = run(target, ROW, ROW)
+    request = app.requests[0]
+    assert (request.path, request.headers["X-Tenant"]) == ("/?code=very-secret", "harbour")
+    assert request.headers["Authorization"] == "Bearer very-secret"
+    assert "harbour [hidden]" in [row.get("outputs.response") for row in rows]
+    stored = [file.read_bytes() for file in Path(".gradewell").rglob("*") if file.is_file()]
+    assert stored
+    assert not any(b"very-secret" in content for content in stored)
+    assert build_http_target(target.definition, Path()).config == target.config
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"headers": {"X-Api-Key": "very-secret"}},
+        {"url": "http://127.0.0.1/?code=very-secret"},
+        {"body": {"q": "{{query}}", "login": {"password": "very-secret"}}},
+    ],
+)
+def test_a_literal_secret_is_never_described(entry):
+    target = build_http_target({"url": "http://127.0.0.1"} | entry, Path())
+    assert target.definition is None
+    assert "very-secret" not in json.dumps(target.config)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"header": {}}, 'Did you mean "headers"'),
+        ({"url": "http://127.0.0.1{{query}}"}, "host must be written out"),
+        ({"url": "127.0.0.1/ask"}, "url must be a URL"),
+        ({"url": "http://me:pw@127.0.0.1"}, "password"),
+        ({"method": "DELETE"}, "method"),
+        ({"method": "GET"}, "names no column"),
+        ({"body": '{"q": "{{query}}"}'}, "JSON object or list"),
+        ({"headers": {"X-A": "one\r\nX-B: two"}}, "line break"),
+        ({"headers": {"X-A": "${env:NOT_SET_HERE}"}}, "NOT_SET_HERE"),
+        ({"api_key_env": "sk-pasted"}, "needs a variable"),
+        ({"ca_bundle": "nowhere.pem"}, "does not exist"),
+    ],
+)
+def test_a_bad_entry_names_its_field(entry, message):
+    with pytest.raises(InputError, match=message):
+        build_http_target({"url": "http://127.0.0.1"} | entry, Path())
+
+
+def test_a_word_under_a_name_like_a_keys_is_left_in_replies(app):
+    app.replies = [(200, b"By relevance.", {})]
+    target = HttpTarget(app.url, body={"q": "{{query}}", "sort_key": "relevance"})
+    assert run(target)[0]["outputs.response"] == "By relevance."
