@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         OpenAIModelConfiguration,
     )
     from gradewell.api.evaluate import aevaluate, evaluate
+    from gradewell.api.generate import generate
     from gradewell.core.errors import (
         GradewellError,
         GradewellWarning,
@@ -27,6 +28,14 @@ if TYPE_CHECKING:
         RunStoppedError,
     )
     from gradewell.core.scores import Metric, Usage
+    from gradewell.evaluators.graders.azure import (
+        AzureOpenAIGrader,
+        AzureOpenAILabelGrader,
+        AzureOpenAIPythonGrader,
+        AzureOpenAIScoreModelGrader,
+        AzureOpenAIStringCheckGrader,
+        AzureOpenAITextSimilarityGrader,
+    )
     from gradewell.evaluators.quality import (
         CoherenceEvaluator,
         FluencyEvaluator,
@@ -44,12 +53,21 @@ if TYPE_CHECKING:
         RougeScoreEvaluator,
         RougeType,
     )
+    from gradewell.flows.loading import load_flow
     from gradewell.reports.result import EvaluationResult
     from gradewell.stats.estimate import Estimate
+    from gradewell.targets.http import HttpTarget
+    from gradewell.targets.model import ModelTarget
 
 __all__ = [
     "AzureAIProject",
+    "AzureOpenAIGrader",
+    "AzureOpenAILabelGrader",
     "AzureOpenAIModelConfiguration",
+    "AzureOpenAIPythonGrader",
+    "AzureOpenAIScoreModelGrader",
+    "AzureOpenAIStringCheckGrader",
+    "AzureOpenAITextSimilarityGrader",
     "BleuScoreEvaluator",
     "CoherenceEvaluator",
     "Conversation",
@@ -62,10 +80,12 @@ __all__ = [
     "GradewellError",
     "GradewellWarning",
     "GroundednessEvaluator",
+    "HttpTarget",
     "InputError",
     "Message",
     "MeteorScoreEvaluator",
     "Metric",
+    "ModelTarget",
     "OpenAIModelConfiguration",
     "QAEvaluator",
     "RelevanceEvaluator",
@@ -80,6 +100,8 @@ __all__ = [
     "__version__",
     "aevaluate",
     "evaluate",
+    "generate",
+    "load_flow",
 ]
 
 # Each name is imported on first use, so that scoring one pair of texts loads no database driver.
@@ -92,6 +114,7 @@ _HOMES = {
     "OpenAIModelConfiguration": "api.azure_types",
     "aevaluate": "api.evaluate",
     "evaluate": "api.evaluate",
+    "generate": "api.generate",
     "GradewellError": "core.errors",
     "GradewellWarning": "core.errors",
     "InputError": "core.errors",
@@ -100,6 +123,12 @@ _HOMES = {
     "RunStoppedError": "core.errors",
     "Metric": "core.scores",
     "Usage": "core.scores",
+    "AzureOpenAIGrader": "evaluators.graders.azure",
+    "AzureOpenAILabelGrader": "evaluators.graders.azure",
+    "AzureOpenAIPythonGrader": "evaluators.graders.azure",
+    "AzureOpenAIScoreModelGrader": "evaluators.graders.azure",
+    "AzureOpenAIStringCheckGrader": "evaluators.graders.azure",
+    "AzureOpenAITextSimilarityGrader": "evaluators.graders.azure",
     "CoherenceEvaluator": "evaluators.quality",
     "FluencyEvaluator": "evaluators.quality",
     "GroundednessEvaluator": "evaluators.quality",
@@ -113,8 +142,11 @@ _HOMES = {
     "MeteorScoreEvaluator": "evaluators.text",
     "RougeScoreEvaluator": "evaluators.text",
     "RougeType": "evaluators.text",
+    "load_flow": "flows.loading",
     "EvaluationResult": "reports.result",
     "Estimate": "stats.estimate",
+    "HttpTarget": "targets.http",
+    "ModelTarget": "targets.model",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

@@ -4,7 +4,7 @@ import signal
 
 import typer
 
-from gradewell.cli import evaluators, resume, run, runs
+from gradewell.cli import evaluators, generate, resume, run, runs
 from gradewell.cli.console import Command, examples, prepare_streams
 from gradewell.core.version import VERSION
 
@@ -45,10 +45,11 @@ _COMMANDS: list[Command] = [
     runs.export,
     runs.delete,
     runs.cache,
-    evaluators.evaluators,
+    generate.generate,
 ]
 for _command in _COMMANDS:
     app.command(_command.name, epilog=_command.epilog)(_command.function)
+app.add_typer(evaluators.app)
 
 
 def main() -> None:

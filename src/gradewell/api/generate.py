@@ -1,0 +1,83 @@
+"""generate(): sample data from a topic or from documents."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from gradewell.core.errors import InputError, require_positive, warn
+from gradewell.core.loops import run_blocking
+from gradewell.core.values import Fields
+from gradewell.models.connection import ModelConfig, resolve_connection
+from gradewell.models.model import Model
+from gradewell.simulator.documents import read_documents
+from gradewell.simulator.generation import Generation
+
+Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_MOST_QUESTIONS = 10_000
+
+
+def generate(
+    topic: str | None = None,
+    *,
+    documents: Documents | None = None,
+    n: int = 20,
+    model: ModelConfig = None,
+    base_url: str | None = None,
+    credential: Any = None,
+    seed: int | None = None,
+) -> list[Fields]:
+    """Have a model write `n` distinct questions with answers, as rows for `evaluate`.
+
+    The answers are the model's own: read them before relying on them. If it cannot reach `n`, the
+    rows that it did write are returned, with a warning.
+
+    Args:
+        topic: What to ask about. With documents, it narrows the questions.
+        documents: Text and Markdown files, or folders of them.
+        n: The number of rows.
+        model: Any `model_config`. By default, the default judge.
+        base_url: The model's OpenAI-compatible server.
+        credential: Signs in to Azure where no key is given.
+        seed: Fixes the choice of passages, and seeds the model where it allows.
+
+    Returns:
+        Rows with `id`, `query` and `ground_truth`; from documents, also `context` and `source`.
+    """
+    generation = prepare_generation(topic, documents, n, model, base_url, seed, credential)
+    run_blocking(generation.run())
+    if generation.shortfall:
+        warn(generation.shortfall)
+    return generation.rows
+
+
+def prepare_generation(
+    topic: str | None,
+    documents: Documents | None,
+    count: int,
+    model: ModelConfig,
+    base_url: str | None,
+    seed: int | None,
+    credential: Any = None,
+) -> Generation:
+    """Check everything and read the documents, before any call."""
+    require_positive("The number of questions", count or 0, whole=True)
+    if count > _MOST_QUESTIONS:
+        raise InputError(f"At most {_MOST_QUESTIONS:,} questions can be asked for, not {count:,}.")
+    if not isinstance(topic, str | None):
+        raise InputError("The topic must be text. Give files and folders as documents.")
+    topic = (topic or "").strip() or None
+    if topic is None and documents is None:
+        raise InputError("Give a topic (--topic) or documents (--documents) to ask about.")
+    connection = resolve_connection(model, credential=credential, base_url=base_url)
+    passages = None if documents is None else read_documents(_paths(documents))
+    return Generation(Model(connection), count, topic, passages, seed)
+
+
+def _paths(documents: Documents) -> list[str | os.PathLike[str]]:
+    is_many = isinstance(documents, Iterable) and not isinstance(documents, str)
+    paths: list[Any] = list(documents) if is_many else [documents]  # type: ignore[arg-type]
+    # An empty name would be the working folder, and send all of it to the model.
+    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
+        raise InputError("documents must be the paths of files or folders.")
+    return paths

@@ -1,0 +1,61 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+QUESTIONS = [
+    {"question": "When does the café open?", "answer": "=At nine."},
+    {"question": "Is there a car park?", "answer": "Yes,\u2028behind it."},
+]
+
+
+@pytest.fixture
+def generate(gradewell, judge):
+    judge.script = {"questions": QUESTIONS}
+    return lambda *flags: gradewell("generate", "--model", "m", "--judge-url", judge.url, *flags)
+
+
+def test_standard_output_holds_only_the_rows(generate):
+    done = generate("--topic", "the café", "-n", 2)
+    assert done.code == 0
+    rows = [json.loads(line) for line in done.out.splitlines()]
+    assert [row["ground_truth"] for row in rows] == [pair["answer"] for pair in QUESTIONS]
+    assert "model-written" in done.err
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.csv"])
+def test_the_file_runs_as_it_is(generate, gradewell, name):
+    Path("cafe.md").write_text('It opens at nine.\n\nPark "behind" it.', encoding="utf-8")
+    Path("app.py").write_text("def ask(query, context): return 'At nine.'", encoding="utf-8")
+    assert generate("--documents", "cafe.md", "-n", 2, "-o", name).code == 0
+    done = gradewell("run", name, "--target", "app.py:ask", "-e", "f1_score", "--json")
+    assert (done.code, done.json["metrics"]["f1_score.f1_score"]) == (0, 0.5)
+
+
+def test_a_spreadsheet_runs_no_answer_as_a_formula(generate):
+    generate("--topic", "the café", "-n", 1, "-o", "rows.csv")
+    rows = csv.DictReader(Path("rows.csv").read_text("utf-8-sig").splitlines())
+    assert next(rows)["ground_truth"] == "'=At nine."
+
+
+def test_a_file_is_replaced_only_on_request(generate, judge):
+    Path("rows.jsonl").write_text("mine", encoding="utf-8")
+    done = generate("--topic", "the café", "-n", 2, "-o", "rows.jsonl")
+    assert (done.code, Path("rows.jsonl").read_text("utf-8"), judge.requests) == (2, "mine", [])
+    assert generate("--topic", "the café", "-n", 2, "-o", "rows.jsonl", "--force").code == 0
+    assert len(Path("rows.jsonl").read_text("utf-8").splitlines()) == 2
+
+
+def test_a_shortfall_is_written_and_exits_3(generate):
+    done = generate("--topic", "the café", "-n", 5)
+    assert (done.code, len(done.out.splitlines())) == (3, 2)
+    assert "Only 2 of 5" in done.err
+
+
+def test_the_default_judge_writes_if_no_model_is_named(gradewell, judge, monkeypatch):
+    assert gradewell("generate", "--topic", "the café").code == 2
+    judge.script = {"questions": QUESTIONS}
+    monkeypatch.setenv("GRADEWELL_JUDGE", "house")
+    assert gradewell("generate", "--topic", "the café", "-n", 1, "--judge-url", judge.url).code == 0
+    assert judge.requests[0].body["model"] == "house"
