@@ -13,7 +13,7 @@ Status = Literal["completed", "skipped", "error"]
 
 # Which keys a metric has in a result; see core.outputs. A "part" details another metric, as
 # ROUGE's precision does, and has no say in whether a row passes.
-Style = Literal["plain", "standard", "judged", "rouge", "part"]
+Style = Literal["plain", "standard", "judged", "rouge", "part", "grader"]
 
 
 class Metric(Struct, frozen=True, omit_defaults=True):
@@ -158,6 +158,7 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     failure: Failure | None = None  # the step as a whole failed
     usage: Usage | None = None
     seconds: float | None = None
+    kept: dict[str, Any] | None = None  # no part of the result, but what its aggregation needs
 
     @property
     def first_failure(self) -> Failure | None:

@@ -42,9 +42,18 @@ class ConnectionOptions(Struct, frozen=True, omit_defaults=True):
         return f"ConnectionOptions(model={self.model or self.azure_deployment!r}, ...)"
 
 
+class CustomConnectionOptions(Struct, frozen=True):
+    """Settings and secrets that a flow's own code reads."""
+
+    type: Literal["custom"]
+    configs: dict[str, Any] = {}
+    secrets_env: dict[str, str] = {}  # for each secret, the variable that holds it
+
+
 class Settings(Struct, frozen=True):
     judge: str | None = None
     connections: dict[str, ConnectionOptions] = {}
+    custom_connections: dict[str, CustomConnectionOptions] = {}
     targets: dict[str, str] = {}
     flows: dict[str, str] = {}
     folder: Path = msgspec.field(default_factory=Path.cwd)  # what the file's paths are relative to
@@ -57,11 +66,18 @@ def load_settings() -> Settings:
         return Settings()
     document = _read(path)
     refuse_unknown(document, ("judge", "connections", "targets", "flows"), str(path))
+    tables = _table(document, "connections", dict, path)
+    custom = {name: fields for name, fields in tables.items() if fields.get("type") == "custom"}
     return Settings(
         judge=validated(document.get("judge"), str | None, f"{path}: judge"),
         connections={
             name: _connection(fields, path, name)
-            for name, fields in _table(document, "connections", dict, path).items()
+            for name, fields in tables.items()
+            if name not in custom
+        },
+        custom_connections={
+            name: _custom_connection(fields, f"{path}: connections.{name}")
+            for name, fields in custom.items()
         },
         targets=_table(document, "targets", str, path),
         flows=_table(document, "flows", str, path),
@@ -117,6 +133,12 @@ def _connection(fields: dict[str, Any], path: Path, name: str) -> ConnectionOpti
     if options.ca_bundle:
         bundle = path.parent / Path(options.ca_bundle).expanduser()
         return msgspec.structs.replace(options, ca_bundle=str(bundle))
+    return options
+
+
+def _custom_connection(fields: dict[str, Any], where: str) -> CustomConnectionOptions:
+    refuse_unknown(fields, CustomConnectionOptions.__struct_fields__, where)
+    options: CustomConnectionOptions = validated(fields, CustomConnectionOptions, where)
     return options
 
 

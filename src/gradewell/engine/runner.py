@@ -9,10 +9,10 @@ from typing import Any
 
 from gradewell.core.errors import RowError, RunStoppedError, warn
 from gradewell.core.loops import engine_loop, run_blocking, submit
-from gradewell.core.outputs import outputs_of
 from gradewell.core.spec import RunStatus
 from gradewell.core.user_code import call_user_code
 from gradewell.core.values import to_json_value
+from gradewell.engine.earlier_run import copy_outputs
 from gradewell.engine.execution import Execution, Progress
 from gradewell.engine.plan import Bound, Plan
 from gradewell.engine.pure import PureScorer
@@ -44,7 +44,7 @@ class Runner:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
         with contextlib.closing(_pure_scorer(plan)) as pure, _new_owner() as owner:
             run = _begin(plan, store, owner)
-            self.progress.run_id, self.progress.total = run.id, plan.spec.size
+            self.progress.begin(run.id, plan.spec.size)
             execution = Execution(plan, pure, store, run, owner, self.progress)
 
             def leave(status: RunStatus, reason: str | None, aggregates: Aggregates) -> None:
@@ -59,6 +59,7 @@ class Runner:
                 )
 
             try:
+                copy_outputs(plan, store, run, owner)
                 self._execute(execution)
                 with _beating(store, run, owner, self.progress.done):
                     aggregates = _aggregates(plan, store, run)
@@ -154,7 +155,7 @@ def _aggregates(plan: Plan, store: Store, run: Run) -> Aggregates:
 def _aggregate(bound: Bound[Evaluator], store: Store, run: Run) -> dict[str, Any]:
     """What an evaluator's own `__aggregate__` makes of the rows that it scored."""
     outcomes = (each[bound.name] for row in store.results.rows(run) for each in row.outcomes)
-    scored = [outputs_of(bound.step.metrics, each) for each in outcomes if not each.first_failure]
+    scored = [bound.step.to_aggregate(each) for each in outcomes if not each.first_failure]
     if not scored:
         return {}
     aggregate = bound.step.aggregate()

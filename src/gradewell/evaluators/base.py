@@ -34,6 +34,10 @@ class Evaluator(Step, ABC):
         """The function that turns all rows' results into further metrics, if there is one."""
         return getattr(self, "__aggregate__", None)
 
+    def to_aggregate(self, outcome: Outcome) -> Fields:
+        """What that function is given for one row."""
+        return outputs_of(self.metrics, outcome)
+
     def __call__(self, *positional: Never, **given: Any) -> dict[str, Any]:
         if positional:
             raise InputError(f"{type(self).__name__} takes its inputs by keyword. {self._usage}")

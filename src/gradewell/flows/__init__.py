@@ -1,0 +1,1 @@
+"""Prompt flows and Prompty files, run without promptflow."""
