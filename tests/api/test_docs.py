@@ -5,13 +5,18 @@ from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+EXAMPLES = {
+    page.name: examples
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if (examples := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+}
 
 
-@pytest.mark.parametrize("page", ["evaluate.md", "evaluators.md", "from-azure.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "evaluate.md", "evaluators.md", "from-azure.md", "runs.md"]
+)
 def test_each_python_example_runs_by_itself(page):
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
-    assert examples
     program = "import sys\nfor example in sys.argv[1:]: exec(example, {'__name__': '__main__'})"
-    done = subprocess.run([sys.executable, "-c", program, *examples], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", program, *EXAMPLES[page]], capture_output=True)
     assert (done.returncode, done.stderr.decode()) == (0, "")

@@ -129,3 +129,15 @@ def test_a_wrong_key_exits_with_3_and_is_not_shown(gradewell, answers, monkeypat
     assert done.code == 3
     assert "sk-wrong-key" not in done.out + done.err
     assert gradewell("runs", "--json").json[0]["status"] == "failed"
+
+
+def test_two_models_give_two_runs_whose_outputs_can_be_scored_later(gradewell, answers):
+    with ScriptedJudge(lambda request: f"At {request.body['model']}.") as server:
+        models = ("--model", "nine", "--model", "ten", "--model-url", server.url)
+        assert len(gradewell("run", answers, *models, "--json").json) == 2
+        scores = [
+            gradewell("run", f"run:{name}", "-e", "f1_score", "--json").json["metrics"]
+            for name in ("nine", "ten")
+        ]
+        assert len(server.requests) == 6
+    assert [each["f1_score.f1_score"] for each in scores] == pytest.approx([1.5 / 3, 1 / 3])

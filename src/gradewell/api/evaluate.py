@@ -5,12 +5,12 @@ import contextvars
 import inspect
 import os
 import sys
-from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
-from typing import Any, ParamSpec
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
-from gradewell.api.running import run_job
+from gradewell.api.running import planned, run_plan
 from gradewell.core.errors import (
     InputError,
     RowsFailedError,
@@ -23,16 +23,17 @@ from gradewell.core.spec import Limits
 from gradewell.core.threads import daemon_threads
 from gradewell.core.values import as_text, to_json_value
 from gradewell.data.readers import Source
-from gradewell.engine.job import Job
-from gradewell.engine.resume import resumed_limits, stored_data, stored_job
+from gradewell.engine.job import Job, earlier_run_in, variant_name
 from gradewell.engine.runner import Runner
-from gradewell.evaluators.custom import as_evaluator
-from gradewell.reports.exports import export, export_path
+from gradewell.evaluators.catalog import as_evaluator
+from gradewell.reports.exports import export, export_paths
+from gradewell.reports.report import Report
 from gradewell.reports.result import EvaluationResult, result_of
-from gradewell.store import Location, Store
-from gradewell.targets.function import FunctionTarget
+from gradewell.store import Location
+from gradewell.targets.catalog import as_target, variants_of
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 _lent_runner: contextvars.ContextVar[Runner | None] = contextvars.ContextVar("runner", default=None)
 
@@ -41,7 +42,7 @@ def evaluate(
     *,
     data: Source | None = None,
     evaluators: Mapping[str, Any] | None = None,
-    target: Callable[..., Any] | None = None,
+    target: Any = None,
     evaluator_config: Mapping[str, Mapping[str, Any]] | None = None,
     output_path: str | os.PathLike[str] | None = None,
     evaluation_name: str | None = None,
@@ -63,13 +64,14 @@ def evaluate(
     azure_ai_project: object = None,
     credential: object = None,
     **unknown: object,
-) -> EvaluationResult:
+) -> EvaluationResult | Any:  # a list of them for several targets
     """Score every row of `data` with every evaluator, store the run, and return its result.
 
     Args:
-        data: A file's path, an iterable of dicts, or a DataFrame.
-        evaluators: Built-in evaluators and your own callables, by the names that results get.
-        target: Your application. It is called for each row, and its outputs are scored.
+        data: A file's path, an iterable of dicts, a DataFrame, or an earlier result or "run:ID".
+        evaluators: Evaluators, graders and your own callables, by the names that results get.
+        target: Your application, which is called for each row: a function, a ModelTarget, an
+            HttpTarget or a flow. Several give one run each, and a list of results.
         evaluator_config: `{name or "default": {"column_mapping": {input: "${data.column}"}}}`.
         output_path: A .json, .jsonl or .csv file to write the result to.
         fail_on_evaluator_errors: Raise at the end if any row failed. The run is stored either way.
@@ -93,15 +95,13 @@ def evaluate(
     warn_of_unknown_options(unknown, evaluate)
     runner = _lent_runner.get() or Runner()
     _lent_runner.set(None)  # not for an evaluate() inside one of this run's functions
-    if data is None and resume is None:
-        raise InputError("evaluate() needs data: a file's path, a list of dicts or a DataFrame.")
     job = Job(
-        data=() if data is None else data,
+        data=data,
+        earlier_run=earlier_run_in(data),
         evaluators={
             name: as_evaluator(name, each)
             for name, each in _dict_of("evaluators", evaluators).items()
         },
-        target=None if target is None else FunctionTarget(target),
         mappings=_mappings(evaluator_config),
         limit=limit,
         sample=sample,
@@ -113,45 +113,40 @@ def evaluate(
         description=description,
         tags={key: as_text(tag) for key, tag in to_json_value(_dict_of("tags", tags)).items()},
     )
-    path = None if output_path is None else export_path(output_path, data)
+    jobs = (
+        [job]
+        if target is None
+        else [
+            replace(job, target=as_target(each), name=variant_name(job.name, label))
+            for label, each in variants_of(target)
+        ]
+    )
+    paths = export_paths([] if output_path is None else [output_path], data, len(jobs))
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
-    with (
-        _with_stored_parts(job, store, data is not None) if job.resume else nullcontext(job) as job,
-        run_job(job, store, runner, progress=progress) as report,
-    ):
-        if azure_ai_project:
-            warn(f"azure_ai_project is not contacted. The run is tracked in {report.store.label}.")
-        for warning in report.warnings():
-            warn(warning)
-        if fail_on_evaluator_errors and any(step.errors for step in report.summary.steps):
-            raise RowsFailedError("\n".join(report.warnings()), report.run.id)
-        if path:
-            try:
-                export(report, path)
-            except InputError as error:
-                error.add_note(f"The run is stored. Use: gradewell export {report.run.id} FILE")
-                raise
-        return result_of(report)
+    results = []
+    with planned(jobs, store) as plans:
+        for plan, files in zip(plans, paths, strict=True):
+            with run_plan(plan, store, runner, progress=progress) as report:
+                if azure_ai_project:
+                    where = report.store.label
+                    warn(f"azure_ai_project is not contacted. The run is tracked in {where}.")
+                results.append(_conclude(report, files, fail_on_evaluator_errors))
+    return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
 
 
-@contextmanager
-def _with_stored_parts(job: Job, location: Location, has_data: bool) -> Iterator[Job]:
-    """A resumed run knows its data and limits, and often its evaluators too."""
-    with Store(location, create=False) as store:
-        run = store.runs.find(job.resume or "")
-        data = {"data": job.data, "limit": job.limit, "sample": job.sample}
-        has_steps = job.evaluators or job.target
-        if has_steps and has_data:
-            yield replace(job, resume=run.id)  # a whole call, whose limits stand as they are given
-            return
-        yield replace(
-            job if has_steps else stored_job(store, run),
-            **(data if has_data else stored_data(store, run)),
-            resume=run.id,
-            limits=resumed_limits(run, job.limits),
-            retry_errors=job.retry_errors,
-        )
+def _conclude(report: Report, files: list[Path], fail_on_errors: bool) -> EvaluationResult:
+    for warning in report.warnings():
+        warn(warning)
+    if fail_on_errors and any(step.errors for step in report.summary.steps):
+        raise RowsFailedError("\n".join(report.warnings()), report.run.id)
+    try:
+        for file in files:
+            export(report, file)
+    except InputError as error:
+        error.add_note(f"The run is stored. Use: gradewell export {report.run.id} FILE")
+        raise
+    return result_of(report)
 
 
 def _dict_of(option: str, value: object) -> dict[str, Any]:
@@ -174,9 +169,9 @@ def _mappings(evaluator_config: object) -> dict[str, dict[str, Any]]:
 
 
 def _without_blocking(
-    function: Callable[P, EvaluationResult],
-) -> Callable[P, Coroutine[Any, Any, EvaluationResult]]:
-    async def aevaluate(*args: P.args, **kwargs: P.kwargs) -> EvaluationResult:
+    function: Callable[P, T],
+) -> Callable[P, Coroutine[Any, Any, T]]:
+    async def aevaluate(*args: P.args, **kwargs: P.kwargs) -> T:
         """evaluate() for async code. Your async functions run on the loop that awaits it."""
         runner = Runner()
         loop = asyncio.get_running_loop()

@@ -1,46 +1,72 @@
 """From a job to its report: the way that every door takes."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
+from gradewell.core.errors import InputError
 from gradewell.core.garbage import rarer_collections
 from gradewell.data.dataset import load_dataset
+from gradewell.engine.earlier_run import check_outputs, with_earlier_run
 from gradewell.engine.execution import Progress
 from gradewell.engine.job import Job
 from gradewell.engine.plan import Plan, make_plan
 from gradewell.engine.rehearsal import Forecast, rehearse
+from gradewell.engine.resume import with_stored_parts
 from gradewell.engine.runner import Runner
 from gradewell.reports.report import Report
 from gradewell.store import Location, NoStoreError, Store
 
 
 @contextmanager
-def run_job(job: Job, location: Location, runner: Runner, *, progress: bool) -> Iterator[Report]:
-    """Check the job, run it, and lend its report for as long as the store is open."""
-    with (
-        rarer_collections(),
-        _planned(job) as plan,
-        Store(location, create=not job.resume) as store,
-    ):
+def planned(jobs: Sequence[Job], location: Location) -> Iterator[list[Plan]]:
+    """Check jobs that differ only in their targets: all of them, before any is run."""
+    first = jobs[0]
+    if first.resume and len(jobs) > 1:
+        raise InputError("Each target has a run of its own. Resume them one at a time.")
+    with ExitStack() as stack:
+        stack.enter_context(rarer_collections())
+        store = None
+        if first.resume or first.earlier_run:
+            store = stack.enter_context(Store(location, create=False))
+            jobs = [_completed(job, store) for job in jobs]
+            first = jobs[0]
+        if first.data is None:
+            raise InputError(
+                "There is no data. Give a file's path, a list of dicts or a DataFrame."
+            )
+        dataset = stack.enter_context(
+            load_dataset(first.data, limit=first.limit, sample=first.sample)
+        )
+        if first.earlier_run:
+            dataset.label = f"run {first.earlier_run}"
+        plans = [make_plan(job, dataset) for job in jobs]
+        if store:
+            check_outputs(plans[0], store)
+        yield plans
+
+
+def _completed(job: Job, store: Store) -> Job:
+    if job.earlier_run:
+        job = with_earlier_run(job, store)
+    return with_stored_parts(job, store) if job.resume else job
+
+
+@contextmanager
+def run_plan(plan: Plan, location: Location, runner: Runner, *, progress: bool) -> Iterator[Report]:
+    """Run a plan, and lend its report for as long as the store is open."""
+    with Store(location) as store:
         with _showing(runner.progress) if progress else nullcontext():
             run = runner.run(plan, store)
         yield Report(store, run)
 
 
-def forecast_of(job: Job, location: Location) -> Forecast:
-    """What the job would spend. Nothing is called, and nothing is stored."""
-    with _planned(job) as plan:
-        try:
-            with Store(location, create=False) as store:
-                return rehearse(plan, lambda keys: list(store.replies.find(keys)))
-        except NoStoreError:
-            return rehearse(plan, lambda keys: [])
-
-
-@contextmanager
-def _planned(job: Job) -> Iterator[Plan]:
-    with load_dataset(job.data, limit=job.limit, sample=job.sample) as dataset:
-        yield make_plan(job, dataset)
+def forecast_of(plan: Plan, location: Location) -> Forecast:
+    """What a plan would spend. Nothing is called, and nothing is stored."""
+    try:
+        with Store(location, create=False) as store:
+            return rehearse(plan, lambda keys: list(store.replies.find(keys)))
+    except NoStoreError:
+        return rehearse(plan, lambda keys: [])
 
 
 def _showing(progress: Progress) -> AbstractContextManager[None]:

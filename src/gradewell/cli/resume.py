@@ -1,8 +1,5 @@
 """gradewell resume"""
 
-import contextlib
-import dataclasses
-import sys
 from typing import Annotated
 
 import typer
@@ -47,14 +44,8 @@ def resume(
     It keeps its limits unless you give others. A cap counts what the run has spent already.
     """
     from gradewell.core.spec import Limits
-    from gradewell.engine.resume import resumed_limits, stored_job
-    from gradewell.store import Store
+    from gradewell.engine.job import Job
 
-    given = Limits(concurrency, timeout, not no_cache, max_cost, token_budget)
-    with Store(store, create=False) as opened:
-        stored = opened.runs.find(run)
-        with contextlib.redirect_stdout(sys.stderr):  # importing the user's code may print
-            job = stored_job(opened, stored)
-        limits = resumed_limits(stored, given)
-        job = dataclasses.replace(job, limits=limits, retry_errors=retry_errors)
-        return carry_out(job, store, output or [], as_json)
+    limits = Limits(concurrency, timeout, not no_cache, max_cost, token_budget)
+    job = Job(data=None, evaluators={}, limits=limits, resume=run, retry_errors=retry_errors)
+    return carry_out([job], store, output or [], as_json)

@@ -31,12 +31,16 @@ if TYPE_CHECKING:
     "gradewell run answers.csv -e f1_score -e rouge --map ground_truth=expected",
     "gradewell run answers.jsonl -e groundedness -e relevance --judge ollama:MODEL",
     "gradewell run questions.csv --target app.py:ask -e meteor -e checks.py:length",
+    "gradewell run questions.csv --model ollama:A --model ollama:B -e f1_score",
+    "gradewell run run:latest -e friendliness.prompty",
     "gradewell run eval.yaml --limit 10 --output result.json",
 )
 def run(
     data: Annotated[
         str,
-        typer.Argument(metavar="DATA", help="A data file, - for standard input, or an eval.yaml."),
+        typer.Argument(
+            metavar="DATA", help="A data file, - for standard input, an eval.yaml, or run:RUN."
+        ),
     ],
     evaluator: Annotated[
         list[str] | None,
@@ -44,7 +48,7 @@ def run(
             "--evaluator",
             "-e",
             metavar="[NAME=]USE",
-            help="A built-in evaluator (see `gradewell evaluators`) or file.py:name. Repeatable.",
+            help="A built-in evaluator, file.py:name, a .prompty file or a flow. Repeatable.",
         ),
     ] = None,
     judge: Annotated[
@@ -58,8 +62,30 @@ def run(
         str | None, typer.Option(metavar="URL", help="The judge's OpenAI-compatible server.")
     ] = None,
     target: Annotated[
-        str | None,
-        typer.Option(metavar="FILE.py:NAME", help="Your app, to be called for each row."),
+        list[str] | None,
+        typer.Option(
+            metavar="APP",
+            help="Called for each row: file.py:name, a URL or a flow's folder. Each gives a run.",
+        ),
+    ] = None,
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE.VARIANT", help="Of a flow as the target. Each gives a run."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="MODEL", help="A model as the target. Each gives a run."),
+    ] = None,
+    model_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="That model's OpenAI-compatible server.")
+    ] = None,
+    system: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="That model's system message. Each gives a run."),
+    ] = None,
+    prompt: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEMPLATE", help="Its user message, such as 'Answer: {{query}}'."),
     ] = None,
     map_: Annotated[
         list[str] | None,
@@ -93,10 +119,11 @@ def run(
     """
     if limit is not None and sample is not None:
         raise InputError("Give --limit or --sample, not both.")
+    model_options = {"model": model, "base_url": model_url, "system": system, "prompt": prompt}
     flags = {
         "judge": judge,
         "judge_url": judge_url,
-        "target": target and _from_here(target),
+        "target": _targets(target or [], variant or [], model_options) or None,
         "name": name,
         "limit": limit,
         "sample": sample,
@@ -108,16 +135,16 @@ def run(
         "cache": False if no_cache else None,
     }
     with contextlib.redirect_stdout(sys.stderr):  # importing the user's code may print
-        job = _job(data, evaluator or [], _pairs("--map", map_), _pairs("--tag", tag), flags)
+        jobs = _jobs(data, evaluator or [], _pairs("--map", map_), _pairs("--tag", tag), flags)
     if dry_run:
-        return forecast(job, store, as_json)
-    return carry_out(job, store, output or [], as_json)
+        return forecast(jobs, store, as_json)
+    return carry_out(jobs, store, output or [], as_json)
 
 
-def _job(
+def _jobs(
     data: str, uses: list[str], mapping: dict[str, str], tags: dict[str, str], flags: dict[str, Any]
-) -> "Job":
-    from gradewell.engine.definition import Definition, entries_for, job_of, read_definition
+) -> list["Job"]:
+    from gradewell.engine.definition import Definition, entries_for, jobs_of, read_definition
 
     file = Path(data) if data.lower().endswith((".yaml", ".yml")) else None
     definition = read_definition(file) if file else Definition(data)
@@ -139,13 +166,33 @@ def _job(
     )
     if not entries and not definition.target:
         raise InputError("Name at least one evaluator, as in: -e f1_score")
-    return job_of(definition, file.parent if file else Path(), file)
+    return jobs_of(definition, file.parent if file else Path(), file)
+
+
+def _targets(
+    apps: list[str], variants: list[str], model_options: dict[str, Any]
+) -> list[dict[str, Any]]:
+    from gradewell.targets.catalog import anchored
+
+    targets = [anchored(app, Path.cwd()) for app in apps]
+    if variants:
+        if not targets or not all("flow" in target for target in targets):
+            raise InputError("--variant needs a flow: give its folder as --target.")
+        targets = [target | {"variant": variant} for target in targets for variant in variants]
+    if given := {key: value for key, value in model_options.items() if value}:
+        if "model" not in given:
+            raise InputError("--system, --prompt and --model-url need a model: give --model.")
+        targets.append(given)
+    return targets
 
 
 def _from_here(use: str) -> str:
     """Paths in flags are relative to the working folder, even beside an eval.yaml."""
     from gradewell.core.code_names import absolute_reference
+    from gradewell.evaluators.catalog import keywords
 
+    if use not in keywords() and (use.endswith(".prompty") or Path(use).exists()):
+        return str(Path(use).resolve())
     return absolute_reference(use, Path.cwd()) if ":" in use else use
 
 

@@ -18,7 +18,7 @@ from gradewell.cli.console import (
     print_json,
     tell,
 )
-from gradewell.cli.execution import present
+from gradewell.cli.execution import numbers_of, present
 
 if TYPE_CHECKING:
     from gradewell.reports.report import Report
@@ -110,7 +110,9 @@ def show(
 
     with stored_report(run, store) as report:
         present(report, as_json)
-        if worst and not as_json:
+        if as_json:
+            print_json(numbers_of(report))
+        elif worst:
             print_worst(console(), report, worst)
 
 

@@ -141,13 +141,19 @@ def load_dataset(
     if sample is None or sample >= dataset.row_count:
         return dataset
     with dataset:
-        return Dataset(dataset.label, _draw(dataset, sample, seed))
+        chosen = set(chosen_positions(dataset.row_count, None, sample, seed))
+        lines = (line for position, line in enumerate(dataset.lines()) if position in chosen)
+        return Dataset(dataset.label, map(_decode, lines))
 
 
-def _draw(dataset: Dataset, count: int, seed: int) -> Iterator[Fields]:
+def chosen_positions(
+    rows: int, limit: int | None, sample: int | None, seed: int = 0
+) -> Iterator[int]:
     """Selection sampling, on `random()` alone, whose sequence is the same in every Python."""
+    rows = min(rows, limit or rows)
+    count = min(rows, sample or rows)
     generator = random.Random(seed)
-    for position, line in enumerate(dataset.lines()):
-        if generator.random() * (dataset.row_count - position) < count:
+    for position in range(rows):
+        if generator.random() * (rows - position) < count:
             count -= 1
-            yield _decode(line)
+            yield position

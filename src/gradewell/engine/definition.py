@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,17 @@ from gradewell.core.spec import Limits
 from gradewell.core.values import as_text
 from gradewell.data.readers import read_text
 from gradewell.data.references import name_as_reference
-from gradewell.engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
+from gradewell.engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, earlier_run_in, variant_name
 from gradewell.evaluators.catalog import Surroundings, build_evaluator
-from gradewell.models.connection import Connection, ModelConfig, resolve_connection
+from gradewell.models.connection import (
+    Connect,
+    Connection,
+    ModelConfig,
+    is_bare_name,
+    resolve_connection,
+)
 from gradewell.prompts.yaml_text import parse_yaml
-from gradewell.targets.catalog import build_target
+from gradewell.targets.catalog import build_target, entry_of, variants_of
 
 Entry = dict[str, Any]
 
@@ -25,7 +32,7 @@ Entry = dict[str, Any]
 class Definition(Struct, frozen=True, omit_defaults=True):
     data: str
     evaluators: dict[str, Entry | str | None] | list[str] = {}
-    target: str | Entry | None = None
+    target: str | Entry | list[str | Entry] | None = None
     judge: str | Entry | None = None
     judge_url: str | None = None
     map: dict[str, Any] = {}
@@ -56,10 +63,19 @@ def entries_for(uses: list[str]) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     for text in uses:
         name, _, use = text.rpartition("=")
-        name = name or use.rpartition(":")[2]
+        name = name or _name_for(use)
         if entries.setdefault(name, {"use": use}) != {"use": use}:
             raise InputError(f'Two evaluators are named "{name}". Name one, as in other={use}.')
     return entries
+
+
+def _name_for(use: str) -> str:
+    path = Path(use)
+    if path.suffix == ".prompty":
+        return path.stem
+    if path.suffix in (".yaml", ".yml"):  # a flow is known by its folder
+        return path.resolve().parent.name
+    return path.name.rpartition(":")[2] or path.resolve().name
 
 
 def read_definition(path: Path) -> Definition:
@@ -71,13 +87,15 @@ def read_definition(path: Path) -> Definition:
     return definition
 
 
-def job_of(definition: Definition, folder: Path, file: Path | None = None) -> Job:
-    """Build what a definition names. `file` is where it was read from, for messages."""
+def jobs_of(definition: Definition, folder: Path, file: Path | None = None) -> list[Job]:
+    """A job for each of a definition's targets. `file` is where it was read from, for messages."""
 
-    def connect(judge: ModelConfig) -> Connection:
-        if judge is not None and judge != definition.judge:
-            return resolve_connection(judge)
-        return resolve_connection(definition.judge, base_url=definition.judge_url)
+    def connect(model: ModelConfig) -> Connection:
+        if model is None or model == definition.judge:
+            return resolve_connection(definition.judge, base_url=definition.judge_url)
+        # A grader's bare model name is looked for on the judge's server.
+        is_bare = isinstance(model, str) and is_bare_name(model)
+        return resolve_connection(model, base_url=definition.judge_url if is_bare else None)
 
     mappings = {DEFAULT_MAPPING: _references(definition.map)}
     evaluators = {}
@@ -85,17 +103,10 @@ def job_of(definition: Definition, folder: Path, file: Path | None = None) -> Jo
         with _blaming(file, f"evaluators.{name}"):
             mappings[name] = _references(entry.pop("map", {}))
             evaluators[name] = build_evaluator(name, entry, Surroundings(folder, connect))
-    target = None
-    if (wanted := definition.target) is not None:
-        with _blaming(file, "target"):
-            if isinstance(wanted, dict):
-                wanted = dict(wanted)
-                mappings[TARGET_MAPPING] = _references(wanted.pop("map", {}))
-            target = build_target(wanted, folder)
-    return Job(
+    job = Job(
         data=definition.data if definition.data == "-" else folder / definition.data,
+        earlier_run=earlier_run_in(definition.data),
         evaluators=evaluators,
-        target=target,
         mappings={owner: mapping for owner, mapping in mappings.items() if mapping},
         limit=definition.limit,
         sample=definition.sample,
@@ -105,6 +116,22 @@ def job_of(definition: Definition, folder: Path, file: Path | None = None) -> Jo
         description=definition.description,
         tags={key: as_text(value) for key, value in definition.tags.items()},
         suggest_mapping=_file_mapping if file else _flag_mapping,
+    )
+    if definition.target is None:
+        return [job]
+    with _blaming(file, "target"):
+        variants = variants_of(definition.target)
+        return [_aimed(job, label, target, folder, connect) for label, target in variants]
+
+
+def _aimed(job: Job, label: str | None, target: str | Entry, folder: Path, connect: Connect) -> Job:
+    entry = entry_of(target, folder)
+    own = _references(entry.pop("map", {}))
+    return replace(
+        job,
+        target=build_target(entry, folder, connect),
+        mappings=job.mappings | ({TARGET_MAPPING: own} if own else {}),
+        name=variant_name(job.name, label),
     )
 
 

@@ -28,6 +28,10 @@ class Progress:
     found_done: int = 0  # of those, the rows that an earlier attempt did
     failed: int = 0  # rows on which some step failed
 
+    def begin(self, run_id: str, total: int) -> None:
+        self.done = self.found_done = self.failed = 0
+        self.run_id, self.total = run_id, total
+
 
 class Execution:
     """One attempt at a run. It lives on the engine's loop."""

@@ -11,6 +11,7 @@ from gradewell.targets.base import Target
 
 DEFAULT_MAPPING = "default"
 TARGET_MAPPING = "target"
+_RUN_PREFIX = "run:"
 
 
 def python_mapping(key: str, column: str) -> str:
@@ -21,7 +22,8 @@ def python_mapping(key: str, column: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    data: Source
+    data: Source | None  # None if it is a stored run's
+    earlier_run: str | None = None  # whose rows and outputs are the data
     evaluators: dict[str, Evaluator]
     target: Target | None = None
     mappings: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -35,3 +37,17 @@ class Job:
     description: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     suggest_mapping: Callable[[str, str], str] = python_mapping  # in the door's own words
+
+
+def earlier_run_in(data: object) -> str | None:
+    """The run that `run:REFERENCE`, or a result, names as the data."""
+    if isinstance(data, str):
+        return data.removeprefix(_RUN_PREFIX) if data.startswith(_RUN_PREFIX) else None
+    return (
+        str(data["run_id"]) if isinstance(data, dict) and {"run_id", "rows"} <= set(data) else None
+    )
+
+
+def variant_name(name: str | None, label: str | None) -> str | None:
+    """The name of one of the runs that several targets give."""
+    return f"{name} [{label}]" if name and label else name or label

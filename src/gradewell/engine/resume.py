@@ -1,5 +1,6 @@
 """Going on with a stored run: whether that is sound, and building its job again."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +55,28 @@ def _changed_keys(old: StepSpec, new: StepSpec) -> str:
     return "its " + ", ".join(key for key in keys if old.config.get(key) != new.config.get(key))
 
 
-def resumed_limits(run: Run, given: Limits) -> Limits:
+def _resumed_limits(run: Run, given: Limits) -> Limits:
     """A run keeps the limits that are not given anew, so that no cap is lifted by omission."""
     return msgspec.structs.replace(run.spec.limits, **msgspec.to_builtins(given))
 
 
-def stored_data(store: Store, run: Run) -> dict[str, Any]:
+def with_stored_parts(job: Job, store: Store) -> Job:
+    """A resumed run knows its data and limits, and often its evaluators too."""
+    run = store.runs.find(job.resume or "")
+    has_steps = job.evaluators or job.target
+    if has_steps and job.data is not None:
+        return replace(job, resume=run.id)  # a whole call, whose limits stand as they are given
+    given = {"data": job.data, "limit": job.limit, "sample": job.sample}
+    return replace(
+        job if has_steps else _stored_job(store, run),
+        **(_stored_data(store, run) if job.data is None else given),
+        resume=run.id,
+        limits=_resumed_limits(run, job.limits),
+        retry_errors=job.retry_errors,
+    )
+
+
+def _stored_data(store: Store, run: Run) -> dict[str, Any]:
     """A job's data fields: the run's file if it is still there, or else the rows as stored."""
     data = run.spec.data
     if data.path and Path(data.path).is_file():
@@ -68,7 +85,7 @@ def stored_data(store: Store, run: Run) -> dict[str, Any]:
     return {"data": rows, "limit": None, "sample": None}
 
 
-def stored_job(store: Store, run: Run) -> Job:
+def _stored_job(store: Store, run: Run) -> Job:
     """The job that a run was started with, built from its definitions."""
     spec = run.spec
     if unnamed := [step.name or "the target" for step in spec.steps if step.definition is None]:
@@ -80,12 +97,14 @@ def stored_job(store: Store, run: Run) -> Job:
         )
     around = Surroundings(Path.cwd(), resolve_connection)
     return Job(
-        **stored_data(store, run),
+        **_stored_data(store, run),
         evaluators={
             step.name: build_evaluator(step.name, step.definition or {}, around)
             for step in spec.evaluators
         },
-        target=build_target(spec.target.definition or {}, Path.cwd()) if spec.target else None,
+        target=build_target(spec.target.definition or {}, Path.cwd(), resolve_connection)
+        if spec.target
+        else None,
         mappings=spec.mappings,
         repeats=spec.repeats,
         limits=spec.limits,

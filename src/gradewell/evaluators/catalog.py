@@ -2,7 +2,8 @@
 
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,14 @@ from typing import Any
 from gradewell.core.code_names import absolute_reference, load_callable, storable_definition
 from gradewell.core.errors import InputError, did_you_mean
 from gradewell.evaluators.base import Evaluator
-from gradewell.evaluators.custom import as_evaluator
+from gradewell.evaluators.custom import adapt_callable
+from gradewell.evaluators.flow import FlowEvaluator, build_flow_evaluator
+from gradewell.evaluators.graders import build_grader
 from gradewell.evaluators.judged import RUBRICS
-from gradewell.models.connection import Connection, ModelConfig
+from gradewell.evaluators.prompted import build_prompty_evaluator
+from gradewell.flows.loading import Flow
+from gradewell.models.connection import Connect, resolve_connection
+from gradewell.targets.catalog import names_a_flow
 
 _BUILT_IN = {
     "f1_score": "text:F1ScoreEvaluator",
@@ -39,7 +45,8 @@ def evaluator_class(keyword: str) -> type[Evaluator]:
     if keyword not in _BUILT_IN:
         raise InputError(
             f'There is no evaluator "{keyword}".{did_you_mean(keyword, _BUILT_IN)}\n'
-            "`gradewell evaluators` lists the built-in ones; write your own as file.py:name."
+            "`gradewell evaluators` lists the built-in ones. "
+            "Name your own as file.py:name or file.prompty."
         )
     module, name = _BUILT_IN[keyword].split(":")
     found: type[Evaluator] = getattr(
@@ -97,19 +104,36 @@ class Surroundings:
     """What an entry of a definition takes from the definition round it."""
 
     folder: Path  # paths are relative to it
-    connect: Callable[[ModelConfig], Connection]  # given None, the definition's judge
+    connect: Connect
+
+
+def as_evaluator(name: str, given: Any) -> Evaluator:
+    """From what evaluate() was given: an evaluator, a callable, a flow, or a definition's entry."""
+    if isinstance(given, str | os.PathLike):
+        given = {"use": os.fspath(given)}
+    if isinstance(given, Mapping):
+        return build_evaluator(name, given, Surroundings(Path.cwd(), resolve_connection))
+    return FlowEvaluator(given) if isinstance(given, Flow) else adapt_callable(name, given)
 
 
 def build_evaluator(name: str, entry: Mapping[str, Any], around: Surroundings) -> Evaluator:
     """`use` says which evaluator it is, if its name does not. The other keys are its options."""
     options = dict(entry)
+    if "use" not in options and "type" in options:
+        return build_grader(name, options, around.connect)
+    if "use" not in options and "flow" in options:
+        return build_flow_evaluator(options, around.folder, around.connect)
     use = options.pop("use", name)
     if not isinstance(use, str):
         raise InputError(f'"use" must name an evaluator, not {use!r}.')
+    if use.endswith(".prompty"):
+        return build_prompty_evaluator(around.folder / use, options, around.connect)
+    if use not in _BUILT_IN and names_a_flow(use, around.folder):
+        return build_flow_evaluator({"flow": use, **options}, around.folder, around.connect)
     if ":" not in use and not use.endswith(".py"):
         return _build_built_in(evaluator_class(use), options, around)
     reference = absolute_reference(use, around.folder)
-    evaluator = as_evaluator(name, load_callable(reference, options))
+    evaluator = adapt_callable(name, load_callable(reference, options))
     evaluator.definition = storable_definition(reference, options)
     return evaluator
 

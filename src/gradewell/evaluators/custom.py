@@ -18,7 +18,7 @@ from gradewell.models.scope import current_scope
 _VERDICTS = {"pass": True, "fail": False}
 
 
-def as_evaluator(name: str, candidate: Any) -> Evaluator:
+def adapt_callable(name: str, candidate: Any) -> Evaluator:
     if inspect.isclass(candidate):
         raise InputError(
             f'The evaluator "{name}" is a class. Pass an instance: {candidate.__name__}(...).'
@@ -62,20 +62,23 @@ class CustomEvaluator(Evaluator):
 
     async def score(self, inputs: Fields) -> Outcome:
         call = self._parameters.bind(self._function, inputs)
-        output = to_json_value(await call_user_code(call, current_scope().timeout))
-        if not isinstance(output, dict):
-            output = {self.metrics[0].name if len(self.metrics) == 1 else BARE_OUTPUT: output}
-        declared = [_declared_score(metric, output) for metric in self.metrics]
-        names = {metric.name for metric in self.metrics}
-        found = [
-            Score(
-                key, value=float(value), passed=_verdict(key, output), reason=_reason(key, output)
-            )
-            for key, value in output.items()
-            if isinstance(value, int | float) and key not in names and _is_measure(key)
-        ]
-        output |= {score.metric: None for score in declared if score.failure}
-        return Outcome(declared + found, output)
+        return outcome_of(self.metrics, await call_user_code(call, current_scope().timeout))
+
+
+def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
+    """The scores in what the user's code returned: the declared ones, and every other number."""
+    output = to_json_value(returned)
+    if not isinstance(output, dict):
+        output = {metrics[0].name if len(metrics) == 1 else BARE_OUTPUT: output}
+    declared = [_declared_score(metric, output) for metric in metrics]
+    names = {metric.name for metric in metrics}
+    found = [
+        Score(key, value=float(value), passed=_verdict(key, output), reason=_reason(key, output))
+        for key, value in output.items()
+        if isinstance(value, int | float) and key not in names and _is_measure(key)
+    ]
+    output |= {score.metric: None for score in declared if score.failure}
+    return Outcome(declared + found, output)
 
 
 def _declared_metrics(function: Callable[..., Any]) -> tuple[Metric, ...]:

@@ -3,7 +3,7 @@
 import csv
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -30,6 +30,19 @@ def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
         raise InputError(f"{path} is the data itself. Choose another name for the output.")
     check_writable(path)
     return path
+
+
+def export_paths(
+    given: Sequence[str | os.PathLike[str]], data: object, runs: int
+) -> list[list[Path]]:
+    """Each run's files. Several runs get out-1.json, out-2.json and so on."""
+    paths = [export_path(each, data) for each in given]
+    if runs == 1:
+        return [paths]
+    return [
+        [export_path(path.with_stem(f"{path.stem}-{number}"), data) for path in paths]
+        for number in range(1, runs + 1)
+    ]
 
 
 def export(report: Report, path: Path) -> None:

@@ -9,6 +9,8 @@ from gradewell.core.values import Fields
 
 
 class Target(Step, ABC):
+    fills_optional_inputs = False  # from columns of the same name, without being mapped
+
     @abstractmethod
     async def answer(self, inputs: Fields) -> Fields:
         """The application's outputs for one row, or a RowError."""
