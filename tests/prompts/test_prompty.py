@@ -60,7 +60,7 @@ def test_a_missing_input_is_named(values):
 def test_with_no_declared_inputs_every_value_is_passed():
     prompty = parse("", "{{ x }}")
     assert (prompty.name, prompty.connection) == ("p", None)
-    assert prompty.request({"x": 0}).messages == [{"role": "system", "content": "0"}]
+    assert prompty.request({"x": 0}).messages == [{"role": "user", "content": "0"}]
 
 
 def test_a_prompty_is_frozen_and_can_be_sent_to_another_process():
@@ -111,8 +111,7 @@ def test_json_mode_is_made_acceptable_to_providers(body, sent):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Hello", "no front matter"),
-        ("---\nname: a\nHello", "no front matter"),
+        ("---\nname: a\nHello", "never ends"),
         ("---\n- a\n---\nHello", "must be fields"),
         ("---\nname: a\n---\n", "no prompt"),
         ("\n---\nname: a\nname: b\n---\nHello", "line 4"),
@@ -120,9 +119,62 @@ def test_json_mode_is_made_acceptable_to_providers(body, sent):
         ("---\nmodel: {api: completion}\n---\nHello", "api: chat"),
         ("---\nmodel: {paramters: {}}\n---\nHello", 'Did you mean "parameters"'),
         ("---\ninputs: [a]\n---\nHello", '"inputs" must hold'),
+        ("---\nmodel: {response: some}\n---\nHello", '"first" or "all"'),
+        ("---\nname: a\n---\nuser:\nHi\n# tool:\n4", 'role "tool"'),
+        ("---\nmodel: {parameters: {seed: '${env:NO_SEED}'}}\n---\nHi", "NO_SEED, which is not"),
         ("---\nmetadata: ${file:a.json}\n---\nHello", "is not a file"),
     ],
 )
 def test_a_wrong_file_gets_a_clear_error(text, message):
     with pytest.raises(InputError, match=message):
         parse_prompty(text, origin="p.prompty")
+
+
+PICTURE = "data:image/png;base64,AAEC"
+
+
+@pytest.mark.parametrize(
+    ("value", "url"),
+    [
+        (PICTURE, PICTURE),
+        ("data:image/png;base64: AAEC", PICTURE),
+        ({"data:image/png;base64": "AAEC"}, PICTURE),
+        ({"data:image/png;url": "https://example.com/a.png"}, "https://example.com/a.png"),
+    ],
+)
+@pytest.mark.parametrize("inputs", ["", "inputs: {x: {type: image}}"])
+def test_the_template_may_show_a_value_as_an_image(inputs, value, url):
+    [message] = parse(inputs, "user:\nSee ![image]({{x}})").request({"x": value}).messages
+    assert message["content"] == [
+        {"type": "text", "text": "See"},
+        {"type": "image_url", "image_url": {"url": url}},
+    ]
+
+
+def test_data_does_not_become_an_image():
+    text = f"![image]({PICTURE}) ![image]({{{{y}}}})"
+    prompty = parse("", "user:\n{{ x }}\n{{ y }}")
+    assert prompty.request({"x": text, "y": PICTURE}).messages[0]["content"] == f"{text}\n{PICTURE}"
+
+
+def test_only_the_file_itself_may_name_an_image_to_read(tmp_path):
+    (tmp_path / "a.png").write_bytes(b"\0\1\2")
+    named = "data:image/png;path: a.png"
+    prompty = parse(f'sample: {{x: "{named}"}}', "![image]({{ x }})", folder=tmp_path)
+    assert prompty.sample() == {"x": PICTURE}
+    for value in (named, {"data:image/png;path": "a.png"}, "a.png", f"file://{tmp_path}/a.png"):
+        with pytest.raises(RowError, match="never read"):
+            prompty.request({"x": value})
+
+
+@pytest.mark.parametrize("sample", ["${file:gone.json}", "gone.json"])
+def test_a_missing_sample_matters_only_when_it_is_used(tmp_path, sample):
+    prompty = parse(f"sample: {sample}", folder=tmp_path)
+    with pytest.raises(InputError, match=r"gone\.json"):
+        prompty.sample()
+
+
+def test_undeclared_inputs_are_optional_if_the_template_asks_whether_they_are_there():
+    prompty = parse("", "{% if a %}{{ a }}{% endif %}{{ b | default('-') }}{{ c }}")
+    assert [name for name, input in prompty.inputs.items() if input.required] == ["c"]
+    assert prompty.request({"c": "C"}).messages[0]["content"] == "-C"

@@ -1,17 +1,30 @@
 """gradewell evaluators"""
 
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from gradewell.cli.console import JsonOption, command, console, print_json
+from gradewell.cli.console import JsonOption, command, console, examples, print_json
+from gradewell.core.errors import InputError
 
 if TYPE_CHECKING:
     from gradewell.evaluators.catalog import Listing
 
 
+class _ShowByDefault(TyperGroup):
+    """Arguments that name no subcommand are those of `show`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not args or args[0] not in (*self.commands, *ctx.help_option_names):
+            args = ["show", *args]
+        return super().parse_args(ctx, args)
+
+
 @command("gradewell evaluators", "gradewell evaluators groundedness")
-def evaluators(
+def show(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="One evaluator, with its rubric.")
     ] = None,
@@ -34,6 +47,40 @@ def evaluators(
         console().print(table)
 
 
+@command("gradewell evaluators copy relevance", "gradewell evaluators copy fluency style.prompty")
+def copy(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An evaluator with a rubric.")],
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="[default: NAME.prompty]")
+    ] = None,
+) -> None:
+    """Copy a built-in rubric to a file, for you to edit."""
+    from gradewell.evaluators.catalog import keywords, listing_of
+
+    listing = listing_of(name)
+    if listing.rubric is None:
+        others = ", ".join(keyword for keyword in keywords() if listing_of(keyword).rubric)
+        raise InputError(f"{name} has no rubric. These have one: {others}.")
+    if file is None or file.is_dir():
+        file = (file or Path()) / f"{name}.prompty"
+    if file.suffix != ".prompty":
+        raise InputError(f"The file's name must end in .prompty, as in {file.stem}.prompty.")
+    _write_new(file, listing.rubric)
+    print(f"Copied the {name} rubric to {file}. Edit it, then use it:\n")
+    print(f"  gradewell run DATA -e {shlex.quote(file.as_posix())}")
+    print(f"  gradewell.{listing.class_name}(model_config, rubric={file.as_posix()!r})")
+
+
+def _write_new(file: Path, text: str) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        cause = "exists already" if file.exists() else f"cannot be written: {error.strerror}"
+        raise InputError(f"{file} {cause}. Name another file.") from None
+
+
 def _needs(listing: "Listing") -> str:
     return ", ".join([*listing.inputs, *(["a judge"] if listing.takes_judge else [])])
 
@@ -52,3 +99,18 @@ def _describe(listing: "Listing") -> None:
             print(f"  {label:<15}{fact}")
     if listing.rubric:
         print(f"\n{listing.rubric}")
+
+
+app = typer.Typer(
+    name="evaluators",
+    cls=_ShowByDefault,
+    help="List the built-in evaluators, describe one, or copy its rubric.",
+    epilog=examples(
+        "gradewell evaluators",
+        "gradewell evaluators groundedness",
+        "gradewell evaluators copy groundedness",
+    ),
+    rich_markup_mode=None,
+)
+for _command in (show, copy):
+    app.command(_command.name, epilog=_command.epilog)(_command.function)

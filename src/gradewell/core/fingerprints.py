@@ -45,6 +45,8 @@ def essence_of(function: Any, within: tuple[int, ...] = ()) -> Any:
         return _source(function)
     kinds = [owner] if inspect.isclass(owner) else type(owner).__mro__
     kinds = [k for k in kinds if k.__module__.partition(".")[0] not in ("builtins", "gradewell")]
+    if isinstance(owner, Step) and not kinds:  # such as a loaded Prompty file
+        return owner.fingerprint
     methods = [each for kind in kinds for each in vars(kind).values() if inspect.isfunction(each)]
     return [
         [_source(kind) for kind in kinds],
@@ -82,7 +84,7 @@ def _used_by(function: Any, within: tuple[int, ...]) -> dict[str, Any]:
         if name in used or (is_secret(name) and isinstance(value, str)):
             continue
         if nodes := definitions.get(name):
-            built = _value(value, within) if isinstance(value, Step) else None
+            built = _value(value, within) if _holds_step(value) else None
             used[name] = [[ast.unparse(node) for node in nodes], built]
             pending += [n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name)]
         elif name.isupper() and isinstance(value, str | int | float):  # imported, or in a notebook
@@ -163,7 +165,7 @@ def _settings(instance: object, methods: list[Any], within: tuple[int, ...]) -> 
     values = {
         name: value
         for name, value in getattr(instance, "__dict__", {}).items()
-        if {name, name.removeprefix("_")} & arguments or isinstance(value, Step)
+        if {name, name.removeprefix("_")} & arguments or _holds_step(value)
     }
     written = [method for method in methods if _file_text(method)]  # not a dataclass's own
     uses = [
@@ -178,11 +180,19 @@ def _settings(instance: object, methods: list[Any], within: tuple[int, ...]) -> 
     return _value(_without_state(values, uses), within, instance)
 
 
+def _holds_step(value: Any) -> bool:
+    """Whether it is an evaluator or a flow, or a collection of nothing else."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    items = value if isinstance(value, list | tuple) and value else [value]
+    return all(isinstance(item, Step) for item in items)
+
+
 def _without_state(values: dict[str, Any], scopes: list[Any]) -> dict[str, Any]:
     """Leave out what the code assigns again, and containers that it may change in place."""
     nodes = [node for scope in scopes for node in ast.walk(scope)]
     if not nodes:  # with no source, a counter cannot be told from a setting
-        return {name: value for name, value in values.items() if isinstance(value, str | float)}
+        return {k: v for k, v in values.items() if isinstance(v, str | float) or _holds_step(v)}
     assigned: set[str] = set()
     exposed: list[Any] = []
     for node in nodes:

@@ -13,17 +13,26 @@ from gradewell.core.chat import ChatReply, ChatRequest
 from gradewell.core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell.core.loops import gather_all
 from gradewell.core.scores import Metric, Outcome
-from gradewell.core.values import Fields, as_text, digest
+from gradewell.core.values import Fields, as_text
 from gradewell.data.conversation import context_text, last_turn, text_of, turns_of
 from gradewell.evaluators.base import Evaluator, over_turns, settle
+from gradewell.evaluators.verdicts import (
+    SCORE,
+    Scale,
+    read_verdict,
+    reason_for,
+    value_on,
+    verdict_format,
+)
 from gradewell.models.connection import Connection, ModelConfig, resolve_connection
 from gradewell.models.model import Model
-from gradewell.models.replies import json_schema_format, read_json_object, read_number
+from gradewell.prompts.header import kind_of
 from gradewell.prompts.prompty import Prompty, load_prompty
 
 RUBRICS = Path(__file__).with_name("rubrics")
 
 _HISTORY = "history"  # supplied by us, from a conversation's earlier turns
+_GRADED = ("query", "question", "response", "answer", "context", "ground_truth")
 
 
 def judged_metric(name: str) -> Metric:
@@ -48,13 +57,15 @@ class JudgedEvaluator(Evaluator):
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, JudgedEvaluator.__init__, type(self).__name__)
+        prompt = load_prompty(rubric) if rubric else _load_class_rubric(self.rubric)
+        if rubric:  # which may have a scale of its own
+            scale = Scale.of(prompt.metadata, f"{rubric}: metadata")
+            self.metric = Scale(threshold=threshold).over(scale).applied_to(self.metric)
         self.metric = self.metric.with_threshold(threshold)
         self.metrics = (self.metric,)
-        self.prompt = load_prompty(rubric) if rubric else _load_class_rubric(self.rubric)
-        self.model = Model(judge_connection(model_config, credential, is_reasoning_model))
-        self.connections = (self.model.connection,)
-        self._take_inputs_of_rubric()
-        self._parameters = {"response_format": _verdict_format(self.metric)}
+        self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
+        whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
+        self._parameters = {"response_format": verdict_format(self.metric, whole=whole)}
         self.definition = built_in_definition(
             self,
             self.model.connection,
@@ -62,36 +73,44 @@ class JudgedEvaluator(Evaluator):
             rubric=str(Path(rubric).resolve()) if rubric else None,
         )
 
-    def _take_inputs_of_rubric(self) -> None:
-        """A replaced rubric decides for itself what it needs to see."""
-        declared = self.prompt.inputs
-        shown = self.prompt.template.variables - {_HISTORY}
+    def _use(self, prompt: Prompty, judge: Connection) -> None:
+        """The rubric decides for itself what it needs to see."""
+        self.prompt = prompt
+        self.model = Model(judge)
+        self.connections = (judge,)
+        declared, template = prompt.inputs, prompt.template
+        # Every other value is shown as text, whatever its shape.
+        self._kept_whole = template.taken_apart | {
+            name for name, input in declared.items() if input.kind not in ("string", None)
+        }
+        required = {name for name, input in declared.items() if input.required}
+        shown = template.variables - ({_HISTORY} - self._kept_whole - required)
         if not shown:
             raise InputError(
-                f"{self.prompt.template.origin} shows the judge nothing to grade. "
+                f"{template.origin} shows the judge nothing to grade. "
                 'Add a line such as {{ response | fence("response") }}.'
             )
-        if declared and (undeclared := sorted(shown - declared.keys())):
+        if undeclared := sorted(shown - declared.keys()):
             raise InputError(
-                f'{self.prompt.template.origin} uses "{undeclared[0]}", but does not list it '
-                "under inputs. Add it there."
+                f'{template.origin} uses "{undeclared[0]}", but does not list it under inputs. '
+                "Add it there."
             )
-        order = list(dict.fromkeys([*self.inputs, *declared, *sorted(shown)]))
-        optional = {name for name, input in declared.items() if not input.required}
-        self.inputs = tuple(name for name in order if name in shown - optional)
-        self.optional_inputs = tuple(name for name in order if name in shown & optional)
+        order = [name for name in dict.fromkeys([*self.inputs, *declared]) if name in shown]
+        # An example that a file gives as its default must not be graded in place of a row.
+        needed = required | {name for name in declared.keys() & _GRADED if declared[name].default}
+        self.inputs = tuple(name for name in order if name in needed)
+        self.optional_inputs = tuple(name for name in order if name not in needed)
 
     @property
     def config(self) -> dict[str, Any]:
-        prompt = self.prompt
         return {
             "metric": msgspec.to_builtins(self.metric),
             "judge": self.model.connection.identity,
-            "rubric": digest([prompt.source, prompt.parameters, prompt.inputs])[:16],
+            "rubric": self.prompt.fingerprint,
         }
 
     async def score(self, inputs: Fields) -> Outcome:
-        conversation = inputs.get("conversation")
+        conversation = inputs.get("conversation") if self.takes_conversation else None
         if not conversation or all(text_of(inputs.get(name)) for name in self.inputs):
             return await self._judge(inputs)
         given = {name: value for name, value in inputs.items() if text_of(value)}
@@ -101,31 +120,44 @@ class JudgedEvaluator(Evaluator):
         turns[-1]["ground_truth"] = turns[-1]["ground_truth"] or given.get("ground_truth")
         if shared_context := inputs.get("context"):  # a column beside the conversation
             turns = [turn | {"context": turn["context"] or shared_context} for turn in turns]
-        outcomes = await gather_all([settle(self.metrics, self._judge(inputs | t)) for t in turns])
-        return Outcome([over_turns(self.metric, [outcome.scores[0] for outcome in outcomes])])
+        judged = [settle([self.metric], self._judge(inputs | turn)) for turn in turns]
+        return self._over_turns(await gather_all(judged))
+
+    def _over_turns(self, turns: list[Outcome]) -> Outcome:
+        return Outcome([over_turns(self.metric, [turn.scores[0] for turn in turns])])
 
     async def _judge(self, inputs: Mapping[str, Any]) -> Outcome:
-        texts = {name: text_of(inputs.get(name)) for name in (*self.inputs, *self.optional_inputs)}
-        if "context" in texts:
-            texts["context"] = context_text(inputs.get("context"))
-        texts = {name: text for name, text in texts.items() if text.strip()}
+        values = self._shown_values(inputs)
         for name in self.inputs:
-            if name not in texts and name != "context":
+            if name not in values and name not in ("context", _HISTORY):
                 raise RowError("input", f"{name} is missing or empty")
-        if "context" in self.inputs and "context" not in texts:
+        if "context" in self.inputs and "context" not in values:
             return Outcome([self.metric.skip("there is no context to judge by")])
-        request = self.prompt.request({**texts, _HISTORY: inputs.get(_HISTORY, "")})
+        if not values:
+            raise RowError("input", f"the row has none of: {', '.join(self.optional_inputs)}")
+        if _HISTORY not in self._kept_whole:
+            values[_HISTORY] = text_of(inputs.get(_HISTORY))
+        request = self.prompt.request(values)
         request.parameters.update(self._parameters)
-        (value, reason), reply = await self.model.ask(request, self._read_verdict)
-        return Outcome([self.metric.score(value, reason, exchange_details(request, reply))])
+        outcome, reply = await self.model.ask(request, self._read)
+        outcome.scores[0].details = exchange_details(request, reply)
+        return outcome
 
-    def _read_verdict(self, reply: ChatReply) -> tuple[float, str | None]:
-        verdict = read_json_object(reply.text, required=["score"])
-        value = read_number(verdict["score"])
-        if not self.metric.holds(value):
-            raise RowError("out_of_range", f"The score runs {self.metric.scale}, not to {value:g}.")
-        reason = verdict.get("reason")
-        return value, None if reason is None else as_text(reason)
+    def _shown_values(self, inputs: Mapping[str, Any]) -> Fields:
+        """The values that the rubric reads, without the blank ones."""
+        values = {}
+        for name in (*self.inputs, *self.optional_inputs):
+            value = inputs.get(name)
+            if name not in self._kept_whole:
+                value = context_text(value) if name == "context" else text_of(value)
+            if value.strip() if isinstance(value, str) else value is not None:
+                values[name] = value
+        return values
+
+    def _read(self, reply: ChatReply) -> Outcome:
+        verdict = read_verdict(reply.text, SCORE, required=[SCORE])
+        value = value_on(self.metric, verdict[SCORE])
+        return Outcome([self.metric.score(value, reason_for(SCORE, verdict))])
 
 
 def judge_connection(config: ModelConfig, credential: Any, is_reasoning_model: bool) -> Connection:
@@ -159,14 +191,6 @@ def exchange_details(request: ChatRequest, reply: ChatReply) -> dict[str, Any]:
         "sample_input": as_text(asked or request.messages),
         "sample_output": as_text([{"role": "assistant", "content": reply.text}]),
     }
-
-
-def _verdict_format(metric: Metric) -> dict[str, Any]:
-    """The reason comes first, so that the score is written in the light of it."""
-    score: dict[str, Any] = {"type": "number"}
-    if isinstance(metric.low, int) and isinstance(metric.high, int):
-        score = {"type": "integer", "enum": list(range(metric.low, metric.high + 1))}
-    return json_schema_format("verdict", {"reason": {"type": "string"}, "score": score})
 
 
 def _load_class_rubric(rubric: str | os.PathLike[str]) -> Prompty:
