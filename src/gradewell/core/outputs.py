@@ -44,9 +44,11 @@ def outputs_of(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
     return outputs
 
 
-def flat_outputs(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
-    """The same, with a key of its own for each list of per-turn values."""
+def flat_outputs(metrics: Sequence[Metric], outcome: Outcome, name: str) -> dict[str, Any]:
+    """The same as the step's columns, where each list of per-turn values has a key of its own."""
     outputs = outputs_of(metrics, outcome)
+    if metrics and metrics[0].style == "grader":
+        outputs[f"{name}_result"] = _RESULTS[outputs["passed"]]
     if isinstance(outputs.get(PER_TURN), dict):
         outputs |= {f"{PER_TURN}.{key}": turns for key, turns in outputs.pop(PER_TURN).items()}
     return outputs
@@ -85,8 +87,9 @@ def value_keys(metric: Metric) -> tuple[str, ...]:
     return (name,)
 
 
-def passed_key(metric: Metric) -> str:
-    return _keys(metric).passed
+def passed_keys(metric: Metric) -> tuple[str, ...]:
+    """The keys of the share of scored rows that passed."""
+    return ("pass_rate", "passed") if metric.style == "grader" else (_keys(metric).passed,)
 
 
 def deciding_names(metrics: Sequence[Metric]) -> set[str]:
@@ -160,6 +163,13 @@ def _standard(metric: Metric, score: Score) -> dict[str, Any]:
     return keys
 
 
+def _grader(metric: Metric, score: Score) -> dict[str, Any]:
+    keys: dict[str, Any] = {metric.name: score.value, "passed": score.passed}
+    if score.reason is not None:
+        keys["reason"] = score.reason
+    return keys | score.details if score.details else keys
+
+
 def _properties(score: Score) -> dict[str, Any] | None:
     if score.failure and score.failure.raw is not None:
         return {"raw_reply": score.failure.raw}
@@ -184,4 +194,5 @@ _BUILDERS: dict[Style, Callable[[Metric, Score], dict[str, Any]]] = {
     "standard": _standard,
     "judged": _standard,
     "rouge": _standard,
+    "grader": _grader,
 }

@@ -13,6 +13,7 @@ class Step:
     optional_inputs: tuple[str, ...] = ()
     takes_conversation = False  # in place of its inputs
     takes_other_inputs = False  # everything that the row offers
+    takes_paths = False  # its inputs are such as "item.x", and it is given `item` and `sample`
     runs_user_code = False  # which gets fewer calls at once than a model does
 
     connections: Sequence[Any] = ()  # of the models that it is known to call

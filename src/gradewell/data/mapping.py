@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from gradewell.core.errors import InputError, did_you_mean, nearest, warn
 from gradewell.core.step import Step
 from gradewell.core.values import Fields
+from gradewell.data import namespaces
+from gradewell.data.namespaces import BARE_OUTPUT as BARE_OUTPUT
 from gradewell.data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
 from gradewell.data.references import Reference, parse_reference
 
@@ -23,7 +25,6 @@ _LIKELY_COLUMNS = {
     "query": ("prompt", "input", "queries", "request"),
     "context": ("document", "passage", "source", "retrieved", "chunk"),
 }
-BARE_OUTPUT = "output"  # the key of a returned value that is not a dict
 
 
 class Source(NamedTuple):
@@ -80,6 +81,10 @@ class Binder:
 
     def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
         mapped = {key: self.source_of(key, value) for key, value in mapping.items()}
+        if step.takes_paths:
+            from gradewell.data.path_binding import PathBinder  # which builds on this module
+
+            return PathBinder(self, name, step.inputs, mapped).binding()
         sources = dict(mapped) if step.takes_other_inputs else {}
         wanted = [*step.inputs, *step.optional_inputs]
         if step.takes_conversation:
@@ -95,7 +100,7 @@ class Binder:
             needed = step.inputs
         for key in needed:
             if key not in sources:
-                raise self._no_column(key, f"which {name} needs", key)
+                raise self.no_column(key, f"which {name} needs", key)
         from_target = tuple(k for k in needed if sources[k].outputs and not sources[k].column)
         is_fallback = conversation is not None and "response" in sources
         return Binding(sources, from_target, step.takes_other_inputs, is_fallback)
@@ -126,7 +131,7 @@ class Binder:
         if origin == "row" and self.has_target:
             return Source((path,), column)
         if column is None:
-            raise self._no_column(path, f"to which {key} is mapped", key)
+            raise self.no_column(path, f"to which {key} is mapped", key)
         return Source(column=column)
 
     def _by_name(self, key: str) -> Source | None:
@@ -150,7 +155,7 @@ class Binder:
         found = [path for path, _ in leaves(self.outline) if path[-1] == name]
         return found[0] if len(found) == 1 else None
 
-    def _no_column(self, column: str, role: str, key: str) -> InputError:
+    def no_column(self, column: str, role: str, key: str) -> InputError:
         columns = list(self.outline)
         listed = ", ".join(columns[:30]) + (", ..." if len(columns) > 30 else "")
         hints = _LIKELY_COLUMNS.get(key, ())
@@ -190,6 +195,7 @@ def warn_of_unused_keys(
     if not steps or any(step.takes_other_inputs for step in steps):
         return
     taken = [key for step in steps for key in (*step.inputs, *step.optional_inputs)]
+    taken += [name for key in taken for name in namespaces.split(key)[1:] if name]
     # Mappings are commonly shared between evaluators, so the usual inputs are never a surprise.
     known = {*taken, *_SPELLINGS, *_LIKELY_COLUMNS, "messages"}
     for key in mapping:

@@ -9,6 +9,7 @@ OPENAI_BASE_URL = "https://api.openai.com/v1"
 AZURE_API_VERSION = "2024-10-21"  # the first stable one with json_schema
 
 _CHAT = "/chat/completions"
+_EMBEDDINGS = "/embeddings"
 _AZURE_V1 = "/openai/v1"
 _AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
 _OLLAMA_PORT = 11434
@@ -48,6 +49,15 @@ def azure_url(endpoint: str, deployment: str, api_version: str | None) -> str:
         path = f"{root}/openai/deployments/{quote(deployment, safe='')}"
         query["api-version"] = api_version or version_in_url or AZURE_API_VERSION
     return parts._replace(path=path + _CHAT, query=urlencode(query)).geturl()
+
+
+def embeddings_url(chat_url: str) -> str:
+    parts = urlsplit(chat_url)
+    return parts._replace(path=parts.path.removesuffix(_CHAT) + _EMBEDDINGS).geturl()
+
+
+def is_embeddings(url: str) -> bool:
+    return urlsplit(url).path.endswith(_EMBEDDINGS)
 
 
 def ollama_base_url(host: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from gradewell.core.chat import ChatMessage, ChatRequest
 from gradewell.core.values import as_text
+from gradewell.models.addresses import is_embeddings
 from gradewell.models.connection import Connection
 from gradewell.models.problems import FORMAT_WORDS, Problem
 
@@ -16,7 +17,7 @@ CAP_NAMES = ("max_tokens", "max_completion_tokens")
 
 _REASONING_CAP = 16_000  # thinking counts against the cap
 _SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
-_ESSENTIAL = ("model", "messages", "tools", "tool_choice", "response_format")
+_ESSENTIAL = ("model", "messages", "input", "tools", "tool_choice", "response_format")
 _UNSUPPORTED = re.compile(
     r"unsupported|n[o']t (be )?(support|permit|allow)|unrecogni[sz]ed|unknown|unexpected"
     r"|deprecated|only the default",
@@ -41,6 +42,7 @@ def blames_format(sent: Body, problem: Problem) -> bool:
 class Dialect:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._embeds = is_embeddings(connection.url)
         self._is_reasoning = connection.options.is_reasoning_model
         newer_first = connection.is_hosted or self._is_reasoning
         self._cap_names = CAP_NAMES[::-1] if newer_first else CAP_NAMES
@@ -51,6 +53,9 @@ class Dialect:
 
     def body(self, request: ChatRequest, format_limit: int) -> Body:
         """The request as this model takes it, in no better a format than `format_limit`."""
+        if self._embeds:
+            texts = [message["content"] for message in request.messages]
+            return {"model": self._connection.model, "input": texts}
         body: Body = {}
         for name, value in request.parameters.items():
             if value is None or name in ("stream", "stream_options"):
@@ -79,7 +84,7 @@ class Dialect:
                 _log.info("%s refuses %s, so it is no longer sent.", self._connection.label, name)
             self._refused |= {name, "top_logprobs"} if name == "logprobs" else {name}
             return True
-        has_system = any(message.get("role") == "system" for message in sent["messages"])
+        has_system = any(message.get("role") == "system" for message in sent.get("messages", ()))
         if has_system and _NO_SYSTEM_ROLE.search(problem.said) and _is_unsupported(problem):
             self._takes_system_role = False
             return True

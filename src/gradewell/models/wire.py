@@ -31,8 +31,14 @@ class _Usage(Struct):
     completion_tokens: int | None = None
 
 
+class _Embedding(Struct):
+    embedding: list[float]
+    index: int = 0
+
+
 class _Completion(Struct):
-    choices: list[_Choice]
+    choices: list[_Choice] = []
+    data: Any = None  # the reply of the embeddings API
     model: str | None = None
     usage: _Usage | None = None
 
@@ -50,8 +56,10 @@ def encode_request(body: dict[str, Any]) -> bytes:
 def decode_reply(body: bytes) -> ChatReply | None:
     """The reply, or None if the body is no chat completion. A refusal finishes as "refusal"."""
     completion = _completion(body)
-    if completion is None or not completion.choices:
+    if completion is None:
         return None
+    if not completion.choices:
+        return _embeddings(completion)
     choice = completion.choices[0]
     finish_reason = choice.finish_reason
     if finish_reason == "error" or (choice.message is None and finish_reason != "content_filter"):
@@ -67,6 +75,16 @@ def decode_reply(body: bytes) -> ChatReply | None:
         tool_calls=message.tool_calls or None,
         logprobs=choice.logprobs.content if choice.logprobs else None,
     )
+
+
+def _embeddings(reply: _Completion) -> ChatReply | None:
+    try:
+        data = msgspec.convert(reply.data, list[_Embedding])
+    except msgspec.ValidationError:
+        return None
+    vectors = [each.embedding for each in sorted(data, key=lambda each: each.index)]
+    tokens = (reply.usage or _Usage()).prompt_tokens or 0
+    return ChatReply("", model=reply.model, prompt_tokens=tokens, vectors=vectors) if data else None
 
 
 def _completion(body: bytes) -> _Completion | None:

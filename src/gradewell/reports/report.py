@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from gradewell.core.outputs import defect_key, flat_outputs, mean_keys, passed_key
+from gradewell.core.outputs import defect_key, flat_outputs, mean_keys, passed_keys
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields
@@ -56,7 +56,7 @@ class Report:
                 yield [f"{step.name}.{key}" for key in mean_keys(each.metric)], each.mean
                 # A custom evaluator's own verdicts are its keys, and get no further one.
                 if each.passed and each.metric.threshold is not None:
-                    yield [f"{step.name}.{passed_key(each.metric)}"], each.passed
+                    yield [f"{step.name}.{key}" for key in passed_keys(each.metric)], each.passed
                 if each.defects:
                     yield [f"{step.name}.{defect_key(each.metric)}"], each.defects
 
@@ -122,7 +122,7 @@ class _StepColumns:
         self._columns = [(key, self._prefix + key) for key in step.keys]
 
     def fill(self, row: Fields, outcome: Outcome | None) -> None:
-        outputs = flat_outputs(self._metrics, outcome) if outcome else {}
+        outputs = flat_outputs(self._metrics, outcome, self.name) if outcome else {}
         for key, column in self._columns:
             row[column] = outputs.get(key)
         if outcome is None:

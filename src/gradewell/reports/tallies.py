@@ -85,7 +85,7 @@ class _StepTally:
         self._causes: Counter[FailureKind] = Counter()
         self._examples: dict[FailureKind, str] = {}
         self._skips: Counter[str] = Counter()
-        self._keys = dict.fromkeys(flat_outputs(step.metrics, Outcome()))
+        self._keys = dict.fromkeys(flat_outputs(step.metrics, Outcome(), step.name))
         self._seen_turns = False
 
     def add(self, repeats: list[dict[str, Outcome]]) -> None:
@@ -140,7 +140,7 @@ class _StepTally:
                 self._skips[reason] += 1
 
     def _note_keys(self, outcome: Outcome) -> None:
-        keys = dict.fromkeys(flat_outputs(self._declared, outcome))
+        keys = dict.fromkeys(flat_outputs(self._declared, outcome, self.name))
         if outcome.first_failure:
             del keys["error"]  # only the rows that failed have it
         self._keys |= keys

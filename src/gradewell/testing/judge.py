@@ -4,8 +4,10 @@ import asyncio
 import json
 import re
 import socket
+import string
 import threading
 import time
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -16,7 +18,7 @@ from gradewell.testing.script import Fault, ReceivedRequest, Script, Step, choic
 
 MODEL = "scripted-judge"
 
-_CHAT_PATH = re.compile(r"(/v1|/openai/v1|/openai/deployments/[^/]+)/chat/completions")
+_PATH = re.compile(r"(/v1|/openai/v1|/openai/deployments/[^/]+)/(chat/completions|embeddings)")
 _USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
 _used_ports: set[int] = set()
@@ -29,6 +31,9 @@ class ScriptedJudge:
     in turn; the last repeats), or a function that picks one for each `ReceivedRequest`. It may be
     replaced while the judge runs. With `api_key`, any other key or token gets a 401. With `quota`,
     requests beyond that many a second get a 429 with a wait hint, and use up no step.
+
+    Unless the script gives a `Fault`, a request for embeddings gets `embed(text)` for each text.
+    By default that is how often each letter occurs.
     """
 
     def __init__(
@@ -38,9 +43,11 @@ class ScriptedJudge:
         latency: float = 0,
         api_key: str | None = None,
         quota: float | None = None,
+        embed: Callable[[str], Sequence[float]] | None = None,
     ) -> None:
         require_positive("quota", quota)
         self.quota = quota
+        self.embed = embed or _letter_counts
         self.throttled = 0
         self._refilled_at = 0.0  # when the quota will be whole again
         self.script = script
@@ -118,7 +125,7 @@ class ScriptedJudge:
         await asyncio.sleep(0)
 
     async def _handle(self, http: web.BaseRequest) -> web.Response:
-        if http.method != "POST" or not _CHAT_PATH.fullmatch(http.path):
+        if http.method != "POST" or not _PATH.fullmatch(http.path):
             return _response(Fault.error(404, f"Nothing is served at {http.path}."), MODEL)
         try:
             body = msgspec.json.decode(await http.content.read(), type=dict[str, Any])
@@ -151,10 +158,22 @@ class ScriptedJudge:
             step = self._next_step(request)
             while isinstance(step, Fault) and step.only_if and not step.only_if(request):
                 step = step.otherwise
+            if "input" in request.body and not isinstance(step, Fault):
+                return self._embeddings(request.body)
             return step if isinstance(step, Fault) else Fault(choice=choice(_reply_text(step)))
         except BaseException as error:  # pytest.fail is not an Exception
             self._script_error = self._script_error or error
             return Fault.error(400, f"The script raised {type(error).__name__}.")
+
+    def _embeddings(self, body: dict[str, Any]) -> Fault:
+        texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
+        data = [
+            {"object": "embedding", "index": index, "embedding": list(self.embed(text))}
+            for index, text in enumerate(texts)
+        ]
+        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), _USAGE["prompt_tokens"])
+        model = body.get("model", MODEL)
+        return Fault(body={"object": "list", "model": model, "data": data, "usage": usage})
 
     def _wait_for_quota(self) -> float:
         """A token bucket that holds one second's requests."""
@@ -175,6 +194,10 @@ class ScriptedJudge:
             return script
         self._turn += 1
         return script[min(self._turn, len(script)) - 1]
+
+
+def _letter_counts(text: str) -> list[float]:
+    return [text.lower().count(letter) for letter in string.ascii_lowercase]
 
 
 def _listen() -> socket.socket:
