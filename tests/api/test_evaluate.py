@@ -158,7 +158,7 @@ def test_no_secret_reaches_the_store_or_the_result():
     [
         ({"evaluators": [len]}, "evaluators must be a dict"),
         ({"evaluators": {"f": g.F1ScoreEvaluator}}, "Pass an instance"),
-        ({"evaluators": {"f": "f1_score"}}, "must be callable"),
+        ({"evaluators": {"f": 7}}, "must be callable"),
         ({"evaluators": {"f": max}}, "parameters cannot be read"),
         ({"evaluators": {}}, "nothing to do"),
         ({"evaluators": F1, "output_path": "out.xlsx"}, "cannot be written"),
