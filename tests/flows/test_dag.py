@@ -6,8 +6,10 @@ import warnings
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from gradewell import evaluate, load_flow
+from gradewell.cli import app
 from gradewell.core.errors import GradewellWarning, InputError, RowError
 from gradewell.evaluators.flow import FlowEvaluator, build_flow_evaluator
 from gradewell.models.connection import resolve_connection
@@ -323,3 +325,46 @@ def test_a_definition_builds_the_same_evaluator_without_the_judge(evaluation_flo
     with_key = load_flow(evaluation_flow, model={**judge.model_config, "api_key": "hunter2"})
     assert FlowEvaluator(with_key).definition is None
     assert "hunter2" not in str(with_key.config)
+
+
+def test_a_gap_in_a_template_is_left_blank_with_a_warning(write_flow, judge):
+    folder = write_flow(dag(llm(**X)), {"chat.jinja2": "# user:\n[{{ tone }}] {{ x }}"})
+    with pytest.warns(GradewellWarning, match="gap.*tone"):
+        load_flow(folder, model=judge.model_config)(x="Hello")
+    assert judge.requests[0].text == "[] Hello"
+
+
+def test_an_llm_node_shows_the_image_that_its_template_asks_for(write_flow, judge):
+    folder = write_flow(dag(llm(**X)), {"chat.jinja2": "# user:\nWhat is it?\n![image]({{x}})"})
+    load_flow(folder, model=judge.model_config)(x="data:image/png;base64,AAAA")
+    _, image = judge.requests[0].body["messages"][0]["content"]
+    assert image["image_url"] == {"url": "data:image/png;base64,AAAA"}
+
+
+def test_a_strongly_typed_connection_is_a_custom_one(write_flow, tmp_path):
+    settings = '[connections.search]\ntype = "custom"\nconfigs = { index = "manuals" }'
+    (tmp_path / "gradewell.toml").write_text(settings, encoding="utf-8")
+    top = (
+        "from promptflow.connections import CustomStrongTypeConnection\n"
+        "from promptflow.contracts.types import Secret\n"
+        "class Search(CustomStrongTypeConnection):\n    key: Secret\n    index: str"
+    )
+    files = {"n.py": tool("search: Search", "return search.index", top)}
+    folder = write_flow(dag(node("n", {"search": "search"}), inputs={}), files)
+    assert load_flow(folder)() == {"out": "manuals"}
+
+
+def test_a_flow_that_only_logs_metrics_is_not_said_to_give_no_numbers(write_flow, write_rows):
+    total = node("total", {"words": "${n.output}"}, aggregation=True)
+    files = {
+        "n.py": ECHO,
+        "total.py": tool(
+            "words", "log_metric('rows', len(words))", "from promptflow import log_metric"
+        ),
+    }
+    folder = write_flow(dag(total, node("n", X)), files)
+    shown = (
+        CliRunner().invoke(app, ["run", str(write_rows([{"x": "a"}])), "-e", str(folder)]).stdout
+    )
+    assert "flow.rows: 1" in shown
+    assert "gave no numbers" not in shown

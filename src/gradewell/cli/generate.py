@@ -90,14 +90,14 @@ def _checked_path(output: str, force: bool) -> Path:
 
 
 def _write(rows: list[Fields], path: Path) -> None:
-    from gradewell.reports.exports import _cell
+    from gradewell.reports.exports import csv_cell
 
     with replacing(path) as file:
         if path.suffix.lower() == ".csv":
             file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
             writer = csv.writer(file, quoting=csv.QUOTE_ALL)
             writer.writerow(rows[0])
-            writer.writerows(map(_cell, row.values()) for row in rows)
+            writer.writerows(map(csv_cell, row.values()) for row in rows)
         else:
             for row in rows:
                 file.write(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")

@@ -16,6 +16,7 @@ class Step:
     takes_paths = False  # its inputs are such as "item.x", and it is given `item` and `sample`
     runs_user_code = False  # which gets fewer calls at once than a model does
 
+    fixed_output: Fields | None = None  # what it says of every row, a failed one included
     connections: Sequence[Any] = ()  # of the models that it is known to call
 
     # The entry of eval.yaml that builds this step again, if there is one.

@@ -49,6 +49,17 @@ def turns_of(conversation: Any) -> list[Turn]:
     return turns
 
 
+def user_turns(conversation: Any) -> list[Any]:
+    """What the user said, without the replies."""
+    messages, _ = _unpack(conversation)
+    return [message.get("content") for message in messages if _role(message) == "user"]
+
+
+def messages_of(conversation: Any) -> list[dict[str, Any]]:
+    """Its messages, with each role in lower case."""
+    return [message | {"role": _role(message)} for message in _unpack(conversation)[0]]
+
+
 def last_turn(conversation: Any) -> Turn:
     """The turn of the user's last message. Its response is empty if nothing answers it yet."""
     messages, context = _unpack(conversation)

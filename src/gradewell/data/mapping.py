@@ -1,6 +1,6 @@
 """Deciding, before any call, where each input of a step comes from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ _LIKELY_COLUMNS = {
     "query": ("prompt", "input", "queries", "request"),
     "context": ("document", "passage", "source", "retrieved", "chunk"),
 }
+_TRUTH_WORDS = ("truth", "expected", "reference", "gold", "ideal")
 
 
 class Source(NamedTuple):
@@ -88,10 +89,11 @@ class Binder:
         sources = dict(mapped) if step.takes_other_inputs else {}
         wanted = [*step.inputs, *step.optional_inputs]
         if step.takes_conversation:
-            chosen = _mapped_source("conversation", mapped)
+            chosen = _mapped_source(spellings_of("conversation"), mapped)
             wanted = ["conversation"] if chosen else [*wanted, "conversation"]
         for key in wanted:
-            if source := _mapped_source(key, mapped) or self._by_name(key):
+            names = [name for name in spellings_of(key) if name == key or name not in wanted]
+            if source := _mapped_source(names, mapped) or self._by_name(names, mapped):
                 sources[key] = source
         conversation = sources.get("conversation") if step.takes_conversation else None
         if conversation and (conversation.column or wanted == ["conversation"]):
@@ -101,7 +103,11 @@ class Binder:
         for key in needed:
             if key not in sources:
                 raise self.no_column(key, f"which {name} needs", key)
-        from_target = tuple(k for k in needed if sources[k].outputs and not sources[k].column)
+        # A default must not take the place of an output that was mapped by a wrong name.
+        promised = [key for key in step.optional_inputs if key in mapped and key in sources]
+        from_target = tuple(
+            key for key in (*needed, *promised) if sources[key].outputs and not sources[key].column
+        )
         is_fallback = conversation is not None and "response" in sources
         return Binding(sources, from_target, step.takes_other_inputs, is_fallback)
 
@@ -127,20 +133,24 @@ class Binder:
                 f'{key} is mapped to the target\'s output "{path}", but this run has no target. '
                 f"Give a target, or write ${{data.{path}}} for a column."
             )
-        column = self._column(path)
-        if origin == "row" and self.has_target:
+        column = self._column(path) or self._column(f"item.{path}")  # the rows may be wrapped
+        if origin == "row" and self.has_target and not _is_truth(key):
             return Source((path,), column)
         if column is None:
             raise self.no_column(path, f"to which {key} is mapped", key)
         return Source(column=column)
 
-    def _by_name(self, key: str) -> Source | None:
-        names = spellings_of(key)
-        column = next(filter(None, [*map(self._top, names), *map(self._leaf, names)]), None)
+    def _by_name(self, names: Sequence[str], mapped: Mapping[str, Source]) -> Source | None:
+        """`names` are an input's own, and then its aliases."""
+        key = names[0]
+        # Or "answer", mapped as the truth, would also be the response and match itself.
+        truths = truth_columns(mapped)
+        free = [name for name in names if name == key or name not in truths]
+        column = next(filter(None, [*map(self._top, free), *map(self._leaf, free)]), None)
         # The app under test is never presumed to supply the truth that it is checked against.
         if not self.has_target or key == "ground_truth":
             return Source(column=column) if column else None
-        return Source((*names, BARE_OUTPUT) if "response" in names else names, column)
+        return Source((*names, BARE_OUTPUT) if "response" in names else tuple(names), column)
 
     def _column(self, path: str) -> Path | None:
         return find_path(self.outline, path, in_outline=True)
@@ -171,8 +181,19 @@ def spellings_of(key: str) -> tuple[str, ...]:
     return _SPELLINGS.get(key, (key,))
 
 
-def _mapped_source(key: str, mapped: Mapping[str, Source]) -> Source | None:
-    return next((mapped[name] for name in spellings_of(key) if name in mapped), None)
+def _mapped_source(names: Sequence[str], mapped: Mapping[str, Source]) -> Source | None:
+    return next((mapped[name] for name in names if name in mapped), None)
+
+
+def _is_truth(key: str) -> bool:
+    """Whether an input's name says that it is what the response is checked against."""
+    return any(hint in key.casefold() for hint in _TRUTH_WORDS)
+
+
+def truth_columns(mapped: Mapping[str, Source]) -> set[str]:
+    """The names, in lower case, of the columns that are mapped as the truth."""
+    columns = (source.column for key, source in mapped.items() if _is_truth(key))
+    return {str(column[-1]).casefold() for column in columns if column}
 
 
 def holds_conversations(columns: Any) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gradewell.core.errors import InputError, warn
 from gradewell.core.values import Fields
-from gradewell.data.mapping import Binder, Binding, Source, spellings_of
+from gradewell.data.mapping import Binder, Binding, Source, spellings_of, truth_columns
 from gradewell.data.namespaces import (
     JSON,
     TEXT,
@@ -68,6 +68,9 @@ class PathBinder:
     def binding(self) -> PathBinding:
         if self._sample_names:
             self._bind_sample()
+            for key, source in self._sources.items():
+                if key.startswith("item.") and key != "item.response" and source.column:
+                    self._sources[key] = Source(column=source.column)  # the item is the row
         for path in self._paths:
             namespace, head, rest = split(path)
             if rest:
@@ -93,8 +96,10 @@ class PathBinder:
                 del sources["item.response"]
         elif has_target:
             sources[_SAMPLE_TEXT] = Source(outputs=TEXT_PLACES)
-        elif not self._sample_has(TEXT_PLACES) and (name := response_name(self._item, self._paths)):
-            sources[_SAMPLE_TEXT] = Source(column=self._column(name))
+        elif not self._sample_has(TEXT_PLACES):
+            name = response_name(self._item, self._paths)
+            if name and (name == "response" or name.casefold() not in truth_columns(sources)):
+                sources[_SAMPLE_TEXT] = Source(column=self._column(name))
 
     def _need_of_item(self, head: str, rest: str) -> None:
         if self._is_mapped("item", head, rest):
@@ -116,6 +121,7 @@ class PathBinder:
 
     def _by_alias(self, head: str) -> Source | None:
         taken = self._item_names | ({"response", "answer"} if self._reads_text else set())
+        taken |= truth_columns(self._sources)
         for alias in spellings_of(head)[1:]:
             if alias in taken or find_name(head, self._item):
                 continue

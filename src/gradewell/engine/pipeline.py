@@ -83,7 +83,7 @@ class Pipeline:
             call_scope.set(scope)
             try:
                 inputs = bound.binding.inputs(row.fields, output)
-                outcome = await settle(step.metrics, step.perform(inputs))
+                outcome = await settle(step.metrics, step.perform(inputs), step.fixed_output)
             finally:
                 self._journal.account(bound.name, scope.usage)
             if scope.stopped:
@@ -105,6 +105,7 @@ class Pipeline:
             halt=self.halt,
             budget=self._budget,
             cache=None if step == TARGET else StepCache(self._cache, salt),
+            is_target=step == TARGET,
         )
 
     async def _score_pure(
@@ -117,7 +118,10 @@ class Pipeline:
     async def _fail(
         self, evaluators: list[Bound[Evaluator]], failure: Failure, row: StoredRow, repeat: int
     ) -> None:
-        outcomes = ((b.name, _json(failed(b.step.metrics, failure))) for b in evaluators)
+        outcomes = (
+            (b.name, _json(failed(b.step.metrics, failure, b.step.fixed_output)))
+            for b in evaluators
+        )
         await self._save(row, repeat, outcomes)
 
     def _save(

@@ -33,7 +33,7 @@ def score_batch(steps: dict[str, PureStep], requests: list[Request]) -> list[Rep
             try:
                 outcome = evaluator.compute(binding.inputs(fields, output))
             except Exception as error:
-                outcome = failed(evaluator.metrics, Failure.of(error))
+                outcome = failed(evaluator.metrics, Failure.of(error), evaluator.fixed_output)
                 any_failed = True
             outcomes.append(_encode(outcome).decode())
         replies.append((outcomes, any_failed))

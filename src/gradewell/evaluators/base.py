@@ -92,19 +92,21 @@ class PureEvaluator(Evaluator):
         return self.compute(inputs)
 
 
-def failed(metrics: Sequence[Metric], failure: Failure) -> Outcome:
+def failed(metrics: Sequence[Metric], failure: Failure, output: Fields | None = None) -> Outcome:
     """The outcome of an evaluator that could score none of its metrics."""
     if not metrics:
         return Outcome(failure=failure)
-    return Outcome([metric.fail(failure) for metric in metrics])
+    return Outcome([metric.fail(failure) for metric in metrics], output)
 
 
-async def settle(metrics: Sequence[Metric], scoring: Awaitable[Outcome]) -> Outcome:
+async def settle(
+    metrics: Sequence[Metric], scoring: Awaitable[Outcome], fixed_output: Fields | None = None
+) -> Outcome:
     """Await some scoring, and make a value of its failure."""
     try:
         return await scoring
     except Exception as error:
-        return failed(metrics, Failure.of(error))
+        return failed(metrics, Failure.of(error), fixed_output)
 
 
 def over_turns(metric: Metric, turns: list[Score]) -> Score:

@@ -13,6 +13,7 @@ from gradewell.core.user_code import Parameters, call_user_code
 from gradewell.core.values import Fields, to_json_value
 from gradewell.data.mapping import BARE_OUTPUT
 from gradewell.evaluators.base import Evaluator
+from gradewell.evaluators.verdicts import reason_for
 from gradewell.models.scope import current_scope
 
 _VERDICTS = {"pass": True, "fail": False}
@@ -73,7 +74,7 @@ def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
     declared = [_declared_score(metric, output) for metric in metrics]
     names = {metric.name for metric in metrics}
     found = [
-        Score(key, value=float(value), passed=_verdict(key, output), reason=_reason(key, output))
+        Score(key, value=float(value), passed=_verdict(key, output), reason=reason_for(key, output))
         for key, value in output.items()
         if isinstance(value, int | float) and key not in names and _is_measure(key)
     ]
@@ -97,10 +98,10 @@ def _declared_score(metric: Metric, output: Fields) -> Score:
             raise RowError("unreadable", f'the evaluator returned no "{metric.name}"')
         value = output[metric.name]
         if value is None:
-            return metric.skip(_reason(metric.name, output) or "the evaluator returned no value")
+            return metric.skip(reason_for(metric.name, output) or "the evaluator returned no value")
         if not isinstance(value, int | float):
             raise RowError("unreadable", f"{metric.name} must be a number, not {value!r}")
-        return metric.score(value, _reason(metric.name, output))
+        return metric.score(value, reason_for(metric.name, output))
     except RowError as error:
         return metric.fail(Failure.of(error))
 
@@ -112,11 +113,3 @@ def _is_measure(key: str) -> bool:
 
 def _verdict(key: str, output: Fields) -> bool | None:
     return _VERDICTS.get(str(output.get(f"{key}_result")))
-
-
-def _reason(key: str, output: Fields) -> str | None:
-    stem = key.removesuffix("_score")
-    for candidate in (f"{key}_reason", f"{stem}_reason", "reason", "explanation"):
-        if isinstance(reason := output.get(candidate), str):
-            return reason
-    return None

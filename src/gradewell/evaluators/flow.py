@@ -9,16 +9,16 @@ from gradewell.core.scores import Outcome
 from gradewell.core.values import Fields, to_json_value
 from gradewell.evaluators.base import Evaluator
 from gradewell.evaluators.custom import outcome_of
-from gradewell.flows.connections import Connect
 from gradewell.flows.loading import flow_of_entry
 from gradewell.flows.step import FlowStep
+from gradewell.models.connection import Connect
 
 
 class FlowEvaluator(FlowStep, Evaluator):
     """Its numeric outputs are a row's metrics, and its aggregation gives the run's."""
 
     async def score(self, inputs: Fields) -> Outcome:
-        self._warn_of_defaults(inputs)
+        self._defaults.see(inputs)
         line = await self.flow.run(inputs, is_judging=True)
         outcome = outcome_of(self.metrics, line.output)
         outcome.kept = to_json_value(line.kept) or None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gradewell.core.chat import ChatReply
-from gradewell.core.errors import InputError, RowError
+from gradewell.core.errors import RowError
 from gradewell.core.outputs import inferred_metric
 from gradewell.core.scores import Metric, Outcome, Score
 from gradewell.core.settings import refuse_unknown
@@ -22,7 +22,7 @@ from gradewell.evaluators.verdicts import (
     verdict_format,
 )
 from gradewell.flows.prompty_connection import connection_for, names_a_model
-from gradewell.models.connection import Connect, Connection
+from gradewell.models.connection import Connect, Connection, NoJudgeError
 from gradewell.prompts.header import kind_of
 from gradewell.prompts.prompty import Prompty, load_prompty
 
@@ -37,8 +37,8 @@ def build_prompty_evaluator(path: Path, options: dict[str, Any], connect: Connec
     scale = Scale.of(options, path.name).over(Scale.of(prompt.metadata, f"{path}: metadata"))
     try:
         judge, is_the_files = connect(options.get("judge")), False
-    except InputError as error:
-        if not (str(error).startswith("No judge model is set") and names_a_model(prompt)):
+    except NoJudgeError:
+        if not names_a_model(prompt):
             raise
         judge, is_the_files = connection_for(prompt), True
     evaluator = PromptedEvaluator(prompt, judge, scale)

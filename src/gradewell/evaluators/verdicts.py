@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from gradewell.core.errors import RowError
+from gradewell.core.outputs import reason_keys
 from gradewell.core.scores import Metric
 from gradewell.core.settings import validated
 from gradewell.core.values import as_text
@@ -50,13 +51,19 @@ class Scale(Struct, frozen=True):
         return Metric(**structs.asdict(metric) | changes)
 
 
+def levels_of(metric: Metric) -> range | None:
+    """The whole numbers on the scale, if it has two ends and they are written as such."""
+    ends: list[Any] = [metric.low, metric.high]
+    return range(ends[0], ends[1] + 1) if all(isinstance(end, int) for end in ends) else None
+
+
 def verdict_format(metric: Metric, *, whole: bool = True) -> dict[str, Any]:
     """The reason comes first, so that the score is written in the light of it."""
     score: dict[str, Any] = {"type": "number"}
-    if whole and isinstance(metric.low, int) and isinstance(metric.high, int):
+    if whole and (levels := levels_of(metric)):
         score = {"type": "integer"}
-        if metric.high - metric.low < _MOST_LEVELS:
-            score["enum"] = list(range(metric.low, metric.high + 1))
+        if levels.stop - levels.start <= _MOST_LEVELS:
+            score["enum"] = list(levels)
     return json_schema_format("verdict", {"reason": {"type": "string"}, SCORE: score})
 
 
@@ -75,7 +82,7 @@ def value_on(metric: Metric, written: Any) -> float:
 
 
 def reason_for(key: str, verdict: Mapping[str, Any]) -> str | None:
-    for name in (f"{key}_reason", "reason", "explanation", "reasoning"):
+    for name in (*reason_keys(key), "reasoning"):
         if verdict.get(name) is not None:
             return as_text(verdict[name])
     return None

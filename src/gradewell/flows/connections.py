@@ -1,13 +1,11 @@
 """What the connection names in a flow stand for on this machine."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from gradewell.core.errors import InputError, did_you_mean, warn
-from gradewell.core.settings import ConnectionOptions, load_settings
+from gradewell.core.settings import load_settings
 from gradewell.core.values import digest, to_json_value
 from gradewell.flows.handles import (
     AzureOpenAIConnection,
@@ -15,9 +13,7 @@ from gradewell.flows.handles import (
     Handle,
     OpenAIConnection,
 )
-from gradewell.models.connection import Connection, ModelConfig, resolve_connection
-
-Connect = Callable[[Any], Connection]  # given None, the run's judge
+from gradewell.models.connection import Connect, Connection, ModelConfig, resolve_named
 
 
 class Connections:
@@ -45,16 +41,10 @@ class Connections:
 
     def _resolve(self, name: str, wanted: str | None) -> Connection:
         given = self._given.get(name, name)
-        if (options := self._modelless(given)) is not None:
-            if not wanted:
-                raise InputError(
-                    f'neither the node nor the connection "{name}" names a model. Give one a model.'
-                )
-            return resolve_connection({**msgspec.to_builtins(options), "model": wanted})
+        if isinstance(given, str) and given in self._settings.connections:
+            return resolve_named(given, wanted)
         if name in self._given:
             return self._connect(given)
-        if name in self._settings.connections:
-            return resolve_connection(name)
         cure = f"Add [connections.{name}] to gradewell.toml, or name its model under connections."
         try:
             judge = self._connect(self._judge)
@@ -63,10 +53,6 @@ class Connections:
         if self._judge is None and all(name != seen for seen, _ in self._models):
             warn(f'The flow\'s connection "{name}" is not set up, so {judge.label} answers. {cure}')
         return judge
-
-    def _modelless(self, given: ModelConfig) -> ConnectionOptions | None:
-        options = self._settings.connections.get(given) if isinstance(given, str) else None
-        return None if options is None or options.model or options.azure_deployment else options
 
     def handle(self, name: str, is_custom: bool) -> Handle:
         """The object that the flow's own code receives."""

@@ -15,6 +15,7 @@ from gradewell.flows.flow import Flow, Line
 from gradewell.flows.functions import FlowFunction
 from gradewell.flows.handles import CONFIGURATIONS, classes_in
 from gradewell.flows.inputs import FlowInput, converted, type_of, typed_inputs
+from gradewell.flows.records import with_attributes
 from gradewell.flows.stand_ins import model_of
 from gradewell.models.connection import resolve_connection
 
@@ -99,27 +100,12 @@ class FlexFlow(Flow):
         return Line(output, {"result": output} if self.has_aggregation else {})
 
     async def _aggregate(self, kept: list[Fields]) -> dict[str, Any]:
-        results = [_with_attributes(row["result"]) for row in kept]
+        results = [with_attributes(row["result"]) for row in kept]
         with self._running(self._entry):
             metrics = await FlowFunction(lambda: self._aggregation(results)).call({})  # type: ignore[misc]
             if not isinstance(metrics, dict | None):
                 raise RowError("unreadable", "__aggregate__ must return a dict")
         return metrics or {}
-
-
-class _Record(dict[str, Any]):
-    """A stored result, which reads both as the dict and as the dataclass that it may have been."""
-
-    def __getattr__(self, key: str) -> Any:
-        if key not in self:
-            raise AttributeError(key)
-        return self[key]
-
-
-def _with_attributes(value: Any) -> Any:
-    if isinstance(value, dict):
-        return _Record({key: _with_attributes(item) for key, item in value.items()})
-    return [_with_attributes(item) for item in value] if isinstance(value, list) else value
 
 
 def _without_secrets(value: Any) -> Any:

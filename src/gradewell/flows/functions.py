@@ -13,6 +13,8 @@ from gradewell.flows.handles import CUSTOM_HANDLES, MODEL_HANDLES, Handle, class
 from gradewell.flows.stand_ins import TOOL_MARK
 from gradewell.models.scope import current_scope
 
+_HANDLES = (*MODEL_HANDLES, *CUSTOM_HANDLES)
+
 
 class FlowFunction:
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -34,7 +36,8 @@ class FlowFunction:
 
     def handle_for(self, key: str, value: Any, connections: Connections) -> Handle | None:
         """The connection that a value names, if this parameter takes a connection."""
-        kinds = classes_in(self.annotation(key), (*MODEL_HANDLES, *CUSTOM_HANDLES))
+        annotation = self.annotation(key)
+        kinds = classes_in((annotation, getattr(annotation, "__bases__", ())), _HANDLES)
         if not kinds or not isinstance(value, str) or not value:
             return None
         return connections.handle(value, is_custom=kinds[0] in CUSTOM_HANDLES)

@@ -53,6 +53,10 @@ class CustomConnection(Handle):
     pass
 
 
+class CustomStrongTypeConnection(CustomConnection):
+    """A flow's code subclasses it to list the fields of a custom connection."""
+
+
 class SerpConnection(CustomConnection):
     pass
 

@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from gradewell.core.errors import InputError, did_you_mean
 from gradewell.core.settings import load_settings, refuse_unknown, validated
-from gradewell.flows.connections import Connect, Connections
+from gradewell.flows.connections import Connections
 from gradewell.flows.dag import DagFlow
 from gradewell.flows.flex import FlexFlow
 from gradewell.flows.flow import Flow
 from gradewell.flows.folder import DAG_FILE, find_definition
 from gradewell.flows.prompty import PromptyFlow
-from gradewell.models.connection import Connection, ModelConfig, resolve_connection
+from gradewell.models.connection import Connect, Connection, ModelConfig, resolve_connection
 
 __all__ = ["Flow", "flow_of_entry", "load_flow"]
 

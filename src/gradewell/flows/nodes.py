@@ -5,13 +5,14 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from gradewell.core.chat import ChatMessage, ChatReply, ChatRequest
+from gradewell.core.chat import ChatMessage, ChatRequest
 from gradewell.core.errors import InputError, RowError
 from gradewell.core.values import Fields
 from gradewell.flows.connections import Connections
 from gradewell.flows.functions import FlowFunction
 from gradewell.flows.graph import Node, reference_in
 from gradewell.flows.inputs import converted, type_of
+from gradewell.flows.records import message_of
 from gradewell.models.connection import Connection
 from gradewell.models.model import Model
 from gradewell.prompts.chat_template import ChatTemplate
@@ -82,9 +83,9 @@ class PromptNode:
         from gradewell.prompts.sandbox import compile_template  # Jinja2 is slow to import
 
         self._origin = origin = str(node.source.path)
-        self._render, _ = compile_template(source, origin=origin, first_line=1)
+        self._render, _ = compile_template(source, origin=origin, first_line=1, allow_gaps=True)
         # The added marker makes the text before the author's first one a message of its own.
-        self._chat = ChatTemplate(f"user:\n{source}", origin=origin, first_line=0)
+        self._chat = ChatTemplate(f"user:\n{source}", origin=origin, first_line=0, allow_gaps=True)
         self._absent = dict.fromkeys(node.inputs)  # a skipped node gives None
 
     async def run(self, arguments: Fields, is_judging: bool) -> PromptText:
@@ -106,7 +107,9 @@ class LlmNode:
         self._name = node.connection or "default"
         self._connections = connections
         self._absent = dict.fromkeys(node.inputs)
-        self._template = ChatTemplate(source, origin=str(node.source.path))
+        self._template = ChatTemplate(
+            source, origin=str(node.source.path), markdown_images=True, allow_gaps=True
+        )
         if "prompt" in node.inputs and "prompt" not in self._template.variables:
             source = "{{prompt}}"  # in promptflow, an input of this name takes the file's place
             self._template = ChatTemplate(f"user:\n{source}", origin="prompt")
@@ -127,20 +130,27 @@ class LlmNode:
             _, reply = await model.ask(request, lambda _: None)
         else:
             reply = await model.complete(request)
-        return _message(reply) if "tools" in request.parameters else reply.text
+        return message_of(reply) if "tools" in request.parameters else reply.text
 
     async def _messages(self, arguments: Fields) -> list[ChatMessage]:
         if self._completion:
             prompt = await self._completion.run(arguments, False)
             return [{"role": "user", "content": prompt.text}]
-        messages = []
-        for message in self._template.render(_marked(arguments)):
-            opening, *parts = message["content"].split(_BOUNDARY)
-            if opening.strip() or not parts:
-                messages.append({"role": message["role"], "content": opening.strip()})
-            pairs = zip(parts[::2], parts[1::2], strict=False)
-            messages += [{"role": role, "content": content.strip()} for role, content in pairs]
-        return messages
+        messages = self._template.render(_marked(arguments))
+        return [each for message in messages for each in _cut_at_roles(message)]
+
+
+def _cut_at_roles(message: ChatMessage) -> list[ChatMessage]:
+    """The messages in one, where it holds a prompt node's text."""
+    content = message["content"]
+    if not isinstance(content, str):
+        if any(_BOUNDARY in part.get("text", "") for part in content):
+            raise RowError("input", "a message cannot hold both an image and a prompt's roles")
+        return [message]
+    opening, *parts = content.split(_BOUNDARY)
+    first = [message | {"content": opening.strip()}] if opening.strip() or not parts else []
+    pairs = zip(parts[::2], parts[1::2], strict=False)
+    return first + [{"role": role, "content": text.strip()} for role, text in pairs]
 
 
 def _refuse_unsupported(node: Node, source: str) -> None:
@@ -163,7 +173,3 @@ def _settings(arguments: Fields) -> dict[str, Any]:
         del given["max_tokens"]
     settings = {key: converted(key, value, _SETTINGS[key]) for key, value in given.items()}
     return {key: value for key, value in settings.items() if value not in _UNSET}
-
-
-def _message(reply: ChatReply) -> dict[str, Any]:
-    return {"role": "assistant", "content": reply.text or None, "tool_calls": reply.tool_calls}

@@ -3,17 +3,19 @@
 import inspect
 import keyword
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Never, Self
 
-from gradewell.core.chat import ChatReply
-from gradewell.core.errors import InputError, require_positive
+from gradewell.core.chat import ChatReply, ChatRequest
+from gradewell.core.errors import InputError, RowError, require_positive
 from gradewell.core.loops import engine_loop, gather_all, run_blocking, run_on
 from gradewell.core.step import Step
 from gradewell.flows.prompty_connection import connection_for
+from gradewell.flows.records import Record, message_of
 from gradewell.models.connection import Connection
 from gradewell.models.model import Model
 from gradewell.models.replies import read_json_object
+from gradewell.models.scope import current_scope
 from gradewell.prompts.prompty import Prompty, load_prompty
 
 
@@ -58,23 +60,36 @@ class PromptyFlow(Step):
     def __call__(self, /, *positional: Never, **inputs: Any) -> Any:
         if positional:
             raise InputError(f"{self.prompt.name} takes keywords only: {self.__signature__}.")
-        return run_blocking(self._answer(inputs))
+        return run_blocking(self.answer(inputs or self.prompt.sample()))
 
     async def acall(self, /, **inputs: Any) -> Any:
         """The same call, from any event loop."""
-        return await run_on(engine_loop(), self._answer(inputs))
+        return await run_on(engine_loop(), self.answer(inputs or self.prompt.sample()))
 
-    async def _answer(self, inputs: dict[str, Any]) -> Any:
-        request = self.prompt.request(inputs or self.prompt.sample())
+    async def answer(self, inputs: dict[str, Any]) -> Any:
+        """One call, on the engine's loop."""
+        request = self.prompt.request(inputs)
         choices = request.parameters.pop("n", 1)  # a call each: many servers ignore it
         if not self.prompt.returns_all:
-            return (await self.model.ask(request, self._read))[0]
-        asked = [self.model.ask(request, lambda reply: None) for _ in range(choices)]
-        return _completion([reply for _, reply in await gather_all(asked)])
+            return await self._ask(request, self._read)
+        asked = [self._ask(request, lambda reply: reply) for _ in range(choices)]
+        return _completion(await gather_all(asked))
+
+    async def _ask(self, request: ChatRequest, read: Callable[[ChatReply], Any]) -> Any:
+        """A judge gets a second chance. The application under test is scored on its first."""
+        if not current_scope().is_target:
+            return (await self.model.ask(request, read))[0]
+        reply = await self.model.complete(request)
+        try:
+            return read(reply)
+        except RowError as error:
+            if reply.finish_reason in ("length", "refusal"):
+                return reply.text
+            raise RowError(error.kind, error.message, reply.text) from None
 
     def _read(self, reply: ChatReply) -> Any:
         if reply.tool_calls:
-            return _message(reply)
+            return message_of(reply)
         if not self.prompt.replies_in_json:
             return reply.text
         outputs = self.prompt.outputs if self.prompt.dialect == "v2" else {}
@@ -98,28 +113,15 @@ def _signature(prompt: Prompty) -> inspect.Signature:
     return inspect.Signature(parameters)
 
 
-class _Record(dict[str, Any]):
-    """JSON that also reads as the openai package's objects do: `reply.choices[0].message`."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
-
-
-def _message(reply: ChatReply) -> _Record:
-    return _Record(role="assistant", content=reply.text or None, tool_calls=reply.tool_calls)
-
-
-def _completion(replies: list[ChatReply]) -> _Record:
+def _completion(replies: list[ChatReply]) -> Record:
     asked = sum(reply.prompt_tokens for reply in replies)
     written = sum(reply.completion_tokens for reply in replies)
-    return _Record(
+    return Record(
         object="chat.completion",
         model=replies[0].model,
         choices=[
-            _Record(index=index, message=_message(reply), finish_reason=reply.finish_reason)
+            Record(index=index, message=message_of(reply), finish_reason=reply.finish_reason)
             for index, reply in enumerate(replies)
         ],
-        usage=_Record(prompt_tokens=asked, completion_tokens=written, total_tokens=asked + written),
+        usage=Record(prompt_tokens=asked, completion_tokens=written, total_tokens=asked + written),
     )

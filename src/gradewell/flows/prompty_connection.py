@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from gradewell.core.errors import InputError, did_you_mean
 from gradewell.core.settings import FILE_NAME, ConnectionOptions, load_settings
-from gradewell.models.connection import Connection, resolve_connection
+from gradewell.models.connection import Connection, resolve_connection, resolve_named
 from gradewell.prompts.front_matter import refuse_unset, resolve_references
 from gradewell.prompts.prompty import Prompty
 
@@ -54,7 +52,7 @@ def _fields_of(given: Any) -> dict[str, Any]:
 
 def _connect(config: dict[str, Any], origin: str) -> Connection:
     if name := config.pop("connection", None):
-        config = _named(str(name), config, origin)
+        return _named(str(name), config, origin)
     refuse_unset(config, origin=origin, other_cure=_OTHER_CURE)
     kind = config.get("type") and str(config["type"])
     if kind not in _TYPES:
@@ -67,14 +65,14 @@ def _connect(config: dict[str, Any], origin: str) -> Connection:
     return resolve_connection(config | {"type": _TYPES[kind]})
 
 
-def _named(name: str, config: dict[str, Any], origin: str) -> dict[str, Any]:
+def _named(name: str, config: dict[str, Any], origin: str) -> Connection:
     connections = load_settings().connections
     if name not in connections:
         raise InputError(
             f'{origin} uses the connection "{name}". Add [connections.{name}] to {FILE_NAME}'
             f"{_OTHER_CURE}.{did_you_mean(name, connections)}"
         )
-    named: dict[str, Any] = msgspec.to_builtins(connections[name])
-    if not any(key in named for key in _MODEL_KEYS):
-        named["model"] = config.get("azure_deployment") or config.get("model")
-    return named
+    wanted = {key: config[key] for key in _MODEL_KEYS if config.get(key)}
+    if not (connections[name].model or connections[name].azure_deployment):
+        refuse_unset(wanted, origin=origin, other_cure=_OTHER_CURE)
+    return resolve_named(name, wanted.get("azure_deployment") or wanted.get("model"))

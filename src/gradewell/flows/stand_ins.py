@@ -80,6 +80,8 @@ def promptflow_modules(connections: Connections) -> dict[str, ModuleType]:
         "promptflow.core._flow": prompty,
         "promptflow.client": {"load_flow": Prompty.load},
         "promptflow.connections": connection_classes,
+        "promptflow.contracts": {},
+        "promptflow.contracts.types": {"Secret": str},
         "promptflow.entities": connection_classes,
         "promptflow.tracing": _by_name(trace, start_trace),
     }

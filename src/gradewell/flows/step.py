@@ -9,6 +9,24 @@ from gradewell.flows.flow import Flow
 from gradewell.models.scope import current_scope
 
 
+class DefaultWatch:
+    """A flow's defaults are mostly its author's sample row, which would score well unseen."""
+
+    def __init__(self, owner: str, defaults: Fields) -> None:
+        self._owner = owner
+        self._unused = defaults
+
+    def see(self, inputs: Fields) -> None:
+        if current_scope().rehearse:
+            return
+        for name in [name for name in self._unused if name not in inputs]:
+            default = repr(self._unused.pop(name))[:60]
+            warn(
+                f'{self._owner} got no "{name}" from a row, so it uses its default, {default}. '
+                "Map a column or a value to it."
+            )
+
+
 class FlowStep(Step):
     runs_user_code = True
 
@@ -18,22 +36,13 @@ class FlowStep(Step):
         self.optional_inputs = tuple(name for name in flow.inputs if name not in self.inputs)
         self.connections = flow.models
         self.definition = flow.definition
-        self._not_yet_defaulted = [
-            name for name in self.optional_inputs if not flow.inputs[name].is_chat_history
-        ]
+        defaults = {
+            name: flow.inputs[name].default
+            for name in self.optional_inputs
+            if not flow.inputs[name].is_chat_history
+        }
+        self._defaults = DefaultWatch(f"The flow {flow.path.parent.name}", defaults)
 
     @property
     def config(self) -> dict[str, Any]:
         return self.flow.config
-
-    def _warn_of_defaults(self, inputs: Fields) -> None:
-        """A flow's defaults are mostly its author's sample row, which would score well unseen."""
-        if current_scope().rehearse:
-            return
-        for name in [name for name in self._not_yet_defaulted if name not in inputs]:
-            self._not_yet_defaulted.remove(name)
-            default = repr(self.flow.inputs[name].default)[:60]
-            warn(
-                f'The flow {self.flow.path.parent.name} got no "{name}" from a row, so it uses its '
-                f"default, {default}. Map a column or a value to it."
-            )

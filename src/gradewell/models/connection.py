@@ -24,6 +24,10 @@ _NO_JUDGE = (
 )
 
 
+class NoJudgeError(InputError):
+    """No model was named, and there is no default one."""
+
+
 @dataclass(frozen=True, repr=False)
 class Connection:
     """A model and how to reach it. Build one with `resolve_connection`."""
@@ -104,6 +108,16 @@ def is_bare_name(model: str) -> bool:
     return not model.startswith(("azure:", "ollama:")) and model not in load_settings().connections
 
 
+def resolve_named(name: str, fallback_model: str | None) -> Connection:
+    """A connection of gradewell.toml. The fallback applies only if that names no model."""
+    options = load_settings().connections[name]
+    if options.model or options.azure_deployment:
+        return resolve_connection(name)
+    if not fallback_model:
+        raise InputError(f'the connection "{name}" names no model, nor does its user. Give one.')
+    return _connect(replace(options, model=fallback_model), None)
+
+
 def resolve_connection(
     model_config: ModelConfig, *, credential: Any = None, base_url: str | None = None
 ) -> Connection:
@@ -116,7 +130,7 @@ def resolve_connection(
     if model_config is None:
         model_config = _default_judge()
         if not model_config:
-            raise InputError(_NO_JUDGE)
+            raise NoJudgeError(_NO_JUDGE)
     if isinstance(model_config, str):
         return _connect(_named(model_config.strip(), base_url, credential), credential)
     if not isinstance(model_config, Mapping):
@@ -143,7 +157,7 @@ def _default_judge() -> str | None:
 
 def _named(name: str, base_url: str | None, credential: Any) -> ConnectionOptions:
     if not name:
-        raise InputError(_NO_JUDGE)
+        raise NoJudgeError(_NO_JUDGE)
     if "://" in name:
         raise InputError(
             "A model's name was expected, not a URL. Give the address as base_url (--judge-url)."

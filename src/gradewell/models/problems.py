@@ -81,7 +81,7 @@ def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: 
         remedy = "fail"  # a firewall's page, set off by this row's text
         cure = ""
     quoted = message[:_SAID_LIMIT].rstrip(".") or "an empty body"
-    unusable = " without a chat completion" if status < 300 else ""
+    unusable = " with no usable reply" if status < 300 else ""
     parameter = error.get("param")
     return Problem(
         remedy,

@@ -34,6 +34,7 @@ class CallScope:
     halt: Halt = field(default_factory=Halt)
     budget: Budget | None = None
     cache: StepCache | None = None
+    is_target: bool = False  # the calls are those of the application under test
     # In a dry run, this is given each request in place of the model.
     rehearse: Callable[[Connection, ChatRequest], None] | None = None
 

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 
 from gradewell.core.scores import Outcome
 from gradewell.core.step import Step
-from gradewell.core.values import Fields
+from gradewell.core.values import Fields, to_json_value
+from gradewell.data.namespaces import BARE_OUTPUT
 
 
 class Target(Step, ABC):
@@ -19,3 +20,8 @@ class Target(Step, ABC):
         started = time.perf_counter()
         output = await self.answer(inputs)
         return Outcome(output=output, seconds=time.perf_counter() - started)
+
+
+def as_outputs(returned: object) -> Fields:
+    output = to_json_value(returned)
+    return output if isinstance(output, dict) else {BARE_OUTPUT: output}

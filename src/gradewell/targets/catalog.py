@@ -1,5 +1,6 @@
 """Building a target from its entry in a definition, or from what evaluate() was given."""
 
+import os
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
@@ -9,12 +10,14 @@ from gradewell.core.code_names import absolute_reference, load_callable, storabl
 from gradewell.core.errors import InputError
 from gradewell.core.settings import load_settings
 from gradewell.flows.loading import Flow
+from gradewell.flows.prompty import PromptyFlow
 from gradewell.models.connection import Connect, resolve_connection
 from gradewell.targets.base import Target
 from gradewell.targets.flow import FlowTarget, build_flow_target
 from gradewell.targets.function import FunctionTarget
 from gradewell.targets.http import build_http_target
 from gradewell.targets.model import build_model_target
+from gradewell.targets.prompty import PromptyTarget, build_prompty_target
 from gradewell.targets.stored import StoredOutputs
 
 _VARIED = ("model", "system", "system_file", "prompt", "prompt_file", "temperature", "top_p")
@@ -23,13 +26,19 @@ _VARIED = ("model", "system", "system_file", "prompt", "prompt_file", "temperatu
 def as_target(given: Any) -> Target:
     if isinstance(given, Target):
         return given
+    if isinstance(given, os.PathLike):
+        given = os.fspath(given)
     if isinstance(given, str | Mapping):
         return build_target(given, Path.cwd(), resolve_connection)
+    if isinstance(given, PromptyFlow):
+        return PromptyTarget(given)
     return FlowTarget(given) if isinstance(given, Flow) else FunctionTarget(given)
 
 
 def build_target(entry: str | Mapping[str, Any], folder: Path, connect: Connect) -> Target:
     options = entry_of(entry, folder)
+    if _is_prompty(options):
+        return build_prompty_target(options, folder, connect)
     if "use" in options:
         return _build_function(options, folder)
     if "flow" in options:
@@ -61,11 +70,17 @@ def entry_of(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
 def anchored(target: str, folder: Path) -> dict[str, Any]:
     """The same, valid from any working folder."""
     entry = entry_of(target, folder)
+    if _is_prompty(entry):
+        return {"use": str((folder / entry["use"]).resolve())}
     if "use" in entry:
         return {"use": absolute_reference(entry["use"], folder)}
     if "flow" in entry and (folder / entry["flow"]).exists():
         return {"flow": str((folder / entry["flow"]).resolve())}
     return entry
+
+
+def _is_prompty(entry: Mapping[str, Any]) -> bool:
+    return str(entry.get("use")).lower().endswith(".prompty")
 
 
 def names_a_flow(text: str, folder: Path) -> bool:

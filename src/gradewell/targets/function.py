@@ -7,10 +7,9 @@ from typing import Any
 from gradewell.core.code_names import describe_code, reference_to
 from gradewell.core.errors import InputError
 from gradewell.core.user_code import Parameters, call_user_code
-from gradewell.core.values import Fields, to_json_value
-from gradewell.data.mapping import BARE_OUTPUT
+from gradewell.core.values import Fields
 from gradewell.models.scope import current_scope
-from gradewell.targets.base import Target
+from gradewell.targets.base import Target, as_outputs
 
 
 class FunctionTarget(Target):
@@ -36,5 +35,4 @@ class FunctionTarget(Target):
 
     async def answer(self, inputs: Fields) -> Fields:
         call = self._parameters.bind(self._function, inputs)
-        output = to_json_value(await call_user_code(call, current_scope().timeout))
-        return output if isinstance(output, dict) else {BARE_OUTPUT: output}
+        return as_outputs(await call_user_code(call, current_scope().timeout))

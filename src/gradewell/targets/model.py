@@ -11,7 +11,7 @@ from gradewell.core.chat import ChatMessage, ChatRequest
 from gradewell.core.errors import InputError, RowError
 from gradewell.core.settings import ConnectionOptions, refuse_unknown, validated
 from gradewell.core.values import Fields, to_json_value
-from gradewell.data.conversation import _role, _unpack, text_of
+from gradewell.data.conversation import messages_of, text_of
 from gradewell.data.readers import read_text
 from gradewell.models.connection import ModelConfig, resolve_connection
 from gradewell.models.model import Model
@@ -22,7 +22,7 @@ from gradewell.targets.templates import RowTemplate, TemplatedTarget, column
 _WHERE = "The model target"
 _CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_response_length")
 _SET_BY_US = ("model", "messages", "stream")
-_MESSAGE_KEYS = ("content", "name", "tool_calls", "tool_call_id")  # never a turn's true answer
+_MESSAGE_KEYS = ("role", "content", "name", "tool_calls", "tool_call_id")  # never the true answer
 
 
 class _Sampling(Struct, omit_defaults=True):
@@ -214,8 +214,8 @@ def _example_messages(examples: object) -> list[ChatMessage]:
 def _until_last_question(conversation: Any) -> list[ChatMessage]:
     """Any reply on record to the user's last message is left out."""
     messages = [
-        {"role": _role(message), **{key: message[key] for key in _MESSAGE_KEYS if key in message}}
-        for message in _unpack(conversation)[0]
+        {key: message[key] for key in _MESSAGE_KEYS if key in message}
+        for message in messages_of(conversation)
     ]
     while messages and messages[-1]["role"] != "user":
         messages.pop()

@@ -8,8 +8,8 @@ from gradewell.core.scores import Outcome, Score
 from gradewell.core.values import Fields, to_json_value
 from gradewell.data.namespaces import namespaces_of
 from gradewell.evaluators.base import Evaluator, PureEvaluator
-from gradewell.evaluators.graders.rule import Connect, Rule, blaming, build_rule
-from gradewell.models.connection import Connection
+from gradewell.evaluators.graders.rule import Rule, blaming, build_rule
+from gradewell.models.connection import Connect, Connection
 
 
 def build_grader(name: str, definition: Mapping[str, Any], connect: Connect) -> Evaluator:
@@ -26,7 +26,7 @@ class Grader(Evaluator):
 
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
-        self._identity = {"type": rule.spec.type, "name": rule.spec.name}
+        self.fixed_output = {"type": rule.spec.type, "name": rule.spec.name}
         self.metrics = (rule.metric,)
         self.inputs = tuple(dict.fromkeys(rule.paths))
         self.takes_other_inputs = "item" in self.inputs
@@ -43,7 +43,7 @@ class Grader(Evaluator):
         return self._outcome(await self._rule.score(inputs))
 
     def _outcome(self, score: Score) -> Outcome:
-        return Outcome([score], self._identity)
+        return Outcome([score], self.fixed_output)
 
     @property
     def _usage(self) -> str:

@@ -13,13 +13,13 @@ from gradewell.core.scores import Score
 from gradewell.core.values import Fields, as_text
 from gradewell.evaluators.graders.messages import Messages, with_instruction
 from gradewell.evaluators.graders.rule import (
-    Connect,
     Rule,
     Spec,
     blaming,
     grader_metric,
     read_fields,
 )
+from gradewell.models.connection import Connect
 from gradewell.models.model import Model
 from gradewell.models.replies import json_schema_format, read_json_object, read_number
 

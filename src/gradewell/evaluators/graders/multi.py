@@ -9,13 +9,13 @@ from gradewell.core.scores import Score
 from gradewell.core.values import Fields
 from gradewell.evaluators.graders.formula import Formula
 from gradewell.evaluators.graders.rule import (
-    Connect,
     Rule,
     Spec,
     blaming,
     build_rule,
     grader_metric,
 )
+from gradewell.models.connection import Connect
 
 
 class MultiSpec(Spec, kw_only=True):

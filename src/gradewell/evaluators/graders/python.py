@@ -11,7 +11,8 @@ from gradewell.core.scores import Score
 from gradewell.core.values import Fields
 from gradewell.evaluators.graders.python_child import FILE_NAME
 from gradewell.evaluators.graders.python_pool import Pool
-from gradewell.evaluators.graders.rule import Connect, Rule, Spec, blaming, grader_metric
+from gradewell.evaluators.graders.rule import Rule, Spec, blaming, grader_metric
+from gradewell.models.connection import Connect
 from gradewell.models.scope import current_scope
 
 _MOST_BYTES = 256 * 1024

@@ -11,11 +11,10 @@ from gradewell.core.errors import InputError, did_you_mean
 from gradewell.core.scores import Metric, Score
 from gradewell.core.settings import refuse_unknown, validated
 from gradewell.core.values import Fields
-from gradewell.models.connection import Connection, ModelConfig
+from gradewell.models.connection import Connect, Connection
 from gradewell.prompts.item_template import ItemTemplate
 
 S = TypeVar("S", bound=Struct)
-Connect = Callable[[ModelConfig], Connection]
 
 _RULES = {
     "string_check": "string_check:StringCheck",

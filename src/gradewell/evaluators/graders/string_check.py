@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 
 from gradewell.core.scores import Score
 from gradewell.core.values import Fields
-from gradewell.evaluators.graders.rule import Connect, Rule, Spec, choice, grader_metric, template
+from gradewell.evaluators.graders.rule import Rule, Spec, choice, grader_metric, template
+from gradewell.models.connection import Connect
 from gradewell.prompts.item_template import Piece
 
 _OPERATIONS = ("eq", "ne", "like", "ilike")

@@ -10,7 +10,6 @@ from gradewell.core.errors import InputError, RowError
 from gradewell.core.scores import Score
 from gradewell.core.values import Fields
 from gradewell.evaluators.graders.rule import (
-    Connect,
     Rule,
     Spec,
     blaming,
@@ -18,7 +17,7 @@ from gradewell.evaluators.graders.rule import (
     grader_metric,
     template,
 )
-from gradewell.models.connection import Connection
+from gradewell.models.connection import Connect, Connection
 from gradewell.text import metrics as kernels
 from gradewell.text.tokens import summary_words
 
