@@ -17,6 +17,8 @@ if TYPE_CHECKING:
         Message,
         OpenAIModelConfiguration,
     )
+    from gradewell.api.calibrate import calibrate
+    from gradewell.api.compare import compare
     from gradewell.api.evaluate import aevaluate, evaluate
     from gradewell.api.generate import generate
     from gradewell.core.errors import (
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
         AzureOpenAIStringCheckGrader,
         AzureOpenAITextSimilarityGrader,
     )
+    from gradewell.evaluators.pairwise import PairwiseEvaluator
     from gradewell.evaluators.quality import (
         CoherenceEvaluator,
         FluencyEvaluator,
@@ -54,6 +57,8 @@ if TYPE_CHECKING:
         RougeType,
     )
     from gradewell.flows.loading import load_flow
+    from gradewell.reports.calibration import Calibration
+    from gradewell.reports.comparison import Change, Comparison
     from gradewell.reports.result import EvaluationResult
     from gradewell.stats.estimate import Estimate
     from gradewell.targets.http import HttpTarget
@@ -69,7 +74,10 @@ __all__ = [
     "AzureOpenAIStringCheckGrader",
     "AzureOpenAITextSimilarityGrader",
     "BleuScoreEvaluator",
+    "Calibration",
+    "Change",
     "CoherenceEvaluator",
+    "Comparison",
     "Conversation",
     "Estimate",
     "EvaluationResult",
@@ -87,6 +95,7 @@ __all__ = [
     "Metric",
     "ModelTarget",
     "OpenAIModelConfiguration",
+    "PairwiseEvaluator",
     "QAEvaluator",
     "RelevanceEvaluator",
     "RetrievalEvaluator",
@@ -99,6 +108,8 @@ __all__ = [
     "Usage",
     "__version__",
     "aevaluate",
+    "calibrate",
+    "compare",
     "evaluate",
     "generate",
     "load_flow",
@@ -112,6 +123,8 @@ _HOMES = {
     "EvaluatorConfig": "api.azure_types",
     "Message": "api.azure_types",
     "OpenAIModelConfiguration": "api.azure_types",
+    "calibrate": "api.calibrate",
+    "compare": "api.compare",
     "aevaluate": "api.evaluate",
     "evaluate": "api.evaluate",
     "generate": "api.generate",
@@ -129,6 +142,7 @@ _HOMES = {
     "AzureOpenAIScoreModelGrader": "evaluators.graders.azure",
     "AzureOpenAIStringCheckGrader": "evaluators.graders.azure",
     "AzureOpenAITextSimilarityGrader": "evaluators.graders.azure",
+    "PairwiseEvaluator": "evaluators.pairwise",
     "CoherenceEvaluator": "evaluators.quality",
     "FluencyEvaluator": "evaluators.quality",
     "GroundednessEvaluator": "evaluators.quality",
@@ -143,6 +157,9 @@ _HOMES = {
     "RougeScoreEvaluator": "evaluators.text",
     "RougeType": "evaluators.text",
     "load_flow": "flows.loading",
+    "Calibration": "reports.calibration",
+    "Change": "reports.comparison",
+    "Comparison": "reports.comparison",
     "EvaluationResult": "reports.result",
     "Estimate": "stats.estimate",
     "HttpTarget": "targets.http",

@@ -53,6 +53,7 @@ def evaluate(
     limit: int | None = None,
     sample: int | None = None,
     repeats: int = 1,
+    cluster_by: str | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
     cache: bool = True,
@@ -79,6 +80,7 @@ def evaluate(
         limit: Use only the first rows.
         sample: Use this many rows, drawn at random but the same each time.
         repeats: How many times each row is run. Its scores are averaged before any mean.
+        cluster_by: A column, such as a user or a document, whose rows are not independent.
         concurrency: The most calls in flight, to models and to each of your functions.
         timeout: The seconds that one call may take; 300 by default.
         cache: Whether a judge's reply to an identical earlier request is used again.
@@ -106,6 +108,7 @@ def evaluate(
         limit=limit,
         sample=sample,
         repeats=repeats,
+        cluster_by=cluster_by,
         limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget),
         resume=None if resume is None else str(getattr(resume, "run_id", resume)),
         retry_errors=retry_errors,

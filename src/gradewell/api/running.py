@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 
+from gradewell.api.gating import pinned_baseline
 from gradewell.core.errors import InputError
 from gradewell.core.garbage import rarer_collections
 from gradewell.data.dataset import load_dataset
@@ -13,6 +15,7 @@ from gradewell.engine.plan import Plan, make_plan
 from gradewell.engine.rehearsal import Forecast, rehearse
 from gradewell.engine.resume import with_stored_parts
 from gradewell.engine.runner import Runner
+from gradewell.reports.gates import check_gates, parse_gates
 from gradewell.reports.report import Report
 from gradewell.store import Location, NoStoreError, Store
 
@@ -30,6 +33,10 @@ def planned(jobs: Sequence[Job], location: Location) -> Iterator[list[Plan]]:
             store = stack.enter_context(Store(location, create=False))
             jobs = [_completed(job, store) for job in jobs]
             first = jobs[0]
+        gates = parse_gates(first.gates, has_baseline=first.baseline is not None)
+        if first.baseline:
+            baseline = pinned_baseline(first.baseline, location)
+            jobs = [replace(job, baseline=baseline) for job in jobs]
         if first.data is None:
             raise InputError(
                 "There is no data. Give a file's path, a list of dicts or a DataFrame."
@@ -40,6 +47,7 @@ def planned(jobs: Sequence[Job], location: Location) -> Iterator[list[Plan]]:
         if first.earlier_run:
             dataset.label = f"run {first.earlier_run}"
         plans = [make_plan(job, dataset) for job in jobs]
+        check_gates(gates, plans[0].spec)
         if store:
             check_outputs(plans[0], store)
         yield plans

@@ -4,7 +4,7 @@ import signal
 
 import typer
 
-from gradewell.cli import evaluators, generate, resume, run, runs
+from gradewell.cli import check, compare, evaluators, generate, resume, run, runs
 from gradewell.cli.console import Command, examples, prepare_streams
 from gradewell.core.version import VERSION
 
@@ -43,6 +43,9 @@ _COMMANDS: list[Command] = [
     runs.runs,
     runs.show,
     runs.export,
+    compare.compare,
+    calibrate.calibrate,
+    check.check,
     runs.delete,
     runs.cache,
     generate.generate,

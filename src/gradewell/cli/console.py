@@ -4,7 +4,6 @@ import enum
 import functools
 import io
 import json
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -13,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import msgspec
 import typer
 
+from gradewell.core.display import one_line as one_line
+from gradewell.core.display import printable as printable
 from gradewell.core.errors import GradewellError, GradewellWarning, RunStoppedError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-# Escape sequences and direction overrides in a model's answer must not drive the terminal.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WIDTH_OF_A_LOG = 120
 
 RunArgument = Annotated[
@@ -33,7 +32,12 @@ StoreOption = Annotated[
 ]
 OutputOption = Annotated[
     list[str] | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Write .json, .jsonl or .csv. Repeatable."),
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write .json, .jsonl, .csv, .html, .md or JUnit .xml.",
+    ),
 ]
 ConcurrencyOption = Annotated[
     int | None, typer.Option(metavar="N", help="The most calls in flight.")
@@ -50,6 +54,22 @@ TokenBudgetOption = Annotated[
 ]
 NoCacheOption = Annotated[
     bool, typer.Option("--no-cache", help="Ask the judge even if it was asked the same before.")
+]
+GateOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CONDITION",
+        help="Such as 'groundedness>=4', 'f1_score.pass_rate>=90%' or 'errors<=2%'. Repeatable.",
+    ),
+]
+BaselineOption = Annotated[
+    str | None,
+    typer.Option(metavar="RUN", help="A run or an exported .json that this must not fall below."),
+]
+ByOption = Annotated[str | None, typer.Option(metavar="COLUMN", help="Slice the summary by this.")]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Rows with the same value here are not independent."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
@@ -119,15 +139,6 @@ def console(*, stderr: bool = False) -> "Console":
 def tell(message: str, style: str = "dim") -> None:
     """A remark for the person, on standard error."""
     console(stderr=True).print(printable(message), style=style, soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
-
-
-def one_line(text: str, most: int) -> str:
-    line = printable(" ".join(text[: 4 * most].split()))
-    return line if len(line) <= most else f"{line[: most - 3]}..."
 
 
 def print_json(value: object) -> None:

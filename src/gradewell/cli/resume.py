@@ -17,7 +17,7 @@ from gradewell.cli.console import (
     TokenBudgetOption,
     command,
 )
-from gradewell.cli.execution import carry_out
+from gradewell.cli.execution import Presentation, carry_out
 
 
 @command(
@@ -48,4 +48,4 @@ def resume(
 
     limits = Limits(concurrency, timeout, not no_cache, max_cost, token_budget)
     job = Job(data=None, evaluators={}, limits=limits, resume=run, retry_errors=retry_errors)
-    return carry_out([job], store, output or [], as_json)
+    return carry_out([job], output or [], Presentation(store, as_json))

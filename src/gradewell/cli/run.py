@@ -9,8 +9,12 @@ import msgspec
 import typer
 
 from gradewell.cli.console import (
+    BaselineOption,
+    ByOption,
+    ClusterOption,
     ConcurrencyOption,
     Exit,
+    GateOption,
     JsonOption,
     MaxCostOption,
     NoCacheOption,
@@ -20,7 +24,8 @@ from gradewell.cli.console import (
     TokenBudgetOption,
     command,
 )
-from gradewell.cli.execution import carry_out, forecast
+from gradewell.cli.dry_run import forecast
+from gradewell.cli.execution import Presentation, carry_out
 from gradewell.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,6 +99,10 @@ def run(
         ),
     ] = None,
     output: OutputOption = None,
+    gate: GateOption = None,
+    baseline: BaselineOption = None,
+    by: ByOption = None,
+    cluster_by: ClusterOption = None,
     name: Annotated[str | None, typer.Option(help="A name to find the run by.")] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N rows.")] = None,
@@ -114,9 +123,11 @@ def run(
 ) -> Exit:
     """Score a dataset, store the run, and show the summary.
 
-    Options override those of an eval.yaml. The exit code is 0 when done, 2 for bad input, and 3 if
-    the run stopped early or an evaluator scored no row.
+    Options override those of an eval.yaml. The exit code is 0 when done, 1 if a gate failed, 2 for
+    bad input, and 3 if the run stopped early or an evaluator scored no row.
     """
+    from gradewell.engine.job import baseline_from
+
     if limit is not None and sample is not None:
         raise InputError("Give --limit or --sample, not both.")
     model_options = {"model": model, "base_url": model_url, "system": system, "prompt": prompt}
@@ -125,6 +136,9 @@ def run(
         "judge_url": judge_url,
         "target": _targets(target or [], variant or [], model_options) or None,
         "name": name,
+        "gates": gate,
+        "baseline": baseline and baseline_from(baseline, Path.cwd()),
+        "cluster_by": cluster_by,
         "limit": limit,
         "sample": sample,
         "repeats": repeats,
@@ -138,7 +152,7 @@ def run(
         jobs = _jobs(data, evaluator or [], _pairs("--map", map_), _pairs("--tag", tag), flags)
     if dry_run:
         return forecast(jobs, store, as_json)
-    return carry_out(jobs, store, output or [], as_json)
+    return carry_out(jobs, output or [], Presentation(store, as_json, by))
 
 
 def _jobs(
@@ -155,6 +169,7 @@ def _jobs(
     changes = {key: value for key, value in flags.items() if value is not None}
     if "limit" in changes or "sample" in changes:
         changes = {"limit": None, "sample": None, **changes}
+    changes["gates"] = [*definition.gates, *changes.get("gates", [])]  # a flag removes no gate
     if "judge" in changes:
         changes.setdefault("judge_url", None)  # the file's address was for the file's judge
     definition = msgspec.structs.replace(

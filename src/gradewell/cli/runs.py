@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gradewell.cli.console import (
+    ByOption,
     JsonOption,
     RunArgument,
     StoreOption,
@@ -18,7 +19,7 @@ from gradewell.cli.console import (
     print_json,
     tell,
 )
-from gradewell.cli.execution import numbers_of, present
+from gradewell.cli.execution import Presentation, present
 
 if TYPE_CHECKING:
     from gradewell.reports.report import Report
@@ -102,6 +103,7 @@ def _print_runs(reports: list["Report"]) -> None:
 def show(
     run: RunArgument = "latest",
     worst: Annotated[int, typer.Option(min=0, metavar="N", help="How many rows to show.")] = 5,
+    by: ByOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -109,9 +111,9 @@ def show(
     from gradewell.cli.views import print_worst
 
     with stored_report(run, store) as report:
-        present(report, as_json)
+        numbers = present(report, Presentation(store, as_json, by))
         if as_json:
-            print_json(numbers_of(report))
+            print_json(numbers)
         elif worst:
             print_worst(console(), report, worst)
 
@@ -121,16 +123,20 @@ def export(
     run: RunArgument,
     file: Annotated[
         str,
-        typer.Argument(metavar="FILE", help="Its ending picks the format: .json, .jsonl, .csv."),
+        typer.Argument(
+            metavar="FILE",
+            help="Its ending picks the format: .json, .jsonl, .csv, .html, .md, .xml.",
+        ),
     ],
     store: StoreOption = None,
 ) -> None:
     """Write a run's result to a file."""
+    from gradewell.api.gating import stored_gating
     from gradewell.reports import exports
 
     with stored_report(run, store) as report:
         path = exports.export_path(file, report.run.spec.data.path)
-        exports.export(report, path)
+        exports.export(report, path, stored_gating(report) if exports.shows_gates(path) else None)
         for warning in report.warnings():
             tell(f"Warning: {warning}", "yellow")
     tell(f"Wrote {path}")

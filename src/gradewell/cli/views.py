@@ -7,11 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from gradewell.cli.console import one_line
+from gradewell.core.display import printable
 from gradewell.core.scores import Usage
 from gradewell.core.spec import TARGET
 from gradewell.data.conversation import text_of
 from gradewell.data.mapping import spellings_of
 from gradewell.data.paths import find_name
+from gradewell.reports.gate_results import Gating
 from gradewell.reports.report import Report
 from gradewell.reports.summary import MetricSummary
 from gradewell.reports.wording import counted, interval, number, percent, shown_metrics
@@ -46,9 +48,9 @@ def print_summary(out: Console, report: Report) -> None:
     )
     if run.status == "failed" and run.stop_reason:
         out.print(one_line(run.stop_reason, 1000), style="yellow")
-    if report.summary.evaluators:
+    if (table := _metrics_table(report)).row_count:
         out.print()
-        out.print(_metrics_table(report))
+        out.print(table)
     for step in report.summary.evaluators:
         for key, value in step.aggregate.items():
             shown = number(value) if isinstance(value, float) else text_of(value)
@@ -85,7 +87,7 @@ def _metrics_table(report: Report) -> Table:
     for step in report.summary.evaluators:
         for name, each in shown_metrics(step):
             table.add_row(one_line(name, 60), *_cells(each), _coverage(each.mean, total))
-        if not step.metrics:
+        if not step.metrics and (step.errors or not step.aggregate):
             note = Text(counted(step.errors, "error"), "red") if step.errors else "gave no numbers"
             table.add_row(one_line(step.name, 60), "-", "", "", "", note)
     return table
@@ -150,3 +152,13 @@ def _verdict(finding: Finding) -> Text:
         return Text(one_line(f"error, {finding.failure}", _MOST_TEXT), "red")
     reason = one_line(finding.score.reason or "", 2 * _MOST_TEXT)
     return Text.assemble((number(finding.score.value), "red"), f"  {reason}".rstrip())
+
+
+def print_gates(out: Console, gating: Gating) -> None:
+    out.print()
+    for result in gating.results:
+        outcome = ("passed", "green") if result.passed else ("FAILED", "bold red")
+        gate = (one_line(result.gate), "bold")
+        out.print(Text.assemble(outcome, "  ", gate, "  ", one_line(result.detail, 2000)))
+        for row in result.worst_rows[:3]:
+            out.print(Padding(Text(printable(str(row)), "dim"), (0, 0, 0, 8), expand=False))

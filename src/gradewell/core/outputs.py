@@ -92,6 +92,26 @@ def passed_keys(metric: Metric) -> tuple[str, ...]:
     return ("pass_rate", "passed") if metric.style == "grader" else (_keys(metric).passed,)
 
 
+def reason_keys(name: str) -> tuple[str, ...]:
+    """The keys that may explain a metric's value, the likeliest first."""
+    stem = name.removesuffix("_score").removesuffix("_label")
+    return f"{name}_reason", f"{stem}_reason", "reason", "explanation"
+
+
+def metrics_behind(samples: dict[str, Any]) -> list[Metric]:
+    """As much of an evaluator's metrics as can be told from a sample value for each of its keys."""
+    if "score" in samples and "passed" in samples:
+        return [Metric("score", threshold=0, style="grader")]
+    names = [key.removesuffix("_status") for key in samples if key.endswith("_status")]
+    metrics = [
+        Metric(name, threshold=samples.get(f"{name}_threshold"), style="standard")
+        for name in names
+        if isinstance(samples.get(name), int | float)
+    ]
+    numbers = [key for key, value in samples.items() if isinstance(value, int | float)]
+    return metrics or [inferred_metric(key) for key in numbers if not key.endswith("_threshold")]
+
+
 def deciding_names(metrics: Sequence[Metric]) -> set[str]:
     """The metrics that have a say in whether a row passes."""
     return {m.name for m in metrics if m.threshold is not None and m.style != "part"}

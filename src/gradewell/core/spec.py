@@ -55,6 +55,9 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     target: StepSpec | None = None
     mappings: dict[str, dict[str, Any]] = {}  # by evaluator name, "default" or "target"
     repeats: int = 1
+    cluster_by: str | None = None  # the column whose rows are not independent
+    gates: list[str] = []
+    baseline: str | None = None  # that gates refer to: a run's id, or a file's path
     limits: Limits = field(default_factory=Limits)
 
     @property

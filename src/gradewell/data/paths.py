@@ -1,8 +1,10 @@
 """Paths into nested values, such as `meta.tags[0]`, where names may hold spaces and dots."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from gradewell.core.errors import InputError
 
 Path = tuple[str | int, ...]
 
@@ -42,6 +44,16 @@ def find_name(name: str, names: Iterable[str]) -> str | None:
         return name
     spellings = [other for other in names if _plain(other) == _plain(name)]
     return spellings[0] if len(spellings) == 1 else None
+
+
+def require_name(name: str, columns: Sequence[str], owner: str, purpose: str) -> str:
+    """The column with this name or a spelling of it."""
+    column = find_name(name, columns)
+    if column is None:
+        raise InputError(
+            f'{owner} has no column "{name}" {purpose}. Its columns are: {", ".join(columns)}.'
+        )
+    return column
 
 
 def _plain(name: str) -> str:

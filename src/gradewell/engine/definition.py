@@ -14,7 +14,14 @@ from gradewell.core.spec import Limits
 from gradewell.core.values import as_text
 from gradewell.data.readers import read_text
 from gradewell.data.references import name_as_reference
-from gradewell.engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, earlier_run_in, variant_name
+from gradewell.engine.job import (
+    DEFAULT_MAPPING,
+    TARGET_MAPPING,
+    Job,
+    baseline_from,
+    earlier_run_in,
+    variant_name,
+)
 from gradewell.evaluators.catalog import Surroundings, build_evaluator
 from gradewell.models.connection import (
     Connect,
@@ -42,6 +49,9 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     limit: int | None = None
     sample: int | None = None
     repeats: int = 1
+    cluster_by: str | None = None
+    gates: list[str] = []
+    baseline: str | None = None
     concurrency: int | None = None
     timeout: float | None = None
     cache: bool = True
@@ -111,6 +121,9 @@ def jobs_of(definition: Definition, folder: Path, file: Path | None = None) -> l
         limit=definition.limit,
         sample=definition.sample,
         repeats=definition.repeats,
+        cluster_by=definition.cluster_by,
+        gates=definition.gates,
+        baseline=definition.baseline and baseline_from(definition.baseline, folder),
         limits=Limits(**{name: getattr(definition, name) for name in Limits.__struct_fields__}),
         name=definition.name,
         description=definition.description,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from gradewell.core.spec import Limits
@@ -30,6 +31,9 @@ class Job:
     limit: int | None = None
     sample: int | None = None
     repeats: int = 1
+    cluster_by: str | None = None
+    gates: list[str] = field(default_factory=list)
+    baseline: str | None = None
     limits: Limits = field(default_factory=Limits)
     resume: str | None = None  # the run to go on with
     retry_errors: bool = False
@@ -51,3 +55,12 @@ def earlier_run_in(data: object) -> str | None:
 def variant_name(name: str | None, label: str | None) -> str | None:
     """The name of one of the runs that several targets give."""
     return f"{name} [{label}]" if name and label else name or label
+
+
+def is_file_reference(reference: str) -> bool:
+    """Whether it names an exported result, rather than a stored run."""
+    return reference.lower().endswith(".json")
+
+
+def baseline_from(reference: str, folder: Path) -> str:
+    return str((folder / reference).resolve()) if is_file_reference(reference) else reference

@@ -11,6 +11,7 @@ from gradewell.core.step import Step
 from gradewell.core.values import digest, to_json_value
 from gradewell.data.dataset import Dataset
 from gradewell.data.mapping import Binder, Binding, overlay, spellings_of, warn_of_unused_keys
+from gradewell.data.paths import require_name
 from gradewell.data.references import parse_reference
 from gradewell.engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell.evaluators.base import Evaluator
@@ -57,6 +58,10 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         target=_describe(target) if target else None,
         mappings=to_json_value(job.mappings),
         repeats=job.repeats,
+        cluster_by=job.cluster_by
+        and require_name(job.cluster_by, dataset.columns, dataset.label, "to cluster by"),
+        gates=job.gates,
+        baseline=job.baseline,
         limits=job.limits,
     )
     return Plan(job, dataset, spec, target, evaluators)

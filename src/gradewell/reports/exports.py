@@ -12,6 +12,9 @@ import msgspec
 from gradewell.core.errors import InputError
 from gradewell.core.files import check_writable, replacing
 from gradewell.core.values import as_text
+from gradewell.reports import markdown
+from gradewell.reports.gate_results import Gating
+from gradewell.reports.junit import write_junit
 from gradewell.reports.report import Report
 
 _DEFAULT_NAME = "evaluation_results.json"
@@ -25,7 +28,9 @@ def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
     if path.is_dir() or os.fspath(given).endswith(("/", os.sep)):
         path /= _DEFAULT_NAME
     if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".pdf"):
-        raise InputError(f"{path}: that format cannot be written. Use {', '.join(_WRITERS)}.")
+        raise InputError(
+            f"{path}: that format cannot be written. Use {', '.join([*_WRITERS, *_GATE_WRITERS])}."
+        )
     if isinstance(data, str | os.PathLike) and Path(data).expanduser().resolve() == path.resolve():
         raise InputError(f"{path} is the data itself. Choose another name for the output.")
     check_writable(path)
@@ -45,10 +50,24 @@ def export_paths(
     ]
 
 
-def export(report: Report, path: Path) -> None:
+def export(report: Report, path: Path, gating: Gating | None = None) -> None:
     """The file's ending picks the format, and JSON is the default."""
+    ending = path.suffix.lower()
     with replacing(path) as file:
-        _WRITERS.get(path.suffix.lower(), _write_json)(report, file)
+        if ending in _GATE_WRITERS:
+            _GATE_WRITERS[ending](report, gating or Gating([]), file)
+        else:
+            _WRITERS.get(ending, _write_json)(report, file)
+
+
+def shows_gates(path: Path) -> bool:
+    return path.suffix.lower() in _GATE_WRITERS
+
+
+def _write_html(report: Report, file: TextIO) -> None:
+    from gradewell.reports.html import write_run  # Jinja and NumPy are slow to import
+
+    write_run(report, file)
 
 
 def _json(value: object) -> str:
@@ -79,11 +98,11 @@ def _write_csv(report: Report, file: TextIO) -> None:
     file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
     # Quoted throughout, so that no text is split where a spreadsheet separates at semicolons.
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in report.rows())
+    writer.writerow(map(csv_cell, columns))
+    writer.writerows([csv_cell(row.get(column)) for column in columns] for row in report.rows())
 
 
-def _cell(value: Any) -> str:
+def csv_cell(value: Any) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if not isinstance(value, str):
         return "" if value is None else as_text(value)
@@ -94,4 +113,6 @@ _WRITERS: dict[str, Callable[[Report, TextIO], None]] = {
     ".json": _write_json,
     ".jsonl": _write_jsonl,
     ".csv": _write_csv,
+    ".html": _write_html,
 }
+_GATE_WRITERS = {".md": markdown.write_run, ".xml": write_junit}

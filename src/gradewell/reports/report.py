@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from gradewell.core.outputs import defect_key, flat_outputs, mean_keys, passed_keys
+from gradewell.core.outputs import flat_outputs
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields
 from gradewell.data.mapping import holds_conversations
 from gradewell.data.paths import leaves
+from gradewell.reports.measures import ByKey, measures_of
 from gradewell.reports.summary import StepSummary, Summary
 from gradewell.reports.tallies import summarize
 from gradewell.stats.estimate import Estimate
@@ -46,26 +47,18 @@ class Report:
     def url(self) -> str:
         return f"{_SERVER_URL}/runs/{self.run.id}"
 
-    def estimates(self) -> dict[str, Estimate]:
-        """Each mean and rate once, under the first of its keys in `metrics`."""
-        return {keys[0]: estimate for keys, estimate in self.keyed_estimates()}
-
-    def keyed_estimates(self) -> Iterator[tuple[list[str], Estimate]]:
-        for step in self.summary.evaluators:
-            for each in step.metrics:
-                yield [f"{step.name}.{key}" for key in mean_keys(each.metric)], each.mean
-                # A custom evaluator's own verdicts are its keys, and get no further one.
-                if each.passed and each.metric.threshold is not None:
-                    yield [f"{step.name}.{key}" for key in passed_keys(each.metric)], each.passed
-                if each.defects:
-                    yield [f"{step.name}.{defect_key(each.metric)}"], each.defects
+    def estimates(self) -> ByKey[Estimate]:
+        estimates = ByKey[Estimate]()
+        for measure, estimate in measures_of(self.summary):
+            estimates.put(measure.keys, estimate)
+        return estimates
 
     def metrics(self) -> dict[str, Any]:
         """The Azure SDK's `metrics`. What no row was scored on has no key."""
         metrics: dict[str, Any] = {
             key: estimate.value
-            for keys, estimate in self.keyed_estimates()
-            for key in keys
+            for measure, estimate in measures_of(self.summary)
+            for key in measure.keys
             if estimate.value is not None
         }
         for step in self.summary.evaluators:

@@ -1,31 +1,23 @@
 """What evaluate() returns."""
 
+from dataclasses import replace
 from typing import Any
 
-from gradewell.core.errors import did_you_mean
 from gradewell.core.scores import Usage
 from gradewell.core.spec import TARGET, RunStatus
+from gradewell.reports.measures import ByKey
 from gradewell.reports.report import Report
+from gradewell.reports.scored_run import ScoredRun, scored_report
 from gradewell.stats.estimate import Estimate
-
-
-class Estimates(dict[str, Estimate]):
-    """Lists each estimate once, but finds it under any of its keys in `metrics`."""
-
-    aliases: dict[str, str]
-
-    def __missing__(self, key: str) -> Estimate:
-        if key not in self.aliases:
-            raise KeyError(f'There is no metric "{key}".{did_you_mean(key, self)}')
-        return self[self.aliases[key]]
 
 
 class EvaluationResult(dict[str, Any]):
     """A dict of `rows`, `metrics`, `studio_url`, `traces` and `run_id`, with more as attributes."""
 
-    summary: Estimates  # each mean and rate, with its interval and counts
+    summary: ByKey[Estimate]  # each mean and rate, with its interval and counts
     status: RunStatus
     usage: dict[str, Usage]  # by evaluator name, and "target"
+    _scored: ScoredRun
 
     @property
     def run_id(self) -> str:
@@ -36,10 +28,15 @@ class EvaluationResult(dict[str, Any]):
         return str(self["studio_url"])
 
 
+def scored_result(result: EvaluationResult) -> ScoredRun:
+    return replace(result._scored, rows=lambda: result["rows"])
+
+
 def result_of(report: Report) -> EvaluationResult:
     result = EvaluationResult(rows=list(report.rows()), **report.header())
-    result.summary = Estimates(report.estimates())
-    result.summary.aliases = {key: keys[0] for keys, _ in report.keyed_estimates() for key in keys}
+    result.summary = report.estimates()
+    # Without a way to the rows, which could not be pickled.
+    result._scored = replace(scored_report(report, lambda: result["rows"]), rows=list)
     result.status = report.run.status
     result.usage = {
         "target" if step.name == TARGET else step.name: step.usage for step in report.summary.steps

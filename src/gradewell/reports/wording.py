@@ -6,16 +6,22 @@ from gradewell.reports.summary import MetricSummary, StepSummary
 from gradewell.stats.estimate import Estimate
 
 
-def shown_metrics(step: StepSummary) -> list[tuple[str, MetricSummary]]:
-    """Each metric once, by its shortest clear name. Parts of another metric are left out."""
-    metrics = [each for each in step.metrics if each.metric.style != "part"]
-    if len(metrics) == 1 and metrics[0].metric.style != "plain":
-        return [(step.name, metrics[0])]
-    names = [each.metric.name for each in metrics]
+def metric_names(step: StepSummary) -> list[str]:
+    """The shortest clear name of each of a step's metrics."""
+    main = [each.metric for each in step.metrics if each.metric.style != "part"]
+    only = main[0] if len(main) == 1 and main[0].style != "plain" else None
     return [
-        (step.name if name in (step.name, "output") else f"{step.name}.{name}", each)
-        for name, each in zip(names, metrics, strict=True)
+        step.name
+        if metric is only or metric.name in (step.name, "output")
+        else f"{step.name}.{metric.name}"
+        for metric in (each.metric for each in step.metrics)
     ]
+
+
+def shown_metrics(step: StepSummary) -> list[tuple[str, MetricSummary]]:
+    """Each metric once, by name. Parts of another metric are left out."""
+    named = zip(metric_names(step), step.metrics, strict=True)
+    return [(name, each) for name, each in named if each.metric.style != "part"]
 
 
 def number(value: float | None) -> str:

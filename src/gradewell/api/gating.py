@@ -1,0 +1,37 @@
+"""Gates, from their texts to their results."""
+
+from collections.abc import Sequence
+
+from gradewell.api.finding import RunFinder, RunLike
+from gradewell.engine.job import is_file_reference
+from gradewell.reports.gate_results import Gating
+from gradewell.reports.gates import parse_gates
+from gradewell.reports.report import Report
+from gradewell.reports.scored_run import scored_report
+from gradewell.store import Location
+
+
+def gate_run(
+    run: RunLike | Report, texts: Sequence[str], baseline: RunLike | None, location: Location
+) -> Gating:
+    gates = parse_gates(texts, has_baseline=baseline is not None)
+    if not gates:
+        return Gating([])
+    from gradewell.reports.gating import apply_gates  # NumPy is slow to import
+
+    with RunFinder(location) as finder:
+        scored = scored_report(run) if isinstance(run, Report) else finder.find(run)
+        return apply_gates(gates, scored, None if baseline is None else finder.find(baseline))
+
+
+def stored_gating(report: Report) -> Gating:
+    """By the gates that the run was made with."""
+    spec = report.run.spec
+    return gate_run(report, spec.gates, spec.baseline, report.store.label)
+
+
+def pinned_baseline(reference: str, location: Location) -> str:
+    """Found now, while "latest" still means the run before this one."""
+    with RunFinder(location) as finder:
+        found = finder.find(reference)
+    return reference if is_file_reference(reference) else found.run_id or reference

@@ -1,0 +1,82 @@
+"""Reasons why two runs may differ that have nothing to do with the app."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from gradewell.reports.pairing import Pairing
+from gradewell.reports.scored_run import ScoredRun
+from gradewell.reports.wording import counted
+
+_ROWS_TO_SEE = 200
+_CURE = "Score both runs alike with `gradewell run run:RUN -e ...`, which does not call the app."
+
+
+def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iterator[str]:
+    if pairing.is_by_position:
+        yield "The rows have no id or query in common, so they are paired by position."
+    for run, other, unmatched in (
+        (baseline, candidate, pairing.only_in_baseline),
+        (candidate, baseline, pairing.only_in_candidate),
+    ):
+        if run.status != "completed":
+            yield f"{run.label} is {run.status}, so only some of its rows have scores."
+        if unmatched:
+            numbers = ", ".join(str(position + 1) for position in unmatched[:5])
+            yield (
+                f"Left out, with no match in the other run: {counted(len(unmatched), 'row')} of "
+                f"{run.label} ({numbers}{', ...' if len(unmatched) > 5 else ''})."
+            )
+        theirs = {measure.step for measure in other.measures}
+        if lone := [step for step in _steps(run) if step not in theirs]:
+            yield f"Only {run.label} has {', '.join(lone)}, which is not compared."
+    for step in _steps(candidate):
+        if step in _steps(baseline) and (changes := _what_differs(step, baseline, candidate)):
+            yield (
+                f"The {' and the '.join(changes)} of {step} differs between the runs, which may "
+                f"by itself change the scores. {_CURE}"
+            )
+
+
+def _steps(run: ScoredRun) -> list[str]:
+    return list(dict.fromkeys(measure.step for measure in run.measures))
+
+
+def _what_differs(step: str, baseline: ScoredRun, candidate: ScoredRun) -> list[str]:
+    before, after = _seen_in_rows(step, baseline), _seen_in_rows(step, candidate)
+    changes = [key for key in before if before[key] and after[key] and before[key] != after[key]]
+    if baseline.spec and candidate.spec:
+        configs = [
+            next(each.config for each in spec.evaluators if each.name == step)
+            for spec in (baseline.spec, candidate.spec)
+        ]
+        changes += _config_changes(*configs)
+    return list(dict.fromkeys(changes))
+
+
+def _config_changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+    for key in {**before, **after}:
+        old, new = before.get(key), after.get(key)
+        if old == new:
+            continue
+        if key == "parts" and old and new and len(old) == len(new):
+            for pair in zip(old, new, strict=True):
+                yield from _config_changes(*pair)
+        elif key in ("metric", "metrics") or key.endswith("threshold"):
+            yield "pass line"
+        else:
+            yield "code" if key in ("code", "source") else key
+
+
+def _seen_in_rows(step: str, run: ScoredRun) -> dict[str, set[Any]]:
+    """All that a file can tell. The rows also show when a provider has swapped the model."""
+    seen: dict[str, set[Any]] = {"judge": set(), "pass line": set()}
+    for row in islice(run.rows(), _ROWS_TO_SEE):
+        for key, value in row.items():
+            if not key.startswith(f"outputs.{step}."):
+                continue
+            if key.endswith("_threshold") and isinstance(value, int | float):
+                seen["pass line"].add(value)
+            elif key.endswith("_properties") and isinstance(value, dict) and value.get("model"):
+                seen["judge"].add(str(value["model"]))
+    return seen

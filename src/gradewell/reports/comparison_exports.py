@@ -1,0 +1,66 @@
+"""Comparisons as files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gradewell.core.errors import InputError
+from gradewell.core.files import check_writable, replacing
+from gradewell.reports import markdown
+from gradewell.reports.comparing import PairedRuns
+from gradewell.reports.comparison import Change, Comparison
+
+
+def comparison_path(given: str, compared: Sequence[str]) -> Path:
+    path = Path(given).expanduser()
+    if path.suffix.lower() not in (".html", ".md", ".json"):
+        raise InputError(f"{path}: a comparison is written as .html, .md or .json.")
+    if any(path.resolve() == Path(each).resolve() for each in compared):
+        raise InputError(f"{path} is being compared. Choose another name for the output.")
+    check_writable(path)
+    return path
+
+
+def export_comparisons(
+    comparisons: Sequence[Comparison], pairs: Sequence[PairedRuns], path: Path
+) -> None:
+    with replacing(path) as file:
+        match path.suffix.lower():
+            case ".html":
+                from gradewell.reports import html  # Jinja is slow to import
+
+                html.write_comparisons(comparisons, pairs, file)
+            case ".md":
+                markdown.write_comparisons(comparisons, file)
+            case _:
+                encoded = msgspec.json.encode(comparisons_json(comparisons))
+                print(msgspec.json.format(encoded).decode(), file=file)
+
+
+def comparisons_json(comparisons: Sequence[Comparison]) -> Any:
+    """One object, or a list of them for several candidates."""
+    documents = [_comparison_json(comparison) for comparison in comparisons]
+    return documents if len(documents) > 1 else documents[0]
+
+
+def _comparison_json(comparison: Comparison) -> dict[str, Any]:
+    pairing = comparison.pairing
+    return {
+        "baseline": comparison.baseline_id or comparison.baseline,
+        "candidate": comparison.candidate_id or comparison.candidate,
+        "paired_by": pairing.by,
+        "pairs": len(pairing.pairs),
+        "only_in_baseline": pairing.only_in_baseline,
+        "only_in_candidate": pairing.only_in_candidate,
+        "metrics": {key: _change_json(change) for key, change in comparison.items()},
+        "worst_rows": comparison.worst_rows,
+        "warnings": comparison.warnings,
+    }
+
+
+def _change_json(change: Change) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(change)
+    del fields["measure"]
+    return {**fields, "explanation": change.explanation}

@@ -1,0 +1,125 @@
+"""A run's rows and what they measure, be it in the store, in a result or in an exported file."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gradewell.core.errors import InputError
+from gradewell.core.outputs import metrics_behind
+from gradewell.core.spec import RunSpec, RunStatus
+from gradewell.core.values import Fields, to_json_value
+from gradewell.data.paths import find_name, require_name
+from gradewell.data.readers import read_text
+from gradewell.reports.measures import Measure, measures_for, measures_of, unmeasured
+from gradewell.reports.report import Report
+from gradewell.stats.estimate import Estimate
+
+_INPUTS = "inputs."
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    label: str
+    measures: list[Measure]
+    rows: Callable[[], Iterable[Fields]]  # as in a result; each call starts again
+    columns: list[str]
+    run_id: str | None = None
+    status: RunStatus = "completed"
+    spec: RunSpec | None = None  # None for a file, whose measures are then told from its keys
+    estimates: dict[str, Estimate] = field(default_factory=dict)  # by key; none for a file
+
+    def cases(self) -> Iterator[list[Fields]]:
+        """For each row of the data, its repeats."""
+        repeats: list[Fields] = []
+        for row in self.rows():
+            if repeats and not row.get("repeat"):
+                yield repeats
+                repeats = []
+            repeats.append(row)
+        if repeats:
+            yield repeats
+
+    def column_key(self, name: str) -> str | None:
+        """The key, in a row, of the data's column with this name or a spelling of it."""
+        column = find_name(name, self.columns)
+        return None if column is None else _INPUTS + column
+
+    def require_column(self, name: str, purpose: str) -> str:
+        return _INPUTS + require_name(name, self.columns, self.label, purpose)
+
+
+def mean_over(measure: Measure, repeats: Sequence[Fields]) -> float | None:
+    """A row's value: the mean of those of its repeats that were scored."""
+    values = [value for row in repeats if (value := measure.value_in(row)) is not None]
+    return sum(values) / len(values) if values else None
+
+
+def scored_report(report: Report, rows: Callable[[], Iterable[Fields]] | None = None) -> ScoredRun:
+    """Unless its rows are given, it can be read for as long as the store is open."""
+    run = report.run
+    rows = rows or report.rows
+    measured = list(measures_of(report.summary))
+    return ScoredRun(
+        label=run.name or f"run {run.id}",
+        measures=[measure for measure, _ in measured],
+        rows=rows,
+        columns=_columns_of(next(iter(rows()))),
+        run_id=run.id,
+        status=run.status,
+        spec=run.spec,
+        estimates={measure.key: estimate for measure, estimate in measured},
+    )
+
+
+def scored_file(path: Path) -> ScoredRun:
+    """A .json result, written by gradewell or by the Azure SDK."""
+    try:
+        result = json.loads(read_text(path), parse_constant=lambda name: None)
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, InputError):
+            raise
+        result = None
+    return scored_dict(result, str(path))
+
+
+def scored_dict(result: Any, label: str) -> ScoredRun:
+    is_result = isinstance(result, Mapping) and isinstance(result.get("metrics"), Mapping)
+    rows = to_json_value(result.get("rows")) if is_result else None
+    if not rows or not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise InputError(
+            f"{label} is not a result with rows and metrics. "
+            "Write one with: gradewell export RUN result.json"
+        )
+    keys = dict.fromkeys(key for row in rows for key in row)
+    run_id = result.get("run_id")
+    return ScoredRun(
+        label=label,
+        measures=_told_measures(rows, keys, result["metrics"]),
+        rows=lambda: rows,
+        columns=_columns_of(keys),
+        run_id=run_id if isinstance(run_id, str) else None,
+    )
+
+
+def _columns_of(keys: Iterable[str]) -> list[str]:
+    return [key.removeprefix(_INPUTS) for key in keys if key.startswith(_INPUTS)]
+
+
+def _told_measures(
+    rows: list[Fields], keys: Iterable[str], metrics: Iterable[str]
+) -> list[Measure]:
+    steps = {}
+    for step in dict.fromkeys(key.rpartition(".")[0] for key in metrics):
+        prefix = f"outputs.{step}."
+        samples = {
+            key.removeprefix(prefix): next((r[key] for r in rows if r.get(key) is not None), None)
+            for key in keys
+            if key.startswith(prefix)
+        }
+        steps[step] = [
+            unmeasured(metric, isinstance(samples[metric.name], bool))
+            for metric in metrics_behind(samples)
+        ]
+    return measures_for(steps)
