@@ -33,6 +33,7 @@ _BUILT_IN = {
     "similarity": "quality:SimilarityEvaluator",
     "retrieval": "quality:RetrievalEvaluator",
     "qa": "quality:QAEvaluator",
+    "pairwise": "pairwise:PairwiseEvaluator",
 }
 _PYTHON_ONLY_OPTIONS = ("model_config", "credential", "unknown")
 

@@ -24,6 +24,7 @@ from gradewell.evaluators.verdicts import (
     value_on,
     verdict_format,
 )
+from gradewell.evaluators.weighting import LOGPROBS, Weighting
 from gradewell.models.connection import Connection, ModelConfig, resolve_connection
 from gradewell.models.model import Model
 from gradewell.prompts.header import kind_of
@@ -45,6 +46,7 @@ class JudgedEvaluator(Evaluator):
     metric: Metric
     rubric: str | os.PathLike[str]  # a built-in rubric's file name, or a path
     takes_conversation = True
+    _weighting: Weighting | None = None
 
     def __init__(
         self,
@@ -52,12 +54,13 @@ class JudgedEvaluator(Evaluator):
         *,
         threshold: float | None = None,
         rubric: str | os.PathLike[str] | None = None,
+        weighted: bool = False,
         credential: Any = None,
         is_reasoning_model: bool = False,
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, JudgedEvaluator.__init__, type(self).__name__)
-        prompt = load_prompty(rubric) if rubric else _load_class_rubric(self.rubric)
+        prompt = load_prompty(rubric) if rubric else load_class_rubric(self.rubric)
         if rubric:  # which may have a scale of its own
             scale = Scale.of(prompt.metadata, f"{rubric}: metadata")
             self.metric = Scale(threshold=threshold).over(scale).applied_to(self.metric)
@@ -66,11 +69,16 @@ class JudgedEvaluator(Evaluator):
         self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
         whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
         self._parameters = {"response_format": verdict_format(self.metric, whole=whole)}
+        if not isinstance(weighted, bool):
+            raise InputError(f"weighted must be true or false, not {weighted!r}.")
+        if weighted:
+            self._weighting = Weighting(self.metric, self.model.connection, whole=whole)
         self.definition = built_in_definition(
             self,
             self.model.connection,
             threshold=self.metric.threshold,
             rubric=str(Path(rubric).resolve()) if rubric else None,
+            weighted=weighted or None,
         )
 
     def _use(self, prompt: Prompty, judge: Connection) -> None:
@@ -107,6 +115,7 @@ class JudgedEvaluator(Evaluator):
             "metric": msgspec.to_builtins(self.metric),
             "judge": self.model.connection.identity,
             "rubric": self.prompt.fingerprint,
+            **({"weighted": True} if self._weighting else {}),
         }
 
     async def score(self, inputs: Fields) -> Outcome:
@@ -124,7 +133,10 @@ class JudgedEvaluator(Evaluator):
         return self._over_turns(await gather_all(judged))
 
     def _over_turns(self, turns: list[Outcome]) -> Outcome:
-        return Outcome([over_turns(self.metric, [turn.scores[0] for turn in turns])])
+        score = over_turns(self.metric, [turn.scores[0] for turn in turns])
+        if self._weighting:
+            self._weighting.apply_over_turns(score)
+        return Outcome([score])
 
     async def _judge(self, inputs: Mapping[str, Any]) -> Outcome:
         values = self._shown_values(inputs)
@@ -139,9 +151,21 @@ class JudgedEvaluator(Evaluator):
             values[_HISTORY] = text_of(inputs.get(_HISTORY))
         request = self.prompt.request(values)
         request.parameters.update(self._parameters)
-        outcome, reply = await self.model.ask(request, self._read)
+        outcome, reply = await self._ask(request)
         outcome.scores[0].details = exchange_details(request, reply)
+        if self._weighting:
+            self._weighting.apply(outcome.scores[0], reply)
         return outcome
+
+    async def _ask(self, request: ChatRequest) -> tuple[Outcome, ChatReply]:
+        if self._weighting:
+            with_logprobs = ChatRequest(request.messages, request.parameters | LOGPROBS)
+            try:
+                return await self.model.ask(with_logprobs, self._read)
+            except RowError as error:
+                if error.kind != "rejected":  # a server need not say which parameter it minds
+                    raise
+        return await self.model.ask(request, self._read)
 
     def _shown_values(self, inputs: Mapping[str, Any]) -> Fields:
         """The values that the rubric reads, without the blank ones."""
@@ -193,7 +217,7 @@ def exchange_details(request: ChatRequest, reply: ChatReply) -> dict[str, Any]:
     }
 
 
-def _load_class_rubric(rubric: str | os.PathLike[str]) -> Prompty:
+def load_class_rubric(rubric: str | os.PathLike[str]) -> Prompty:
     is_built_in = Path(rubric).name == rubric and (RUBRICS / rubric).is_file()
     return _load_built_in(str(rubric)) if is_built_in else load_prompty(rubric)
 

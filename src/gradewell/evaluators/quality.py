@@ -87,6 +87,7 @@ class QAEvaluator(CompositeEvaluator):
         fluency_threshold: float = 3,
         similarity_threshold: float = 3,
         f1_score_threshold: float = 0.5,
+        weighted: bool = False,
         credential: Any = None,
         is_reasoning_model: bool = False,
         **unknown: object,
@@ -95,13 +96,13 @@ class QAEvaluator(CompositeEvaluator):
         judge = judge_connection(model_config, credential, is_reasoning_model)
         super().__init__(
             [
-                GroundednessEvaluator(judge, threshold=groundedness_threshold),
-                RelevanceEvaluator(judge, threshold=relevance_threshold),
-                CoherenceEvaluator(judge, threshold=coherence_threshold),
-                FluencyEvaluator(judge, threshold=fluency_threshold),
-                SimilarityEvaluator(judge, threshold=similarity_threshold),
+                GroundednessEvaluator(judge, threshold=groundedness_threshold, weighted=weighted),
+                RelevanceEvaluator(judge, threshold=relevance_threshold, weighted=weighted),
+                CoherenceEvaluator(judge, threshold=coherence_threshold, weighted=weighted),
+                FluencyEvaluator(judge, threshold=fluency_threshold, weighted=weighted),
+                SimilarityEvaluator(judge, threshold=similarity_threshold, weighted=weighted),
                 F1ScoreEvaluator(threshold=f1_score_threshold),
             ]
         )
         thresholds = {f"{metric.name}_threshold": metric.threshold for metric in self.metrics}
-        self.definition = built_in_definition(self, judge, **thresholds)
+        self.definition = built_in_definition(self, judge, **thresholds, weighted=weighted or None)

@@ -17,6 +17,8 @@ CAP_NAMES = ("max_tokens", "max_completion_tokens")
 
 _REASONING_CAP = 16_000  # thinking counts against the cap
 _SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
+_LOGPROBS = ("logprobs", "top_logprobs")
+_FEW_ALTERNATIVES = 5  # the limit on top_logprobs of servers that allow fewer than 20
 _ESSENTIAL = ("model", "messages", "input", "tools", "tool_choice", "response_format")
 _UNSUPPORTED = re.compile(
     r"unsupported|n[o']t (be )?(support|permit|allow)|unrecogni[sz]ed|unknown|unexpected"
@@ -47,6 +49,9 @@ class Dialect:
         newer_first = connection.is_hosted or self._is_reasoning
         self._cap_names = CAP_NAMES[::-1] if newer_first else CAP_NAMES
         self._refused = set(_SAMPLING if self._is_reasoning else ())
+        if self._is_reasoning and connection.is_hosted:
+            self._refused.update(_LOGPROBS)
+        self._takes_few_alternatives = False
         self._takes_system_role = True
         self._best_format = JSON_SCHEMA
         self._proven_format = PLAIN_TEXT
@@ -64,6 +69,8 @@ class Dialect:
                 body |= self._cap(value)
             elif name not in self._refused:
                 body[name] = value
+        if self._takes_few_alternatives and _wants_many_alternatives(body):
+            body["top_logprobs"] = _FEW_ALTERNATIVES
         messages = request.messages
         level = min(format_limit, self._best_format)
         if level < format_level(body):
@@ -79,10 +86,16 @@ class Dialect:
 
         It goes by what was sent, so calls refused at the same time all learn the same.
         """
-        if name := _refused_parameter(sent, problem):
+        name = _refused_parameter(sent, problem)
+        if name is None and _blames_logprobs(sent, problem):
+            if _wants_many_alternatives(sent):
+                self._takes_few_alternatives = True
+                return True
+            name = "logprobs"
+        if name:
             if name not in self._refused:
                 _log.info("%s refuses %s, so it is no longer sent.", self._connection.label, name)
-            self._refused |= {name, "top_logprobs"} if name == "logprobs" else {name}
+            self._refused.update(_LOGPROBS if name in _LOGPROBS else [name])
             return True
         has_system = any(message.get("role") == "system" for message in sent.get("messages", ()))
         if has_system and _NO_SYSTEM_ROLE.search(problem.said) and _is_unsupported(problem):
@@ -107,6 +120,17 @@ class Dialect:
 
 def _is_unsupported(problem: Problem) -> bool:
     return _UNSUPPORTED.search(problem.said) is not None
+
+
+def _blames_logprobs(sent: Body, problem: Problem) -> bool:
+    """In whatever words: a reply can do without them."""
+    is_named = "logprob" in (problem.parameter or problem.said).lower()
+    return is_named and "logprobs" in sent and not blames_format(sent, problem)
+
+
+def _wants_many_alternatives(body: Body) -> bool:
+    wanted = body.get("top_logprobs")
+    return isinstance(wanted, int) and wanted > _FEW_ALTERNATIVES
 
 
 def _refused_parameter(sent: Body, problem: Problem) -> str | None:

@@ -21,15 +21,19 @@ _LANDMARK = re.compile(
     rf"""(?P<object>\{{(?=\s*["}}]))
     | (?P<opening>{_OPENING_TAG})
     | (?P<closing>{_CLOSING_TAG})
-    | (?=["'](?P<key>\w{{1,64}})["']\s*:\s*["']?(?P<value>-?\d{{1,20}}(?:\.\d{{1,20}})?|true|false))
+    | (?=["'](?P<key>\w{{1,64}})["']\s*:\s*["']?
+        (?P<value>-?\d{{1,20}}(?:\.\d{{1,20}})?|true|false|(?<=["'])\w{{1,64}}(?=["'])))
     """,
     re.I | re.VERBOSE,
 )
+_SEPARATOR = re.compile(r"\s*[{:,]\s*")
 _DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class _Object(dict[str, Any]):
     """A JSON object that remembers both values of a repeated key."""
+
+    start = 0  # in the reply, if it is an outermost one
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
@@ -56,6 +60,23 @@ def read_json_object(text: str, *, required: Collection[str]) -> dict[str, Any]:
     except RecursionError:
         raise _unreadable("is nested too deeply", text) from None
     return plain
+
+
+def find_value(text: str, key: str) -> int | None:
+    """Where the value of `key` starts, in the object that `read_json_object` would give."""
+    try:
+        verdicts = [found for found in _scan(text)[0] if key in found]
+    except (RowError, RecursionError):
+        return None
+    if not verdicts:
+        return None
+    starts: list[int] = []  # of each key and each value in turn
+    position = verdicts[-1].start
+    while separator := _SEPARATOR.match(text, position):
+        starts.append(separator.end())
+        _, position = _decoder.raw_decode(text, separator.end())
+    names = [name for name, _ in verdicts[-1].pairs]
+    return starts[2 * names.index(key) + 1]
 
 
 def without_thinking(text: str) -> str:
@@ -111,11 +132,13 @@ def _scan(text: str) -> tuple[list[_Object], list[tuple[str, Any]]]:
         elif match["closing"]:  # the opening tag was in the chat template
             objects, fragments, broken_until = [], [], 0
         elif match["key"]:
-            literal = match["value"].lower()
-            fragments.append((match["key"], {"true": True, "false": False}.get(literal, literal)))
+            literal = match["value"]
+            value = {"true": True, "false": False}.get(literal.lower(), literal)
+            fragments.append((match["key"], value))
         elif match.start() >= broken_until:
             try:
                 found, position = _decoder.raw_decode(text, match.start())
+                found.start = match.start()
                 objects.append(found)
             except ValueError as error:
                 broken_until = getattr(error, "pos", len(text))

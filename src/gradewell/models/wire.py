@@ -1,6 +1,9 @@
 """Chat requests and replies as bytes."""
 
+import itertools
 import json
+import math
+import re
 from typing import Any
 
 import msgspec
@@ -16,14 +19,24 @@ class _Message(Struct):
     tool_calls: list[dict[str, Any]] | None = None
 
 
+class _Token(Struct):
+    token: str = ""
+    logprob: float | None = None  # None was -Infinity
+    utf8: list[int] | None = msgspec.field(default=None, name="bytes")  # maybe half a character
+    top_logprobs: list["_Token"] | None = None
+
+    def encoded(self) -> bytes:
+        return bytes(self.utf8) if self.utf8 else self.token.encode("utf-8", "replace")
+
+
 class _Logprobs(Struct):
-    content: list[dict[str, Any]] | None = None
+    content: list[_Token]
 
 
 class _Choice(Struct):
     message: _Message | None = None
     finish_reason: str | None = None
-    logprobs: _Logprobs | None = None
+    logprobs: Any = None  # read apart, so that an odd form does not cost the reply
 
 
 class _Usage(Struct):
@@ -42,6 +55,8 @@ class _Completion(Struct):
     model: str | None = None
     usage: _Usage | None = None
 
+
+_DIGIT = re.compile(rb"\d")
 
 _decoder = msgspec.json.Decoder(_Completion, strict=False)
 
@@ -73,8 +88,46 @@ def decode_reply(body: bytes) -> ChatReply | None:
         prompt_tokens=usage.prompt_tokens or 0,
         completion_tokens=usage.completion_tokens or 0,
         tool_calls=message.tool_calls or None,
-        logprobs=choice.logprobs.content if choice.logprobs else None,
+        logprobs=_pieces(choice.logprobs) if choice.logprobs else None,
     )
+
+
+def _pieces(logprobs: Any) -> list[dict[str, Any]] | None:
+    """All that was written, as pieces of `text`. Only a token with a digit keeps its `odds`.
+
+    Scores need no more, and the whole list is hundreds of times the size of the reply.
+    """
+    pieces: list[dict[str, Any]] = []
+    try:
+        tokens = msgspec.convert(logprobs, _Logprobs, strict=False).content
+        for has_odds, run in itertools.groupby(tokens, _is_number_with_alternatives):
+            if has_odds:
+                pieces += [{"text": _spelled(token), "odds": _odds(token)} for token in run]
+            else:
+                pieces.append({"text": _spelled(*run)})
+    except (msgspec.ValidationError, ValueError):
+        return None
+    return pieces
+
+
+def _is_number_with_alternatives(token: _Token) -> bool:
+    return bool(token.top_logprobs and _DIGIT.search(token.encoded()))
+
+
+def _spelled(*tokens: _Token) -> str:
+    return b"".join(token.encoded() for token in tokens).decode("utf-8", "replace")
+
+
+def _odds(chosen: _Token) -> dict[str, float]:
+    """The probability of each token with a digit that could have stood in this one's place."""
+    rivals = chosen.top_logprobs or []
+    is_listed = any(rival.encoded() == chosen.encoded() for rival in rivals)
+    odds: dict[str, float] = {}
+    for token in rivals if is_listed else [*rivals, chosen]:
+        if token.logprob is not None and _DIGIT.search(token.encoded()):
+            text = _spelled(token)
+            odds[text] = odds.get(text, 0.0) + math.exp(min(token.logprob, 0.0))
+    return odds
 
 
 def _embeddings(reply: _Completion) -> ChatReply | None:

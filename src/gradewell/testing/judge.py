@@ -14,7 +14,7 @@ import msgspec
 from aiohttp import web
 
 from gradewell.core.errors import GradewellError, InputError, require_positive
-from gradewell.testing.script import Fault, ReceivedRequest, Script, Step, choice
+from gradewell.testing.script import Fault, Odds, ReceivedRequest, Script, Step, choice
 
 MODEL = "scripted-judge"
 
@@ -27,10 +27,10 @@ _used_ports: set[int] = set()
 class ScriptedJudge:
     """Serves the chat API on a loopback port, for the length of a `with` block.
 
-    `script` is a score, the reply's text, a dict to send as JSON, a `Fault`, a list of these (used
-    in turn; the last repeats), or a function that picks one for each `ReceivedRequest`. It may be
-    replaced while the judge runs. With `api_key`, any other key or token gets a 401. With `quota`,
-    requests beyond that many a second get a 429 with a wait hint, and use up no step.
+    `script` is a score, the reply's text, a dict to send as JSON, `Odds`, a `Fault`, a list of
+    these (used in turn; the last repeats), or a function that picks one for each `ReceivedRequest`.
+    It may be replaced while the judge runs. With `api_key`, any other key or token gets a 401. With
+    `quota`, requests beyond that many a second get a 429 with a wait hint, and use up no step.
 
     Unless the script gives a `Fault`, a request for embeddings gets `embed(text)` for each text.
     By default that is how often each letter occurs.
@@ -160,6 +160,8 @@ class ScriptedJudge:
                 step = step.otherwise
             if "input" in request.body and not isinstance(step, Fault):
                 return self._embeddings(request.body)
+            if isinstance(step, Odds):
+                return Fault(choice=step.choice_for(request))
             return step if isinstance(step, Fault) else Fault(choice=choice(_reply_text(step)))
         except BaseException as error:  # pytest.fail is not an Exception
             self._script_error = self._script_error or error
@@ -190,7 +192,7 @@ class ScriptedJudge:
         script = self._script
         if callable(script):
             return script(request)
-        if isinstance(script, int | float | str | dict | Fault):
+        if isinstance(script, int | float | str | dict | Odds | Fault):
             return script
         self._turn += 1
         return script[min(self._turn, len(script)) - 1]
@@ -220,7 +222,7 @@ def _reply_text(step: object) -> str:
         return json.dumps({"reason": f"The script gave a score of {step}.", "score": step})
     if isinstance(step, dict):
         return json.dumps(step, ensure_ascii=False)
-    raise InputError(f"A script's step is a score, a str, a dict or a Fault, not {step!r}.")
+    raise InputError(f"A script's step is a score, a str, a dict, Odds or a Fault, not {step!r}.")
 
 
 def _response(answer: Fault, model: str) -> web.Response:

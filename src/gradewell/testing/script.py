@@ -1,5 +1,6 @@
 """What a scripted judge receives, and the ways in which it can misbehave."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -127,7 +128,28 @@ class Fault:
         return {**self.headers, "Retry-After": formatdate(moment, usegmt=True)}
 
 
-Step = float | str | dict[str, Any] | Fault
+@dataclass(frozen=True)
+class Odds:
+    """A verdict of the likeliest score, with each score's probability if the request asks."""
+
+    scores: Mapping[int, float]
+    reason: str = "The script gave these odds."
+
+    def choice_for(self, request: ReceivedRequest) -> dict[str, Any]:
+        ranked = sorted(self.scores.items(), key=lambda item: -item[1])
+        rivals = [_token(f" {score}", odds) for score, odds in ranked if odds > 0]
+        opening = f'{{"reason": {json.dumps(self.reason, ensure_ascii=False)}, "score":'
+        score = rivals[0] | {"top_logprobs": rivals[: request.body.get("top_logprobs") or 0]}
+        tokens = [_token(opening), score, _token("}")]
+        reply = choice("".join(token["token"] for token in tokens))
+        return reply | {"logprobs": {"content": tokens}} if request.body.get("logprobs") else reply
+
+
+def _token(text: str, probability: float = 1.0) -> dict[str, Any]:
+    return {"token": text, "logprob": math.log(probability), "bytes": list(text.encode())}
+
+
+Step = float | str | dict[str, Any] | Odds | Fault
 Script = Step | Sequence[Step] | Callable[[ReceivedRequest], Step]
 
 
