@@ -6,10 +6,10 @@ from scipy import stats
 from gradewell.stats.estimate import Tally
 
 
-def estimate(values, low=None, high=None):
+def estimate(values, low=None, high=None, clusters=None):
     tally = Tally()
-    for value in values:
-        tally.add(value)
+    for value, cluster in zip(values, clusters or [None] * len(values), strict=True):
+        tally.add(value, cluster)
     return tally.estimate(low, high, errors=0, skipped=0)
 
 
@@ -38,7 +38,51 @@ def test_an_interval_holds_its_mean_has_width_and_stays_on_the_scale(values):
     assert found.low < found.high
 
 
-@pytest.mark.parametrize("values", [[], [3], [3, 3], [1e308, 1e308], [1e308, -1e308]])
+@pytest.mark.parametrize("values", [[], [3], [1e308, 1e308], [1e308, -1e308]])
 def test_no_interval_is_claimed_without_grounds(values):
     found = estimate(values)
     assert (found.low, found.high, found.n) == (None, None, len(values))
+
+
+@pytest.mark.parametrize("value", [5, -0.3, 1e9])
+def test_equal_values_without_a_scale_say_that_one_was_assumed(value):
+    found = estimate([value] * 20)
+    unseen = stats.binomtest(0, 20).proportion_ci(method="wilson").high * abs(value)
+    assert (found.low, found.high) == pytest.approx((value - unseen, value + unseen))
+    assert found.method == "wilson, assumed scale"
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_nothing_but_zeros_or_ones_is_taken_for_a_rate(value):
+    found, rate = estimate([value] * 20), estimate([value] * 20, 0, 1)
+    assert (found.low, found.high) == (rate.low, rate.high)
+
+
+def test_an_interval_stops_at_the_one_known_end():
+    assert estimate([0, 0, 0, 90], low=0).low == 0
+
+
+def test_copies_of_rows_in_clusters_add_nothing():
+    values = [3, 14, 15, 92, 65, 35]
+    found, expected = estimate(values * 5, clusters=[*range(6)] * 5), estimate(values)
+    assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
+    assert (found.method, found.n) == ("t, clustered", 30)
+
+
+def test_clusters_of_one_row_change_nothing():
+    values = [1, 0, 1, 1]
+    assert estimate(values, 0, 1, clusters=range(4)) == estimate(values, 0, 1)
+
+
+def test_one_cluster_gives_no_interval():
+    found = estimate([1, 0, 1], 0, 1, clusters="aaa")
+    assert (found.low, found.high) == (None, None)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 4)), max_size=30), st.booleans())
+def test_clusters_never_narrow_an_interval(rows, has_scale):
+    values, clusters = zip(*rows, (5, 0), (5, 1), strict=True)
+    scale = (1, 5) if has_scale else (None, None)
+    found, plain = estimate(values, *scale, clusters), estimate(values, *scale)
+    assert found.low <= plain.low < plain.high <= found.high

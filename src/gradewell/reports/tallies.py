@@ -1,12 +1,14 @@
 """Adding a run's stored rows up into its summary, in one pass and in flat memory."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 from gradewell.core.errors import FailureKind
 from gradewell.core.outputs import deciding_names, flat_outputs, inferred_metric, row_passed
 from gradewell.core.scores import Metric, Outcome, Score, Usage
-from gradewell.core.spec import StepSpec
+from gradewell.core.spec import RunSpec, StepSpec
+from gradewell.core.values import as_text, digest
 from gradewell.reports.summary import Cause, MetricSummary, StepSummary, Summary
 from gradewell.stats.estimate import Tally
 from gradewell.store.results import StoredRow
@@ -16,16 +18,42 @@ _MOST_SKIP_REASONS = 20
 
 
 def summarize(run: Run, rows: Iterable[StoredRow]) -> Summary:
-    evaluators = [_StepTally(step) for step in run.spec.evaluators]
-    target = _StepTally(run.spec.target) if run.spec.target else None
-    steps = [target, *evaluators] if target else evaluators
+    tally = RowsTally(run.spec)
     for row in rows:
-        for step in steps:
-            step.add(row.outcomes)
-    return Summary(
-        [step.summary(run) for step in evaluators],
-        target.summary(run) if target else None,
-    )
+        tally.add(row)
+    return tally.summary(run.usage, run.aggregates)
+
+
+def group_name(value: object) -> str | None:
+    """What a row's value in a column calls its cluster or its slice; None if it has no value."""
+    return None if value is None or value == "" else as_text(value)
+
+
+class RowsTally:
+    """Takes any of a run's rows, one at a time."""
+
+    def __init__(self, spec: RunSpec) -> None:
+        self._cluster_by = spec.cluster_by
+        self._has_target = spec.target is not None
+        self._steps = [_StepTally(step) for step in (spec.target, *spec.evaluators) if step]
+
+    def add(self, row: StoredRow) -> None:
+        cluster: Hashable = None
+        if self._cluster_by:
+            name = group_name(row.fields.get(self._cluster_by))
+            cluster = row.position if name is None else digest(name)  # it may be a whole document
+        for step in self._steps:
+            step.add(row.outcomes, cluster)
+
+    def summary(
+        self, usage: Mapping[str, Usage], aggregates: Mapping[str, dict[str, Any]]
+    ) -> Summary:
+        """The usage and the aggregates, by step, are known only of a whole run."""
+        steps = [
+            step.summary(usage.get(step.name, Usage()), aggregates.get(step.name, {}))
+            for step in self._steps
+        ]
+        return Summary(steps[1:], steps[0]) if self._has_target else Summary(steps)
 
 
 class _MetricTally:
@@ -35,7 +63,7 @@ class _MetricTally:
         self.errors = 0
         self._values, self._passes, self._defects = Tally(), Tally(), Tally()
 
-    def add(self, repeats: list[Score]) -> None:
+    def add(self, repeats: list[Score], cluster: Hashable) -> None:
         """One row's scores. They count once, as their mean: repeats are not further rows."""
         line = self.metric.defect_at
         total = 0.0
@@ -52,11 +80,11 @@ class _MetricTally:
         if not values:
             self.errors += any(score.status == "error" for score in repeats)
             return
-        self._values.add(total / values)
+        self._values.add(total / values, cluster)
         if verdicts:
-            self._passes.add(passes / verdicts)
+            self._passes.add(passes / verdicts, cluster)
         if line is not None:
-            self._defects.add(defects / values)
+            self._defects.add(defects / values, cluster)
 
     def summary(self, rows: int, failed_rows: int) -> MetricSummary:
         metric = self.metric
@@ -88,7 +116,7 @@ class _StepTally:
         self._keys = dict.fromkeys(flat_outputs(step.metrics, Outcome(), step.name))
         self._seen_turns = False
 
-    def add(self, repeats: list[dict[str, Outcome]]) -> None:
+    def add(self, repeats: list[dict[str, Outcome]], cluster: Hashable) -> None:
         """Take this step's outcomes, if it has any, from those of one row."""
         scores: dict[str, list[Score]] = {}
         attempts = failures = 0
@@ -109,7 +137,7 @@ class _StepTally:
         self._attempts += attempts
         self._failed_rows += failures == attempts and scores.keys() <= self._declared_names
         for name, of_metric in scores.items():
-            self._metrics[name].add(of_metric)
+            self._metrics[name].add(of_metric, cluster)
 
     def _count(self, outcome: Outcome) -> bool:
         """Note what an outcome has besides scores. Returns whether it failed."""
@@ -145,7 +173,7 @@ class _StepTally:
             del keys["error"]  # only the rows that failed have it
         self._keys |= keys
 
-    def summary(self, run: Run) -> StepSummary:
+    def summary(self, usage: Usage, aggregate: dict[str, Any]) -> StepSummary:
         return StepSummary(
             name=self.name,
             attempts=self._attempts,
@@ -157,6 +185,6 @@ class _StepTally:
             keys=list(self._keys),
             passes=self._passes,
             skips=dict(self._skips.most_common()),
-            usage=run.usage.get(self.name, Usage()),
-            aggregate=run.aggregates.get(self.name, {}),
+            usage=usage,
+            aggregate=aggregate,
         )

@@ -1,10 +1,11 @@
 """A number with its uncertainty, and the running sums that it is made from."""
 
 import math
+from collections.abc import Hashable
 
 from msgspec import Struct
 
-from gradewell.stats.intervals import mean_interval
+from gradewell.stats.intervals import clustered_interval, mean_interval
 
 
 class Estimate(Struct, frozen=True):
@@ -20,20 +21,25 @@ class Estimate(Struct, frozen=True):
 
 
 class Tally:
-    """Takes values one at a time, in constant memory."""
+    """Takes values one at a time, in memory that grows only with the number of clusters."""
 
-    __slots__ = ("_mean", "_squares", "_total", "n")
+    __slots__ = ("_clusters", "_mean", "_squares", "_total", "n")
 
     def __init__(self) -> None:
         self.n = 0
         self._total = self._mean = self._squares = 0.0
+        self._clusters: dict[Hashable, tuple[int, float]] = {}  # the size and the sum of each
 
-    def add(self, value: float) -> None:
+    def add(self, value: float, cluster: Hashable = None) -> None:
+        """Either every value names its cluster, or none does."""
         self.n += 1
         self._total += value
         step = value - self._mean  # Welford's update
         self._mean += step / self.n
         self._squares += step * (value - self._mean)
+        if cluster is not None:
+            size, total = self._clusters.get(cluster, (0, 0.0))
+            self._clusters[cluster] = size + 1, total + value
 
     def estimate(
         self, low: float | None, high: float | None, errors: int, skipped: int
@@ -43,4 +49,6 @@ class Tally:
             return Estimate(None, None, None, "none", self.n, errors, skipped)
         mean = self._total / self.n
         interval = mean_interval(self.n, mean, self._squares / self.n, low, high)
+        if 0 < len(self._clusters) < self.n:
+            interval = clustered_interval(interval, mean, self._clusters.values(), low, high)
         return Estimate(mean, *interval, self.n, errors, skipped)

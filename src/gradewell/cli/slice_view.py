@@ -1,0 +1,54 @@
+"""A run's slices, on the terminal and as JSON."""
+
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.text import Text
+
+from gradewell.cli.console import one_line
+from gradewell.cli.views import plain_table
+from gradewell.reports.measures import Measure, measures_of
+from gradewell.reports.summary import Summary
+from gradewell.reports.wording import counted, interval, number, percent
+from gradewell.stats.estimate import Estimate
+
+
+def print_slices(out: Console, column: str, slices: Mapping[str, Summary]) -> None:
+    """Measure by measure, so that the numbers to compare stand together."""
+    by_measure: dict[str, list[tuple[str, Measure, Estimate]]] = {}
+    for name, summary in slices.items():
+        for measure, estimate in measures_of(summary):
+            if measure.metric.style != "part":
+                by_measure.setdefault(measure.key, []).append((name, measure, estimate))
+    if not by_measure:
+        return
+    heading = f"by {one_line(column, 40)}"
+    table = plain_table("metric", heading, "value", "95% interval", "scored", right=("value",))
+    for lines in by_measure.values():
+        for index, (name, measure, estimate) in enumerate(lines):
+            table.add_row(
+                "" if index else one_line(measure.label, 60),
+                one_line(name, 60),
+                Text((percent if measure.is_rate else number)(estimate.value), "bold"),
+                Text(interval(estimate, is_rate=measure.is_rate), "dim"),
+                _counts(estimate),
+            )
+    out.print()
+    out.print(table)
+
+
+def slices_json(slices: Mapping[str, Summary]) -> dict[str, dict[str, Estimate]]:
+    """For `print_json`: each slice in the shape of a result's `summary`."""
+    return {
+        name: {measure.key: estimate for measure, estimate in measures_of(summary)}
+        for name, summary in slices.items()
+    }
+
+
+def _counts(estimate: Estimate) -> Text:
+    text = Text(f"{estimate.n:,} of {estimate.n + estimate.errors + estimate.skipped:,}")
+    if estimate.errors:
+        text.append(f", {counted(estimate.errors, 'error')}", "red")
+    if estimate.skipped:
+        text.append(f", {estimate.skipped:,} skipped", "yellow")
+    return text
