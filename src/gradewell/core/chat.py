@@ -21,6 +21,6 @@ class ChatReply(Struct, frozen=True, omit_defaults=True):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     tool_calls: list[dict[str, Any]] | None = None
-    logprobs: list[dict[str, Any]] | None = None  # for each token, as the provider lists them
+    logprobs: list[dict[str, Any]] | None = None  # the text in pieces, with the odds of digits
     vectors: list[list[float]] | None = None  # an embedding model's, one for each message
     seconds: float = 0.0  # of the request that succeeded, without any wait or retry before it

@@ -148,7 +148,7 @@ class Binder:
         free = [name for name in names if name == key or name not in truths]
         column = next(filter(None, [*map(self._top, free), *map(self._leaf, free)]), None)
         # The app under test is never presumed to supply the truth that it is checked against.
-        if not self.has_target or key == "ground_truth":
+        if not self.has_target or key in ("ground_truth", "baseline"):
             return Source(column=column) if column else None
         return Source((*names, BARE_OUTPUT) if "response" in names else tuple(names), column)
 

@@ -77,7 +77,9 @@ def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: 
     said = " ".join([*(str(code)[:_SAID_LIMIT] for code in codes if code), message])
     meant = _status_meant(status, error)
     remedy, kind, cure = _by_wording(meant, said) or _by_status(meant, said)
-    if meant == 403 and has_worked and not error:
+    if meant == 403 and "logprobs" in said.lower():
+        remedy, cure = "adapt", ""  # how OpenAI refuses them for some models
+    elif meant == 403 and has_worked and not error:
         remedy = "fail"  # a firewall's page, set off by this row's text
         cure = ""
     quoted = message[:_SAID_LIMIT].rstrip(".") or "an empty body"
