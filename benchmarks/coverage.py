@@ -19,6 +19,7 @@ _HIGH = {  # the chances of the scores 1 to 5
     "mild": (0.05, 0.10, 0.20, 0.35, 0.30),
     "strong": (0.02, 0.03, 0.10, 0.25, 0.60),
     "extreme": (0.01, 0.01, 0.01, 0.04, 0.93),
+    "never low": (0.00, 0.00, 0.02, 0.08, 0.90),
     "rare disaster": (0.05, 0.00, 0.00, 0.10, 0.85),
     "split": (0.20, 0.05, 0.05, 0.10, 0.60),
 }
@@ -58,7 +59,9 @@ def of_scores(chances: Sequence[float], n: int, trials: int) -> tuple[float, flo
     counts = np.random.default_rng(n).multinomial(n, chances, trials)
     truth, means = scores @ chances, counts @ scores / n
     variances = (counts * (scores - means[:, None]) ** 2).sum(axis=1) / n
-    ours = [mean_interval(n, *pair, 1, 5) for pair in zip(means, variances, strict=True)]
+    seen = (tuple(scores[row > 0][[0, -1]].tolist()) for row in counts)
+    samples = zip(means.tolist(), variances.tolist(), seen, strict=True)
+    ours = [mean_interval(n, mean, variance, 1, 5, ends) for mean, variance, ends in samples]
     margins = stats.t.ppf(0.975, n - 1) * np.sqrt(variances / (n - 1))
     width = np.mean([each.high - each.low for each in ours])
     return covered(ours, truth), width, np.mean(abs(means - truth) <= margins), 2 * margins.mean()
@@ -173,7 +176,7 @@ def main() -> None:
     trials = parser.parse_args().trials
     sizes = [f"{n} rows" for n in SIZES]
     _table(
-        "Means of 1-to-5 scores: the worst of ten shapes",
+        "Means of 1-to-5 scores: the worst of twelve shapes",
         ("Rows", "Coverage", "Coverage of t", "Mean width", "Width over t's"),
         _score_rows(10 * trials),
     )
@@ -195,7 +198,7 @@ def main() -> None:
         ("True change", *sizes),
         ((k, *(of_differences(*CHANGES[k], n, trials) for n in SIZES)) for k in CHANGES),
     )
-    _table("A system against itself", sizes, [[false_verdicts(n, trials) for n in SIZES]])
+    _table("A system against itself", sizes, [[false_verdicts(n, 5 * trials) for n in SIZES]])
     _table("Detectable change: power", ("Scale", "Rows that move", *sizes), _power_rows(trials))
 
 

@@ -68,8 +68,9 @@ def test_dust_is_no_change(scale):
     assert found.detectable > 0.01
 
 
-def test_no_rows_show_nothing():
-    assert difference([], []) == (None, None, None, 1.0, "none", None)
+@pytest.mark.parametrize("values", [[], [1e308, -1e308]])
+def test_no_rows_or_values_that_overflow_show_nothing(values):
+    assert difference(values, values[::-1], UNKNOWN) == (None, None, None, 1.0, "none", None)
 
 
 def test_a_stricter_level_moves_only_what_is_detectable():

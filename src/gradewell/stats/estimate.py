@@ -23,11 +23,12 @@ class Estimate(Struct, frozen=True):
 class Tally:
     """Takes values one at a time, in memory that grows only with the number of clusters."""
 
-    __slots__ = ("_clusters", "_mean", "_squares", "_total", "n")
+    __slots__ = ("_clusters", "_greatest", "_least", "_mean", "_squares", "_total", "n")
 
     def __init__(self) -> None:
         self.n = 0
         self._total = self._mean = self._squares = 0.0
+        self._least, self._greatest = math.inf, -math.inf
         self._clusters: dict[Hashable, tuple[int, float]] = {}  # the size and the sum of each
 
     def add(self, value: float, cluster: Hashable = None) -> None:
@@ -37,6 +38,10 @@ class Tally:
         step = value - self._mean  # Welford's update
         self._mean += step / self.n
         self._squares += step * (value - self._mean)
+        if value < self._least:
+            self._least = value
+        if value > self._greatest:
+            self._greatest = value
         if cluster is not None:
             size, total = self._clusters.get(cluster, (0, 0.0))
             self._clusters[cluster] = size + 1, total + value
@@ -48,7 +53,8 @@ class Tally:
         if not self.n or not math.isfinite(self._total):
             return Estimate(None, None, None, "none", self.n, errors, skipped)
         mean = self._total / self.n
-        interval = mean_interval(self.n, mean, self._squares / self.n, low, high)
+        seen = self._least, self._greatest
+        interval = mean_interval(self.n, mean, self._squares / self.n, low, high, seen)
         if 0 < len(self._clusters) < self.n:
             interval = clustered_interval(interval, mean, self._clusters.values(), low, high)
         return Estimate(mean, *interval, self.n, errors, skipped)

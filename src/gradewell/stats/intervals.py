@@ -17,11 +17,19 @@ class Interval(NamedTuple):
 
 
 def mean_interval(
-    n: int, mean: float, variance: float, low: float | None, high: float | None
+    n: int,
+    mean: float,
+    variance: float,
+    low: float | None,
+    high: float | None,
+    seen: tuple[float, float] | None = None,
 ) -> Interval:
-    """`variance` is the values' own (divided by n); low and high are the ends of their scale."""
+    """`variance` is the values' own (divided by n); low and high are the ends of their scale.
+
+    `seen` is the least and the greatest value. Without it, they are taken to reach the ends.
+    """
     if low is not None and high is not None:
-        return _wilson(mean, Spread(n, variance), low, high)
+        return _wilson(mean, Spread(n, variance), low, high, seen)
     if n < 2 or not 0 <= variance < math.inf:
         return Interval(None, None, "none")
     if _is_constant(mean, variance):
@@ -49,9 +57,16 @@ def clustered_interval(
     return Interval(min(ends), max(ends), f"{by_row.method}, clustered")
 
 
-def _wilson(mean: float, spread: Spread, low: float, high: float) -> Interval:
-    lower, higher = (reach(spread.units, mean, spread.variance, end) for end in (low, high))
-    return Interval(min(lower, mean), max(higher, mean), "wilson")
+def _wilson(
+    mean: float, spread: Spread, low: float, high: float, seen: tuple[float, float] | None = None
+) -> Interval:
+    """Allows for more of the furthest values seen, or for a few unseen at the scale's ends."""
+    bounds = [
+        mean,
+        *(reach(spread.units, mean, spread.variance, end) for end in seen or (low, high)),
+        *(reach(spread.units, mean, 0.0, end) for end in (low, high)),
+    ]
+    return Interval(min(bounds), max(bounds), "wilson")
 
 
 def _student(mean: float, spread: Spread, low: float | None, high: float | None) -> Interval:

@@ -50,6 +50,7 @@ def _power(n: int, churn: float, delta: float, significance: float) -> float:
 
     reach = 6 * math.sqrt(n * churn * (1 - churn)) + 6
     counts = np.arange(max(int(n * churn - reach), 0), min(int(n * churn + reach), n) + 1)
+    counts = counts[:: 1 + len(counts) // 200]  # among so many, neighbours have the same power
     chances = np.diff(bdtr(counts, n, churn))
     counts = counts[1:]
     enough = counts > 1 - math.log2(significance)

@@ -36,7 +36,8 @@ def paired_difference(
     significance: float,
 ) -> Difference:
     """`clusters` names each row's cluster. `significance` is the level behind `detectable`."""
-    if not len(before):
+    # Squares of larger values overflow.
+    if not len(before) or max(np.abs(before).max(), np.abs(after).max()) > 1e140:
         return Difference(None, None, None, 1.0, "none", None)
     changes = row_changes(before, after)
     values = np.concatenate([before, after]).astype(float)
