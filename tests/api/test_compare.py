@@ -180,3 +180,13 @@ def test_another_judge_or_rubric_is_warned_of():
     with pytest.warns(GradewellWarning, match="The rubric of f differs"):
         compare(base, by_rubric)
     assert compare(base, base).warnings == []
+
+
+def test_undeclared_zeros_and_ones_are_treated_as_a_rate():
+    def hit(given):
+        return given
+
+    before, after = run(asked([1] * 19 + [0]), hit), run(asked([1] * 13 + [0] * 7), hit)
+    wilson = stats.binomtest(19, 20).proportion_ci(method="wilson")
+    assert before.summary["hit.output"].high == pytest.approx(wilson.high)
+    assert compare(before, after)["hit.output"].p_value == pytest.approx(2 / 2**6)

@@ -14,7 +14,7 @@ def test_the_summary_shows_each_metric_once_with_its_counts(gradewell, answers, 
         "run", answers, "-e", "rouge", "-e", "coherence", "--judge", "m", "--judge-url", judge.url
     )
     assert done.code == 0
-    lines = {line.split()[0]: line.split() for line in done.out.splitlines()[4:6]}
+    lines = {line.split()[0]: line.split() for line in done.out.splitlines()[4:8]}
     assert lines["rouge"][1] == "0.500"
     assert lines["coherence"][1] == "4.00"
     assert lines["coherence"][-3:] == ["3", "of", "3"]
@@ -33,8 +33,8 @@ def test_the_command_line_and_python_give_the_same_result(gradewell, answers):
 
 
 def test_the_example_runs_with_no_key(gradewell):
-    metrics = gradewell("run", EXAMPLE, "--json").json["metrics"]
-    assert 0.3 < metrics["f1_score.f1_score"] < 0.9
+    baseline, metrics = (run["metrics"] for run in gradewell("run", EXAMPLE, "--json").json)
+    assert baseline["f1_score.f1_score"] < metrics["f1_score.f1_score"] < 0.9
     assert metrics["length.words"] > 5
 
 

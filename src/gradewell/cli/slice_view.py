@@ -6,10 +6,10 @@ from rich.console import Console
 from rich.text import Text
 
 from gradewell.cli.console import one_line
-from gradewell.cli.views import plain_table
+from gradewell.cli.views import coverage, plain_table
 from gradewell.reports.measures import Measure, measures_of
 from gradewell.reports.summary import Summary
-from gradewell.reports.wording import counted, interval, number, percent
+from gradewell.reports.wording import interval, number, percent
 from gradewell.stats.estimate import Estimate
 
 
@@ -31,7 +31,7 @@ def print_slices(out: Console, column: str, slices: Mapping[str, Summary]) -> No
                 one_line(name, 60),
                 Text((percent if measure.is_rate else number)(estimate.value), "bold"),
                 Text(interval(estimate, is_rate=measure.is_rate), "dim"),
-                _counts(estimate),
+                coverage(estimate),
             )
     out.print()
     out.print(table)
@@ -43,12 +43,3 @@ def slices_json(slices: Mapping[str, Summary]) -> dict[str, dict[str, Estimate]]
         name: {measure.key: estimate for measure, estimate in measures_of(summary)}
         for name, summary in slices.items()
     }
-
-
-def _counts(estimate: Estimate) -> Text:
-    text = Text(f"{estimate.n:,} of {estimate.n + estimate.errors + estimate.skipped:,}")
-    if estimate.errors:
-        text.append(f", {counted(estimate.errors, 'error')}", "red")
-    if estimate.skipped:
-        text.append(f", {estimate.skipped:,} skipped", "yellow")
-    return text

@@ -14,9 +14,9 @@ from gradewell.data.conversation import text_of
 from gradewell.data.mapping import spellings_of
 from gradewell.data.paths import find_name
 from gradewell.reports.gate_results import Gating
+from gradewell.reports.measures import measures_of
 from gradewell.reports.report import Report
-from gradewell.reports.summary import MetricSummary
-from gradewell.reports.wording import counted, interval, number, percent, shown_metrics
+from gradewell.reports.wording import counted, interval, number, shown_metrics
 from gradewell.reports.worst import BadRow, Finding, worst_rows
 from gradewell.stats.estimate import Estimate
 
@@ -81,30 +81,31 @@ def print_usage(out: Console, usages: dict[str, Usage], *headings: str) -> None:
 
 
 def _metrics_table(report: Report) -> Table:
-    headings = ("metric", "mean", "95% interval", "passed", "pass line", "scored")
-    table = plain_table(*headings, right=("mean", "passed"))
+    headings = ("metric", "value", "95% interval", "scored")
+    table = plain_table(*headings, right=("value",))
     total = report.run.spec.data.rows
+    measured = list(measures_of(report.summary))
     for step in report.summary.evaluators:
-        for name, each in shown_metrics(step):
-            table.add_row(one_line(name, 60), *_cells(each), _coverage(each.mean, total))
+        for measure, estimate in measured:
+            if measure.step == step.name and measure.metric.style != "part":
+                is_mean = measure.kind == "mean"
+                table.add_row(
+                    one_line(measure.name, 60)
+                    if is_mean
+                    else Text(f"  {measure.condition}", "dim"),
+                    Text(measure.shown(estimate.value), "bold" if is_mean else ""),
+                    Text(interval(estimate, is_rate=measure.is_rate), "dim"),
+                    coverage(estimate, total) if is_mean else "",
+                )
         if not step.metrics and (step.errors or not step.aggregate):
             note = Text(counted(step.errors, "error"), "red") if step.errors else "gave no numbers"
-            table.add_row(one_line(step.name, 60), "-", "", "", "", note)
+            table.add_row(one_line(step.name, 60), "-", "", note)
     return table
 
 
-def _cells(summary: MetricSummary) -> list[Text]:
-    metric, mean = summary.metric, summary.mean
-    sign = "<=" if metric.higher_is_better is False else ">="
-    return [
-        Text(percent(mean.value) if summary.is_rate else number(mean.value), "bold"),
-        Text(interval(mean, is_rate=summary.is_rate), "dim"),
-        Text(percent(summary.passed.value) if summary.passed else ""),
-        Text("" if metric.threshold is None else f"{sign} {metric.threshold:g}", "dim"),
-    ]
-
-
-def _coverage(estimate: Estimate, total: int) -> Text:
+def coverage(estimate: Estimate, total: int | None = None) -> Text:
+    """The rows that an estimate rests on. Without a total, no row is taken to be pending."""
+    total = total or estimate.n + estimate.errors + estimate.skipped
     text = Text(f"{estimate.n:,} of {total:,}")
     if estimate.errors:
         text.append(f", {counted(estimate.errors, 'error')}", "red")

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradewell.core.errors import InputError
-from gradewell.core.values import Fields, as_text
+from gradewell.core.values import Fields
 from gradewell.reports.caveats import caveats
 from gradewell.reports.comparison import Change, Comparison, RowChange, Verdict
 from gradewell.reports.measures import Measure
 from gradewell.reports.pairing import Identify, pair, ways_to_pair
 from gradewell.reports.scored_run import ScoredRun, mean_over
-from gradewell.stats.paired import Difference, holm, paired_difference
+from gradewell.reports.tallies import group_name
+from gradewell.stats.paired import Difference, holm, paired_difference, row_changes
 
 Values = NDArray[np.float64]  # one for each row or pair; NaN where there is no score
 
@@ -71,10 +72,8 @@ class PairedRuns:
             for identities, identify in zip(columns.identities, identifiers, strict=True):
                 identities.append(identify(repeats[0]))
             if cluster:  # a row with no value there is a cluster by itself
-                name = repeats[0].get(cluster)
-                columns.clusters.append(
-                    f"#{columns.size}" if name in (None, "") else f"={as_text(name)}"
-                )
+                name = group_name(repeats[0].get(cluster))
+                columns.clusters.append(f"#{columns.size}" if name is None else f"={name}")
         columns.values = {key: np.asarray(column) for key, column in values.items()}
         return columns
 
@@ -136,6 +135,7 @@ def compare_runs(pairs: Sequence[PairedRuns]) -> list[Comparison]:
 def _change(runs: PairedRuns, measure: Measure, difference: Difference, adjusted: float) -> Change:
     before, after = runs.before[measure.key], runs.after[measure.key]
     both = ~np.isnan(before + after)
+    changes = row_changes(before, after)
     return Change(
         measure=measure,
         n=int(both.sum()),
@@ -149,8 +149,8 @@ def _change(runs: PairedRuns, measure: Measure, difference: Difference, adjusted
         method=difference.method,
         verdict=verdict_of(measure, difference.delta, adjusted),
         detectable=difference.detectable,
-        rows_up=int((after > before).sum()),
-        rows_down=int((after < before).sum()),
+        rows_up=int((changes > 0).sum()),
+        rows_down=int((changes < 0).sum()),
     )
 
 
@@ -191,7 +191,7 @@ def worst_changes(runs: PairedRuns, count: int) -> list[RowChange]:
 
 def _fall(runs: PairedRuns, measure: Measure) -> Values:
     before, after = runs.before[measure.key], runs.after[measure.key]
-    fall = np.nan_to_num(before - after) * (1 if measure.higher_is_better else -1)
+    fall = np.nan_to_num(row_changes(after, before)) * (1 if measure.higher_is_better else -1)
     low, high = measure.scale
     width = float(np.abs(fall).max()) if low is None or high is None else high - low
     return fall / width if width else fall

@@ -7,7 +7,7 @@ from msgspec import Struct
 from gradewell.core.values import Fields
 from gradewell.reports.measures import ByKey, Measure
 from gradewell.reports.pairing import Pairing
-from gradewell.reports.wording import counted, number, percent
+from gradewell.reports.wording import counted, number
 
 Verdict = Literal["better", "worse", "changed", "no clear difference", "not compared"]
 
@@ -39,7 +39,7 @@ class Change(Struct, frozen=True):
         return sign + (f"{100 * size:.3g} pp" if self.measure.is_rate else number(size))
 
     def level(self, value: float | None) -> str:
-        return percent(value) if self.measure.is_rate else number(value)
+        return self.measure.shown(value)
 
     @property
     def interval(self) -> str:
@@ -68,7 +68,7 @@ class Change(Struct, frozen=True):
         else:
             text = f"{label} {went}, which could be chance."
         if self.detectable is None:
-            return f"{text} So few rows cannot show a change of any size."
+            return f"{text} So few independent rows cannot show a change of any size."
         least = self.amount(self.detectable, signed=False)
         return f"{text} This many rows can reliably show a change of about {least} or more."
 

@@ -51,7 +51,7 @@ def _culprit(position: int, row: Fields, score: str, reason: str | None) -> Culp
 def _limit(gate: Gate, run: ScoredRun) -> GateResult:
     measure = gate.measure_among(run.measures)
     check_limit(gate, measure)
-    show = percent if measure.is_rate else number
+    show = measure.shown
     total = 0.0
     scored = unscored = 0
     for row in run.rows():
@@ -149,9 +149,9 @@ def _regression(gate: Gate, against: _Against) -> GateResult:
         faults.append(f"Only {counted(pairs, 'row')}, under half of the run, are in the baseline.")
     faults += [text for each in measures if (text := _fault(gate, each, against, len(measures)))]
     if not faults:
-        what = measures[0].label if gate.name else "every metric"
+        what = measures[0].label if gate.name else "the run"
         kept_up = "is not clearly worse" if gate.limit is None else "is at most that much worse"
-        detail = f"On {counted(pairs, 'row')}, {what} {kept_up} than in {comparison.baseline}."
+        detail = f"On {counted(pairs, 'row')}, {what} {kept_up} than {comparison.baseline}."
         return GateResult(gate.text, True, detail)
     culprits = [
         _culprit(

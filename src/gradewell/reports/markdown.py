@@ -9,7 +9,7 @@ from gradewell.reports.comparison import Comparison
 from gradewell.reports.gate_results import GateResult, Gating
 from gradewell.reports.measures import measures_of
 from gradewell.reports.report import Report
-from gradewell.reports.wording import counted, interval, number, percent
+from gradewell.reports.wording import counted, interval
 
 _PLAIN = re.compile(r"(?:[^\W_]|(?<=\w)_(?=\w)|\.(?!\w\w+\.)|[ ,;%+()'\"?=-]|:(?= ))*")
 
@@ -44,7 +44,7 @@ def write_comparisons(comparisons: Sequence[Comparison], file: TextIO) -> None:
 def _metrics(report: Report) -> Iterator[list[str]]:
     for measure, estimate in measures_of(report.summary):
         if measure.metric.style != "part":
-            value = (percent if measure.is_rate else number)(estimate.value)
+            value = measure.shown(estimate.value)
             counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
             yield [
                 _text(measure.label),

@@ -12,7 +12,7 @@ from gradewell.core.scores import Metric
 from gradewell.core.spec import RunSpec
 from gradewell.core.values import Fields
 from gradewell.reports.summary import MetricSummary, StepSummary, Summary
-from gradewell.reports.wording import metric_names
+from gradewell.reports.wording import metric_names, number, percent
 from gradewell.stats.estimate import Estimate
 
 T = TypeVar("T")
@@ -37,6 +37,17 @@ class Measure(Struct, frozen=True):
     @property
     def label(self) -> str:
         return self.name if self.kind == "mean" else f"{self.name} {self.kind.replace('_', ' ')}"
+
+    @property
+    def condition(self) -> str:
+        """What a rate counts."""
+        metric = self.metric
+        if self.kind == "defect_rate":
+            return f"defects (>= {metric.defect_at:g})"
+        return f"passed ({'<=' if metric.higher_is_better is False else '>='} {metric.threshold:g})"
+
+    def shown(self, value: float | None) -> str:
+        return percent(value) if self.is_rate else number(value)
 
     @property
     def higher_is_better(self) -> bool | None:

@@ -54,6 +54,9 @@ class Tally:
             return Estimate(None, None, None, "none", self.n, errors, skipped)
         mean = self._total / self.n
         seen = self._least, self._greatest
+        is_binary = seen == (0, 1) and math.isclose(self._squares / self.n, mean * (1 - mean))
+        if is_binary and low is None and high is None:  # a rate, though it was not declared as one
+            low, high = seen
         interval = mean_interval(self.n, mean, self._squares / self.n, low, high, seen)
         if 0 < len(self._clusters) < self.n:
             interval = clustered_interval(interval, mean, self._clusters.values(), low, high)

@@ -41,6 +41,8 @@ def paired_difference(
         return Difference(None, None, None, 1.0, "none", None)
     changes = row_changes(before, after)
     values = np.concatenate([before, after]).astype(float)
+    if scale == (None, None) and set(np.unique(values)) == {0, 1}:  # a rate, undeclared
+        scale = (0, 1)
     width = _width(scale, values)
     if scale == (0, 1) and np.isin(values, (0, 1)).all():
         step = 1.0
