@@ -8,12 +8,14 @@ CANDIDATES := $(or $(PYTHON),python3 python python3.13 python3.12 python3.11 pyt
 .NOTPARALLEL: # two installs into one environment would collide
 
 help:
-	@echo "make demo   evaluate the example, with no API key"
+	@echo "make demo   compare two versions of the example app, with no API key"
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the direction of imports"
 
 demo: .venv/.runtime
 	$(BIN)/gradewell run examples/support_bot/eval.yaml
+	$(BIN)/gradewell compare baseline bm25 --output report.html
+	@echo "Open the report in a browser: $(CURDIR)/report.html"
 
 test: .venv/.development
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8

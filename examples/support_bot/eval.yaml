@@ -1,7 +1,9 @@
 # gradewell run examples/support_bot/eval.yaml
-name: support-bot
+# gradewell compare baseline bm25 --output report.html
 data: questions.csv
-target: app.py:ask
+target:
+  - {name: baseline, use: app.py:ask_baseline}
+  - {name: bm25, use: app.py:ask}
 evaluators:
   f1_score: {}
   rouge: {}

@@ -1,0 +1,107 @@
+"""What comparison.html shows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gradewell.core.values import Fields
+from gradewell.reports.comparing import PairedRuns, worst_changes
+from gradewell.reports.comparison import Change, Comparison
+from gradewell.reports.html.charts import Histogram, Whisker, forest, histogram
+from gradewell.reports.html.records import (
+    Mark,
+    PanelMaker,
+    Record,
+    State,
+    failures,
+    record,
+    shown_measures,
+    shown_value,
+)
+from gradewell.reports.html.selection import Selection
+from gradewell.reports.measures import Measure
+from gradewell.reports.scored_run import ScoredRun, mean_over
+
+_MOST_UNMATCHED = 100  # of each run
+
+
+class ComparisonView(NamedTuple):
+    comparison: Comparison
+    lines: list[tuple[Change, Whisker | None]]
+    distributions: list[tuple[Change, Histogram | None]]
+    most_unmatched: int
+    selection: Selection
+    records: Iterator[Record]
+
+
+def comparison_view(comparison: Comparison, runs: PairedRuns, sharing: int) -> ComparisonView:
+    changes = list(comparison.values())
+    indexes = {right: index for index, (_, right) in enumerate(runs.pairing.pairs)}
+    selection = Selection(
+        len(indexes),
+        lambda count: (indexes[row.candidate_position] for row in worst_changes(runs, count)),
+        sharing,
+    )
+    return ComparisonView(
+        comparison,
+        lines=list(zip(changes, forest(changes), strict=True)),
+        distributions=[(c, _chart(runs, c.measure)) for c in changes if c.measure.kind == "mean"],
+        most_unmatched=_MOST_UNMATCHED,
+        selection=selection,
+        records=selection.fitted(_records(runs, selection)),
+    )
+
+
+def _chart(runs: PairedRuns, measure: Measure) -> Histogram | None:
+    """Of the rows that both runs scored, like the means beside it."""
+    before, after = runs.before[measure.key], runs.after[measure.key]
+    both = ~np.isnan(before + after)
+    return histogram([before[both], after[both]], measure.metric, is_rate=measure.is_rate)
+
+
+def _records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:
+    pairing, measures = runs.pairing, shown_measures(runs.measures)
+    old, new = _maker(runs.baseline), _maker(runs.candidate)
+    kept = {right: (i, left) for i, (left, right) in enumerate(pairing.pairs) if i in selection}
+    wanted = {left for _, left in kept.values()}
+
+    def unmatched(position: int, repeats: list[Fields], maker: PanelMaker, side: str) -> Record:
+        marks = [Mark(f"only in the {side.lower()}", "", "unmatched")]
+        return record(position, selection.worst + 1, marks, repeats, maker.panels(repeats, side))
+
+    baseline: dict[int, list[Fields]] = {}  # the kept rows only, since the orders may differ
+    lone = set(pairing.only_in_baseline[:_MOST_UNMATCHED])
+    for position, before in enumerate(runs.baseline.cases()):
+        if position in wanted:
+            baseline[position] = before
+        elif position in lone:
+            yield unmatched(position, before, old, "Baseline")
+    lone = set(pairing.only_in_candidate[:_MOST_UNMATCHED])
+    for position, after in enumerate(runs.candidate.cases()):
+        if position in kept:
+            index, left = kept[position]
+            before = baseline.pop(left)
+            rows = [*before, *after]
+            marks = failures(rows, measures) + [_moved(m, before, after) for m in measures]
+            panels = [*old.panels(before, "Baseline"), *new.panels(after, "Candidate")]
+            yield record(position, selection.rank(index), marks, rows, panels)
+        elif position in lone:
+            yield unmatched(position, after, new, "Candidate")
+
+
+def _maker(run: ScoredRun) -> PanelMaker:
+    steps = [step.name for step in run.spec.evaluators] if run.spec else []
+    return PanelMaker(run.measures, steps + [measure.step for measure in run.measures])
+
+
+def _moved(measure: Measure, before: Sequence[Fields], after: Sequence[Fields]) -> Mark:
+    old, new = mean_over(measure, before), mean_over(measure, after)
+    shown = " → ".join("none" if v is None else shown_value(measure, v) for v in (old, new))
+    if old is None or new is None:
+        failed = any(row.get(f"outputs.{measure.step}.error") for row in (*before, *after))
+        return Mark(measure.name, shown, "error" if failed else "skipped")
+    state: State = "better" if (new > old) == measure.higher_is_better else "worse"
+    if new == old or measure.higher_is_better is None:
+        state = "" if new == old else "changed"
+    return Mark(measure.name, shown, state, new - old)
