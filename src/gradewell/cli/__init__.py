@@ -4,7 +4,7 @@ import signal
 
 import typer
 
-from gradewell.cli import check, compare, evaluators, generate, resume, run, runs
+from gradewell.cli import calibrate, check, compare, evaluators, generate, resume, run, runs
 from gradewell.cli.console import Command, examples, prepare_streams
 from gradewell.core.version import VERSION
 

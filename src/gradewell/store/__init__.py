@@ -7,6 +7,7 @@ from typing import Self
 from gradewell.core.errors import InputError
 from gradewell.store.database import Database
 from gradewell.store.datasets import Datasets
+from gradewell.store.labels import Labels
 from gradewell.store.replies import Replies
 from gradewell.store.results import Results
 from gradewell.store.runs import Runs
@@ -31,6 +32,7 @@ class Store:
         self.label = str(folder)
         self._database = Database(folder / _FILE_NAME)
         self.datasets = Datasets(self._database)
+        self.labels = Labels(self._database)
         self.replies = Replies(self._database)
         self.runs = Runs(self._database)
         self.results = Results(self._database, self.datasets, self.runs)

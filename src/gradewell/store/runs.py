@@ -14,7 +14,7 @@ from gradewell.core.spec import Limits, RunSpec, RunStatus
 from gradewell.core.values import whole_text
 from gradewell.store.database import Database, StoreError
 from gradewell.store.lease import Owner
-from gradewell.store.schema import dataset_rows, datasets, replies, results, runs
+from gradewell.store.schema import dataset_rows, datasets, labels, replies, results, runs
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ class Runs:
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
             connection.execute(results.delete().where(results.c.run_key == run.key))
+            connection.execute(labels.delete().where(labels.c.run_key == run.key))
             connection.execute(replies.delete().where(replies.c.run_key == run.key))
             connection.execute(runs.delete().where(runs.c.key == run.key))
             key = run.dataset_key

@@ -58,6 +58,20 @@ results = sa.Table(
     sa.Column("outcome", sa.Text, nullable=False),
 )
 
+labels = sa.Table(
+    "labels",
+    metadata,
+    sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("metric", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("labeller", sa.Text, primary_key=True),
+    sa.Column("value", sa.Double, nullable=False),
+    sa.Column("is_verdict", sa.Boolean, nullable=False),
+    sa.Column("is_random", sa.Boolean, nullable=False),
+    sa.Column("note", sa.Text),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
 replies = sa.Table(
     "replies",
     metadata,

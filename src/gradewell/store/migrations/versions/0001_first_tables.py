@@ -51,6 +51,18 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text, nullable=False),
     )
     op.create_table(
+        "labels",
+        sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("metric", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("labeller", sa.Text, primary_key=True),
+        sa.Column("value", sa.Double, nullable=False),
+        sa.Column("is_verdict", sa.Boolean, nullable=False),
+        sa.Column("is_random", sa.Boolean, nullable=False),
+        sa.Column("note", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    op.create_table(
         "replies",
         sa.Column("key", sa.String(64), primary_key=True),
         sa.Column("run_key", sa.Integer),

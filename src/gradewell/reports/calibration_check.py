@@ -1,0 +1,228 @@
+"""Setting a judge's scores beside people's labels."""
+
+import heapq
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from gradewell.core.errors import InputError
+from gradewell.core.values import Fields, as_text
+from gradewell.reports.calibration import Agreement, Calibration, Corrected, Disagreement
+from gradewell.reports.calibration_sheet import scored_rows
+from gradewell.reports.excerpts import asked_in, response_in
+from gradewell.reports.measures import Measure
+from gradewell.reports.scored_run import ScoredRun
+from gradewell.reports.wording import counted
+from gradewell.stats.agreement import best_threshold, confusion, kappa, spearman
+from gradewell.stats.ppi import corrected_mean
+from gradewell.store.labels import Label
+
+MOST_DISAGREEMENTS = 20
+_ENOUGH_LABELS = 30
+
+
+class _Row(NamedTuple):
+    score: float
+    passed: bool | None
+    cluster: Hashable
+
+
+class _Pair(NamedTuple):
+    judge: _Row
+    label: Label
+    fields: Fields
+
+
+def check_judge(run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> Calibration:
+    """`measure` is a metric's mean. Of several labels for one row, the last counts."""
+    return _Check(run, measure, labels).calibration()
+
+
+class _Check:
+    def __init__(self, run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> None:
+        self._run, self._measure, self._metric = run, measure, measure.metric
+        if measure.is_rate and self._metric.threshold is None:
+            self._metric = self._metric.with_threshold(0.5)
+        self._sign = -1 if self._metric.higher_is_better is False else 1
+        rates = (m for m in run.measures if m.kind == "pass_rate" and m.step == measure.step)
+        self._pass_rate = next((m for m in rates if m.metric == measure.metric), None)
+        self._labels = {label.position: label for label in labels}
+        self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
+        cluster_by = run.spec and run.spec.cluster_by
+        self._cluster_key = run.column_key(cluster_by) if cluster_by else None
+        self._rows: dict[int, _Row] = {}
+        self._pairs: list[_Pair] = []
+        for position, fields in scored_rows(run, measure):
+            row = self._rows[position] = self._row(position, fields)
+            if label := self._labels.get(position):
+                self._pairs.append(_Pair(row, label, fields))
+        if not self._pairs:
+            raise InputError(
+                f"No row of {run.label} has both a label and a score of {measure.name}. "
+                "Draw scored rows to label with: gradewell calibrate --draw 50"
+            )
+        # Rows picked by hand would bias the correction, so it does without them if it can.
+        paired = [pair.label for pair in self._pairs]
+        drawn = [label for label in paired if label.is_random]
+        is_census = len(paired) == len(self._rows)
+        self._is_random = is_census or bool(drawn)
+        self._sample = paired if is_census else drawn or paired
+
+    def _row(self, position: int, fields: Fields) -> _Row:
+        score = self._measure.value_in(fields) or 0.0
+        # The stored verdict comes first: a conversation may fail by its worst turn.
+        verdict = self._pass_rate.value_in(fields) if self._pass_rate else None
+        passed = self._metric.passes(score) if verdict is None else bool(verdict)
+        cluster = fields.get(self._cluster_key) if self._cluster_key else None
+        return _Row(score, passed, position if cluster in (None, "") else as_text(cluster))
+
+    def _people_pass(self, label: Label) -> bool:
+        return bool(label.value if label.is_verdict else self._metric.passes(label.value))
+
+    def calibration(self) -> Calibration:
+        agreement = self._agreement()
+        return Calibration(
+            run_id=self._run.run_id,
+            metric=self._measure.name,
+            threshold=self._measure.metric.threshold,
+            higher_is_better=self._sign > 0,
+            labelled=len(self._pairs),
+            scored=len(self._rows),
+            drawn_at_random=self._is_random,
+            agreement=agreement,
+            mean=None if self._are_verdicts else self._corrected_mean(),
+            pass_rate=self._corrected_pass_rate()
+            if self._are_verdicts or self._pass_rate
+            else None,
+            disagreements=self._disagreements(agreement),
+            warnings=list(self._warnings()),
+        )
+
+    def _agreement(self) -> Agreement:
+        scores = [pair.judge.score for pair in self._pairs]
+        values = [pair.label.value for pair in self._pairs]
+        judge = [bool(pair.judge.passed) for pair in self._pairs]
+        people = [self._people_pass(pair.label) for pair in self._pairs]
+        has_line = self._metric.threshold is not None
+        table = confusion(judge, people) if has_line else None
+        ranked = [self._sign * score for score in scores] if self._are_verdicts else scores
+        found = Agreement(
+            spearman=spearman(ranked, values),
+            kappa=kappa(judge, people) if has_line else None,
+            weighted_kappa=None if self._are_verdicts else kappa(scores, values),
+            balanced_accuracy=table.balanced_accuracy if table else None,
+            confusion=table,
+            best_threshold=best_threshold(scores, people, higher_is_better=self._sign > 0),
+            undefined={},
+        )
+        return structs.replace(found, undefined=self._why_undefined(found, scores, values, people))
+
+    def _why_undefined(
+        self, found: Agreement, scores: list[float], values: list[float], people: list[bool]
+    ) -> dict[str, str]:
+        same_label = "people gave every row the same label"
+        same_score = "the judge gave every labelled row the same score"
+        no_line = f"{self._measure.name} has no threshold" if not found.confusion else None
+        one_class = f"people {'passed' if people[0] else 'failed'} every row"
+        too_few = "it needs two rows that people pass, and two that they fail"
+        reasons = {
+            "spearman": same_label if len(set(values)) == 1 else same_score,
+            "kappa": no_line or one_class,
+            "weighted_kappa": "the labels are verdicts" if self._are_verdicts else same_label,
+            "balanced_accuracy": no_line or one_class,
+            "best_threshold": (None if self._are_verdicts else no_line)
+            or (same_score if len(set(scores)) == 1 else too_few),
+        }
+        return {key: reason for key, reason in reasons.items() if getattr(found, key) is None}
+
+    def _corrected_mean(self) -> Corrected:
+        scores = [row.score for row in self._rows.values()]
+        values = {label.position: label.value for label in self._sample}
+        return self._corrected(self._measure, scores, values)
+
+    def _corrected_pass_rate(self) -> Corrected:
+        if self._metric.threshold is not None:
+            guesses = [float(bool(row.passed)) for row in self._rows.values()]
+        else:  # the score itself, from 0 for the worst to 1 for the best
+            scores = [self._sign * row.score for row in self._rows.values()]
+            worst, span = min(scores), max(scores) - min(scores)
+            guesses = [(score - worst) / (span or 1) for score in scores]
+        values = {label.position: float(self._people_pass(label)) for label in self._sample}
+        return self._corrected(self._pass_rate, guesses, values)
+
+    def _corrected(
+        self, measure: Measure | None, guesses: list[float], values: dict[int, float]
+    ) -> Corrected:
+        """With no measure, it is a pass rate that the judge has none of."""
+        clusters = [row.cluster for row in self._rows.values()] if self._cluster_key else None
+        labels = [values.get(position) for position in self._rows]
+        scale = measure.scale if measure else (0, 1)
+        corrected, labels_only, weight = corrected_mean(guesses, labels, scale, clusters)
+        own = None
+        if measure:  # an exported file has no estimates
+            own = self._run.estimates.get(measure.key)
+            own = own or corrected_mean(guesses, guesses, scale).labels_only
+        name = "mean" if measure is self._measure else "pass rate"
+        return Corrected(name, not measure or measure.is_rate, own, labels_only, corrected, weight)
+
+    def _disagreements(self, agreement: Agreement) -> list[Disagreement]:
+        line = self._metric
+        if line.threshold is None and agreement.best_threshold:
+            line = line.with_threshold(agreement.best_threshold.threshold)
+
+        def differs(pair: _Pair) -> bool:
+            if not self._are_verdicts:
+                return pair.judge.score != pair.label.value
+            passed = (
+                line.passes(pair.judge.score) if pair.judge.passed is None else pair.judge.passed
+            )
+            return passed is not None and passed != bool(pair.label.value)
+
+        def gap(pair: _Pair) -> float:
+            aim = (line.threshold or 0) if self._are_verdicts else pair.label.value
+            return abs(pair.judge.score - aim)
+
+        return [
+            Disagreement(
+                row=label.position + 1,
+                score=judge.score,
+                label=_shown(label),
+                reason=self._measure.reason_in(fields),
+                note=label.note,
+                query=asked_in(fields),
+                response=response_in(fields),
+            )
+            for judge, label, fields in heapq.nlargest(
+                MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap
+            )
+        ]
+
+    def _warnings(self) -> Iterator[str]:
+        if self._run.status != "completed":
+            yield f"The run is {self._run.status}, so its numbers are partial."
+        if unscored := len(self._labels) - len(self._pairs):
+            yield f"Left out for want of a score: {counted(unscored, 'labelled row')}."
+        if picked := len(self._pairs) - len(self._sample):
+            yield f"The correction leaves out {counted(picked, 'label')} not drawn at random."
+        if len(self._sample) < _ENOUGH_LABELS:
+            labels = counted(len(self._sample), "label")
+            yield f"With {labels}, these figures are rough. 50 or more give a fair picture."
+        if self._are_verdicts and self._metric.higher_is_better is None:
+            yield f"{self._measure.name} does not say which way is better, so higher was assumed."
+
+
+def _are_verdicts(labels: Sequence[Label], measure: Measure) -> bool:
+    kinds = {label.is_verdict: label.position + 1 for label in labels}
+    if len(kinds) > 1:
+        raise InputError(
+            f"The labels of {measure.name} would mix scores (row {kinds[False]}) with verdicts "
+            f"(row {kinds[True]}). Use one kind, or remove the stored ones with --forget."
+        )
+    return True in kinds
+
+
+def _shown(label: Label) -> float | str:
+    if label.is_verdict:
+        return "pass" if label.value else "fail"
+    return label.value
