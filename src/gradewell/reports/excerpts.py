@@ -18,7 +18,9 @@ def response_in(row: Fields) -> str:
     names = spellings_of("response")
     outputs = [f"outputs.{name}" for name in (*names, BARE_OUTPUT)]
     others = [key for key in row if key.startswith("outputs.") and key.count(".") == 1]
-    return _first_text(row, [*outputs, *others[:1], *(f"inputs.{name}" for name in names)])
+    if others:  # there is a target, so the data's own column is not what was scored
+        return _first_text(row, [*outputs, *(key for key in others[:1] if key != "outputs.error")])
+    return _first_text(row, [f"inputs.{name}" for name in names])
 
 
 def _first_text(row: Fields, keys: list[str]) -> str:

@@ -1,0 +1,1 @@
+"""Harm, attacks, protected material and strict groundedness."""
