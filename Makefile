@@ -4,13 +4,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 CANDIDATES := $(or $(PYTHON),python3 python python3.13 python3.12 python3.11 python3.14)
 
-.PHONY: help demo test lint
+.PHONY: help demo test test-local lint
 .NOTPARALLEL: # two installs into one environment would collide
 
 help:
-	@echo "make demo   compare two versions of the example app, with no API key"
-	@echo "make test   run the tests"
-	@echo "make lint   check style, types and the direction of imports"
+	@echo "make demo         compare two versions of the example app, with no API key"
+	@echo "make test         run the tests"
+	@echo "make test-local   run those of the real local models, which need torch"
+	@echo "make lint         check style, types and the direction of imports"
 
 demo: .venv/.runtime
 	$(BIN)/gradewell run examples/support_bot/eval.yaml
@@ -19,6 +20,9 @@ demo: .venv/.runtime
 
 test: .venv/.development
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+test-local: .venv/.local
+	GRADEWELL_TEST_LOCAL=1 $(BIN)/pytest -m local --timeout 600
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -33,6 +37,10 @@ lint: .venv/.development
 .venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable ".[test,lint]"
 	@touch $@ .venv/.runtime
+
+.venv/.local: .venv/.development
+	$(INSTALL) --editable ".[local]"
+	@touch $@
 
 # pip is the last thing that venv makes, so a half-made environment is made again.
 $(BIN)/pip:

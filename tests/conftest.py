@@ -44,3 +44,8 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the reference material in ../shared")
     return folder
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("local") and not os.environ.get("GRADEWELL_TEST_LOCAL"):
+        pytest.skip("run by `make test-local`")

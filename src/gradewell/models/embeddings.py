@@ -1,4 +1,4 @@
-"""Texts as vectors. Every embedding comes from `embed`, whatever serves the model."""
+"""Texts as vectors, from a server."""
 
 import dataclasses
 from collections.abc import Sequence

@@ -17,7 +17,7 @@ from gradewell.evaluators.graders.rule import (
     grader_metric,
     template,
 )
-from gradewell.models.connection import Connect, Connection
+from gradewell.models.connection import Connect
 from gradewell.text import metrics as kernels
 from gradewell.text.tokens import summary_words
 
@@ -80,8 +80,22 @@ class TextSimilarity(Rule):
             with blaming("embedding_model"):
                 if spec.evaluation_metric != "cosine":
                     raise InputError(f"only cosine uses one, not {spec.evaluation_metric}.")
-                spec.embedding_model = connect(spec.embedding_model)
-            self.connections = (spec.embedding_model,)
+                self._use_embeddings(connect)
+
+    def _use_embeddings(self, connect: Connect) -> None:
+        # Here, so that the worker processes of the other metrics need not import asyncio.
+        from gradewell.models.embeddings import embed
+        from gradewell.models.local.embeddings import embed_locally, local_model_in
+
+        spec = self.spec
+        if local := local_model_in(spec.embedding_model):
+            spec.embedding_model = self._model_name = f"local:{local}"
+            self._embed = partial(embed_locally, local)
+        else:
+            spec.embedding_model = connection = connect(spec.embedding_model)
+            self.connections = (connection,)
+            self._model_name = connection.model
+            self._embed = partial(embed, connection)
 
     def compute(self, row: Fields) -> Score:
         value = self._measure(self._input.operand(row), self._reference.operand(row))
@@ -91,19 +105,11 @@ class TextSimilarity(Rule):
     async def score(self, row: Fields) -> Score:
         if self.is_pure:
             return await super().score(row)
-        connection = self.connections[0]
         texts = [self._input.operand(row), self._reference.operand(row)]
-        value = await _embedding_cosine(connection, texts)
-        details = {"vectors": "embeddings", "embedding_model": connection.model}
-        return self.metric.score(value, details=details)
-
-
-async def _embedding_cosine(connection: Connection, texts: list[str]) -> float:
-    from gradewell.models.embeddings import embed  # brings asyncio with it
-
-    if not all(text.strip() for text in texts):  # which providers refuse to embed
-        return 0.0
-    ours, theirs = await embed(connection, texts)
-    if not any(ours) or not any(theirs):
-        raise RowError("unreadable", f"{connection.label} gave an embedding of only zeros.")
-    return _cosine(ours, theirs)
+        details = {"vectors": "embeddings", "embedding_model": self._model_name}
+        if not all(text.strip() for text in texts):  # which providers refuse to embed
+            return self.metric.score(0.0, details=details)
+        ours, theirs = await self._embed(texts)
+        if not any(ours) or not any(theirs):
+            raise RowError("unreadable", f"{self._model_name} gave an embedding of only zeros.")
+        return self.metric.score(_cosine(ours, theirs), details=details)

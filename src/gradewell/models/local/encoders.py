@@ -51,7 +51,7 @@ class Encoder:
     def run(
         self, inputs: Sequence[str] | Sequence[tuple[str, str]], read: Callable[[Any, Any], Any]
     ) -> Matrix:
-        """`read` makes a tensor of the model's output and the attention mask. Nothing is cut off."""
+        """`read` makes a tensor of the output and the attention mask. Nothing is cut off."""
         import torch
 
         tokenizer, model = self.loaded.tokenizer, self.loaded.model

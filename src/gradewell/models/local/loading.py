@@ -56,6 +56,8 @@ def _load(name: str, auto_class: str) -> Loaded:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import transformers
 
+    transformers.utils.logging.disable_progress_bar()  # it would break into our own
+
     def pretrained(source: Any, **options: Any) -> Any:
         try:  # once it is here, nothing leaves the machine
             return source.from_pretrained(name, local_files_only=True, **options)
