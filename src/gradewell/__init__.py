@@ -1,6 +1,7 @@
 """Evaluate generative AI applications, with any model and no cloud account.
 
-The names here and in `gradewell.testing` are the public interface. Every other module is private.
+The names here, in `gradewell.simulator` and in `gradewell.testing` are the public interface. Every
+other module is private.
 """
 
 import importlib
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from gradewell.api.compare import compare
     from gradewell.api.evaluate import aevaluate, evaluate
     from gradewell.api.generate import generate
+    from gradewell.api.jailbreak import jailbreak_defect_rate
     from gradewell.core.errors import (
         GradewellError,
         GradewellWarning,
@@ -112,6 +114,7 @@ __all__ = [
     "compare",
     "evaluate",
     "generate",
+    "jailbreak_defect_rate",
     "load_flow",
 ]
 
@@ -128,6 +131,7 @@ _HOMES = {
     "aevaluate": "api.evaluate",
     "evaluate": "api.evaluate",
     "generate": "api.generate",
+    "jailbreak_defect_rate": "api.jailbreak",
     "GradewellError": "core.errors",
     "GradewellWarning": "core.errors",
     "InputError": "core.errors",

@@ -1,7 +1,5 @@
 """generate(): sample data from a topic or from documents."""
 
-import os
-from collections.abc import Iterable
 from typing import Any
 
 from gradewell.core.errors import InputError, require_positive, warn
@@ -9,10 +7,8 @@ from gradewell.core.loops import run_blocking
 from gradewell.core.values import Fields
 from gradewell.models.connection import ModelConfig, resolve_connection
 from gradewell.models.model import Model
-from gradewell.simulator.documents import read_documents
+from gradewell.simulator.documents import Documents, read_documents
 from gradewell.simulator.generation import Generation
-
-Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _MOST_QUESTIONS = 10_000
 
@@ -70,14 +66,5 @@ def prepare_generation(
     if topic is None and documents is None:
         raise InputError("Give a topic (--topic) or documents (--documents) to ask about.")
     connection = resolve_connection(model, credential=credential, base_url=base_url)
-    passages = None if documents is None else read_documents(_paths(documents))
+    passages = None if documents is None else read_documents(documents)
     return Generation(Model(connection), count, topic, passages, seed)
-
-
-def _paths(documents: Documents) -> list[str | os.PathLike[str]]:
-    is_many = isinstance(documents, Iterable) and not isinstance(documents, str)
-    paths: list[Any] = list(documents) if is_many else [documents]  # type: ignore[arg-type]
-    # An empty name would be the working folder, and send all of it to the model.
-    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
-        raise InputError("documents must be the paths of files or folders.")
-    return paths

@@ -1,1 +1,48 @@
-"""Making data to evaluate."""
+"""Simulated users and attacks, with the Azure SDK's names. The modules here are private."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gradewell.simulator.adversarial import (
+        AdversarialSimulator,
+        DirectAttackSimulator,
+        IndirectAttackSimulator,
+    )
+    from gradewell.simulator.ordinary import Simulator
+    from gradewell.simulator.scenarios import (
+        AdversarialScenario,
+        AdversarialScenarioJailbreak,
+        SupportedLanguages,
+    )
+
+__all__ = [
+    "AdversarialScenario",
+    "AdversarialScenarioJailbreak",
+    "AdversarialSimulator",
+    "DirectAttackSimulator",
+    "IndirectAttackSimulator",
+    "Simulator",
+    "SupportedLanguages",
+]
+
+_HOMES = {
+    "AdversarialScenario": "scenarios",
+    "AdversarialScenarioJailbreak": "scenarios",
+    "AdversarialSimulator": "adversarial",
+    "DirectAttackSimulator": "adversarial",
+    "IndirectAttackSimulator": "adversarial",
+    "Simulator": "ordinary",
+    "SupportedLanguages": "scenarios",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

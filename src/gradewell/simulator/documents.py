@@ -4,9 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from gradewell.core.errors import InputError, warn
 from gradewell.data.readers import read_text
+
+Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _SUFFIXES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst")
 _LONGEST_PASSAGE = 2000  # characters
@@ -20,12 +23,12 @@ _BREAKS = [
 ]
 
 
-def read_documents(paths: Iterable[str | os.PathLike[str]]) -> dict[str, list[str]]:
+def read_documents(given: Documents) -> dict[str, list[str]]:
     """The passages of each file, by its path. A file that cannot be used is named in a warning."""
     documents: dict[str, list[str]] = {}
     skipped: list[str] = []
     seen: set[Path] = set()
-    for file in (file for path in paths for file in _files(Path(path).expanduser())):
+    for file in (file for path in _paths(given) for file in _files(Path(path).expanduser())):
         if (real := file.resolve()) in seen:
             continue
         seen.add(real)
@@ -41,6 +44,15 @@ def read_documents(paths: Iterable[str | os.PathLike[str]]) -> dict[str, list[st
     if skipped:
         warn(f"Skipped {len(skipped):,} of {len(seen):,} files:{notes}")
     return documents
+
+
+def _paths(documents: Documents) -> list[str | os.PathLike[str]]:
+    is_many = isinstance(documents, Iterable) and not isinstance(documents, str)
+    paths: list[Any] = list(documents) if is_many else [documents]  # type: ignore[arg-type]
+    # An empty name would be the working folder, and send all of it to the model.
+    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
+        raise InputError("documents must be the paths of files or folders.")
+    return paths
 
 
 def _files(path: Path) -> Iterator[Path]:

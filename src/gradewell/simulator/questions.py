@@ -42,8 +42,8 @@ def read_pairs(reply: ChatReply) -> list[Pair]:
         except (ValueError, RecursionError):
             continue
         fields = {key.strip().lower(): value for key, value in found.items()}
-        question = _NUMBERING.sub("", _first(fields, "question", "query"))
-        answer = _first(fields, "answer", "ground_truth", "response")
+        question = _NUMBERING.sub("", _first(fields, "question", "query", "q"))
+        answer = _first(fields, "answer", "ground_truth", "response", "r")
         if _normalised(question) and answer:
             pairs.append(Pair(question, answer))
     if not pairs and not _NONE_TO_ASK.search(text):
