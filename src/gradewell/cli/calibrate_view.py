@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from gradewell.cli.console import one_line, printable
 from gradewell.cli.views import plain_table
+from gradewell.core.display import one_line, printable
 from gradewell.reports.calibration import RANDOM_ROWS_ONLY, Calibration, Corrected, Disagreement
 from gradewell.reports.calibration_labels import accepted_labels
 from gradewell.reports.measures import Measure

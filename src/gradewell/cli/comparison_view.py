@@ -5,8 +5,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gradewell.cli.console import one_line
 from gradewell.cli.views import plain_table
+from gradewell.core.display import one_line
 from gradewell.reports.comparison import Comparison, RowChange
 from gradewell.reports.excerpts import asked_in, response_in
 from gradewell.reports.wording import counted, number

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import msgspec
 import typer
 
-from gradewell.core.display import one_line as one_line
-from gradewell.core.display import printable as printable
+from gradewell.core.display import printable
 from gradewell.core.errors import GradewellError, GradewellWarning, RunStoppedError
 
 if TYPE_CHECKING:

@@ -15,11 +15,11 @@ from gradewell.cli.console import (
     StoreOption,
     command,
     console,
-    one_line,
     print_json,
     tell,
 )
 from gradewell.cli.execution import Presentation, present
+from gradewell.core.display import one_line
 
 if TYPE_CHECKING:
     from gradewell.reports.report import Report

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.text import Text
 
-from gradewell.cli.console import one_line
 from gradewell.cli.views import coverage, plain_table
+from gradewell.core.display import one_line
 from gradewell.reports.measures import Measure, measures_of
 from gradewell.reports.summary import Summary
 from gradewell.reports.wording import interval, number, percent

@@ -6,8 +6,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gradewell.cli.console import one_line
-from gradewell.core.display import printable
+from gradewell.core.display import one_line, printable
 from gradewell.core.scores import Usage
 from gradewell.core.spec import TARGET
 from gradewell.data.conversation import text_of
