@@ -10,6 +10,7 @@ from gradewell.cli import app
 from gradewell.evaluators.catalog import evaluator_class
 from gradewell.evaluators.prompted import build_prompty_evaluator
 from gradewell.models.connection import resolve_connection
+from gradewell.testing import Odds, ScriptedJudge
 
 RUBRICS = ["groundedness", "relevance", "coherence", "fluency", "similarity", "retrieval"]
 ROW = {"query": "When?", "response": "At nine.", "context": ["A", "B"], "ground_truth": "Nine."}
@@ -166,3 +167,20 @@ def test_the_judge_of_the_run_wins_over_the_model_of_the_file(judge, monkeypatch
 def test_a_wrong_option_is_named(judge, options, message):
     with pytest.raises(InputError, match=message):
         build(judge, write(SCALE), **options)
+
+
+def test_a_rubric_of_the_built_in_form_can_be_weighted():
+    cli("evaluators", "copy", "fluency")
+    with ScriptedJudge(lambda request: Odds({4: 0.75, 5: 0.25})) as judge:
+        weighted = build(judge, Path("fluency.prompty"), weighted=True)
+        assert weighted(response="Hi.")["fluency"] == 4.25
+        with pytest.raises(InputError, match="cannot be weighted"):
+            build(judge, write(SCALE), weighted=True)
+
+
+def test_the_advice_for_a_copied_pairwise_rubric_works(judge, write_rows):
+    data = write_rows([ROW | {"baseline": ROW["response"]}])
+    entry = cli("evaluators", "copy", "pairwise").stdout.splitlines()[2]
+    Path("eval.yaml").write_text(f"data: {data}\nevaluators:\n{entry}")
+    run = cli("run", "eval.yaml", "--judge", "m", "--judge-url", judge.url, "--json")
+    assert json.loads(run.stdout)["metrics"]["pairwise.win_rate"] == 0.5

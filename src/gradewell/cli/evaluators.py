@@ -67,7 +67,10 @@ def copy(
         raise InputError(f"The file's name must end in .prompty, as in {file.stem}.prompty.")
     _write_new(file, listing.rubric)
     print(f"Copied the {name} rubric to {file}. Edit it, then use it:\n")
-    print(f"  gradewell run DATA -e {shlex.quote(file.as_posix())}")
+    if name == "pairwise":  # only its own evaluator can show a rubric both orders
+        print(f"  pairwise: {{rubric: {file.as_posix()!r}}}  # under evaluators, in eval.yaml")
+    else:
+        print(f"  gradewell run DATA -e {shlex.quote(file.as_posix())}")
     print(f"  gradewell.{listing.class_name}(model_config, rubric={file.as_posix()!r})")
 
 

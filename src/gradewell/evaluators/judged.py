@@ -69,10 +69,7 @@ class JudgedEvaluator(Evaluator):
         self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
         whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
         self._parameters = {"response_format": verdict_format(self.metric, whole=whole)}
-        if not isinstance(weighted, bool):
-            raise InputError(f"weighted must be true or false, not {weighted!r}.")
-        if weighted:
-            self._weighting = Weighting(self.metric, self.model.connection, whole=whole)
+        self._weigh(weighted, whole=whole)
         self.definition = built_in_definition(
             self,
             self.model.connection,
@@ -80,6 +77,12 @@ class JudgedEvaluator(Evaluator):
             rubric=str(Path(rubric).resolve()) if rubric else None,
             weighted=weighted or None,
         )
+
+    def _weigh(self, weighted: bool, *, whole: bool) -> None:
+        if not isinstance(weighted, bool):
+            raise InputError(f"weighted must be true or false, not {weighted!r}.")
+        if weighted:
+            self._weighting = Weighting(self.metric, self.model.connection, whole=whole)
 
     def _use(self, prompt: Prompty, judge: Connection) -> None:
         """The rubric decides for itself what it needs to see."""

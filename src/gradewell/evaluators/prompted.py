@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gradewell.core.chat import ChatReply
-from gradewell.core.errors import RowError
+from gradewell.core.errors import InputError, RowError
 from gradewell.core.outputs import inferred_metric
 from gradewell.core.scores import Metric, Outcome, Score
 from gradewell.core.settings import refuse_unknown
@@ -26,7 +26,7 @@ from gradewell.models.connection import Connect, Connection, NoJudgeError
 from gradewell.prompts.header import kind_of
 from gradewell.prompts.prompty import Prompty, load_prompty
 
-_OPTIONS = ("judge", "threshold", "range", "higher_is_better")
+_OPTIONS = ("judge", "threshold", "range", "higher_is_better", "weighted")
 _OF_A_TURN = {field.name for field in fields(Turn)}
 
 
@@ -41,7 +41,7 @@ def build_prompty_evaluator(path: Path, options: dict[str, Any], connect: Connec
         if not names_a_model(prompt):
             raise
         judge, is_the_files = connection_for(prompt), True
-    evaluator = PromptedEvaluator(prompt, judge, scale)
+    evaluator = PromptedEvaluator(prompt, judge, scale, options.get("weighted", False))
     entry = {"use": str(path.resolve()), **options, "judge": judge.definition()}
     if entry["judge"] is not None or is_the_files:  # the file can supply its secret again
         evaluator.definition = {key: value for key, value in entry.items() if value is not None}
@@ -54,7 +54,7 @@ class PromptedEvaluator(JudgedEvaluator):
     A scale applies to the main one, which the reply must then hold.
     """
 
-    def __init__(self, prompt: Prompty, judge: Connection, scale: Scale) -> None:
+    def __init__(self, prompt: Prompty, judge: Connection, scale: Scale, weighted: bool) -> None:
         self._numbers = [
             name
             for name, declared in prompt.outputs.items()
@@ -73,9 +73,16 @@ class PromptedEvaluator(JudgedEvaluator):
         self._is_standard = bool(
             scale.metric and scale.range and prompt.outputs.keys() == {"reason", SCORE}
         )
+        whole = self._is_standard and kind_of(prompt.outputs[SCORE]) == "integer"
         if self._is_standard and "response_format" not in prompt.parameters:
-            whole = kind_of(prompt.outputs[SCORE]) == "integer"
             self._parameters = {"response_format": verdict_format(self.metric, whole=whole)}
+        if weighted and not self._is_standard:
+            raise InputError(
+                f"{prompt.template.origin} cannot be weighted: that takes a metric and a range in "
+                "its metadata, and the outputs reason and score. Start from: "
+                "gradewell evaluators copy fluency"
+            )
+        self._weigh(weighted, whole=whole)
         self.takes_conversation = (
             bool(self.inputs)
             and set(self.inputs) <= _OF_A_TURN
