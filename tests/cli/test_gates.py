@@ -68,6 +68,7 @@ def test_skipped_rows_count_as_unscored_too(gradewell, write_rows, judge):
         ("errors>=0", "must cap"),
         ("f1_score.defect_rate<=0", "no metric with a defect rate"),
         ("no-regression", "needs a baseline"),
+        ("no-regression within 0.1", "must name the metric"),
     ],
 )
 def test_a_gate_that_cannot_work_is_refused_before_the_run(run, gate, message):
@@ -147,3 +148,13 @@ def test_compare_prints_verdicts_and_writes_files(run, gradewell):
 def test_the_summary_can_be_sliced(run):
     assert len(run(rows(3, 1), "--by", "half", "--json").json["slices"]) == 2
     assert run(rows(3, 1), "--by", "nope").code == 2
+
+
+def test_the_page_shows_the_gates_even_if_the_baseline_has_gone(run, gradewell):
+    run(rows(2), "-o", "base.json")
+    run(rows(2), "--gate", "f1_score<=1", "--baseline", "base.json", "-o", "run.html")
+    assert "Gates passed" in Path("run.html").read_text("utf-8")
+    Path("base.json").unlink()
+    assert gradewell("export", "latest", "run.html").code == 0
+    page = Path("run.html").read_text("utf-8")
+    assert all(text in page for text in ("Gates failed", "f1_score&lt;=1", "cannot be checked"))

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from gradewell.api.finding import RunFinder, RunLike
+from gradewell.core.errors import InputError
 from gradewell.engine.job import is_file_reference
-from gradewell.reports.gate_results import Gating
+from gradewell.reports.gate_results import GateResult, Gating
 from gradewell.reports.gates import parse_gates
 from gradewell.reports.report import Report
 from gradewell.reports.scored_run import scored_report
@@ -27,7 +28,15 @@ def gate_run(
 def stored_gating(report: Report) -> Gating:
     """By the gates that the run was made with."""
     spec = report.run.spec
-    return gate_run(report, spec.gates, spec.baseline, report.store.label)
+    try:
+        return gate_run(report, spec.gates, spec.baseline, report.store.label)
+    except InputError as error:  # the baseline has gone since, which must not block an export
+        gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
+        others = [gate.text for gate in gates if gate.subject != "regression"]
+        unchecked = [
+            GateResult.unchecked(gate.text, error) for gate in gates if gate.text not in others
+        ]
+        return Gating([*gate_run(report, others, None, None).results, *unchecked])
 
 
 def pinned_baseline(reference: str, location: Location) -> str:

@@ -27,8 +27,7 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
                 f"Left out, with no match in the other run: {counted(len(unmatched), 'row')} of "
                 f"{run.label} ({numbers}{', ...' if len(unmatched) > 5 else ''})."
             )
-        theirs = {measure.step for measure in other.measures}
-        if lone := [step for step in _steps(run) if step not in theirs]:
+        if lone := only_in(run, other):
             yield f"Only {run.label} has {', '.join(lone)}, which is not compared."
     for step in _steps(candidate):
         if step in _steps(baseline) and (changes := _what_differs(step, baseline, candidate)):
@@ -36,6 +35,21 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
                 f"The {' and the '.join(changes)} of {step} differs between the runs, which may "
                 f"by itself change the scores. {_CURE}"
             )
+
+
+def only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
+    """Evaluators that the other run has no scores of, and single metrics of the rest."""
+    steps = _steps(other)
+    keys = {key for measure in other.measures for key in measure.keys}
+    lone = (
+        measure.name if measure.step in steps else measure.step
+        for measure in run.measures
+        if measure.kind == "mean" and measure.metric.style != "part"
+        if keys.isdisjoint(measure.keys)
+        # A file does not say which of an evaluator's other numbers are metrics.
+        if measure.step not in steps or measure.higher_is_better is not None
+    )
+    return list(dict.fromkeys(lone))
 
 
 def _steps(run: ScoredRun) -> list[str]:

@@ -15,8 +15,9 @@ from gradewell.reports.caveats import caveats
 from gradewell.reports.comparison import Change, Comparison, RowChange, Verdict
 from gradewell.reports.measures import Measure
 from gradewell.reports.pairing import Identify, pair, ways_to_pair
-from gradewell.reports.scored_run import ScoredRun, mean_over
+from gradewell.reports.scored_run import ScoredRun, error_in
 from gradewell.reports.tallies import group_name
+from gradewell.reports.wording import counted
 from gradewell.stats.paired import Difference, holm, paired_difference, row_changes
 
 Values = NDArray[np.float64]  # one for each row or pair; NaN where there is no score
@@ -31,6 +32,7 @@ class _Columns:
 
     size: int
     values: dict[str, Values]
+    scored: dict[str, Values]  # the share of a row's repeats with a score; NaN if all were skipped
     identities: list[list[str]]
     clusters: list[str]
 
@@ -58,24 +60,42 @@ class PairedRuns:
         left, right = np.array(self.pairing.pairs).T
         self.before = {key: values[left] for key, values in before.values.items()}
         self.after = {key: values[right] for key, values in after.values.items()}
+        self._scored = {
+            key: (shares[left], after.scored[key][right]) for key, shares in before.scored.items()
+        }
         side, positions = (after, right) if after.clusters else (before, left)
         self.clusters = np.array(side.clusters)[positions] if side.clusters else None
 
     def _read(self, run: ScoredRun, identifiers: list[Identify], cluster: str | None) -> _Columns:
         values = {measure.key: array("d") for measure in self.measures}
-        columns = _Columns(0, {}, [[] for _ in identifiers], [])
+        scored = {measure.key: array("d") for measure in self.measures}
+        columns = _Columns(0, {}, {}, [[] for _ in identifiers], [])
         for repeats in run.cases():
             columns.size += 1
             for measure in self.measures:
-                value = mean_over(measure, repeats)
-                values[measure.key].append(nan if value is None else value)
+                found = [value for row in repeats if (value := measure.value_in(row)) is not None]
+                applies = found or any(error_in(row, measure.step) for row in repeats)
+                values[measure.key].append(sum(found) / len(found) if found else nan)
+                scored[measure.key].append(len(found) / len(repeats) if applies else nan)
             for identities, identify in zip(columns.identities, identifiers, strict=True):
                 identities.append(identify(repeats[0]))
             if cluster:  # a row with no value there is a cluster by itself
                 name = group_name(repeats[0].get(cluster))
                 columns.clusters.append(f"#{columns.size}" if name is None else f"={name}")
         columns.values = {key: np.asarray(column) for key, column in values.items()}
+        columns.scored = {key: np.asarray(column) for key, column in scored.items()}
         return columns
+
+    def applicable(self, measure: Measure) -> NDArray[np.bool_]:
+        """Every pair but those that both runs skipped."""
+        before, after = self._scored[measure.key]
+        return ~(np.isnan(before) & np.isnan(after))
+
+    def lost(self, measure: Measure) -> Values:
+        """For each pair, the share of the baseline's scored repeats that the candidate lacks."""
+        before, after = map(np.nan_to_num, self._scored[measure.key])
+        shortfall = np.maximum(before - after, 0)
+        return np.asarray(shortfall / np.where(before > 0, before, 1))
 
     @cached_property
     def tests(self) -> list[tuple[Measure, list[str]]]:
@@ -164,10 +184,12 @@ def verdict_of(measure: Measure, delta: float | None, p_value: float) -> Verdict
     return "better" if (delta > 0) == measure.higher_is_better else "worse"
 
 
-def worst_changes(runs: PairedRuns, count: int) -> list[RowChange]:
+def worst_changes(
+    runs: PairedRuns, count: int, measures: Sequence[Measure] | None = None
+) -> list[RowChange]:
     """Rows by how far their scores fell, each as a share of its scale."""
-    means = [m for m in runs.measures if m.kind == "mean" and m.higher_is_better is not None]
-    falls = {measure.key: _fall(runs, measure) for measure in means}
+    measures = measures or [m for m in runs.measures if m.kind == "mean"]
+    falls = {m.key: _fall(runs, m) for m in measures if m.higher_is_better is not None}
     total = sum(falls.values(), np.zeros(len(runs.pairing.pairs)))
     worst = [int(index) for index in np.argsort(-total, kind="stable")[:count] if total[index] > 0]
     positions = [runs.pairing.pairs[index] for index in worst]
@@ -207,8 +229,15 @@ def _shared_measures(baseline: ScoredRun, candidate: ScoredRun) -> list[Measure]
     defining, other = (baseline, candidate) if candidate.spec is None else (candidate, baseline)
     keys = {key for measure in other.measures for key in measure.keys}
     if other.spec is None:  # nor does it say which of its scores have a defect line
-        keys |= {m.key for m in defining.measures if f"{m.step}.{m.metric.name}" in keys}
-    shared = [m for m in defining.measures if m.key in keys and m.metric.style != "part"]
+        defects = (m for m in defining.measures if m.kind == "defect_rate")
+        keys |= {m.key for m in defects if f"{m.step}.{m.metric.name}" in keys}
+    # One file's rows may show a direction that the other's do not.
+    directed = {m.key: m for m in other.measures if m.higher_is_better is not None}
+    shared = [
+        directed.get(m.key, m) if defining.spec is None and m.higher_is_better is None else m
+        for m in defining.measures
+        if not keys.isdisjoint(m.keys) and m.metric.style != "part"
+    ]
     if not shared:
         raise InputError(
             f"{baseline.label} and {candidate.label} have no metric in common. "
@@ -238,6 +267,11 @@ def _gaps(runs: PairedRuns) -> Iterator[str]:
     """A run that fails on the hard rows would look better on the rest."""
     for measure in runs.measures:
         before, after = np.isnan(runs.before[measure.key]), np.isnan(runs.after[measure.key])
+        if measure.kind == "mean" and (partly := np.count_nonzero(runs.lost(measure)[~after])):
+            yield (
+                f"{measure.name} rests on fewer repeats in the candidate: some went unscored on "
+                f"{counted(int(partly), 'row')}."
+            )
         lost, gained = int((after & ~before).sum()), int((before & ~after).sum())
         if measure.kind == "mean" and (lost or gained):
             yield (

@@ -64,10 +64,10 @@ def shows_gates(path: Path) -> bool:
     return path.suffix.lower() in _GATE_WRITERS
 
 
-def _write_html(report: Report, file: TextIO) -> None:
+def _write_html(report: Report, gating: Gating, file: TextIO) -> None:
     from gradewell.reports.html import write_run  # Jinja and NumPy are slow to import
 
-    write_run(report, file)
+    write_run(report, gating, file)
 
 
 def _json(value: object) -> str:
@@ -113,6 +113,5 @@ _WRITERS: dict[str, Callable[[Report, TextIO], None]] = {
     ".json": _write_json,
     ".jsonl": _write_jsonl,
     ".csv": _write_csv,
-    ".html": _write_html,
 }
-_GATE_WRITERS = {".md": markdown.write_run, ".xml": write_junit}
+_GATE_WRITERS = {".html": _write_html, ".md": markdown.write_run, ".xml": write_junit}

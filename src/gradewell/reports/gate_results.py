@@ -30,6 +30,10 @@ class GateResult(Struct, frozen=True):
     detail: str
     worst_rows: list[Culprit] = []
 
+    @classmethod
+    def unchecked(cls, gate: str, cause: Exception) -> "GateResult":
+        return cls(gate, False, f"It cannot be checked. {cause}")
+
     def __str__(self) -> str:
         rows = [textwrap.indent(str(row), "  ") for row in self.worst_rows]
         return "\n".join(

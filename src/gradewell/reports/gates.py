@@ -37,6 +37,13 @@ class Gate(NamedTuple):
     def wants_more(self) -> bool:
         return self.sign.startswith(">")
 
+    def resolved(self, measures: Sequence[Measure]) -> "Gate":
+        """`grammar.errors` is the evaluator's own number, if it has one of that name."""
+        name = re.split("[<≤]", self.text)[0].strip()
+        if self.subject == "errors" and any(name in measure.keys for measure in measures):
+            return self._replace(subject="measure", name=name)
+        return self
+
     def measure_among(self, measures: Sequence[Measure]) -> Measure:
         name = self.name or ""
         stem, _, ending = name.rpartition(".")
@@ -57,6 +64,11 @@ def parse_gates(texts: Sequence[str], *, has_baseline: bool) -> list[Gate]:
 
 def _parse(text: str) -> Gate:
     if match := _REGRESSION.fullmatch(text):
+        if (match["name"] or "").startswith("within "):
+            raise InputError(
+                f'The gate "{text}" must name the metric that the margin is for, as '
+                f"{NO_REGRESSION} groundedness within 0.2 does."
+            )
         margin = abs(_number(match)) if match["number"] else None
         return Gate(text, "regression", match["name"], limit=margin)
     match = _LIMIT.fullmatch(text.replace("≥", ">=").replace("≤", "<="))

@@ -9,13 +9,14 @@ import numpy as np
 
 from gradewell.core.errors import InputError
 from gradewell.core.values import Fields
-from gradewell.reports.comparing import PairedRuns, compare_runs, verdict_of
+from gradewell.reports.caveats import only_in
+from gradewell.reports.comparing import PairedRuns, compare_runs, verdict_of, worst_changes
 from gradewell.reports.comparison import Comparison
 from gradewell.reports.excerpts import asked_in, response_in
 from gradewell.reports.gate_results import Culprit, GateResult, Gating
 from gradewell.reports.gates import Gate, check_limit, require_step
 from gradewell.reports.measures import Measure
-from gradewell.reports.scored_run import ScoredRun
+from gradewell.reports.scored_run import ScoredRun, error_in
 from gradewell.reports.wording import counted, number, percent
 from gradewell.stats.paired import Difference
 
@@ -31,7 +32,7 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
         except InputError as error:
             problem = str(error)
     results = []
-    for gate in gates:
+    for gate in (each.resolved(run.measures) for each in gates):
         try:
             if gate.subject != "regression":
                 results.append((_errors if gate.subject == "errors" else _limit)(gate, run))
@@ -40,7 +41,7 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
             else:
                 raise InputError(problem)
         except InputError as error:  # the run is paid for by now, so this fails only the gate
-            results.append(GateResult(gate.text, False, f"It cannot be checked. {error}"))
+            results.append(GateResult.unchecked(gate.text, error))
     return Gating(results, against.comparison if against else None)
 
 
@@ -106,21 +107,20 @@ def _score_of(measure: Measure, row: Fields) -> str:
 
 
 def _errors(gate: Gate, run: ScoredRun) -> GateResult:
-    names = [step.name for step in run.spec.evaluators] if run.spec else []
-    keys = {name: f"outputs.{name}.error" for name in names or [m.step for m in run.measures]}
-    keys = {"target": "outputs.error", **keys}
+    steps = ["target", *run.steps]
     if gate.name:
-        require_step(gate.name, list(keys))
-        keys = {gate.name: keys[gate.name]}
+        require_step(gate.name, steps)
+        steps = [gate.name]
     culprits: list[Culprit] = []
     rows = failed = 0
     for position, repeats in enumerate(run.cases()):
         for row in repeats:
             rows += 1
-            if name := next((name for name, key in keys.items() if row.get(key)), None):
+            if errors := [(step, text) for step in steps if (text := error_in(row, step))]:
                 failed += 1
                 if len(culprits) < _CULPRITS:
-                    culprits.append(_culprit(position, row, f"{name} failed", str(row[keys[name]])))
+                    step, text = errors[0]
+                    culprits.append(_culprit(position, row, f"{step} failed", text))
     passed = gate.admits(failed / rows)
     detail = f"{failed:,} of {counted(rows, 'row')} ({percent(failed / rows)}) had an error."
     return GateResult(gate.text, passed, detail, [] if passed else culprits)
@@ -139,9 +139,10 @@ def _regression(gate: Gate, against: _Against) -> GateResult:
     else:
         measures = [change.measure for change in comparison.values()]
         measures = [measure for measure in measures if measure.higher_is_better is not None]
-        kept = {measure.step for measure in paired.candidate.measures}
-        lost = dict.fromkeys(m.step for m in paired.baseline.measures if m.step not in kept)
-        faults = [f"This run has no scores of {step}, which the baseline has." for step in lost]
+        # A metric that applies to no row of either run has nothing to keep up.
+        measures = [each for each in measures if paired.applicable(each).any()] or measures
+        lost = only_in(paired.baseline, paired.candidate)
+        faults = [f"This run has no scores of {name}, which the baseline has." for name in lost]
     if not measures or measures[0].higher_is_better is None:
         raise InputError("No metric says which way is better. Declare a Metric on the evaluator.")
     pairs = len(paired.pairing.pairs)
@@ -157,12 +158,12 @@ def _regression(gate: Gate, against: _Against) -> GateResult:
         _culprit(
             row.candidate_position,
             row.candidate,
-            f"{measure.name} {number(before)} to {number(after)}",
+            f"{measure.label} {number(before)} to {number(after)}",
             measure.reason_in(row.candidate),
         )
-        for row in comparison.worst_rows[:_CULPRITS]
+        for row in worst_changes(paired, _CULPRITS, measures if gate.name else None)
         for key, (before, after) in list(row.drops.items())[:1]
-        for measure in [comparison[key].measure]
+        for measure in [next(each for each in paired.measures if each.key == key)]
     ]
     return GateResult(gate.text, False, " ".join(faults), culprits)
 
@@ -170,29 +171,32 @@ def _regression(gate: Gate, against: _Against) -> GateResult:
 def _fault(gate: Gate, measure: Measure, against: _Against, tests: int) -> str | None:
     """Why a measure fails a regression gate, if it does."""
     paired, change = against.paired, against.comparison[measure.key]
-    before, after = paired.before[measure.key], paired.after[measure.key]
-    if 2 * change.n < len(after):
+    applicable = int(paired.applicable(measure).sum())
+    if not change.n:
+        return f"{measure.label} has scores in both runs for no row."
+    if 2 * change.n < applicable:
         return (
-            f"{measure.label} has scores in both runs for only {change.n:,} of {len(after):,} rows."
+            f"{measure.label} has scores in both runs for only {change.n:,} of {applicable:,} rows."
         )
     if _has_fallen(gate, measure, paired.difference(measure, tests), tests) or (
         change.verdict == "worse" and gate.limit is None
     ):
         went = f"{measure.label} went from {change.level(change.baseline)}"
         likely = change.interval or "unknown"
-        return f"{went} to {change.level(change.candidate)}; the true change is likely {likely}."
-    unscored = np.isnan(after) & ~np.isnan(before)
-    if unscored.any():
-        worst = measure.scale[0 if measure.higher_is_better else 1]
-        if worst is None or _has_fallen(
-            gate,
-            measure,
-            paired.difference(measure, tests, np.where(unscored, worst, after)),
-            tests,
-        ):
-            rows = counted(int(unscored.sum()), "row")
-            return f"{measure.label} went unscored on {rows}, which could hide a regression."
-    return None
+        fault = f"{went} to {change.level(change.candidate)}; the true change is likely {likely}."
+        if gate.limit is not None and change.verdict != "worse":
+            fault += " That does not rule out a larger fall than the gate allows. More rows may."
+        return fault
+    lost = paired.lost(measure)
+    if not lost.any():
+        return None
+    worst = measure.scale[0 if measure.higher_is_better else 1]
+    if worst is not None:
+        at_worst = (1 - lost) * np.nan_to_num(paired.after[measure.key]) + lost * worst
+        if not _has_fallen(gate, measure, paired.difference(measure, tests, at_worst), tests):
+            return None
+    rows = counted(int(np.count_nonzero(lost)), "row")
+    return f"{measure.label} went unscored on {rows}, which could hide a regression."
 
 
 def _has_fallen(gate: Gate, measure: Measure, difference: Difference, tests: int) -> bool:

@@ -7,7 +7,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from gradewell.core.errors import InputError, did_you_mean
-from gradewell.core.outputs import defect_key, mean_keys, passed_keys, reason_keys
+from gradewell.core.outputs import defect_key, mean_keys, passed_keys, reason_keys, value_keys
 from gradewell.core.scores import Metric
 from gradewell.core.spec import RunSpec
 from gradewell.core.values import Fields
@@ -61,6 +61,8 @@ class Measure(Struct, frozen=True):
         """What one of a result's rows adds to this measure, or None if it was not scored."""
         prefix = f"outputs.{self.step}."
         key = passed_keys(self.metric)[-1] if self.kind == "pass_rate" else self.metric.name
+        if self.kind == "mean" and prefix + key not in row:  # as in an older SDK's file
+            key = next((each for each in value_keys(self.metric) if prefix + each in row), key)
         value = row.get(prefix + key)
         if not isinstance(value, int | float) or not math.isfinite(value):
             return None
@@ -119,7 +121,8 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
     parts = [m for m in measures if m.kind == kind and m.metric.style == "part"]
     for found in (
         [m for m in of_kind if exact and (m.step, m.metric) == (exact.step, exact.metric)],
-        [m for m in of_kind if name in (m.name, m.step)],
+        [m for m in of_kind if name == m.name],
+        [m for m in of_kind if name == m.step],
         [m for m in of_kind + parts if name == m.metric.name],
     ):
         if len(found) == 1:

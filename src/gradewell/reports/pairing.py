@@ -49,7 +49,13 @@ def ways_to_pair(baseline: ScoredRun, candidate: ScoredRun, id_column: str | Non
     if all(ids := [run.column_key("id") or run.column_key("item.id") for run in runs]):
         first, second = (_cell(key or "") for key in ids)
         ways.append(Way('the column "id"', (first, second), needs_every_row=True))
-    if all(asked := [list(_asked_keys(run)) for run in runs]):
+    own = [list(_asked_keys(run)) for run in runs]
+    # A file does not say which column was mapped to the query, but the other run may.
+    asked = [
+        mine or [key for key in theirs if key in map(run.column_key, run.columns)]
+        for run, mine, theirs in zip(runs, own, own[::-1], strict=True)
+    ]
+    if all(asked):
         first, second = map(_what_was_asked, asked)
         ways.append(Way("the query", (first, second)))
     return ways

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from gradewell.core.errors import InputError
-from gradewell.core.outputs import metrics_behind
 from gradewell.core.spec import RunSpec, RunStatus
 from gradewell.core.values import Fields, to_json_value
 from gradewell.data.paths import find_name, require_name
 from gradewell.data.readers import read_text
-from gradewell.reports.measures import Measure, measures_for, measures_of, unmeasured
+from gradewell.reports.measures import Measure, measures_of
 from gradewell.reports.report import Report
+from gradewell.reports.result_files import mark_failures, steps_in, told_measures
 from gradewell.stats.estimate import Estimate
 
 _INPUTS = "inputs."
@@ -25,6 +25,7 @@ class ScoredRun:
     measures: list[Measure]
     rows: Callable[[], Iterable[Fields]]  # as in a result; each call starts again
     columns: list[str]
+    steps: list[str]  # the evaluators, even those that scored nothing
     run_id: str | None = None
     status: RunStatus = "completed"
     spec: RunSpec | None = None  # None for a file, whose measures are then told from its keys
@@ -56,6 +57,12 @@ def mean_over(measure: Measure, repeats: Sequence[Fields]) -> float | None:
     return sum(values) / len(values) if values else None
 
 
+def error_in(row: Fields, step: str) -> str | None:
+    """Why a step failed on a row. An evaluator may also have a number named "error"."""
+    error = row.get("outputs.error" if step == "target" else f"outputs.{step}.error")
+    return error if isinstance(error, str) else None
+
+
 def scored_report(report: Report, rows: Callable[[], Iterable[Fields]] | None = None) -> ScoredRun:
     """Unless its rows are given, it can be read for as long as the store is open."""
     run = report.run
@@ -66,6 +73,7 @@ def scored_report(report: Report, rows: Callable[[], Iterable[Fields]] | None = 
         measures=[measure for measure, _ in measured],
         rows=rows,
         columns=_columns_of(next(iter(rows()))),
+        steps=[step.name for step in run.spec.evaluators],
         run_id=run.id,
         status=run.status,
         spec=run.spec,
@@ -93,33 +101,19 @@ def scored_dict(result: Any, label: str) -> ScoredRun:
             "Write one with: gradewell export RUN result.json"
         )
     keys = dict.fromkeys(key for row in rows for key in row)
+    steps = steps_in(keys, result["metrics"])
     run_id = result.get("run_id")
+    if run_id is None:  # the Azure SDK's
+        rows = [mark_failures(row, steps) for row in rows]
     return ScoredRun(
         label=label,
-        measures=_told_measures(rows, keys, result["metrics"]),
+        measures=told_measures(rows, keys, steps),
         rows=lambda: rows,
         columns=_columns_of(keys),
+        steps=steps,
         run_id=run_id if isinstance(run_id, str) else None,
     )
 
 
 def _columns_of(keys: Iterable[str]) -> list[str]:
     return [key.removeprefix(_INPUTS) for key in keys if key.startswith(_INPUTS)]
-
-
-def _told_measures(
-    rows: list[Fields], keys: Iterable[str], metrics: Iterable[str]
-) -> list[Measure]:
-    steps = {}
-    for step in dict.fromkeys(key.rpartition(".")[0] for key in metrics):
-        prefix = f"outputs.{step}."
-        samples = {
-            key.removeprefix(prefix): next((r[key] for r in rows if r.get(key) is not None), None)
-            for key in keys
-            if key.startswith(prefix)
-        }
-        steps[step] = [
-            unmeasured(metric, isinstance(samples[metric.name], bool))
-            for metric in metrics_behind(samples)
-        ]
-    return measures_for(steps)

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, TextIO
 if TYPE_CHECKING:
     from gradewell.reports.comparing import PairedRuns
     from gradewell.reports.comparison import Comparison
+    from gradewell.reports.gate_results import Gating
     from gradewell.reports.report import Report
 
 
-def write_run(report: "Report", file: TextIO) -> None:
+def write_run(report: "Report", gating: "Gating", file: TextIO) -> None:
     from gradewell.reports.html.page import write_page
     from gradewell.reports.html.run_view import run_view
 
-    write_page("run.html", file, view=run_view(report))
+    write_page("run.html", file, view=run_view(report), gating=gating)
 
 
 def write_comparisons(
