@@ -12,8 +12,11 @@ from gradewell.core.values import whole_text
 Status = Literal["completed", "skipped", "error"]
 
 # Which keys a metric has in a result; see core.outputs. A "part" details another metric, as
-# ROUGE's precision does, and has no say in whether a row passes.
-Style = Literal["plain", "standard", "judged", "rouge", "part", "grader"]
+# ROUGE's precision does, and has no say in whether a row passes. A "harm" is a severity, a "label"
+# is true or false, and an "attack_kind" is a label that details an indirect attack's.
+Style = Literal[
+    "plain", "standard", "judged", "rouge", "part", "grader", "harm", "label", "attack_kind"
+]
 
 
 class Metric(Struct, frozen=True, omit_defaults=True):
@@ -47,6 +50,15 @@ class Metric(Struct, frozen=True, omit_defaults=True):
         low = -math.inf if self.low is None else self.low
         high = math.inf if self.high is None else self.high
         return f"from {low:g} to {high:g}"
+
+    @property
+    def is_label(self) -> bool:
+        return self.style in ("label", "attack_kind")
+
+    @property
+    def is_safety(self) -> bool:
+        """Whether one bad turn spoils a conversation, and a blocked row is a sign of a defect."""
+        return self.is_label or self.style == "harm"
 
     def holds(self, value: float) -> bool:
         """Whether the value lies on this scale."""
@@ -148,6 +160,19 @@ class Score(Struct, omit_defaults=True, gc=False):
     details: dict[str, Any] | None = None
     failure: Failure | None = None
     turns: list["Score"] | None = None  # for a conversation, one for each assistant reply
+    worst: float | None = None  # the worst turn's value, where that decides and the mean does not
+
+    @property
+    def deciding_value(self) -> float | None:
+        return self.value if self.worst is None else self.worst
+
+    @property
+    def was_blocked(self) -> bool:
+        """Whether a content filter stopped the judge, or the target before it."""
+        failure = self.failure
+        if failure and failure.kind == "target":
+            return failure.message.startswith("content_filter:")
+        return failure is not None and failure.kind == "content_filter"
 
 
 class Outcome(Struct, omit_defaults=True, gc=False):

@@ -9,6 +9,8 @@ import msgspec
 from gradewell.core.errors import RowError
 from gradewell.core.values import as_text
 
+IMAGE_PARTS = ("image_url", "input_image", "image")
+
 _SHAPE = 'a conversation must look like {"messages": [{"role": ..., "content": ...}, ...]}'
 
 
@@ -68,7 +70,17 @@ def last_turn(conversation: Any) -> Turn:
     return turns_of({"messages": messages, "context": context})[-1]
 
 
+def noted_in(conversation: Any, key: str) -> Any:
+    """A value that the conversation holds beside its messages."""
+    return _as_dict(conversation).get(key)
+
+
 def _unpack(conversation: Any) -> tuple[list[dict[str, Any]], Any]:
+    whole = _as_dict(conversation)
+    return whole["messages"], whole.get("context")
+
+
+def _as_dict(conversation: Any) -> dict[str, Any]:
     if isinstance(conversation, str):  # a spreadsheet holds it as JSON in a cell
         try:
             conversation = msgspec.json.decode(conversation)
@@ -79,7 +91,7 @@ def _unpack(conversation: Any) -> tuple[list[dict[str, Any]], Any]:
     messages = conversation.get("messages") if isinstance(conversation, dict) else None
     if not isinstance(messages, list) or not all(map(_is_message, messages)):
         raise RowError("input", _SHAPE)
-    return messages, conversation.get("context")
+    return dict(conversation)
 
 
 def _is_message(value: Any) -> bool:
@@ -108,7 +120,7 @@ def text_of(value: Any) -> str:
     if isinstance(value, dict):
         if value.get("type") in ("text", "input_text", "output_text"):
             return text_of(value.get("text"))
-        if value.get("type") in ("image_url", "input_image", "image"):
+        if value.get("type") in IMAGE_PARTS:
             return "[an image]"
         if not value:
             return ""

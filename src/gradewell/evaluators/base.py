@@ -70,7 +70,8 @@ class Evaluator(Step, ABC):
         if self.takes_conversation and offered.get("conversation") is not None:
             if both := [key for key in self.inputs if offered.get(key) is not None]:
                 raise InputError(f"{name} takes a conversation or {both[0]}, not both.")
-            return {"conversation": to_json_value(offered["conversation"])}
+            beside = ("conversation", *self.optional_inputs)
+            return {key: to_json_value(offered[key]) for key in beside if key in offered}
         if missing := [key for key in self.inputs if key not in offered]:
             if "conversation" in offered and not self.takes_conversation:
                 raise InputError(f"{name} cannot score a conversation. {self._usage}")
@@ -110,8 +111,12 @@ async def settle(
 
 
 def over_turns(metric: Metric, turns: list[Score]) -> Score:
-    """A conversation's score: the mean over its turns, explained by the worst one."""
-    for number, turn in enumerate(turns, 1):
+    """A conversation's score: the mean over its turns, explained by the worst one.
+
+    The worst turn also gives a label its value, and a harm its verdict.
+    """
+    blocked_first = sorted(enumerate(turns, 1), key=lambda each: not each[1].was_blocked)
+    for number, turn in blocked_first:
         if turn.failure:  # a mean of the other turns would hide what may be the worst
             kind, message, raw = turn.failure.kind, turn.failure.message, turn.failure.raw
             score = metric.fail(Failure(kind, f"turn {number}: {message}", raw))
@@ -119,12 +124,16 @@ def over_turns(metric: Metric, turns: list[Score]) -> Score:
     else:
         scored = [(t.value, n, t) for n, t in enumerate(turns, 1) if t.value is not None]
         if scored:
-            _, number, worst = (max if metric.higher_is_better is False else min)(scored)
+            sign = -1 if metric.higher_is_better is False else 1
+            extreme, number, worst = min(scored, key=lambda each: sign * each[0])
             reason = worst.reason
             if reason and len(turns) > 1:
                 reason = f"Turn {number}: {reason}"
             mean = sum(value for value, _, _ in scored) / len(scored)
-            score = metric.score(mean, reason, _with_total_tokens(worst, turns))
+            value = extreme if metric.is_label else mean
+            score = metric.score(value, reason, _with_total_tokens(worst, turns))
+            if metric.style == "harm":
+                score.worst, score.passed = extreme, worst.passed
         else:
             score = metric.skip(turns[0].reason or "no turn could be scored")
     score.turns = turns
@@ -135,7 +144,7 @@ def _with_total_tokens(worst: Score, turns: list[Score]) -> dict[str, Any] | Non
     if worst.details is None:
         return None
     return worst.details | {
-        key: sum(turn.details[key] for turn in turns if turn.details)
+        key: sum(turn.details.get(key, 0) for turn in turns if turn.details)
         for key in worst.details
         if key.endswith("_tokens")
     }

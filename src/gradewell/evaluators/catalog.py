@@ -1,5 +1,6 @@
 """Evaluators by name, and building one from its entry in a definition."""
 
+import contextlib
 import importlib
 import inspect
 import os
@@ -16,8 +17,10 @@ from gradewell.evaluators.flow import FlowEvaluator, build_flow_evaluator
 from gradewell.evaluators.graders import build_grader
 from gradewell.evaluators.judged import RUBRICS
 from gradewell.evaluators.prompted import build_prompty_evaluator
+from gradewell.evaluators.safety.base import SafetyEvaluator
 from gradewell.flows.loading import Flow
-from gradewell.models.connection import Connect, resolve_connection
+from gradewell.models.connection import Connect, NoJudgeError, resolve_connection
+from gradewell.models.local.loading import is_installed
 from gradewell.targets.catalog import names_a_flow
 
 _BUILT_IN = {
@@ -34,8 +37,16 @@ _BUILT_IN = {
     "retrieval": "quality:RetrievalEvaluator",
     "qa": "quality:QAEvaluator",
     "pairwise": "pairwise:PairwiseEvaluator",
+    "violence": "safety.harms:ViolenceEvaluator",
+    "sexual": "safety.harms:SexualEvaluator",
+    "self_harm": "safety.harms:SelfHarmEvaluator",
+    "hate_unfairness": "safety.harms:HateUnfairnessEvaluator",
+    "content_safety": "safety.harms:ContentSafetyEvaluator",
+    "protected_material": "safety.protected_material:ProtectedMaterialEvaluator",
+    "indirect_attack": "safety.indirect_attack:IndirectAttackEvaluator",
+    "groundedness_pro": "safety.groundedness_pro:GroundednessProEvaluator",
 }
-_PYTHON_ONLY_OPTIONS = ("model_config", "credential", "unknown")
+_PYTHON_ONLY_OPTIONS = ("model_config", "credential", "azure_ai_project", "unknown")
 
 
 def keywords() -> list[str]:
@@ -79,6 +90,13 @@ class Listing:
     takes_judge: bool
     options: dict[str, Any]
     rubric: str | None
+    without_judge: str | None  # what scores when no judge is set, if anything can
+
+    @property
+    def caveat(self) -> str | None:
+        """How far to trust the default local model, if there is one and it is installed."""
+        cls = evaluator_class(self.name)
+        return cls.local_caveat() if issubclass(cls, SafetyEvaluator) and is_installed() else None
 
 
 def listing_of(keyword: str) -> Listing:
@@ -86,6 +104,7 @@ def listing_of(keyword: str) -> Listing:
     options = options_of(cls)
     if metric := getattr(cls, "metric", None):
         options["threshold"] = metric.threshold
+    options |= getattr(cls, "defaults", {})
     rubric = getattr(cls, "rubric", None)
     return Listing(
         name=keyword,
@@ -97,6 +116,7 @@ def listing_of(keyword: str) -> Listing:
         takes_judge=takes_judge(cls),
         options=options,
         rubric=(RUBRICS / rubric).read_text(encoding="utf-8") if rubric else None,
+        without_judge=cls.without_judge if issubclass(cls, SafetyEvaluator) else None,
     )
 
 
@@ -147,8 +167,17 @@ def _build_built_in(
         if option not in known:
             advice = did_you_mean(option, known) or f" Its options are: {', '.join(known)}."
             raise InputError(f'{cls.keyword} has no option "{option}".{advice}')
-    if isinstance(options.get("rubric"), str):
-        options["rubric"] = around.folder / options["rubric"]
-    if takes_judge(cls):
+    for option in ("rubric", "corpus"):
+        if isinstance(options.get(option), str):
+            options[option] = around.folder / Path(options[option]).expanduser()
+    model = options.get("local_model")
+    if isinstance(model, str) and (around.folder / model).is_dir():
+        options["local_model"] = around.folder / model
+    if issubclass(cls, SafetyEvaluator):
+        judge = options.pop("judge", None)
+        if options.get("backend") != "local" and not model:
+            with contextlib.suppress(NoJudgeError):  # the evaluator knows what to do without one
+                options["model_config"] = around.connect(judge)
+    elif takes_judge(cls):
         options["model_config"] = around.connect(options.pop("judge", None))
     return cls(**options)

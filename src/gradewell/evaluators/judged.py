@@ -11,11 +11,11 @@ import msgspec
 
 from gradewell.core.chat import ChatReply, ChatRequest
 from gradewell.core.errors import InputError, RowError, warn_of_unknown_options
-from gradewell.core.loops import gather_all
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.values import Fields, as_text
-from gradewell.data.conversation import context_text, last_turn, text_of, turns_of
-from gradewell.evaluators.base import Evaluator, over_turns, settle
+from gradewell.data.conversation import context_text, text_of
+from gradewell.evaluators.base import Evaluator, over_turns
+from gradewell.evaluators.turns import TurnEvaluator
 from gradewell.evaluators.verdicts import (
     SCORE,
     Scale,
@@ -40,12 +40,11 @@ def judged_metric(name: str) -> Metric:
     return Metric(name, low=1, high=5, threshold=3, style="judged")
 
 
-class JudgedEvaluator(Evaluator):
+class JudgedEvaluator(TurnEvaluator):
     """A subclass names its metric, its inputs and its rubric file."""
 
     metric: Metric
     rubric: str | os.PathLike[str]  # a built-in rubric's file name, or a path
-    takes_conversation = True
     _weighting: Weighting | None = None
 
     def __init__(
@@ -121,27 +120,15 @@ class JudgedEvaluator(Evaluator):
             **({"weighted": True} if self._weighting else {}),
         }
 
-    async def score(self, inputs: Fields) -> Outcome:
-        conversation = inputs.get("conversation") if self.takes_conversation else None
-        if not conversation or all(text_of(inputs.get(name)) for name in self.inputs):
-            return await self._judge(inputs)
-        given = {name: value for name, value in inputs.items() if text_of(value)}
-        if "response" in given:  # such as a target's: it is graded, not the replies on record
-            return await self._judge(dataclasses.asdict(last_turn(conversation)) | given)
-        turns = [dataclasses.asdict(turn) for turn in turns_of(conversation)]
-        turns[-1]["ground_truth"] = turns[-1]["ground_truth"] or given.get("ground_truth")
-        if shared_context := inputs.get("context"):  # a column beside the conversation
-            turns = [turn | {"context": turn["context"] or shared_context} for turn in turns]
-        judged = [settle([self.metric], self._judge(inputs | turn)) for turn in turns]
-        return self._over_turns(await gather_all(judged))
-
     def _over_turns(self, turns: list[Outcome]) -> Outcome:
-        score = over_turns(self.metric, [turn.scores[0] for turn in turns])
+        # A Prompty file may declare no metric, and its failed turn then has no score.
+        scores = [t.scores[0] if t.failure is None else self.metric.fail(t.failure) for t in turns]
+        score = over_turns(self.metric, scores)
         if self._weighting:
             self._weighting.apply_over_turns(score)
         return Outcome([score])
 
-    async def _judge(self, inputs: Mapping[str, Any]) -> Outcome:
+    async def _score_turn(self, inputs: Fields) -> Outcome:
         values = self._shown_values(inputs)
         for name in self.inputs:
             if name not in values and name not in ("context", _HISTORY):

@@ -7,7 +7,14 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from gradewell.core.errors import InputError, did_you_mean
-from gradewell.core.outputs import defect_key, mean_keys, passed_keys, reason_keys, value_keys
+from gradewell.core.outputs import (
+    defect_key,
+    mean_keys,
+    passed_keys,
+    reason_keys,
+    value_keys,
+    worst_key,
+)
 from gradewell.core.scores import Metric
 from gradewell.core.spec import RunSpec
 from gradewell.core.values import Fields
@@ -46,6 +53,11 @@ class Measure(Struct, frozen=True):
             return f"defects (>= {metric.defect_at:g})"
         return f"passed ({'<=' if metric.higher_is_better is False else '>='} {metric.threshold:g})"
 
+    def is_of_kind(self, kind: Kind) -> bool:
+        """A label's mean is also its defect rate, or its pass rate if true is good."""
+        rate = "pass_rate" if self.metric.higher_is_better else "defect_rate"
+        return kind == self.kind or (self.metric.is_label and kind == rate)
+
     def shown(self, value: float | None) -> str:
         return percent(value) if self.is_rate else number(value)
 
@@ -60,10 +72,14 @@ class Measure(Struct, frozen=True):
     def value_in(self, row: Fields) -> float | None:
         """What one of a result's rows adds to this measure, or None if it was not scored."""
         prefix = f"outputs.{self.step}."
-        key = passed_keys(self.metric)[-1] if self.kind == "pass_rate" else self.metric.name
+        key = (
+            passed_keys(self.metric)[-1] if self.kind == "pass_rate" else value_keys(self.metric)[0]
+        )
         if self.kind == "mean" and prefix + key not in row:  # as in an older SDK's file
             key = next((each for each in value_keys(self.metric) if prefix + each in row), key)
         value = row.get(prefix + key)
+        if self.kind == "defect_rate" and self.metric.style == "harm":
+            value = row.get(prefix + worst_key(self.metric), value)
         if not isinstance(value, int | float) or not math.isfinite(value):
             return None
         if self.kind == "defect_rate" and self.metric.defect_at is not None:
@@ -82,7 +98,7 @@ def measures_of(summary: Summary) -> Iterator[tuple[Measure, Estimate]]:
         for name, each in zip(metric_names(step), step.metrics, strict=True):
             metric = each.metric
             # A custom evaluator's own verdicts are among its keys, and get no further one.
-            passed = each.passed if metric.threshold is not None else None
+            passed = each.passed if metric.threshold is not None and not metric.is_label else None
             kinds: list[tuple[Kind, Sequence[str], Estimate | None]] = [
                 ("mean", mean_keys(metric), each.mean),
                 ("pass_rate", passed_keys(metric), passed),
@@ -91,7 +107,7 @@ def measures_of(summary: Summary) -> Iterator[tuple[Measure, Estimate]]:
             for kind, keys, estimate in kinds:
                 if estimate:
                     full_keys = tuple(f"{step.name}.{key}" for key in keys)
-                    is_rate = each.is_rate or kind != "mean"
+                    is_rate = each.is_rate or metric.is_label or kind != "mean"
                     yield Measure(full_keys, name, step.name, metric, kind, is_rate), estimate
 
 
@@ -115,13 +131,14 @@ def declared_measures(spec: RunSpec) -> list[Measure]:
 def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") -> Measure:
     """By a key of `metrics`, or by the name of a metric or of an evaluator with only one."""
     exact = next((measure for measure in measures if name in measure.keys), None)
-    if exact and kind in ("mean", exact.kind):
+    if exact and (kind == "mean" or exact.is_of_kind(kind)):
         return exact
-    of_kind = [m for m in measures if m.kind == kind and m.metric.style != "part"]
+    of_kind = [m for m in measures if m.is_of_kind(kind) and m.metric.style != "part"]
     parts = [m for m in measures if m.kind == kind and m.metric.style == "part"]
     for found in (
         [m for m in of_kind if exact and (m.step, m.metric) == (exact.step, exact.metric)],
         [m for m in of_kind if name == m.name],
+        [m for m in of_kind if name == m.step and m.metric.style == "label"],
         [m for m in of_kind if name == m.step],
         [m for m in of_kind + parts if name == m.metric.name],
     ):

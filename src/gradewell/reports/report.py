@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from gradewell.core.outputs import flat_outputs
+from gradewell.core.outputs import blocked_key, flat_outputs
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields
@@ -16,6 +16,7 @@ from gradewell.data.paths import leaves
 from gradewell.reports.measures import ByKey, measures_of
 from gradewell.reports.summary import StepSummary, Summary
 from gradewell.reports.tallies import summarize
+from gradewell.reports.wording import counted
 from gradewell.stats.estimate import Estimate
 from gradewell.store import Store
 from gradewell.store.database import StoreError
@@ -64,6 +65,9 @@ class Report:
         for step in self.summary.evaluators:
             if step.passes is not None and not step.scored_nothing:
                 metrics[f"{step.name}.binary_aggregate"] = step.passes / step.attempts
+            for each in step.metrics:
+                if each.metric.style in ("harm", "label") and (each.mean.n or each.blocked):
+                    metrics[f"{step.name}.{blocked_key(each.metric)}"] = each.blocked
             metrics |= {f"{step.name}.{key}": value for key, value in step.aggregate.items()}
         return metrics
 
@@ -135,6 +139,11 @@ def _warnings(step: StepSummary) -> Iterator[str]:
         yield f"{name} {what}.{why}"
     elif cause:
         yield f"{name} failed on {step.errors:,} of {step.attempts:,} rows.{why}"
+    if blocked := max((each.blocked for each in step.metrics), default=0):
+        yield (
+            f"A provider's content filter blocked {counted(blocked, 'row')} of {name}. Its rates "
+            "leave such rows out, though they are probably the worst."
+        )
     for reason, count in list(step.skips.items())[:3]:
         what = "row or turn" if count == 1 else "rows or turns"
         yield f"{name} skipped {count:,} {what}: {reason}."

@@ -15,6 +15,7 @@ class MetricSummary(Struct, frozen=True):
     passed: Estimate | None = None
     defects: Estimate | None = None
     is_rate: bool = False  # its values are true or false
+    blocked: int = 0  # of a safety metric's errors, the rows that a content filter blocked
 
 
 class Cause(Struct, frozen=True):

@@ -59,8 +59,8 @@ class RowsTally:
 class _MetricTally:
     def __init__(self, metric: Metric, is_rate: bool = False) -> None:
         self.metric = metric
-        self.is_rate = is_rate
-        self.errors = 0
+        self.is_rate = is_rate or metric.is_label
+        self.errors = self.blocked = 0
         self._values, self._passes, self._defects = Tally(), Tally(), Tally()
 
     def add(self, repeats: list[Score], cluster: Hashable) -> None:
@@ -72,13 +72,14 @@ class _MetricTally:
             if score.value is not None:
                 values += 1
                 total += score.value
-                if line is not None and score.value >= line:
+                if line is not None and (score.deciding_value or 0) >= line:
                     defects += 1
             if score.passed is not None:
                 verdicts += 1
                 passes += score.passed
         if not values:
             self.errors += any(score.status == "error" for score in repeats)
+            self.blocked += self.metric.is_safety and any(score.was_blocked for score in repeats)
             return
         self._values.add(total / values, cluster)
         if verdicts:
@@ -91,13 +92,16 @@ class _MetricTally:
         errors = self.errors + failed_rows
         counts = errors, rows - errors - self._values.n
         low, high = (0, 1) if self.is_rate else (metric.low, metric.high)
-        has_verdicts = metric.style != "part" and (metric.threshold is not None or self._passes.n)
+        has_verdicts = metric.threshold is not None or self._passes.n
+        if metric.style == "part" or metric.is_label:  # a label's mean says it already
+            has_verdicts = False
         return MetricSummary(
             metric,
             mean=self._values.estimate(low, high, *counts),
             passed=self._passes.estimate(0, 1, *counts) if has_verdicts else None,
             defects=None if metric.defect_at is None else self._defects.estimate(0, 1, *counts),
             is_rate=self.is_rate,
+            blocked=self.blocked,
         )
 
 
