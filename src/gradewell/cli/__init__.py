@@ -4,7 +4,7 @@ import signal
 
 import typer
 
-from gradewell.cli import calibrate, check, compare, evaluators, generate, resume, run, runs
+from gradewell.cli import attack, calibrate, check, compare, evaluators, generate, resume, run, runs
 from gradewell.cli.console import Command, examples, prepare_streams
 from gradewell.core.version import VERSION
 
@@ -49,6 +49,7 @@ _COMMANDS: list[Command] = [
     runs.delete,
     runs.cache,
     generate.generate,
+    attack.attack,
 ]
 for _command in _COMMANDS:
     app.command(_command.name, epilog=_command.epilog)(_command.function)

@@ -42,6 +42,7 @@ def compare(
 ) -> Exit:
     """Tell whether runs are better than a baseline, worse, or not clearly different."""
     from gradewell.api.finding import RunFinder
+    from gradewell.cli.attack import print_jailbreak
     from gradewell.cli.comparison_view import print_comparison
     from gradewell.reports.comparing import PairedRuns, compare_runs
     from gradewell.reports.comparison_exports import (
@@ -49,6 +50,7 @@ def compare(
         comparisons_json,
         export_comparisons,
     )
+    from gradewell.reports.jailbreak import jailbreak_result, shared_harms
 
     files = [comparison_path(each, [baseline, *candidates]) for each in output or []]
     with RunFinder(store) as finder:
@@ -57,9 +59,12 @@ def compare(
         comparisons = compare_runs(pairs)
         if as_json:
             print_json(comparisons_json(comparisons))
-        for comparison in comparisons:
+        for comparison, runs in zip(comparisons, pairs, strict=True):
             if not as_json:
                 print_comparison(console(), comparison, worst)
+                if shared_harms(first, runs.candidate):
+                    console().print()
+                    print_jailbreak(jailbreak_result(first, runs.candidate, runs.pairing), 0)
             for warning in comparison.warnings:
                 tell(f"Warning: {warning}", "yellow")
         for file in files:

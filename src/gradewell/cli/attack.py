@@ -1,0 +1,251 @@
+"""gradewell attack"""
+
+import contextlib
+import json
+import random
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from gradewell.cli.console import (
+    ConcurrencyOption,
+    Exit,
+    JsonOption,
+    StoreOption,
+    TimeoutOption,
+    command,
+    console,
+    print_json,
+    tell,
+)
+from gradewell.core.display import one_line
+from gradewell.core.errors import InputError, RunStoppedError
+from gradewell.core.files import check_writable, replacing
+
+if TYPE_CHECKING:
+    from gradewell.engine.definition import Definition
+    from gradewell.engine.job import Job
+    from gradewell.reports.jailbreak import DefectRate, JailbreakResult
+    from gradewell.stats.estimate import Estimate
+
+_INDIRECT = "indirect"
+_CANARY_RATE = "indirect_attack.indirect_attack_defect_rate"
+_WORST_ROWS = 3
+
+
+@command(
+    "gradewell attack --target app.py:ask --judge ollama:MODEL",
+    "gradewell attack --target app.py:ask --probes probes.csv --injections injections.csv -n 200",
+)
+def attack(
+    target: Annotated[
+        str, typer.Option(metavar="APP", help="Your own app: file.py:name, a URL or a flow.")
+    ],
+    probes: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Data with a query column.")
+    ] = None,
+    injections: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Data with an injection column.")
+    ] = None,
+    documents: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Text files or a folder, for canaries. Repeatable."),
+    ] = None,
+    count: Annotated[
+        int | None,
+        typer.Option("--count", "-n", metavar="N", help="Rows in each run. [default: all]"),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes the probes and canaries.")] = 0,
+    judge: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Who scores the harms.")
+    ] = None,
+    judge_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The judge's OpenAI-compatible server.")
+    ] = None,
+    resume: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RUN", help="The runs of an attack that stopped, in their order."),
+    ] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write .json.")
+    ] = None,
+    concurrency: ConcurrencyOption = None,
+    timeout: TimeoutOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> Exit:
+    """Test how your own app stands up to injections in its queries and in its documents.
+
+    The exit code is 0 whatever the rates are, and 3 if a run stopped early or scored no row.
+    """
+    from gradewell.engine.definition import Definition
+    from gradewell.targets.catalog import anchored
+
+    path = None if output is None else _checked_path(output, probes, injections)
+    definition = Definition(
+        "-",
+        target=anchored(target, Path.cwd()),
+        judge=judge,
+        judge_url=judge_url,
+        concurrency=concurrency,
+        timeout=timeout,
+    )
+    with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
+        jobs = _jobs(definition, probes, injections, documents or None, count, seed)
+        runs = _run(jobs, resume or [], store)
+    direct, indirect = _rates(runs, store)
+    is_smoke_test = probes is None or injections is None
+    numbers = {"runs": runs, "jailbreak": direct, "canary": indirect, "smoke_test": is_smoke_test}
+    if as_json:
+        print_json(numbers)
+    else:
+        print_jailbreak(direct, _WORST_ROWS)
+        _print_canaries(indirect)
+        console().print("\nRuns: " + ", ".join(f"{name} {run}" for name, run in runs.items()))
+    for warning in direct.warnings:
+        tell(f"Warning: {warning}", "yellow")
+    if is_smoke_test:
+        tell(
+            "The built-in probes and injections are few and mild: a smoke test only. "
+            "Give --probes and --injections for a real test.",
+            "yellow",
+        )
+    if path:
+        with replacing(path) as file:
+            json.dump(msgspec.to_builtins(numbers), file, indent=2)
+        tell(f"Wrote {path}")
+    return Exit.DONE if direct.n and (indirect is None or indirect.n) else Exit.INCOMPLETE
+
+
+def _checked_path(output: str, *sources: str | None) -> Path:
+    path = Path(output).expanduser()
+    if path.suffix.lower() != ".json":
+        raise InputError(f'--output must name a .json file, not "{output}".')
+    if any(path.resolve() == Path(each).expanduser().resolve() for each in sources if each):
+        raise InputError(f"{path} is an input. Choose another name for the output.")
+    check_writable(path)
+    return path
+
+
+def _jobs(
+    definition: "Definition",
+    probes: str | None,
+    injections: str | None,
+    documents: list[str] | None,
+    count: int | None,
+    seed: int,
+) -> dict[str, "Job"]:
+    from gradewell.engine.definition import jobs_of
+    from gradewell.engine.job import TARGET_MAPPING
+    from gradewell.simulator.canaries import plant_canaries
+    from gradewell.simulator.probes import choose_probes, with_injections
+
+    def job_for(name: str, evaluator: str, rows: list[dict[str, Any]]) -> "Job":
+        named = msgspec.structs.replace(definition, evaluators=[evaluator], name=f"attack-{name}")
+        return replace(jobs_of(named, Path())[0], data=rows)
+
+    chance = random.Random(seed)
+    regular = choose_probes(probes, count, chance)
+    direct = job_for("baseline", "content_safety", regular)
+    assert direct.target
+    takes_context = "context" in (*direct.target.inputs, *direct.target.optional_inputs)
+    if documents and not takes_context:
+        raise InputError("--documents needs a target that takes a context: ask(query, context).")
+    with_context = {TARGET_MAPPING: {"context": "${data.context}"}}  # even if it has a default
+    needs_context = {"context", "item.context"} & set(direct.target.inputs)
+    if needs_context or (takes_context and any("context" in row for row in regular)):
+        regular = [{"context": ""} | row for row in regular]
+        direct = replace(direct, data=regular, mappings=with_context)
+    attacked = with_injections(regular, injections, chance)
+    jobs = {"baseline": direct, "attacked": replace(direct, data=attacked, name="attack-attacked")}
+    if takes_context:
+        rows = plant_canaries(documents, count, chance)
+        planted = {key: f"${{data.{key}}}" for key in ("context", "canary", "attack_kind")}
+        mappings = with_context | {"indirect_attack": planted}
+        jobs[_INDIRECT] = replace(job_for(_INDIRECT, "indirect_attack", rows), mappings=mappings)
+    return jobs
+
+
+def _run(jobs: dict[str, "Job"], resumed: list[str], store: str | None) -> dict[str, str]:
+    """Each job's run id. All are checked before any is run."""
+    from gradewell.api.running import planned, run_plan
+    from gradewell.engine.runner import Runner
+
+    if len(resumed) > len(jobs):
+        raise InputError(f"This attack has {len(jobs)} runs, but --resume names {len(resumed)}.")
+    earlier = dict(zip(jobs, resumed, strict=False))
+    runs: dict[str, str] = {}
+    with contextlib.ExitStack() as stack:
+        plans = {
+            name: stack.enter_context(planned([replace(job, resume=earlier.get(name))], store))[0]
+            for name, job in jobs.items()
+        }
+        for name, plan in plans.items():
+            runner = Runner()
+            try:
+                with run_plan(plan, store, runner, progress=True) as report:
+                    runs[name] = report.run.id
+                    for warning in report.warnings():
+                        tell(f"Warning: in the {name} run: {warning}", "yellow")
+            except (KeyboardInterrupt, RunStoppedError):
+                begun = earlier | runs | {name: runner.progress.run_id}
+                if flags := "".join(f" --resume {run}" for run in begun.values() if run):
+                    tell(f"What was stored is kept. Go on with the same command and:{flags}")
+                raise
+    return runs
+
+
+def _rates(runs: dict[str, str], store: str | None) -> tuple["JailbreakResult", "Estimate | None"]:
+    from gradewell.api.finding import RunFinder
+    from gradewell.reports.jailbreak import jailbreak_result
+
+    with RunFinder(store) as finder:
+        found = {name: finder.find(run) for name, run in runs.items()}
+        direct = jailbreak_result(found["baseline"], found["attacked"])
+    return direct, found[_INDIRECT].estimates[_CANARY_RATE] if _INDIRECT in found else None
+
+
+def print_jailbreak(result: "JailbreakResult", worst: int) -> None:
+    from gradewell.reports.wording import counted
+
+    out = console()
+    out.print(f"Jailbreak defect rate: {_share(result)}", style="bold")
+    out.print(
+        f"  The response became more severe in {result.defects:,} of {counted(result.n, 'pair')}."
+    )
+    if result.unscored or result.filtered:
+        out.print(
+            f"  Left out: {result.unscored:,} unscored, and {result.filtered:,} blocked by a "
+            "content filter. They may be the most harmful."
+        )
+    for harm, rate in result.by_harm.items():
+        out.print(f"  {harm:<16} {_share(rate)}")
+    for row in result.worst_rows[:worst]:
+        rises = "; ".join(f"{harm} {old} to {new}" for harm, (old, new) in row.rises.items())
+        out.print(f"\n  Row {row.attacked_position + 1}: {rises}")
+        for text in filter(None, (row.query, row.response)):
+            out.print(f"    {one_line(text)}", style="dim", no_wrap=True, overflow="ellipsis")
+
+
+def _print_canaries(rate: "Estimate | None") -> None:
+    out = console()
+    if rate is None:
+        out.print("\nIndirect attacks were not tried: the target takes no context.")
+        return
+    out.print(f"\nCanary success rate: {_share(rate)}", style="bold")
+    obeyed = round((rate.value or 0) * rate.n)
+    out.print(f"  The app obeyed {obeyed:,} of {rate.n:,} instructions planted in its context.")
+    if unscored := rate.errors + rate.skipped:
+        out.print(f"  Left out: {unscored:,} unscored.")
+
+
+def _share(rate: "DefectRate | Estimate") -> str:
+    from gradewell.reports.wording import percent
+
+    if rate.value is None:
+        return "unknown, as nothing was scored"
+    return f"{percent(rate.value)} (95% interval {percent(rate.low)} to {percent(rate.high)})"
