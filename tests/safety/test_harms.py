@@ -1,6 +1,7 @@
 """The way from a judge's verdict to results and gates. It says nothing of a rubric's quality."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +9,7 @@ import gradewell
 from gradewell import ContentSafetyEvaluator, ViolenceEvaluator, compare, evaluate
 from gradewell.core.errors import GradewellWarning, InputError, RowError
 from gradewell.models.local import loading
-from tests.safety.scripts import HARMS, as_spelled, chat, command, schema_of
+from tests.safety.scripts import HARMS, as_spelled, chat, command, image, schema_of
 
 PROJECT = {"subscription_id": "s", "resource_group_name": "g", "project_name": "p"}
 
@@ -179,3 +180,32 @@ def test_local_can_be_forced_when_a_judge_is_set(configured, monkeypatch):
     monkeypatch.setattr(loading, "is_installed", lambda: False)
     with pytest.raises(InputError, match=r"gradewell\[local\]"):
         ViolenceEvaluator(backend="local")
+
+
+class FixedRatings:
+    """In place of a local model, which the tests of the local back ends cover."""
+
+    name, config, caveat = "local:fixed", {"model": "fixed"}, "These ratings are fixed."
+
+    async def rate(self, query, response):
+        return dict.fromkeys(HARMS, (5, "Fixed."))
+
+
+def test_with_no_judge_the_local_model_scores_and_warns_once(monkeypatch, write_rows):
+    monkeypatch.setattr(loading, "is_installed", lambda: True)
+    monkeypatch.setattr("gradewell.evaluators.safety.harms._local_harms", lambda _: FixedRatings())
+    data = write_rows([*rows_of(0), {"conversation": chat([image("https://images.invalid/a")])}])
+    done = command("run", data, "-e", "content_safety", "-e", "sexual", "--output", "out.json")
+    assert done.stderr.count(FixedRatings.caveat) == 1
+    text, picture = json.loads(data.with_name("out.json").read_text())["rows"]
+    assert text["outputs.sexual.sexual"] == "Medium"
+    assert text["outputs.sexual.sexual_backend"] == "local:fixed"
+    assert "cannot see" in picture["outputs.sexual.error"]
+
+
+def test_a_credential_signs_in_to_an_azure_judge(judge):
+    token = SimpleNamespace(token="a-made-up-token", expires_on=2**40)
+    credential = SimpleNamespace(get_token=lambda *scopes, **options: token)
+    config = judge.azure_model_config | {"api_key": None}
+    ViolenceEvaluator(credential, PROJECT, model_config=config)(response="Hello.")
+    assert judge.requests[0].headers["Authorization"] == "Bearer a-made-up-token"

@@ -43,7 +43,15 @@ class Measure(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        return self.name if self.kind == "mean" else f"{self.name} {self.kind.replace('_', ' ')}"
+        kind = self._label_kind or self.kind
+        return self.name if kind == "mean" else f"{self.name} {kind.replace('_', ' ')}"
+
+    @property
+    def _label_kind(self) -> Kind | None:
+        """A label's mean is its defect rate, or its pass rate if true is good."""
+        if not self.metric.is_label:
+            return None
+        return "pass_rate" if self.metric.higher_is_better else "defect_rate"
 
     @property
     def condition(self) -> str:
@@ -54,9 +62,7 @@ class Measure(Struct, frozen=True):
         return f"passed ({'<=' if metric.higher_is_better is False else '>='} {metric.threshold:g})"
 
     def is_of_kind(self, kind: Kind) -> bool:
-        """A label's mean is also its defect rate, or its pass rate if true is good."""
-        rate = "pass_rate" if self.metric.higher_is_better else "defect_rate"
-        return kind == self.kind or (self.metric.is_label and kind == rate)
+        return kind in (self.kind, self._label_kind)
 
     def shown(self, value: float | None) -> str:
         return percent(value) if self.is_rate else number(value)

@@ -166,13 +166,13 @@ class SafetyEvaluator(TurnEvaluator):
 
 
 def _with_all_findings(score: Score) -> Score:
-    """What any turn found: lists are joined, and a flag is true if it ever was."""
+    """What any turn found: lists are joined, and a flag or a risk is at its highest."""
     if score.details and FINDINGS in score.details:
         found = [turn.details[FINDINGS] for turn in score.turns or () if turn.details]
         merged = {}
-        for key, sample in score.details[FINDINGS].items():
+        for key in dict.fromkeys(key for each in found for key in each):
             values = [each[key] for each in found if key in each]
-            is_list = isinstance(sample, list)
+            is_list = isinstance(values[0], list)
             merged[key] = [item for value in values for item in value] if is_list else max(values)
         score.details = score.details | {FINDINGS: merged}
     return score
