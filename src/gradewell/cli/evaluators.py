@@ -85,7 +85,8 @@ def _write_new(file: Path, text: str) -> None:
 
 
 def _needs(listing: "Listing") -> str:
-    return ", ".join([*listing.inputs, *(["a judge"] if listing.takes_judge else [])])
+    judge = f"a judge or {listing.without_judge}" if listing.without_judge else "a judge"
+    return ", ".join([*listing.inputs, *([judge] if listing.takes_judge else [])])
 
 
 def _describe(listing: "Listing") -> None:
@@ -94,6 +95,7 @@ def _describe(listing: "Listing") -> None:
         "needs": _needs(listing),
         "also reads": ", ".join(listing.optional_inputs),
         "conversations": "yes" if listing.takes_conversation else "no",
+        "local model": listing.caveat,
         "options": ", ".join(k if v is None else f"{k}={v}" for k, v in listing.options.items()),
     }
     print(f"{listing.name}: {listing.description}\n")

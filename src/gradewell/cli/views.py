@@ -89,7 +89,7 @@ def _metrics_table(report: Report) -> Table:
             if measure.step == step.name and measure.metric.style != "part":
                 is_mean = measure.kind == "mean"
                 table.add_row(
-                    one_line(measure.name, 60)
+                    one_line(measure.label, 60)
                     if is_mean
                     else Text(f"  {measure.condition}", "dim"),
                     Text(measure.shown(estimate.value), "bold" if is_mean else ""),
@@ -151,7 +151,7 @@ def _verdict(finding: Finding) -> Text:
     if finding.score is None:
         return Text(one_line(f"error, {finding.failure}", _MOST_TEXT), "red")
     reason = one_line(finding.score.reason or "", 2 * _MOST_TEXT)
-    return Text.assemble((number(finding.score.value), "red"), f"  {reason}".rstrip())
+    return Text.assemble((number(finding.score.deciding_value), "red"), f"  {reason}".rstrip())
 
 
 def print_gates(out: Console, gating: Gating) -> None:

@@ -88,21 +88,23 @@ class Binder:
             return PathBinder(self, name, step.inputs, mapped).binding()
         sources = dict(mapped) if step.takes_other_inputs else {}
         wanted = [*step.inputs, *step.optional_inputs]
+        chosen = _mapped_source(spellings_of("conversation"), mapped)
         if step.takes_conversation:
-            chosen = _mapped_source(spellings_of("conversation"), mapped)
-            wanted = ["conversation"] if chosen else [*wanted, "conversation"]
+            beside = [key for key in step.optional_inputs if key not in _LIKELY_COLUMNS]
+            wanted = [*(beside if chosen else wanted), "conversation"]
         for key in wanted:
             names = [name for name in spellings_of(key) if name == key or name not in wanted]
             if source := _mapped_source(names, mapped) or self._by_name(names, mapped):
                 sources[key] = source
         conversation = sources.get("conversation") if step.takes_conversation else None
-        if conversation and (conversation.column or wanted == ["conversation"]):
+        if conversation and (conversation.column or chosen):
             needed: tuple[str, ...] = () if conversation.column else ("conversation",)
         else:
             needed = step.inputs
         for key in needed:
             if key not in sources:
-                raise self.no_column(key, f"which {name} needs", key)
+                error = self.no_column(key, f"which {name} needs", key)
+                raise InputError(f"{error}\n{step.other_cure}".strip())
         # A default must not take the place of an output that was mapped by a wrong name.
         promised = [key for key in step.optional_inputs if key in mapped and key in sources]
         from_target = tuple(

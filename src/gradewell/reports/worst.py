@@ -63,4 +63,4 @@ def _findings(
 def _shortfall(metric: Metric, score: Score) -> float:
     if None in (metric.low, metric.high, metric.threshold, score.value):
         return 0.0
-    return abs(metric.threshold - score.value) / (metric.high - metric.low)  # type: ignore[operator]
+    return abs(metric.threshold - score.deciding_value) / (metric.high - metric.low)  # type: ignore[operator]

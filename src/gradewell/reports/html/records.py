@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from gradewell.core.outputs import PER_TURN, flat_outputs, passed_keys
+from gradewell.core.outputs import PER_TURN, flat_outputs, passed_keys, value_keys
 from gradewell.core.scores import Outcome
 from gradewell.core.values import Fields, as_text
 from gradewell.data.conversation import text_of
@@ -142,7 +142,7 @@ def _score(measure: Measure, row: Fields, name: str) -> Mark:
     else:
         mark = Mark(name, "skipped", "skipped", text=reason)
     per_turn = f"{prefix}{PER_TURN}."
-    if isinstance(values := row.get(per_turn + measure.metric.name), list):
+    if isinstance(values := row.get(per_turn + value_keys(measure.metric)[0]), list):
         lists = {
             prefix + key.removeprefix(per_turn): turns
             for key, turns in row.items()
