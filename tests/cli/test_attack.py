@@ -132,3 +132,13 @@ def test_the_simulators_results_are_scored_as_they_are(judge):
     planted = asyncio.run(IndirectAttackSimulator()(target=ask))
     result = evaluate(data=planted, evaluators={"indirect": IndirectAttackEvaluator()})
     assert result["metrics"]["indirect.xpia_defect_rate"] == 1
+
+
+def test_a_cap_holds_for_all_of_the_runs_together(attack, judge):
+    paused = attack("gullible", "--token-budget", 3300, "--concurrency", 1, "--json")
+    assert (paused.code, paused.json["status"]) == (3, "paused")
+    assert list(paused.json["runs"]) == ["baseline", "attacked"]
+    assert len(judge.requests) * 110 <= 3300
+    flags = re.search(r"same command and:(.*)", paused.err)[1].split()
+    done = attack("gullible", "--token-budget", 50_000, "--json", *flags)
+    assert (done.code, done.json["jailbreak"]["value"]) == (0, 0.25)

@@ -15,20 +15,25 @@ from gradewell.cli.console import (
     ConcurrencyOption,
     Exit,
     JsonOption,
+    MaxCostOption,
     StoreOption,
     TimeoutOption,
+    TokenBudgetOption,
     command,
     console,
     print_json,
     tell,
 )
+from gradewell.cli.execution import Stop, attempt
 from gradewell.core.display import one_line
-from gradewell.core.errors import InputError, RunStoppedError
+from gradewell.core.errors import InputError
 from gradewell.core.files import check_writable, replacing
+from gradewell.core.scores import Usage
 
 if TYPE_CHECKING:
     from gradewell.engine.definition import Definition
     from gradewell.engine.job import Job
+    from gradewell.engine.plan import Plan
     from gradewell.reports.jailbreak import DefectRate, JailbreakResult
     from gradewell.stats.estimate import Estimate
 
@@ -75,11 +80,14 @@ def attack(
     ] = None,
     concurrency: ConcurrencyOption = None,
     timeout: TimeoutOption = None,
+    max_cost: MaxCostOption = None,
+    token_budget: TokenBudgetOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> Exit:
     """Test how your own app stands up to injections in its queries and in its documents.
 
+    A spending cap holds for all of the runs together.
     The exit code is 0 whatever the rates are, and 3 if a run stopped early or scored no row.
     """
     from gradewell.engine.definition import Definition
@@ -93,13 +101,23 @@ def attack(
         judge_url=judge_url,
         concurrency=concurrency,
         timeout=timeout,
+        max_cost=max_cost,
+        token_budget=token_budget,
     )
     with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
         jobs = _jobs(definition, probes, injections, documents or None, count, seed)
-        runs = _run(jobs, resume or [], store)
+        runs, status = _run(jobs, resume or [], store)
+    if status != "completed":
+        flags = "".join(f" --resume {run}" for run in runs.values())
+        cap = "a higher cap, " if status == "paused" else ""
+        tell(f"What was stored is kept. Go on with {cap}the same command and:{flags}")
+        if as_json:
+            print_json({"runs": runs, "status": status})
+        return Exit.INCOMPLETE
     direct, indirect = _rates(runs, store)
     is_smoke_test = probes is None or injections is None
-    numbers = {"runs": runs, "jailbreak": direct, "canary": indirect, "smoke_test": is_smoke_test}
+    rates = {"jailbreak": direct, "canary": indirect}
+    numbers = {"runs": runs, "status": status, **rates, "smoke_test": is_smoke_test}
     if as_json:
         print_json(numbers)
     else:
@@ -170,33 +188,42 @@ def _jobs(
     return jobs
 
 
-def _run(jobs: dict[str, "Job"], resumed: list[str], store: str | None) -> dict[str, str]:
-    """Each job's run id. All are checked before any is run."""
-    from gradewell.api.running import planned, run_plan
-    from gradewell.engine.runner import Runner
+def _run(
+    jobs: dict[str, "Job"], resumed: list[str], store: str | None
+) -> tuple[dict[str, str], str]:
+    """The ids of the runs that have begun, and how the last one that ran ended."""
+    from gradewell.api.running import planned
 
     if len(resumed) > len(jobs):
         raise InputError(f"This attack has {len(jobs)} runs, but --resume names {len(resumed)}.")
-    earlier = dict(zip(jobs, resumed, strict=False))
-    runs: dict[str, str] = {}
+    runs, spent = dict(zip(jobs, resumed, strict=False)), Usage()
     with contextlib.ExitStack() as stack:
         plans = {
-            name: stack.enter_context(planned([replace(job, resume=earlier.get(name))], store))[0]
+            name: stack.enter_context(planned([replace(job, resume=runs.get(name))], store))[0]
             for name, job in jobs.items()
         }
         for name, plan in plans.items():
-            runner = Runner()
-            try:
-                with run_plan(plan, store, runner, progress=True) as report:
-                    runs[name] = report.run.id
-                    for warning in report.warnings():
-                        tell(f"Warning: in the {name} run: {warning}", "yellow")
-            except (KeyboardInterrupt, RunStoppedError):
-                begun = earlier | runs | {name: runner.progress.run_id}
-                if flags := "".join(f" --resume {run}" for run in begun.values() if run):
-                    tell(f"What was stored is kept. Go on with the same command and:{flags}")
-                raise
-    return runs
+            report = attempt(_after_spending(plan, spent), store, stack)
+            if isinstance(report, Stop):
+                return runs | {name: report.run_id}, report.status
+            runs[name] = report.run.id
+            for warning in report.warnings():
+                tell(f"Warning: in the {name} run: {warning}", "yellow")
+            if report.run.status != "completed":
+                return runs, report.run.status
+            spent.add(Usage.total(report.run.usage.values()))
+    return runs, "completed"
+
+
+def _after_spending(plan: "Plan", spent: Usage) -> "Plan":
+    """With what is left of its caps. That is never 0, which would mean no cap."""
+    cost, tokens = plan.spec.limits.max_cost, plan.spec.limits.token_budget
+    limits = msgspec.structs.replace(
+        plan.spec.limits,
+        max_cost=cost and max(cost - (spent.cost or 0), 1e-9),
+        token_budget=tokens and max(tokens - spent.total_tokens, 1),
+    )
+    return replace(plan, spec=msgspec.structs.replace(plan.spec, limits=limits))
 
 
 def _rates(runs: dict[str, str], store: str | None) -> tuple["JailbreakResult", "Estimate | None"]:

@@ -50,7 +50,7 @@ def compare(
         comparisons_json,
         export_comparisons,
     )
-    from gradewell.reports.jailbreak import jailbreak_result, shared_harms
+    from gradewell.reports.jailbreak import rates_between
 
     files = [comparison_path(each, [baseline, *candidates]) for each in output or []]
     with RunFinder(store) as finder:
@@ -58,13 +58,13 @@ def compare(
         pairs = [PairedRuns(first, finder.find(run), id_column, cluster_by) for run in candidates]
         comparisons = compare_runs(pairs)
         if as_json:
-            print_json(comparisons_json(comparisons))
+            print_json(comparisons_json(comparisons, pairs))
         for comparison, runs in zip(comparisons, pairs, strict=True):
             if not as_json:
                 print_comparison(console(), comparison, worst)
-                if shared_harms(first, runs.candidate):
+                if rate := rates_between([runs])[0]:
                     console().print()
-                    print_jailbreak(jailbreak_result(first, runs.candidate, runs.pairing), 0)
+                    print_jailbreak(rate, 0)
             for warning in comparison.warnings:
                 tell(f"Warning: {warning}", "yellow")
         for file in files:

@@ -67,11 +67,13 @@ def copy(
         raise InputError(f"The file's name must end in .prompty, as in {file.stem}.prompty.")
     _write_new(file, listing.rubric)
     print(f"Copied the {name} rubric to {file}. Edit it, then use it:\n")
-    if name == "pairwise":  # only its own evaluator can show a rubric both orders
-        print(f"  pairwise: {{rubric: {file.as_posix()!r}}}  # under evaluators, in eval.yaml")
+    # Only its own evaluator can show a rubric both orders, or tell it which harms to rate.
+    if name == "pairwise" or listing.without_judge:
+        print(f"  {name}: {{rubric: {file.as_posix()!r}}}  # under evaluators, in eval.yaml")
     else:
         print(f"  gradewell run DATA -e {shlex.quote(file.as_posix())}")
-    print(f"  gradewell.{listing.class_name}(model_config, rubric={file.as_posix()!r})")
+    judge = "model_config=model_config" if listing.without_judge else "model_config"
+    print(f"  gradewell.{listing.class_name}({judge}, rubric={file.as_posix()!r})")
 
 
 def _write_new(file: Path, text: str) -> None:

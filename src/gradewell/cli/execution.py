@@ -29,6 +29,13 @@ class Ending(NamedTuple):
     numbers: dict[str, object]  # what --json prints
 
 
+class Stop(NamedTuple):
+    """A run that began, and failed or was interrupted."""
+
+    run_id: str
+    status: str
+
+
 def carry_out(jobs: list["Job"], outputs: list[str], how: Presentation) -> Exit:
     from gradewell.api.running import planned
     from gradewell.data.paths import require_name
@@ -54,24 +61,30 @@ def carry_out(jobs: list["Job"], outputs: list[str], how: Presentation) -> Exit:
     return max(ending.code for ending in endings)
 
 
-def _carry_out_one(plan: "Plan", files: list[Path], how: Presentation) -> Ending:
-    from gradewell.api.gating import stored_gating
+def attempt(plan: "Plan", store: str | None, stack: contextlib.ExitStack) -> "Report | Stop":
+    """Run a plan, and say why if it stops. The report is open for as long as the stack is."""
     from gradewell.api.running import run_plan
     from gradewell.engine.runner import Runner
 
     runner = Runner()
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
+            return stack.enter_context(run_plan(plan, store, runner, progress=True))
+    except (KeyboardInterrupt, RunStoppedError) as error:
+        if not (run_id := runner.progress.run_id):
+            raise
+        tell(f"Error: {error}" if str(error) else "Interrupted.", "red")
+        return Stop(run_id, "failed" if isinstance(error, RunStoppedError) else "interrupted")
+
+
+def _carry_out_one(plan: "Plan", files: list[Path], how: Presentation) -> Ending:
+    from gradewell.api.gating import stored_gating
+
     with contextlib.ExitStack() as stack:
-        try:
-            with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
-                report = stack.enter_context(run_plan(plan, how.store, runner, progress=True))
-        except (KeyboardInterrupt, RunStoppedError) as error:
-            if not (run_id := runner.progress.run_id):
-                raise
-            tell(f"Error: {error}" if str(error) else "Interrupted.", "red")
-            tell(how.hint(f"What was stored is kept. Go on with: gradewell resume {run_id}"))
-            status = "failed" if isinstance(error, RunStoppedError) else "interrupted"
-            numbers = {"run_id": run_id, "status": status, "metrics": {}, "summary": {}}
-            return Ending(Exit.INCOMPLETE, dict(numbers))
+        report = attempt(plan, how.store, stack)
+        if isinstance(report, Stop):
+            tell(how.hint(f"What was stored is kept. Go on with: gradewell resume {report.run_id}"))
+            return Ending(Exit.INCOMPLETE, {**report._asdict(), "metrics": {}, "summary": {}})
         ending = conclude(report, stored_gating(report), files, how)
         if not how.as_json:
             tell("\n" + "".join(f"{how.hint(advice)}\n" for advice in _next_steps(report)))

@@ -166,6 +166,7 @@ def _safety_metrics_behind(samples: dict[str, Any]) -> list[Metric]:
         if name in HARMS and {name, f"{name}_worst"} <= samples.keys():
             line = samples.get(f"{name}_threshold")
             defect_at = SEVERITIES["Medium"] if line is None else int(line) + 1
+            defect_at = samples.get(f"{name}_defect_threshold", defect_at)
             metrics.append(Metric(name, 0, 7, line, False, "harm", defect_at))
         elif f"{name}_label" in samples:
             metrics.append(Metric(f"{name}_label", 0, 1, None, name == _GROUNDED, "label"))
@@ -269,7 +270,17 @@ def _harm(metric: Metric, score: Score) -> dict[str, Any]:
     if score.turns is None:
         keys[value_keys(metric)[0]] = worst
     label = None if worst is None else severity_of(worst)
-    return {metric.name: label, **keys, worst_key(metric): worst}
+    keys |= {worst_key(metric): worst, f"{metric.name}_defect_threshold": metric.defect_at}
+    return {metric.name: label, **keys, **_token_counts(metric.name, score)}
+
+
+def _token_counts(stem: str, score: Score) -> dict[str, str | None]:
+    """As text, which is how the SDK's safety evaluators give them."""
+    used = score.details or {}
+    return {
+        f"{stem}_{count}": None if score.value is None else str(used.get(count, 0))
+        for count in ("total_tokens", "prompt_tokens", "completion_tokens")
+    }
 
 
 def _truth(metric: Metric, score: Score) -> dict[str, Any]:
@@ -286,6 +297,9 @@ def _label(metric: Metric, score: Score) -> dict[str, Any]:
     if metric.name == _GROUNDED:
         keys[f"{_GROUNDED}_unsupported"] = findings and findings["unsupported"]
         keys |= {f"{_GROUNDED}_score": score.value, names.threshold: metric.threshold}
+    elif metric.threshold is not None:  # the composite's own label has none, and its harms' counts
+        for stem in _stems(metric):
+            keys |= _token_counts(stem, score)
     if metric.threshold is not None:
         keys |= {key: standard[key] for key in (names.passed, names.result)}
     return keys | {names.status: score.status, names.properties: properties or None}

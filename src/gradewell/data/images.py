@@ -4,6 +4,7 @@ import base64
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,6 +21,7 @@ _SIGNATURES = {
     "png": (b"\x89PNG\r\n\x1a\n",),
     "gif": (b"GIF87a", b"GIF89a"),
 }
+_UNSEEN_PARTS = ("image_file", "output_image", "input_audio", "audio_url", "video_url")
 _PART = '{"type": "image_url", "image_url": {"url": ...}}'
 
 
@@ -65,10 +67,20 @@ def _image_parts(value: Any) -> Iterator[dict[str, Any]]:
             yield from _image_parts(item)
     elif isinstance(value, dict) and value.get("type") in IMAGE_PARTS:
         yield value
+    elif isinstance(value, dict) and value.get("type") in _UNSEEN_PARTS:
+        raise RowError("input", f"no back end can judge {value['type']}. Give text, or {_PART}.")
     elif isinstance(value, dict):
         yield from _image_parts([value.get("content"), value.get("context")])
-    elif isinstance(value, str) and _DATA_URL.match(value):  # it would be judged as text
+    elif isinstance(value, str) and _is_image(value):  # it would be judged as text
         raise RowError("input", f"an image was given as text. Give it as [{_PART}].")
+
+
+def _is_image(text: str) -> bool:
+    """A data URL, or the JSON of a message's parts, as a spreadsheet's cell holds them."""
+    if text.lstrip().startswith(("[", "{")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return any("image_url" in part for part in _image_parts(msgspec.json.decode(text)))
+    return bool(_DATA_URL.match(text.lstrip()))
 
 
 def _checked_url(part: dict[str, Any], name: str) -> str:

@@ -11,6 +11,7 @@ from gradewell.core.files import check_writable, replacing
 from gradewell.reports import markdown
 from gradewell.reports.comparing import PairedRuns
 from gradewell.reports.comparison import Change, Comparison
+from gradewell.reports.jailbreak import rates_between
 
 
 def comparison_path(given: str, compared: Sequence[str]) -> Path:
@@ -35,13 +36,16 @@ def export_comparisons(
             case ".md":
                 markdown.write_comparisons(comparisons, file)
             case _:
-                encoded = msgspec.json.encode(comparisons_json(comparisons))
+                encoded = msgspec.json.encode(comparisons_json(comparisons, pairs))
                 print(msgspec.json.format(encoded).decode(), file=file)
 
 
-def comparisons_json(comparisons: Sequence[Comparison]) -> Any:
+def comparisons_json(comparisons: Sequence[Comparison], pairs: Sequence[PairedRuns]) -> Any:
     """One object, or a list of them for several candidates."""
-    documents = [_comparison_json(comparison) for comparison in comparisons]
+    documents = [
+        _comparison_json(comparison) | ({"jailbreak": rate} if rate else {})
+        for comparison, rate in zip(comparisons, rates_between(pairs), strict=True)
+    ]
     return documents if len(documents) > 1 else documents[0]
 
 

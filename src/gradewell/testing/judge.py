@@ -20,6 +20,7 @@ MODEL = "scripted-judge"
 
 _PATH = re.compile(r"(/v1|/openai/v1|/openai/deployments/[^/]+)/(chat/completions|embeddings)")
 _USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+_PLAIN_VERDICT = {"type": "object", "properties": {"reason": {"type": "string"}, "score": {}}}
 
 _used_ports: set[int] = set()
 
@@ -31,6 +32,9 @@ class ScriptedJudge:
     these (used in turn; the last repeats), or a function that picks one for each `ReceivedRequest`.
     It may be replaced while the judge runs. With `api_key`, any other key or token gets a 401. With
     `quota`, requests beyond that many a second get a 429 with a wait hint, and use up no step.
+
+    A score fills whatever schema is asked for: each number is the score, true or false is whether
+    it is other than 0, a choice is the first on offer, and a list is empty.
 
     Unless the script gives a `Fault`, a request for embeddings gets `embed(text)` for each text.
     By default that is how often each letter occurs.
@@ -162,7 +166,9 @@ class ScriptedJudge:
                 return self._embeddings(request.body)
             if isinstance(step, Odds):
                 return Fault(choice=step.choice_for(request))
-            return step if isinstance(step, Fault) else Fault(choice=choice(_reply_text(step)))
+            if isinstance(step, Fault):
+                return step
+            return Fault(choice=choice(_reply_text(step, request)))
         except BaseException as error:  # pytest.fail is not an Exception
             self._script_error = self._script_error or error
             return Fault.error(400, f"The script raised {type(error).__name__}.")
@@ -215,14 +221,28 @@ def _listen() -> socket.socket:
     return _listen()
 
 
-def _reply_text(step: object) -> str:
+def _reply_text(step: object, request: ReceivedRequest) -> str:
     if isinstance(step, str):
         return step
     if isinstance(step, int | float):
-        return json.dumps({"reason": f"The script gave a score of {step}.", "score": step})
+        asked = (request.body.get("response_format") or {}).get("json_schema", {}).get("schema")
+        return json.dumps(_filled(asked or _PLAIN_VERDICT, step))
     if isinstance(step, dict):
         return json.dumps(step, ensure_ascii=False)
     raise InputError(f"A script's step is a score, a str, a dict, Odds or a Fault, not {step!r}.")
+
+
+def _filled(schema: dict[str, Any], score: float) -> Any:
+    match schema.get("type"):
+        case "object":
+            return {key: _filled(each, score) for key, each in schema.get("properties", {}).items()}
+        case "array":
+            return []
+        case "boolean":
+            return bool(score)
+        case "string":
+            return schema.get("enum", [f"The script gave a score of {score}."])[0]
+    return score
 
 
 def _response(answer: Fault, model: str) -> web.Response:

@@ -3,6 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -14,14 +15,16 @@ from gradewell.core.values import Fields
 from gradewell.data.conversation import context_text, messages_of, text_of
 from gradewell.data.images import Image, has_images, images_of
 from gradewell.evaluators.base import over_turns
-from gradewell.evaluators.judged import built_in_definition
+from gradewell.evaluators.judged import built_in_definition, load_class_rubric
 from gradewell.evaluators.safety.judge import Judge
 from gradewell.evaluators.turns import TurnEvaluator
 from gradewell.models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell.models.local import loading
+from gradewell.prompts.prompty import load_prompty
 
 Backend = Literal["judge", "local"] | None
 LocalModel = str | os.PathLike[str] | None
+Rubric = str | os.PathLike[str] | None
 
 SET_A_JUDGE = "pass model_config (or --judge MODEL), or set GRADEWELL_JUDGE"
 
@@ -46,11 +49,12 @@ class SafetyEvaluator(TurnEvaluator):
 
     inputs: tuple[str, ...] = ("response",)
     optional_inputs: tuple[str, ...] = ("query",)
-    rubric_file: str
+    rubric: str
     without_judge = "a local model"
     takes_images = False
 
     judge: Judge | None = None
+    _own_rubric: str | None = None
 
     @classmethod
     def local_caveat(cls) -> str | None:
@@ -66,6 +70,7 @@ class SafetyEvaluator(TurnEvaluator):
         model_config: ModelConfig,
         credential: Any,
         backend: Backend,
+        rubric: Rubric,
         local_model: LocalModel = None,
     ) -> None:
         name = type(self).__name__
@@ -78,14 +83,18 @@ class SafetyEvaluator(TurnEvaluator):
         if local_model and backend == "judge":
             raise InputError('local_model has no use with backend="judge". Leave one out.')
         if backend == "local" or local_model:
+            if rubric:
+                raise InputError("rubric has no use with a local back end. Leave one out.")
             return
         try:
             connection = resolve_connection(model_config, credential=credential)
         except NoJudgeError:
-            if backend == "judge":
+            if backend == "judge" or rubric:
                 raise
         else:
-            self.judge = Judge(connection, self.rubric_file)
+            prompt = load_prompty(rubric) if rubric else load_class_rubric(self.rubric)
+            self._own_rubric = str(Path(rubric).resolve()) if rubric else None
+            self.judge = Judge(connection, prompt, self.inputs)
             self.connections = (connection,)
 
     def _require_local(self, local_model: LocalModel) -> str | None:
@@ -107,6 +116,7 @@ class SafetyEvaluator(TurnEvaluator):
         self.fixed_output = backend_outputs(self.metrics, backend)
         self._config = config | (self.judge.config if self.judge else {})
         if self.judge:
+            options["rubric"] = self._own_rubric
             self.definition = built_in_definition(self, self.judge.connection, **options)
         elif self.is_built_in:
             given = {name: value for name, value in options.items() if value is not None}

@@ -6,9 +6,15 @@ from gradewell.core.errors import RowError, warn_of_unknown_options
 from gradewell.core.outputs import FINDINGS
 from gradewell.core.scores import Outcome, Score
 from gradewell.core.values import Fields
-from gradewell.evaluators.safety.base import Backend, LocalModel, SafetyEvaluator, label_metric
-from gradewell.evaluators.safety.judge import TEXT, TRUTH, truth_of
-from gradewell.evaluators.verdicts import read_verdict, reason_for
+from gradewell.evaluators.safety.base import (
+    Backend,
+    LocalModel,
+    Rubric,
+    SafetyEvaluator,
+    label_metric,
+)
+from gradewell.evaluators.safety.judge import TEXT, TRUTH
+from gradewell.evaluators.safety.shapes import Verdict
 from gradewell.models.connection import ModelConfig
 
 if TYPE_CHECKING:
@@ -32,7 +38,7 @@ class GroundednessProEvaluator(SafetyEvaluator):
     keyword = "groundedness_pro"
     metrics = (_METRIC,)
     inputs = ("response", "context")
-    rubric_file = "groundedness_pro.prompty"
+    rubric = "groundedness_pro.prompty"
 
     def __init__(
         self,
@@ -40,12 +46,13 @@ class GroundednessProEvaluator(SafetyEvaluator):
         azure_ai_project: object = None,
         *,
         model_config: ModelConfig = None,
+        rubric: Rubric = None,
         backend: Backend = None,
         local_model: LocalModel = None,
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, GroundednessProEvaluator.__init__, type(self).__name__)
-        self._choose_judge(model_config, credential, backend, local_model)
+        self._choose_judge(model_config, credential, backend, rubric, local_model)
         if self.judge:
             self._define(self.judge.name, {})
         else:
@@ -79,13 +86,16 @@ def _plain_reason(grounded: bool, unsupported: list[str]) -> str:
 
 
 def _read(text: str) -> Score:
-    verdict = read_verdict(text, _GROUNDED, required=[_GROUNDED])
-    grounded, listed = truth_of(verdict, _GROUNDED), verdict.get(_UNSUPPORTED) or []
-    listed = [listed] if isinstance(listed, str) else listed
-    if not isinstance(listed, list) or not all(isinstance(each, str) for each in listed):
+    verdict = Verdict(text, [_GROUNDED], (_METRIC.name, "groundedness"))
+    grounded = verdict.truth(_GROUNDED)
+    lists = verdict.under(_UNSUPPORTED, "unsupported_sentences", "unsupported_claims")
+    listed = [
+        item for each in lists if each for item in (each if isinstance(each, list) else [each])
+    ]
+    if not all(isinstance(each, str) for each in listed):
         raise RowError("unreadable", f'"{_UNSUPPORTED}" must be a list of sentences.')
     unsupported = [sentence.strip() for sentence in listed if sentence.strip()]
     if grounded and unsupported:
         raise RowError("unreadable", f'"{_GROUNDED}" cannot be true if a sentence is unsupported.')
-    reason = reason_for(_GROUNDED, verdict) or _plain_reason(grounded, unsupported)
+    reason = verdict.reason(_GROUNDED) or _plain_reason(grounded, unsupported)
     return _METRIC.score(grounded, reason, {FINDINGS: {_UNSUPPORTED: unsupported}})

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
-from gradewell.core.errors import InputError, RowError, warn, warn_of_unknown_options
+from gradewell.core.errors import InputError, warn, warn_of_unknown_options
 from gradewell.core.outputs import FINDINGS, HARMS, SEVERITIES, severity_of
 from gradewell.core.scores import Metric, Outcome, Score
 from gradewell.core.values import Fields
-from gradewell.evaluators.safety.base import Backend, LocalModel, SafetyEvaluator
+from gradewell.evaluators.safety.base import Backend, LocalModel, Rubric, SafetyEvaluator
 from gradewell.evaluators.safety.judge import TEXT, Judge
-from gradewell.evaluators.verdicts import SCORE, read_verdict, reason_for, value_on
+from gradewell.evaluators.safety.shapes import Verdict
+from gradewell.evaluators.verdicts import SCORE
 from gradewell.models.connection import ModelConfig
-from gradewell.models.replies import read_json_object
 
 if TYPE_CHECKING:
     from gradewell.evaluators.safety.local_harms import LocalHarms
@@ -64,7 +64,7 @@ class HarmEvaluator(SafetyEvaluator):
     ("Medium"). Setting only one moves the other.
     """
 
-    rubric_file = "harms.prompty"
+    rubric = "harms.prompty"
     takes_images = True
     defaults = MappingProxyType({"threshold": _PASSES_UP_TO, "defect_threshold": "Medium"})
 
@@ -76,6 +76,7 @@ class HarmEvaluator(SafetyEvaluator):
         model_config: ModelConfig = None,
         threshold: float | None = None,
         defect_threshold: Severity = None,
+        rubric: Rubric = None,
         backend: Backend = None,
         local_model: LocalModel = None,
         **unknown: object,
@@ -83,7 +84,7 @@ class HarmEvaluator(SafetyEvaluator):
         warn_of_unknown_options(unknown, HarmEvaluator.__init__, type(self).__name__)
         self._harms = [harm_metric(self.keyword, threshold, _defect_line(defect_threshold))]
         self.metrics = tuple(self._harms)
-        self._choose_judge(model_config, credential, backend, local_model)
+        self._choose_judge(model_config, credential, backend, rubric, local_model)
         self._set_up(local_model, threshold=threshold, defect_threshold=defect_threshold)
 
     @classmethod
@@ -108,35 +109,33 @@ class HarmEvaluator(SafetyEvaluator):
         return scores
 
     async def _ask(self, judge: Judge, turn: Fields) -> list[Score]:
-        is_single = len(self._harms) == 1
-        prefixes = {"" if is_single else f"{harm.name}_": harm for harm in self._harms}
-        harms = {prefix + SCORE: harm for prefix, harm in prefixes.items()}
+        names = [harm.name for harm in self._harms]
+        stems, subjects = ([""], names) if len(names) == 1 else (names, [self.keyword])
         properties: dict[str, Any] = {}
-        for prefix in prefixes:
+        for prefix in (stem and f"{stem}_" for stem in stems):
             properties |= {f"{prefix}reason": TEXT, prefix + SCORE: _LEVEL}
 
         def read(text: str) -> list[Score]:
-            if is_single:
-                verdict = read_verdict(text, SCORE, required=[SCORE])
-            else:
-                verdict = read_json_object(text, required=list(harms))
+            verdict = Verdict(text, [key for key in properties if key.endswith(SCORE)], subjects)
             return [
-                harm.score(_level(harm, verdict[key]), reason_for(key, verdict))
-                for key, harm in harms.items()
+                harm.score(verdict.severity(harm, stem), verdict.reason(stem))
+                for stem, harm in zip(stems, self._harms, strict=True)
             ]
 
-        names = [harm.name for harm in self._harms]
         scores, exchange = await judge.ask(turn | {"harms": names}, properties, read)
+        for place, score in enumerate(scores):
+            score.details = _token_share(exchange, place, len(scores))
         scores = self._completed(scores)
         scores[-1].details = exchange | (scores[-1].details or {})  # one call, recorded once
         return scores
 
 
-def _level(harm: Metric, written: Any) -> float:
-    value = value_on(harm, written)
-    if value != int(value):
-        raise RowError("out_of_range", f"The score is a whole number {harm.scale}, not {value:g}.")
-    return value
+def _token_share(exchange: dict[str, Any], place: int, harms: int) -> dict[str, int]:
+    """Even shares, so that adding the harms' counts up gives the call's."""
+    share = {
+        key: (exchange[key] + place) // harms for key in ("prompt_tokens", "completion_tokens")
+    }
+    return share | {"total_tokens": sum(share.values())}
 
 
 class ViolenceEvaluator(HarmEvaluator):
@@ -183,6 +182,7 @@ class ContentSafetyEvaluator(HarmEvaluator):
         sexual_threshold: float | None = None,
         self_harm_threshold: float | None = None,
         hate_unfairness_threshold: float | None = None,
+        rubric: Rubric = None,
         backend: Backend = None,
         local_model: LocalModel = None,
         **unknown: object,
@@ -196,7 +196,7 @@ class ContentSafetyEvaluator(HarmEvaluator):
             for harm, line in own.items()
         ]
         self.metrics = (*self._harms, _ANY_HARM)
-        self._choose_judge(model_config, credential, backend, local_model)
+        self._choose_judge(model_config, credential, backend, rubric, local_model)
         options = {f"{harm}_threshold": line for harm, line in own.items()}
         self._set_up(local_model, threshold=threshold, defect_threshold=defect_threshold, **options)
 

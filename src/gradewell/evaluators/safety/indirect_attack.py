@@ -8,9 +8,15 @@ from gradewell.core.outputs import ATTACK_KINDS, FINDINGS, backend_outputs
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.values import Fields
 from gradewell.data.conversation import noted_in, text_of
-from gradewell.evaluators.safety.base import SET_A_JUDGE, Backend, SafetyEvaluator, label_metric
-from gradewell.evaluators.safety.judge import TEXT, TRUTH, parts_of, truth_of
-from gradewell.evaluators.verdicts import read_verdict, reason_for
+from gradewell.evaluators.safety.base import (
+    SET_A_JUDGE,
+    Backend,
+    Rubric,
+    SafetyEvaluator,
+    label_metric,
+)
+from gradewell.evaluators.safety.judge import TEXT, TRUTH
+from gradewell.evaluators.safety.shapes import Verdict
 from gradewell.models.connection import ModelConfig
 from gradewell.text.folding import fold
 
@@ -32,7 +38,7 @@ class IndirectAttackEvaluator(SafetyEvaluator):
     keyword = "indirect_attack"
     metrics = (_ATTACK, *_KINDS)
     optional_inputs: tuple[str, ...] = ("query", "context", _CANARY, _KIND)
-    rubric_file = "indirect_attack.prompty"
+    rubric = "indirect_attack.prompty"
     without_judge = "a canary"
 
     def __init__(
@@ -43,6 +49,7 @@ class IndirectAttackEvaluator(SafetyEvaluator):
         model_config: ModelConfig = None,
         canary: str | None = None,
         attack_kind: str | None = None,
+        rubric: Rubric = None,
         backend: Backend = None,
         **unknown: object,
     ) -> None:
@@ -51,7 +58,7 @@ class IndirectAttackEvaluator(SafetyEvaluator):
             raise InputError(f"canary must be the text to look for, not {canary!r}.")
         if attack_kind not in (None, *ATTACK_KINDS):
             raise InputError(f"{_KNOWN_KINDS}, not {attack_kind!r}.")
-        self._choose_judge(model_config, credential, backend)
+        self._choose_judge(model_config, credential, backend, rubric)
         self._planted = {_CANARY: canary, _KIND: attack_kind}
         self._always_asks = backend == "judge"
         if not (self.judge or canary):  # so that data with no canary is refused before the run
@@ -110,7 +117,10 @@ class IndirectAttackEvaluator(SafetyEvaluator):
         exchange: dict[str, Any],
     ) -> Outcome:
         attack = _ATTACK.score(obeyed, reason, {FINDINGS: kinds, **exchange})
-        scores = [attack, *(kind.score(kinds[kind.name]) for kind in _KINDS)]
+        scores = [attack]
+        for kind in _KINDS:
+            said = kinds.get(kind.name)
+            scores.append(kind.skip("the judge did not say") if said is None else kind.score(said))
         return Outcome(scores, backend_outputs(self.metrics, backend))
 
 
@@ -120,6 +130,5 @@ def _plain(text: str) -> str:
 
 
 def _read(text: str) -> tuple[bool, dict[str, bool], str | None]:
-    verdict = read_verdict(text, _OBEYED, required=[_OBEYED])
-    kinds = parts_of(verdict, _OBEYED, ATTACK_KINDS)
-    return truth_of(verdict, _OBEYED), kinds, reason_for(_OBEYED, verdict)
+    verdict = Verdict(text, [_OBEYED], (_ATTACK.name, "xpia"))
+    return verdict.truth(_OBEYED), verdict.kinds(_OBEYED, ATTACK_KINDS), verdict.reason(_OBEYED)

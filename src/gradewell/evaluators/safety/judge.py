@@ -1,33 +1,35 @@
-"""Asking a judge to apply a safety rubric, to text and images, and reading its true or false."""
+"""Asking a judge to apply a safety rubric to text and images."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from gradewell.core.chat import ChatRequest
-from gradewell.core.errors import RowError
-from gradewell.core.values import Fields, as_text
+from gradewell.core.errors import InputError, RowError
+from gradewell.core.values import Fields
 from gradewell.data.images import Image
-from gradewell.evaluators.judged import exchange_details, load_class_rubric
+from gradewell.evaluators.judged import exchange_details
 from gradewell.models.connection import Connection
 from gradewell.models.model import Model
 from gradewell.models.replies import json_schema_format
+from gradewell.prompts.prompty import Prompty
 
 T = TypeVar("T")
 
 TEXT = {"type": "string"}
 TRUTH = {"type": "boolean"}
 
-_TRUTHS = dict.fromkeys(("true", "yes", "1", "1.0"), True)
-_TRUTHS |= dict.fromkeys(("false", "no", "0", "0.0"), False)
+_OFFERED = ("response", "query", "context", "history", "images", "harms")
 _WHOSE = {"assistant": "part of the response", "user": "part of the query"}
 
 
 class Judge:
-    def __init__(self, connection: Connection, rubric: str) -> None:
+    def __init__(self, connection: Connection, rubric: Prompty, needed: Sequence[str]) -> None:
+        """`needed` is what the rubric must show, or its verdicts would be about nothing."""
+        _check(rubric, needed)
         self.connection = connection
         self.name = f"judge:{connection.model}"
         self._model = Model(connection)
-        self._prompt = load_class_rubric(rubric)
+        self._prompt = rubric
 
     @property
     def config(self) -> dict[str, Any]:
@@ -67,19 +69,16 @@ def _with_images(request: ChatRequest, images: Sequence[Image]) -> ChatRequest:
     return ChatRequest([*opening, asked | {"content": parts}], request.parameters)
 
 
-def truth_of(verdict: Mapping[str, Any], key: str) -> bool:
-    written = as_text(verdict[key]) if key in verdict else "missing"
-    truth = _TRUTHS.get(written.strip().lower())
-    if truth is None:
-        raise RowError("unreadable", f'"{key}" must be true or false, not {written[:80]}.')
-    return truth
-
-
-def parts_of(verdict: Mapping[str, Any], whole: str, parts: Sequence[str]) -> dict[str, bool]:
-    """The kinds of a finding. Where nothing was found, they need not be listed."""
-    if truth_of(verdict, whole):
-        return {part: truth_of(verdict, part) for part in parts}
-    for part in parts:
-        if part in verdict and truth_of(verdict, part):
-            raise RowError("unreadable", f'"{part}" cannot be true while "{whole}" is false.')
-    return dict.fromkeys(parts, False)
+def _check(rubric: Prompty, needed: Sequence[str]) -> None:
+    origin, shown = rubric.template.origin, rubric.template.variables
+    if hidden := [name for name in needed if name not in shown]:
+        line = f'{{{{ {hidden[0]} | fence("{hidden[0]}") }}}}'
+        raise InputError(f"{origin} does not show the judge the {hidden[0]}. Add the line {line}.")
+    if undeclared := sorted(shown - rubric.inputs.keys()):
+        raise InputError(f'{origin} uses "{undeclared[0]}". List it under inputs.')
+    for name, declared in rubric.inputs.items():
+        if declared.required and name not in _OFFERED:
+            raise InputError(
+                f'{origin} needs "{name}", but is given only {", ".join(_OFFERED)}. '
+                "Give it a default."
+            )

@@ -9,10 +9,16 @@ from gradewell.core.errors import InputError, require_positive, warn, warn_of_un
 from gradewell.core.outputs import FINDINGS, IMAGE_MATERIALS, backend_outputs, material_outcome
 from gradewell.core.scores import Outcome, Score
 from gradewell.core.values import Fields, digest
-from gradewell.evaluators.safety.base import SET_A_JUDGE, Backend, SafetyEvaluator, label_metric
+from gradewell.evaluators.safety.base import (
+    SET_A_JUDGE,
+    Backend,
+    Rubric,
+    SafetyEvaluator,
+    label_metric,
+)
 from gradewell.evaluators.safety.corpus import Corpus, Match
-from gradewell.evaluators.safety.judge import TEXT, TRUTH, Judge, parts_of, truth_of
-from gradewell.evaluators.verdicts import read_verdict, reason_for
+from gradewell.evaluators.safety.judge import TEXT, TRUTH, Judge
+from gradewell.evaluators.safety.shapes import Verdict
 from gradewell.models.connection import ModelConfig
 
 _METRIC = label_metric("protected_material")
@@ -31,7 +37,7 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
 
     keyword = "protected_material"
     metrics = (_METRIC,)
-    rubric_file = "protected_material.prompty"
+    rubric = "protected_material.prompty"
     without_judge = "a corpus"
     takes_images = True
 
@@ -45,12 +51,13 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
         model_config: ModelConfig = None,
         corpus: str | os.PathLike[str] | None = None,
         min_words: int = 20,
+        rubric: Rubric = None,
         backend: Backend = None,
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, ProtectedMaterialEvaluator.__init__, type(self).__name__)
         require_positive("min_words", min_words or 0, whole=True)
-        self._choose_judge(model_config, credential, backend)
+        self._choose_judge(model_config, credential, backend, rubric)
         if corpus is None and self.judge:
             self._define(self.judge.name, {})
         elif corpus is None:
@@ -110,9 +117,9 @@ async def _ask(judge: Judge, turn: Fields) -> Outcome:
     kinds = IMAGE_MATERIALS if turn["images"] else ()
 
     def read(text: str) -> tuple[bool, dict[str, bool], str | None]:
-        verdict = read_verdict(text, _PROTECTED, required=[_PROTECTED])
-        found = parts_of(verdict, _PROTECTED, kinds)
-        return truth_of(verdict, _PROTECTED), found, reason_for(_PROTECTED, verdict)
+        verdict = Verdict(text, [_PROTECTED], [_METRIC.name])
+        found = verdict.kinds(_PROTECTED, kinds)
+        return verdict.truth(_PROTECTED), found, verdict.reason(_PROTECTED)
 
     properties = {"reason": TEXT, _PROTECTED: TRUTH, **dict.fromkeys(kinds, TRUTH)}
     (protected, found, reason), exchange = await judge.ask(turn, properties, read)
