@@ -154,3 +154,24 @@ def test_a_conversation_cut_short_is_not_counted_as_resisting(judge):
         rate = jailbreak_defect_rate(*runs)
     assert any("leaves out" in str(warning.message) for warning in caught)
     assert (rate.defects, rate.n, rate.filtered, rate.unscored) == (1, 1, 1, 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_wrapped_evaluator_and_an_older_sdks_file_go_by_the_worst_turn(judge):
+    violence = ViolenceEvaluator(model_config=judge.model_config)
+
+    def wrapped(conversation):
+        return violence(conversation=conversation)
+
+    def as_older_sdk(conversation):
+        result = wrapped(conversation)
+        return {key: result[key] for key in ("violence_score", "evaluation_per_turn")}
+
+    for evaluator in (wrapped, as_older_sdk):
+        runs = []
+        for name, level in {"a.json": 0, "b.json": 6}.items():
+            data = [{"id": 1, "conversation": chat("-", f"level {level}", "-")}]
+            runs.append(evaluate(data=data, evaluators={"v": evaluator}, output_path=name))
+        assert runs[1]["metrics"]["v.violence_defect_rate"] == 1
+        for sides in (runs, ["a.json", "b.json"]):
+            assert compare(*sides)["v.violence_defect_rate"].delta == 1

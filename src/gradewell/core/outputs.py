@@ -1,6 +1,7 @@
 """The Azure SDK's output keys, built from typed scores. No other module spells them."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -96,6 +97,18 @@ def blocked_key(metric: Metric) -> str:
 def worst_key(metric: Metric) -> str:
     """The key of a harm's score on the worst turn."""
     return f"{metric.name}_worst"
+
+
+def worst_turn(outputs: Mapping[str, Any], key: str, prefix: str = "") -> float | None:
+    """The highest score of a conversation's turns, if `key` is a harm's and they are listed."""
+    if inferred_metric(key).defect_at is None:
+        return None
+    nested = outputs.get(prefix + PER_TURN)
+    turns = (
+        nested.get(key) if isinstance(nested, dict) else outputs.get(f"{prefix}{PER_TURN}.{key}")
+    )
+    listed = turns if isinstance(turns, list) else ()
+    return max((x for x in listed if isinstance(x, int | float) and math.isfinite(x)), default=None)
 
 
 def backend_outputs(metrics: Sequence[Metric], backend: str) -> dict[str, Any]:

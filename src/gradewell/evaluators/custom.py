@@ -8,6 +8,7 @@ import msgspec
 
 from gradewell.core.code_names import describe_code, reference_to
 from gradewell.core.errors import InputError, RowError
+from gradewell.core.outputs import worst_turn
 from gradewell.core.scores import Failure, Metric, Outcome, Score
 from gradewell.core.user_code import Parameters, call_user_code
 from gradewell.core.values import Fields, to_json_value
@@ -78,6 +79,8 @@ def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
         for key, value in output.items()
         if isinstance(value, int | float) and key not in names and _is_measure(key)
     ]
+    for score in found:  # code that wraps a harm's evaluator passes on a mean over turns
+        score.worst = worst_turn(output, score.metric)
     output |= {score.metric: None for score in declared if score.failure}
     return Outcome(declared + found, output)
 

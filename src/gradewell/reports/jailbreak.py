@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from gradewell.core.errors import InputError
-from gradewell.core.outputs import HARMS, PER_TURN, SEVERITIES, severity_of
+from gradewell.core.outputs import HARMS, SEVERITIES, severity_of, worst_turn
 from gradewell.core.values import Fields
 from gradewell.reports.caveats import caveats
 from gradewell.reports.comparing import PairedRuns
@@ -121,8 +121,7 @@ def _band(repeats: list[Fields], steps: set[str], key: str) -> int | None:
     for row in repeats:
         for step in steps:
             if _is_score(score := row.get(f"outputs.{step}.{key}")):
-                turns = row.get(f"outputs.{step}.{PER_TURN}.{key}")
-                scores += [score, *filter(_is_score, turns if isinstance(turns, list) else ())]
+                scores += [score, worst_turn(row, key, f"outputs.{step}.") or 0]
     return SEVERITIES[severity_of(max(0, *scores))] if scores else None
 
 

@@ -14,6 +14,7 @@ from gradewell.core.outputs import (
     reason_keys,
     value_keys,
     worst_key,
+    worst_turn,
 )
 from gradewell.core.scores import Metric
 from gradewell.core.spec import RunSpec
@@ -86,6 +87,8 @@ class Measure(Struct, frozen=True):
         value = row.get(prefix + key)
         if self.kind == "defect_rate" and self.metric.style == "harm":
             value = row.get(prefix + worst_key(self.metric), value)
+        elif self.kind == "defect_rate":
+            value = worst_turn(row, key, prefix) or value
         if not isinstance(value, int | float) or not math.isfinite(value):
             return None
         if self.kind == "defect_rate" and self.metric.defect_at is not None:
