@@ -69,7 +69,8 @@ NO_CLAIMS = [
     "The passages do not provide information on the warranty.",
     "There is no mention of a warranty in the document.",
     "I couldn't find that in the provided documents.",
-    "I don't know.",
+    "I don't know. Please contact support for more details.",
+    "I apologize for the confusion. Let me check that for you.",
     "Unable to answer based on the given passages.",
 ]
 TEXTS = st.lists(st.sampled_from([*"\n .?:,1*é東", "Tent", "yes", " but ", "1. "])).map("".join)
@@ -96,6 +97,11 @@ def test_courtesies_questions_and_declining_are_not_claims(response):
 )
 def test_what_is_checked(response, statements):
     assert [claim.statement for claim in claims_of("Hi. How much?", response)] == statements
+
+
+def test_a_yes_before_other_sentences_is_a_claim_too():
+    statements = [claim.statement for claim in claims_of("Is it red?", "Yes. It is light.")]
+    assert statements == ['The answer to "Is it red?" is Yes.', "It is light."]
 
 
 @settings(derandomize=True, deadline=None)

@@ -45,7 +45,9 @@ _COURTESY = re.compile(
     r"|(?:i |we )?hope (?:this|that|these|it|you)|thanks? (?:you )?for"
     r"|if you (?:have|need) (?:\w+ ){0,2}(?:questions|help|assistance)"
     r"|good (?:morning|afternoon|evening)|have an? \w+ (?:day|trip)|(?:best|kind) regards"
-    r"|no problem",
+    r"|no problem|(?:i apologi[sz]e|(?:i['’]m |i am )?sorry) (?:for|about|to hear)"
+    r"|let me (?:check|look|see|explain|help)"
+    r"|please (?:contact|consult|ask)[a-z ]+ for (?:more|further) \w+\.?$",
     re.I,
 )
 _PLEASANTRIES = frozenset(
@@ -64,6 +66,7 @@ _YES_OR_NO = re.compile(
     r"(yes|no|true|false|correct)(?:,? (?:it|they|he|she|there|you|we) \w+(?:['’]t| not)?)?[.!]?",
     re.I,
 )
+_CLOSED_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|has|have|can|will) .*\?$", re.I)
 _CLAUSE = re.compile(r"\b(?:i|it|he|she|they|is|are|was|were|has|have)\b", re.I)
 
 
@@ -84,10 +87,12 @@ def claims_of(query: str, response: str) -> list[Claim]:
         for sentence in said
         for part in pieces(_asserted(sentence), _LONGEST_CLAIM)
     ]
+    question = _question(query)
+    answer = _YES_OR_NO.fullmatch(said[0]) if said else None
+    if answer and (not claims or _CLOSED_QUESTION.match(question)):
+        return [Claim(said[0], f"{answer[1]}.", question), *claims]
     if len(claims) == 1 and _is_fragment(claims[0].text):
-        return [claims[0]._replace(question=_question(query))]
-    if not claims and said and (answer := _YES_OR_NO.fullmatch(said[0])):
-        return [Claim(said[0], f"{answer[1]}.", _question(query))]
+        return [claims[0]._replace(question=question)]
     return claims
 
 
