@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gradewell.api.evaluate import aevaluate, evaluate
     from gradewell.api.generate import generate
     from gradewell.api.jailbreak import jailbreak_defect_rate
+    from gradewell.api.remote import push
     from gradewell.core.errors import (
         GradewellError,
         GradewellWarning,
@@ -134,6 +135,7 @@ __all__ = [
     "generate",
     "jailbreak_defect_rate",
     "load_flow",
+    "push",
 ]
 
 # Each name is imported on first use, so that scoring one pair of texts loads no database driver.
@@ -150,6 +152,7 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "generate": "api.generate",
     "jailbreak_defect_rate": "api.jailbreak",
+    "push": "api.remote",
     "GradewellError": "core.errors",
     "GradewellWarning": "core.errors",
     "InputError": "core.errors",

@@ -5,7 +5,8 @@ import contextvars
 import inspect
 import os
 import sys
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Generator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -24,6 +25,7 @@ from gradewell.core.threads import daemon_threads
 from gradewell.core.values import as_text, to_json_value
 from gradewell.data.readers import Source
 from gradewell.engine.job import Job, earlier_run_in, variant_name
+from gradewell.engine.library import dataset_in, expanded
 from gradewell.engine.runner import Runner
 from gradewell.evaluators.catalog import as_evaluator
 from gradewell.reports.exports import export, export_paths
@@ -61,6 +63,7 @@ def evaluate(
     token_budget: int | None = None,
     resume: str | None = None,
     retry_errors: bool = False,
+    server: str | None = None,
     progress: bool | None = None,
     azure_ai_project: object = None,
     credential: object = None,
@@ -87,6 +90,7 @@ def evaluate(
         max_cost, token_budget: Pause the run before it spends more. Earlier attempts count.
         resume: The id of a run to finish. The data and the evaluators must be what they were.
         retry_errors: With `resume`, also run the steps that failed again.
+        server: The URL of a gradewell server to run on. The finished run is copied to `store`.
         progress: Whether to show progress. By default it is shown on a terminal.
         azure_ai_project, credential: Accepted so that existing code runs, and never contacted.
 
@@ -100,10 +104,8 @@ def evaluate(
     job = Job(
         data=data,
         earlier_run=earlier_run_in(data),
-        evaluators={
-            name: as_evaluator(name, each)
-            for name, each in _dict_of("evaluators", evaluators).items()
-        },
+        dataset=dataset_in(data, Path()),
+        evaluators={},
         mappings=_mappings(evaluator_config),
         limit=limit,
         sample=sample,
@@ -116,26 +118,50 @@ def evaluate(
         description=description,
         tags={key: as_text(tag) for key, tag in to_json_value(_dict_of("tags", tags)).items()},
     )
-    jobs = (
-        [job]
-        if target is None
-        else [
-            replace(job, target=as_target(each), name=variant_name(job.name, label))
-            for label, each in variants_of(target)
-        ]
-    )
-    paths = export_paths([] if output_path is None else [output_path], data, len(jobs))
+    given = _dict_of("evaluators", evaluators)
+    variants = [] if target is None else variants_of(target)
+    paths = export_paths([] if output_path is None else [output_path], data, len(variants) or 1)
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
+    if server:
+        from gradewell.api.remote import reports_from
+
+        reports = reports_from(server, job, given, target, store, runner, progress=progress)
+    else:
+        reports = _reports(_jobs(job, given, variants, store), store, runner, progress)
     results = []
-    with planned(jobs, store) as plans:
-        for plan, files in zip(plans, paths, strict=True):
-            with run_plan(plan, store, runner, progress=progress) as report:
-                if azure_ai_project:
-                    where = report.store.label
-                    warn(f"azure_ai_project is not contacted. The run is tracked in {where}.")
-                results.append(_conclude(report, files, fail_on_evaluator_errors))
+    with closing(reports):
+        for report, files in zip(reports, paths, strict=True):
+            if azure_ai_project:
+                where = server or report.store.label
+                warn(f"azure_ai_project is not contacted. The run is tracked in {where}.")
+            results.append(_conclude(report, files, fail_on_evaluator_errors))
     return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
+
+
+def _jobs(
+    job: Job, evaluators: dict[str, Any], variants: list[tuple[str | None, Any]], store: Location
+) -> list[Job]:
+    built = {}
+    for name, given in evaluators.items():
+        entry = {"use": given} if isinstance(given, str) else given
+        built[name] = as_evaluator(
+            name, expanded(name, entry, store) if type(entry) is dict else entry
+        )
+    job = replace(job, evaluators=built)
+    return [
+        replace(job, target=as_target(each), name=variant_name(job.name, label))
+        for label, each in variants
+    ] or [job]
+
+
+def _reports(
+    jobs: list[Job], store: Location, runner: Runner, progress: bool
+) -> Generator[Report, None, None]:
+    with planned(jobs, store) as plans:
+        for plan in plans:
+            with run_plan(plan, store, runner, progress=progress) as report:
+                yield report
 
 
 def _conclude(report: Report, files: list[Path], fail_on_errors: bool) -> EvaluationResult:

@@ -12,7 +12,7 @@ from gradewell.engine.job import is_file_reference
 from gradewell.reports.report import Report
 from gradewell.reports.result import EvaluationResult, scored_result
 from gradewell.reports.scored_run import ScoredRun, scored_dict, scored_file, scored_report
-from gradewell.store import Location, Store
+from gradewell.store import Location, Store, opened
 
 # A result, an exported .json file, or a run's id, the start of one, its name or "latest".
 RunLike = Mapping[str, Any] | str | os.PathLike[str]
@@ -21,14 +21,14 @@ RunLike = Mapping[str, Any] | str | os.PathLike[str]
 class RunFinder(contextlib.ExitStack):
     """What it finds can be read until it is closed. The store is opened only if need be."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location | Store) -> None:
         super().__init__()
         self._location = location
         self._store: Store | None = None
 
     @property
     def store(self) -> Store:
-        self._store = self._store or self.enter_context(Store(self._location, create=False))
+        self._store = self._store or self.enter_context(opened(self._location, create=False))
         return self._store
 
     def find(self, given: RunLike) -> ScoredRun:

@@ -9,11 +9,14 @@ from gradewell.reports.gate_results import GateResult, Gating
 from gradewell.reports.gates import parse_gates
 from gradewell.reports.report import Report
 from gradewell.reports.scored_run import scored_report
-from gradewell.store import Location
+from gradewell.store import Location, Store
 
 
 def gate_run(
-    run: RunLike | Report, texts: Sequence[str], baseline: RunLike | None, location: Location
+    run: RunLike | Report,
+    texts: Sequence[str],
+    baseline: RunLike | None,
+    location: Location | Store,
 ) -> Gating:
     gates = parse_gates(texts, has_baseline=baseline is not None)
     if not gates:
@@ -29,7 +32,7 @@ def stored_gating(report: Report) -> Gating:
     """By the gates that the run was made with."""
     spec = report.run.spec
     try:
-        return gate_run(report, spec.gates, spec.baseline, report.store.label)
+        return gate_run(report, spec.gates, spec.baseline, report.store)
     except InputError as error:  # the baseline has gone since, which must not block an export
         gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
         others = [gate.text for gate in gates if gate.subject != "regression"]
@@ -39,7 +42,7 @@ def stored_gating(report: Report) -> Gating:
         return Gating([*gate_run(report, others, None, None).results, *unchecked])
 
 
-def pinned_baseline(reference: str, location: Location) -> str:
+def pinned_baseline(reference: str, location: Location | Store) -> str:
     """Found now, while "latest" still means the run before this one."""
     with RunFinder(location) as finder:
         found = finder.find(reference)

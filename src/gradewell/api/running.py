@@ -11,17 +11,18 @@ from gradewell.data.dataset import load_dataset
 from gradewell.engine.earlier_run import check_outputs, with_earlier_run
 from gradewell.engine.execution import Progress
 from gradewell.engine.job import Job
+from gradewell.engine.library import with_dataset
 from gradewell.engine.plan import Plan, make_plan
 from gradewell.engine.rehearsal import Forecast, rehearse
 from gradewell.engine.resume import with_stored_parts
 from gradewell.engine.runner import Runner
 from gradewell.reports.gates import check_gates, parse_gates
 from gradewell.reports.report import Report
-from gradewell.store import Location, NoStoreError, Store
+from gradewell.store import Location, NoStoreError, Store, opened
 
 
 @contextmanager
-def planned(jobs: Sequence[Job], location: Location) -> Iterator[list[Plan]]:
+def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Plan]]:
     """Check jobs that differ only in their targets: all of them, before any is run."""
     first = jobs[0]
     if first.resume and len(jobs) > 1:
@@ -29,8 +30,11 @@ def planned(jobs: Sequence[Job], location: Location) -> Iterator[list[Plan]]:
     with ExitStack() as stack:
         stack.enter_context(rarer_collections())
         store = None
-        if first.resume or first.earlier_run:
-            store = stack.enter_context(Store(location, create=False))
+        if first.dataset:
+            store = stack.enter_context(_store_with_datasets(first.dataset, location))
+        elif first.resume or first.earlier_run:
+            store = stack.enter_context(opened(location, create=False))
+        if store:
             jobs = [_completed(job, store) for job in jobs]
             first = jobs[0]
         gates = parse_gates(first.gates, has_baseline=first.baseline is not None)
@@ -44,8 +48,7 @@ def planned(jobs: Sequence[Job], location: Location) -> Iterator[list[Plan]]:
         dataset = stack.enter_context(
             load_dataset(first.data, limit=first.limit, sample=first.sample)
         )
-        if first.earlier_run:
-            dataset.label = f"run {first.earlier_run}"
+        dataset.label = first.data_label or dataset.label
         plans = [make_plan(job, dataset) for job in jobs]
         check_gates(gates, plans[0].spec)
         if store:
@@ -53,7 +56,16 @@ def planned(jobs: Sequence[Job], location: Location) -> Iterator[list[Plan]]:
         yield plans
 
 
+def _store_with_datasets(name: str, location: Location | Store) -> AbstractContextManager[Store]:
+    try:
+        return opened(location, create=False)
+    except NoStoreError:
+        raise InputError(f'There is no file "{name}", and no dataset of that name.') from None
+
+
 def _completed(job: Job, store: Store) -> Job:
+    if job.dataset:
+        job = with_dataset(job, store)
     if job.earlier_run:
         job = with_earlier_run(job, store)
     return with_stored_parts(job, store) if job.resume else job
@@ -63,7 +75,7 @@ def _completed(job: Job, store: Store) -> Job:
 def run_plan(plan: Plan, location: Location, runner: Runner, *, progress: bool) -> Iterator[Report]:
     """Run a plan, and lend its report for as long as the store is open."""
     with Store(location) as store:
-        with _showing(runner.progress) if progress else nullcontext():
+        with showing_if(progress, runner.progress):
             run = runner.run(plan, store)
         yield Report(store, run)
 
@@ -77,7 +89,9 @@ def forecast_of(plan: Plan, location: Location) -> Forecast:
         return rehearse(plan, lambda keys: [])
 
 
-def _showing(progress: Progress) -> AbstractContextManager[None]:
+def showing_if(wanted: bool, progress: Progress) -> AbstractContextManager[None]:
+    if not wanted:
+        return nullcontext()
     from gradewell.api.progress import showing  # Rich is slow to import
 
     return showing(progress)

@@ -31,6 +31,17 @@ class InputError(GradewellError, ValueError):
     """The data, the options or the set-up cannot work. The message names the cause and the cure."""
 
 
+class NotFoundError(InputError):
+    """Nothing in the store has that name or id."""
+
+    def __init__(self, message: str, advice: str = "") -> None:
+        super().__init__(message, advice)
+        self.for_callers = message  # of a server, who must not learn where its store is
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self.args))
+
+
 class RowError(GradewellError):
     """One row could not be scored. A run records it and goes on."""
 
@@ -109,3 +120,10 @@ def require_positive(option: str, value: object, *, whole: bool = False) -> None
     if isinstance(value, bool) or not isinstance(value, kinds) or not value > 0:
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{option} must be {kind} above zero, not {value!r}.")
+
+
+def missing_extra(purpose: str, extra: str) -> str:
+    return (
+        f"{purpose} needs the extra gradewell[{extra}]. "
+        f'Install it from gradewell\'s folder: pip install ".[{extra}]"'
+    )

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from gradewell.core.errors import InputError, did_you_mean
 
 FILE_NAME = "gradewell.toml"
+DEFAULT_PORT = 7420
 
 T = TypeVar("T")
 _Price = Annotated[float, Meta(ge=0, le=1e9)]

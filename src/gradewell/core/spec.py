@@ -9,7 +9,7 @@ from gradewell.core.scores import Metric
 
 TARGET = ""  # the target's name among a run's steps; no evaluator can have it
 
-RunStatus = Literal["running", "completed", "paused", "interrupted", "failed"]
+RunStatus = Literal["queued", "running", "completed", "paused", "interrupted", "canceled", "failed"]
 
 
 class DataSpec(Struct, frozen=True, omit_defaults=True):
@@ -56,6 +56,7 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     mappings: dict[str, dict[str, Any]] = {}  # by evaluator name, "default" or "target"
     repeats: int = 1
     cluster_by: str | None = None  # the column whose rows are not independent
+    versions: dict[str, str] = {}  # from the library: by evaluator's name, and "data"
     gates: list[str] = []
     baseline: str | None = None  # that gates refer to: a run's id, or a file's path
     limits: Limits = field(default_factory=Limits)

@@ -22,6 +22,7 @@ class Step:
 
     # The entry of eval.yaml that builds this step again, if there is one.
     definition: dict[str, Any] | None = None
+    library_version: str | None = None  # such as "tone@2", if it came from the library
 
     @property
     def config(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from gradewell.engine.job import (
     earlier_run_in,
     variant_name,
 )
+from gradewell.engine.library import dataset_in, expanded
 from gradewell.evaluators.catalog import Surroundings, build_evaluator
 from gradewell.models.connection import (
     Connect,
@@ -31,6 +33,7 @@ from gradewell.models.connection import (
     resolve_connection,
 )
 from gradewell.prompts.yaml_text import parse_yaml
+from gradewell.store import Location, Store
 from gradewell.targets.catalog import build_target, entry_of, variants_of
 
 Entry = dict[str, Any]
@@ -85,36 +88,41 @@ def _name_for(use: str) -> str:
         return path.stem
     if path.suffix in (".yaml", ".yml"):  # a flow is known by its folder
         return path.resolve().parent.name
-    return path.name.rpartition(":")[2] or path.resolve().name
+    return path.name.rpartition(":")[2].partition("@")[0] or path.resolve().name
 
 
 def read_definition(path: Path) -> Definition:
-    document = parse_yaml(read_text(path), origin=str(path))
+    return definition_of(parse_yaml(read_text(path), origin=str(path)), str(path))
+
+
+def definition_of(document: object, origin: str) -> Definition:
     if not isinstance(document, dict):
-        raise InputError(f'{path} must hold "key: value" lines, such as "data: questions.csv".')
-    refuse_unknown(document, Definition.__struct_fields__, str(path))
-    definition: Definition = validated(document, Definition, str(path))
+        raise InputError(f'{origin} must hold "key: value" lines, such as "data: questions.csv".')
+    refuse_unknown(document, Definition.__struct_fields__, origin)
+    definition: Definition = validated(document, Definition, origin)
     return definition
 
 
-def jobs_of(definition: Definition, folder: Path, file: Path | None = None) -> list[Job]:
+def jobs_of(
+    definition: Definition,
+    folder: Path,
+    file: Path | None = None,
+    *,
+    store: Location | Store = None,
+    connect: Connect | None = None,
+) -> list[Job]:
     """A job for each of a definition's targets. `file` is where it was read from, for messages."""
-
-    def connect(model: ModelConfig) -> Connection:
-        if model is None or model == definition.judge:
-            return resolve_connection(definition.judge, base_url=definition.judge_url)
-        # A grader's bare model name is looked for on the judge's server.
-        is_bare = isinstance(model, str) and is_bare_name(model)
-        return resolve_connection(model, base_url=definition.judge_url if is_bare else None)
-
+    connect = connect or partial(_connect, definition)
     mappings = {DEFAULT_MAPPING: _references(definition.map)}
     evaluators = {}
-    for name, entry in definition.entries().items():
+    for name, given in definition.entries().items():
         with _blaming(file, f"evaluators.{name}"):
+            entry = expanded(name, given, store)
             mappings[name] = _references(entry.pop("map", {}))
             evaluators[name] = build_evaluator(name, entry, Surroundings(folder, connect))
     job = Job(
         data=definition.data if definition.data == "-" else folder / definition.data,
+        dataset=dataset_in(definition.data, folder),
         earlier_run=earlier_run_in(definition.data),
         evaluators=evaluators,
         mappings={owner: mapping for owner, mapping in mappings.items() if mapping},
@@ -135,6 +143,14 @@ def jobs_of(definition: Definition, folder: Path, file: Path | None = None) -> l
     with _blaming(file, "target"):
         variants = variants_of(definition.target)
         return [_aimed(job, label, target, folder, connect) for label, target in variants]
+
+
+def _connect(definition: Definition, model: ModelConfig) -> Connection:
+    if model is None or model == definition.judge:
+        return resolve_connection(definition.judge, base_url=definition.judge_url)
+    # A grader's bare model name is looked for on the judge's server.
+    is_bare = isinstance(model, str) and is_bare_name(model)
+    return resolve_connection(model, base_url=definition.judge_url if is_bare else None)
 
 
 def _aimed(job: Job, label: str | None, target: str | Entry, folder: Path, connect: Connect) -> Job:

@@ -28,7 +28,12 @@ def with_earlier_run(job: Job, store: Store) -> Job:
     run = store.runs.find(job.earlier_run or "")
     inherited = run.spec.mappings.get(DEFAULT_MAPPING, {})
     default = overlay(inherited, job.mappings.get(DEFAULT_MAPPING, {}))
-    job = replace(job, data=store.datasets.rows(run.dataset_key), earlier_run=run.id)
+    job = replace(
+        job,
+        data=store.datasets.rows(run.dataset_key),
+        earlier_run=run.id,
+        data_label=f"run {run.id}",
+    )
     if job.target or not run.spec.target:  # the same rows, for another app or for none
         return job
     if not job.evaluators:

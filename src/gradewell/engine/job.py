@@ -24,6 +24,8 @@ def python_mapping(key: str, column: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Job:
     data: Source | None  # None if it is a stored run's
+    data_label: str | None = None  # what to call rows that are no file
+    dataset: str | None = None  # the library's dataset that is the data
     earlier_run: str | None = None  # whose rows and outputs are the data
     evaluators: dict[str, Evaluator]
     target: Target | None = None

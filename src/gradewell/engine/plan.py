@@ -60,11 +60,17 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         repeats=job.repeats,
         cluster_by=job.cluster_by
         and require_name(job.cluster_by, dataset.columns, dataset.label, "to cluster by"),
+        versions=_versions(job),
         gates=job.gates,
         baseline=job.baseline,
         limits=job.limits,
     )
     return Plan(job, dataset, spec, target, evaluators)
+
+
+def _versions(job: Job) -> dict[str, str]:
+    used = {name: each.library_version for name, each in job.evaluators.items()}
+    return {name: version for name, version in {**used, "data": job.dataset}.items() if version}
 
 
 def _check(job: Job) -> None:

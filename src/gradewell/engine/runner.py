@@ -32,7 +32,9 @@ Aggregates = dict[str, dict[str, Any]]  # by evaluator
 class Runner:
     """`run` blocks its caller. Any other thread may read `progress`, or `interrupt` it."""
 
-    def __init__(self) -> None:
+    def __init__(self, taken_by: Owner | None = None) -> None:
+        """`taken_by` is given for a run from the queue, which is that owner's already."""
+        self._taken_by = taken_by
         self.progress = Progress()
         self._interrupted = threading.Event()
 
@@ -40,10 +42,15 @@ class Runner:
         """Stop as Ctrl-C does."""
         self._interrupted.set()
 
+    def pause(self, seconds: float) -> None:
+        """Sleep, unless interrupted."""
+        if self._interrupted.wait(seconds):
+            raise asyncio.CancelledError
+
     def run(self, plan: Plan, store: Store) -> Run:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
-        with contextlib.closing(_pure_scorer(plan)) as pure, _new_owner() as owner:
-            run = _begin(plan, store, owner)
+        with contextlib.closing(_pure_scorer(plan)) as pure, _owning(self._taken_by) as owner:
+            run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
             self.progress.begin(run.id, plan.spec.size)
             execution = Execution(plan, pure, store, run, owner, self.progress)
 
@@ -61,7 +68,7 @@ class Runner:
             try:
                 copy_outputs(plan, store, run, owner)
                 self._execute(execution)
-                with _beating(store, run, owner, self.progress.done):
+                with beating(store, run, owner, self.progress.done):
                     aggregates = _aggregates(plan, store, run)
                 leave("completed", None, aggregates)
             except BudgetReachedError as reached:
@@ -70,7 +77,9 @@ class Runner:
                 if isinstance(error, RunStoppedError):
                     error.run_id = run.id
                 error.add_note(f'What was stored is kept. Go on with resume="{run.id}".')
-                status: RunStatus = "failed" if isinstance(error, Exception) else "interrupted"
+                if self._taken_by and isinstance(error, StoreError):
+                    raise  # its lease lapses, and the queue has it tried again
+                status = self._status_after(error)
                 with contextlib.suppress(StoreError):  # the store may be the very thing that failed
                     leave(status, str(error) or None, {})
                 raise
@@ -78,6 +87,12 @@ class Runner:
         if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
             store.replies.clear(run.key)  # no step is left that could use them
         return run
+
+    def _status_after(self, error: BaseException) -> RunStatus:
+        is_fault = isinstance(error, Exception)
+        if self._taken_by and not is_fault:
+            return "queued"  # for another worker
+        return "failed" if is_fault else "interrupted"
 
     def _execute(self, execution: Execution) -> None:
         async def start() -> asyncio.Task[None]:
@@ -99,12 +114,12 @@ class Runner:
             warn(notice)
 
 
-def _begin(plan: Plan, store: Store, owner: Owner) -> Run:
+def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
     job = plan.job
     if job.resume:
         run = store.runs.find(job.resume)
         check_same(run, plan.spec)
-        return store.runs.claim(run, owner, job.limits)
+        return run if is_taken else store.runs.claim(run, owner, job.limits)
     rows = store.datasets.add(plan.dataset)
     return store.runs.create(
         plan.spec, rows, owner, name=job.name, description=job.description, tags=job.tags
@@ -112,8 +127,8 @@ def _begin(plan: Plan, store: Store, owner: Owner) -> Run:
 
 
 @contextlib.contextmanager
-def _new_owner() -> Iterator[Owner]:
-    owner = Owner.new()
+def _owning(owner: Owner | None) -> Iterator[Owner]:
+    owner = owner or Owner.new()
     try:
         yield owner
     finally:
@@ -121,7 +136,7 @@ def _new_owner() -> Iterator[Owner]:
 
 
 @contextlib.contextmanager
-def _beating(store: Store, run: Run, owner: Owner, rows_done: int) -> Iterator[None]:
+def beating(store: Store, run: Run, owner: Owner, rows_done: int) -> Iterator[None]:
     """Keep the lease while this thread is busy, or the run would pass for abandoned."""
     ended = threading.Event()
 

@@ -16,10 +16,10 @@ from gradewell.evaluators.custom import adapt_callable
 from gradewell.evaluators.flow import FlowEvaluator, build_flow_evaluator
 from gradewell.evaluators.graders import build_grader
 from gradewell.evaluators.judged import RUBRICS
-from gradewell.evaluators.prompted import build_prompty_evaluator
+from gradewell.evaluators.prompted import build_prompty_evaluator, build_shared_prompty_evaluator
 from gradewell.evaluators.safety.base import SafetyEvaluator
 from gradewell.flows.loading import Flow
-from gradewell.models.connection import Connect, NoJudgeError, resolve_connection
+from gradewell.models.connection import UNCALLED_MODEL, Connect, NoJudgeError, resolve_connection
 from gradewell.models.local.loading import is_installed
 from gradewell.targets.catalog import names_a_flow
 
@@ -46,6 +46,7 @@ _BUILT_IN = {
     "indirect_attack": "safety.indirect_attack:IndirectAttackEvaluator",
     "groundedness_pro": "safety.groundedness_pro:GroundednessProEvaluator",
 }
+VERSION_KEY = "library_version"  # in an entry that came from the library, such as "tone@2"
 _PYTHON_ONLY_OPTIONS = ("model_config", "credential", "azure_ai_project", "unknown")
 
 
@@ -89,6 +90,7 @@ class Listing:
     takes_conversation: bool
     takes_judge: bool
     options: dict[str, Any]
+    scales: dict[str, tuple[float | None, float | None]]  # of its metrics, where it has fixed ones
     rubric: str | None
     without_judge: str | None  # what scores when no judge is set, if anything can
 
@@ -115,9 +117,15 @@ def listing_of(keyword: str) -> Listing:
         takes_conversation=cls.takes_conversation,
         takes_judge=takes_judge(cls),
         options=options,
+        scales=_scales(cls),
         rubric=(RUBRICS / rubric).read_text(encoding="utf-8") if rubric else None,
         without_judge=cls.without_judge if issubclass(cls, SafetyEvaluator) else None,
     )
+
+
+def _scales(cls: type[Evaluator]) -> dict[str, tuple[float | None, float | None]]:
+    needs: dict[str, Any] = {"model_config": UNCALLED_MODEL} if takes_judge(cls) else {}
+    return {each.name: (each.low, each.high) for each in cls(**needs).metrics}
 
 
 @dataclass(frozen=True)
@@ -140,6 +148,15 @@ def as_evaluator(name: str, given: Any) -> Evaluator:
 def build_evaluator(name: str, entry: Mapping[str, Any], around: Surroundings) -> Evaluator:
     """`use` says which evaluator it is, if its name does not. The other keys are its options."""
     options = dict(entry)
+    version = options.pop(VERSION_KEY, None)
+    evaluator = _build(name, options, around)
+    evaluator.library_version = version
+    return evaluator
+
+
+def _build(name: str, options: dict[str, Any], around: Surroundings) -> Evaluator:
+    if "use" not in options and "prompty" in options:
+        return build_shared_prompty_evaluator(name, options, around.connect)
     if "use" not in options and "type" in options:
         return build_grader(name, options, around.connect)
     if "use" not in options and "flow" in options:

@@ -8,7 +8,7 @@ from gradewell.core.chat import ChatReply
 from gradewell.core.errors import InputError, RowError
 from gradewell.core.outputs import inferred_metric
 from gradewell.core.scores import Metric, Outcome, Score
-from gradewell.core.settings import refuse_unknown
+from gradewell.core.settings import refuse_unknown, validated
 from gradewell.core.values import Fields
 from gradewell.data.conversation import Turn
 from gradewell.evaluators.base import Evaluator, over_turns
@@ -25,6 +25,7 @@ from gradewell.flows.prompty_connection import connection_for, names_a_model
 from gradewell.models.connection import Connect, Connection, NoJudgeError
 from gradewell.prompts.header import kind_of
 from gradewell.prompts.prompty import Prompty, load_prompty
+from gradewell.prompts.untrusted import parse_untrusted_prompty
 
 _OPTIONS = ("judge", "threshold", "range", "higher_is_better", "weighted")
 _OF_A_TURN = {field.name for field in fields(Turn)}
@@ -45,6 +46,19 @@ def build_prompty_evaluator(path: Path, options: dict[str, Any], connect: Connec
     entry = {"use": str(path.resolve()), **options, "judge": judge.definition()}
     if entry["judge"] is not None or is_the_files:  # the file can supply its secret again
         evaluator.definition = {key: value for key, value in entry.items() if value is not None}
+    return evaluator
+
+
+def build_shared_prompty_evaluator(name: str, entry: dict[str, Any], connect: Connect) -> Evaluator:
+    """From `{prompty: TEXT}`, as the library holds a rubric and as a server is sent one."""
+    options = {key: value for key, value in entry.items() if key != "prompty"}
+    refuse_unknown(options, _OPTIONS, name)
+    prompt = parse_untrusted_prompty(validated(entry["prompty"], str, "prompty"), origin=name)
+    scale = Scale.of(options, name).over(Scale.of(prompt.metadata, f"{name}: metadata"))
+    judge = connect(options.get("judge"))
+    evaluator = PromptedEvaluator(prompt, judge, scale, options.get("weighted", False))
+    if (named := judge.definition()) is not None:
+        evaluator.definition = {**entry, "judge": named}
     return evaluator
 
 

@@ -95,12 +95,15 @@ class Connection:
         return (prompt_tokens * input_price + completion_tokens * output_price) / 1e6
 
 
+# For building an evaluator only to check it or to describe it.
+UNCALLED_MODEL = {"model": "none", "base_url": "http://127.0.0.1:9"}
+
 ModelConfig = str | Mapping[str, Any] | Connection | None
 Connect = Callable[[ModelConfig], Connection]  # as a door resolves names; None is its judge
 
 
 def default_judge_is_set() -> bool:
-    return bool(_default_judge())
+    return bool(default_judge())
 
 
 def is_bare_name(model: str) -> bool:
@@ -128,7 +131,7 @@ def resolve_connection(
     if isinstance(model_config, Connection):
         return model_config
     if model_config is None:
-        model_config = _default_judge()
+        model_config = default_judge()
         if not model_config:
             raise NoJudgeError(_NO_JUDGE)
     if isinstance(model_config, str):
@@ -151,7 +154,7 @@ def _if_set(variable: str) -> str | None:
     return variable if _env(variable) else None
 
 
-def _default_judge() -> str | None:
+def default_judge() -> str | None:
     return _env("GRADEWELL_JUDGE") or load_settings().judge
 
 

@@ -1,7 +1,7 @@
 """A stored run, read back in the shapes that users get."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import msgspec
 
 from gradewell.core.outputs import blocked_key, flat_outputs
 from gradewell.core.scores import Metric, Outcome
+from gradewell.core.settings import DEFAULT_PORT
 from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields
 from gradewell.data.mapping import holds_conversations
@@ -23,13 +24,12 @@ from gradewell.store.database import StoreError
 from gradewell.store.results import StoredRow
 from gradewell.store.runs import Run
 
-_SERVER_URL = "http://127.0.0.1:7420"
-
 
 class Report:
-    def __init__(self, store: Store, run: Run) -> None:
+    def __init__(self, store: Store, run: Run, url: str | None = None) -> None:
         self.store = store
         self.run = run
+        self.url = url or f"http://127.0.0.1:{DEFAULT_PORT}/runs/{run.id}"  # of its page
 
     @cached_property
     def summary(self) -> Summary:
@@ -43,10 +43,6 @@ class Report:
 
     def stored_rows(self) -> Iterator[StoredRow]:
         return self.store.results.rows(self.run)
-
-    @property
-    def url(self) -> str:
-        return f"{_SERVER_URL}/runs/{self.run.id}"
 
     def estimates(self) -> ByKey[Estimate]:
         estimates = ByKey[Estimate]()
@@ -71,14 +67,14 @@ class Report:
             metrics |= {f"{step.name}.{key}": value for key, value in step.aggregate.items()}
         return metrics
 
-    def rows(self) -> Iterator[Fields]:
+    def rows(self, some: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
         """The Azure SDK's `rows`: flat dicts, one for each row and repeat."""
         spec = self.run.spec
         metrics = {step.name: step.metrics for step in spec.evaluators}
         steps = [_StepColumns(step, metrics.get(step.name, ())) for step in self.summary.steps]
         input_keys = {column: f"inputs.{column}" for column in spec.data.columns}
         flatten = not holds_conversations(spec.data.columns)
-        for stored in self.stored_rows():
+        for stored in self.stored_rows() if some is None else some:
             fields = stored.fields
             inputs = {key: fields.get(column) for column, key in input_keys.items()}
             if flatten and (nested := {k: v for k, v in fields.items() if isinstance(v, dict)}):

@@ -1,13 +1,17 @@
 """Where runs are kept."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Self
 
 from gradewell.core.errors import InputError
 from gradewell.store.database import Database
 from gradewell.store.datasets import Datasets
+from gradewell.store.dialects import Postgres, Sqlite
 from gradewell.store.labels import Labels
+from gradewell.store.library import Library
+from gradewell.store.queue import Queue
 from gradewell.store.replies import Replies
 from gradewell.store.results import Results
 from gradewell.store.runs import Runs
@@ -18,19 +22,18 @@ _FILE_NAME = "gradewell.db"
 
 
 class Store:
-    """The store in a folder: the one given, or GRADEWELL_STORE, or .gradewell."""
+    """In a folder or at a PostgreSQL URL: the one given, or GRADEWELL_STORE, or .gradewell."""
 
     def __init__(self, location: Location = None, *, create: bool = True) -> None:
-        location = location or os.environ.get("GRADEWELL_STORE") or ".gradewell"
-        if "://" in str(location):
-            raise InputError("The store must be a folder, not a URL.")
-        folder = Path(location).expanduser().resolve()
-        if create:
-            _make_folder(folder)
-        elif not (folder / _FILE_NAME).exists():
-            raise NoStoreError(f"There are no runs in {folder} yet. `gradewell run` makes one.")
-        self.label = str(folder)
-        self._database = Database(folder / _FILE_NAME)
+        given = os.fspath(location or os.environ.get("GRADEWELL_STORE") or ".gradewell")
+        dialect = Postgres(given) if "://" in given else _sqlite_in(given, create)
+        self.label = dialect.label
+        self.location = (
+            given if "://" in given else self.label
+        )  # never shown: it may hold a password
+        self._database = Database(dialect)
+        self.library = Library(self._database)
+        self.queue = Queue(self._database)
         self.datasets = Datasets(self._database)
         self.labels = Labels(self._database)
         self.replies = Replies(self._database)
@@ -52,6 +55,20 @@ class Store:
 
 class NoStoreError(InputError):
     """Nothing has been stored at that place."""
+
+
+def opened(place: "Location | Store", *, create: bool = True) -> AbstractContextManager[Store]:
+    """A store that is open already is lent as it is, and stays open."""
+    return nullcontext(place) if isinstance(place, Store) else Store(place, create=create)
+
+
+def _sqlite_in(location: str, create: bool) -> Sqlite:
+    folder = Path(location).expanduser().resolve()
+    if create:
+        _make_folder(folder)
+    elif not (folder / _FILE_NAME).exists():
+        raise NoStoreError(f"There are no runs in {folder} yet. `gradewell run` makes one.")
+    return Sqlite(folder / _FILE_NAME)
 
 
 def _make_folder(folder: Path) -> None:

@@ -28,7 +28,7 @@ class Datasets:
         key: int = found.key
         if not found.complete:
             for batch in _batches(key, dataset.lines()):
-                with self._database.write() as connection:
+                with self._database.write(alone=False) as connection:
                     self._database.upsert(connection, dataset_rows, batch)
             with self._database.write() as connection:
                 connection.execute(

@@ -52,10 +52,10 @@ class Results:
         usage: str | None = None,
     ) -> None:
         """Results, the replies behind them and what the run has spent, in one transaction."""
-        with self._database.write() as connection:
+        with self._database.write(alone=False) as connection:
             self._runs.renew(connection, run, owner, usage=usage)
             self._database.upsert(connection, results, [(run.key, *result) for result in batch])
-            self._database.upsert(connection, replies, new_replies)
+            self._database.upsert(connection, replies, sorted(new_replies))  # or two may deadlock
 
     def page(self, run: Run, start: int, size: int = _PAGE_SIZE) -> list[StoredRow]:
         """Some rows from a position on, with what is stored for them; none past the last row."""

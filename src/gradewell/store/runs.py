@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from gradewell.core.errors import InputError, did_you_mean
+from gradewell.core.errors import InputError, NotFoundError, did_you_mean
 from gradewell.core.scores import Usage
 from gradewell.core.spec import Limits, RunSpec, RunStatus
-from gradewell.core.values import whole_text
 from gradewell.store.database import Database, StoreError
 from gradewell.store.lease import Owner
-from gradewell.store.schema import dataset_rows, datasets, labels, replies, results, runs
+from gradewell.store.schema import dataset_rows, datasets, labels, library, replies, results, runs
 
 
 @dataclass(frozen=True)
@@ -44,28 +43,32 @@ class Runs:
         self,
         spec: RunSpec,
         dataset_key: int,
-        owner: Owner,
+        owner: Owner | None,
         *,
         name: str | None,
         description: str | None,
         tags: dict[str, str],
+        born_as: tuple[str, float] | None = None,
     ) -> Run:
+        """A run with no owner waits in the queue. One made elsewhere keeps its id and its time."""
         now = time.time()
+        run_id, created_at = born_as or (secrets.token_hex(6), now)
         new = runs.insert().values(
-            id=secrets.token_hex(6),
+            id=run_id,
             name=name,
             description=description,
             tags=_json(tags),
             dataset_key=dataset_key,
             spec=_json(spec),
-            status="running",
+            status="running" if owner else "queued",
+            worker_deaths=None if owner else 0,
             rows_done=0,
-            created_at=now,
-            owner=str(owner),
+            created_at=created_at,
+            owner=owner and str(owner),
             heartbeat_at=now,
         )
         with self._database.write() as connection:
-            return _run(connection.execute(new.returning(runs)).one())
+            return run_of(connection.execute(new.returning(runs)).one())
 
     def claim(self, run: Run, owner: Owner, limits: Limits) -> Run:
         """Take a run over to go on with it, under new limits."""
@@ -76,15 +79,16 @@ class Runs:
             stop_reason=None,
             summary=None,
             finished_at=None,
+            worker_deaths=None,
             owner=str(owner),
             heartbeat_at=time.time(),
         )
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
-            return _run(connection.execute(changes.returning(runs)).one())
+            return run_of(connection.execute(changes.returning(runs)).one())
 
     def delete(self, run: Run) -> None:
-        """Remove a run, and its rows unless another run has the same."""
+        """Remove a run, and its rows unless another run or the library has the same."""
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
             connection.execute(results.delete().where(results.c.run_key == run.key))
@@ -92,12 +96,14 @@ class Runs:
             connection.execute(replies.delete().where(replies.c.run_key == run.key))
             connection.execute(runs.delete().where(runs.c.key == run.key))
             key = run.dataset_key
-            if not connection.scalar(sa.select(sa.exists().where(runs.c.dataset_key == key))):
+            uses = (sa.exists().where(table.c.dataset_key == key) for table in (runs, library))
+            if not connection.scalar(sa.select(sa.or_(*uses))):
                 connection.execute(dataset_rows.delete().where(dataset_rows.c.dataset_key == key))
                 connection.execute(datasets.delete().where(datasets.c.key == key))
 
     def find(self, reference: str) -> Run:
         """The run with this id, the newest with this name, the only one so begun, or "latest"."""
+        reference = reference.replace("\0", "\ufffd")
         if reference == "latest":
             conditions = [sa.true()]
         else:
@@ -113,24 +119,26 @@ class Runs:
             raise InputError(f'Several runs start with "{reference}": {ids}. Type more of the id.')
         recent = self.recent(100)
         if not recent:
-            raise InputError(f"There are no runs in {self._database.label} yet.")
+            raise NotFoundError("There are no runs yet.", f"The store is {self._database.label}.")
         names = [text for run in recent for text in (run.id, run.name) if text]
-        raise InputError(
-            f'There is no run "{reference}" in {self._database.label}.'
-            f"{did_you_mean(reference, [*names, 'latest'])} `gradewell runs` lists them."
+        raise NotFoundError(
+            f'There is no run "{reference}".{did_you_mean(reference, [*names, "latest"])}',
+            f"`gradewell runs` lists those in {self._database.label}.",
         )
 
-    def recent(self, limit: int | None = None) -> list[Run]:
-        return self._select(sa.true(), limit)
+    def recent(self, limit: int | None = None, before: Run | None = None) -> list[Run]:
+        return self._select(runs.c.key < before.key if before else sa.true(), limit)
 
     def renew(self, connection: sa.Connection, run: Run, owner: Owner, **changes: Any) -> None:
         """Prove, inside a transaction, that the run is still the owner's to write to."""
         mine = runs.update().where(runs.c.key == run.key, runs.c.owner == str(owner))
         if not connection.execute(mine, {"heartbeat_at": time.time(), **changes}).rowcount:
-            raise StoreError(f"Run {run.id} was taken over or deleted by another process.")
+            raise StoreError(
+                f"Run {run.id} was canceled, deleted or taken over by another process."
+            )
 
     def beat(self, run: Run, owner: Owner, rows_done: int) -> None:
-        with self._database.write() as connection:
+        with self._database.write(alone=False) as connection:
             self.renew(connection, run, owner, rows_done=rows_done)
 
     def release(
@@ -143,6 +151,7 @@ class Runs:
         stop_reason: str | None,
         usage: dict[str, Usage],
         aggregates: dict[str, dict[str, Any]],
+        finished_at: float | None = None,
     ) -> None:
         with self._database.write() as connection:
             self.renew(connection, run, owner)
@@ -150,12 +159,12 @@ class Runs:
                 runs.update().where(runs.c.key == run.key),
                 {
                     "status": status,
-                    "stop_reason": stop_reason and whole_text(stop_reason),
+                    "stop_reason": stop_reason,
                     "rows_done": rows_done,
                     "usage": _json(usage),
                     "aggregates": _json(aggregates),
                     "summary": None,  # one made meanwhile lacks the later rows
-                    "finished_at": time.time(),
+                    "finished_at": None if status == "queued" else finished_at or time.time(),
                     "owner": None,
                 },
             )
@@ -169,14 +178,14 @@ class Runs:
     def _select(self, condition: sa.ColumnElement[bool], limit: int | None) -> list[Run]:
         query = sa.select(runs).where(condition).order_by(runs.c.key.desc()).limit(limit)
         with self._database.read() as connection:
-            return [_run(record) for record in connection.execute(query).all()]
+            return [run_of(record) for record in connection.execute(query).all()]
 
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _is_owned(record: sa.Row[Any]) -> bool:
+def is_owned(record: sa.Row[Any]) -> bool:
     return bool(record.owner) and msgspec.json.decode(record.owner, type=Owner).is_alive(
         record.heartbeat_at
     )
@@ -186,7 +195,7 @@ def _refuse_if_owned(connection: sa.Connection, run: Run) -> None:
     record = connection.execute(sa.select(runs).where(runs.c.key == run.key)).first()
     if record is None:
         raise InputError(f"Run {run.id} has been deleted.")
-    if _is_owned(record):
+    if is_owned(record):
         owner = msgspec.json.decode(record.owner, type=Owner)
         raise InputError(
             f"Run {run.id} is still running, in process {owner.pid} on {owner.host}. "
@@ -194,8 +203,10 @@ def _refuse_if_owned(connection: sa.Connection, run: Run) -> None:
         )
 
 
-def _run(record: sa.Row[Any]) -> Run:
-    abandoned = record.status == "running" and not _is_owned(record)
+def run_of(record: sa.Row[Any]) -> Run:
+    status = record.status
+    if status == "running" and not is_owned(record):
+        status = "interrupted" if record.worker_deaths is None else "queued"
     return Run(
         key=record.key,
         id=record.id,
@@ -204,7 +215,7 @@ def _run(record: sa.Row[Any]) -> Run:
         tags=msgspec.json.decode(record.tags),
         dataset_key=record.dataset_key,
         spec=msgspec.json.decode(record.spec, type=RunSpec),
-        status="interrupted" if abandoned else record.status,
+        status=status,
         stop_reason=record.stop_reason,
         rows_done=record.rows_done,
         usage=msgspec.json.decode(record.usage or "{}", type=dict[str, Usage]),

@@ -2,9 +2,22 @@
 
 import sqlalchemy as sa
 
+from gradewell.core.values import whole_text
+
 REVISION = "0001"
 
 metadata = sa.MetaData()
+
+
+class Words(sa.TypeDecorator[str]):
+    """Text as a person gave it. PostgreSQL cannot hold a NUL, nor UTF-8 half a surrogate pair."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and whole_text(value).replace("\0", "\ufffd")
+
 
 # JSON is kept as text: it is encoded and decoded in bulk, and must come back exactly as written.
 
@@ -30,13 +43,13 @@ runs = sa.Table(
     metadata,
     sa.Column("key", sa.Integer, primary_key=True),
     sa.Column("id", sa.String(32), nullable=False, unique=True),
-    sa.Column("name", sa.Text),
-    sa.Column("description", sa.Text),
+    sa.Column("name", Words),
+    sa.Column("description", Words),
     sa.Column("tags", sa.Text, nullable=False),
     sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key"), nullable=False),
     sa.Column("spec", sa.Text, nullable=False),
     sa.Column("status", sa.String(16), nullable=False),
-    sa.Column("stop_reason", sa.Text),
+    sa.Column("stop_reason", Words),
     sa.Column("rows_done", sa.Integer, nullable=False),
     sa.Column("usage", sa.Text),  # by step, over all attempts
     sa.Column("aggregates", sa.Text),  # what evaluators computed from all their results
@@ -45,6 +58,7 @@ runs = sa.Table(
     sa.Column("finished_at", sa.Double),
     sa.Column("owner", sa.Text),
     sa.Column("heartbeat_at", sa.Double),
+    sa.Column("worker_deaths", sa.Integer),  # null unless the run belongs to the queue
     sqlite_autoincrement=True,
 )
 
@@ -64,11 +78,11 @@ labels = sa.Table(
     sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("metric", sa.Text, primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("labeller", sa.Text, primary_key=True),
+    sa.Column("labeller", Words, primary_key=True),
     sa.Column("value", sa.Double, nullable=False),
     sa.Column("is_verdict", sa.Boolean, nullable=False),
     sa.Column("is_random", sa.Boolean, nullable=False),
-    sa.Column("note", sa.Text),
+    sa.Column("note", Words),
     sa.Column("created_at", sa.Double, nullable=False),
 )
 
@@ -78,4 +92,16 @@ replies = sa.Table(
     sa.Column("key", sa.String(64), primary_key=True),
     sa.Column("run_key", sa.Integer),  # set if only that run may use it
     sa.Column("reply", sa.Text, nullable=False),
+)
+
+library = sa.Table(
+    "library",
+    metadata,
+    sa.Column("kind", sa.String(16), primary_key=True),
+    sa.Column("name", Words, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("content", sa.Text, nullable=False),
+    sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key")),
+    sa.Column("note", Words),
+    sa.Column("created_at", sa.Double, nullable=False),
 )

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gradewell.core.errors import InputError, RunStoppedError
-
-INSTALL = 'pip install ".[local]" in gradewell\'s folder'
+from gradewell.core.errors import InputError, RunStoppedError, missing_extra
 
 _loaded: dict[tuple[str, str], "Loaded"] = {}
 _loading = threading.Lock()
@@ -28,7 +26,7 @@ def is_installed() -> bool:
 
 def require_installed(purpose: str) -> None:
     if not is_installed():
-        raise InputError(f"{purpose} needs the extra gradewell[local]. Install it: {INSTALL}")
+        raise InputError(missing_extra(purpose, "local"))
 
 
 def resolved_name(name: str | os.PathLike[str]) -> str:

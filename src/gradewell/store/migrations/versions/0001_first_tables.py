@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.Double),
         sa.Column("owner", sa.Text),
         sa.Column("heartbeat_at", sa.Double),
+        sa.Column("worker_deaths", sa.Integer),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -67,4 +68,14 @@ def upgrade() -> None:
         sa.Column("key", sa.String(64), primary_key=True),
         sa.Column("run_key", sa.Integer),
         sa.Column("reply", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "library",
+        sa.Column("kind", sa.String(16), primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("content", sa.Text, nullable=False),
+        sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key")),
+        sa.Column("note", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
     )

@@ -1,0 +1,133 @@
+"""Adding to the library, and telling two versions apart."""
+
+import difflib
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gradewell.core.errors import InputError
+from gradewell.core.values import Fields, as_text, digest
+from gradewell.data.dataset import load_dataset
+from gradewell.data.paths import find_name
+from gradewell.data.readers import Source, read_text
+from gradewell.evaluators.catalog import Surroundings, build_evaluator, keywords
+from gradewell.models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
+from gradewell.prompts.yaml_text import parse_yaml
+from gradewell.store import Store
+from gradewell.store.library import Version, check_name
+
+_PATH_KEYS = ("rubric", "corpus", "flow")
+_EXAMPLES = 10
+
+
+def add_dataset(store: Store, name: str, data: Source, note: str | None) -> tuple[Version, bool]:
+    check_name(name)
+    with load_dataset(data) as dataset:
+        content = {"hash": dataset.version, "rows": dataset.row_count, "columns": dataset.columns}
+        return store.library.add("dataset", name, content, store.datasets.add(dataset), note)
+
+
+def entry_in(file: Path) -> dict[str, Any]:
+    """A .prompty file, or an entry of eval.yaml's `evaluators` as YAML or JSON."""
+    if file.suffix == ".prompty":
+        return {"prompty": read_text(file)}
+    entry = parse_yaml(read_text(file), origin=str(file)) if file.suffix != ".py" else None
+    if not isinstance(entry, dict):
+        raise InputError(
+            f"{file} must be a .prompty file, or YAML or JSON that holds a grader or a built-in "
+            "evaluator with its options. Python code goes in a python grader."
+        )
+    return entry
+
+
+def add_evaluator(
+    store: Store, name: str, entry: dict[str, Any], note: str | None
+) -> tuple[Version, bool]:
+    """The entry must work, and hold all that it needs: a file could change under a version."""
+    check_name(name)
+    if name in keywords():
+        raise InputError(f"{name} is a built-in evaluator. Choose another name.")
+    is_whole = (
+        entry.get("use") in keywords() if "use" in entry else {"type", "prompty"} & set(entry)
+    )
+    if not is_whole or any(key in entry for key in _PATH_KEYS):
+        raise InputError(
+            "A library evaluator is a Prompty text, a grader, or a built-in one with options that "
+            "name no file."
+        )
+
+    def connect(model: ModelConfig) -> Connection:
+        if isinstance(model, Mapping):
+            raise InputError("The library holds a model's name only, never its address or key.")
+        return resolve_connection(UNCALLED_MODEL)  # which model it is, is settled when it runs
+
+    plain = {key: value for key, value in entry.items() if key != "map"}
+    build_evaluator(name, plain, Surroundings(Path.cwd(), connect))
+    return store.library.add("evaluator", name, entry, note=note)
+
+
+def evaluator_text(version: Version) -> str:
+    options = {key: value for key, value in version.content.items() if key != "prompty"}
+    lines = [
+        f"{key}:\n{value}"
+        if isinstance(value, str) and "\n" in value
+        else f"{key}: {as_text(value)}"
+        for key, value in options.items()
+    ]
+    return "\n".join([*lines, version.content.get("prompty", "")]).strip("\n") + "\n"
+
+
+def evaluator_diff(old: Version, new: Version) -> str:
+    before, after = (evaluator_text(each).splitlines(keepends=True) for each in (old, new))
+    return "".join(difflib.unified_diff(before, after, old.reference, new.reference))
+
+
+class RowDiff(msgspec.Struct):
+    count: int = 0
+    examples: list[Fields] = []
+
+    def note(self, example: Fields) -> None:
+        self.count += 1
+        if len(self.examples) < _EXAMPLES:
+            self.examples.append(example)
+
+
+class DatasetDiff(msgspec.Struct):
+    matched_by: str | None  # the id column. Without one, a changed row is removed and added
+    columns_added: list[str]
+    columns_removed: list[str]
+    unchanged: int = 0
+    added: RowDiff = msgspec.field(default_factory=RowDiff)
+    removed: RowDiff = msgspec.field(default_factory=RowDiff)
+    changed: RowDiff = msgspec.field(default_factory=RowDiff)  # each as it now is
+
+
+def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
+    before, after = old.content["columns"], new.content["columns"]
+    diff = DatasetDiff(
+        find_name("id", [column for column in before if column in after]),
+        [column for column in after if column not in before],
+        [column for column in before if column not in after],
+    )
+
+    def identity(row: Fields) -> str:
+        return as_text(row.get(diff.matched_by)) if diff.matched_by else digest(row)
+
+    unmatched: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
+    for position, row in enumerate(store.datasets.rows(old.dataset_key or 0)):
+        unmatched[identity(row)].append((position, digest(row)))
+    for row in store.datasets.rows(new.dataset_key or 0):
+        if not (alike := unmatched[identity(row)]):
+            diff.added.note(row)
+        elif alike.popleft()[1] == digest(row):
+            diff.unchanged += 1
+        else:
+            diff.changed.note(row)
+    gone = {position for alike in unmatched.values() for position, _ in alike}
+    for position, row in enumerate(store.datasets.rows(old.dataset_key or 0) if gone else ()):
+        if position in gone:
+            diff.removed.note(row)
+    return diff

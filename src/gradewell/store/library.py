@@ -1,0 +1,119 @@
+"""Datasets and evaluators by name. A version never changes: restoring one adds it again."""
+
+import re
+import time
+from typing import Any, Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from gradewell.core.errors import InputError, NotFoundError, did_you_mean
+from gradewell.store.database import Database
+from gradewell.store.schema import library
+
+Kind = Literal["dataset", "evaluator"]
+
+_NAME = re.compile(r"\w[\w.-]{0,99}")
+_REFERENCE = re.compile(rf"({_NAME.pattern})(?:@v?([0-9]{{1,9}}))?")
+
+
+class Version(msgspec.Struct, frozen=True):
+    name: str
+    number: int
+    content: dict[str, Any]  # an evaluator's entry, or a dataset's hash, size and columns
+    dataset_key: int | None
+    note: str | None
+    created_at: float
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.number}"
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """As JSON, for users."""
+        dated = {"note": self.note, "created_at": self.created_at}
+        return {"name": self.name, "version": self.number, **dated, "content": self.content}
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InputError(
+            f'"{name[:120]}" cannot be a name. Use up to 100 letters, digits, "_", "-" and ".".'
+        )
+
+
+def is_reference(text: str) -> bool:
+    """Whether it has the form NAME or NAME@VERSION."""
+    return bool(_REFERENCE.fullmatch(text))
+
+
+class Library:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(
+        self,
+        kind: Kind,
+        name: str,
+        content: dict[str, Any],
+        dataset_key: int | None = None,
+        note: str | None = None,
+    ) -> tuple[Version, bool]:
+        """The newest version, and whether it is new: the same content again makes none."""
+        check_name(name)
+        with self._database.write() as connection:
+            latest = next(iter(_versions(connection, kind, library.c.name == name)), None)
+            if latest and latest.content == content:
+                return latest, False
+            number = latest.number + 1 if latest else 1
+            version = Version(name, number, content, dataset_key, note, time.time())
+            encoded = {"kind": kind, "content": msgspec.json.encode(content).decode()}
+            connection.execute(library.insert(), msgspec.structs.asdict(version) | encoded)
+        return version, True
+
+    def restore(self, kind: Kind, reference: str) -> tuple[Version, bool]:
+        if "@" not in reference:
+            raise InputError(f"Say which version to restore, as in {reference}@1.")
+        old = self.find(kind, reference)
+        return self.add(kind, old.name, old.content, old.dataset_key, f"Restored {old.reference}")
+
+    def find(self, kind: Kind, reference: str) -> Version:
+        """NAME@VERSION, or NAME for the newest."""
+        match = _REFERENCE.fullmatch(reference)
+        versions = self.versions(kind, match[1] if match else "")
+        wanted = int(match[2]) if match and match[2] else versions[0].number
+        for version in versions:
+            if version.number == wanted:
+                return version
+        raise NotFoundError(f"There is no {reference}. The newest is {versions[0].reference}.")
+
+    def versions(self, kind: Kind, name: str) -> list[Version]:
+        """The newest first."""
+        with self._database.read() as connection:
+            found = _versions(connection, kind, library.c.name == name)
+        if not found:
+            hint = did_you_mean(name, [each.name for each in self.newest(kind)])
+            raise NotFoundError(f'There is no {kind} "{name}" in the library.{hint}')
+        return found
+
+    def newest(self, kind: Kind) -> list[Version]:
+        """Of each name."""
+        other = library.alias()
+        later = sa.exists().where(
+            other.c.kind == kind, other.c.name == library.c.name, other.c.number > library.c.number
+        )
+        with self._database.read() as connection:
+            return _versions(connection, kind, ~later)
+
+
+def _versions(
+    connection: sa.Connection, kind: Kind, which: sa.ColumnElement[bool]
+) -> list[Version]:
+    query = sa.select(*(library.c[field] for field in Version.__struct_fields__))
+    query = query.where(library.c.kind == kind, which)
+    records = connection.execute(query.order_by(library.c.name, library.c.number.desc())).all()
+    return [
+        Version(name, number, msgspec.json.decode(content), *rest)
+        for name, number, content, *rest in records
+    ]
