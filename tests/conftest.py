@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,22 @@ def shared():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("local") and not os.environ.get("GRADEWELL_TEST_LOCAL"):
         pytest.skip("run by `make test-local`")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_store(request, monkeypatch):
+    """GRADEWELL_STORE names an empty store of each kind in turn."""
+    if request.param == "sqlite":
+        yield ".gradewell"
+        return
+    if not (server := os.environ.get("GRADEWELL_TEST_POSTGRES")):
+        pytest.skip("needs a PostgreSQL server's URL in GRADEWELL_TEST_POSTGRES")
+    import psycopg
+
+    name = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        url = f"{server.rpartition('/')[0]}/{name}"
+        monkeypatch.setenv("GRADEWELL_STORE", url)
+        yield url
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -4,7 +4,20 @@ import signal
 
 import typer
 
-from gradewell.cli import attack, calibrate, check, compare, evaluators, generate, resume, run, runs
+from gradewell.cli import (
+    attack,
+    calibrate,
+    check,
+    compare,
+    evaluators,
+    generate,
+    library,
+    remote,
+    resume,
+    run,
+    runs,
+    serve,
+)
 from gradewell.cli.console import Command, examples, prepare_streams
 from gradewell.core.version import VERSION
 
@@ -46,6 +59,10 @@ _COMMANDS: list[Command] = [
     compare.compare,
     calibrate.calibrate,
     check.check,
+    serve.serve,
+    serve.worker,
+    remote.push,
+    remote.pull,
     runs.delete,
     runs.cache,
     generate.generate,
@@ -54,6 +71,7 @@ _COMMANDS: list[Command] = [
 for _command in _COMMANDS:
     app.command(_command.name, epilog=_command.epilog)(_command.function)
 app.add_typer(evaluators.app)
+app.add_typer(library.app)
 
 
 def main() -> None:

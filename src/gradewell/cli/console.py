@@ -26,7 +26,8 @@ RunArgument = Annotated[
 StoreOption = Annotated[
     str | None,
     typer.Option(
-        metavar="FOLDER", help="Where runs are kept. [default: GRADEWELL_STORE or .gradewell]"
+        metavar="PLACE",
+        help="A folder or a PostgreSQL URL. [default: GRADEWELL_STORE or .gradewell]",
     ),
 ]
 OutputOption = Annotated[

@@ -5,22 +5,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
-from gradewell.cli.console import JsonOption, command, console, examples, print_json
+from gradewell.cli.console import JsonOption, StoreOption, command, console, print_json
+from gradewell.cli.library import (
+    NameArgument,
+    NoteOption,
+    VersionArgument,
+    group,
+    newest_in,
+    print_versions,
+    restoring,
+    say_added,
+)
+from gradewell.core.display import printable
 from gradewell.core.errors import InputError
 
 if TYPE_CHECKING:
     from gradewell.evaluators.catalog import Listing
-
-
-class _ShowByDefault(TyperGroup):
-    """Arguments that name no subcommand are those of `show`."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if not args or args[0] not in (*self.commands, *ctx.help_option_names):
-            args = ["show", *args]
-        return super().parse_args(ctx, args)
 
 
 @command("gradewell evaluators", "gradewell evaluators groundedness")
@@ -28,15 +29,20 @@ def show(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="One evaluator, with its rubric.")
     ] = None,
+    store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the built-in evaluators, or describe one."""
+    """List the built-in evaluators and the library's, or describe one."""
     from gradewell.cli.views import plain_table
     from gradewell.evaluators.catalog import keywords, listing_of
 
+    stored = newest_in(store, "evaluator")
+    if name and name.partition("@")[0] in [version.name for version in stored]:
+        _show_stored(name, store, as_json)
+        return
     listings = [listing_of(keyword) for keyword in ([name] if name else keywords())]
     if as_json:
-        print_json(listings[0] if name else listings)
+        print_json(listings[0] if name else [*listings, *(each.described for each in stored)])
     elif name:
         _describe(listings[0])
     else:
@@ -45,6 +51,9 @@ def show(
         for listing in listings:
             table.add_row(listing.name, _needs(listing), listing.description)
         console().print(table)
+        if stored:
+            print("\nIn the library")
+            print_versions(stored)
 
 
 @command("gradewell evaluators copy relevance", "gradewell evaluators copy fluency style.prompty")
@@ -96,6 +105,7 @@ def _describe(listing: "Listing") -> None:
         "class": f"gradewell.{listing.class_name}",
         "needs": _needs(listing),
         "also reads": ", ".join(listing.optional_inputs),
+        "scale": ", ".join(f"{k} {low} to {high}" for k, (low, high) in listing.scales.items()),
         "conversations": "yes" if listing.takes_conversation else "no",
         "local model": listing.caveat,
         "options": ", ".join(k if v is None else f"{k}={v}" for k, v in listing.options.items()),
@@ -108,16 +118,54 @@ def _describe(listing: "Listing") -> None:
         print(f"\n{listing.rubric}")
 
 
-app = typer.Typer(
-    name="evaluators",
-    cls=_ShowByDefault,
-    help="List the built-in evaluators, describe one, or copy its rubric.",
-    epilog=examples(
-        "gradewell evaluators",
-        "gradewell evaluators groundedness",
-        "gradewell evaluators copy groundedness",
-    ),
-    rich_markup_mode=None,
+@command("gradewell evaluators add tone tone.prompty", "gradewell evaluators add exact grader.yaml")
+def add(
+    name: NameArgument,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A .prompty file, or an entry as YAML or JSON.")
+    ],
+    note: NoteOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Store a rubric, a grader or a built-in one's options as an evaluator's next version."""
+    from gradewell.api.library import add_evaluator, entry_in
+    from gradewell.store import Store
+
+    entry = entry_in(file)
+    with Store(store) as opened:
+        say_added(*add_evaluator(opened, name, entry, note))
+
+
+@command("gradewell evaluators diff tone@1 tone@2")
+def diff(old: VersionArgument, new: VersionArgument, store: StoreOption = None) -> None:
+    """Compare two versions of a library evaluator."""
+    from gradewell.api.library import evaluator_diff
+    from gradewell.store import Store
+
+    with Store(store, create=False) as opened:
+        versions = [opened.library.find("evaluator", each) for each in (old, new)]
+    print(printable(evaluator_diff(*versions)) or "They are the same.")
+
+
+def _show_stored(reference: str, store: str | None, as_json: bool) -> None:
+    from gradewell.api.library import evaluator_text
+    from gradewell.store import Store
+
+    with Store(store, create=False) as opened:
+        version = opened.library.find("evaluator", reference)
+        versions = opened.library.versions("evaluator", version.name)
+    if as_json:
+        print_json([each.described for each in versions])
+    else:
+        print_versions(versions)
+        print(f"\n{version.reference}:\n\n{printable(evaluator_text(version))}")
+
+
+app = group(
+    "evaluators",
+    "List and describe evaluators, copy a rubric, and keep your own with their versions.",
+    {"show": show, "copy": copy, "add": add, "diff": diff, "restore": restoring("evaluator")},
+    "gradewell evaluators groundedness",
+    "gradewell evaluators copy groundedness strict.prompty",
+    "gradewell evaluators add strict strict.prompty",
 )
-for _command in (show, copy):
-    app.command(_command.name, epilog=_command.epilog)(_command.function)

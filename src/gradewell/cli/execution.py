@@ -21,7 +21,9 @@ class Presentation(NamedTuple):
     by: str | None = None  # the column to slice the summary by
 
     def hint(self, advice: str) -> str:
-        return f"{advice} --store {self.store}" if self.store else advice
+        if not self.store:
+            return advice
+        return f"{advice} --store {'URL' if '://' in self.store else self.store}"  # no password
 
 
 class Ending(NamedTuple):

@@ -26,10 +26,11 @@ from gradewell.cli.console import (
 )
 from gradewell.cli.dry_run import forecast
 from gradewell.cli.execution import Presentation, carry_out
+from gradewell.cli.remote import run_on_server
 from gradewell.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gradewell.engine.job import Job
+    from gradewell.engine.definition import Definition
 
 
 @command(
@@ -44,7 +45,8 @@ def run(
     data: Annotated[
         str,
         typer.Argument(
-            metavar="DATA", help="A data file, - for standard input, an eval.yaml, or run:RUN."
+            metavar="DATA",
+            help="A data file, - for standard input, an eval.yaml, dataset:NAME or run:RUN.",
         ),
     ],
     evaluator: Annotated[
@@ -118,6 +120,9 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the calls, tokens and a prompt; send nothing.")
     ] = False,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Run there, with its models and targets.")
+    ] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> Exit:
@@ -126,6 +131,7 @@ def run(
     Options override those of an eval.yaml. The exit code is 0 when done, 1 if a gate failed, 2 for
     bad input, and 3 if the run stopped early or an evaluator scored no row.
     """
+    from gradewell.engine.definition import jobs_of
     from gradewell.engine.job import baseline_from
 
     if limit is not None and sample is not None:
@@ -134,7 +140,7 @@ def run(
     flags = {
         "judge": judge,
         "judge_url": judge_url,
-        "target": _targets(target or [], variant or [], model_options) or None,
+        "target": _targets(target or [], variant or [], model_options, bool(server)) or None,
         "name": name,
         "gates": gate,
         "baseline": baseline and baseline_from(baseline, Path.cwd()),
@@ -148,17 +154,23 @@ def run(
         "token_budget": token_budget,
         "cache": False if no_cache else None,
     }
+    pairs = _pairs("--map", map_), _pairs("--tag", tag)
+    definition, file = _definition(data, evaluator or [], *pairs, flags)
+    folder, how = file.parent if file else Path(), Presentation(store, as_json, by)
+    if server:
+        if dry_run:
+            raise InputError("A dry run is made here. Leave --server out.")
+        return run_on_server(server, definition, folder, output or [], how)
     with contextlib.redirect_stdout(sys.stderr):  # importing the user's code may print
-        jobs = _jobs(data, evaluator or [], _pairs("--map", map_), _pairs("--tag", tag), flags)
-    if dry_run:
-        return forecast(jobs, store, as_json)
-    return carry_out(jobs, output or [], Presentation(store, as_json, by))
+        jobs = jobs_of(definition, folder, file, store=store)
+    return forecast(jobs, store, as_json) if dry_run else carry_out(jobs, output or [], how)
 
 
-def _jobs(
+def _definition(
     data: str, uses: list[str], mapping: dict[str, str], tags: dict[str, str], flags: dict[str, Any]
-) -> list["Job"]:
-    from gradewell.engine.definition import Definition, entries_for, jobs_of, read_definition
+) -> tuple["Definition", Path | None]:
+    """With the file that it was read from, if any."""
+    from gradewell.engine.definition import Definition, entries_for, read_definition
 
     file = Path(data) if data.lower().endswith((".yaml", ".yml")) else None
     definition = read_definition(file) if file else Definition(data)
@@ -181,17 +193,17 @@ def _jobs(
     )
     if not entries and not definition.target:
         raise InputError("Name at least one evaluator, as in: -e f1_score")
-    return jobs_of(definition, file.parent if file else Path(), file)
+    return definition, file
 
 
 def _targets(
-    apps: list[str], variants: list[str], model_options: dict[str, Any]
+    apps: list[str], variants: list[str], model_options: dict[str, Any], is_remote: bool
 ) -> list[dict[str, Any]]:
     from gradewell.targets.catalog import anchored
 
-    targets = [anchored(app, Path.cwd()) for app in apps]
+    targets = [{"use": app} if is_remote else anchored(app, Path.cwd()) for app in apps]
     if variants:
-        if not targets or not all("flow" in target for target in targets):
+        if not targets or not (is_remote or all("flow" in target for target in targets)):
             raise InputError("--variant needs a flow: give its folder as --target.")
         targets = [target | {"variant": variant} for target in targets for variant in variants]
     if given := {key: value for key, value in model_options.items() if value}:

@@ -1,0 +1,1 @@
+"""The HTTP server: the OpenAI Evals API, and our own JSON API."""

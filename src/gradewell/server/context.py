@@ -1,0 +1,28 @@
+"""What every route needs."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from gradewell.server.admission import Offer
+from gradewell.store import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    store: Store
+    offer: Offer
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Server = Annotated[Context, Depends(_context)]
+
+
+def run_url(request: Request, run_id: str) -> str:
+    """At the address by which the caller reached us."""
+    return f"{request.base_url}runs/{run_id}"

@@ -1,0 +1,76 @@
+"""Queued runs, worked off by real processes that are killed on the way."""
+
+import psutil
+import pytest
+
+from gradewell.core.settings import load_settings
+from gradewell.engine.definition import Definition
+from gradewell.reports.report import Report
+from gradewell.server.admission import Offer
+from gradewell.server.context import Context
+from gradewell.server.submission import submit
+from gradewell.store import Store
+from gradewell.testing import Fault
+
+ROWS = [{"response": f"Answer {number}."} for number in range(120)]
+AT_ONCE = 4
+
+
+@pytest.fixture
+def store(any_store, offer_judge):
+    offer_judge.latency = 0.05
+    with Store() as opened:
+        yield opened
+
+
+def queue(store, rows=ROWS):
+    asked = Definition("", ["fluency"], concurrency=AT_ONCE, cache=False)
+    return submit(Context(store, Offer(load_settings(), "team")), asked, rows)[0]
+
+
+def status(store, run):
+    return store.runs.find(run.id).status
+
+
+@pytest.mark.parametrize("victim", ["server", "its worker", "both"])
+def test_a_run_outlives_whoever_works_on_it(store, judge, serve, eventually, victim):
+    run = queue(store)
+    server = psutil.Process(serve().process.pid)
+    eventually(lambda: len(judge.requests) > 20)
+    for process in {"server": [server], "its worker": server.children()}.get(
+        victim, [server, *server.children()]
+    ):
+        process.kill()
+    if victim != "its worker":
+        serve()
+    eventually(lambda: status(store, run) == "completed")
+    rows = list(Report(store, store.runs.find(run.id)).rows())
+    assert [row["outputs.fluency.fluency"] for row in rows] == [5] * len(ROWS)
+    assert len(judge.requests) <= len(ROWS) + AT_ONCE
+
+
+def test_two_workers_never_share_a_run(store, judge, start, eventually):
+    start("worker", "--runs", 1)
+    start("worker", "--runs", 1)
+    runs = [queue(store, ROWS[:10]) for _ in range(6)]
+    eventually(lambda: all(status(store, run) == "completed" for run in runs))
+    assert len(judge.requests) == 60
+
+
+def test_a_canceled_run_stops_and_stays_canceled(store, judge, start, eventually):
+    waiting, running = queue(store), queue(store)
+    store.queue.cancel(waiting)
+    worker = start("worker")
+    eventually(lambda: len(judge.requests) > 8)
+    store.queue.cancel(running)
+    eventually(lambda: "was left" in worker.log.read_text("utf-8"))
+    assert (status(store, waiting), status(store, running)) == ("canceled", "canceled")
+    assert len(judge.requests) < len(ROWS)
+
+
+def test_a_run_that_cannot_work_fails_with_its_reason(store, judge, start, eventually):
+    judge.script = Fault.unknown_model()
+    run = queue(store)
+    start("worker")
+    eventually(lambda: status(store, run) == "failed")
+    assert "404" in store.runs.find(run.id).stop_reason

@@ -1,0 +1,104 @@
+"""Running on a server from another store, and pushing runs to it."""
+
+import json
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+import gradewell as g
+from gradewell.store import Store
+
+ROWS = [
+    {"query": f"q{n}", "response": "BAD" if n % 3 else "Yes.", "truth": "Yes."} for n in range(9)
+]
+TRUTH = {"f1": {"column_mapping": {"ground_truth": "${data.truth}"}}}
+RUBRIC = "---\nname: Tone\n---\nRate the tone in JSON: {{ response }}"
+
+
+@pytest.fixture
+def server(any_store, offer_judge, serve):
+    Path("team_app.py").write_text("def ask(query):\n    return 'Yes.'\n")
+    with Path("gradewell.toml").open("a") as settings:
+        settings.write('[targets]\nsupport = "team_app.py:ask"\n')
+    return serve()
+
+
+def api(server, method, path, body=None):
+    data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
+    kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
+    request = urllib.request.Request(server.url + path, data, {"Content-Type": kind}, method=method)
+    try:
+        with urllib.request.urlopen(request) as response:
+            text = response.read().decode()
+            return json.loads(text) if "json" in response.headers["content-type"] else text
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, json.loads(error.read())["error"]["message"]
+
+
+def gradewell(*arguments):
+    command = [sys.executable, "-m", "gradewell", *map(str, arguments), "--store", "laptop"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_remote_run_equals_a_local_one_and_both_can_be_compared_there(server):
+    evaluators = {"f1": g.F1ScoreEvaluator(), "fluency": g.FluencyEvaluator("team")}
+    options = {"data": ROWS, "evaluators": evaluators, "evaluator_config": TRUTH, "store": "laptop"}
+    remote, local = g.evaluate(**options, server=server.url), g.evaluate(**options)
+    assert (remote["rows"], remote["metrics"]) == (local["rows"], local["metrics"])
+    assert remote.studio_url == f"{server.url}/runs/{remote.run_id}"
+    assert "<h1>" in api(server, "GET", f"/runs/{remote.run_id}")
+    assert api(server, "GET", "/api/v1/runs/latest/rows?offset=7")["data"] == local["rows"][7:]
+
+    for _ in range(2):  # a second push changes nothing
+        assert g.push(local, server.url, store="laptop").endswith(local.run_id)
+    assert len(api(server, "GET", "/api/v1/runs")["data"]) == 2
+    path = f"/api/v1/comparisons?baseline={remote.run_id}&run={local.run_id}"
+    assert api(server, "GET", path)["data"][0]["metrics"]["f1.f1_score"]["delta"] == 0
+
+    labels = f"/api/v1/runs/{local.run_id}/labels?metric=fluency"
+    assert api(server, "POST", labels, [{"position": 0, "value": 9}])[0] == 400
+    given = [{"position": n, "value": 2 if n % 3 else 5} for n in range(9)]
+    assert len(api(server, "POST", labels, given)["data"]) == 9
+    agreement = api(server, "GET", labels.replace("labels", "calibration"))["agreement"]
+    assert agreement["spearman"] == pytest.approx(1)
+
+    with pytest.raises(g.InputError, match=r"push\(\)"):
+        g.evaluate(data=ROWS, evaluators={"own": lambda query: 1}, server=server.url)
+    assert api(server, "DELETE", f"/api/v1/runs/{local.run_id}")["deleted"]
+    assert api(server, "GET", f"/api/v1/runs/{local.run_id}")[0] == 404
+    assert "/api/v1/comparisons" in api(server, "GET", "/docs")
+
+
+def test_the_command_line_uses_the_servers_names_and_its_own_rubric(server, write_rows):
+    Path("tone.prompty").write_text(RUBRIC)
+    flags = ("-e", "f1_score", "--map", "ground_truth=truth", "--server", server.url, "--json")
+    done = gradewell("run", write_rows(ROWS), *flags, "--target", "support", "-e", "tone.prompty")
+    assert json.loads(done.stdout)["metrics"]["f1_score.f1_score"] == 1
+    assert json.loads(done.stdout)["metrics"]["tone.score"] == 5
+
+    table = b"response;truth\r\nYes.;Yes.\r\nNo.;Yes.\r\n"
+    assert api(server, "POST", "/api/v1/datasets/faq/uploads", table)["version"] == 1
+    done = gradewell("run", "dataset:faq", *flags, "--gate", "f1_score>=0.9")
+    assert (done.returncode, json.loads(done.stdout)["metrics"]["f1_score.f1_score"]) == (1, 0.5)
+    assert api(server, "GET", "/api/v1/runs/latest")["versions"] == {"data": "faq@1"}
+
+    status, message = api(server, "POST", "/api/v1/datasets/faq/uploads", b"a,b\n1,2,3\n4,5\n")
+    assert (status, message[:10]) == (400, "the upload")
+    asked = {"data": str(Path("data.jsonl").resolve()), "evaluators": ["fluency"]}
+    assert api(server, "POST", "/api/v1/runs", asked)[0] == 404  # a path is never a file to read
+
+
+def test_a_pushed_run_cannot_be_made_to_run_and_a_failed_push_loses_nothing(server, write_rows):
+    Path("own.py").write_text("def size(query):\n    return len(query)\n")
+    gradewell("run", write_rows(ROWS), "-e", "own.py:size")
+    assert gradewell("push", "--server", server.url + "/nowhere").returncode == 2
+    assert gradewell("push", "--server", server.url).returncode == 0
+    assert api(server, "GET", "/api/v1/runs/latest")["metrics"] == {"size.output": 2}
+    with Store() as store:
+        spec = store.runs.find("latest").spec
+    assert (spec.data.path, spec.evaluators[0].definition) == (None, None)
