@@ -106,7 +106,7 @@ def test_json_numbers_stay_exact(read):
         ('{"a":' * 100_000 + "\n", "line 1: .* 100 levels"),
         ("```csv\n" + TABLE + "```", "code fence"),
         ("<!DOCTYPE html>\n<p>Sign in", "HTML"),
-        (gzip.compress(TABLE.encode()), "gzip"),
+        (gzip.compress(TABLE.encode(), mtime=0), "gzip"),
         (bytes(range(256)), "binary file"),
         (bytes(1000), "binary file"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
