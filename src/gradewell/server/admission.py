@@ -11,17 +11,26 @@ from typing import Any
 from msgspec import structs
 
 from gradewell.core.errors import InputError, did_you_mean
-from gradewell.core.settings import Settings
+from gradewell.core.settings import Settings, load_settings
 from gradewell.core.values import as_text
 from gradewell.engine.definition import Definition, Entry, jobs_of
 from gradewell.engine.job import Job, is_file_reference
 from gradewell.engine.library import expanded
 from gradewell.evaluators.catalog import VERSION_KEY, keywords
-from gradewell.models.connection import Connection, ModelConfig, NoJudgeError, resolve_connection
+from gradewell.models.connection import (
+    NAMED_PREFIX,
+    Connection,
+    ModelConfig,
+    NoJudgeError,
+    resolve_connection,
+)
 from gradewell.store import Store
+from gradewell.store.library import is_reference
 from gradewell.targets.catalog import anchored
 
 _MOST = {"repeats": 100, "concurrency": 1024, "timeout": 3600}
+_MOST |= dict.fromkeys(("limit", "sample"), 2**31)
+_MOST_NAME_LENGTH = 200
 _MOST_STEPS = 100
 _MOST_TARGETS = 32
 _MOST_NESTING = 32
@@ -35,7 +44,7 @@ _PLAIN_OPTIONS = {
 }
 _MODEL_OPTIONS = {
     *("name", "map", "model", "system", "examples", "prompt", "temperature", "top_p", "seed"),
-    *("max_tokens", "max_completion_tokens", "max_response_length", "parameters"),
+    *("max_tokens", "max_completion_tokens", "max_response_length", "parameters", "messages"),
 }
 _PROMPTY_OPTIONS = {
     *("prompty", "map", "judge", "metric", "range", "threshold", "higher_is_better", "weighted"),
@@ -61,6 +70,7 @@ class Offer:
         if model is None and self.judge:
             return self.judge
         if isinstance(model, str):
+            model = model.removeprefix(NAMED_PREFIX)
             if model in self.models:
                 return model
             for name in self.models:
@@ -78,7 +88,13 @@ class Offer:
         raise InputError(f"{problem} {offered}")
 
     def connect(self, model: ModelConfig) -> Connection:
-        return resolve_connection(self.model_named(model))
+        return resolve_connection(self._pinned(self.model_named(model)))
+
+    def _pinned(self, name: str) -> str:
+        """Were a connection taken out of the file, its name would pass for a model of OpenAI's."""
+        if name in self.settings.connections and name not in load_settings().connections:
+            raise InputError(f'This server no longer has the model "{name}".')
+        return name
 
     def jobs(self, asked: Definition, store: Store) -> list[Job]:
         """The jobs of a caller's definition. They have no data yet: `asked.data` is never read."""
@@ -87,6 +103,9 @@ class Offer:
                 raise InputError(f"{name} may be at most {most:,} on this server.")
         if asked.judge_url or (asked.baseline and is_file_reference(asked.baseline)):
             raise InputError("A request cannot name an address or a file of the server's.")
+        _check_names(asked)
+        if asked.executor or asked.actors:
+            raise InputError("A request cannot choose an executor or its actors.")
         entries = asked.entries()
         if any(VERSION_KEY in entry for entry in entries.values()):
             raise InputError(f'A request cannot set "{VERSION_KEY}".')
@@ -154,14 +173,16 @@ class Offer:
             _only(entry, _MODEL_OPTIONS, "the target")
             _check_size(entry, "The target")
             models = entry["model"] if isinstance(entry["model"], list) else [entry["model"]]
-            return entry | {"model": list(map(self.model_named, models))}
+            return entry | {"model": [self._pinned(self.model_named(each)) for each in models]}
         name = entry.get("flow", entry.get("use"))
         rest = {key: entry[key] for key in entry.keys() - {"use"}}
         if isinstance(name, str) and name in self.settings.targets and "flow" not in entry:
             _only(rest, ("name", "map"), "the target")
-            return rest | anchored(self.settings.targets[name], self.settings.folder)
+            return (
+                {"name": name} | rest | anchored(self.settings.targets[name], self.settings.folder)
+            )
         if isinstance(name, str) and name in self.settings.flows:
-            return self._flow(rest, name)
+            return self._flow(rest if "variant" in rest else {"name": name} | rest, name)
         names = [*self.settings.targets, *self.settings.flows]
         raise InputError(f"This server has no such target. {_offered('targets and flows', names)}")
 
@@ -173,8 +194,21 @@ class Offer:
 def _mixes(target: Any) -> int:
     """No fewer than the runs that a target's lists give."""
     options = target.items() if isinstance(target, dict) else ()
-    lists = [each for key, each in options if isinstance(each, list) and key != "examples"]
-    return math.prod(map(len, lists))
+    whole = ("examples", "messages")
+    lists = [each for key, each in options if isinstance(each, list) and key not in whole]
+    return math.prod(len(each) or 1 for each in lists)
+
+
+def _check_names(asked: Definition) -> None:
+    for name in asked.evaluators:
+        if len(name) > _MOST_NAME_LENGTH:
+            raise InputError(
+                f"An evaluator's name may have {_MOST_NAME_LENGTH} characters at most."
+            )
+        use = name.rpartition("=")[2]
+        is_path = not is_reference(use) or use.endswith((".yaml", ".yml"))
+        if isinstance(asked.evaluators, list) and is_path:  # which would be named after a folder
+            raise InputError(f'This server has no evaluator "{use}".')
 
 
 def _check_size(entry: Entry, owner: str) -> None:

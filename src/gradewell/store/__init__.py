@@ -9,6 +9,9 @@ from gradewell.core.errors import InputError
 from gradewell.store.database import Database
 from gradewell.store.datasets import Datasets
 from gradewell.store.dialects import Postgres, Sqlite
+from gradewell.store.evals import Evals
+from gradewell.store.evals_files import Files
+from gradewell.store.evals_runs import EvalRuns
 from gradewell.store.labels import Labels
 from gradewell.store.library import Library
 from gradewell.store.queue import Queue
@@ -35,6 +38,9 @@ class Store:
         self.library = Library(self._database)
         self.queue = Queue(self._database)
         self.datasets = Datasets(self._database)
+        self.evals = Evals(self._database)
+        self.eval_runs = EvalRuns(self._database)
+        self.files = Files(self._database)
         self.labels = Labels(self._database)
         self.replies = Replies(self._database)
         self.runs = Runs(self._database)

@@ -11,9 +11,21 @@ import sqlalchemy as sa
 from gradewell.core.errors import InputError, NotFoundError, did_you_mean
 from gradewell.core.scores import Usage
 from gradewell.core.spec import Limits, RunSpec, RunStatus
+from gradewell.core.values import whole_text
 from gradewell.store.database import Database, StoreError
 from gradewell.store.lease import Owner
-from gradewell.store.schema import dataset_rows, datasets, labels, library, replies, results, runs
+from gradewell.store.schema import (
+    dataset_rows,
+    datasets,
+    eval_runs,
+    labels,
+    library,
+    replies,
+    results,
+    runs,
+)
+
+EVAL_RUN_PREFIX = "evalrun_"  # before its id, in the Evals API
 
 
 @dataclass(frozen=True)
@@ -94,6 +106,8 @@ class Runs:
             connection.execute(results.delete().where(results.c.run_key == run.key))
             connection.execute(labels.delete().where(labels.c.run_key == run.key))
             connection.execute(replies.delete().where(replies.c.run_key == run.key))
+            link = eval_runs.update().where(eval_runs.c.run_key == run.key)
+            connection.execute(link.values(data_source=None, counts=None, verdicts=None))
             connection.execute(runs.delete().where(runs.c.key == run.key))
             key = run.dataset_key
             uses = (sa.exists().where(table.c.dataset_key == key) for table in (runs, library))
@@ -103,11 +117,12 @@ class Runs:
 
     def find(self, reference: str) -> Run:
         """The run with this id, the newest with this name, the only one so begun, or "latest"."""
-        reference = reference.replace("\0", "\ufffd")
+        reference = whole_text(reference).replace("\0", "\ufffd")
         if reference == "latest":
             conditions = [sa.true()]
         else:
-            conditions = [runs.c.id == reference, runs.c.name == reference]  # type: ignore[list-item]
+            run_id = reference.removeprefix(EVAL_RUN_PREFIX)
+            conditions = [runs.c.id == run_id, runs.c.name == reference]  # type: ignore[list-item]
         for condition in conditions:
             if found := self._select(condition, limit=1):
                 return found[0]

@@ -76,7 +76,7 @@ labels = sa.Table(
     "labels",
     metadata,
     sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("metric", sa.Text, primary_key=True),
+    sa.Column("metric", Words, primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("labeller", Words, primary_key=True),
     sa.Column("value", sa.Double, nullable=False),
@@ -104,4 +104,47 @@ library = sa.Table(
     sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key")),
     sa.Column("note", Words),
     sa.Column("created_at", sa.Double, nullable=False),
+)
+
+files = sa.Table(
+    "files",
+    metadata,
+    sa.Column("id", Words, primary_key=True),
+    sa.Column("filename", Words, nullable=False),
+    sa.Column("purpose", Words, nullable=False),
+    sa.Column("size", sa.BigInteger),  # null while its chunks are being written
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double),
+)
+
+file_chunks = sa.Table(
+    "file_chunks",
+    metadata,
+    sa.Column("file_id", Words, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+evals = sa.Table(
+    "evals",
+    metadata,
+    sa.Column("id", Words, primary_key=True),
+    sa.Column("name", Words, nullable=False),
+    sa.Column("tags", sa.Text, nullable=False),
+    sa.Column("config", sa.Text, nullable=False),
+    sa.Column("criteria", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("updated_at", sa.Double, nullable=False),
+)
+
+eval_runs = sa.Table(
+    "eval_runs",
+    metadata,
+    sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("run_id", Words, nullable=False, index=True),
+    sa.Column("eval_id", Words, nullable=False, index=True),
+    sa.Column("data_source", sa.Text),  # null once the run is deleted: a cursor may still name it
+    sa.Column("tallied_for", sa.Double),  # the run's finished_at, when the next two were made
+    sa.Column("counts", sa.Text),
+    sa.Column("verdicts", sa.LargeBinary),  # a byte for each row
 )

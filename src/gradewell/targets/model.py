@@ -17,6 +17,7 @@ from gradewell.models.connection import ModelConfig, resolve_connection
 from gradewell.models.model import Model
 from gradewell.models.replies import without_thinking
 from gradewell.targets.base import Target
+from gradewell.targets.messages import RowMessages
 from gradewell.targets.templates import RowTemplate, TemplatedTarget, column
 
 _WHERE = "The model target"
@@ -51,6 +52,8 @@ class ModelTarget(TemplatedTarget):
         examples: Exchanges such as `{"user": ..., "assistant": ...}`, or chat messages.
         prompt: The user's message, with `{{column}}` or `{{item.column}}` for the row's values.
             By default the row's query, or else its conversation up to the user's last message.
+        messages: In place of those three, the whole chat: messages whose texts name columns as
+            `prompt` does, or the name of a column that holds the messages.
         parameters: Anything else for the request, such as `tools` or `stop`.
     """
 
@@ -61,6 +64,7 @@ class ModelTarget(TemplatedTarget):
         system: str | None = None,
         examples: Sequence[Mapping[str, Any]] = (),
         prompt: str | None = None,
+        messages: Sequence[Mapping[str, Any]] | str | None = None,
         temperature: float | None = None,
         top_p: float | None = None,
         max_tokens: int | None = None,
@@ -74,6 +78,9 @@ class ModelTarget(TemplatedTarget):
         self._system = RowTemplate(system, "system") if system else None
         self._prompt = None if prompt is None else RowTemplate(prompt, "prompt")
         self._examples = _example_messages(examples or ())
+        self._chat = None if messages is None else RowMessages(messages)
+        if self._chat and (system or examples or prompt):
+            raise InputError(f"{_WHERE} has messages, so it takes no system, examples or prompt.")
         sampling = {
             "temperature": temperature,
             "top_p": top_p,
@@ -89,6 +96,7 @@ class ModelTarget(TemplatedTarget):
             "system": system,
             "examples": self._examples,
             "prompt": prompt,
+            "messages": to_json_value(messages),
             "parameters": self._parameters,
         }
         self._settings = {name: value for name, value in given.items() if value}
@@ -96,8 +104,9 @@ class ModelTarget(TemplatedTarget):
             self.definition = {"model": stored, **self._settings}
 
     def _set_inputs(self) -> None:
-        paths = [path for part in (self._prompt, self._system) if part for path in part.paths]
-        if self._prompt is None:
+        parts = (self._prompt, self._system, self._chat)
+        paths = [path for part in parts if part for path in part.paths]
+        if self._prompt is None and self._chat is None:
             self.takes_conversation = True
             self._declare_inputs(paths, "query", "conversation")
         elif paths:
@@ -129,6 +138,8 @@ class ModelTarget(TemplatedTarget):
         }
 
     def _messages(self, item: Fields) -> list[ChatMessage]:
+        if self._chat:
+            return self._chat.render(item)
         asked = self._asked(item)
         instructions = []
         while asked[0]["role"] in ("system", "developer"):
@@ -150,7 +161,7 @@ class ModelTarget(TemplatedTarget):
 
 def build_model_target(entry: dict[str, Any], folder: Path) -> Target:
     """From `{model: ..., system: ...}`. A connection's fields go in `model`, or beside it."""
-    own = ("system", "examples", "prompt", "parameters", *_Sampling.__struct_fields__)
+    own = ("system", "examples", "prompt", "messages", "parameters", *_Sampling.__struct_fields__)
     connecting = ConnectionOptions.__struct_fields__
     known = dict.fromkeys([*own, "system_file", "prompt_file", *_CAP_NAMES, *connecting])
     refuse_unknown(entry, known, _WHERE)

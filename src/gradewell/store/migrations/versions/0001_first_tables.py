@@ -79,3 +79,38 @@ def upgrade() -> None:
         sa.Column("note", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
     )
+    op.create_table(
+        "files",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("filename", sa.Text, nullable=False),
+        sa.Column("purpose", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double),
+    )
+    op.create_table(
+        "file_chunks",
+        sa.Column("file_id", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "evals",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("tags", sa.Text, nullable=False),
+        sa.Column("config", sa.Text, nullable=False),
+        sa.Column("criteria", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("updated_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "eval_runs",
+        sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("run_id", sa.Text, nullable=False, index=True),
+        sa.Column("eval_id", sa.Text, nullable=False, index=True),
+        sa.Column("data_source", sa.Text),
+        sa.Column("tallied_for", sa.Double),
+        sa.Column("counts", sa.Text),
+        sa.Column("verdicts", sa.LargeBinary),
+    )
