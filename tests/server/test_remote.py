@@ -5,12 +5,14 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import gradewell as g
 from gradewell.store import Store
+from gradewell.store.archive import archive_of
 
 ROWS = [
     {"query": f"q{n}", "response": "BAD" if n % 3 else "Yes.", "truth": "Yes."} for n in range(9)
@@ -102,3 +104,67 @@ def test_a_pushed_run_cannot_be_made_to_run_and_a_failed_push_loses_nothing(serv
     with Store() as store:
         spec = store.runs.find("latest").spec
     assert (spec.data.path, spec.evaluators[0].definition) == (None, None)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_each_kind_of_step_runs_there_as_it_does_here(judge, serve, monkeypatch):
+    """With a key on the server, a literal one for the model, and one store for both sides."""
+    Path("flow").mkdir()
+    Path("flow/flow.flex.yaml").write_text("entry: echoing:echo\n")
+    Path("flow/echoing.py").write_text("def echo(query: str):\n    return {'response': query}\n")
+    Path("kind_app.py").write_text("def ask(query):\n    return 'Yes.'\n")
+    Path("gradewell.toml").write_text(
+        f'judge = "team"\n[connections.team]\nbase_url = "{judge.url}"\nmodel = "scripted"\n'
+        'api_key = "literal-secret"\n[targets]\nsupport = "kind_app.py:ask"\n'
+        '[flows]\nechoing = "flow"\n'
+    )
+    url = serve(GRADEWELL_API_KEY="sesame").url
+    with Store() as store:
+        store.library.add("evaluator", "tone", {"prompty": RUBRIC})
+    with pytest.raises(g.InputError, match="GRADEWELL_API_KEY"):
+        g.evaluate(data=ROWS, evaluators={"fluency": "fluency"}, server=url)
+    monkeypatch.setenv("GRADEWELL_API_KEY", "sesame")
+
+    def both(**options):
+        there, here = g.evaluate(**options, server=url), g.evaluate(**options)
+        pairs = zip(there, here, strict=True) if isinstance(here, list) else [(there, here)]
+        for remote, local in pairs:
+            assert remote["metrics"] == local["metrics"] != {}
+            assert [row["inputs.query"] for row in remote["rows"]] == [
+                row["inputs.query"] for row in local["rows"]
+            ]
+        return there
+
+    message = {"role": "user", "content": "{{item.response}}"}
+    evaluators = {
+        "scored": {"type": "score_model", "model": "team", "input": [message], "range": [1, 5]},
+        "tone": "tone@1",
+        "violence": g.ViolenceEvaluator(model_config="team"),
+        "safety": "content_safety",
+        "qa": g.QAEvaluator("team"),
+        "rouge": g.RougeScoreEvaluator("rouge1"),
+    }
+    rows = [row | {"ground_truth": "Yes.", "context": "Yes."} for row in ROWS]
+    both(data=rows, evaluators=evaluators, limit=6, sample=3)
+    targets = ["support", "echoing", {"model": "team"}, g.ModelTarget("team", system="Be brief.")]
+    runs = both(data=rows, evaluators={"f1": "f1_score"}, target=targets, limit=2)
+    both(data=f"run:{runs[0].run_id}", evaluators={"fluency": "fluency"}, limit=1)
+    with Store() as store:
+        assert store.runs.find(runs[0].run_id).name == "support"
+        assert "literal-secret" not in repr(store.runs.recent())
+        for run in runs:
+            sent = b"".join(archive_of(store, store.runs.find(run.run_id)))
+            assert Path.cwd().name.encode() not in sent
+
+
+def test_a_client_waits_while_the_server_restarts(offer_judge, serve, eventually):
+    offer_judge.latency = 0.1
+    server = serve()
+    options = {"evaluators": {"f": "fluency"}, "concurrency": 1, "cache": False, "store": "laptop"}
+    with ThreadPoolExecutor() as threads:
+        result = threads.submit(g.evaluate, data=ROWS, **options, server=server.url, progress=True)
+        eventually(lambda: len(offer_judge.requests) > 2)
+        server.process.terminate()
+        server.process.wait(30)
+        serve("--port", server.url.rpartition(":")[2])
+        assert [row["outputs.f.fluency"] for row in result.result(60)["rows"]] == [5, 2, 2] * 3

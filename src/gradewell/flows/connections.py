@@ -120,5 +120,5 @@ class Connections:
             entry["judge"] = self._pinned(self._judge)
         return None if None in (*named.values(), *entry.values()) else entry
 
-    def _pinned(self, model: ModelConfig) -> dict[str, Any] | None:
+    def _pinned(self, model: ModelConfig) -> str | dict[str, Any] | None:
         return self._connect(model).definition()

@@ -1,5 +1,6 @@
 """Every way to name a model, resolved to one address and one way to sign in."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -18,6 +19,7 @@ from gradewell.models.credentials import check_credential, default_azure_credent
 
 SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|passw|signature|credential|jwt", re.I)
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
 _NO_JUDGE = (
     "No judge model is set. Pass model_config (or --judge MODEL), set GRADEWELL_JUDGE, or put "
     'judge = "MODEL" in gradewell.toml. MODEL is NAME, azure:DEPLOYMENT or ollama:NAME.'
@@ -38,6 +40,7 @@ class Connection:
     api_key: str | None = None
     credential: Any = field(default=None, hash=False)
     uses_default_chain: bool = False
+    name: str | None = field(default=None, compare=False)  # in gradewell.toml, if used as it is
 
     def __repr__(self) -> str:
         return f"Connection({self.label})"
@@ -80,11 +83,13 @@ class Connection:
         in_headers = [value for name, value in headers if SECRET_HEADER.search(name)]
         return in_headers + addresses.private_query_values(self.url)
 
-    def definition(self) -> dict[str, Any] | None:
+    def definition(self) -> str | dict[str, Any] | None:
         """JSON that resolves to this connection again, or None if that would take a secret."""
         has_own_credential = self.credential is not None and not self.uses_default_chain
-        if self.options.api_key or self._other_secrets or has_own_credential:
+        if has_own_credential:
             return None
+        if self.options.api_key or self._other_secrets:
+            return self.name and NAMED_PREFIX + self.name
         definition: dict[str, Any] = msgspec.to_builtins(self.options)
         return definition
 
@@ -108,7 +113,8 @@ def default_judge_is_set() -> bool:
 
 def is_bare_name(model: str) -> bool:
     """Whether a MODEL string leaves it open which server has the model."""
-    return not model.startswith(("azure:", "ollama:")) and model not in load_settings().connections
+    has_prefix = model.startswith(("azure:", "ollama:", NAMED_PREFIX))
+    return not has_prefix and model not in load_settings().connections
 
 
 def resolve_named(name: str, fallback_model: str | None) -> Connection:
@@ -135,7 +141,13 @@ def resolve_connection(
         if not model_config:
             raise NoJudgeError(_NO_JUDGE)
     if isinstance(model_config, str):
-        return _connect(_named(model_config.strip(), base_url, credential), credential)
+        name = model_config.strip().removeprefix(NAMED_PREFIX)
+        is_listed = name in load_settings().connections
+        if name != model_config.strip() and not is_listed:
+            raise InputError(f'There is no connection "{name}" in gradewell.toml here. Add it.')
+        connection = _connect(_named(name, base_url, credential), credential)
+        is_as_listed = is_listed and not base_url
+        return dataclasses.replace(connection, name=name) if is_as_listed else connection
     if not isinstance(model_config, Mapping):
         raise InputError(
             f"model_config must be a model's name or a dict, not {type(model_config).__name__}."
