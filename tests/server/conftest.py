@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import subprocess
@@ -6,6 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
 
@@ -33,8 +35,11 @@ def start(tmp_path):
 
     yield start
     for process in started:
-        process.terminate()
-    for process in started:
+        if process.poll() is None:
+            family = psutil.Process(process.pid)
+            for each in (family, *family.children(recursive=True)):  # quicker than a clean stop
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
         process.wait(30)
 
 

@@ -13,6 +13,7 @@ ELSEWHERE = "http://127.0.0.1:9/v1"  # never called: each request is refused bef
 PYTHON = {"type": "python", "source": "def grade(sample, item):\n    return 1.0"}
 SCORED = {"type": "score_model", "input": [{"role": "user", "content": "{{item.a}}"}]}
 PROMPT = "---\nversion: 1\n{}\n---\nRate in JSON: {{{{ a }}}} {}"
+ALIASES = f"long: &long {'a' * 9999}\nmany: [{'*long, ' * 999}]"
 COSINE = {"type": "text_similarity", "input": "a", "reference": "b", "evaluation_metric": "cosine"}
 
 
@@ -51,6 +52,9 @@ def offer(offer_judge):
         {"evaluators": {"p": {"prompty": PROMPT.format("", "{% for c in a %}{% endfor %}")}}},
         {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | center(999999999) }}")}}},
         {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | tojson | tojson }}")}}},
+        {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | tojson(*a) }}")}}},
+        {"evaluators": {"p": {"prompty": PROMPT.format("", "\nuser[a=b, {{ a }}]:\nHello.")}}},
+        {"evaluators": {"p": {"prompty": PROMPT.format(ALIASES, "")}}},
         {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a.upper() }}")}}},
         {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a }}" * 101)}}},
         {"evaluators": {"copyright": {"use": "protected_material", "corpus": "."}}},

@@ -12,7 +12,7 @@ from gradewell.server.submission import submit
 from gradewell.store import Store
 from gradewell.testing import Fault
 
-ROWS = [{"response": f"Answer {number}."} for number in range(120)]
+ROWS = [{"response": f"Answer {number}."} for number in range(60)]
 AT_ONCE = 4
 
 
@@ -32,11 +32,15 @@ def status(store, run):
     return store.runs.find(run.id).status
 
 
-@pytest.mark.parametrize("victim", ["server", "its worker", "both"])
+@pytest.mark.parametrize(
+    ("any_store", "victim"),
+    [("sqlite", "server"), ("sqlite", "its worker"), ("sqlite", "both"), ("postgres", "both")],
+    indirect=["any_store"],
+)
 def test_a_run_outlives_whoever_works_on_it(store, judge, serve, eventually, victim):
     run = queue(store)
     server = psutil.Process(serve().process.pid)
-    eventually(lambda: len(judge.requests) > 20)
+    eventually(lambda: len(judge.requests) > 8)
     for process in {"server": [server], "its worker": server.children()}.get(
         victim, [server, *server.children()]
     ):
@@ -49,6 +53,18 @@ def test_a_run_outlives_whoever_works_on_it(store, judge, serve, eventually, vic
     assert len(judge.requests) <= len(ROWS) + AT_ONCE
 
 
+@pytest.mark.parametrize("any_store", ["sqlite"], indirect=True)
+def test_a_worker_that_is_told_to_stop_hands_its_runs_back(store, judge, start, eventually):
+    run = queue(store, ROWS * 20)
+    worker = start("worker").process
+    eventually(lambda: len(judge.requests) > 8)
+    worker.terminate()
+    assert worker.wait(30) == 0
+    left = store.runs.find(run.id)
+    assert (left.status, left.rows_done > 0) == ("queued", True)
+    assert left.usage["fluency"].calls >= left.rows_done
+
+
 def test_two_workers_never_share_a_run(store, judge, start, eventually):
     start("worker", "--runs", 1)
     start("worker", "--runs", 1)
@@ -58,16 +74,17 @@ def test_two_workers_never_share_a_run(store, judge, start, eventually):
 
 
 def test_a_canceled_run_stops_and_stays_canceled(store, judge, start, eventually):
-    waiting, running = queue(store), queue(store)
+    waiting, running = queue(store), queue(store, ROWS * 20)
     store.queue.cancel(waiting)
     worker = start("worker")
     eventually(lambda: len(judge.requests) > 8)
     store.queue.cancel(running)
     eventually(lambda: "was left" in worker.log.read_text("utf-8"))
     assert (status(store, waiting), status(store, running)) == ("canceled", "canceled")
-    assert len(judge.requests) < len(ROWS)
+    assert len(judge.requests) < len(ROWS) * 20
 
 
+@pytest.mark.parametrize("any_store", ["sqlite"], indirect=True)
 def test_a_run_that_cannot_work_fails_with_its_reason(store, judge, start, eventually):
     judge.script = Fault.unknown_model()
     run = queue(store)

@@ -9,11 +9,12 @@ from typing import Any
 import msgspec
 
 from gradewell.core.errors import InputError
+from gradewell.core.settings import validated
 from gradewell.core.values import Fields, as_text, digest
 from gradewell.data.dataset import load_dataset
 from gradewell.data.paths import find_name
 from gradewell.data.readers import Source, read_text
-from gradewell.evaluators.catalog import Surroundings, build_evaluator, keywords
+from gradewell.evaluators.catalog import VERSION_KEY, Surroundings, build_evaluator, keywords
 from gradewell.models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
 from gradewell.prompts.yaml_text import parse_yaml
 from gradewell.store import Store
@@ -64,7 +65,10 @@ def add_evaluator(
             raise InputError("The library holds a model's name only, never its address or key.")
         return resolve_connection(UNCALLED_MODEL)  # which model it is, is settled when it runs
 
-    plain = {key: value for key, value in entry.items() if key != "map"}
+    if VERSION_KEY in entry:
+        raise InputError(f'The library numbers the versions itself. Remove "{VERSION_KEY}".')
+    plain = dict(entry)
+    validated(plain.pop("map", {}), dict[str, Any], "map")
     build_evaluator(name, plain, Surroundings(Path.cwd(), connect))
     return store.library.add("evaluator", name, entry, note=note)
 

@@ -4,10 +4,12 @@ It may read no variable and no file, and name no model. Its template can only pr
 choose between blocks, so what it costs to render is bounded by its own size and the row's.
 """
 
+import re
 from typing import Any
 
 from gradewell.core.errors import InputError
-from gradewell.prompts.chat_template import normalise_newlines
+from gradewell.core.values import as_text, to_json_value
+from gradewell.prompts.chat_template import ROLES, normalise_newlines
 from gradewell.prompts.front_matter import split_front_matter
 from gradewell.prompts.prompty import Prompty, parse_prompty
 
@@ -20,6 +22,8 @@ _NODES = (
     *("If", "CondExpr", "Compare", "Operand", "And", "Or", "Not"),
 )
 _CONNECTING = ("configuration", "connection")
+_ROLE_ATTRIBUTES = re.compile(rf"(?:{'|'.join(ROLES)}|\}}\}})\[[ \t]*\w+[ \t]*=(.*)", re.I)
+_MOST_ATTRIBUTE_CHARACTERS = 200  # the time to read them grows with the square of their length
 
 
 def parse_untrusted_prompty(text: str, *, origin: str) -> Prompty:
@@ -27,11 +31,16 @@ def parse_untrusted_prompty(text: str, *, origin: str) -> Prompty:
         raise InputError(f"{origin} is longer than {_MOST_CHARACTERS:,} characters. Shorten it.")
     source = normalise_newlines(text.removeprefix("\ufeff"))
     fields, body, first_line, _ = split_front_matter(source, origin=origin)
+    if len(as_text(to_json_value(fields))) > _MOST_CHARACTERS:  # its defaults can be printed
+        raise InputError(f"{origin} is too long with its YAML aliases written out. Shorten it.")
     model = fields.get("model")
     if isinstance(model, dict) and any(model.get(key) for key in _CONNECTING):
         raise InputError(f"{origin} names a connection. Remove it: the run chooses the judge.")
     if _holds_reference(fields):
         raise InputError(f"{origin} cannot use ${{env:...}} or ${{file:...}}. Write the values in.")
+    for attributes in _ROLE_ATTRIBUTES.findall(body):
+        if len(attributes) > _MOST_ATTRIBUTE_CHARACTERS or "{{" in attributes:
+            raise InputError(f"{origin}: a role's attributes must be short, and plain text.")
     _check_template(body, origin, first_line)  # before compiling, which works constants out
     return parse_prompty(source, origin=origin)
 
@@ -59,7 +68,8 @@ def _check_template(body: str, origin: str, first_line: int) -> None:
         if isinstance(node, nodes.Test):
             is_allowed = node.name in _TESTS
         if isinstance(node, nodes.Filter):  # a chain of them can double a text each time
-            is_plain = not node.args if node.name == "tojson" else node.name in _FILTERS
+            has_arguments = node.args or node.dyn_args or node.dyn_kwargs  # as an indent is
+            is_plain = not has_arguments if node.name == "tojson" else node.name in _FILTERS
             is_allowed = is_plain and node.find(nodes.Filter) is None
         if not is_allowed:
             raise InputError(

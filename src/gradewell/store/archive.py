@@ -1,24 +1,32 @@
 """A whole run as JSON lines, to carry it from one store to another: a header, then each row."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import IO, Annotated, Any, Literal
+from typing import IO, Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, structs
 
 from gradewell.core.errors import InputError, NotFoundError
 from gradewell.core.scores import Outcome, Usage
-from gradewell.core.spec import RunSpec, RunStatus
+from gradewell.core.spec import TARGET, Limits, RunSpec, RunStatus
 from gradewell.core.values import Fields
 from gradewell.data.dataset import load_dataset
+from gradewell.data.readers.limits import MAX_NESTING, MAX_ROW_SIZE, too_deep
 from gradewell.store import Store
 from gradewell.store.lease import Owner
-from gradewell.store.results import StepResult
+from gradewell.store.results import StepResult, StoredRow
 from gradewell.store.runs import Run
 
 _RESULTS_PER_TRANSACTION = 2000
 _MOST_REPEATS = 10_000
+_MOST_STEPS = 1000
+_MOST_HEADER_BYTES = 16 * 2**20
+_MOST_ROW_BYTES = 2 * MAX_ROW_SIZE  # with its results
+_MOST_NESTING = MAX_NESTING + 20  # a row's, and what is wrapped round it
+
+T = TypeVar("T")
+Check = Callable[[RunSpec, dict[str, Usage], Iterator[StoredRow]], None]
 
 _Moment = Annotated[float, Meta(ge=0, le=1e11)]
 
@@ -65,23 +73,36 @@ def _inert(spec: RunSpec) -> RunSpec:
     )
 
 
-def restore(store: Store, file: IO[bytes]) -> Run:
+def restore(store: Store, file: IO[bytes], check: Check | None = None) -> Run:
     """Store the run in a seekable file, under its own id. All of it is checked first.
 
     A run that is there already is brought up to date, so a push can always be tried again.
+    `check` sees the run before anything is stored, and may refuse it.
     """
     try:
-        header = msgspec.json.decode(file.readline(), type=_Header)
+        header = _header(file)
+        known = _known(store, header)
+        if known and (known.status, known.finished_at) == (header.status, header.finished_at):
+            return known  # as always, where a client and its server share a store
         with load_dataset(row.fields for row in _rows(file, header)) as dataset:
             data = header.spec.data
-            if (dataset.version, dataset.row_count) != (data.version, data.rows):
+            found = (dataset.version, dataset.row_count, sorted(dataset.columns))
+            if found != (data.version, data.rows, sorted(data.columns)):
                 raise InputError("The run arrived incomplete or changed. Send it again.")
+            if check:
+                both = enumerate(zip(dataset.lines(), _rows(file, header), strict=True))
+                rows = (StoredRow(n, line.decode(), row.outcomes) for n, (line, row) in both)
+                check(header.spec, header.usage, rows)
             key = store.datasets.add(dataset)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"That is not a run as this version writes it: {error}") from None
     owner = Owner.new()
     try:
-        run = _claimed(store, header, key, owner)
+        run = (
+            store.runs.claim(known, owner, known.spec.limits)
+            if known
+            else _created(store, header, key, owner)
+        )
         results = (
             StepResult(position, repeat, step, msgspec.json.encode(outcome).decode())
             for position, row in enumerate(_rows(file, header))
@@ -105,35 +126,64 @@ def restore(store: Store, file: IO[bytes]) -> Run:
     return store.runs.find(run.id)
 
 
+def _decoded(line: bytes, kind: type[T], most_bytes: int) -> T:
+    if len(line) > most_bytes:
+        raise InputError(f"A line of the run is over the limit of {most_bytes // 2**20} MB.")
+    may_be_deep = line.count(b"[") + line.count(b"{") > _MOST_NESTING
+    if may_be_deep and too_deep(msgspec.json.decode(line), _MOST_NESTING):
+        raise InputError(f"A line of the run is nested deeper than {MAX_NESTING} levels.")
+    return msgspec.json.decode(line, type=kind)
+
+
+def _header(file: IO[bytes]) -> _Header:
+    header = _decoded(file.readline(_MOST_HEADER_BYTES + 1), _Header, _MOST_HEADER_BYTES)
+    spec = header.spec
+    if header.status in ("queued", "running"):
+        raise InputError("Only a run that has ended can be sent.")
+    if not 0 < spec.repeats <= _MOST_REPEATS or len(spec.evaluators) > _MOST_STEPS:
+        most = f"{_MOST_STEPS:,} evaluators and {_MOST_REPEATS:,} repeats"
+        raise InputError(f"A run that is sent may have {most} at most.")
+    names = [TARGET, *(step.name for step in spec.evaluators)]
+    is_misnamed = len(set(names)) < len(names) or "\0" in "".join(names)
+    if is_misnamed or (spec.target and spec.target.name != TARGET) or header.rows_done > spec.size:
+        raise InputError("The run's description contradicts itself. Send it as it was written.")
+    return header
+
+
 def _rows(file: IO[bytes], header: _Header) -> Iterator[_Row]:
     steps = {step.name for step in header.spec.steps}
-    if header.status in ("queued", "running") or not 0 < header.spec.repeats <= _MOST_REPEATS:
-        raise InputError("Only a run that has ended can be sent.")
     file.seek(0)
-    for line in islice(file, 1, None):
-        row = msgspec.json.decode(line, type=_Row)
+    file.readline()
+    while line := file.readline(_MOST_ROW_BYTES + 1):
+        row = _decoded(line, _Row, _MOST_ROW_BYTES)
         if len(row.outcomes) != header.spec.repeats or any(o.keys() - steps for o in row.outcomes):
             raise InputError("The run has results that its own description does not list.")
         yield row
 
 
-def _claimed(store: Store, header: _Header, dataset_key: int, owner: Owner) -> Run:
+def _known(store: Store, header: _Header) -> Run | None:
+    """The copy that is here already, if there is one."""
     try:
         known = store.runs.find(header.id)
     except NotFoundError:
-        known = None
-    if known is None or known.id != header.id:
-        return store.runs.create(
-            _inert(header.spec),
-            dataset_key,
-            owner,
-            name=header.name,
-            description=header.description,
-            tags=header.tags,
-            born_as=(header.id, header.created_at),
-        )
-    if (known.created_at, known.dataset_key) != (header.created_at, dataset_key):
+        return None
+    if known.id != header.id:  # it is another run's name
+        return None
+    ours, theirs = (structs.replace(_inert(run.spec), limits=Limits()) for run in (known, header))
+    if known.created_at != header.created_at or ours != theirs:
         raise InputError(f"Another run has the id {header.id} here.")
-    if known.rows_done > header.rows_done:
+    if known.rows_done > header.rows_done or known.status == "queued":
         raise InputError(f"The copy of run {header.id} that is here has got further.")
-    return store.runs.claim(known, owner, known.spec.limits)
+    return known
+
+
+def _created(store: Store, header: _Header, dataset_key: int, owner: Owner) -> Run:
+    return store.runs.create(
+        _inert(header.spec),
+        dataset_key,
+        owner,
+        name=header.name,
+        description=header.description,
+        tags=header.tags,
+        born_as=(header.id, header.created_at),
+    )

@@ -81,7 +81,7 @@ class Library:
     def find(self, kind: Kind, reference: str) -> Version:
         """NAME@VERSION, or NAME for the newest."""
         match = _REFERENCE.fullmatch(reference)
-        versions = self.versions(kind, match[1] if match else "")
+        versions = self.versions(kind, match[1] if match else reference[:120])
         wanted = int(match[2]) if match and match[2] else versions[0].number
         for version in versions:
             if version.number == wanted:

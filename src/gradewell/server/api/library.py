@@ -9,7 +9,7 @@ from gradewell.api.library import add_dataset, add_evaluator, dataset_diff, eval
 from gradewell.evaluators.catalog import keywords, listing_of
 from gradewell.server.context import Server
 from gradewell.server.errors import json_response
-from gradewell.server.uploads import Upload, called
+from gradewell.server.uploads import Upload, called, plain_definition
 from gradewell.store.library import Version
 
 router = APIRouter(tags=["datasets and evaluators"])
@@ -92,7 +92,8 @@ def save_evaluator(
     server: Server, name: str, entry: Annotated[dict[str, Any], Body()], note: Note = None
 ) -> Response:
     """The body is a grader, a built-in one with its options, or {"prompty": TEXT}."""
-    return _added(*add_evaluator(server.store, name, server.offer.evaluator(name, entry), note))
+    admitted = server.offer.evaluator(name, plain_definition(entry))
+    return _added(*add_evaluator(server.store, name, admitted, note))
 
 
 @router.get("/evaluators/{reference}/diff")

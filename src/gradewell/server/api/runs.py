@@ -10,16 +10,22 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from gradewell.core.errors import InputError
+from gradewell.core.scores import Usage
+from gradewell.core.spec import RunSpec
 from gradewell.core.version import VERSION
 from gradewell.data.readers import Source
 from gradewell.engine.definition import definition_of
+from gradewell.reports.measures import measures_of
 from gradewell.reports.report import Report
+from gradewell.reports.summary import Summary
+from gradewell.reports.tallies import RowsTally
 from gradewell.server.access import MOST_JSON_BYTES
 from gradewell.server.context import Context, Server, run_url
-from gradewell.server.errors import json_response
+from gradewell.server.errors import json_response, without_paths
 from gradewell.server.submission import submit
-from gradewell.server.uploads import Upload, called
+from gradewell.server.uploads import Upload, called, plain_definition
 from gradewell.store.archive import archive_of, restore
+from gradewell.store.results import StoredRow
 from gradewell.store.runs import Run
 
 router = APIRouter(tags=["runs"])
@@ -72,7 +78,7 @@ def upload_and_start_runs(request: Request, server: Server, upload: Upload) -> R
     with upload.open("rb") as file, rows.open("wb") as rest:
         try:
             body = msgspec.json.decode(file.readline(MOST_JSON_BYTES), type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise InputError(f"The first line must be the run's definition: {error}") from None
         shutil.copyfileobj(file, rest)
     with called(rows, "the upload"):
@@ -82,7 +88,7 @@ def upload_and_start_runs(request: Request, server: Server, upload: Upload) -> R
 def _started(
     request: Request, server: Context, body: dict[str, Any], rows: Source | None
 ) -> Response:
-    runs = submit(server, definition_of(body, "The run"), rows)
+    runs = submit(server, definition_of(plain_definition(body), "The run"), rows)
     return json_response({"data": [_described(request, server, run) for run in runs]}, 201)
 
 
@@ -146,7 +152,20 @@ def download_run(server: Server, run: str) -> Response:
 def upload_run(request: Request, server: Server, upload: Upload) -> Response:
     """Store a run that was made elsewhere, as `gradewell push` sends it. None of it is executed."""
     with upload.open("rb") as file:
-        return json_response(_described(request, server, restore(server.store, file)), 201)
+        run = restore(server.store, file, _check_it_adds_up)
+    return json_response(_described(request, server, run), 201)
+
+
+def _check_it_adds_up(spec: RunSpec, usage: dict[str, Usage], rows: Iterator[StoredRow]) -> None:
+    """A run whose summary cannot be made, or read back, would break every list of runs."""
+    try:
+        tally = RowsTally(spec)
+        for row in rows:
+            tally.add(row)
+        summary = msgspec.json.decode(msgspec.json.encode(tally.summary(usage, {})), type=Summary)
+        list(measures_of(summary))
+    except (ArithmeticError, LookupError, TypeError, ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"The run's results cannot be added up: {error}") from None
 
 
 def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
@@ -158,7 +177,7 @@ def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
         "description": run.description,
         "tags": run.tags,
         "status": run.status,
-        "stop_reason": run.stop_reason,
+        "stop_reason": run.stop_reason and without_paths(run.stop_reason, server),
         "url": run_url(request, run.id),
         "created_at": run.created_at,
         "finished_at": run.finished_at,
