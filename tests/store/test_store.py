@@ -1,19 +1,22 @@
 import contextlib
-import sqlite3
+import os
 import subprocess
 import sys
 import time
+import traceback
 
 import pytest
 import sqlalchemy as sa
 
-from gradewell import InputError, evaluate
+from gradewell import FluencyEvaluator, InputError, evaluate
 from gradewell.store import NoStoreError, Store
 from gradewell.store.database import StoreError, migrate
+from gradewell.store.labels import Label
 from gradewell.store.lease import Owner
 from gradewell.store.results import StepResult
 
 FILE = ".gradewell/gradewell.db"
+PASSWORD = "swordfish"
 
 
 def make_run(name=None):
@@ -21,9 +24,20 @@ def make_run(name=None):
     return evaluate(data=[{"text": "a"}], evaluators=evaluators, evaluation_name=name).run_id
 
 
-def sql(statement, *values, file=FILE):
-    with contextlib.closing(sqlite3.connect(file)) as connection, connection:
-        return connection.execute(statement, values).fetchall()
+@contextlib.contextmanager
+def connected():
+    """To the test's store, without our own code in between."""
+    url = os.environ.get("GRADEWELL_STORE", f"sqlite:///{FILE}")
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as connection:
+        yield connection
+    engine.dispose()
+
+
+def sql(statement, **values):
+    with connected() as connection:
+        found = connection.execute(sa.text(statement), values)
+        return found.all() if found.returns_rows else None
 
 
 def start_run(store, owner):
@@ -33,23 +47,34 @@ def start_run(store, owner):
     )
 
 
-def test_the_migrations_give_the_tables_that_a_new_store_gets():
-    def tables(file):
-        found = sql(
-            "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE '%alembic%'", file=file
-        )
-        return dict(found), sql("SELECT * FROM alembic_version", file=file)
+def test_the_migrations_give_the_tables_that_a_new_store_gets(any_store):
+    def tables(connection):
+        found = sa.MetaData()
+        found.reflect(connection)
+        written = {
+            name: [
+                str(sa.schema.CreateTable(table).compile(connection)),
+                *sorted(str(sa.schema.CreateIndex(i).compile(connection)) for i in table.indexes),
+            ]
+            for name, table in found.tables.items()
+            if name != "alembic_version"
+        }
+        if connection.dialect.name == "sqlite":  # whose AUTOINCREMENT is not reflected
+            query = "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE '%alembic%'"
+            written = dict(connection.execute(sa.text(query)).all())
+        revision = connection.scalar(sa.text("SELECT * FROM alembic_version"))
+        found.drop_all(connection)
+        return written, revision
 
     Store().close()
-    engine = sa.create_engine("sqlite:///migrated.db")
-    with engine.begin() as connection:
+    with connected() as connection:
+        created = tables(connection)
         migrate(connection)
-    engine.dispose()
-    assert tables("migrated.db") == tables(FILE)
-    assert "results" in tables(FILE)[0]
+        assert tables(connection) == created
+    assert "results" in created[0]
 
 
-def test_a_newer_store_is_refused():
+def test_a_newer_store_is_refused(any_store):
     Store().close()
     sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(InputError, match="newer gradewell"):
@@ -76,7 +101,7 @@ def test_places_that_hold_no_store(tmp_path):
     assert not (tmp_path / "absent").exists()
 
 
-def test_processes_create_and_write_one_store_at_once():
+def test_processes_create_and_write_one_store_at_once(any_store):
     script = """
 from gradewell import evaluate
 print(flush=True)
@@ -101,9 +126,9 @@ for _ in range(3):
     assert sql("SELECT count(*) FROM dataset_rows") == [(50,)]
 
 
-def test_runs_are_found_by_id_prefix_name_and_latest():
+def test_runs_are_found_by_id_prefix_name_and_latest(any_store):
     for new, name in [("abc111", "nightly"), ("abc222", "nightly"), ("def333", "abc111")]:
-        sql("UPDATE runs SET id = ? WHERE id = ?", new, make_run(name))
+        sql("UPDATE runs SET id = :new WHERE id = :old", new=new, old=make_run(name))
     expected = {"abc111": "abc111", "abc2": "abc222", "nightly": "abc222", "latest": "def333"}
     refused = {"abc": "Several runs", "nightl": 'mean "nightly"', "%": "no run", "": "no run"}
     with Store() as store:
@@ -113,7 +138,7 @@ def test_runs_are_found_by_id_prefix_name_and_latest():
                 store.runs.find(text)
 
 
-def test_only_its_owner_writes_to_a_run():
+def test_only_its_owner_writes_to_a_run(any_store):
     with Store() as store:
         run = start_run(store, Owner.new())
         with pytest.raises(StoreError, match="taken over"):
@@ -121,12 +146,12 @@ def test_only_its_owner_writes_to_a_run():
         assert store.results.row(run, 0).outcomes == [{}]
 
 
-def test_a_run_that_slept_past_its_lease_keeps_no_stale_summary():
+def test_a_run_that_slept_past_its_lease_keeps_no_stale_summary(any_store):
     owner = Owner("another-host", 1, "token")
     with Store() as store:
         run = start_run(store, owner)
         assert run.status == "running"
-        sql("UPDATE runs SET heartbeat_at = ?", time.time() - 3600)
+        sql("UPDATE runs SET heartbeat_at = :then", then=time.time() - 3600)
         asleep = store.runs.find(run.id)
         assert asleep.status == "interrupted"
         store.runs.keep_summary(asleep, "partial")
@@ -134,3 +159,74 @@ def test_a_run_that_slept_past_its_lease_keeps_no_stale_summary():
             run, owner, "completed", rows_done=1, stop_reason=None, usage={}, aggregates={}
         )
         assert store.runs.find(run.id).summary is None
+
+
+@pytest.mark.parametrize("odd", ["a\0b", "\ud83d", "%s %(a)s :a ? '\" \\ 雪🙂"])
+def test_any_text_can_be_kept_and_found_again(any_store, odd):
+    evaluators = {"own": lambda text: {f"size {odd}": 1, "said": text}}
+    named = {"evaluation_name": odd, "description": odd, "tags": {odd: odd}}
+    result = evaluate(data=[{"text": odd, odd: 1}], evaluators=evaluators, **named)
+    assert result["rows"][0]["outputs.own.said"] == odd.replace("\ud83d", "\ufffd")
+    with Store() as store:
+        run = store.runs.find(odd)
+        assert run.id == result.run_id
+        store.labels.save(run, odd, [Label(0, 1, note=odd, labeller=odd)])
+        store.labels.save(run, odd, [Label(0, 2, note=odd, labeller=odd)])
+        assert [label.value for label in store.labels.of(run, odd)] == [2]
+        assert store.library.add("evaluator", "kept", {"use": "bleu"}, note=odd)[1]
+        for find in (store.runs.find, lambda name: store.library.versions("dataset", name)):
+            with pytest.raises(InputError, match="There is no"):
+                find(odd + "x")
+
+
+def test_a_run_is_paused_resumed_served_from_the_cache_and_deleted(any_store, judge):
+    rows = [{"response": f"Answer {number}."} for number in range(12)]
+    fluency = FluencyEvaluator({"base_url": judge.url, "model": "m"})
+    options = {"data": rows, "evaluators": {"f": fluency}, "concurrency": 1}
+    with pytest.warns(UserWarning, match="paused"):
+        paused = evaluate(**options, token_budget=1)
+    assert 0 < len(judge.requests) < len(rows)
+    resumed, again = evaluate(**options, resume=paused.run_id), evaluate(**options)
+    assert resumed["metrics"]["f.fluency"] == again["metrics"]["f.fluency"] == 5
+    with Store() as store:
+        assert len(judge.requests) == store.replies.count() == len(rows)
+        for run, rows_left in zip(store.runs.recent(), (len(rows), 0), strict=True):
+            store.labels.save(run, "f.fluency", [Label(0, 4)])
+            store.runs.delete(run)
+            assert sql("SELECT count(*) FROM dataset_rows") == [(rows_left,)]
+        assert store.replies.clear() == len(rows)
+    assert sql("SELECT run_key FROM results UNION SELECT run_key FROM labels") == []
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://nobody:{}@{}/absent",
+        "postgresql://nobody@{1}/absent?password={0}",
+        "postgresql://nobody:a@{}@{}/absent",
+        "postgresql://nobody:a/{}@{}/absent",
+        "postgresql://nobody:{}@{}x/absent",
+        "postgresql://nobody:{}@{}/absent?unknown=1",
+        "mysql://nobody:{}@{}/absent",
+    ],
+)
+def test_a_password_is_in_no_error(form):
+    if not (server := os.environ.get("GRADEWELL_TEST_POSTGRES")):
+        pytest.skip("needs a PostgreSQL server's URL in GRADEWELL_TEST_POSTGRES")
+    url = sa.make_url(server)
+    with pytest.raises(InputError) as refusal:
+        Store(form.format(PASSWORD, f"{url.host}:{url.port or 5432}"))
+    assert PASSWORD not in "".join(traceback.format_exception(refusal.value))
+
+
+@pytest.mark.parametrize("any_store", ["postgres"], indirect=True)
+def test_a_password_is_in_no_hint(any_store, write_rows):
+    url = sa.make_url(any_store)
+    password = url.password or PASSWORD
+    store = url.set(password=password).render_as_string(hide_password=False)
+    data = write_rows([{"response": "a", "ground_truth": "a"}])
+    for arguments, status in [(["run", data, "-e", "f1_score"], 0), (["show", "absent"], 2)]:
+        command = [sys.executable, "-m", "gradewell", *arguments, "--store", store]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == status
+        assert f":{password}@" not in done.stdout + done.stderr

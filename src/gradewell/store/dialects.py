@@ -83,6 +83,8 @@ class Postgres:
             raise InputError("The store must be a folder, or a URL that starts with postgresql://.")
         if not importlib.util.find_spec("psycopg"):
             raise InputError(missing_extra("A PostgreSQL store", "postgres"))
+        if address.count("@") > 1:  # the rest of the password would be shown as the host
+            raise InputError('The store\'s URL has more than one "@". In a password, write %40.')
         try:
             url = sa.make_url(address)
         except (sa.exc.ArgumentError, ValueError):
