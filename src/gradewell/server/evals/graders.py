@@ -1,6 +1,8 @@
 """The routes that check one grader, and try it on one sample."""
 
+import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import APIRouter, Response
 from msgspec import Struct
@@ -19,6 +21,9 @@ from gradewell.server.evals.output_items import tokens
 from gradewell.server.evals.wire import Json, read
 
 router = APIRouter(prefix="/fine_tuning/alpha/graders")
+
+# Not the threads that serve requests: graders that wait for a slow model would take them all.
+_trials = ThreadPoolExecutor(16, thread_name_prefix="gradewell-grader")
 
 _FLAGS = (
     *("formula_parse", "invalid_variable", "sample_parse", "truncated_observation"),
@@ -51,8 +56,12 @@ def validate_grader(server: Server, body: Json) -> Response:
 
 
 @router.post("/run")
-def run_grader(server: Server, body: Json) -> Response:
+async def run_grader(server: Server, body: Json) -> Response:
     """Takes grader, model_sample and item. If the grader fails, the reward is null."""
+    return await asyncio.wrap_future(_trials.submit(_tried, server, body))
+
+
+def _tried(server: Context, body: Fields) -> Response:
     given = read(body, _Trial)
     grader = _built(server, given.grader)
     row = {"item": given.item or {}, "sample": sample_of(given.model_sample, {})}
