@@ -10,7 +10,7 @@ def test_references_within_the_schema_work_and_a_column_may_be_called_pattern():
         {"properties": {"pattern": {"$ref": "#/$defs/n"}}, "$defs": {"n": {"type": "integer"}}}
     )
     schema.check({"pattern": 1}, "Row 1")
-    with pytest.raises(InputError, match="Row 2 does not fit .* pattern: 'x' is not of type"):
+    with pytest.raises(InputError, match=r"Row 2 does not fit .* pattern: 'x' is not of type"):
         schema.check({"pattern": "x"}, "Row 2")
 
 
