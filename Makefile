@@ -4,13 +4,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 CANDIDATES := $(or $(PYTHON),python3 python python3.13 python3.12 python3.11 python3.14)
 
-.PHONY: help demo test test-local lint
+.PHONY: help demo test test-local test-ray lint
 .NOTPARALLEL: # two installs into one environment would collide
 
 help:
 	@echo "make demo         compare two versions of the example app, with no API key"
 	@echo "make test         run the tests"
 	@echo "make test-local   run those of the real local models, which need torch"
+	@echo "make test-ray     run those on a real Ray cluster, on this machine"
 	@echo "make lint         check style, types and the direction of imports"
 
 demo: .venv/.runtime
@@ -23,6 +24,9 @@ test: .venv/.development
 
 test-local: .venv/.local
 	GRADEWELL_TEST_LOCAL=1 $(BIN)/pytest -m local --timeout 600
+
+test-ray: .venv/.ray
+	GRADEWELL_TEST_RAY=1 RAY_USAGE_STATS_ENABLED=0 $(BIN)/pytest -m ray tests/engine/test_ray.py
 
 lint: .venv/.development
 	$(BIN)/ruff check .
@@ -40,6 +44,10 @@ lint: .venv/.development
 
 .venv/.local: .venv/.development
 	$(INSTALL) --editable ".[local]"
+	@touch $@
+
+.venv/.ray: .venv/.development
+	$(INSTALL) --editable ".[ray]"
 	@touch $@
 
 # pip is the last thing that venv makes, so a half-made environment is made again.

@@ -50,6 +50,8 @@ def shared():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("local") and not os.environ.get("GRADEWELL_TEST_LOCAL"):
         pytest.skip("run by `make test-local`")
+    if item.get_closest_marker("ray") and not os.environ.get("GRADEWELL_TEST_RAY"):
+        pytest.skip("run by `make test-ray`")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -61,6 +61,8 @@ def evaluate(
     cache: bool = True,
     max_cost: float | None = None,
     token_budget: int | None = None,
+    executor: str | None = None,
+    actors: int | None = None,
     resume: str | None = None,
     retry_errors: bool = False,
     server: str | None = None,
@@ -88,6 +90,8 @@ def evaluate(
         timeout: The seconds that one call may take; 300 by default.
         cache: Whether a judge's reply to an identical earlier request is used again.
         max_cost, token_budget: Pause the run before it spends more. Earlier attempts count.
+        executor: "ray" spreads the work over a Ray cluster. The default is "local".
+        actors: How many Ray actors to use. The default is one for each CPU, or each GPU.
         resume: The id of a run to finish. The data and the evaluators must be what they were.
         retry_errors: With `resume`, also run the steps that failed again.
         server: The URL of a gradewell server to run on. The finished run is copied to `store`.
@@ -111,7 +115,7 @@ def evaluate(
         sample=sample,
         repeats=repeats,
         cluster_by=cluster_by,
-        limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget),
+        limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget, executor, actors),
         resume=None if resume is None else str(getattr(resume, "run_id", resume)),
         retry_errors=retry_errors,
         name=evaluation_name,

@@ -52,6 +52,12 @@ MaxCostOption = Annotated[
 TokenBudgetOption = Annotated[
     int | None, typer.Option(metavar="N", help="Pause before the run uses more tokens.")
 ]
+ExecutorOption = Annotated[
+    str | None, typer.Option(metavar="local|ray", help="Work here, or on a Ray cluster.")
+]
+ActorsOption = Annotated[
+    int | None, typer.Option(metavar="N", help="On Ray. By default, one for each CPU or GPU.")
+]
 NoCacheOption = Annotated[
     bool, typer.Option("--no-cache", help="Ask the judge even if it was asked the same before.")
 ]

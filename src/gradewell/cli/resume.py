@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from gradewell.cli.console import (
+    ActorsOption,
     ConcurrencyOption,
+    ExecutorOption,
     Exit,
     JsonOption,
     MaxCostOption,
@@ -36,6 +38,8 @@ def resume(
     max_cost: MaxCostOption = None,
     token_budget: TokenBudgetOption = None,
     no_cache: NoCacheOption = False,
+    executor: ExecutorOption = None,
+    actors: ActorsOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> Exit:
@@ -46,6 +50,6 @@ def resume(
     from gradewell.core.spec import Limits
     from gradewell.engine.job import Job
 
-    limits = Limits(concurrency, timeout, not no_cache, max_cost, token_budget)
+    limits = Limits(concurrency, timeout, not no_cache, max_cost, token_budget, executor, actors)
     job = Job(data=None, evaluators={}, limits=limits, resume=run, retry_errors=retry_errors)
     return carry_out([job], output or [], Presentation(store, as_json))

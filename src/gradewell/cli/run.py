@@ -9,10 +9,12 @@ import msgspec
 import typer
 
 from gradewell.cli.console import (
+    ActorsOption,
     BaselineOption,
     ByOption,
     ClusterOption,
     ConcurrencyOption,
+    ExecutorOption,
     Exit,
     GateOption,
     JsonOption,
@@ -117,6 +119,8 @@ def run(
     max_cost: MaxCostOption = None,
     token_budget: TokenBudgetOption = None,
     no_cache: NoCacheOption = False,
+    executor: ExecutorOption = None,
+    actors: ActorsOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the calls, tokens and a prompt; send nothing.")
     ] = False,
@@ -152,6 +156,8 @@ def run(
         "timeout": timeout,
         "max_cost": max_cost,
         "token_budget": token_budget,
+        "executor": executor,
+        "actors": actors,
         "cache": False if no_cache else None,
     }
     pairs = _pairs("--map", map_), _pairs("--tag", tag)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from gradewell.core.errors import require_positive
+from gradewell.core.errors import InputError, require_positive
 from gradewell.core.scores import Metric
 
 TARGET = ""  # the target's name among a run's steps; no evaluator can have it
@@ -41,12 +41,17 @@ class Limits(Struct, frozen=True, omit_defaults=True):
     cache: bool = True
     max_cost: float | None = None
     token_budget: int | None = None
+    executor: str | None = None  # "ray", or "local" as by default
+    actors: int | None = None  # on Ray
 
     def __post_init__(self) -> None:
         require_positive("concurrency", self.concurrency, whole=True)
         require_positive("timeout", self.timeout)
         require_positive("max_cost", self.max_cost)
         require_positive("token_budget", self.token_budget, whole=True)
+        require_positive("actors", self.actors, whole=True)
+        if self.executor not in (None, "local", "ray"):
+            raise InputError(f'executor must be "local" or "ray", not {self.executor!r}.')
 
 
 class RunSpec(Struct, frozen=True, omit_defaults=True):

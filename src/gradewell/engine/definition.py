@@ -60,6 +60,8 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     cache: bool = True
     max_cost: float | None = None
     token_budget: int | None = None
+    executor: str | None = None
+    actors: int | None = None
 
     def entries(self) -> dict[str, Entry]:
         """Each evaluator's entry in its full form, by name."""

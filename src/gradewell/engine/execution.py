@@ -7,10 +7,10 @@ from gradewell.core.errors import RunStoppedError, describe_error
 from gradewell.core.loops import is_cancelling
 from gradewell.core.scores import Outcome
 from gradewell.core.spec import TARGET
+from gradewell.engine.executor import Executor
 from gradewell.engine.journal import Journal
 from gradewell.engine.pipeline import Pipeline, StoppingError
 from gradewell.engine.plan import Plan
-from gradewell.engine.pure import PureScorer
 from gradewell.models.limiter import MAX_IN_FLIGHT
 from gradewell.store import Store
 from gradewell.store.lease import HEARTBEAT_SECONDS, Owner
@@ -37,28 +37,36 @@ class Execution:
     """One attempt at a run. It lives on the engine's loop."""
 
     def __init__(
-        self, plan: Plan, pure: PureScorer, store: Store, run: Run, owner: Owner, progress: Progress
+        self,
+        plan: Plan,
+        executor: Executor,
+        store: Store,
+        run: Run,
+        owner: Owner,
+        progress: Progress,
     ) -> None:
         self._store = store
         self._run = run
         self._owner = owner
         self._progress = progress
-        self._pure = pure
+        self._executor = executor
         self._steps = {bound.name for bound in plan.steps}
         self._retry_errors = plan.job.retry_errors
         self.journal = Journal(store, run, owner, on_failure=self._abort)
-        self._pipeline = Pipeline(plan, run.id, pure, self.journal)
-        all_pure = self._steps == pure.names
-        calls = plan.spec.limits.concurrency or MAX_IN_FLIGHT
+        self._pipeline = Pipeline(plan, run.id, executor, self.journal)
+        all_pure = self._steps == executor.pure_names
+        calls = plan.spec.limits.concurrency or max(
+            MAX_IN_FLIGHT, *map(executor.calls_at_once, self._steps)
+        )
         # A few more rows than calls, so that no call waits while a row is looked up or stored.
-        window = 2 * pure.capacity if all_pure else calls + calls // 8
+        window = 2 * executor.pure_capacity if all_pure else calls + calls // 8
         self._window = asyncio.Semaphore(window)
         self._rows_in_flight: set[asyncio.Task[None]] = set()
         self._halt = self._pipeline.halt
 
     @property
     def notices(self) -> list[str]:
-        return list(filter(None, [self._pipeline.target_check.notice]))
+        return list(filter(None, [self._pipeline.target_check.notice, *self._executor.notices]))
 
     async def run(self) -> None:
         """Return when every row is stored. On an error, work in flight is finished first."""
@@ -72,7 +80,7 @@ class Execution:
             for task in self._rows_in_flight:
                 task.cancel()
             await asyncio.gather(*self._rows_in_flight, return_exceptions=True)
-            await self._pure.abandon()
+            await self._executor.abandon()
             await self.journal.close()
         if self._halt.error:
             raise self._halt.error

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Iterable
+from functools import partial
 
 import msgspec
 
@@ -11,9 +12,9 @@ from gradewell.core.scores import Failure, Outcome, Usage
 from gradewell.core.spec import TARGET
 from gradewell.core.step import Step
 from gradewell.core.values import Fields
+from gradewell.engine.executor import Executor
 from gradewell.engine.journal import Journal
 from gradewell.engine.plan import Bound, Plan
-from gradewell.engine.pure import PureScorer
 from gradewell.engine.target_check import TargetCheck
 from gradewell.evaluators.base import Evaluator, failed, settle
 from gradewell.models.budget import Budget
@@ -21,20 +22,18 @@ from gradewell.models.cache import Cache, StepCache
 from gradewell.models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope
 from gradewell.store.results import StepResult, StoredRow
 
-_USER_CALLS_AT_ONCE = 10  # for each function, unless the run sets its concurrency
-
 
 class StoppingError(Exception):
     """The run is winding down, so this step is left for a resume."""
 
 
 class Pipeline:
-    def __init__(self, plan: Plan, run_id: str, pure: PureScorer, journal: Journal) -> None:
+    def __init__(self, plan: Plan, run_id: str, executor: Executor, journal: Journal) -> None:
         self.halt = Halt()
         self.target_check = TargetCheck(plan)
         self._plan = plan
         self._run_id = run_id
-        self._pure = pure
+        self._executor = executor
         self._journal = journal
         self._cache = Cache(journal)
         self._limits = limits = plan.spec.limits
@@ -44,7 +43,7 @@ class Pipeline:
             self._budget = Budget(limits.max_cost, limits.token_budget, spent)
         self._model_slots = asyncio.Semaphore(limits.concurrency) if limits.concurrency else None
         self._user_slots = {
-            bound.name: asyncio.Semaphore(limits.concurrency or _USER_CALLS_AT_ONCE)
+            bound.name: asyncio.Semaphore(limits.concurrency or executor.calls_at_once(bound.name))
             for bound in plan.steps
             if bound.step.runs_user_code
         }
@@ -60,7 +59,7 @@ class Pipeline:
                 return True
             output = answer.output or {}
             self.target_check.see(output)
-        pure = [bound.name for bound in pending if bound.name in self._pure.names]
+        pure = [bound.name for bound in pending if bound.name in self._executor.pure_names]
         work = [self._score(b, row, repeat, output) for b in pending if b.name not in pure]
         if pure:
             work.append(self._score_pure(pure, row, repeat, output))
@@ -79,11 +78,13 @@ class Pipeline:
         async with self._user_slots.get(bound.name) or contextlib.nullcontext():
             if self.halt.error:
                 raise StoppingError
-            scope = self._scope(bound.name, row.position, repeat)
+            fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
+            scope = self._scope(bound.name, fresh_cache())
             call_scope.set(scope)
             try:
                 inputs = bound.binding.inputs(row.fields, output)
-                outcome = await settle(step.metrics, step.perform(inputs), step.fixed_output)
+                work = self._executor.perform(bound, inputs, fresh_cache)
+                outcome = await settle(step.metrics, work, step.fixed_output)
             finally:
                 self._journal.account(bound.name, scope.usage)
             if scope.stopped:
@@ -93,25 +94,28 @@ class Pipeline:
             await self._journal.save([StepResult(row.position, repeat, bound.name, _json(outcome))])
         return outcome
 
-    def _scope(self, step: str, position: int, repeat: int) -> CallScope:
-        limits = self._limits
+    def _step_cache(self, step: str, position: int, repeat: int) -> StepCache | None:
         # With the cache off, replies are still kept for this very step. One that makes several
         # calls and is cut short then does not pay for the finished ones again.
-        salt = repeat if limits.cache else (self._run_id, position, repeat, step)
+        salt = repeat if self._limits.cache else (self._run_id, position, repeat, step)
+        return None if step == TARGET else StepCache(self._cache, salt)
+
+    def _scope(self, step: str, cache: StepCache | None) -> CallScope:
+        limits = self._limits
         return CallScope(
             timeout=limits.timeout or DEFAULT_TIMEOUT,
             concurrency=limits.concurrency,
             slots=self._model_slots,
             halt=self.halt,
             budget=self._budget,
-            cache=None if step == TARGET else StepCache(self._cache, salt),
+            cache=cache,
             is_target=step == TARGET,
         )
 
     async def _score_pure(
         self, names: list[str], row: StoredRow, repeat: int, output: Fields | None
     ) -> bool:
-        outcomes, any_failed = await self._pure.score((row.line, output, names))
+        outcomes, any_failed = await self._executor.score_pure((row.line, output, names))
         await self._save(row, repeat, zip(names, outcomes, strict=True))
         return any_failed
 

@@ -2,23 +2,23 @@
 
 import asyncio
 import contextlib
+import importlib.util
 import threading
 from collections.abc import Iterator
 from concurrent import futures
 from typing import Any
 
-from gradewell.core.errors import RowError, RunStoppedError, warn
+from gradewell.core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
 from gradewell.core.loops import engine_loop, run_blocking, submit
 from gradewell.core.spec import RunStatus
 from gradewell.core.user_code import call_user_code
 from gradewell.core.values import to_json_value
 from gradewell.engine.earlier_run import copy_outputs
 from gradewell.engine.execution import Execution, Progress
+from gradewell.engine.executor import Executor, LocalExecutor
 from gradewell.engine.plan import Bound, Plan
-from gradewell.engine.pure import PureScorer
-from gradewell.engine.pure_batch import PureStep
 from gradewell.engine.resume import check_same
-from gradewell.evaluators.base import Evaluator, PureEvaluator
+from gradewell.evaluators.base import Evaluator
 from gradewell.models.budget import BudgetReachedError
 from gradewell.models.scope import DEFAULT_TIMEOUT
 from gradewell.store import Store
@@ -49,10 +49,10 @@ class Runner:
 
     def run(self, plan: Plan, store: Store) -> Run:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
-        with contextlib.closing(_pure_scorer(plan)) as pure, _owning(self._taken_by) as owner:
+        with contextlib.closing(_executor(plan)) as executor, _owning(self._taken_by) as owner:
             run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
             self.progress.begin(run.id, plan.spec.size)
-            execution = Execution(plan, pure, store, run, owner, self.progress)
+            execution = Execution(plan, executor, store, run, owner, self.progress)
 
             def leave(status: RunStatus, reason: str | None, aggregates: Aggregates) -> None:
                 store.runs.release(
@@ -154,13 +154,17 @@ def beating(store: Store, run: Run, owner: Owner, rows_done: int) -> Iterator[No
         thread.join()
 
 
-def _pure_scorer(plan: Plan) -> PureScorer:
-    steps = {
-        bound.name: PureStep(bound.step, bound.binding)
-        for bound in plan.evaluators
-        if isinstance(bound.step, PureEvaluator) and bound.step.is_built_in
-    }
-    return PureScorer(steps, plan.spec.size)
+def _executor(plan: Plan) -> Executor:
+    limits = plan.spec.limits
+    if limits.actors and not limits.executor:
+        raise InputError('actors are for Ray. Set executor to "ray" too, or leave actors out.')
+    if limits.executor != "ray":
+        return LocalExecutor(plan)
+    if not importlib.util.find_spec("ray"):
+        raise InputError(missing_extra("Running on Ray", "ray"))
+    from gradewell.engine.ray.executor import RayExecutor
+
+    return RayExecutor(plan)
 
 
 def _aggregates(plan: Plan, store: Store, run: Run) -> Aggregates:

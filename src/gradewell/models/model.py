@@ -32,6 +32,8 @@ class Model:
         if scope.rehearse:
             scope.rehearse(self.connection, request)
             raise RowError("input", "this is a dry run")
+        if scope.relay:
+            return await scope.relay(self.connection, request)
         try:
             if scope.halt.error:
                 raise RunStoppedError("The run has stopped.")
