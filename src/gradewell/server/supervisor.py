@@ -27,6 +27,7 @@ def supervised_worker(store: Store) -> Iterator[None]:
     def supervise() -> None:
         while not ended.is_set():
             with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+                _put_behind_us(process)
                 while process.poll() is None and not ended.wait(0.2):
                     pass
                 if ended.is_set():
@@ -42,6 +43,13 @@ def supervised_worker(store: Store) -> Iterator[None]:
     finally:
         ended.set()
         thread.join()
+
+
+def _put_behind_us(process: subprocess.Popen[bytes]) -> None:
+    """When the cores are full, requests go first."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # it may have died already
+            os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + 10)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -35,6 +35,7 @@ class Sqlite:
             sa.URL.create("sqlite", database=str(file)),
             # We begin transactions ourselves; the driver would begin them too late to take a lock.
             connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
+            pool_size=40,  # a server's threads; a connection beyond the pool is opened for each use
             max_overflow=-1,
         )
         sa.event.listen(self.engine, "connect", _prepare_sqlite)
@@ -96,7 +97,8 @@ class Postgres:
             connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
             paramstyle="format",  # positional, for bulk writes of plain tuples
             pool_pre_ping=True,
-            max_overflow=20,
+            pool_size=10,  # those that are kept: a new connection costs more than a read
+            max_overflow=15,
             pool_timeout=_LOCK_WAIT_SECONDS,
         )
 

@@ -1,6 +1,8 @@
 """What ties an ordinary run to its eval, and its rows by any positions."""
 
+import time
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -8,6 +10,7 @@ import sqlalchemy as sa
 
 from gradewell.core.errors import NotFoundError
 from gradewell.core.scores import Outcome
+from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields, as_text
 from gradewell.store.database import Database
 from gradewell.store.evals import Cursor, no_eval
@@ -18,19 +21,26 @@ _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
 # Polls repeat these, and building a query costs more than running it.
 _LINKED = (
-    sa.select(runs, eval_runs.c["eval_id", "data_source", "tallied_for", "counts"])
+    sa.select(runs, *eval_runs.c["eval_id", "data_source", "tallied_for", "counts"])
     .join_from(eval_runs, runs, runs.c.key == eval_runs.c.run_key)
     .where(eval_runs.c.eval_id == sa.bindparam("eval_id"))
 )
 _ONE = _LINKED.where(runs.c.id == sa.bindparam("run_id"))
 _OF_RUN = results.c.run_key == sa.bindparam("key")
 _LAST = sa.select(sa.func.max(results.c.position)).where(_OF_RUN)
-_OUTCOMES = sa.select(results.c["position", "step", "outcome"]).where(_OF_RUN)
-_OUTCOMES_AT = _OUTCOMES.where(results.c.position.in_(sa.bindparam("positions")))
-_OUTCOMES_IN = _OUTCOMES.where(
-    results.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
+_AT = results.c.position.in_(sa.bindparam("positions"))
+_WITHIN = results.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
+_OUTCOMES = sa.select(*results.c["position", "step", "outcome"]).where(_OF_RUN)
+_OUTCOMES_AT, _OUTCOMES_WITHIN = _OUTCOMES.where(_AT), _OUTCOMES.where(_WITHIN)
+_FINISHED = (
+    sa.select(results.c.position)
+    .where(_OF_RUN, results.c.step != TARGET)
+    .group_by(results.c.position)
+    .having(sa.func.count() == sa.bindparam("evaluators"))
+    .order_by(results.c.position)
 )
-_FIELDS_AT = sa.select(dataset_rows.c["position", "fields"]).where(
+_FINISHED_AT, _FINISHED_WITHIN = _FINISHED.where(_AT), _FINISHED.where(_WITHIN)
+_FIELDS_AT = sa.select(*dataset_rows.c["position", "fields"]).where(
     dataset_rows.c.dataset_key == sa.bindparam("key"),
     dataset_rows.c.position.in_(sa.bindparam("positions")),
 )
@@ -114,17 +124,37 @@ class EvalRuns:
             last: int | None = connection.scalar(_LAST, {"key": run.key})
         return 0 if last is None else last + 1
 
+    def finished(self, run: Run, positions: Sequence[int]) -> list[int]:
+        """Of these rows, in rising order, those that every evaluator is done with."""
+        values = {"evaluators": len(run.spec.evaluators)}
+        records = self._at(run, positions, _FINISHED_AT, _FINISHED_WITHIN, **values)
+        return [record.position for record in records]
+
     def outcomes(self, run: Run, positions: Sequence[int]) -> dict[int, dict[str, Outcome]]:
         """By position and step."""
-        query, values = _OUTCOMES_AT, dict[str, Any](positions=positions)
-        if isinstance(positions, range):
-            query, values = _OUTCOMES_IN, {"first": positions.start, "last": positions.stop - 1}
-        with self._database.read() as connection:
-            records = connection.execute(query, {"key": run.key, **values}).all()
+        records = self._at(run, positions, _OUTCOMES_AT, _OUTCOMES_WITHIN)
         found: dict[int, dict[str, Outcome]] = {position: {} for position in positions}
         for position, step, outcome in records:
             found[position][step] = _decode_outcome(outcome)
         return found
+
+    def _at(
+        self,
+        run: Run,
+        positions: Sequence[int],
+        listed: sa.Executable,
+        ranged: sa.Executable,
+        **values: object,
+    ) -> list[Any]:
+        """A long list is slow to bind, so positions that lie close together are read as a range."""
+        if not (wanted := set(positions)):
+            return []
+        first, last = min(wanted), max(wanted)
+        query = ranged if last - first < 2 * len(wanted) else listed
+        values |= {"key": run.key, "positions": positions, "first": first, "last": last}
+        with self._database.read() as connection:
+            records = connection.execute(query, values).all()
+        return [record for record in records if record[0] in wanted]
 
     def fields(self, run: Run, positions: Sequence[int]) -> dict[int, Fields]:
         with self._database.read() as connection:
@@ -133,6 +163,12 @@ class EvalRuns:
 
 
 def _linked(record: sa.Row[Any]) -> EvalRun:
+    return _decoded(record, int(time.monotonic()))
+
+
+@lru_cache(maxsize=64)
+def _decoded(record: sa.Row[Any], second: int) -> EvalRun:
+    """Polls mostly find a record unchanged. Whether its worker is alive is asked each second."""
     is_current = record.finished_at is not None and record.tallied_for == record.finished_at
     counts = record.counts if is_current else None
     return EvalRun(run_of(record), record.eval_id, record.data_source, counts)

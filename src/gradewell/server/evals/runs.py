@@ -179,4 +179,5 @@ def _models_in(config: Any) -> Iterator[str]:
             yield name
         case dict() | list():
             for part in config.values() if isinstance(config, dict) else config:
-                yield from _models_in(part)
+                if isinstance(part, dict | list):
+                    yield from _models_in(part)

@@ -1,10 +1,11 @@
 """Each row's verdict and a run's counts, without reading the whole run at each poll.
 
-While a run goes on they are held here, and a poll reads only what is new. Once it has ended they
-are kept in the store.
+While a run goes on they are held here, and what is new is read once a second at most, however many
+clients poll. Once it has ended they are kept in the store.
 """
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -14,13 +15,13 @@ import msgspec
 
 from gradewell.core.outputs import deciding_names
 from gradewell.core.scores import Outcome
-from gradewell.core.spec import TARGET
 from gradewell.store import Store
 from gradewell.store.evals_runs import EvalRun
 from gradewell.store.runs import Run
 
 PENDING, PASS, FAIL, ERROR = range(4)
 
+_FRESH_SECONDS = 1.0
 _RESULTS_AT_ONCE = 3000  # the most that a poll of a running run reads of new rows
 _REREAD_AT_ONCE = 200  # rows
 
@@ -29,6 +30,9 @@ class Counts(NamedTuple):
     passed: int
     failed: int
     errored: int
+
+
+_decode_counts = msgspec.json.Decoder(list[Counts]).decode
 
 
 def verdict_of(outcome: Outcome, deciding: set[str]) -> int:
@@ -55,14 +59,18 @@ class _Tally:
         self.verdicts = bytearray()  # as far as it has read
         self.counts: list[Counts] = []  # of the rows, and then of each criterion
         self.kept_for: float | None = None  # the end of the run for which the store has it
+        self.fresh_until = 0.0
         self._columns: list[bytearray] = []
         self._next_error = 0
 
     def update(self, store: Store, run: Run, *, fully: bool) -> None:
         steps = run.spec.evaluators
         self._columns = self._columns or [bytearray() for _ in steps]
-        for positions in self._to_read(store.eval_runs.reach(run), len(steps), fully):
+        reach = store.eval_runs.reach(run)
+        for positions in self._to_read(reach, len(steps), fully):
             self._read(store, run, positions)
+        if len(self.verdicts) >= reach:  # or the next poll goes on catching up
+            self.fresh_until = time.monotonic() + _FRESH_SECONDS
         self.counts = [
             Counts(each.count(PASS), each.count(FAIL), each.count(ERROR))
             for each in (self.verdicts, *self._columns)
@@ -85,7 +93,8 @@ class _Tally:
             yield range(start, min(start + size, reach))
 
     def _read(self, store: Store, run: Run, positions: Sequence[int]) -> None:
-        found = store.eval_runs.outcomes(run, positions)
+        # A quick criterion runs far ahead of a judge, so most of the rows begun are unfinished.
+        found = store.eval_runs.outcomes(run, store.eval_runs.finished(run, positions))
         for each in (*self._columns, self.verdicts):
             each.extend(bytes(max(0, max(positions) + 1 - len(each))))
         criteria = [
@@ -93,12 +102,11 @@ class _Tally:
             for step, column in zip(run.spec.evaluators, self._columns, strict=True)
         ]
         for position, outcomes in found.items():
-            if len(outcomes) - (TARGET in outcomes) == len(criteria):
-                worst = PENDING
-                for name, deciding, column in criteria:
-                    column[position] = verdict = verdict_of(outcomes[name], deciding)
-                    worst = max(worst, verdict)
-                self.verdicts[position] = worst
+            worst = PENDING
+            for name, deciding, column in criteria:
+                column[position] = verdict = verdict_of(outcomes[name], deciding)
+                worst = max(worst, verdict)
+            self.verdicts[position] = worst
 
 
 @lru_cache(maxsize=256)
@@ -109,7 +117,7 @@ def _tally_of(store: Store, run_key: int) -> _Tally:
 def counts_of(store: Store, linked: EvalRun) -> list[Counts]:
     """Of the rows, and then of each criterion."""
     if linked.counts:
-        return msgspec.json.decode(linked.counts, type=list[Counts])
+        return _decode_counts(linked.counts)
     return _current(store, linked.run).counts
 
 
@@ -123,6 +131,8 @@ def verdicts_of(store: Store, linked: EvalRun) -> bytes:
 def _current(store: Store, run: Run) -> _Tally:
     tally = _tally_of(store, run.key)
     is_going = run.status in ("queued", "running")
+    if is_going and time.monotonic() < tally.fresh_until:
+        return tally
     # While it goes on, a poll need not wait for another that is bringing it up to date.
     if tally.lock.acquire(blocking=not is_going or not tally.counts):
         try:
