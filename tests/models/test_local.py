@@ -75,3 +75,17 @@ def test_a_folder_that_holds_no_model_stops_the_run(tmp_path):
 def test_a_model_without_a_trained_head_is_refused():
     with pytest.raises(RunStoppedError, match="random"):
         Classifier(DEFAULT_MODEL).logits(["Hello."])
+
+
+@pytest.mark.local
+def test_the_tokenizer_is_fetched_when_only_the_models_files_are_here(tmp_path, monkeypatch):
+    import transformers
+
+    transformers.AutoConfig.from_pretrained(DEFAULT_MODEL).save_pretrained(tmp_path)
+    real = transformers.AutoTokenizer.from_pretrained
+
+    def at_first_use(name, local_files_only=False):
+        return real(tmp_path if local_files_only else name)
+
+    monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", at_first_use)
+    assert loading._load(DEFAULT_MODEL, "AutoModel").tokenizer.tokenize("bread") == ["bread"]

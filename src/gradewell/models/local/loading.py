@@ -9,6 +9,8 @@ from typing import Any
 
 from gradewell.core.errors import InputError, RunStoppedError, missing_extra
 
+_FEWEST_WORDS = 10  # in a real vocabulary
+
 _loaded: dict[tuple[str, str], "Loaded"] = {}
 _loading = threading.Lock()
 
@@ -69,6 +71,9 @@ def _load(name: str, auto_class: str) -> Loaded:
     if missing := [key for key in found["missing_keys"] if "pooler" not in key]:
         raise ValueError(f"it has no weights for {missing[0]}, so its scores would be random.")
     tokenizer = pretrained(transformers.AutoTokenizer)
+    # With only the model's files here, transformers makes an empty tokenizer instead of failing.
+    if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_WORDS:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     positions = getattr(model.config, "max_position_embeddings", 512)
     most_tokens = min(tokenizer.model_max_length, positions - positions % 8)  # 514 means 512
     return Loaded(tokenizer, model.to(device).eval(), most_tokens)
