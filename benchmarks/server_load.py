@@ -123,13 +123,14 @@ async def under_load(api: Api, rows: int, seconds: float, pause: float) -> None:
         await asyncio.sleep(0.2)
     busy = await poll(api, listing, runs, seconds, pause)
     during = psutil.getloadavg()[0]
-    going = (await api.statuses(listing)).count("in_progress")
+    if (going := (await api.statuses(listing)).count("in_progress")) < RUNS:
+        sys.exit(f"Only {going} of {RUNS} runs lasted as long as the reads. Raise --rows.")
     while "in_progress" in (statuses := await api.statuses(listing)):
         await asyncio.sleep(1)
     idle = await poll(api, listing, runs, seconds / 2, pause)
     slow = [statistics.quantiles(times, n=20)[-1] for times in (busy, idle)]
     print(f"load average {before:.1f} before, {during:.1f} after the busy reads")
-    print(f"{len(busy):,} reads, no error; {going} of {RUNS} runs were still going after them")
+    print(f"{len(busy):,} reads, no error, with {RUNS} runs going throughout")
     print(f"median {statistics.median(busy):.0f} ms; 95th percentile {slow[0]:.0f} ms, ", end="")
     print(f"{slow[0] / slow[1]:.1f} times the idle server's {slow[1]:.0f} ms")
     print(f"{statuses.count('completed')} of {RUNS} runs completed")
@@ -153,7 +154,7 @@ async def first_and_last_page(api: Api, rows: int) -> None:
 async def main() -> None:
     parser = harness.parser_for(__doc__)
     parser.add_argument("--store", help="an empty PostgreSQL database; by default, SQLite")
-    parser.add_argument("--rows", type=int, default=1500, help="in each of the runs")
+    parser.add_argument("--rows", type=int, default=1200, help="in each of the runs")
     parser.add_argument("--seconds", type=float, default=15)
     parser.add_argument("--pause", type=float, default=0.25)
     parser.add_argument("--large-rows", type=int, default=100_000)
