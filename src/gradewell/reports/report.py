@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,6 +15,7 @@ from gradewell.core.values import Fields
 from gradewell.data.mapping import holds_conversations
 from gradewell.data.paths import leaves
 from gradewell.reports.measures import ByKey, measures_of
+from gradewell.reports.score_blocks import blocks_of, keeping_scores
 from gradewell.reports.summary import StepSummary, Summary
 from gradewell.reports.tallies import summarize
 from gradewell.reports.wording import counted
@@ -23,6 +24,9 @@ from gradewell.store import Store
 from gradewell.store.database import StoreError
 from gradewell.store.results import StoredRow
 from gradewell.store.runs import Run
+
+if TYPE_CHECKING:
+    from gradewell.reports.score_table import ScoreTable
 
 
 class Report:
@@ -35,11 +39,18 @@ class Report:
     def summary(self) -> Summary:
         if self.run.summary:
             return msgspec.json.decode(self.run.summary, type=Summary)
-        summary = summarize(self.run, self.stored_rows())
+        summary = summarize(self.run, keeping_scores(self.store, self.run, self.stored_rows()))
         if self.run.finished_at is not None:
             with contextlib.suppress(StoreError):  # it can always be worked out again
                 self.store.runs.keep_summary(self.run, msgspec.json.encode(summary).decode())
         return summary
+
+    @cached_property
+    def scores(self) -> "ScoreTable":
+        from gradewell.reports.score_table import score_table  # NumPy is slow to import
+
+        spec = self.run.spec
+        return score_table(blocks_of(self.store, self.run), (spec.data.rows, spec.repeats))
 
     def stored_rows(self) -> Iterator[StoredRow]:
         return self.store.results.rows(self.run)

@@ -8,6 +8,7 @@ from typing import Self
 from gradewell.core.errors import InputError
 from gradewell.store.database import Database
 from gradewell.store.datasets import Datasets
+from gradewell.store.derived import Derived
 from gradewell.store.dialects import Postgres, Sqlite
 from gradewell.store.evals import Evals
 from gradewell.store.evals_files import Files
@@ -38,6 +39,7 @@ class Store:
         self.library = Library(self._database)
         self.queue = Queue(self._database)
         self.datasets = Datasets(self._database)
+        self.derived = Derived(self._database)
         self.evals = Evals(self._database)
         self.eval_runs = EvalRuns(self._database)
         self.files = Files(self._database)

@@ -75,10 +75,13 @@ class Results:
                 rows[position - start].outcomes[repeat][step] = _decode_outcome(outcome)
         return rows
 
-    def rows(self, run: Run) -> Iterator[StoredRow]:
-        """Every row in order, in flat memory."""
-        start = 0
-        while start < run.spec.data.rows and (page := self.page(run, start)):
+    def rows(self, run: Run, start: int = 0, stop: int | None = None) -> Iterator[StoredRow]:
+        """In order, in flat memory."""
+        stop = run.spec.data.rows if stop is None else min(stop, run.spec.data.rows)
+        while start < stop:
+            size = min(_PAGE_SIZE, (stop - start) * run.spec.repeats)
+            if not (page := self.page(run, start, size)):
+                return
             yield from page
             start += len(page)
 

@@ -17,6 +17,7 @@ from gradewell.store.lease import Owner
 from gradewell.store.schema import (
     dataset_rows,
     datasets,
+    derived,
     eval_runs,
     labels,
     library,
@@ -103,9 +104,8 @@ class Runs:
         """Remove a run, and its rows unless another run or the library has the same."""
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
-            connection.execute(results.delete().where(results.c.run_key == run.key))
-            connection.execute(labels.delete().where(labels.c.run_key == run.key))
-            connection.execute(replies.delete().where(replies.c.run_key == run.key))
+            for table in (results, derived, labels, replies):
+                connection.execute(table.delete().where(table.c.run_key == run.key))
             link = eval_runs.update().where(eval_runs.c.run_key == run.key)
             connection.execute(link.values(data_source=None, counts=None, verdicts=None))
             connection.execute(runs.delete().where(runs.c.key == run.key))

@@ -72,6 +72,15 @@ results = sa.Table(
     sa.Column("outcome", sa.Text, nullable=False),
 )
 
+derived = sa.Table(
+    "derived",
+    metadata,
+    sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("name", Words, primary_key=True),
+    sa.Column("made_for", sa.Double, nullable=False),  # the run's finished_at
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
 labels = sa.Table(
     "labels",
     metadata,

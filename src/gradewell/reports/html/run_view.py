@@ -1,15 +1,13 @@
 """What run.html shows."""
 
-from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gradewell.core.scores import Metric, Usage
-from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields
-from gradewell.reports.html.charts import Histogram, Values, histogram
+from gradewell.reports.html.charts import Histogram, histogram
 from gradewell.reports.html.records import (
     Mark,
     PanelMaker,
@@ -54,18 +52,18 @@ class RunView(NamedTuple):
     records: Iterator[Record]
 
 
+def metric_cards(report: Report) -> list[MetricCard]:
+    cards = []
+    for step in report.summary.evaluators:
+        for name, each in shown_metrics(step):
+            means = report.scores.column(step.name, each.metric.name).means
+            chart = histogram([means], each.metric, is_rate=each.is_rate)
+            cards.append(MetricCard(name, each, chart))
+    return cards
+
+
 def run_view(report: Report) -> RunView:
     summary = report.summary
-    scores, seconds = _values(report)
-    cards = [
-        MetricCard(
-            name,
-            each,
-            histogram([scores[step.name, each.metric.name]], each.metric, is_rate=each.is_rate),
-        )
-        for step in summary.evaluators
-        for name, each in shown_metrics(step)
-    ]
     usages = {
         step.name or "target": step.usage
         for step in summary.steps
@@ -76,29 +74,12 @@ def run_view(report: Report) -> RunView:
     )
     records = selection.fitted(_records(report, selection))
     total = Usage.total(usages.values())
-    return RunView(report, cards, usages, total, _latency(seconds), selection, records)
+    latency = latency_of(report)
+    return RunView(report, metric_cards(report), usages, total, latency, selection, records)
 
 
-def _values(report: Report) -> tuple[dict[tuple[str, str], Values], Values]:
-    """Each scored row's value by step and metric, and the target's times."""
-    steps = report.summary.evaluators
-    scores = {(step.name, each.metric.name): array("d") for step in steps for each in step.metrics}
-    seconds = array("d")
-    for row in report.stored_rows():
-        repeats: dict[tuple[str, str], list[float]] = {}
-        for outcomes in row.outcomes:
-            for step, outcome in outcomes.items():
-                if step == TARGET and outcome.seconds is not None and not outcome.failure:
-                    seconds.append(outcome.seconds)
-                for score in outcome.scores:
-                    if score.value is not None:
-                        repeats.setdefault((step, score.metric), []).append(score.value)
-        for key in repeats.keys() & scores.keys():  # a run in progress may have gained a metric
-            scores[key].append(sum(repeats[key]) / len(repeats[key]))
-    return {key: np.asarray(values) for key, values in scores.items()}, np.asarray(seconds)
-
-
-def _latency(seconds: Values) -> Latency | None:
+def latency_of(report: Report) -> Latency | None:
+    seconds = report.scores.seconds[~np.isnan(report.scores.seconds)]
     if not seconds.size:
         return None
     times = seconds * 1000

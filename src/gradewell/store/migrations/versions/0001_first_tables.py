@@ -52,6 +52,13 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text, nullable=False),
     )
     op.create_table(
+        "derived",
+        sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("made_for", sa.Double, nullable=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
         "labels",
         sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("metric", sa.Text, primary_key=True),
