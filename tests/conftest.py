@@ -1,6 +1,7 @@
 import json
 import os
 import secrets
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,16 @@ def judge():
     """A judge that gives 2 to any request that holds "BAD", and otherwise 5."""
     with ScriptedJudge(lambda request: 2 if "BAD" in request.text else 5) as server:
         yield server
+
+
+@pytest.fixture(scope="module")  # while it is open, its thread can run no other event loop
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

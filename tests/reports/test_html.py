@@ -1,29 +1,18 @@
 """The report in a real browser. Every test also fails on a console error or a network request."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from gradewell import CoherenceEvaluator, F1ScoreEvaluator, evaluate
 from gradewell.cli import app
 from gradewell.reports.html import selection
 
-CHROMIUM = shutil.which("chromium")
 MARKUP = '<!--<script></script><img src=x onerror="document.title=1"><i>{{ 7 * 7 }}</i>&amp;'
 
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH"),
-    pytest.mark.filterwarnings("ignore::UserWarning"),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def store(offer_judge):
 
 @pytest.fixture
 def client(store):
-    app = create_app(Context(store, Offer(load_settings(), "team")), None)
+    app = create_app(Context(store, Offer(load_settings(), "team")))
     with TestClient(app, "http://localhost") as client:  # it raises what would be a 500
         yield client
 

@@ -34,7 +34,7 @@ def serve(
     ] = False,
     store: StoreOption = None,
 ) -> None:
-    """Serve the OpenAI Evals API and our own, and work off the runs that they queue.
+    """Serve the portal, the OpenAI Evals API and our own, and work off the runs that they queue.
 
     Callers choose among the connections, targets and flows of gradewell.toml.
     """
@@ -60,7 +60,7 @@ def serve(
         opened = stack.enter_context(Store(store))
         if not no_worker:
             stack.enter_context(supervised_worker(opened))
-        app = create_app(Context(opened, offer), api_key)
+        app = create_app(Context(opened, offer, api_key))
         name = f"[{host}]" if ":" in host else host
         tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
         tell(f"Models for callers: {', '.join(offer.models) or 'none; add them in gradewell.toml'}")

@@ -3,21 +3,21 @@
 from fastapi import FastAPI
 
 from gradewell.core.version import VERSION
-from gradewell.server import api, evals, pages
+from gradewell.server import api, evals, portal
 from gradewell.server.access import Access
 from gradewell.server.context import Context
 from gradewell.server.errors import handle_errors
+from gradewell.server.portal.pages import error_page
 
 _UPLOAD_PATHS = ("/files", "/uploads")  # the endings of those whose bodies are streamed
 
 
-def create_app(context: Context, api_key: str | None) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from another host.
+def create_app(context: Context) -> FastAPI:
     app = FastAPI(title="gradewell", version=VERSION, docs_url=None, redoc_url=None)
     app.state.context = context
     app.include_router(evals.router)
     app.include_router(api.router)
-    app.include_router(pages.router)
-    handle_errors(app)
-    app.add_middleware(Access, api_key=api_key, upload_paths=_UPLOAD_PATHS)
+    app.include_router(portal.router)
+    handle_errors(app, error_page)
+    app.add_middleware(Access, api_key=context.api_key, upload_paths=_UPLOAD_PATHS)
     return app

@@ -1,6 +1,6 @@
 """What every route needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -13,6 +13,7 @@ from gradewell.store import Store
 class Context:
     store: Store
     offer: Offer
+    api_key: str | None = field(default=None, repr=False)
 
 
 async def _context(request: Request) -> Context:

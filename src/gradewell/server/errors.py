@@ -1,9 +1,9 @@
-"""Every error leaves in OpenAI's envelope, which the clients of both APIs read."""
+"""An error leaves in OpenAI's envelope, which the clients of both APIs read, or as a page."""
 
 import logging
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -48,24 +48,44 @@ def without_paths(message: str, server: Context) -> str:
     return message
 
 
-def handle_errors(app: FastAPI) -> None:
+def is_for_a_program(path: str) -> bool:
+    """Whether the path is an API's, and not a page's."""
+    return path.startswith(("/api/", "/v1/", "/openai/", "/openapi.json"))
+
+
+def handle_errors(app: FastAPI, error_page: Callable[[Request, int, str], Response]) -> None:
+    async def respond(request: Request, error: Exception) -> Response:
+        problem = problem_of(error, request.app.state.context)
+        wants_page = "text/html" in request.headers.get("accept", "")
+        if wants_page and not is_for_a_program(request.scope["path"]):
+            return error_page(request, problem.status, problem.message)
+        return error_response(**problem._asdict())
+
     for kind in (GradewellError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, respond)
 
 
-async def _respond(request: Request, error: Exception) -> Response:
+class Problem(NamedTuple):
+    status: int
+    message: str
+    param: str | None = None
+    code: str | None = None
+
+
+def problem_of(error: Exception, server: Context) -> Problem:
+    """As much of an error as a caller may know."""
     match error:
         case NotFoundError():
-            return error_response(404, error.for_callers, code="not_found")
+            return Problem(404, error.for_callers, code="not_found")
         case StoreError():
             _log.error("%s", error)  # where the store is, is no business of the caller's
-            return error_response(503, "The server's store failed. Its log says why.")
+            return Problem(503, "The server's store failed. Its log says why.")
         case GradewellError():
-            return error_response(400, without_paths(str(error), request.app.state.context))
+            return Problem(400, without_paths(str(error), server))
         case RequestValidationError():
             first = error.errors()[0]
             param = ".".join(map(str, first["loc"][1:])) or None
-            return error_response(400, f"{param or 'The body'}: {first['msg']}.", param=param)
+            return Problem(400, f"{param or 'The body'}: {first['msg']}.", param=param)
         case HTTPException():
-            return error_response(error.status_code, str(error.detail))
-    return error_response(500, "The server failed. Its log says why.")
+            return Problem(error.status_code, str(error.detail))
+    return Problem(500, "The server failed. Its log says why.")
