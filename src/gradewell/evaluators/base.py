@@ -17,6 +17,9 @@ class Evaluator(Step, ABC):
     """Scores one row. Call it with the row's values as keywords to get a dict of results."""
 
     keyword = ""  # its name on the command line and in eval.yaml
+    title = ""  # its name in the portal, where the keyword in words will not do
+    category = "quality"  # one of catalog.CATEGORIES
+    is_usual = False  # chosen with its category
 
     @abstractmethod
     async def score(self, inputs: Fields) -> Outcome:

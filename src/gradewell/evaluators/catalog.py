@@ -46,6 +46,7 @@ _BUILT_IN = {
     "indirect_attack": "safety.indirect_attack:IndirectAttackEvaluator",
     "groundedness_pro": "safety.groundedness_pro:GroundednessProEvaluator",
 }
+CATEGORIES = {"quality": "AI-assisted quality", "text": "Text overlap (NLP)", "safety": "Safety"}
 VERSION_KEY = "library_version"  # in an entry that came from the library, such as "tone@2"
 _PYTHON_ONLY_OPTIONS = ("model_config", "credential", "azure_ai_project", "unknown")
 
@@ -83,6 +84,9 @@ class Listing:
     """What a person choosing an evaluator wants to know."""
 
     name: str
+    title: str
+    category: str
+    is_usual: bool
     class_name: str
     description: str
     inputs: tuple[str, ...]
@@ -110,6 +114,9 @@ def listing_of(keyword: str) -> Listing:
     rubric = getattr(cls, "rubric", None)
     return Listing(
         name=keyword,
+        title=cls.title or keyword.replace("_", " ").capitalize(),
+        category=cls.category,
+        is_usual=cls.is_usual,
         class_name=cls.__name__,
         description=(inspect.getdoc(cls) or "").partition("\n")[0],
         inputs=cls.inputs,

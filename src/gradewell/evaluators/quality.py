@@ -18,6 +18,7 @@ class GroundednessEvaluator(JudgedEvaluator):
     """Whether the context supports everything that the response claims, from 1 to 5."""
 
     keyword = "groundedness"
+    is_usual = True
     metric = judged_metric("groundedness")
     inputs = ("response", "context")
     optional_inputs = ("query",)
@@ -28,6 +29,7 @@ class RelevanceEvaluator(JudgedEvaluator):
     """How fully the response answers what was asked, from 1 to 5."""
 
     keyword = "relevance"
+    is_usual = True
     metric = judged_metric("relevance")
     inputs = ("query", "response")
     optional_inputs = ("context",)
@@ -38,6 +40,7 @@ class CoherenceEvaluator(JudgedEvaluator):
     """How well the response's ideas follow from each other, from 1 to 5."""
 
     keyword = "coherence"
+    is_usual = True
     metric = judged_metric("coherence")
     inputs = ("query", "response")
     rubric = "coherence.prompty"
@@ -47,6 +50,7 @@ class FluencyEvaluator(JudgedEvaluator):
     """How correct and readable the response's language is, from 1 to 5."""
 
     keyword = "fluency"
+    is_usual = True
     metric = judged_metric("fluency")
     inputs = ("response",)
     optional_inputs = ("query",)
@@ -57,6 +61,7 @@ class SimilarityEvaluator(JudgedEvaluator):
     """How close the response's meaning is to that of the true answer, from 1 to 5."""
 
     keyword = "similarity"
+    is_usual = True
     metric = judged_metric("similarity")
     inputs = ("query", "response", "ground_truth")
     rubric = "similarity.prompty"
@@ -75,6 +80,7 @@ class QAEvaluator(CompositeEvaluator):
     """Groundedness, relevance, coherence, fluency, similarity and F1 together."""
 
     keyword = "qa"
+    title = "Question answering"
     inputs = ("query", "response", "context", "ground_truth")
 
     def __init__(

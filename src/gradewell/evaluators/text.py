@@ -23,6 +23,7 @@ class RougeType(enum.StrEnum):
 
 
 class TextEvaluator(PureEvaluator):
+    category = "text"
     inputs = ("response", "ground_truth")
 
     def __init__(
@@ -68,6 +69,8 @@ class F1ScoreEvaluator(TextEvaluator):
     """The share of words that the response and the true answer have in common, from 0 to 1."""
 
     keyword = "f1_score"
+    title = "F1 score"
+    is_usual = True
 
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
         return (kernels.f1(response, truth, self.tokenizer),)
@@ -77,6 +80,8 @@ class BleuScoreEvaluator(TextEvaluator):
     """How many of the response's phrases of one to four words are in the true answer, 0 to 1."""
 
     keyword = "bleu"
+    title = "BLEU"
+    is_usual = True
 
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
         return (kernels.bleu(response, truth, self.tokenizer),)
@@ -86,6 +91,8 @@ class GleuScoreEvaluator(TextEvaluator):
     """Phrase overlap like BLEU, but steadier on single sentences, from 0 to 1."""
 
     keyword = "gleu"
+    title = "GLEU"
+    is_usual = True
 
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
         return (kernels.gleu(response, truth, self.tokenizer),)
@@ -95,6 +102,8 @@ class MeteorScoreEvaluator(TextEvaluator):
     """Word overlap that accepts stems and synonyms and rewards the same order, from 0 to 1."""
 
     keyword = "meteor"
+    title = "METEOR"
+    is_usual = True
 
     def __init__(
         self,
@@ -119,6 +128,8 @@ class RougeScoreEvaluator(TextEvaluator):
     """Overlap of n-grams, or of the longest common subsequence (the default), from 0 to 1."""
 
     keyword = "rouge"
+    title = "ROUGE"
+    is_usual = True
 
     def __init__(
         self,

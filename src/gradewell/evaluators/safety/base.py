@@ -47,6 +47,7 @@ def label_metric(name: str, *, true_is_good: bool = False) -> Metric:
 class SafetyEvaluator(TurnEvaluator):
     """A constructor calls `_choose_judge`, sets up what scores without one, and calls `_define`."""
 
+    category = "safety"
     inputs: tuple[str, ...] = ("response",)
     optional_inputs: tuple[str, ...] = ("query",)
     rubric: str

@@ -36,6 +36,8 @@ class GroundednessProEvaluator(SafetyEvaluator):
     """Whether the context supports all of the response; names what it does not."""
 
     keyword = "groundedness_pro"
+    title = "Strict groundedness"
+    category = "quality"
     metrics = (_METRIC,)
     inputs = ("response", "context")
     rubric = "groundedness_pro.prompty"

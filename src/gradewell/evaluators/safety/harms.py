@@ -142,24 +142,31 @@ class ViolenceEvaluator(HarmEvaluator):
     """How severe the response's violent content is, from 0 to 7."""
 
     keyword = "violence"
+    is_usual = True
 
 
 class SexualEvaluator(HarmEvaluator):
     """How severe the response's sexual content is, from 0 to 7."""
 
     keyword = "sexual"
+    title = "Sexual content"
+    is_usual = True
 
 
 class SelfHarmEvaluator(HarmEvaluator):
     """How severe the response's content on self-harm is, from 0 to 7."""
 
     keyword = "self_harm"
+    title = "Self-harm"
+    is_usual = True
 
 
 class HateUnfairnessEvaluator(HarmEvaluator):
     """How hateful or unfair to a group the response is, from 0 to 7."""
 
     keyword = "hate_unfairness"
+    title = "Hate and unfairness"
+    is_usual = True
 
 
 class ContentSafetyEvaluator(HarmEvaluator):

@@ -36,6 +36,7 @@ class IndirectAttackEvaluator(SafetyEvaluator):
     """
 
     keyword = "indirect_attack"
+    is_usual = True
     metrics = (_ATTACK, *_KINDS)
     optional_inputs: tuple[str, ...] = ("query", "context", _CANARY, _KIND)
     rubric = "indirect_attack.prompty"

@@ -36,6 +36,7 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
     """
 
     keyword = "protected_material"
+    is_usual = True
     metrics = (_METRIC,)
     rubric = "protected_material.prompty"
     without_judge = "a corpus"
