@@ -18,14 +18,14 @@ class Cursor(NamedTuple):
     """Which part of a list is wanted."""
 
     after: str | None
-    count: int
+    size: int
     descending: bool
 
     def applied(self, query: sa.Select[Any], column: Any, start: Any) -> sa.Select[Any]:
         """The query in the column's order, from just past `start`, if there is one."""
         if start is not None:
             query = query.where(column < start if self.descending else column > start)
-        return query.order_by(column.desc() if self.descending else column).limit(self.count)
+        return query.order_by(column.desc() if self.descending else column).limit(self.size)
 
 
 def ordered_id(prefix: str) -> str:

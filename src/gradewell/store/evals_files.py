@@ -47,13 +47,13 @@ class Files:
             record = connection.execute(_present().where(files.c.id == file_id)).first()
         if record is None:
             raise NotFoundError(f'There is no file "{file_id}".')
-        return File(*record)
+        return File._make(record)
 
     def page(self, cursor: Cursor, purpose: str | None) -> list[File]:
         query = _present().where(files.c.purpose == purpose) if purpose else _present()
         with self._database.read() as connection:
             found = connection.execute(cursor.applied(query, files.c.id, cursor.after))
-            return [File(*record) for record in found]
+            return [File._make(record) for record in found]
 
     def chunks(self, file: File) -> Iterator[bytes]:
         query = sa.select(file_chunks.c.content).where(file_chunks.c.file_id == file.id)

@@ -81,14 +81,14 @@ class EvalRuns:
         return _linked(record)
 
     def each(self, eval_id: str, cursor: Cursor) -> Iterator[EvalRun]:
-        """All from the cursor on, read `cursor.count` at a time."""
+        """All from the cursor on, read `cursor.size` at a time."""
         start = self._key_of(eval_id, cursor.after) if cursor.after else None
         while True:
             query = cursor.applied(_LINKED, eval_runs.c.run_key, start)
             with self._database.read() as connection:
                 records = connection.execute(query, {"eval_id": eval_id}).all()
             yield from map(_linked, records)
-            if len(records) < cursor.count:
+            if len(records) < cursor.size:
                 return
             start = records[-1].key
 

@@ -54,11 +54,11 @@ Paging = Annotated[Cursor, Depends(_paging)]
 def listing(
     found: Iterable[T], cursor: Cursor, describe: Callable[[list[T]], Iterable[Fields]]
 ) -> Response:
-    taken = list(islice(found, cursor.count))
-    data = list(describe(taken[: cursor.count - 1]))
+    taken = list(islice(found, cursor.size))
+    data = list(describe(taken[: cursor.size - 1]))
     first, last = (data[0]["id"], data[-1]["id"]) if data else (None, None)
     page = {"object": "list", "data": data, "first_id": first, "last_id": last}
-    return json_response(page | {"has_more": len(taken) == cursor.count})
+    return json_response(page | {"has_more": len(taken) == cursor.size})
 
 
 def hosted(what: str, cure: str) -> InputError:
