@@ -5,9 +5,9 @@ import contextlib
 import logging
 import threading
 
+from gradewell.api.queueing import continuation_of
 from gradewell.api.running import planned
 from gradewell.core.errors import GradewellError, describe_error
-from gradewell.engine.job import Job
 from gradewell.engine.runner import Runner, beating
 from gradewell.reports.report import Report
 from gradewell.store import Store
@@ -70,7 +70,7 @@ class Worker:
         try:
             with contextlib.ExitStack() as stack:
                 with beating(store, run, owner, run.rows_done):
-                    job = Job(data=None, evaluators={}, resume=run.id)
+                    job = continuation_of(run, store)
                     (plan,) = stack.enter_context(planned([job], store))
                 finished = runner.run(plan, store)
             _ = Report(store, finished).summary  # so that no request has to add it up

@@ -46,6 +46,11 @@ class Run:
     summary: str | None
     created_at: float
     finished_at: float | None
+    retry_errors: bool = False
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("queued", "running")
 
 
 class Runs:
@@ -85,16 +90,23 @@ class Runs:
 
     def claim(self, run: Run, owner: Owner, limits: Limits) -> Run:
         """Take a run over to go on with it, under new limits."""
+        return self._reopen(run, limits, status="running", owner=str(owner), worker_deaths=None)
+
+    def requeue(self, run: Run, limits: Limits, *, retry_errors: bool) -> Run:
+        """Leave it to a worker to go on with a run, under new limits."""
+        return self._reopen(
+            run, limits, status="queued", owner=None, worker_deaths=0, retry_errors=retry_errors
+        )
+
+    def _reopen(self, run: Run, limits: Limits, **state: object) -> Run:
         changes = runs.update().where(runs.c.key == run.key)
         changes = changes.values(
             spec=_json(msgspec.structs.replace(run.spec, limits=limits)),
-            status="running",
             stop_reason=None,
             summary=None,
             finished_at=None,
-            worker_deaths=None,
-            owner=str(owner),
             heartbeat_at=time.time(),
+            **state,
         )
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
@@ -181,6 +193,7 @@ class Runs:
                     "summary": None,  # one made meanwhile lacks the later rows
                     "finished_at": None if status == "queued" else finished_at or time.time(),
                     "owner": None,
+                    "retry_errors": run.retry_errors and status != "completed",
                 },
             )
 
@@ -218,10 +231,15 @@ def _refuse_if_owned(connection: sa.Connection, run: Run) -> None:
         )
 
 
-def run_of(record: sa.Row[Any]) -> Run:
-    status = record.status
+def status_of(record: sa.Row[Any]) -> RunStatus:
+    """A process that dies cannot say so."""
+    status: RunStatus = record.status
     if status == "running" and not is_owned(record):
-        status = "interrupted" if record.worker_deaths is None else "queued"
+        return "interrupted" if record.worker_deaths is None else "queued"
+    return status
+
+
+def run_of(record: sa.Row[Any]) -> Run:
     return Run(
         key=record.key,
         id=record.id,
@@ -230,7 +248,7 @@ def run_of(record: sa.Row[Any]) -> Run:
         tags=msgspec.json.decode(record.tags),
         dataset_key=record.dataset_key,
         spec=msgspec.json.decode(record.spec, type=RunSpec),
-        status=status,
+        status=status_of(record),
         stop_reason=record.stop_reason,
         rows_done=record.rows_done,
         usage=msgspec.json.decode(record.usage or "{}", type=dict[str, Usage]),
@@ -238,4 +256,5 @@ def run_of(record: sa.Row[Any]) -> Run:
         summary=record.summary,
         created_at=record.created_at,
         finished_at=record.finished_at,
+        retry_errors=bool(record.retry_errors),
     )

@@ -59,6 +59,7 @@ runs = sa.Table(
     sa.Column("owner", sa.Text),
     sa.Column("heartbeat_at", sa.Double),
     sa.Column("worker_deaths", sa.Integer),  # null unless the run belongs to the queue
+    sa.Column("retry_errors", sa.Boolean),  # asked of the queue, and kept until the run completes
     sqlite_autoincrement=True,
 )
 

@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("owner", sa.Text),
         sa.Column("heartbeat_at", sa.Double),
         sa.Column("worker_deaths", sa.Integer),
+        sa.Column("retry_errors", sa.Boolean),
         sqlite_autoincrement=True,
     )
     op.create_table(
