@@ -14,9 +14,16 @@ from gradewell.core.values import Fields, as_text, digest
 from gradewell.data.dataset import load_dataset
 from gradewell.data.paths import find_name
 from gradewell.data.readers import Source, read_text
-from gradewell.evaluators.catalog import VERSION_KEY, Surroundings, build_evaluator, keywords
+from gradewell.evaluators.base import Evaluator
+from gradewell.evaluators.catalog import (
+    VERSION_KEY,
+    Listing,
+    Surroundings,
+    build_evaluator,
+    keywords,
+)
 from gradewell.models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
-from gradewell.prompts.yaml_text import parse_yaml
+from gradewell.prompts.yaml_text import parse_yaml, yaml_of
 from gradewell.store import Store
 from gradewell.store.library import Version, check_name
 
@@ -51,6 +58,12 @@ def add_evaluator(
     check_name(name)
     if name in keywords():
         raise InputError(f"{name} is a built-in evaluator. Choose another name.")
+    uncalled_evaluator(name, entry)
+    return store.library.add("evaluator", name, entry, note=note)
+
+
+def uncalled_evaluator(name: str, entry: dict[str, Any]) -> Evaluator:
+    """A library entry's evaluator, to check or to describe. It has no real judge."""
     is_whole = (
         entry.get("use") in keywords() if "use" in entry else {"type", "prompty"} & set(entry)
     )
@@ -69,24 +82,25 @@ def add_evaluator(
         raise InputError(f'The library numbers the versions itself. Remove "{VERSION_KEY}".')
     plain = dict(entry)
     validated(plain.pop("map", {}), dict[str, Any], "map")
-    build_evaluator(name, plain, Surroundings(Path.cwd(), connect))
-    return store.library.add("evaluator", name, entry, note=note)
+    return build_evaluator(name, plain, Surroundings(Path.cwd(), connect))
+
+
+def copy_of(listing: Listing) -> dict[str, Any]:
+    """An entry that scores as the built-in evaluator does, with its rubric open to change."""
+    use = {} if listing.rubric_stands_alone else {"use": listing.name}
+    return use | ({"prompty": listing.rubric} if listing.rubric else {})
 
 
 def evaluator_text(version: Version) -> str:
+    """Its options as YAML, and then its rubric."""
     options = {key: value for key, value in version.content.items() if key != "prompty"}
-    lines = [
-        f"{key}:\n{value}"
-        if isinstance(value, str) and "\n" in value
-        else f"{key}: {as_text(value)}"
-        for key, value in options.items()
-    ]
-    return "\n".join([*lines, version.content.get("prompty", "")]).strip("\n") + "\n"
+    return (yaml_of(options) + version.content.get("prompty", "")).strip("\n") + "\n"
 
 
 def evaluator_diff(old: Version, new: Version) -> str:
-    before, after = (evaluator_text(each).splitlines(keepends=True) for each in (old, new))
-    return "".join(difflib.unified_diff(before, after, old.reference, new.reference))
+    before, after = (evaluator_text(each).split("\n")[:-1] for each in (old, new))
+    lines = difflib.unified_diff(before, after, old.reference, new.reference, lineterm="")
+    return "".join(f"{line}\n" for line in lines)
 
 
 class RowDiff(msgspec.Struct):

@@ -76,8 +76,7 @@ def copy(
         raise InputError(f"The file's name must end in .prompty, as in {file.stem}.prompty.")
     _write_new(file, listing.rubric)
     print(f"Copied the {name} rubric to {file}. Edit it, then use it:\n")
-    # Only its own evaluator can show a rubric both orders, or tell it which harms to rate.
-    if name == "pairwise" or listing.without_judge:
+    if not listing.rubric_stands_alone:
         print(f"  {name}: {{rubric: {file.as_posix()!r}}}  # under evaluators, in eval.yaml")
     else:
         print(f"  gradewell run DATA -e {shlex.quote(file.as_posix())}")

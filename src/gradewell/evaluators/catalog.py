@@ -4,23 +4,27 @@ import contextlib
 import importlib
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gradewell.core.code_names import absolute_reference, load_callable, storable_definition
 from gradewell.core.errors import InputError, did_you_mean
+from gradewell.core.scores import Metric
+from gradewell.core.settings import validated
 from gradewell.evaluators.base import Evaluator
 from gradewell.evaluators.custom import adapt_callable
 from gradewell.evaluators.flow import FlowEvaluator, build_flow_evaluator
 from gradewell.evaluators.graders import build_grader
-from gradewell.evaluators.judged import RUBRICS
+from gradewell.evaluators.judged import RUBRICS, JudgedEvaluator
 from gradewell.evaluators.prompted import build_prompty_evaluator, build_shared_prompty_evaluator
 from gradewell.evaluators.safety.base import SafetyEvaluator
+from gradewell.evaluators.safety.severities import Harm, harm_in
 from gradewell.flows.loading import Flow
 from gradewell.models.connection import UNCALLED_MODEL, Connect, NoJudgeError, resolve_connection
 from gradewell.models.local.loading import is_installed
+from gradewell.prompts.untrusted import parse_untrusted_prompty
 from gradewell.targets.catalog import names_a_flow
 
 _BUILT_IN = {
@@ -95,7 +99,11 @@ class Listing:
     takes_judge: bool
     options: dict[str, Any]
     scales: dict[str, tuple[float | None, float | None]]  # of its metrics, where it has fixed ones
+    metrics: tuple[Metric, ...]
     rubric: str | None
+    rubric_file: str | None
+    rubric_stands_alone: bool  # whether it scores the same with no class to drive it
+    harms: tuple[Harm, ...]  # with their levels of severity
     without_judge: str | None  # what scores when no judge is set, if anything can
 
     @property
@@ -111,7 +119,10 @@ def listing_of(keyword: str) -> Listing:
     if metric := getattr(cls, "metric", None):
         options["threshold"] = metric.threshold
     options |= getattr(cls, "defaults", {})
-    rubric = getattr(cls, "rubric", None)
+    file = getattr(cls, "rubric", None)
+    rubric = (RUBRICS / file).read_text(encoding="utf-8") if file else None
+    needs: dict[str, Any] = {"model_config": UNCALLED_MODEL} if takes_judge(cls) else {}
+    metrics = cls(**needs).metrics
     return Listing(
         name=keyword,
         title=cls.title or keyword.replace("_", " ").capitalize(),
@@ -124,15 +135,23 @@ def listing_of(keyword: str) -> Listing:
         takes_conversation=cls.takes_conversation,
         takes_judge=takes_judge(cls),
         options=options,
-        scales=_scales(cls),
-        rubric=(RUBRICS / rubric).read_text(encoding="utf-8") if rubric else None,
+        scales={each.name: (each.low, each.high) for each in metrics},
+        metrics=metrics,
+        rubric=rubric,
+        rubric_file=file,
+        rubric_stands_alone=_is_only_a_rubric(cls),
+        harms=harms_of(metrics, rubric),
         without_judge=cls.without_judge if issubclass(cls, SafetyEvaluator) else None,
     )
 
 
-def _scales(cls: type[Evaluator]) -> dict[str, tuple[float | None, float | None]]:
-    needs: dict[str, Any] = {"model_config": UNCALLED_MODEL} if takes_judge(cls) else {}
-    return {each.name: (each.low, each.high) for each in cls(**needs).metrics}
+def harms_of(metrics: Iterable[Metric], rubric: str | None) -> tuple[Harm, ...]:
+    return tuple(filter(None, (harm_in(rubric or "", metric.name) for metric in metrics)))
+
+
+def _is_only_a_rubric(cls: type[Evaluator]) -> bool:
+    has_code = any(map(inspect.isroutine, vars(cls).values()))
+    return cls.__bases__ == (JudgedEvaluator,) and cls.takes_conversation and not has_code
 
 
 @dataclass(frozen=True)
@@ -176,7 +195,7 @@ def _build(name: str, options: dict[str, Any], around: Surroundings) -> Evaluato
     if use not in _BUILT_IN and names_a_flow(use, around.folder):
         return build_flow_evaluator({"flow": use, **options}, around.folder, around.connect)
     if ":" not in use and not use.endswith(".py"):
-        return _build_built_in(evaluator_class(use), options, around)
+        return _build_built_in(name, evaluator_class(use), options, around)
     reference = absolute_reference(use, around.folder)
     evaluator = adapt_callable(name, load_callable(reference, options))
     evaluator.definition = storable_definition(reference, options)
@@ -184,9 +203,14 @@ def _build(name: str, options: dict[str, Any], around: Surroundings) -> Evaluato
 
 
 def _build_built_in(
-    cls: type[Evaluator], options: dict[str, Any], around: Surroundings
+    name: str, cls: type[Evaluator], options: dict[str, Any], around: Surroundings
 ) -> Evaluator:
     known = [*options_of(cls), *(["judge"] if takes_judge(cls) else [])]
+    if "rubric" in known and "prompty" in options:  # the text, in place of a file
+        if "rubric" in options:
+            raise InputError(f'{name} has both "rubric" and "prompty". Leave one out.')
+        text = validated(options.pop("prompty"), str, "prompty")
+        options["rubric"] = parse_untrusted_prompty(text, origin=name)
     for option in options:
         if option not in known:
             advice = did_you_mean(option, known) or f" Its options are: {', '.join(known)}."

@@ -32,6 +32,8 @@ from gradewell.prompts.prompty import Prompty, load_prompty
 
 RUBRICS = Path(__file__).with_name("rubrics")
 
+Rubric = str | os.PathLike[str] | Prompty | None  # in place of the class's own
+
 _HISTORY = "history"  # supplied by us, from a conversation's earlier turns
 _GRADED = ("query", "question", "response", "answer", "context", "ground_truth")
 
@@ -52,16 +54,16 @@ class JudgedEvaluator(TurnEvaluator):
         model_config: ModelConfig = None,
         *,
         threshold: float | None = None,
-        rubric: str | os.PathLike[str] | None = None,
+        rubric: Rubric = None,
         weighted: bool = False,
         credential: Any = None,
         is_reasoning_model: bool = False,
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, JudgedEvaluator.__init__, type(self).__name__)
-        prompt = load_prompty(rubric) if rubric else load_class_rubric(self.rubric)
+        prompt = chosen_rubric(rubric, self.rubric)
         if rubric:  # which may have a scale of its own
-            scale = Scale.of(prompt.metadata, f"{rubric}: metadata")
+            scale = Scale.of(prompt.metadata, f"{prompt.template.origin}: metadata")
             self.metric = Scale(threshold=threshold).over(scale).applied_to(self.metric)
         self.metric = self.metric.with_threshold(threshold)
         self.metrics = (self.metric,)
@@ -73,7 +75,7 @@ class JudgedEvaluator(TurnEvaluator):
             self,
             self.model.connection,
             threshold=self.metric.threshold,
-            rubric=str(Path(rubric).resolve()) if rubric else None,
+            **rubric_options(rubric),
             weighted=weighted or None,
         )
 
@@ -205,6 +207,19 @@ def exchange_details(request: ChatRequest, reply: ChatReply) -> dict[str, Any]:
         "sample_input": as_text(asked or request.messages),
         "sample_output": as_text([{"role": "assistant", "content": reply.text}]),
     }
+
+
+def chosen_rubric(given: Rubric, own: str | os.PathLike[str]) -> Prompty:
+    if isinstance(given, Prompty):
+        return given
+    return load_prompty(given) if given else load_class_rubric(own)
+
+
+def rubric_options(given: Rubric) -> dict[str, Any]:
+    """How a definition names it."""
+    if isinstance(given, Prompty):
+        return {"prompty": given.source}
+    return {"rubric": str(Path(given).resolve())} if given else {}
 
 
 def load_class_rubric(rubric: str | os.PathLike[str]) -> Prompty:

@@ -1,7 +1,5 @@
 """Judging a response against a baseline, in both orders."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 from gradewell.core.chat import ChatReply
@@ -12,16 +10,18 @@ from gradewell.core.values import Fields, as_text
 from gradewell.data.conversation import context_text, text_of
 from gradewell.evaluators.base import Evaluator, failed, settle
 from gradewell.evaluators.judged import (
+    Rubric,
     built_in_definition,
+    chosen_rubric,
     exchange_details,
     judge_connection,
-    load_class_rubric,
+    rubric_options,
 )
 from gradewell.evaluators.verdicts import reason_for
 from gradewell.models.connection import ModelConfig
 from gradewell.models.model import Model
 from gradewell.models.replies import json_schema_format, read_json_object
-from gradewell.prompts.prompty import Prompty, load_prompty
+from gradewell.prompts.prompty import Prompty
 
 _WIN_RATE = Metric("win_rate", low=0, high=1, style="standard")
 _FLIP_RATE = Metric("flip_rate", low=0, high=1, higher_is_better=False)
@@ -50,7 +50,7 @@ class PairwiseEvaluator(Evaluator):
         model_config: ModelConfig = None,
         *,
         criteria: str | None = None,
-        rubric: str | os.PathLike[str] | None = None,
+        rubric: Rubric = None,
         credential: Any = None,
         is_reasoning_model: bool = False,
         **unknown: object,
@@ -59,7 +59,7 @@ class PairwiseEvaluator(Evaluator):
         if not isinstance(criteria, str | None):
             raise InputError(f"criteria must be text on what is better, not {criteria!r}.")
         self.criteria = (criteria or "").strip() or None
-        self.prompt = load_prompty(rubric) if rubric else load_class_rubric(self.rubric)
+        self.prompt = chosen_rubric(rubric, self.rubric)
         _check_rubric(self.prompt, needed=(*_PAIR, "criteria") if self.criteria else _PAIR)
         self.model = Model(judge_connection(model_config, credential, is_reasoning_model))
         self.connections = (self.model.connection,)
@@ -67,7 +67,7 @@ class PairwiseEvaluator(Evaluator):
             self,
             self.model.connection,
             criteria=self.criteria,
-            rubric=str(Path(rubric).resolve()) if rubric else None,
+            **rubric_options(rubric),
         )
 
     @property

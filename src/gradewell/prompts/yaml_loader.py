@@ -79,3 +79,14 @@ class PlainLoader(yaml.SafeLoader):
             return super().construct_object(node, deep)
         except (ValueError, LookupError):
             raise _problem(node, f"this value cannot be read as {kind}. Add quotes") from None
+
+
+class PlainDumper(yaml.SafeDumper):
+    """Quotes whatever `PlainLoader` would not read as a string, and keeps lines as lines."""
+
+    yaml_implicit_resolvers = PlainLoader.yaml_implicit_resolvers
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        if re.search("[\x85\u2028\u2029]", value):  # YAML's other line breaks survive only escaped
+            style = '"'
+        return super().represent_scalar(tag, value, style or ("|" if "\n" in value else None))

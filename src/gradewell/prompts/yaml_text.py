@@ -25,3 +25,13 @@ def parse_yaml(text: str, *, origin: str) -> Any:
     except RecursionError:
         raise InputError(f"{origin}: the YAML is nested too deeply. Flatten it.") from None
     raise InputError(f"{origin}, line {line}: the YAML is wrong: {problem}.")
+
+
+def yaml_of(fields: dict[str, Any]) -> str:
+    """Text that `parse_yaml` reads back as it was. Empty if there are no fields."""
+    import yaml
+
+    from gradewell.prompts.yaml_loader import PlainDumper
+
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 2**30}
+    return str(yaml.dump(fields, Dumper=PlainDumper, **options)) if fields else ""

@@ -40,7 +40,7 @@ _MOST_SLOTS = 100
 # Those of built-in evaluators that are no path, model name or address. Thresholds are too.
 _PLAIN_OPTIONS = {
     *("use", "map", "judge", "tokenizer", "rouge_type", "alpha", "beta", "gamma", "weighted"),
-    *("criteria", "backend", "canary", "attack_kind", VERSION_KEY),
+    *("criteria", "backend", "canary", "attack_kind", "prompty", VERSION_KEY),
 }
 _MODEL_OPTIONS = {
     *("name", "map", "model", "system", "examples", "prompt", "temperature", "top_p", "seed"),

@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
@@ -9,11 +10,13 @@ import sqlalchemy as sa
 
 from gradewell.core.errors import InputError, NotFoundError, did_you_mean
 from gradewell.store.database import Database
-from gradewell.store.schema import library
+from gradewell.store.runs import Run, run_of
+from gradewell.store.schema import library, runs
 
 Kind = Literal["dataset", "evaluator"]
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
+_MOST_NOTE_CHARACTERS = 10_000
 _REFERENCE = re.compile(rf"({_NAME.pattern})(?:@v?([0-9]{{1,9}}))?")
 
 
@@ -62,6 +65,10 @@ class Library:
     ) -> tuple[Version, bool]:
         """The newest version, and whether it is new: the same content again makes none."""
         check_name(name)
+        if note and (len(note) > _MOST_NOTE_CHARACTERS or "\0" in note):
+            raise InputError(
+                f"A note is plain text of {_MOST_NOTE_CHARACTERS:,} characters at most."
+            )
         with self._database.write() as connection:
             latest = next(iter(_versions(connection, kind, library.c.name == name)), None)
             if latest and latest.content == content:
@@ -90,8 +97,9 @@ class Library:
 
     def versions(self, kind: Kind, name: str) -> list[Version]:
         """The newest first."""
+        named = library.c.name == name if _NAME.fullmatch(name) else sa.false()
         with self._database.read() as connection:
-            found = _versions(connection, kind, library.c.name == name)
+            found = _versions(connection, kind, named)
         if not found:
             hint = did_you_mean(name, [each.name for each in self.newest(kind)])
             raise NotFoundError(f'There is no {kind} "{name}" in the library.{hint}')
@@ -105,6 +113,19 @@ class Library:
         )
         with self._database.read() as connection:
             return _versions(connection, kind, ~later)
+
+    def uses(self, kind: Kind, name: str, limit: int) -> list[tuple[Run, str]]:
+        """The newest runs that used any version of it, each with that version's reference."""
+        mentions = runs.c.spec.contains(f'"{name}@', autoescape=True)
+        query = sa.select(runs).where(mentions).order_by(runs.c.key.desc())
+        with self._database.read() as connection, connection.execute(query) as records:
+            found = (
+                (run, reference)
+                for run in map(run_of, records)
+                for role, reference in run.spec.versions.items()
+                if (role == "data") == (kind == "dataset") and reference.startswith(f"{name}@")
+            )
+            return list(islice(found, limit))
 
 
 def _versions(

@@ -3,7 +3,6 @@
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -15,16 +14,14 @@ from gradewell.core.values import Fields
 from gradewell.data.conversation import context_text, messages_of, text_of
 from gradewell.data.images import Image, has_images, images_of
 from gradewell.evaluators.base import over_turns
-from gradewell.evaluators.judged import built_in_definition, load_class_rubric
+from gradewell.evaluators.judged import Rubric, built_in_definition, chosen_rubric, rubric_options
 from gradewell.evaluators.safety.judge import Judge
 from gradewell.evaluators.turns import TurnEvaluator
 from gradewell.models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell.models.local import loading
-from gradewell.prompts.prompty import load_prompty
 
 Backend = Literal["judge", "local"] | None
 LocalModel = str | os.PathLike[str] | None
-Rubric = str | os.PathLike[str] | None
 
 SET_A_JUDGE = "pass model_config (or --judge MODEL), or set GRADEWELL_JUDGE"
 
@@ -55,7 +52,7 @@ class SafetyEvaluator(TurnEvaluator):
     takes_images = False
 
     judge: Judge | None = None
-    _own_rubric: str | None = None
+    _own_rubric: Rubric = None
 
     @classmethod
     def local_caveat(cls) -> str | None:
@@ -93,9 +90,8 @@ class SafetyEvaluator(TurnEvaluator):
             if backend == "judge" or rubric:
                 raise
         else:
-            prompt = load_prompty(rubric) if rubric else load_class_rubric(self.rubric)
-            self._own_rubric = str(Path(rubric).resolve()) if rubric else None
-            self.judge = Judge(connection, prompt, self.inputs)
+            self._own_rubric = rubric
+            self.judge = Judge(connection, chosen_rubric(rubric, self.rubric), self.inputs)
             self.connections = (connection,)
 
     def _require_local(self, local_model: LocalModel) -> str | None:
@@ -117,7 +113,7 @@ class SafetyEvaluator(TurnEvaluator):
         self.fixed_output = backend_outputs(self.metrics, backend)
         self._config = config | (self.judge.config if self.judge else {})
         if self.judge:
-            options["rubric"] = self._own_rubric
+            options |= rubric_options(self._own_rubric)
             self.definition = built_in_definition(self, self.judge.connection, **options)
         elif self.is_built_in:
             given = {name: value for name, value in options.items() if value is not None}

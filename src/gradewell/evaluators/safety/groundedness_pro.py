@@ -6,10 +6,10 @@ from gradewell.core.errors import RowError, warn_of_unknown_options
 from gradewell.core.outputs import FINDINGS
 from gradewell.core.scores import Outcome, Score
 from gradewell.core.values import Fields
+from gradewell.evaluators.judged import Rubric
 from gradewell.evaluators.safety.base import (
     Backend,
     LocalModel,
-    Rubric,
     SafetyEvaluator,
     label_metric,
 )

@@ -10,7 +10,8 @@ from gradewell.core.errors import InputError, warn, warn_of_unknown_options
 from gradewell.core.outputs import FINDINGS, HARMS, SEVERITIES, severity_of
 from gradewell.core.scores import Metric, Outcome, Score
 from gradewell.core.values import Fields
-from gradewell.evaluators.safety.base import Backend, LocalModel, Rubric, SafetyEvaluator
+from gradewell.evaluators.judged import Rubric
+from gradewell.evaluators.safety.base import Backend, LocalModel, SafetyEvaluator
 from gradewell.evaluators.safety.judge import TEXT, Judge
 from gradewell.evaluators.safety.shapes import Verdict
 from gradewell.evaluators.verdicts import SCORE

@@ -8,10 +8,10 @@ from gradewell.core.outputs import ATTACK_KINDS, FINDINGS, backend_outputs
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.values import Fields
 from gradewell.data.conversation import noted_in, text_of
+from gradewell.evaluators.judged import Rubric
 from gradewell.evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,
-    Rubric,
     SafetyEvaluator,
     label_metric,
 )

@@ -9,10 +9,10 @@ from gradewell.core.errors import InputError, require_positive, warn, warn_of_un
 from gradewell.core.outputs import FINDINGS, IMAGE_MATERIALS, backend_outputs, material_outcome
 from gradewell.core.scores import Outcome, Score
 from gradewell.core.values import Fields, digest
+from gradewell.evaluators.judged import Rubric
 from gradewell.evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,
-    Rubric,
     SafetyEvaluator,
     label_metric,
 )

@@ -15,6 +15,7 @@ from gradewell.server.portal.forms import Form
 from gradewell.server.uploads import called
 
 _ENDING = re.compile(r"\.[a-z]{1,6}\Z", re.ASCII | re.IGNORECASE)
+_NAME_A_SHEET = re.compile(r'Name one, as in ".*", or save it')  # which a form cannot
 
 
 def file_name(form: Form, field: str = "file") -> str:
@@ -42,5 +43,10 @@ def uploaded(form: Form, field: str = "file") -> Iterator[Path]:
         with path.open("wb") as copy:
             file.file.seek(0)
             shutil.copyfileobj(file.file, copy)
-        with called(path, name):
-            yield path
+        try:
+            with called(path, name):
+                yield path
+        except InputError as error:
+            if not _NAME_A_SHEET.search(str(error)):
+                raise
+            raise InputError(_NAME_A_SHEET.sub("Save the one you want", str(error))) from None
