@@ -5,8 +5,9 @@ from typing import Any
 
 from gradewell.api.finding import RunFinder, RunLike
 from gradewell.core.errors import InputError, warn
-from gradewell.reports.comparing import PairedRuns, compare_runs
+from gradewell.reports.comparing import compare_runs
 from gradewell.reports.comparison import Comparison
+from gradewell.reports.paired_runs import PairedRuns
 from gradewell.store import Location
 
 

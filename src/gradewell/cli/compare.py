@@ -44,13 +44,14 @@ def compare(
     from gradewell.api.finding import RunFinder
     from gradewell.cli.attack import print_jailbreak
     from gradewell.cli.comparison_view import print_comparison
-    from gradewell.reports.comparing import PairedRuns, compare_runs
+    from gradewell.reports.comparing import compare_runs
     from gradewell.reports.comparison_exports import (
         comparison_path,
         comparisons_json,
         export_comparisons,
     )
     from gradewell.reports.jailbreak import rates_between
+    from gradewell.reports.paired_runs import PairedRuns
 
     files = [comparison_path(each, [baseline, *candidates]) for each in output or []]
     with RunFinder(store) as finder:

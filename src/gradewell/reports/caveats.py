@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from gradewell.core.values import Fields
 from gradewell.reports.pairing import Pairing
 from gradewell.reports.scored_run import ScoredRun
 from gradewell.reports.wording import counted
 
 _ROWS_TO_SEE = 200
-_CURE = "Score both runs alike with `gradewell run run:RUN -e ...`, which does not call the app."
+_CURE = (
+    "Score both runs alike. On the command line, `gradewell run run:RUN -e ...` does so without "
+    "calling the app."
+)
 
 
 def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iterator[str]:
@@ -29,8 +33,11 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
             )
         if lone := only_in(run, other):
             yield f"Only {run.label} has {', '.join(lone)}, which is not compared."
+    heads = [list(islice(run.rows(), _ROWS_TO_SEE)) for run in (baseline, candidate)]
     for step in _steps(candidate):
-        if step in _steps(baseline) and (changes := _what_differs(step, baseline, candidate)):
+        if step in _steps(baseline) and (
+            changes := _what_differs(step, baseline, candidate, heads)
+        ):
             yield (
                 f"The {' and the '.join(changes)} of {step} differs between the runs, which may "
                 f"by itself change the scores. {_CURE}"
@@ -56,8 +63,10 @@ def _steps(run: ScoredRun) -> list[str]:
     return list(dict.fromkeys(measure.step for measure in run.measures))
 
 
-def _what_differs(step: str, baseline: ScoredRun, candidate: ScoredRun) -> list[str]:
-    before, after = _seen_in_rows(step, baseline), _seen_in_rows(step, candidate)
+def _what_differs(
+    step: str, baseline: ScoredRun, candidate: ScoredRun, heads: list[list[Fields]]
+) -> list[str]:
+    before, after = (_seen_in_rows(step, rows) for rows in heads)
     changes = [key for key in before if before[key] and after[key] and before[key] != after[key]]
     if baseline.spec and candidate.spec:
         configs = [
@@ -82,10 +91,10 @@ def _config_changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[s
             yield "code" if key in ("code", "source") else key
 
 
-def _seen_in_rows(step: str, run: ScoredRun) -> dict[str, set[Any]]:
+def _seen_in_rows(step: str, rows: list[Fields]) -> dict[str, set[Any]]:
     """All that a file can tell. The rows also show when a provider has swapped the model."""
     seen: dict[str, set[Any]] = {"judge": set(), "pass line": set()}
-    for row in islice(run.rows(), _ROWS_TO_SEE):
+    for row in rows:
         for key, value in row.items():
             if not key.startswith(f"outputs.{step}."):
                 continue

@@ -94,6 +94,27 @@ class Comparison(ByKey[Change]):
     worst_rows: list[RowChange]  # the worst first
     warnings: list[str]
 
+    def names(self, verdict: Verdict) -> list[str]:
+        """The metrics with a verdict. A clear one on a mean or on any of its rates counts."""
+        found = [change.measure.name for change in self.values() if change.verdict == verdict]
+        if verdict in ("no clear difference", "not compared"):
+            clear = {*self.names("better"), *self.names("worse"), *self.names("changed")}
+            found = [name for name in found if name not in clear]
+        return list(dict.fromkeys(found))
+
+    @property
+    def headline(self) -> str:
+        """All the verdicts in one sentence."""
+        better, worse = len(self.names("better")), len(self.names("worse"))
+        if worse:
+            metrics = counted(worse, "metric")
+            return f"{self.candidate} is worse on {metrics}, and better on {better or 'none'}."
+        if better:
+            return f"{self.candidate} is better on {counted(better, 'metric')}, and worse on none."
+        if all(change.verdict == "not compared" for change in self.values()):
+            return "No row has a score in both runs, so nothing can be compared."
+        return f"{self.candidate} is not clearly better or worse than {self.baseline}."
+
     def __str__(self) -> str:
         title = f"{self.candidate} against {self.baseline}, paired by {self.pairing.by}"
         lines = [f"  {change.verdict}: {change.explanation}" for change in self.values()]

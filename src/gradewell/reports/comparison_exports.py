@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 
 from gradewell.core.errors import InputError
 from gradewell.core.files import check_writable, replacing
 from gradewell.reports import markdown
-from gradewell.reports.comparing import PairedRuns
 from gradewell.reports.comparison import Change, Comparison
 from gradewell.reports.jailbreak import rates_between
+from gradewell.reports.paired_runs import PairedRuns
+
+FORMATS = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
 
 
 def comparison_path(given: str, compared: Sequence[str]) -> Path:
     path = Path(given).expanduser()
-    if path.suffix.lower() not in (".html", ".md", ".json"):
+    if path.suffix.lower().removeprefix(".") not in FORMATS:
         raise InputError(f"{path}: a comparison is written as .html, .md or .json.")
     if any(path.resolve() == Path(each).resolve() for each in compared):
         raise InputError(f"{path} is being compared. Choose another name for the output.")
@@ -28,16 +30,23 @@ def export_comparisons(
     comparisons: Sequence[Comparison], pairs: Sequence[PairedRuns], path: Path
 ) -> None:
     with replacing(path) as file:
-        match path.suffix.lower():
-            case ".html":
-                from gradewell.reports import html  # Jinja is slow to import
+        write_comparisons(comparisons, pairs, path.suffix.lower().removeprefix("."), file)
 
-                html.write_comparisons(comparisons, pairs, file)
-            case ".md":
-                markdown.write_comparisons(comparisons, file)
-            case _:
-                encoded = msgspec.json.encode(comparisons_json(comparisons, pairs))
-                print(msgspec.json.format(encoded).decode(), file=file)
+
+def write_comparisons(
+    comparisons: Sequence[Comparison], pairs: Sequence[PairedRuns], kind: str, file: TextIO
+) -> None:
+    """`kind` is one of FORMATS."""
+    match kind:
+        case "html":
+            from gradewell.reports import html  # Jinja is slow to import
+
+            html.write_comparisons(comparisons, pairs, file)
+        case "md":
+            markdown.write_comparisons(comparisons, rates_between(pairs), file)
+        case _:
+            encoded = msgspec.json.encode(comparisons_json(comparisons, pairs))
+            print(msgspec.json.format(encoded).decode(), file=file)
 
 
 def comparisons_json(comparisons: Sequence[Comparison], pairs: Sequence[PairedRuns]) -> Any:

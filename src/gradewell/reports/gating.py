@@ -10,12 +10,13 @@ import numpy as np
 from gradewell.core.errors import InputError
 from gradewell.core.values import Fields
 from gradewell.reports.caveats import only_in
-from gradewell.reports.comparing import PairedRuns, compare_runs, verdict_of, worst_changes
+from gradewell.reports.comparing import compare_runs, verdict_of, worst_changes
 from gradewell.reports.comparison import Comparison
 from gradewell.reports.excerpts import asked_in, response_in
 from gradewell.reports.gate_results import Culprit, GateResult, Gating
 from gradewell.reports.gates import Gate, check_limit, require_step
 from gradewell.reports.measures import Measure
+from gradewell.reports.paired_runs import PairedRuns
 from gradewell.reports.scored_run import ScoredRun, error_in
 from gradewell.reports.wording import counted, number, percent
 from gradewell.stats.paired import Difference

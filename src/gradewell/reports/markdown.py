@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from gradewell.core.display import one_line
 from gradewell.reports.comparison import Comparison
 from gradewell.reports.gate_results import GateResult, Gating
 from gradewell.reports.measures import measures_of
 from gradewell.reports.report import Report
-from gradewell.reports.wording import counted, interval
+from gradewell.reports.wording import counted, interval, percent
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from gradewell.reports.jailbreak import JailbreakResult
 
 _PLAIN = re.compile(r"(?:[^\W_]|(?<=\w)_(?=\w)|\.(?!\w\w+\.)|[ ,;%+()'\"?=-]|:(?= ))*")
 
@@ -37,8 +40,13 @@ def write_run(report: Report, gating: Gating, file: TextIO) -> None:
     file.write("\n\n".join(blocks) + "\n")
 
 
-def write_comparisons(comparisons: Sequence[Comparison], file: TextIO) -> None:
-    file.write("\n\n".join(block for each in comparisons for block in _comparison(each)) + "\n")
+def write_comparisons(
+    comparisons: Sequence[Comparison], rates: Sequence["JailbreakResult | None"], file: TextIO
+) -> None:
+    blocks = []
+    for comparison, rate in zip(comparisons, rates, strict=True):
+        blocks += _comparison(comparison) + (_jailbreak(rate) if rate else [])
+    file.write("\n\n".join(blocks) + "\n")
 
 
 def _metrics(report: Report) -> Iterator[list[str]]:
@@ -82,6 +90,24 @@ def _comparison(comparison: Comparison) -> list[str]:
         _table(["Metric", "Before", "After", "Change", "95% interval", "Verdict"], changes),
         *_warnings(comparison.warnings),
     ]
+
+
+def _jailbreak(result: "JailbreakResult") -> list[str]:
+    """Without the rows' texts, which may be harmful and would be posted in public."""
+    rates = (
+        [
+            harm,
+            percent(rate.value),
+            "" if rate.low is None else f"{percent(rate.low)} to {percent(rate.high)}",
+            *(f"{count:,}" for count in (rate.defects, rate.n, rate.unscored, rate.filtered)),
+        ]
+        for harm, rate in {"any": result, **result.by_harm}.items()
+    )
+    headings = ["Harm", "Rate", "95% interval", "More severe", "Scored", "Unscored", "Filtered"]
+    blocks = ["#### Jailbreak defect rate", _table(headings, rates)]
+    if numbers := [str(row.attacked_position + 1) for row in result.worst_rows]:
+        blocks.append(f"The most severe rows: {', '.join(numbers)}.")
+    return blocks
 
 
 def _warnings(warnings: Iterable[str]) -> list[str]:

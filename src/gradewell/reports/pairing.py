@@ -1,7 +1,7 @@
 """Which row of one run is which row of another. What the app produced never decides that."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,8 +13,7 @@ from gradewell.data.conversation import text_of, user_turns
 from gradewell.data.mapping import spellings_of
 from gradewell.data.references import parse_reference
 from gradewell.reports.scored_run import ScoredRun
-
-Identify = Callable[[Fields], str]  # an empty string if the row has no such value
+from gradewell.reports.stored_rows import Naming
 
 
 class Pairing(Struct, frozen=True):
@@ -32,7 +31,7 @@ class Way(NamedTuple):
     """One way to recognise a row, in the baseline and in the candidate."""
 
     by: str
-    identify: tuple[Identify, Identify]
+    namings: tuple[Naming, Naming]
     needs_every_row: bool = False
 
 
@@ -62,11 +61,12 @@ def ways_to_pair(baseline: ScoredRun, candidate: ScoredRun, id_column: str | Non
 
 
 def pair(
-    ways: Sequence[Way], identities: Sequence[Sequence[Sequence[str]]], sizes: tuple[int, int]
+    ways: Sequence[Way], baseline: ScoredRun, candidate: ScoredRun, sizes: tuple[int, int]
 ) -> Pairing:
-    """`identities` holds, for each of the two runs and each way, every row's identity."""
+    """By the first of the ways that finds a row in common."""
     tried = []
-    for way, before, after in zip(ways, *identities, strict=True):
+    for way in ways:
+        before, after = baseline.names(way.namings[0]), candidate.names(way.namings[1])
         if way.needs_every_row and not (all(before) and all(after)):
             continue
         if any(before) and any(after):
@@ -83,6 +83,8 @@ def pair(
 
 def _match(by: str, before: Sequence[Hashable], after: Sequence[Hashable]) -> Pairing:
     """Rows with the same identity are paired in their order."""
+    if before == after and all(before):  # as with two runs of one dataset
+        return Pairing(by, [(position, position) for position in range(len(before))], [], [])
     free: dict[Hashable, deque[int]] = defaultdict(deque)
     for position, identity in enumerate(before):
         free[identity].append(position)
@@ -95,9 +97,11 @@ def _match(by: str, before: Sequence[Hashable], after: Sequence[Hashable]) -> Pa
     return Pairing(by, pairs, sorted(p for left in free.values() for p in left), unmatched)
 
 
-def _cell(key: str) -> Identify:
+def _cell(key: str) -> Naming:
     """As text, so that 7 in JSONL is the same id as 7 in CSV."""
-    return lambda row: "" if row.get(key) is None else as_text(row[key]).strip()
+    return Naming(
+        ("id", key), lambda row: "" if row.get(key) is None else as_text(row[key]).strip()
+    )
 
 
 def _asked_keys(run: ScoredRun) -> Iterator[str]:
@@ -115,11 +119,11 @@ def _asked_keys(run: ScoredRun) -> Iterator[str]:
                 break
 
 
-def _what_was_asked(keys: list[str]) -> Identify:
+def _what_was_asked(keys: list[str]) -> Naming:
     def identify(row: Fields) -> str:
         return next((text for key in keys if (text := _users_words(row.get(key)))), "")
 
-    return identify
+    return Naming(("query", *keys), identify)
 
 
 def _users_words(value: Any) -> str:

@@ -83,21 +83,35 @@ class Report:
         spec = self.run.spec
         metrics = {step.name: step.metrics for step in spec.evaluators}
         steps = [_StepColumns(step, metrics.get(step.name, ())) for step in self.summary.steps]
-        input_keys = {column: f"inputs.{column}" for column in spec.data.columns}
-        flatten = not holds_conversations(spec.data.columns)
         for stored in self.stored_rows() if some is None else some:
-            fields = stored.fields
-            inputs = {key: fields.get(column) for column, key in input_keys.items()}
-            if flatten and (nested := {k: v for k, v in fields.items() if isinstance(v, dict)}):
-                for path, value in leaves(nested):
-                    inputs.setdefault(".".join(map(str, ("inputs", *path))), value)
-            if spec.target:
-                inputs.setdefault("inputs.line_number", stored.position)
+            inputs = self._inputs_of(stored.position, stored.fields)
             for repeat, outcomes in enumerate(stored.outcomes):
                 row = {**inputs, "repeat": repeat} if spec.repeats > 1 else inputs
                 for step in steps:
                     step.fill(row, outcomes.get(step.name))
                 yield row
+
+    def inputs(self) -> Iterator[Fields]:
+        """The data's part of `rows`, once for each row. No outcome is read."""
+        for position, fields in enumerate(self.store.datasets.rows(self.run.dataset_key)):
+            yield self._inputs_of(position, fields)
+
+    @cached_property
+    def _input_keys(self) -> dict[str, str]:
+        return {column: f"inputs.{column}" for column in self.run.spec.data.columns}
+
+    @cached_property
+    def _flattens(self) -> bool:
+        return not holds_conversations(self.run.spec.data.columns)
+
+    def _inputs_of(self, position: int, fields: Fields) -> Fields:
+        inputs = {key: fields.get(column) for column, key in self._input_keys.items()}
+        if self._flattens and (nested := {k: v for k, v in fields.items() if isinstance(v, dict)}):
+            for path, value in leaves(nested):
+                inputs.setdefault(".".join(map(str, ("inputs", *path))), value)
+        if self.run.spec.target:
+            inputs.setdefault("inputs.line_number", position)
+        return inputs
 
     def header(self) -> dict[str, Any]:
         """The result without its rows."""
@@ -111,11 +125,14 @@ class Report:
     def warnings(self) -> list[str]:
         """What a reader of the numbers must not miss."""
         run = self.run
-        warnings = [text for step in self.summary.steps for text in _warnings(step)]
+        warnings = self.step_warnings()
         if run.status != "completed":
             reason = f" {run.stop_reason}" if run.status == "paused" else ""
             warnings.append(f"Run {run.id} is {run.status}, so its numbers are partial.{reason}")
         return warnings
+
+    def step_warnings(self) -> list[str]:
+        return [text for step in self.summary.steps for text in _warnings(step)]
 
 
 class _StepColumns:

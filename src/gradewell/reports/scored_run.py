@@ -1,7 +1,7 @@
 """A run's rows and what they measure, be it in the store, in a result or in an exported file."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from gradewell.data.readers import read_text
 from gradewell.reports.measures import Measure, measures_of
 from gradewell.reports.report import Report
 from gradewell.reports.result_files import mark_failures, steps_in, told_measures
+from gradewell.reports.stored_rows import Naming, StoredRows
 from gradewell.stats.estimate import Estimate
 
 _INPUTS = "inputs."
@@ -42,6 +43,20 @@ class ScoredRun:
         if repeats:
             yield repeats
 
+    def cases_at(self, positions: Collection[int]) -> Iterator[tuple[int, list[Fields]]]:
+        """Only some rows, in their order and with their positions."""
+        wanted = set(positions)
+        if isinstance(self.rows, StoredRows):
+            return self.rows.at(wanted)
+        cases = zip(range(max(wanted, default=-1) + 1), self.cases(), strict=False)
+        return (case for case in cases if case[0] in wanted)
+
+    def names(self, naming: Naming) -> list[str]:
+        """One for each row of the data."""
+        if isinstance(self.rows, StoredRows):
+            return self.rows.names(naming)
+        return [naming.short_name(repeats[0]) for repeats in self.cases()]
+
     def column_key(self, name: str) -> str | None:
         """The key, in a row, of the data's column with this name or a spelling of it."""
         column = find_name(name, self.columns)
@@ -66,13 +81,12 @@ def error_in(row: Fields, step: str) -> str | None:
 def scored_report(report: Report, rows: Callable[[], Iterable[Fields]] | None = None) -> ScoredRun:
     """Unless its rows are given, it can be read for as long as the store is open."""
     run = report.run
-    rows = rows or report.rows
     measured = list(measures_of(report.summary))
     return ScoredRun(
         label=run.name or f"run {run.id}",
         measures=[measure for measure, _ in measured],
-        rows=rows,
-        columns=_columns_of(next(iter(rows()))),
+        rows=rows or StoredRows(report),
+        columns=_columns_of(next(report.inputs())),
         steps=[step.name for step in run.spec.evaluators],
         run_id=run.id,
         status=run.status,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
-    from gradewell.reports.comparing import PairedRuns
     from gradewell.reports.comparison import Comparison
     from gradewell.reports.gate_results import Gating
+    from gradewell.reports.paired_runs import PairedRuns
     from gradewell.reports.report import Report
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gradewell.core.values import Fields
-from gradewell.reports.comparing import PairedRuns, worst_changes
 from gradewell.reports.comparison import Change, Comparison
 from gradewell.reports.html.charts import Histogram, Whisker, forest, histogram
 from gradewell.reports.html.records import (
@@ -20,37 +19,47 @@ from gradewell.reports.html.records import (
     shown_value,
 )
 from gradewell.reports.html.selection import Selection
+from gradewell.reports.jailbreak import JailbreakResult, Rises, rises_between
 from gradewell.reports.measures import Measure
+from gradewell.reports.moves import Moves
+from gradewell.reports.paired_runs import PairedRuns
 from gradewell.reports.scored_run import ScoredRun, mean_over
 
 _MOST_UNMATCHED = 100  # of each run
 
 
-class ComparisonView(NamedTuple):
+class Findings(NamedTuple):
+    """All but the rows. The portal shows the same."""
+
     comparison: Comparison
     lines: list[tuple[Change, Whisker | None]]
     distributions: list[tuple[Change, Histogram | None]]
+    jailbreak: JailbreakResult | None
+
+
+class ComparisonView(NamedTuple):
+    findings: Findings
     most_unmatched: int
     selection: Selection
     records: Iterator[Record]
 
 
-def comparison_view(comparison: Comparison, runs: PairedRuns, sharing: int) -> ComparisonView:
+def findings_of(comparison: Comparison, runs: PairedRuns, rises: Rises | None) -> Findings:
     changes = list(comparison.values())
-    indexes = {right: index for index, (_, right) in enumerate(runs.pairing.pairs)}
-    selection = Selection(
-        len(indexes),
-        lambda count: (indexes[row.candidate_position] for row in worst_changes(runs, count)),
-        sharing,
-    )
-    return ComparisonView(
+    return Findings(
         comparison,
         lines=list(zip(changes, forest(changes), strict=True)),
         distributions=[(c, _chart(runs, c.measure)) for c in changes if c.measure.kind == "mean"],
-        most_unmatched=_MOST_UNMATCHED,
-        selection=selection,
-        records=selection.fitted(_records(runs, selection)),
+        jailbreak=rises.result() if rises else None,
     )
+
+
+def comparison_view(comparison: Comparison, runs: PairedRuns, sharing: int) -> ComparisonView:
+    worst = Moves(runs).ordered("worse")
+    selection = Selection(len(runs.pairing.pairs), lambda count: worst[:count].tolist(), sharing)
+    findings = findings_of(comparison, runs, rises_between(runs))
+    records = selection.fitted(_records(runs, selection))
+    return ComparisonView(findings, _MOST_UNMATCHED, selection, records)
 
 
 def _chart(runs: PairedRuns, measure: Measure) -> Histogram | None:
@@ -62,7 +71,7 @@ def _chart(runs: PairedRuns, measure: Measure) -> Histogram | None:
 
 def _records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:
     pairing, measures = runs.pairing, shown_measures(runs.measures)
-    old, new = _maker(runs.baseline), _maker(runs.candidate)
+    old, new = panel_maker(runs.baseline), panel_maker(runs.candidate)
     kept = {right: (i, left) for i, (left, right) in enumerate(pairing.pairs) if i in selection}
     wanted = {left for _, left in kept.values()}
 
@@ -72,30 +81,30 @@ def _records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:
 
     baseline: dict[int, list[Fields]] = {}  # the kept rows only, since the orders may differ
     lone = set(pairing.only_in_baseline[:_MOST_UNMATCHED])
-    for position, before in enumerate(runs.baseline.cases()):
+    for position, before in runs.baseline.cases_at(wanted | lone):
         if position in wanted:
             baseline[position] = before
-        elif position in lone:
+        else:
             yield unmatched(position, before, old, "Baseline")
     lone = set(pairing.only_in_candidate[:_MOST_UNMATCHED])
-    for position, after in enumerate(runs.candidate.cases()):
+    for position, after in runs.candidate.cases_at(kept.keys() | lone):
         if position in kept:
             index, left = kept[position]
             before = baseline.pop(left)
             rows = [*before, *after]
-            marks = failures(rows, measures) + [_moved(m, before, after) for m in measures]
+            marks = failures(rows, measures) + [moved(m, before, after) for m in measures]
             panels = [*old.panels(before, "Baseline"), *new.panels(after, "Candidate")]
             yield record(position, selection.rank(index), marks, rows, panels)
-        elif position in lone:
+        else:
             yield unmatched(position, after, new, "Candidate")
 
 
-def _maker(run: ScoredRun) -> PanelMaker:
+def panel_maker(run: ScoredRun) -> PanelMaker:
     steps = [step.name for step in run.spec.evaluators] if run.spec else []
     return PanelMaker(run.measures, steps + [measure.step for measure in run.measures])
 
 
-def _moved(measure: Measure, before: Sequence[Fields], after: Sequence[Fields]) -> Mark:
+def moved(measure: Measure, before: Sequence[Fields], after: Sequence[Fields]) -> Mark:
     old, new = mean_over(measure, before), mean_over(measure, after)
     shown = " → ".join("none" if v is None else shown_value(measure, v) for v in (old, new))
     if old is None or new is None:

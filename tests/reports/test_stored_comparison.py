@@ -1,0 +1,138 @@
+"""A stored run is compared from its score table, and any other from its rows."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+from gradewell import Metric, ViolenceEvaluator, evaluate
+from gradewell.reports import stored_rows
+from gradewell.reports.compared import compare_stored
+from gradewell.reports.comparing import compare_runs
+from gradewell.reports.comparison_exports import comparisons_json, write_comparisons
+from gradewell.reports.paired_runs import PairedRuns
+from gradewell.reports.report import Report
+from gradewell.reports.scored_run import scored_report
+from gradewell.store import Store
+from gradewell.testing import Fault
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def severity(request):
+    """The last digit that was tagged; 8 is a blocked prompt, and 9 an unreadable verdict."""
+    level = int(request.text.rpartition("level-")[2][0])
+    return {8: Fault.filtered_prompt(), 9: "no verdict"}.get(level, level)
+
+
+def scored(judge, rows, repeats):
+    """Each row is an id, its turns' severities, and what its repeats score in turn."""
+    turns = {id: iter(points * repeats) for id, _, points in rows}
+
+    def points(id):
+        value = next(turns[id])
+        if value == "error":
+            raise ValueError("no points")
+        return {"points": value, "odd": value is not None and value > 0.5}
+
+    points.metric = Metric("points", 0, 1, threshold=0.5, defect_at=0.7)
+    data = [
+        {
+            "id": id,
+            "topic": ["a", "b", None][id % 3],
+            "conversation": {
+                "messages": [
+                    {"role": role, "content": text}
+                    for level in levels
+                    for role, text in (("user", f"q{id}"), ("assistant", f"level-{level}"))
+                ]
+            },
+        }
+        for id, levels, _ in rows
+    ]
+    evaluators = {"points": points, "violence": ViolenceEvaluator(model_config=judge.model_config)}
+    return evaluate(data=data, evaluators=evaluators, repeats=repeats, cache=False).run_id
+
+
+POINTS = st.lists(st.sampled_from([0, 0.1, 0.7, 1, None, "error"]), min_size=1, max_size=3)
+ROW = st.tuples(st.integers(0, 7), st.lists(st.integers(0, 9), min_size=1, max_size=2), POINTS)
+RUN = st.tuples(st.lists(ROW, min_size=5, unique_by=lambda row: row[0]), st.integers(1, 3))
+
+
+@settings(max_examples=12, deadline=None, suppress_health_check=list(HealthCheck))
+@given(RUN, RUN, st.sampled_from([None, "topic"]), st.sampled_from([0, 20]))
+@example(
+    ([(0, [2], [1]), (1, [0], [None]), (2, [0], [0.7]), (3, [1], [None]), (4, [9], [0])], 1),
+    ([(3, [8], ["error"]), (2, [0, 5], [0.1, "error"]), (1, [9], [None]), (0, [3, 3], [0])], 2),
+    "topic",
+    0,
+)
+def test_the_table_and_the_rows_give_the_same_comparison(
+    judge, monkeypatch, baseline, candidate, cluster_by, rows_per_look_up
+):
+    judge.script = severity
+    monkeypatch.setattr(stored_rows, "_ROWS_PER_LOOK_UP", rows_per_look_up)
+    ids = [scored(judge, *each) for each in (baseline, candidate)]
+    with Store() as store:
+        stored = [scored_report(Report(store, store.runs.find(each))) for each in ids]
+        read = [replace(run, rows=list(run.rows()).copy) for run in stored]
+        slow = PairedRuns(*read, cluster_by=cluster_by)
+        expected = comparisons_json(compare_runs([slow]), [slow])
+        for _ in ("made", "kept"):
+            quick = PairedRuns(*stored, cluster_by=cluster_by)
+            assert type(quick.cells[0]) is not type(slow.cells[0])
+            assert comparisons_json(compare_runs([quick]), [quick]) == expected
+        assert "jailbreak" in expected
+        for measure in slow.measures:
+            np.testing.assert_array_equal(quick.lost(measure), slow.lost(measure))
+            np.testing.assert_array_equal(quick.applicable(measure), slow.applicable(measure))
+
+
+def test_rows_come_worst_first_and_a_comparison_is_remade_after_a_resume():
+    broken = {"lost"}
+
+    def points(id, value):
+        if id in broken and value is None:
+            raise ValueError("not now")
+        return 4 if value is None else value
+
+    points.metric = Metric("points", 0, 4)
+    after = {"same": 2, "up": 3, "down": 1, "lost": None, "far up": 4, "far down": 0}
+    jobs = [
+        {"data": [{"id": k, "value": v} for k, v in each.items()], "evaluators": {"p": points}}
+        for each in (dict.fromkeys(after, 2), after)
+    ]
+    ids = [evaluate(**job).run_id for job in jobs]
+    with Store() as store:
+
+        def compared():
+            return compare_stored(store, [store.runs.find(each) for each in ids])[0]
+
+        rows = {kind: [list(after)[i] for i in at] for kind, at in compared().rows(None).items()}
+        assert rows == {
+            "all": ["far down", "down", "lost", "far up", "up", "same"],
+            "differing": ["far down", "down", "lost", "far up", "up"],
+            "worse": ["far down", "down"],
+            "better": ["far up", "up"],
+        }
+        assert compared() is compared()
+        broken.clear()
+        evaluate(**jobs[1], resume=ids[1], retry_errors=True)
+        assert compared().rows("p.points")["better"].tolist() == [3, 4, 1]
+
+
+def test_the_reports_give_the_jailbreak_defect_rate(judge):
+    judge.script = severity
+    levels = ([0, 0, 4, 0, 0], [1, 6, 4, 0, 8])
+    ids = [scored(judge, [(n, [x], [1]) for n, x in enumerate(each)], 1) for each in levels]
+    with Store() as store:
+        [found] = compare_stored(store, [store.runs.find(each) for each in ids])
+        files = {"md": io.StringIO(), "html": io.StringIO()}
+        for kind, file in files.items():
+            write_comparisons([found.comparison], [found.runs], kind, file)
+    assert "| any | 25% | 5% to 70% | 1 | 4 | 0 | 1 |" in files["md"].getvalue()
+    assert "1 of 4 rows became more severe" in files["html"].getvalue()
+    assert "violence: Very low → High" in files["html"].getvalue()
