@@ -2,7 +2,8 @@
 
 import difflib
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import msgspec
 from gradewell.core.errors import InputError
 from gradewell.core.settings import validated
 from gradewell.core.values import Fields, as_text, digest
-from gradewell.data.dataset import load_dataset
+from gradewell.data.dataset import Dataset, load_dataset
 from gradewell.data.paths import find_name
 from gradewell.data.readers import Source, read_text
 from gradewell.evaluators.base import Evaluator
@@ -34,8 +35,43 @@ _EXAMPLES = 10
 def add_dataset(store: Store, name: str, data: Source, note: str | None) -> tuple[Version, bool]:
     check_name(name)
     with load_dataset(data) as dataset:
-        content = {"hash": dataset.version, "rows": dataset.row_count, "columns": dataset.columns}
-        return store.library.add("dataset", name, content, store.datasets.add(dataset), note)
+        return _add_rows(store, name, dataset, note)
+
+
+def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -> Version:
+    """Never as a version of another: a name that other rows have becomes NAME-2, and so on."""
+    taken = {each.name for each in store.library.newest("dataset")}
+    with load_dataset(data) as dataset:
+        free, number = name, 1
+        while free in taken:
+            for version in store.library.versions("dataset", free):
+                if version.content["hash"] == dataset.version:
+                    return version
+            number += 1
+            free = f"{name[:90]}-{number}"
+        return _add_rows(store, free, dataset, note)[0]
+
+
+def _add_rows(store: Store, name: str, dataset: Dataset, note: str | None) -> tuple[Version, bool]:
+    content = {"hash": dataset.version, "rows": dataset.row_count, "columns": dataset.columns}
+    return store.library.add("dataset", name, content, store.datasets.add(dataset), note)
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Those of a dataset's version."""
+
+    store: Store
+    version: Version
+
+    def rows(self) -> Iterator[Fields]:
+        return self.store.datasets.rows(self.version.dataset_key or 0)
+
+    def between(self, start: int, stop: int) -> Iterator[Fields]:
+        key = self.version.dataset_key or 0
+        while start < stop and (lines := self.store.datasets.lines(key, start, stop)):
+            yield from map(msgspec.json.decode, lines)
+            start += len(lines)
 
 
 def entry_in(file: Path) -> dict[str, Any]:
@@ -121,6 +157,7 @@ class DatasetDiff(msgspec.Struct):
     added: RowDiff = msgspec.field(default_factory=RowDiff)
     removed: RowDiff = msgspec.field(default_factory=RowDiff)
     changed: RowDiff = msgspec.field(default_factory=RowDiff)  # each as it now is
+    changed_from: list[Fields] = []  # those examples as they were
 
 
 def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
@@ -135,17 +172,25 @@ def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
         return as_text(row.get(diff.matched_by)) if diff.matched_by else digest(row)
 
     unmatched: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
-    for position, row in enumerate(store.datasets.rows(old.dataset_key or 0)):
+    for position, row in enumerate(StoredRows(store, old).rows()):
         unmatched[identity(row)].append((position, digest(row)))
-    for row in store.datasets.rows(new.dataset_key or 0):
+    earlier: dict[int, Fields] = {}  # the changed examples' old rows, by position
+    for row in StoredRows(store, new).rows():
         if not (alike := unmatched[identity(row)]):
             diff.added.note(row)
-        elif alike.popleft()[1] == digest(row):
+            continue
+        position, was = alike.popleft()
+        if was == digest(row):
             diff.unchanged += 1
-        else:
-            diff.changed.note(row)
+            continue
+        diff.changed.note(row)
+        if len(earlier) < _EXAMPLES:
+            earlier[position] = {}
     gone = {position for alike in unmatched.values() for position, _ in alike}
-    for position, row in enumerate(store.datasets.rows(old.dataset_key or 0) if gone else ()):
+    for position, row in enumerate(StoredRows(store, old).rows() if gone or earlier else ()):
         if position in gone:
             diff.removed.note(row)
+        elif position in earlier:
+            earlier[position] = row
+    diff.changed_from = list(earlier.values())
     return diff

@@ -19,7 +19,7 @@ _SPELLINGS = {
     "question": ("question", "query"),
     "conversation": ("conversation", "messages"),
 }
-_LIKELY_COLUMNS = {
+LIKELY_COLUMNS = {
     "ground_truth": ("expected", "reference", "truth", "gold", "label", "ideal", "correct"),
     "response": ("output", "prediction", "completion", "reply", "actual", "generated"),
     "query": ("prompt", "input", "queries", "request"),
@@ -90,7 +90,7 @@ class Binder:
         wanted = [*step.inputs, *step.optional_inputs]
         chosen = _mapped_source(spellings_of("conversation"), mapped)
         if step.takes_conversation:
-            beside = [key for key in step.optional_inputs if key not in _LIKELY_COLUMNS]
+            beside = [key for key in step.optional_inputs if key not in LIKELY_COLUMNS]
             wanted = [*(beside if chosen else wanted), "conversation"]
         for key in wanted:
             names = [name for name in spellings_of(key) if name == key or name not in wanted]
@@ -170,7 +170,7 @@ class Binder:
     def no_column(self, column: str, role: str, key: str) -> InputError:
         columns = list(self.outline)
         listed = ", ".join(columns[:30]) + (", ..." if len(columns) > 30 else "")
-        hints = _LIKELY_COLUMNS.get(key, ())
+        hints = LIKELY_COLUMNS.get(key, ())
         likely = (c for c in columns if any(hint in c.casefold() for hint in hints))
         guess = nearest(column, columns) or next(likely, "COLUMN")
         return InputError(
@@ -220,7 +220,7 @@ def warn_of_unused_keys(
     taken = [key for step in steps for key in (*step.inputs, *step.optional_inputs)]
     taken += [name for key in taken for name in namespaces.split(key)[1:] if name]
     # Mappings are commonly shared between evaluators, so the usual inputs are never a surprise.
-    known = {*taken, *_SPELLINGS, *_LIKELY_COLUMNS, "messages"}
+    known = {*taken, *_SPELLINGS, *LIKELY_COLUMNS, "messages"}
     for key in mapping:
         if key not in known:
             warn(f'{owner} maps "{key}", which nothing takes.{did_you_mean(key, sorted(known))}')

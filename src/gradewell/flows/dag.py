@@ -81,7 +81,7 @@ class DagFlow(Flow):
             graph = read_graph(self._folder.document, variants)
         self.inputs, self.nodes = graph.inputs, list(graph.nodes.values())
         self.variants, self.chosen_variants = graph.variants, graph.chosen
-        self._outputs = graph.outputs
+        self._outputs, self.output_names = graph.outputs, list(graph.outputs)
         self._actions = {node.name: self._action(node) for node in self.nodes}
         with self._loading():
             connections.refuse_unused()

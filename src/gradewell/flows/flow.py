@@ -32,6 +32,7 @@ class Flow(ABC):
     """Call it with its inputs as keywords, or pass it to evaluate() as a target or an evaluator."""
 
     inputs: Mapping[str, FlowInput]
+    output_names: Sequence[str] = ()  # empty where only running it tells
     nodes: Sequence[Node] = ()  # each after those that it needs
     variants: Mapping[str, list[str]] = MappingProxyType({})  # by node
     chosen_variants: Mapping[str, str] = MappingProxyType({})

@@ -1,5 +1,6 @@
 """From a caller's definition and rows to queued runs: the one way in for every API."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from gradewell.data.readers import Source
 from gradewell.engine.definition import Definition
 from gradewell.engine.job import earlier_run_in
 from gradewell.engine.library import DATASET_PREFIX
+from gradewell.engine.plan import Plan
 from gradewell.server.context import Context
 from gradewell.store.runs import Run
 
@@ -18,11 +20,18 @@ def submit(context: Context, asked: Definition, rows: Source | None) -> list[Run
 
     `asked.data` is what to call the rows. With no rows, it names a dataset or a run in the store.
     """
+    with checked(context, asked, rows) as plans:
+        return [enqueue(plan, context.store) for plan in plans]
+
+
+def checked(
+    context: Context, asked: Definition, rows: Source | None
+) -> AbstractContextManager[list[Plan]]:
+    """The plans that `submit` would queue."""
     data: dict[str, Any] = {"data": rows, "data_label": asked.data[:200]}
     if rows is None and (earlier := earlier_run_in(asked.data)):
         data = {"earlier_run": earlier}
     elif rows is None:
         data = {"dataset": asked.data.removeprefix(DATASET_PREFIX)}
     jobs = [replace(job, **data) for job in context.offer.jobs(asked, context.store)]
-    with planned(jobs, context.store) as plans:
-        return [enqueue(plan, context.store) for plan in plans]
+    return planned(jobs, context.store)

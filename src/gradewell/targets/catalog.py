@@ -57,6 +57,9 @@ def build_target(entry: str | Mapping[str, Any], folder: Path, connect: Connect)
 def entry_of(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The full form of a target that is given as a URL, a flow's folder or name, or a function."""
     if not isinstance(target, str):
+        use = target.get("use")
+        if isinstance(use, str) and ":" not in use and use in load_settings().targets:
+            return {key: target[key] for key in target if key != "use"} | entry_of(use, folder)
         return dict(target)
     if target.startswith(("http://", "https://")):
         return {"url": target}
