@@ -210,12 +210,12 @@ def _from_dict(config: Mapping[str, Any]) -> ConnectionOptions:
     if "azure_endpoint" in config and "base_url" not in fields:
         fields.setdefault("type", "azure_openai")
     options: ConnectionOptions = validated(fields, ConnectionOptions, "model_config")
-    if not (_means_azure(options) or options.base_url or options.api_key or options.api_key_env):
+    if not (means_azure(options) or options.base_url or options.api_key or options.api_key_env):
         return replace(options, api_key_env=_if_set("OPENAI_API_KEY"))  # as for a bare name
     return options
 
 
-def _means_azure(options: ConnectionOptions) -> bool:
+def means_azure(options: ConnectionOptions) -> bool:
     if options.type:
         return options.type == "azure_openai"
     return bool(options.azure_endpoint or options.azure_deployment)
@@ -233,8 +233,8 @@ def _moved(options: ConnectionOptions, base_url: str | None) -> ConnectionOption
 
 def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = False) -> Connection:
     options = _checked(options)
-    url, model, options = _azure(options) if _means_azure(options) else _compatible(options)
-    is_azure = _means_azure(options) or addresses.is_azure(url)
+    url, model, options = _azure(options) if means_azure(options) else _compatible(options)
+    is_azure = means_azure(options) or addresses.is_azure(url)
     if not (options.api_key or options.api_key_env):
         # A token for Azure is of no use elsewhere, and must not be shown there.
         if credential is not None and (is_azure or for_any_host or addresses.has_azure_path(url)):

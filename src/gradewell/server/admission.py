@@ -136,7 +136,7 @@ class Offer:
         """The entry, if it may be built. Its models are checked later, by `connect`."""
         _check_size(entry, name)
         if "use" not in entry and "type" in entry:
-            self._check_grader(entry, depth=0)
+            self.check_grader(entry)
             return entry
         if "use" not in entry and "prompty" in entry:
             _only(entry, _PROMPTY_OPTIONS, name)
@@ -151,7 +151,7 @@ class Offer:
         known = [*keywords(), *self.settings.flows]
         raise InputError(f'This server has no evaluator "{use}".{did_you_mean(str(use), known)}')
 
-    def _check_grader(self, value: object, depth: int) -> None:
+    def check_grader(self, value: object, depth: int = 0) -> None:
         """At any depth, since a multi grader holds others."""
         if depth > _MOST_NESTING:
             raise InputError("The grader is nested too deeply.")
@@ -165,7 +165,7 @@ class Offer:
                 raise InputError('A local embedding model cannot be named here. Use "local".')
             value = list(value.values())
         for item in value if isinstance(value, list) else ():
-            self._check_grader(item, depth + 1)
+            self.check_grader(item, depth + 1)
 
     def _target(self, asked: str | Entry | None) -> str | Entry:
         entry = asked if isinstance(asked, dict) else {"use": asked}

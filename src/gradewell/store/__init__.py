@@ -18,6 +18,7 @@ from gradewell.store.library import Library
 from gradewell.store.queue import Queue
 from gradewell.store.replies import Replies
 from gradewell.store.results import Results
+from gradewell.store.run_search import RunSearch
 from gradewell.store.runs import Runs
 
 Location = str | os.PathLike[str] | None
@@ -46,6 +47,7 @@ class Store:
         self.labels = Labels(self._database)
         self.replies = Replies(self._database)
         self.runs = Runs(self._database)
+        self.run_search = RunSearch(self._database)
         self.results = Results(self._database, self.datasets, self.runs)
 
     def shrink(self) -> None:

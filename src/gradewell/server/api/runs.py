@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from gradewell.core.errors import InputError
 from gradewell.core.scores import Usage
-from gradewell.core.spec import RunSpec
+from gradewell.core.spec import Limits, RunSpec
 from gradewell.core.version import VERSION
 from gradewell.data.readers import Source
 from gradewell.engine.definition import definition_of
@@ -22,6 +22,7 @@ from gradewell.reports.tallies import RowsTally
 from gradewell.server.access import MOST_JSON_BYTES
 from gradewell.server.context import Context, Server, run_url
 from gradewell.server.errors import json_response, without_paths
+from gradewell.server.rerunning import resume, run_again
 from gradewell.server.submission import submit
 from gradewell.server.uploads import Upload, called, plain_definition
 from gradewell.store.archive import archive_of, restore
@@ -31,6 +32,9 @@ from gradewell.store.runs import Run
 router = APIRouter(tags=["runs"])
 
 _LINES_IN_A_CHUNK = 500
+
+_Cost = Annotated[float | None, Query(gt=0, lt=1e15)]
+_Tokens = Annotated[int | None, Query(gt=0, lt=10**15)]
 
 
 @router.get("/health")
@@ -107,7 +111,7 @@ def read_rows(
 ) -> Response:
     """Rows as in the result of evaluate(), once the run has ended. Any page is as quick as any."""
     found = server.store.runs.find(run)
-    if found.status in ("queued", "running"):
+    if found.is_active:
         raise InputError(
             f"Run {found.id} is still {found.status}. Its rows come when it has ended."
         )
@@ -123,6 +127,33 @@ def cancel_run(request: Request, server: Server, run: str) -> Response:
     found = server.store.runs.find(run)
     server.store.queue.cancel(found)
     return read_run(request, server, found.id)
+
+
+@router.post("/runs/{run}/resume")
+def resume_run(
+    request: Request, server: Server, run: str, max_cost: _Cost = None, token_budget: _Tokens = None
+) -> Response:
+    """Queue the rest of a run that stopped. It keeps its caps, unless others are given."""
+    caps = Limits(max_cost=max_cost, token_budget=token_budget)
+    queued = resume(server, server.store.runs.find(run), caps)
+    return json_response(_described(request, server, queued))
+
+
+@router.post("/runs/{run}/retry")
+def retry_errors(
+    request: Request, server: Server, run: str, max_cost: _Cost = None, token_budget: _Tokens = None
+) -> Response:
+    """The same, and the steps that failed are run again. The run may be completed."""
+    caps = Limits(max_cost=max_cost, token_budget=token_budget)
+    queued = resume(server, server.store.runs.find(run), caps, retry_errors=True)
+    return json_response(_described(request, server, queued))
+
+
+@router.post("/runs/{run}/again", status_code=201)
+def repeat_run(request: Request, server: Server, run: str) -> Response:
+    """Queue a new run of the same definition, on the same rows."""
+    queued = run_again(server, server.store.runs.find(run))
+    return json_response(_described(request, server, queued), 201)
 
 
 @router.delete("/runs/{run}")

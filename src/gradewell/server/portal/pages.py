@@ -12,7 +12,9 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from gradewell.core.values import whole_text
 from gradewell.core.version import VERSION
 from gradewell.reports.html import page as report_page
+from gradewell.reports.listing import may_have_errors
 from gradewell.server.portal.assets import asset_url
+from gradewell.server.rerunning import can_be_rebuilt
 from gradewell.server.sessions import cookie_name, is_signed_in
 
 _POLICY = (
@@ -48,6 +50,7 @@ def _templates() -> jinja2.Environment:
     own = jinja2.PackageLoader("gradewell.server.portal")
     templates = reports.overlay(loader=jinja2.ChoiceLoader([own, reports.loader]))
     templates.globals = {**reports.globals, "link": link, "asset": asset_url, "version": VERSION}
+    templates.globals |= {"can_be_rebuilt": can_be_rebuilt, "may_have_errors": may_have_errors}
     return templates
 
 
