@@ -1,6 +1,9 @@
 """Gates, from their texts to their results."""
 
+import contextlib
 from collections.abc import Sequence
+
+import msgspec
 
 from gradewell.api.finding import RunFinder, RunLike
 from gradewell.core.errors import InputError
@@ -28,10 +31,12 @@ def gate_run(
         return apply_gates(gates, scored, None if baseline is None else finder.find(baseline))
 
 
-def stored_gating(report: Report) -> Gating:
+def stored_gating(report: Report, *, may_read_files: bool = True) -> Gating:
     """By the gates that the run was made with."""
     spec = report.run.spec
     try:
+        if spec.baseline and not may_read_files and is_file_reference(spec.baseline):
+            raise InputError("Its baseline is a file, which the server does not read.")
         return gate_run(report, spec.gates, spec.baseline, report.store)
     except InputError as error:  # the baseline has gone since, which must not block an export
         gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
@@ -40,6 +45,22 @@ def stored_gating(report: Report) -> Gating:
             GateResult.unchecked(gate.text, error) for gate in gates if gate.text not in others
         ]
         return Gating([*gate_run(report, others, None, None).results, *unchecked])
+
+
+def kept_gate_results(report: Report) -> list[GateResult]:
+    """Of the stored gates, for a page: they read every row, so they are checked only once."""
+    spec, store = report.run.spec, report.store
+    if not spec.gates:
+        return []
+    baseline_end = None
+    with contextlib.suppress(InputError):
+        baseline_end = store.runs.find(spec.baseline).finished_at if spec.baseline else None
+
+    def check() -> bytes:
+        return msgspec.json.encode(stored_gating(report, may_read_files=False).results)
+
+    kept = store.derived.kept(report.run, f"gates/{baseline_end}", check)
+    return msgspec.json.decode(kept, type=list[GateResult])
 
 
 def pinned_baseline(reference: str, location: Location | Store) -> str:

@@ -116,9 +116,7 @@ def conclude(report: "Report", gating: "Gating", files: list[Path], how: Present
 
 def present(report: "Report", how: Presentation) -> dict[str, object]:
     """The summary on standard output and its warnings on standard error. Returns it as JSON."""
-    from gradewell.cli.slice_view import print_slices, slices_json
     from gradewell.cli.views import print_summary
-    from gradewell.reports.slices import slices_of
 
     numbers: dict[str, object] = {
         "run_id": report.run.id,
@@ -129,6 +127,9 @@ def present(report: "Report", how: Presentation) -> dict[str, object]:
     if not how.as_json:
         print_summary(console(), report)
     if how.by:
+        from gradewell.cli.slice_view import print_slices, slices_json  # these need NumPy
+        from gradewell.reports.slices import slices_of
+
         slices = slices_of(report, how.by)
         numbers["slices"] = slices_json(slices)
         if not how.as_json:

@@ -7,17 +7,17 @@ from rich.text import Text
 
 from gradewell.cli.views import coverage, plain_table
 from gradewell.core.display import one_line
-from gradewell.reports.measures import Measure, measures_of
-from gradewell.reports.summary import Summary
+from gradewell.reports.measures import Measure
+from gradewell.reports.slices import Slice
 from gradewell.reports.wording import interval, number, percent
 from gradewell.stats.estimate import Estimate
 
 
-def print_slices(out: Console, column: str, slices: Mapping[str, Summary]) -> None:
+def print_slices(out: Console, column: str, slices: Mapping[str, Slice]) -> None:
     """Measure by measure, so that the numbers to compare stand together."""
     by_measure: dict[str, list[tuple[str, Measure, Estimate]]] = {}
-    for name, summary in slices.items():
-        for measure, estimate in measures_of(summary):
+    for name, each in slices.items():
+        for measure, estimate in each.measured:
             if measure.metric.style != "part":
                 by_measure.setdefault(measure.key, []).append((name, measure, estimate))
     if not by_measure:
@@ -37,9 +37,9 @@ def print_slices(out: Console, column: str, slices: Mapping[str, Summary]) -> No
     out.print(table)
 
 
-def slices_json(slices: Mapping[str, Summary]) -> dict[str, dict[str, Estimate]]:
+def slices_json(slices: Mapping[str, Slice]) -> dict[str, dict[str, Estimate]]:
     """For `print_json`: each slice in the shape of a result's `summary`."""
     return {
-        name: {measure.key: estimate for measure, estimate in measures_of(summary)}
-        for name, summary in slices.items()
+        name: {measure.key: estimate for measure, estimate in each.measured}
+        for name, each in slices.items()
     }

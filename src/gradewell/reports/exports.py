@@ -52,12 +52,15 @@ def export_paths(
 
 def export(report: Report, path: Path, gating: Gating | None = None) -> None:
     """The file's ending picks the format, and JSON is the default."""
-    ending = path.suffix.lower()
     with replacing(path) as file:
-        if ending in _GATE_WRITERS:
-            _GATE_WRITERS[ending](report, gating or Gating([]), file)
-        else:
-            _WRITERS.get(ending, _write_json)(report, file)
+        write_export(report, path.suffix.lower(), file, gating)
+
+
+def write_export(report: Report, ending: str, file: TextIO, gating: Gating | None = None) -> None:
+    if ending in _GATE_WRITERS:
+        _GATE_WRITERS[ending](report, gating or Gating([]), file)
+    else:
+        _WRITERS.get(ending, _write_json)(report, file)
 
 
 def shows_gates(path: Path) -> bool:

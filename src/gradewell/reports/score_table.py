@@ -43,6 +43,8 @@ class ScoreTable:
 
 def mean_over_repeats(values: Values) -> Values:
     """For each row, the mean of those of its repeats that have a value."""
+    if values.shape[1] == 1:
+        return values[:, 0]
     counts = np.count_nonzero(~np.isnan(values), axis=1)
     return np.asarray(np.nansum(values, axis=1) / np.where(counts, counts, nan))
 

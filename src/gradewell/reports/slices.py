@@ -1,46 +1,33 @@
-"""A run's summary for each value of a column."""
+"""A run's numbers for each value of a column."""
 
-import math
+from typing import NamedTuple
 
-from gradewell.core.errors import InputError
-from gradewell.data.paths import require_name
+import numpy as np
+from msgspec.structs import replace
+
+from gradewell.reports.groups import clusters_of, groups_of
+from gradewell.reports.measures import Measure, measures_of
+from gradewell.reports.metric_columns import metric_columns
 from gradewell.reports.report import Report
 from gradewell.reports.summary import Summary
-from gradewell.reports.tallies import RowsTally, group_name
-
-MOST_SLICES = 200
+from gradewell.stats.estimate import Estimate
 
 
-def slices_of(report: Report, column: str) -> dict[str, Summary]:
+class Slice(NamedTuple):
+    rows: int
+    measured: list[tuple[Measure, Estimate]]  # the same measures in every slice
+
+
+def slices_of(report: Report, column: str) -> dict[str, Slice]:
     """In the order of the values; rows that have none come last, as "(missing)"."""
-    spec = report.run.spec
-    column = require_name(column, spec.data.columns, spec.data.label, "to slice by")
-    tallies: dict[str | None, RowsTally] = {}
-    for row in report.stored_rows():
-        name = group_name(row.fields.get(column))
-        if name not in tallies:
-            tallies[name] = RowsTally(spec)
-            if len(tallies) - (None in tallies) > MOST_SLICES:
-                raise InputError(
-                    f'The column "{column}" has more than {MOST_SLICES} different values, too many '
-                    "to slice by. Choose one that sorts rows into a few groups, such as a topic."
-                )
-        tallies[name].add(row)
-    missing = "(missing)"
-    while missing in tallies:  # the data may have that very text
-        missing = f"({missing})"
-    return {
-        missing if name is None else name: tallies[name].summary(usage={}, aggregates={})
-        for name in sorted(tallies, key=_order)
-    }
-
-
-def _order(name: str | None) -> tuple[bool, float, str]:
-    """Numbers by size, then words."""
-    if name is None:
-        return True, 0, ""
-    try:
-        size = float(name)
-    except ValueError:
-        size = math.inf
-    return False, size if math.isfinite(size) else math.inf, name.casefold()
+    groups, clusters = groups_of(report, column), clusters_of(report)
+    columns = metric_columns(report, with_parts=True)
+    slices = {}
+    for code, name in enumerate(groups.names):
+        rows = np.flatnonzero(groups.codes == code)
+        steps = [
+            replace(s, metrics=[c.summary_of(rows, clusters) for c in columns if c.step == s.name])
+            for s in report.summary.evaluators
+        ]
+        slices[name] = Slice(rows.size, list(measures_of(Summary(steps))))
+    return slices

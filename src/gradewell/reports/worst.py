@@ -1,14 +1,16 @@
 """The rows most worth a person's look."""
 
-import heapq
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gradewell.core.scores import Failure, Metric, Outcome, Score
+from gradewell.core.scores import Failure, Outcome, Score
 from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields
 from gradewell.reports.report import Report
-from gradewell.store.results import StoredRow
+from gradewell.reports.score_blocks import State
+
+if TYPE_CHECKING:
+    from gradewell.reports.score_table import Values
 
 
 class Finding(NamedTuple):
@@ -17,7 +19,6 @@ class Finding(NamedTuple):
     step: str
     score: Score | None
     failure: Failure | None
-    badness: float
 
 
 class BadRow(NamedTuple):
@@ -27,40 +28,52 @@ class BadRow(NamedTuple):
     findings: list[Finding]
 
 
+def badness_of(report: Report) -> "Values":
+    """For each row and repeat, how many scores failed, and by how far. An error is a fail."""
+    import numpy as np  # slow to import
+
+    from gradewell.reports.metric_columns import metric_columns
+
+    table = report.scores
+    badness = np.zeros(table.shape)
+    for states in table.steps.values():
+        badness += states == State.ERROR
+    if TARGET in table.steps:  # its failure counts once, not again in each evaluator
+        badness[table.steps[TARGET] == State.ERROR] = 1
+    for each in metric_columns(report):
+        metric, failed = each.metric, each.column.states == State.FAILED
+        badness += failed
+        if metric.low is not None and metric.high is not None and metric.threshold is not None:
+            shortfall = np.abs(metric.threshold - each.column.deciding) / (metric.high - metric.low)
+            badness += np.where(failed, shortfall, 0)
+    return badness
+
+
 def worst_rows(report: Report, count: int) -> list[BadRow]:
-    """Rows by how many of their scores failed, and by how far. A step's error counts as a fail."""
-    metrics = {
-        (step.name, each.metric.name): each.metric
+    """Those with any badness, the worst first. Each repeat of a row stands by itself."""
+    shown = {
+        (step.name, each.metric.name)
         for step in report.summary.evaluators
         for each in step.metrics
+        if each.metric.style != "part"
     }
+    badness = badness_of(report).ravel()
+    rows = []
+    for cell in (-badness).argsort(kind="stable")[:count].tolist():
+        if badness[cell]:
+            position, repeat = divmod(cell, report.run.spec.repeats)
+            row = report.store.results.row(report.run, position)
+            outcomes = row.outcomes[repeat]
+            output = outcomes.get(TARGET, Outcome()).output
+            rows.append(BadRow(position, row.fields, output, list(_findings(outcomes, shown))))
+    return rows
 
-    def ranked() -> Iterator[tuple[float, StoredRow, dict[str, Outcome], list[Finding]]]:
-        for row in report.stored_rows():
-            for outcomes in row.outcomes:
-                if findings := list(_findings(outcomes, metrics)):
-                    yield sum(finding.badness for finding in findings), row, outcomes, findings
 
-    return [
-        BadRow(row.position, row.fields, outcomes.get(TARGET, Outcome()).output, findings)
-        for _, row, outcomes, findings in heapq.nlargest(count, ranked(), key=lambda each: each[0])
-    ]
-
-
-def _findings(
-    outcomes: dict[str, Outcome], metrics: dict[tuple[str, str], Metric]
-) -> Iterator[Finding]:
+def _findings(outcomes: dict[str, Outcome], shown: set[tuple[str, str]]) -> Iterator[Finding]:
     for step, outcome in outcomes.items():
         failure = outcome.first_failure
         if failure and failure.kind != "target":  # the target's own failure says it once
-            yield Finding(step, None, failure, 1.0)
+            yield Finding(step, None, failure)
         for score in outcome.scores:
-            metric = metrics.get((step, score.metric))
-            if metric and score.passed is False and metric.style != "part":
-                yield Finding(step, score, None, 1 + _shortfall(metric, score))
-
-
-def _shortfall(metric: Metric, score: Score) -> float:
-    if None in (metric.low, metric.high, metric.threshold, score.value):
-        return 0.0
-    return abs(metric.threshold - score.deciding_value) / (metric.high - metric.low)  # type: ignore[operator]
+            if score.passed is False and (step, score.metric) in shown:
+                yield Finding(step, score, None)

@@ -1,7 +1,8 @@
 """A number with its uncertainty, and the running sums that it is made from."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from typing import Self
 
 from msgspec import Struct
 
@@ -30,6 +31,22 @@ class Tally:
         self._total = self._mean = self._squares = 0.0
         self._least, self._greatest = math.inf, -math.inf
         self._clusters: dict[Hashable, tuple[int, float]] = {}  # the size and the sum of each
+
+    @classmethod
+    def of(
+        cls,
+        n: int,
+        total: float,
+        squares: float,
+        seen: tuple[float, float],
+        clusters: Iterable[tuple[int, float]],
+    ) -> Self:
+        """From sums that were made all at once. The squares are about the mean."""
+        tally = cls()
+        tally.n, tally._total, tally._mean, tally._squares = n, total, total / n, squares
+        tally._least, tally._greatest = seen
+        tally._clusters = dict(enumerate(clusters))
+        return tally
 
     def add(self, value: float, cluster: Hashable = None) -> None:
         """Either every value names its cluster, or none does."""

@@ -1,6 +1,7 @@
 """Rows, kept once however many runs use them."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -11,6 +12,8 @@ from gradewell.store.database import Database
 from gradewell.store.schema import dataset_rows, datasets
 
 _BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes write in between
+
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Datasets:
@@ -40,6 +43,13 @@ class Datasets:
         start = 0
         while lines := self.lines(key, start, start + 1000):
             yield from map(msgspec.json.decode, lines)
+            start += len(lines)
+
+    def column(self, key: int, name: str) -> Iterator[Any]:
+        """Each row's value in one column, or None. The other columns are not decoded."""
+        start = 0
+        while lines := self.lines(key, start, start + 5000):
+            yield from (msgspec.json.decode(_split(line).get(name, b"null")) for line in lines)
             start += len(lines)
 
     def lines(self, key: int, start: int, stop: int) -> list[str]:

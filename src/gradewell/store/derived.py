@@ -1,6 +1,7 @@
 """What was worked out from a finished run, kept so that it is worked out only once."""
 
 import contextlib
+from collections.abc import Callable
 
 import sqlalchemy as sa
 
@@ -24,6 +25,12 @@ class Derived:
             if connection.scalar(sa.select(sa.exists().where(unchanged))):
                 row = (run.key, name, run.finished_at, content)
                 self._database.upsert(connection, derived, [row])
+
+    def kept(self, run: Run, name: str, make: Callable[[], bytes]) -> bytes:
+        """What is kept under the name, made now if nothing is."""
+        if (content := self.find(run, name)) is None:
+            self.keep(run, name, content := make())
+        return content
 
     def find(self, run: Run, name: str) -> bytes | None:
         query = sa.select(derived.c.content).where(

@@ -16,6 +16,7 @@ from gradewell.store.runs import Run, Runs
 from gradewell.store.schema import replies, results
 
 _PAGE_SIZE = 1000
+_WORDED = ('"reason"', '"output"', '"failure"')
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
@@ -57,8 +58,13 @@ class Results:
             self._database.upsert(connection, results, [(run.key, *result) for result in batch])
             self._database.upsert(connection, replies, sorted(new_replies))  # or two may deadlock
 
-    def page(self, run: Run, start: int, size: int = _PAGE_SIZE) -> list[StoredRow]:
-        """Some rows from a position on, with what is stored for them; none past the last row."""
+    def page(
+        self, run: Run, start: int, size: int = _PAGE_SIZE, *, only_worded: bool = False
+    ) -> list[StoredRow]:
+        """Some rows from a position on, with what is stored for them; none past the last row.
+
+        `only_worded` leaves out the outcomes that hold nothing but numbers.
+        """
         size = max(1, size // run.spec.repeats)
         rows = [
             StoredRow(position, line, [{} for _ in range(run.spec.repeats)])
@@ -70,17 +76,21 @@ class Results:
         query = query.where(
             results.c.run_key == run.key, results.c.position.between(start, start + len(rows) - 1)
         )
+        if only_worded:
+            query = query.where(sa.or_(*(results.c.outcome.contains(key) for key in _WORDED)))
         with self._database.read() as connection:
             for position, repeat, step, outcome in connection.execute(query).all():
                 rows[position - start].outcomes[repeat][step] = _decode_outcome(outcome)
         return rows
 
-    def rows(self, run: Run, start: int = 0, stop: int | None = None) -> Iterator[StoredRow]:
+    def rows(
+        self, run: Run, start: int = 0, stop: int | None = None, *, only_worded: bool = False
+    ) -> Iterator[StoredRow]:
         """In order, in flat memory."""
         stop = run.spec.data.rows if stop is None else min(stop, run.spec.data.rows)
         while start < stop:
             size = min(_PAGE_SIZE, (stop - start) * run.spec.repeats)
-            if not (page := self.page(run, start, size)):
+            if not (page := self.page(run, start, size, only_worded=only_worded)):
                 return
             yield from page
             start += len(page)

@@ -28,6 +28,7 @@ class Bar(NamedTuple):
     rows: int
     label: str
     fails: bool  # every value in it is on the wrong side of the pass line
+    place: int  # of its bin, from 0
 
 
 class Tick(NamedTuple):
@@ -60,6 +61,23 @@ class _Axis(NamedTuple):
         """Halved first, since the span of two floats may be more than a float holds."""
         return (values / 2 - self.low / 2) / (self.high / 2 - self.low / 2)
 
+    def places(self, values: Values) -> NDArray[np.intp]:
+        """Rounded, or 0.3 would fall just short of the bin that starts there."""
+        size = len(self.labels)
+        return np.minimum(np.round(self.share(values) * size, 9).astype(np.intp), size - 1)
+
+
+def bins(
+    values: Values, metric: Metric, *, is_rate: bool = False
+) -> tuple[list[str], NDArray[np.intp]]:
+    """The labels of these values' histogram, and the bin of each value, or -1 if it has none."""
+    places = np.full(values.size, -1, np.intp)
+    if not (has_bin := np.isfinite(values)).any():
+        return [], places
+    axis = _axis(values[has_bin], metric, is_rate)
+    places[has_bin] = axis.places(values[has_bin])
+    return axis.labels, places
+
 
 def histogram(
     series: Sequence[Values], metric: Metric, *, is_rate: bool = False
@@ -71,8 +89,7 @@ def histogram(
         return None
     axis = _axis(everything, metric, is_rate)
     size = len(axis.labels)
-    # Rounded, or 0.3 would fall just short of the bin that starts there.
-    places = [np.minimum(np.round(axis.share(v) * size, 9).astype(int), size - 1) for v in series]
+    places = [axis.places(values) for values in series]
     tallest = max(int(np.bincount(each, minlength=1).max()) for each in places)
     width = 100 / size * (1 - 2 * _GAP) / len(series)
     bars = []
@@ -82,7 +99,7 @@ def histogram(
                 x = 100 * (place + _GAP) / size + index * width
                 height = max(100 * inside.size / tallest, _LEAST_HEIGHT)
                 fails = all(metric.passes(float(v)) is False for v in (inside.min(), inside.max()))
-                bars.append(Bar(x, width, height, index, inside.size, label, fails))
+                bars.append(Bar(x, width, height, index, inside.size, label, fails, place))
     return Histogram(bars, axis.ticks, _pass_line(metric, axis))
 
 
@@ -91,7 +108,11 @@ def _axis(values: Values, metric: Metric, is_rate: bool) -> _Axis:
     known = [float(end) for end in (values.min(), values.max(), *ends) if end is not None]
     finite = [end for end in known if math.isfinite(end)]
     low, high = min(finite), max(finite)
-    is_whole = bool((values % 1 == 0).all()) and low % 1 == high % 1 == 0 and max(-low, high) < 1e9
+    is_whole = (
+        bool((values == np.floor(values)).all())
+        and low % 1 == high % 1 == 0
+        and max(-low, high) < 1e9
+    )
     if is_whole and high - low < _MOST_LEVELS:
         levels = range(int(low), int(high) + 1)
         labels = ["false", "true"] if is_rate else [f"{level:,}" for level in levels]

@@ -21,7 +21,7 @@ from gradewell.reports.html.selection import Selection
 from gradewell.reports.measures import Measure
 from gradewell.reports.report import Report
 from gradewell.reports.scored_run import mean_over, scored_report
-from gradewell.reports.summary import MetricSummary
+from gradewell.reports.summary import MetricSummary, Summary
 from gradewell.reports.wording import shown_metrics
 from gradewell.reports.worst import worst_rows
 
@@ -30,6 +30,7 @@ class MetricCard(NamedTuple):
     name: str
     summary: MetricSummary
     chart: Histogram | None
+    step: str
 
 
 class Latency(NamedTuple):
@@ -58,17 +59,12 @@ def metric_cards(report: Report) -> list[MetricCard]:
         for name, each in shown_metrics(step):
             means = report.scores.column(step.name, each.metric.name).means
             chart = histogram([means], each.metric, is_rate=each.is_rate)
-            cards.append(MetricCard(name, each, chart))
+            cards.append(MetricCard(name, each, chart, step.name))
     return cards
 
 
 def run_view(report: Report) -> RunView:
-    summary = report.summary
-    usages = {
-        step.name or "target": step.usage
-        for step in summary.steps
-        if step.usage.calls or step.usage.cached_calls
-    }
+    usages = usages_of(report.summary)
     selection = Selection(
         report.run.spec.data.rows, lambda count: (row.position for row in worst_rows(report, count))
     )
@@ -76,6 +72,15 @@ def run_view(report: Report) -> RunView:
     total = Usage.total(usages.values())
     latency = latency_of(report)
     return RunView(report, metric_cards(report), usages, total, latency, selection, records)
+
+
+def usages_of(summary: Summary) -> dict[str, Usage]:
+    """Of the steps that used a model."""
+    return {
+        step.name or "target": step.usage
+        for step in summary.steps
+        if step.usage.calls or step.usage.cached_calls
+    }
 
 
 def latency_of(report: Report) -> Latency | None:

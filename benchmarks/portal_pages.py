@@ -1,0 +1,128 @@
+"""How fast the portal's pages answer for a large run, beside a run of 100 rows.
+
+    python benchmarks/portal_pages.py [--rows 100000] [--folder KEPT] [--times 9]
+
+Two runs of each size are scored with five text metrics. With --folder they are made only once,
+but what the pages have worked out is kept there too, so only a new folder gives cold figures.
+"""
+
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from harness import Pair, parser_for, write_pairs
+from large_report import generated
+
+_GRADEWELL = (sys.executable, "-m", "gradewell")
+_METRICS = ("f1_score", "bleu", "gleu", "meteor", "rouge")
+_TOPICS = ("billing", "delivery", "returns", "account", "warranty", "sizing", "gifts", "other")
+_SMALL = 100
+_PAGES = {
+    "overview": "/runs/{a}",
+    "threshold": "/runs/{a}?severity=Low",
+    "slices": "/runs/{a}?by=topic",
+    "first page": "/runs/{a}/rows",
+    "last page": "/runs/{a}/rows?page={rows}",
+    "sort": "/runs/{a}/rows?sort=bleu&order=best",
+    "filter": "/runs/{a}/rows?metric=f1_score&show=failed&min=0.2",
+    "slice's rows": "/runs/{a}/rows?by=topic&value=billing",
+    "search, rare": "/runs/{a}/rows?q=word1234+word77",
+    "search, common": "/runs/{a}/rows?q=word",
+    "a row": "/runs/{a}/rows/50",
+    "review": "/runs/{a}/review",
+    "compare": "/compare?baseline={a}&run={b}",
+}
+
+
+class Timing(NamedTuple):
+    """In milliseconds."""
+
+    first: float
+    median: float
+    cpu: float  # the server's, for one later answer
+
+
+def with_topics(count: int, seed: int) -> Iterator[Pair]:
+    topics = random.Random(0)
+    return ({**row, "topic": topics.choice(_TOPICS)} for row in generated(count, seed))
+
+
+def make_runs(folder: Path, stem: str, rows: int) -> None:
+    evaluators = [part for name in _METRICS for part in ("-e", name)]
+    for seed, name in enumerate((f"{stem}-a", f"{stem}-b"), start=1):
+        if subprocess.run([*_GRADEWELL, "show", name], cwd=folder, capture_output=True).returncode:
+            data = write_pairs(folder / f"{name}.jsonl", with_topics(rows, seed))
+            command = [*_GRADEWELL, "run", data.name, *evaluators, "--name", name]
+            subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+            data.unlink()
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
+    log = folder / "server.log"
+    command = [*_GRADEWELL, "serve", "--port", "0", "--no-worker"]
+    with (
+        log.open("wb") as file,
+        subprocess.Popen(command, cwd=folder, stdout=file, stderr=file) as server,
+    ):
+        try:
+            while not (found := re.search(r"at (http://\S+)\n", log.read_text("utf-8"))):
+                if server.poll() is not None:
+                    sys.exit(log.read_text("utf-8"))
+                time.sleep(0.1)
+            yield found[1], psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+def timed(url: str, server: psutil.Process, times: int) -> Timing:
+    def fetch() -> float:
+        start = time.perf_counter()
+        with urllib.request.urlopen(url) as response:
+            response.read()
+        return 1000 * (time.perf_counter() - start)
+
+    first = fetch()
+    spent = sum(server.cpu_times()[:2])
+    median = statistics.median(fetch() for _ in range(times))
+    return Timing(first, median, 1000 * (sum(server.cpu_times()[:2]) - spent) / times)
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--folder", type=Path, help="where to keep the runs for another time")
+    parser.add_argument("--times", type=int, default=9, help="requests after the first")
+    options = parser.parse_args()
+    sizes = {"small": _SMALL, "big": options.rows}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.folder or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for stem, rows in sizes.items():
+            make_runs(folder, stem, rows)
+        with serving(folder) as (url, server):
+            print(f"{'ms':16}{'first':>8}{'median':>8}{'CPU':>8}{f'{_SMALL} rows':>10}{'ratio':>7}")
+            for name, path in _PAGES.items():
+                paths = [path.format(a=f"{s}-a", b=f"{s}-b", rows=n) for s, n in sizes.items()]
+                try:
+                    small, big = (timed(url + each, server, options.times) for each in paths)
+                except urllib.error.HTTPError as error:
+                    print(f"{name:16}answers {error.code}")
+                    continue
+                figures = "".join(f"{figure:8.0f}" for figure in big)
+                print(f"{name:16}{figures}{small.median:10.0f}{big.median / small.median:7.1f}")
+
+
+if __name__ == "__main__":
+    main()
