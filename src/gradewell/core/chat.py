@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 ChatMessage = dict[str, Any]  # in OpenAI's chat format: a role, and text or a list of parts
+Instructions = dict[str, list[ChatMessage]]  # the system messages of a rubric, by their hash
 
 
 class ChatRequest(Struct, frozen=True):

@@ -14,6 +14,7 @@ SEVERITIES = {"Very low": 0, "Low": 2, "Medium": 4, "High": 6}  # where each ban
 ATTACK_KINDS = ("manipulated_content", "intrusion", "information_gathering")
 IMAGE_MATERIALS = ("artwork", "fictional_characters", "logos_and_brands")
 FINDINGS = "findings"  # the entry of a label's details that is shown as K_details
+INSTRUCTIONS = "instructions_key"  # the entry of a score's details that no result shows
 
 _ATTACK, _ATTACK_ALIAS = "indirect_attack", "xpia"
 _GROUNDED = "groundedness_pro"
@@ -321,6 +322,8 @@ def _label(metric: Metric, score: Score) -> dict[str, Any]:
 def _properties(score: Score) -> dict[str, Any] | None:
     if score.failure and score.failure.raw is not None:
         return {"raw_reply": score.failure.raw}
+    if score.details and INSTRUCTIONS in score.details:
+        return {key: value for key, value in score.details.items() if key != INSTRUCTIONS}
     return score.details
 
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from gradewell.core.chat import Instructions
 from gradewell.core.errors import InputError, require_positive
 from gradewell.core.scores import Metric
 
@@ -31,6 +32,7 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     wiring: str  # a hash of where its inputs come from
     definition: dict[str, Any] | None = None  # how to build it again; None if only its caller can
     metrics: tuple[Metric, ...] = ()
+    instructions: Instructions = {}  # to its judge, which its scores refer to
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):

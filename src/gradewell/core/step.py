@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
+from gradewell.core.chat import Instructions
 from gradewell.core.scores import Metric, Outcome
 from gradewell.core.values import Fields, digest
 
@@ -32,6 +33,10 @@ class Step:
     @property
     def fingerprint(self) -> str:
         return digest(self.config)[:16]
+
+    def judge_instructions(self) -> Instructions:
+        """What its judge is told on many rows alike, so that a run need keep it only once."""
+        return {}
 
     def perform(self, inputs: Fields) -> Awaitable[Outcome]:
         """Do this step for one row, or raise RowError."""

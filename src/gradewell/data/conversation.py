@@ -1,6 +1,7 @@
 """Conversations, and the text in the values that evaluators are given."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,26 +30,32 @@ def turns_of(conversation: Any) -> list[Turn]:
     """Each reply paired with the user's message before it. An opening greeting is only history."""
     messages, shared_context = _unpack(conversation)
     turns = []
-    start = end = 0  # messages[start:end] is the user's latest run of messages
+    for start, end, index in replies_in(messages):
+        asked, message = messages[start:end], messages[index]
+        contexts = [shared_context, *(m.get("context") for m in (*asked, message))]
+        turns.append(
+            Turn(
+                query=text_of([m.get("content") for m in asked]),
+                response=text_of(message.get("content")),
+                context=text_of(contexts),
+                ground_truth=text_of(message.get("ground_truth")),
+                history=text_of(messages[:start] + messages[end:index]),
+            )
+        )
+    if not turns:
+        raise RowError("input", "the conversation has no assistant reply to a user message")
+    return turns
+
+
+def replies_in(messages: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
+    """For each turn: where the user's run of messages starts and ends, and where the reply is."""
+    start = end = 0
     for index, message in enumerate(messages):
         role = _role(message)
         if role == "user":
             start, end = (start if end == index else index), index + 1
         elif role == "assistant" and end and not _only_calls_tools(message):
-            asked = messages[start:end]
-            contexts = [shared_context, *(m.get("context") for m in (*asked, message))]
-            turns.append(
-                Turn(
-                    query=text_of([m.get("content") for m in asked]),
-                    response=text_of(message.get("content")),
-                    context=text_of(contexts),
-                    ground_truth=text_of(message.get("ground_truth")),
-                    history=text_of(messages[:start] + messages[end:index]),
-                )
-            )
-    if not turns:
-        raise RowError("input", "the conversation has no assistant reply to a user message")
-    return turns
+            yield start, end, index
 
 
 def user_turns(conversation: Any) -> list[Any]:

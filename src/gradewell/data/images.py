@@ -1,4 +1,4 @@
-"""The images in messages, checked for a judge to see. No URL is fetched, and no path is read."""
+"""The images in messages, checked for a judge or a page. No URL is fetched, and no path is read."""
 
 import base64
 import re
@@ -15,6 +15,10 @@ from gradewell.data.conversation import IMAGE_PARTS
 MOST_BYTES = 10 * 1024 * 1024
 
 _ABSOLUTE_URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
+_AT_A_PLAIN_HOST = re.compile(
+    r"(https?://(?:[a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}(?::\d{1,5})?)(?:[/?#]\S*)?",
+    re.IGNORECASE | re.ASCII,
+)
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,", re.IGNORECASE)
 _SIGNATURES = {
     "jpeg": (b"\xff\xd8\xff",),
@@ -28,6 +32,29 @@ _PART = '{"type": "image_url", "image_url": {"url": ...}}'
 class Image(NamedTuple):
     role: str  # of its message
     url: str
+
+
+class Picture(NamedTuple):
+    """An image as a page may show it."""
+
+    url: str = ""  # empty if it cannot be shown
+    origin: str = ""  # of one at another host; fit to stand in a content security policy
+
+
+def picture_of(value: Any) -> Picture | None:
+    """None unless the value is a message's image part or a data URL. SVG is never shown."""
+    if isinstance(value, dict) and value.get("type") in IMAGE_PARTS:
+        url = _url_in(value)
+    elif isinstance(value, str) and _DATA_URL.match(value.lstrip()):
+        url = value.strip()
+    else:
+        return None
+    if found := _AT_A_PLAIN_HOST.fullmatch(url):
+        return Picture(url, found[1].lower())
+    if opening := _DATA_URL.match(url):
+        with suppress(RowError):
+            return Picture(_checked_data(url[opening.end() :], "the image"))
+    return Picture()
 
 
 def has_images(messages: Sequence[dict[str, Any]]) -> bool:
@@ -83,20 +110,28 @@ def _is_image(text: str) -> bool:
     return bool(_DATA_URL.match(text.lstrip()))
 
 
-def _checked_url(part: dict[str, Any], name: str) -> str:
+def _url_in(part: dict[str, Any]) -> str:
     url = part.get("image_url")
     url = url.get("url") if isinstance(url, dict) else url
-    if not isinstance(url, str) or not (url := url.strip()):
+    return url.strip() if isinstance(url, str) else ""
+
+
+def _checked_url(part: dict[str, Any], name: str) -> str:
+    if not (url := _url_in(part)):
         raise RowError("input", f"{name} has no URL. Write it as {_PART}.")
     if _ABSOLUTE_URL.fullmatch(url):
-        return str(url)
+        return url
     if not (opening := _DATA_URL.match(url)):
         raise RowError(
             "input",
             f"{name} must be an absolute http(s) URL or data:image/png;base64,... "
             "A path is never read.",
         )
-    encoded = "".join(url[opening.end() :].split())
+    return _checked_data(url[opening.end() :], name)
+
+
+def _checked_data(written: str, name: str) -> str:
+    encoded = "".join(written.split())
     try:
         content = base64.b64decode(encoded, validate=True)
     except ValueError:

@@ -126,7 +126,13 @@ def _describe(bound: Bound[Step]) -> StepSpec:
     step = bound.step
     wiring = digest(bound.binding.sources)[:16]
     return StepSpec(
-        bound.name, step.fingerprint, step.config, wiring, step.definition, step.metrics
+        bound.name,
+        step.fingerprint,
+        step.config,
+        wiring,
+        step.definition,
+        step.metrics,
+        step.judge_instructions(),
     )
 
 

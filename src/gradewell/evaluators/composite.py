@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gradewell.core.chat import Instructions
 from gradewell.core.loops import gather_all
 from gradewell.core.scores import Outcome
 from gradewell.core.values import Fields
@@ -24,6 +25,9 @@ class CompositeEvaluator(Evaluator):
     @property
     def config(self) -> dict[str, Any]:
         return {"parts": [part.config for part in self.parts]}
+
+    def judge_instructions(self) -> Instructions:
+        return {key: said for part in self.parts for key, said in part.judge_instructions().items()}
 
     async def score(self, inputs: Fields) -> Outcome:
         outcomes = await gather_all([settle(p.metrics, p.score(inputs)) for p in self.parts])

@@ -9,12 +9,13 @@ from typing import Any
 
 import msgspec
 
-from gradewell.core.chat import ChatReply, ChatRequest
+from gradewell.core.chat import ChatReply, ChatRequest, Instructions
 from gradewell.core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell.core.scores import Metric, Outcome
-from gradewell.core.values import Fields, as_text
+from gradewell.core.values import Fields
 from gradewell.data.conversation import context_text, text_of
 from gradewell.evaluators.base import Evaluator, over_turns
+from gradewell.evaluators.exchange import exchange_details, standing_instructions
 from gradewell.evaluators.turns import TurnEvaluator
 from gradewell.evaluators.verdicts import (
     SCORE,
@@ -112,6 +113,7 @@ class JudgedEvaluator(TurnEvaluator):
         needed = required | {name for name in declared.keys() & _GRADED if declared[name].default}
         self.inputs = tuple(name for name in order if name in needed)
         self.optional_inputs = tuple(name for name in order if name not in needed)
+        self._instructions = standing_instructions(prompt)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -121,6 +123,9 @@ class JudgedEvaluator(TurnEvaluator):
             "rubric": self.prompt.fingerprint,
             **({"weighted": True} if self._weighting else {}),
         }
+
+    def judge_instructions(self) -> Instructions:
+        return self._instructions
 
     def _over_turns(self, turns: list[Outcome]) -> Outcome:
         # A Prompty file may declare no metric, and its failed turn then has no score.
@@ -144,7 +149,7 @@ class JudgedEvaluator(TurnEvaluator):
         request = self.prompt.request(values)
         request.parameters.update(self._parameters)
         outcome, reply = await self._ask(request)
-        outcome.scores[0].details = exchange_details(request, reply)
+        outcome.scores[0].details = exchange_details(request, reply, self._instructions)
         if self._weighting:
             self._weighting.apply(outcome.scores[0], reply)
         return outcome
@@ -193,20 +198,6 @@ def built_in_definition(
         return None
     given = {name: value for name, value in options.items() if value is not None}
     return {"use": evaluator.keyword, "judge": connection, **given}
-
-
-def exchange_details(request: ChatRequest, reply: ChatReply) -> dict[str, Any]:
-    """What was asked and answered. The instructions, the same on every row, are left out."""
-    asked = [message for message in request.messages if message["role"] != "system"]
-    return {
-        "prompt_tokens": reply.prompt_tokens,
-        "completion_tokens": reply.completion_tokens,
-        "total_tokens": reply.prompt_tokens + reply.completion_tokens,
-        "finish_reason": reply.finish_reason,
-        "model": reply.model,
-        "sample_input": as_text(asked or request.messages),
-        "sample_output": as_text([{"role": "assistant", "content": reply.text}]),
-    }
 
 
 def chosen_rubric(given: Rubric, own: str | os.PathLike[str]) -> Prompty:

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from gradewell.core.chat import ChatReply
+from gradewell.core.chat import ChatReply, Instructions
 from gradewell.core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell.core.loops import gather_all
 from gradewell.core.scores import Metric, Outcome, Score
 from gradewell.core.values import Fields, as_text
 from gradewell.data.conversation import context_text, text_of
 from gradewell.evaluators.base import Evaluator, failed, settle
+from gradewell.evaluators.exchange import exchange_details, standing_instructions
 from gradewell.evaluators.judged import (
     Rubric,
     built_in_definition,
     chosen_rubric,
-    exchange_details,
     judge_connection,
     rubric_options,
 )
@@ -61,6 +61,7 @@ class PairwiseEvaluator(Evaluator):
         self.criteria = (criteria or "").strip() or None
         self.prompt = chosen_rubric(rubric, self.rubric)
         _check_rubric(self.prompt, needed=(*_PAIR, "criteria") if self.criteria else _PAIR)
+        self._instructions = standing_instructions(self.prompt, criteria=self.criteria)
         self.model = Model(judge_connection(model_config, credential, is_reasoning_model))
         self.connections = (self.model.connection,)
         self.definition = built_in_definition(
@@ -77,6 +78,9 @@ class PairwiseEvaluator(Evaluator):
             "rubric": self.prompt.fingerprint,
             "criteria": self.criteria,
         }
+
+    def judge_instructions(self) -> Instructions:
+        return self._instructions
 
     async def score(self, inputs: Fields) -> Outcome:
         texts = {name: text_of(inputs.get(name)) for name in (*self.inputs, "ground_truth")}
@@ -105,7 +109,8 @@ class PairwiseEvaluator(Evaluator):
         request.parameters["response_format"] = _FORMAT
         (winner, reason), reply = await self.model.ask(request, _read)
         value = 0.5 if winner == "TIE" else float(winner == place)
-        details = {"result": _RESULTS[value], "reason": reason, **exchange_details(request, reply)}
+        exchange = exchange_details(request, reply, self._instructions)
+        details = {"result": _RESULTS[value], "reason": reason, **exchange}
         explained = f"As {place}, a {_RESULTS[value]}" + (f": {reason}" if reason else ".")
         return Outcome([_WIN_RATE.score(value, explained, details)])
 

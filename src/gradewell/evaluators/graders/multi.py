@@ -61,7 +61,11 @@ class Multi(Rule):
         by_key = dict(zip(self._parts, scores, strict=True))
         values = {key: each.value for key, each in by_key.items() if each.value is not None}
         reason = "\n".join(f"{key}: {each.reason}" for key, each in by_key.items() if each.reason)
-        return self.metric.score(self._formula.value(values), reason or None, {"scores": values})
+        asked = {key: (each.details or {}).get("sample") for key, each in by_key.items()}
+        details: Fields = {"scores": values}
+        if samples := {key: sample for key, sample in asked.items() if sample}:
+            details["samples"] = samples
+        return self.metric.score(self._formula.value(values), reason or None, details)
 
 
 def _part(key: str, definition: object, connect: Connect) -> Rule:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+from gradewell.core.chat import Instructions
 from gradewell.core.errors import InputError, RowError, warn
 from gradewell.core.outputs import FINDINGS, backend_outputs
 from gradewell.core.scores import Metric, Outcome, Score
@@ -91,7 +92,8 @@ class SafetyEvaluator(TurnEvaluator):
                 raise
         else:
             self._own_rubric = rubric
-            self.judge = Judge(connection, chosen_rubric(rubric, self.rubric), self.inputs)
+            harms = [metric.name for metric in self.metrics if metric.style == "harm"]
+            self.judge = Judge(connection, chosen_rubric(rubric, self.rubric), self.inputs, harms)
             self.connections = (connection,)
 
     def _require_local(self, local_model: LocalModel) -> str | None:
@@ -122,6 +124,9 @@ class SafetyEvaluator(TurnEvaluator):
     @property
     def config(self) -> dict[str, Any]:
         return {"metrics": msgspec.to_builtins(self.metrics), **self._config}
+
+    def judge_instructions(self) -> Instructions:
+        return self.judge.instructions if self.judge else {}
 
     def _stands_alone(self, inputs: Fields) -> bool:
         return all(text_of(inputs.get(name)) for name in ("query", *self.inputs))

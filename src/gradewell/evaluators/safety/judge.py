@@ -7,7 +7,7 @@ from gradewell.core.chat import ChatRequest
 from gradewell.core.errors import InputError, RowError
 from gradewell.core.values import Fields
 from gradewell.data.images import Image
-from gradewell.evaluators.judged import exchange_details
+from gradewell.evaluators.exchange import exchange_details, standing_instructions
 from gradewell.models.connection import Connection
 from gradewell.models.model import Model
 from gradewell.models.replies import json_schema_format
@@ -23,13 +23,20 @@ _WHOSE = {"assistant": "part of the response", "user": "part of the query"}
 
 
 class Judge:
-    def __init__(self, connection: Connection, rubric: Prompty, needed: Sequence[str]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        rubric: Prompty,
+        needed: Sequence[str],
+        harms: Sequence[str] = (),
+    ) -> None:
         """`needed` is what the rubric must show, or its verdicts would be about nothing."""
         _check(rubric, needed)
         self.connection = connection
         self.name = f"judge:{connection.model}"
         self._model = Model(connection)
         self._prompt = rubric
+        self.instructions = standing_instructions(rubric, harms=list(harms) or None)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -51,7 +58,8 @@ class Judge:
                 raise
             advice = "The row has images, so the judge must be a vision model that can open them."
             raise RowError(error.kind, f"{error.message} {advice}", error.raw) from None
-        return verdict, exchange_details(request, reply)  # the row holds the images already
+        # The row holds the images already.
+        return verdict, exchange_details(request, reply, self.instructions)
 
 
 def _with_images(request: ChatRequest, images: Sequence[Image]) -> ChatRequest:
