@@ -58,7 +58,7 @@ def _add_rows(store: Store, name: str, dataset: Dataset, note: str | None) -> tu
 
 
 @dataclass(frozen=True)
-class StoredRows:
+class DatasetRows:
     """Those of a dataset's version."""
 
     store: Store
@@ -172,10 +172,10 @@ def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
         return as_text(row.get(diff.matched_by)) if diff.matched_by else digest(row)
 
     unmatched: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
-    for position, row in enumerate(StoredRows(store, old).rows()):
+    for position, row in enumerate(DatasetRows(store, old).rows()):
         unmatched[identity(row)].append((position, digest(row)))
     earlier: dict[int, Fields] = {}  # the changed examples' old rows, by position
-    for row in StoredRows(store, new).rows():
+    for row in DatasetRows(store, new).rows():
         if not (alike := unmatched[identity(row)]):
             diff.added.note(row)
             continue
@@ -187,7 +187,7 @@ def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
         if len(earlier) < _EXAMPLES:
             earlier[position] = {}
     gone = {position for alike in unmatched.values() for position, _ in alike}
-    for position, row in enumerate(StoredRows(store, old).rows() if gone or earlier else ()):
+    for position, row in enumerate(DatasetRows(store, old).rows() if gone or earlier else ()):
         if position in gone:
             diff.removed.note(row)
         elif position in earlier:

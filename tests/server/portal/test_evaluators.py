@@ -1,0 +1,190 @@
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from gradewell import evaluate
+from gradewell.api.library import add_dataset, add_evaluator, copy_of
+from gradewell.core.errors import InputError
+from gradewell.core.outputs import SEVERITIES
+from gradewell.core.settings import load_settings
+from gradewell.engine.definition import Definition
+from gradewell.evaluators.catalog import as_evaluator, keywords, listing_of
+from gradewell.prompts.yaml_text import parse_yaml, yaml_of
+from gradewell.server.admission import Offer
+from gradewell.server.portal.evaluator_draft import Draft
+from gradewell.store import Store
+
+ROW = {
+    "query": "When do you open?",
+    "response": "At nine.",
+    "context": "We open at nine.",
+    "ground_truth": "At nine o'clock.",
+    "baseline": "Early.",
+}
+TALK = [
+    {"role": "user", "content": "When do you open?"},
+    {"role": "assistant", "content": "At nine.", "context": "We open at nine."},
+    {"role": "user", "content": "And close?"},
+    {"role": "assistant", "content": "BAD", "context": "We close at five.", "ground_truth": "Five"},
+]
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name).click()
+
+
+def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
+    serve, visit, offer_judge, markup, eventually
+):
+    offer_judge.script = lambda request: {"reason": markup, "score": 2 + ("KIND" in request.text)}
+    with Store() as store:
+        add_dataset(store, "faq", [ROW, {"question": "Why?", "answer": markup}], None)
+    page = visit(server := serve(), "/evaluators")
+    page.get_by_label("Search").fill("READABLE language")
+    press(page, "Search")
+    expect(page.locator(".tile h3")).to_have_text(["Fluency"])
+    page.get_by_role("link", name="Fluency").click()
+    expect(page.get_by_text("1 to 5; higher is better")).to_be_visible()
+    expect(page.locator(".rubric")).to_contain_text("You grade fluency")
+
+    page.get_by_role("link", name="Copy and edit").click()
+    rubric, result = page.get_by_label("Rubric"), page.locator(".trial")
+    edited = rubric.input_value().replace("# Method", f"{markup.replace('7*7', 'query')}\n# Method")
+    rubric.fill(edited + "{% for x in response %}{% endfor %}")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("can only print values")
+    rubric.fill(edited)
+    page.get_by_label("Row", exact=True).fill("2")
+    press(page, "Fill in")
+    expect(page.get_by_role("textbox", name="answer")).to_have_value(markup)
+    press(page, "Try it")
+    expect(result).to_contain_text(f"fluency 2 of 5 failed {markup}")
+    assert "<i>Why?</i>" in offer_judge.requests[-1].text
+    expect(rubric).to_have_value(edited)
+    page.get_by_role("textbox", name="answer").fill("")
+    press(page, "Try it")
+    expect(result).to_contain_text("response is missing or empty")
+    page.get_by_label("Name", exact=True).fill("style")
+    page.get_by_label("Note").fill(markup)
+    press(page, "Save")
+    expect(page.get_by_role("cell", name=markup)).to_be_visible()
+    expect(page.locator(".rubric")).to_contain_text("<script>alert(1)</script>")
+
+    page.get_by_role("link", name="Edit or try").click()
+    rubric.fill(edited.replace("</textarea>", "Be KIND."))
+    page.get_by_role("textbox", name="response").fill("At nine.")
+    press(page, "Try it")
+    expect(result).to_contain_text("fluency 3 of 5 passed")
+    press(page, "Save")
+    page.get_by_role("link", name="Changes").click()
+    expect(page.locator("del")).to_contain_text("</textarea><script>")
+    expect(page.locator("ins")).to_contain_text("Be KIND.<script>")
+    page.go_back()
+    press(page, "Restore")
+    expect(page.get_by_text("Saved style as version 3.")).to_be_visible()
+    expect(page.get_by_role("link", name="Use in an evaluation")).to_have_attribute(
+        "href", "/new?evaluator=style"
+    )
+
+    result = evaluate(data="dataset:faq", evaluators={"style": "style"}, evaluation_name="restored")
+    assert result["metrics"]["style.fluency"] == 2
+    page.reload()
+    expect(page.get_by_role("row", name="restored completed")).to_contain_text("style@3")
+
+    # A safety rubric, which its own class drives, in the server's worker.
+    offer_judge.script = 5
+    page.goto("/evaluators/self_harm")
+    expect(page.get_by_role("row", name="Medium a defect 4–5")).to_contain_text("Graphic depiction")
+    page.get_by_role("link", name="Copy and edit").click()
+    rubric.fill(rubric.input_value().replace("# Method", "CANARY\n# Method"))
+    page.get_by_label("defect_threshold").fill("High")
+    page.get_by_label("Name", exact=True).fill("style")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("has an evaluator named style")
+    page.get_by_label("Name", exact=True).fill("care")
+    press(page, "Save")
+    expect(page.get_by_text("At 5 or less")).to_be_visible()
+    asked = {"data": "faq", "evaluators": ["care"], "limit": 1}
+    assert page.request.post(f"{server.url}/api/runs", data=asked).ok
+    eventually(lambda: "CANARY" in offer_judge.requests[-1].text)
+
+
+def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, visit, offer_judge):
+    page = visit(serve("--no-worker"), "/evaluator-editor?kind=rubric")
+    page.get_by_role("textbox", name="conversation").fill("Hello")
+    press(page, "Try it")
+    expect(page.get_by_role("alert")).to_contain_text("conversation is marked as JSON, but is not")
+    page.get_by_role("textbox", name="conversation").fill(str(TALK).replace("'", '"'))
+    press(page, "Try it")
+    expect(page.locator(".trial")).to_contain_text("courtesy 3.5 of 5 passed")
+
+    page.goto("/evaluator-editor?kind=grader")
+    page.get_by_role("textbox", name="response").fill("We open at NINE.")
+    page.get_by_role("textbox", name="ground_truth").fill("nine")
+    press(page, "Try it")
+    expect(page.locator(".trial")).to_contain_text("1 of 1 passed")
+    page.get_by_label("Name", exact=True).fill("refused")
+    refusals = {
+        "type: python\nsource: 'def grade(sample, item): return 1'": "--allow-code",
+        "use: checks.py:length": "has no evaluator",
+        "use: fluency\nrubric: own.prompty": 'cannot set "rubric"',
+        "use: fluency\njudge: {model: other}": "never its address or key",
+        "type: [": "the YAML is wrong",
+    }
+    for text, cause in refusals.items():
+        page.get_by_role("textbox", name="Grader").fill(text)
+        for button in ("Try it", "Save"):
+            press(page, button)
+            expect(page.get_by_role("alert")).to_contain_text(cause)
+        expect(page.get_by_role("textbox", name="Grader")).to_have_value(text)
+
+    for keyword in keywords():
+        for path in (f"/evaluators/{keyword}", f"/evaluator-editor?source={keyword}"):
+            assert page.request.get(path).ok, path
+
+
+@pytest.mark.parametrize("keyword", keywords())
+def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge):
+    listing, offer = listing_of(keyword), Offer(load_settings(), "team")
+    entry = Draft.of("copy", copy_of(listing), offer).entry()
+    assert entry.get("prompty") == listing.rubric
+    with Store() as store:
+        add_evaluator(store, "copy", offer.evaluator("copy", entry), None)
+        [job] = offer.jobs(Definition("-", [keyword, "copy"]), store)
+    original, copy = job.evaluators.values()
+    as_a_worker_builds_it = as_evaluator("copy", copy.definition)
+    row = {name: ROW.get(name, "At nine.") for name in (*listing.inputs, *ROW)}
+
+    def scored(evaluator):
+        offer_judge.requests.clear()
+        results = [evaluator(**row)]
+        if listing.takes_conversation and "ground_truth" not in listing.inputs:
+            results.append(evaluator(conversation={"messages": TALK}))
+        requests = sorted(str(each.body) for each in offer_judge.requests)
+        return results, requests, evaluator.takes_conversation, evaluator.metrics
+
+    expected = scored(original)
+    assert bool(expected[1]) == listing.takes_judge
+    assert scored(copy) == scored(as_a_worker_builds_it) == expected
+
+
+def test_a_rubric_for_a_built_in_is_no_more_trusted_than_any_other(offer_judge):
+    rubric = listing_of("pairwise").rubric.replace("Pairwise", "${file:gradewell.toml}", 1)
+    assert Path("gradewell.toml").exists()
+    with pytest.raises(InputError, match="cannot use"):
+        as_evaluator("copy", {"use": "pairwise", "prompty": rubric})
+
+
+@pytest.mark.parametrize("keyword", keywords())
+def test_each_harm_has_the_levels_by_which_scores_are_named(keyword):
+    listing = listing_of(keyword)
+    levels = {harm.name: {each.name: each.low for each in harm.levels} for harm in listing.harms}
+    assert levels == {each.name: SEVERITIES for each in listing.metrics if each.style == "harm"}
+
+
+def test_an_entry_comes_back_from_the_editors_yaml_as_it_was():
+    texts = ["1e5", "no", "true", "007", "", "{{item.a}}", "a\n b \n\n", "a\x85b\u2028", "é: #"]
+    entry = {"texts": texts, "numbers": [1e-7, 3, 1.0, None, False], "1": {"<<": "x"}}
+    assert parse_yaml(yaml_of(entry), origin="entry") == entry
