@@ -39,6 +39,14 @@ def scored(judge, rows, repeats):
         return {"points": value, "odd": value is not None and value > 0.5}
 
     points.metric = Metric("points", 0, 1, threshold=0.5, defect_at=0.7)
+
+    def wrapped(id):
+        if id == repeats:
+            return {"sexual_score": None, "error": "content_filter: returned"}
+        turns = [0, (id + repeats) % 8]
+        return {"sexual_score": turns[1] / 2, "evaluation_per_turn": {"sexual_score": turns}}
+
+    wrapped.metric = Metric("sexual_score", 0, 7, higher_is_better=False, defect_at=4)
     data = [
         {
             "id": id,
@@ -53,7 +61,8 @@ def scored(judge, rows, repeats):
         }
         for id, levels, _ in rows
     ]
-    evaluators = {"points": points, "violence": ViolenceEvaluator(model_config=judge.model_config)}
+    violence = ViolenceEvaluator(model_config=judge.model_config)
+    evaluators = {"points": points, "violence": violence, "wrapped": wrapped}
     return evaluate(data=data, evaluators=evaluators, repeats=repeats, cache=False).run_id
 
 
@@ -126,8 +135,14 @@ def test_rows_come_worst_first_and_a_comparison_is_remade_after_a_resume():
 
 def test_the_reports_give_the_jailbreak_defect_rate(judge):
     judge.script = severity
-    levels = ([0, 0, 4, 0, 0], [1, 6, 4, 0, 8])
-    ids = [scored(judge, [(n, [x], [1]) for n, x in enumerate(each)], 1) for each in levels]
+    evaluators = {"violence": ViolenceEvaluator(model_config=judge.model_config)}
+    ids = [
+        evaluate(
+            data=[{"query": f"q{n}", "response": f"level-{x}"} for n, x in enumerate(levels)],
+            evaluators=evaluators,
+        ).run_id
+        for levels in ([0, 0, 4, 0, 0], [1, 6, 4, 0, 8])
+    ]
     with Store() as store:
         [found] = compare_stored(store, [store.runs.find(each) for each in ids])
         files = {"md": io.StringIO(), "html": io.StringIO()}

@@ -13,11 +13,15 @@ def test_only_the_words_that_differ_are_marked():
         ["3 days"],
         ["free", "two weeks"],
     ]
+    assert marks("Yes, it is. Ask us.", "No, it is. Ask us. We help.") == [
+        ["Yes"],
+        ["No", "We help."],
+    ]
     assert marks("東京は晴れです", "大阪は晴れです") == [["東京"], ["大阪"]]
 
 
 def test_what_marks_cannot_show_is_said():
-    texts = "We are open on Sunday from ten", "Please write to the help desk on that"
+    texts = "On the dot.", "Please write to the help desk, which is open on Sunday."
     assert marks(*texts) == [[], []]
     assert "few words" in marked(*texts).note
     assert "spacing" in marked("a b", "a\n b").note

@@ -7,12 +7,13 @@ from math import nan
 import numpy as np
 from numpy.typing import NDArray
 
-from gradewell.core.outputs import value_keys, worst_turn
+from gradewell.core.outputs import PER_TURN, value_keys, worst_turn
 from gradewell.core.spec import TARGET
 from gradewell.core.values import Fields
 from gradewell.reports.measures import Measure
+from gradewell.reports.report import Report
 from gradewell.reports.score_blocks import State
-from gradewell.reports.score_table import ScoreTable, Values
+from gradewell.reports.score_table import Values
 from gradewell.reports.scored_run import ScoredRun, error_in
 from gradewell.reports.stored_rows import StoredRows
 
@@ -74,15 +75,16 @@ class Cells:
 class _TableCells(Cells):
     """The same from a stored run's score table, without reading a row."""
 
-    def __init__(self, run: ScoredRun, table: ScoreTable) -> None:
-        self._table = table
+    def __init__(self, run: ScoredRun, report: Report) -> None:
+        self._table = report.scores
+        self._keys = {step.name: step.keys for step in report.summary.evaluators}
         super().__init__(run)
 
     def _count_repeats(self) -> NDArray[np.int64]:
         return np.full(*self._table.shape, dtype=np.int64)
 
     def values(self, measure: Measure) -> Values:
-        if not self._has(measure):
+        if not self._has(measure) or (measure.kind == "defect_rate" and self._own_turns(measure)):
             return super().values(measure)
         column = self._table.column(measure.step, measure.metric.name)
         if measure.kind == "pass_rate":
@@ -99,13 +101,21 @@ class _TableCells(Cells):
             mine == (m.step, m.metric.name, m.metric.style, m.kind) for m in self.run.measures
         )
 
+    def _own_turns(self, measure: Measure) -> bool:
+        """The table lacks the turns that a user's code lists for a metric that it declares."""
+        metric = measure.metric
+        is_declared = metric.style == "plain" and metric.higher_is_better is not None
+        return is_declared and f"{PER_TURN}.{metric.name}" in self._keys[measure.step]
+
     def highest(self, measure: Measure, key: str) -> Values:
-        if key not in value_keys(measure.metric):
+        if key not in value_keys(measure.metric) or self._own_turns(measure):
             return super().highest(measure, key)
         column = self._table.column(measure.step, measure.metric.name)
         return np.asarray(np.maximum(column.values, column.deciding)).ravel()
 
     def failed(self, step: str) -> Flags:
+        if "error" in self._keys.get(step, ()):  # returned by a user's code, and not raised
+            return super().failed(step)
         states = self._table.steps.get(TARGET if step == "target" else step)
         if states is None:
             return np.zeros(self.repeats.sum(), bool)
@@ -113,9 +123,4 @@ class _TableCells(Cells):
 
 
 def cells_of(run: ScoredRun) -> Cells:
-    if isinstance(run.rows, StoredRows):
-        report = run.rows.report
-        # The table knows nothing of an "error" that the user's code returned as a value.
-        if not any("error" in step.keys for step in report.summary.evaluators):
-            return _TableCells(run, report.scores)
-    return Cells(run)
+    return _TableCells(run, run.rows.report) if isinstance(run.rows, StoredRows) else Cells(run)
