@@ -22,6 +22,15 @@ class Agreement(Struct, frozen=True):
     best_threshold: BestThreshold | None
     undefined: dict[str, str]
 
+    @property
+    def in_words(self) -> str | None:
+        """By the usual reading of kappa, which discounts the agreement that chance would give."""
+        measures = (self.kappa, self.weighted_kappa, self.spearman)
+        if (found := next((each for each in measures if each is not None), None)) is None:
+            return None
+        bands = ((0.8, "very well"), (0.6, "well"), (0.4, "moderately"), (0.2, "only a little"))
+        return next((words for least, words in bands if found > least), "hardly at all")
+
 
 class Corrected(Struct, frozen=True):
     """Three estimates of a mean or a pass rate."""

@@ -1,21 +1,23 @@
 """Setting a judge's scores beside people's labels."""
 
 import heapq
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from gradewell.core.errors import InputError
-from gradewell.core.values import Fields, as_text
+from gradewell.core.values import as_text
 from gradewell.reports.calibration import Agreement, Calibration, Corrected, Disagreement
-from gradewell.reports.calibration_sheet import scored_rows
+from gradewell.reports.calibration_sample import JudgedRows
 from gradewell.reports.excerpts import asked_in, response_in
 from gradewell.reports.measures import Measure
 from gradewell.reports.scored_run import ScoredRun
+from gradewell.reports.stored_rows import Naming
 from gradewell.reports.wording import counted
 from gradewell.stats.agreement import best_threshold, confusion, kappa, spearman
-from gradewell.stats.ppi import corrected_mean
+from gradewell.stats.ppi import Floats, corrected_mean
 from gradewell.store.labels import Label
 
 MOST_DISAGREEMENTS = 20
@@ -25,13 +27,11 @@ _ENOUGH_LABELS = 30
 class _Row(NamedTuple):
     score: float
     passed: bool | None
-    cluster: Hashable
 
 
 class _Pair(NamedTuple):
     judge: _Row
     label: Label
-    fields: Fields
 
 
 def check_judge(run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> Calibration:
@@ -49,14 +49,15 @@ class _Check:
         self._pass_rate = next((m for m in rates if m.metric == measure.metric), None)
         self._labels = {label.position: label for label in labels}
         self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
-        cluster_by = run.spec and run.spec.cluster_by
-        self._cluster_key = run.column_key(cluster_by) if cluster_by else None
-        self._rows: dict[int, _Row] = {}
-        self._pairs: list[_Pair] = []
-        for position, fields in scored_rows(run, measure):
-            row = self._rows[position] = self._row(position, fields)
-            if label := self._labels.get(position):
-                self._pairs.append(_Pair(row, label, fields))
+        self._rows = JudgedRows(run, measure)
+        self._scores = self._rows.values(measure)
+        self._passed = self._verdicts()
+        self._clusters = self._cluster_names()
+        self._pairs = [
+            _Pair(self._row(place), self._labels[position])
+            for position in sorted(self._labels)
+            if (place := self._rows.place_of(position)) is not None
+        ]
         if not self._pairs:
             raise InputError(
                 f"No row of {run.label} has both a label and a score of {measure.name}. "
@@ -65,17 +66,32 @@ class _Check:
         # Rows picked by hand would bias the correction, so it does without them if it can.
         paired = [pair.label for pair in self._pairs]
         drawn = [label for label in paired if label.is_random]
-        is_census = len(paired) == len(self._rows)
+        is_census = len(paired) == len(self._scores)
         self._is_random = is_census or bool(drawn)
         self._sample = paired if is_census else drawn or paired
 
-    def _row(self, position: int, fields: Fields) -> _Row:
-        score = self._measure.value_in(fields) or 0.0
+    def _verdicts(self) -> Floats | None:
+        if self._metric.threshold is None:
+            return None
         # The stored verdict comes first: a conversation may fail by its worst turn.
-        verdict = self._pass_rate.value_in(fields) if self._pass_rate else None
-        passed = self._metric.passes(score) if verdict is None else bool(verdict)
-        cluster = fields.get(self._cluster_key) if self._cluster_key else None
-        return _Row(score, passed, position if cluster in (None, "") else as_text(cluster))
+        passed = self._rows.values(self._pass_rate) if self._pass_rate else self._scores * np.nan
+        unknown = np.isnan(passed)
+        passed[unknown] = [self._metric.passes(score) for score in self._scores[unknown].tolist()]
+        return passed
+
+    def _cluster_names(self) -> list[str | int] | None:
+        cluster_by = self._run.spec and self._run.spec.cluster_by
+        if not (key := self._run.column_key(cluster_by) if cluster_by else None):
+            return None
+        naming = Naming(
+            ("cell", key), lambda row: "" if row.get(key) is None else as_text(row[key])
+        )
+        names = self._run.names(naming)
+        return [names[position] or position for position in self._rows.positions.tolist()]
+
+    def _row(self, place: int) -> _Row:
+        passed = None if self._passed is None else bool(self._passed[place])
+        return _Row(float(self._scores[place]), passed)
 
     def _people_pass(self, label: Label) -> bool:
         return bool(label.value if label.is_verdict else self._metric.passes(label.value))
@@ -88,7 +104,7 @@ class _Check:
             threshold=self._measure.metric.threshold,
             higher_is_better=self._sign > 0,
             labelled=len(self._pairs),
-            scored=len(self._rows),
+            scored=len(self._scores),
             drawn_at_random=self._is_random,
             agreement=agreement,
             mean=None if self._are_verdicts else self._corrected_mean(),
@@ -137,26 +153,23 @@ class _Check:
         return {key: reason for key, reason in reasons.items() if getattr(found, key) is None}
 
     def _corrected_mean(self) -> Corrected:
-        scores = [row.score for row in self._rows.values()]
         values = {label.position: label.value for label in self._sample}
-        return self._corrected(self._measure, scores, values)
+        return self._corrected(self._measure, self._scores, values)
 
     def _corrected_pass_rate(self) -> Corrected:
-        if self._metric.threshold is not None:
-            guesses = [float(bool(row.passed)) for row in self._rows.values()]
-        else:  # the score itself, from 0 for the worst to 1 for the best
-            scores = [self._sign * row.score for row in self._rows.values()]
-            worst, span = min(scores), max(scores) - min(scores)
-            guesses = [(score - worst) / (span or 1) for score in scores]
+        guesses = self._passed
+        if guesses is None:  # the score itself, from 0 for the worst to 1 for the best
+            scores = self._sign * self._scores
+            guesses = (scores - scores.min()) / (np.ptp(scores) or 1)
         values = {label.position: float(self._people_pass(label)) for label in self._sample}
         return self._corrected(self._pass_rate, guesses, values)
 
     def _corrected(
-        self, measure: Measure | None, guesses: list[float], values: dict[int, float]
+        self, measure: Measure | None, guessed: Floats, values: dict[int, float]
     ) -> Corrected:
         """With no measure, it is a pass rate that the judge has none of."""
-        clusters = [row.cluster for row in self._rows.values()] if self._cluster_key else None
-        labels = [values.get(position) for position in self._rows]
+        guesses, clusters = guessed.tolist(), self._clusters
+        labels = list(map(values.get, self._rows.positions.tolist()))
         scale = measure.scale if measure else (0, 1)
         corrected, labels_only, weight = corrected_mean(guesses, labels, scale, clusters)
         own = None
@@ -183,19 +196,19 @@ class _Check:
             aim = (line.threshold or 0) if self._are_verdicts else pair.label.value
             return abs(pair.judge.score - aim)
 
+        worst = heapq.nlargest(MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap)
+        rows = self._rows.fields([pair.label.position for pair in worst])
         return [
             Disagreement(
                 row=label.position + 1,
                 score=judge.score,
                 label=_shown(label),
-                reason=self._measure.reason_in(fields),
+                reason=self._measure.reason_in(rows[label.position]),
                 note=label.note,
-                query=asked_in(fields),
-                response=response_in(fields),
+                query=asked_in(rows[label.position]),
+                response=response_in(rows[label.position]),
             )
-            for judge, label, fields in heapq.nlargest(
-                MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap
-            )
+            for judge, label in worst
         ]
 
     def _warnings(self) -> Iterator[str]:

@@ -52,6 +52,28 @@ def read_labels(
     return [_verdict(cell, meaning, source) for cell in cells]
 
 
+def check_new_labels(
+    new: Sequence[Label], stored: Sequence[Label], measure: Measure, rows: int
+) -> None:
+    """Refuses what would leave a metric with labels that cannot be used."""
+    for label in new:
+        if label.position >= rows:
+            raise InputError(f"The run has no row at position {label.position}.")
+        is_off = not measure.metric.holds(label.value) or (
+            measure.is_rate and not 0 <= label.value <= 1
+        )
+        if is_off and not label.is_verdict:
+            raise InputError(
+                f"{label.value:g} is off the scale of {measure.name}. "
+                f"Give {accepted_labels(measure)}."
+            )
+    latest = {(label.position, label.labeller): label for label in (*stored, *new)}
+    if len({label.is_verdict for label in latest.values()}) > 1:
+        raise InputError(
+            f"The labels of {measure.name} would mix scores with pass and fail. Use one kind."
+        )
+
+
 def _cell(position: int, text: str, measure: Measure, source: str) -> _Cell:
     word = text.casefold()
     if word in _VERDICTS:

@@ -1,10 +1,8 @@
-"""The random sample that people label, and its way to a spreadsheet and back."""
+"""A random sample's way to a spreadsheet and back."""
 
 import csv
-import hashlib
-import heapq
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from msgspec import structs
@@ -16,6 +14,7 @@ from gradewell.data.conversation import text_of
 from gradewell.data.dataset import load_dataset
 from gradewell.data.paths import find_name, require_name
 from gradewell.reports.calibration_labels import OneMeans, read_labels
+from gradewell.reports.calibration_sample import JudgedRows
 from gradewell.reports.exports import csv_cell
 from gradewell.reports.measures import Measure
 from gradewell.reports.scored_run import ScoredRun
@@ -28,32 +27,27 @@ _ROW_NUMBER = re.compile(r"(\d{1,12})([.,]0{1,2})?")
 _MOST_IN_A_CELL = 32_000  # Excel spills what is over 32,767 characters into further rows
 
 
-def scored_rows(run: ScoredRun, measure: Measure) -> Iterator[tuple[int, Fields]]:
-    """By position. Of a row's repeats, people see the first that was scored."""
-    for position, repeats in enumerate(run.cases()):
-        if row := next((row for row in repeats if measure.value_in(row) is not None), None):
-            yield position, row
-
-
 def draw_sample(
     run: ScoredRun, measure: Measure, count: int, seed: int = 0, skip: Collection[int] = ()
 ) -> dict[int, dict[str, str]]:
     """The texts of scored rows, by position, in a random order: any first few are a sample too."""
     require_positive("The number of rows to draw", count, whole=True)
-    drawn = heapq.nsmallest(
-        count,
-        (each for each in scored_rows(run, measure) if each[0] not in skip),
-        key=lambda each: hashlib.sha256(f"{seed} {each[0]}".encode()).digest(),
-    )
+    rows = JudgedRows(run, measure)
+    drawn = [position for position in rows.shuffled(seed).tolist() if position not in skip][:count]
     if not drawn:
         raise InputError(f"{run.label} has no row with a score of {measure.name} left to label.")
-    return {position: _texts(run, row) for position, row in drawn}
+    fields = rows.fields(drawn)
+    return {position: _texts(run, fields[position]) for position in drawn}
+
+
+def verdict_prefixes(run: ScoredRun) -> tuple[str, ...]:
+    """How the keys begin that hold what an evaluator said, even in data from an earlier result."""
+    return tuple(f"outputs.{step}." for step in {*run.steps, *(m.step for m in run.measures)})
 
 
 def _texts(run: ScoredRun, row: Fields) -> dict[str, str]:
     """The data and the target's output, without what any evaluator said."""
-    steps = [step.name for step in run.spec.evaluators] if run.spec else []
-    verdicts = tuple(f"outputs.{step}." for step in {*steps, *(m.step for m in run.measures)})
+    verdicts = verdict_prefixes(run)
     texts = {}
     for key, value in row.items():
         side, _, name = key.partition(".")

@@ -11,6 +11,9 @@ from gradewell.store.database import Database
 from gradewell.store.runs import Run
 from gradewell.store.schema import labels, runs
 
+MOST_NAME_CHARACTERS = 200
+MOST_NOTE_CHARACTERS = 10_000
+
 
 class Label(Struct, frozen=True):
     position: int
@@ -54,6 +57,16 @@ class Labels:
         query = sa.select(labels.c.metric).where(labels.c.run_key == run.key).distinct()
         with self._database.read() as connection:
             return list(connection.scalars(query))
+
+    def counts(self, run: Run) -> dict[str, dict[str, int]]:
+        """How many labels each person has given, by metric."""
+        groups = (labels.c.metric, labels.c.labeller)
+        query = sa.select(*groups, sa.func.count()).where(labels.c.run_key == run.key)
+        counts: dict[str, dict[str, int]] = {}
+        with self._database.read() as connection:
+            for metric, who, count in connection.execute(query.group_by(*groups).order_by(*groups)):
+                counts.setdefault(metric, {})[who] = count
+        return counts
 
     def clear(self, run: Run, metric: str) -> int:
         """Returns how many there were."""

@@ -13,6 +13,7 @@ PNG = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA"
     "60e6kgAAAABJRU5ErkJggg=="
 )
+pytestmark = pytest.mark.filterwarnings("ignore:.*(failed on|blocked)")
 SVG = base64.b64encode(b"<svg xmlns='http://www.w3.org/2000/svg'/>").decode()
 
 
@@ -101,6 +102,10 @@ def test_images_wait_until_they_are_asked_for(judge, serve, visit):
         expect(picture).not_to_have_css("filter", "none")
         page.get_by_label("Show this image").check()
         expect(picture).to_have_css("filter", "none")
+
+    for place in (1, 2, 3):  # or the blur would tell a reviewer what the judge said
+        page.goto(f"/runs/{run}/review/label?metric=violence&name=A&at={place}")
+        assert page.locator(".picture:not(.veiled)").count() == 0
 
     assert "invalid" not in page.goto(f"/runs/{run}/rows/4").headers["content-security-policy"]
     expect(picture).to_have_count(0)

@@ -5,16 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from gradewell.core.errors import InputError
-from gradewell.reports.calibration_check import check_judge
-from gradewell.reports.comparing import PairedRuns, compare_runs
+from gradewell.reports.calibration_review import Labelling
+from gradewell.reports.comparing import compare_runs
 from gradewell.reports.comparison_exports import comparisons_json
-from gradewell.reports.measures import Measure, find_measure
+from gradewell.reports.paired_runs import PairedRuns
 from gradewell.reports.report import Report
 from gradewell.reports.scored_run import ScoredRun, scored_report
 from gradewell.server.context import Context, Server
 from gradewell.server.errors import json_response
-from gradewell.store.labels import Label
+from gradewell.store.labels import MOST_NAME_CHARACTERS, MOST_NOTE_CHARACTERS, Label
 from gradewell.store.runs import Run
 
 router = APIRouter(tags=["comparisons and labels"])
@@ -26,8 +25,8 @@ class NewLabel(BaseModel):
     position: int = Field(ge=0, description="The row, from 0")
     value: bool | float = Field(description="A score on the metric's scale, or true for a pass")
     is_random: bool = Field(False, description="Whether the row was drawn at random")
-    labeller: str = Field("", max_length=200)
-    note: str | None = Field(None, max_length=10_000)
+    labeller: str = Field("", max_length=MOST_NAME_CHARACTERS)
+    note: str | None = Field(None, max_length=MOST_NOTE_CHARACTERS)
 
 
 def _scored(server: Context, run: Run) -> ScoredRun:
@@ -35,10 +34,12 @@ def _scored(server: Context, run: Run) -> ScoredRun:
     return scored_report(Report(server.store, run))
 
 
-def _measured(server: Context, reference: str, metric: str) -> tuple[Run, ScoredRun, Measure]:
-    run = server.store.runs.find(reference)
-    scored = _scored(server, run)
-    return run, scored, find_measure(metric, scored.measures)
+def _labelling(server: Context, reference: str, metric: str) -> Labelling:
+    return Labelling(Report(server.store, server.store.runs.find(reference)), metric)
+
+
+def _labels(labelling: Labelling) -> Response:
+    return json_response({"metric": labelling.measure.key, "data": labelling.labels})
 
 
 @router.get("/comparisons")
@@ -59,21 +60,13 @@ def compare(
 @router.get("/runs/{run}/labels")
 def read_labels(server: Server, run: str, metric: str) -> Response:
     """People's labels for one metric."""
-    found, _, measure = _measured(server, run, metric)
-    return json_response(
-        {"metric": measure.key, "data": server.store.labels.of(found, measure.key)}
-    )
+    return _labels(_labelling(server, run, metric))
 
 
 @router.post("/runs/{run}/labels")
 def add_labels(server: Server, run: str, metric: str, labels: list[NewLabel]) -> Response:
     """Each replaces only the label that the same person gave that row before."""
-    found, _, measure = _measured(server, run, metric)
-    for label in labels:
-        if label.position >= found.spec.data.rows:
-            raise InputError(f"The run has no row at position {label.position}.")
-        if not isinstance(label.value, bool) and not measure.metric.holds(label.value):
-            raise InputError(f"{measure.name} runs {measure.metric.scale}, not to {label.value:g}.")
+    labelling = _labelling(server, run, metric)
     new = [
         Label(
             label.position,
@@ -85,12 +78,11 @@ def add_labels(server: Server, run: str, metric: str, labels: list[NewLabel]) ->
         )
         for label in labels
     ]
-    server.store.labels.save(found, measure.key, new)
-    return read_labels(server, found.id, measure.key)
+    labelling.save(new)
+    return _labels(labelling)
 
 
 @router.get("/runs/{run}/calibration")
 def calibration(server: Server, run: str, metric: str) -> Response:
     """The judge's agreement with the labels, and the mean corrected for its bias."""
-    found, scored, measure = _measured(server, run, metric)
-    return json_response(check_judge(scored, measure, server.store.labels.of(found, measure.key)))
+    return json_response(_labelling(server, run, metric).check())

@@ -1,0 +1,98 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import gradewell as g
+from gradewell.reports.calibration_review import Labelling
+from gradewell.reports.calibration_sheet import draw_sample
+from gradewell.reports.report import Report
+from gradewell.reports.scored_run import scored_report
+from gradewell.store import opened
+from gradewell.store.labels import Label
+
+
+@pytest.fixture
+def run(judge, markup):
+    judge.script = lambda request: {"reason": "SECRET", "score": 2 if "BAD" in request.text else 5}
+    rows = [{"response": f"No. {n} {'fine' if n % 3 else 'BAD'} {markup}"} for n in range(80)]
+    evaluators = {name: g.FluencyEvaluator(judge.model_config) for name in ("fluency", "style")}
+    return g.evaluate(data=rows, evaluators=evaluators).run_id
+
+
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, visit, markup):
+    with opened(None) as store:
+        scored = scored_report(Report(store, store.runs.find(run)))
+        sample = list(draw_sample(scored, scored.measures[0], 13))
+    page = visit(serve("--no-worker"), f"/runs/{run}/review")
+    page.get_by_label("Your name").fill(markup)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Start labelling").click()
+    expect(page.locator(".levels dt")).to_have_text(["1", "2", "3", "4", "5"])
+    assert "SECRET" not in page.content()
+
+    press(page, "1")
+    page.get_by_role("link", name="See the results").click()
+    expect(page.get_by_text("Label 9 more")).to_be_visible()
+    with page.expect_navigation():
+        page.get_by_role("link", name="Label more rows").click()
+    press(page, "b")
+    expect(page.get_by_role("button", pressed=True)).to_have_text("1")
+    page.keyboard.press("n")
+    page.keyboard.type(f"3 {markup}")
+    page.keyboard.press("Escape")
+    press(page, "3")
+    press(page, "s")
+    for position in sample[2:]:
+        expect(page.get_by_label("The row")).to_contain_text(f"No. {position} ")
+        press(page, "4" if position % 3 else "2")
+    expect(page.locator(".headway")).to_contain_text(f"12 labelled by {markup}")
+
+    page.get_by_role("link", name="See the results").click()
+    with pytest.warns(UserWarning, match="rough"):
+        found = g.calibrate(run)
+    assert (found.labelled, found.drawn_at_random) == (12, True)
+    assert found.mean.corrected.value < found.mean.judge.value
+    expect(page.get_by_label("The mean")).to_contain_text(found.mean.explanation)
+    expect(page.get_by_label("Warnings")).to_contain_text("Skipped in the sample: 1 row.")
+    expect(page.locator(".confusion .same").last).to_have_text(
+        str(sum(position % 3 == 0 for position in sample[2:]))
+    )
+    expect(page.locator(".disagreements")).to_contain_text(f"3 {markup}")
+    page.get_by_role("link", name=f"Row {sample[0] + 1}", exact=True).click()
+    expect(page.locator(".verdict").first).to_contain_text("SECRET")
+
+    label = f"/runs/{run}/review/label?metric=style&name=B&kind=verdict"
+    page.goto(label)
+    press(page, "f")
+    page.goto(label.replace("verdict", "score"))  # it goes on, and in the kind that was begun
+    expect(page.get_by_role("status")).to_have_text("2 of 50")
+    expect(page.get_by_role("button", name="Pass")).to_be_visible()
+    token = page.locator("[name=csrf_token]").input_value()
+    for position, value in [(sample[1], "4"), (sample[1], "nan"), (sample[5], "pass"), ("x", "")]:
+        form = {"csrf_token": token, "position": position, "value": value}
+        assert page.request.post(f"{label}&at=2", form=form).status == 400
+    for end in ("&at=-1", "&at=x", "&at=" + "9" * 30, "&name=%00", "&metric=none"):
+        assert page.goto(label + end).status in (200, 400)
+    page.goto(f"/runs/{run}/review/results?metric=style")
+    page.get_by_role("button", name="Delete the labels").click()
+    expect(page.get_by_label("Labels so far")).to_contain_text("fluency")
+    expect(page.get_by_label("Labels so far")).not_to_contain_text(re.compile("style"))
+
+
+def test_only_drawn_rows_count_as_random(run):
+    with opened(None) as store:
+        labelling = Labelling(Report(store, store.runs.find(run)), "fluency")
+        sample = labelling.sample
+        labelling.save([Label(position, 1) for position in sample[1:4]])
+        assert labelling.reached() == 0
+        assert not labelling.check().drawn_at_random
+        with pytest.raises(g.InputError, match="sample has changed"):
+            labelling.save_drawn(1, Label(sample[9], 5))
+        labelling.save_drawn(1, Label(sample[0], 5))
+        assert labelling.check().mean.corrected.value == 5
