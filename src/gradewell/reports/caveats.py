@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeGuard
 
 from gradewell.core.values import Fields
 from gradewell.reports.pairing import Pairing
@@ -73,22 +73,28 @@ def _what_differs(
             next(each.config for each in spec.evaluators if each.name == step)
             for spec in (baseline.spec, candidate.spec)
         ]
-        changes += _config_changes(*configs)
+        changes += config_changes(*configs)
     return list(dict.fromkeys(changes))
 
 
-def _config_changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+def config_changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
+    """What differs between two set-ups of an evaluator, such as "judge" or "rubric"."""
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
         if old == new:
             continue
-        if key == "parts" and old and new and len(old) == len(new):
+        if key == "parts" and _are_configs(old) and _are_configs(new) and len(old) == len(new):
             for pair in zip(old, new, strict=True):
-                yield from _config_changes(*pair)
+                yield from config_changes(*pair)
         elif key in ("metric", "metrics") or key.endswith("threshold"):
             yield "pass line"
         else:
             yield "code" if key in ("code", "source") else key
+
+
+def _are_configs(value: object) -> TypeGuard[list[dict[str, Any]]]:
+    """A pushed run's config may hold anything."""
+    return isinstance(value, list) and all(isinstance(each, dict) for each in value)
 
 
 def _seen_in_rows(step: str, rows: list[Fields]) -> dict[str, set[Any]]:

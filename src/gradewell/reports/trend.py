@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gradewell.core.spec import RunSpec
-from gradewell.reports.caveats import _config_changes
+from gradewell.reports.caveats import config_changes
 from gradewell.reports.listing import ListedRun
 from gradewell.reports.measures import Measure, measures_of
 from gradewell.stats.estimate import Estimate
@@ -51,4 +51,4 @@ def _changes(before: RunSpec, after: RunSpec, measure: Measure) -> list[str]:
         for spec in (before, after)
     )
     data = ["data"] if before.data.version != after.data.version else []
-    return list(dict.fromkeys([*data, *_config_changes(old, new)]))
+    return list(dict.fromkeys([*data, *config_changes(old, new)]))
