@@ -3,15 +3,15 @@
 import csv
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Protocol, TextIO
 
 import msgspec
 
 from gradewell.core.errors import InputError
 from gradewell.core.files import check_writable, replacing
-from gradewell.core.values import as_text
+from gradewell.core.values import Fields, as_text
 from gradewell.reports import markdown
 from gradewell.reports.gate_results import Gating
 from gradewell.reports.junit import write_junit
@@ -20,6 +20,12 @@ from gradewell.reports.report import Report
 _DEFAULT_NAME = "evaluation_results.json"
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+class Table(Protocol):
+    """A run's report, or a dataset."""
+
+    def rows(self) -> Iterable[Fields]: ...
 
 
 def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
@@ -87,22 +93,22 @@ def _write_json(report: Report, file: TextIO) -> None:
     file.write("\n]}\n")
 
 
-def _write_jsonl(report: Report, file: TextIO) -> None:
-    for row in report.rows():
+def write_jsonl(table: Table, file: TextIO) -> None:
+    for row in table.rows():
         # JSON allows these in strings, but str.splitlines() would cut a row at them.
         line = _json(row).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
         file.write(line.replace("\x85", "\\u0085") + "\n")
 
 
-def _write_csv(report: Report, file: TextIO) -> None:
+def write_csv(table: Table, file: TextIO) -> None:
     columns: dict[str, None] = {}
-    for row in report.rows():  # a first pass, since a later row may add a column
+    for row in table.rows():  # a first pass, since a later row may add a column
         columns |= dict.fromkeys(row)
     file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
     # Quoted throughout, so that no text is split where a spreadsheet separates at semicolons.
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
     writer.writerow(map(csv_cell, columns))
-    writer.writerows([csv_cell(row.get(column)) for column in columns] for row in report.rows())
+    writer.writerows([csv_cell(row.get(column)) for column in columns] for row in table.rows())
 
 
 def csv_cell(value: Any) -> str:
@@ -114,7 +120,7 @@ def csv_cell(value: Any) -> str:
 
 _WRITERS: dict[str, Callable[[Report, TextIO], None]] = {
     ".json": _write_json,
-    ".jsonl": _write_jsonl,
-    ".csv": _write_csv,
+    ".jsonl": write_jsonl,
+    ".csv": write_csv,
 }
 _GATE_WRITERS = {".html": _write_html, ".md": markdown.write_run, ".xml": write_junit}

@@ -13,8 +13,7 @@ from starlette.background import BackgroundTask
 from gradewell.api.library import DatasetDiff, DatasetRows, add_dataset, dataset_diff
 from gradewell.core.errors import InputError
 from gradewell.core.values import Fields, as_text, digest
-from gradewell.reports.exports import _write_csv as write_csv
-from gradewell.reports.exports import _write_jsonl as write_jsonl
+from gradewell.reports.exports import write_csv, write_jsonl
 from gradewell.server.context import Context, Server
 from gradewell.server.errors import problem_of
 from gradewell.server.portal.cells import cell_text
