@@ -57,7 +57,7 @@ def test_a_dataset_is_uploaded_browsed_changed_and_restored(serve, visit, markup
     assert list(csv.reader(downloaded(page, "CSV").splitlines()))[2] == ["2", "'=1+1", "answer", ""]
 
     page.get_by_role("link", name="New version").click()
-    changed = [rows[0] | {"ground_truth": markup}, *rows[2:], {"id": 31, "response": "new"}]
+    changed = [rows[0] | {"ground_truth": markup}, *rows[2:], rows[2] | {"id": 31}]
     upload(page, "second.jsonl", lines(changed))
     expect(page.get_by_text("Saved Help-desk as version 2.")).to_be_visible()
     page.get_by_role("link", name="Versions").click()

@@ -14,6 +14,7 @@ from gradewell.prompts.yaml_text import parse_yaml, yaml_of
 from gradewell.server.admission import Offer
 from gradewell.server.portal.evaluator_draft import Draft
 from gradewell.store import Store
+from gradewell.testing import Fault
 
 ROW = {
     "query": "When do you open?",
@@ -106,8 +107,8 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
     page.get_by_label("Name", exact=True).fill("care")
     press(page, "Save")
     expect(page.get_by_text("At 5 or less")).to_be_visible()
-    asked = {"data": "faq", "evaluators": ["care"], "limit": 1}
-    assert page.request.post(f"{server.url}/api/runs", data=asked).ok
+    asked = {"data": "dataset:faq", "evaluators": ["care"], "limit": 1}
+    assert page.request.post(f"{server.url}/api/v1/runs", data=asked).ok
     eventually(lambda: "CANARY" in offer_judge.requests[-1].text)
 
 
@@ -119,6 +120,9 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
     page.get_by_role("textbox", name="conversation").fill(str(TALK).replace("'", '"'))
     press(page, "Try it")
     expect(page.locator(".trial")).to_contain_text("courtesy 3.5 of 5 passed")
+    offer_judge.script = Fault.unknown_model()
+    press(page, "Try it")
+    expect(page.get_by_role("alert")).to_contain_text("does not exist")
 
     page.goto("/evaluator-editor?kind=grader")
     page.get_by_role("textbox", name="response").fill("We open at NINE.")
@@ -139,6 +143,13 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
             press(page, button)
             expect(page.get_by_role("alert")).to_contain_text(cause)
         expect(page.get_by_role("textbox", name="Grader")).to_have_value(text)
+
+    page.goto("/evaluator-editor?source=rouge")
+    page.get_by_label("rouge_type").fill("rouge2")
+    page.get_by_role("textbox", name="response").fill("we open at ten")
+    page.get_by_role("textbox", name="ground_truth").fill("we open at nine")
+    press(page, "Try it")
+    expect(page.locator(".trial")).to_contain_text("rouge 0.667 of 1 passed")
 
     for keyword in keywords():
         for path in (f"/evaluators/{keyword}", f"/evaluator-editor?source={keyword}"):

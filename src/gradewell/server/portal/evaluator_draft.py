@@ -123,7 +123,7 @@ class Draft:
         for option in self.options:
             if typed := self.typed.get(option.name, "").strip():
                 entry[option.name] = option.value_of(typed)
-        if self.rubric is not None:
+        if self.rubric is not None and (self.rubric.strip() or not self.use):
             entry["prompty"] = self.rubric
         if twice := sorted(entry.keys() & rest.keys()):
             raise InputError(f'"{twice[0]}" is set by the form already. Take it out of the YAML.')

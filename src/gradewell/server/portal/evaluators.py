@@ -1,7 +1,6 @@
 """The built-in evaluators and the library's: finding, reading and comparing them."""
 
 import contextlib
-import inspect
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -60,7 +59,7 @@ def list_evaluators(request: Request, server: Server, q: str = "") -> Response:
 def show_evaluator(request: Request, server: Server, reference: str) -> Response:
     if reference not in keywords():
         return _show_stored(request, server, server.store.library.find("evaluator", reference))
-    listing, cls = listing_of(reference), evaluator_class(reference)
+    listing = listing_of(reference)
     return render(
         request,
         "evaluator_built_in.html",
@@ -68,7 +67,7 @@ def show_evaluator(request: Request, server: Server, reference: str) -> Response
         category=CATEGORIES[listing.category],
         options=options_for(reference, server.offer),
         rubric=_parts(listing.rubric),
-        module=inspect.getmodule(cls).__name__.replace(".", "/"),  # type: ignore[union-attr]
+        module=evaluator_class(reference).__module__.replace(".", "/"),
     )
 
 

@@ -1,7 +1,7 @@
 """The row on which an evaluator is tried: a field for each column."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -24,6 +24,7 @@ class Cell:
     column: str
     text: str = ""
     is_json: bool = False
+    is_input: bool = True
     is_needed: bool = False
 
 
@@ -64,7 +65,7 @@ def fitted(cells: list[Cell], evaluator: Evaluator, mapping: Mapping[str, Any]) 
         cell = spare.pop(column) if column else Cell(own[0], is_json=name == _CONVERSATION)
         cell.is_needed = name in needed
         first.append(cell)
-    return [*first, *spare.values()]
+    return [*first, *(replace(cell, is_input=False) for cell in spare.values())]
 
 
 def row_of(cells: list[Cell]) -> Fields:
