@@ -43,7 +43,9 @@ def outline_of(path: Path) -> Outline:
     file = find_definition(path)
     document = validated(parse_yaml(read_text(file), origin=str(file)), dict, str(file))
     try:
-        return _of_graph(file, document) if file.name.endswith(DAG_FILE) else _of_flex(file, document)
+        return (
+            _of_graph(file, document) if file.name.endswith(DAG_FILE) else _of_flex(file, document)
+        )
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 
@@ -80,9 +82,13 @@ def _parameters_in(source: Path, name: str) -> dict[str, Parameter] | None:
     defaults = [None] * (len(positional) - len(given.defaults)) + given.defaults
     pairs = zip(positional + given.kwonlyargs, defaults + given.kw_defaults, strict=True)
     return {
-        each.arg: Parameter(each.annotation and type_of(ast.unparse(each.annotation)), not default)
+        each.arg: Parameter(_type_of(each), not default)
         for each, default in list(pairs)[is_class:]  # without `self`
     }
+
+
+def _type_of(argument: ast.arg) -> str | None:
+    return type_of(ast.unparse(argument.annotation)) if argument.annotation else None
 
 
 def _defined(body: list[ast.stmt], name: str) -> ast.stmt | None:

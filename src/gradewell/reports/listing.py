@@ -48,7 +48,7 @@ class ListedRun:
 
     @property
     def target(self) -> str | None:
-        return self.run.spec.target and _target_name(self.run.spec.target)
+        return _target_name(self.run.spec.target) if self.run.spec.target else None
 
     @property
     def data(self) -> str:

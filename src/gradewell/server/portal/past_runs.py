@@ -1,18 +1,21 @@
 """The runs in which a model or a flow took part."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 from gradewell.core.spec import StepSpec
 from gradewell.reports.listing import ListedRun, listed
 from gradewell.store import Store
+from gradewell.store.runs import Run
 
 _MOST_SHOWN = 10
+_MOST_READ = 500
 
 
 class Part(NamedTuple):
     lines: list[ListedRun]  # the newest
-    total: int
+    has_more: bool  # or may have, among runs too old to be read
 
 
 class PastRuns(NamedTuple):
@@ -22,15 +25,15 @@ class PastRuns(NamedTuple):
 
 def past_runs(store: Store, mention: str, is_it: Callable[[StepSpec], bool]) -> PastRuns:
     """`mention` is a value that the spec of each such run holds."""
-    as_target, as_evaluator = [], []
-    for run in store.run_search.mentioning(mention):
-        if run.spec.target and is_it(run.spec.target):
-            as_target.append(run.key)
-        if any(map(is_it, run.spec.evaluators)):
-            as_evaluator.append(run.key)
-    return PastRuns(_part(store, as_target), _part(store, as_evaluator))
+    found = store.run_search.mentioning(mention)
+    runs = list(islice(found, _MOST_READ))
+    is_cut = next(found, None) is not None
 
+    def part(chosen: list[Run]) -> Part:
+        lines = [listed(store, run) for run in chosen[:_MOST_SHOWN]]
+        return Part(lines, has_more=is_cut or len(chosen) > len(lines))
 
-def _part(store: Store, keys: list[int]) -> Part:
-    newest = store.run_search.load(keys[:_MOST_SHOWN])
-    return Part([listed(store, run) for run in newest], len(keys))
+    return PastRuns(
+        part([run for run in runs if run.spec.target and is_it(run.spec.target)]),
+        part([run for run in runs if any(map(is_it, run.spec.evaluators))]),
+    )

@@ -84,8 +84,10 @@ def _caps(run: Run, form: Form) -> Limits:
 
 
 def _caps_page(request: Request, run: Run, form: Form | None, problem: str = "") -> Response:
-    context = {"run": run, "spent": Usage.total(run.usage.values()), "form": form}
-    return render(request, "resume.html", status=400 if problem else 200, problem=problem, **context)
+    spent, status = Usage.total(run.usage.values()), 400 if problem else 200
+    return render(
+        request, "resume.html", status=status, run=run, spent=spent, form=form, problem=problem
+    )
 
 
 def _name(run: Run) -> str:
