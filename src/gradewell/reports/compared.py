@@ -21,6 +21,7 @@ from gradewell.store import Store
 from gradewell.store.runs import Run
 
 Rows = Kind | Literal["severer"]
+Orders = dict[Rows, NDArray[np.intp]]  # indexes of pairs, in the order to show them
 
 _REMEMBERED = 4
 
@@ -32,6 +33,7 @@ class Compared:
         self.comparison = comparison
         self.runs = runs
         self.metrics = {measure.key: measure for measure in shown_measures(runs.measures)}
+        self._orders: dict[str | None, Orders] = {}
 
     @cached_property
     def rises(self) -> Rises | None:
@@ -41,15 +43,16 @@ class Compared:
     def findings(self) -> Findings:
         return findings_of(self.comparison, self.runs, self.rises)
 
-    @cached_property
-    def _moves(self) -> Moves:
-        return Moves(self.runs)
+    def rows(self, metric: str | None) -> Orders:
+        """By one of `metrics`, or by all of them."""
+        if metric not in self._orders:
+            self._orders[metric] = self._ordered(metric)
+        return self._orders[metric]
 
-    def rows(self, metric: str | None) -> dict[Rows, NDArray[np.intp]]:
-        """For each way to choose pairs, their indexes in the order to show them."""
-        moves = Moves(self.runs, [self.metrics[metric]]) if metric else self._moves
+    def _ordered(self, metric: str | None) -> Orders:
+        moves = Moves(self.runs, [self.metrics[metric]] if metric else None)
         kinds: tuple[Kind, ...] = ("all", "differing", "worse", "better")
-        rows: dict[Rows, NDArray[np.intp]] = {kind: moves.ordered(kind) for kind in kinds}
+        rows: Orders = {kind: moves.ordered(kind) for kind in kinds}
         if self.rises:
             rows["severer"] = self.rises.ordered()
         return rows
