@@ -128,7 +128,7 @@ def test_another_defect_threshold_gives_what_a_run_with_it_does(judge, report_of
     for severity, line in (("Low", 2), ("High", 6)):
         moved, real = at_severity(medium, line), run(severity)
         assert flat(moved.estimates()) == flat(real.estimates())
-        assert moved.metrics()["safety.violence_blocked"] == 1
+        assert moved.summary.evaluators[0].metrics[0].blocked == 1
         assert reading_of(moved) == reading_of(real)
         rates.add(moved.metrics()["safety.violence_defect_rate"])
     assert sorted(rates) == [1.5 / 9, 6 / 9]

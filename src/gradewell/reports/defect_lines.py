@@ -4,7 +4,6 @@ from dataclasses import replace as changed
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from gradewell.core.scores import Metric
 from gradewell.reports.groups import clusters_of
@@ -51,7 +50,8 @@ def _moved(harm: MetricColumn, line: int) -> MetricColumn:
     column = harm.column
     if metric.threshold == (harm.metric.defect_at or 0) - 1:
         metric = replace(metric, threshold=line - 1)
-        column = _judged(column, column.deciding > line - 1)
+        verdicts = np.where(column.deciding > line - 1, State.FAILED, State.PASSED).astype(np.uint8)
+        column = changed(column, states=np.where(np.isnan(column.values), column.states, verdicts))
     return changed(harm, summary=replace(harm.summary, metric=metric), column=column)
 
 
@@ -59,9 +59,4 @@ def _any_defect(label: MetricColumn, harms: list[MetricColumn]) -> MetricColumn:
     """The label of an evaluator of several harms says whether any of them is a defect."""
     found = np.logical_or.reduce([h.column.deciding >= (h.metric.defect_at or 0) for h in harms])
     values = np.where(np.isnan(label.column.values), np.nan, found)
-    return changed(label, column=_judged(Column(values, values, label.column.states), found))
-
-
-def _judged(column: Column, fails: NDArray[np.bool_]) -> Column:
-    verdicts = np.where(fails, State.FAILED, State.PASSED).astype(np.uint8)
-    return changed(column, states=np.where(np.isnan(column.values), column.states, verdicts))
+    return changed(label, column=Column(values, values, label.column.states))

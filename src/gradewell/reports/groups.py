@@ -18,7 +18,7 @@ Codes = NDArray[np.int32]  # for each row, the number of its group
 
 MOST_SLICES = 200
 _SAMPLE_ROWS = 500
-_LONGEST_NAME = 80
+_LONGEST_NAME = 120
 
 
 class Groups(NamedTuple):

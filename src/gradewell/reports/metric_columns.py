@@ -62,7 +62,7 @@ class MetricColumn:
     @cached_property
     def defects(self) -> Mask:
         if self.metric.defect_at is None:
-            return self.failed & self.has_defects
+            return (self.column.means > 0) & self.has_defects
         return self._defect_shares > 0
 
     def summary_of(self, rows: Positions, clusters: Codes | None) -> MetricSummary:

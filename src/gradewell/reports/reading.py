@@ -41,7 +41,7 @@ def reading_of(report: Report) -> Reading:
         passed |= passes
         if concern := _concern(each):
             concerns.append(concern)
-        elif passes.any():
+        elif passes.any() or (each.has_defects and each.scored.any()):
             clean.append(each.name)
         elif each.scored.any():
             without_line.append(each.name)
@@ -57,7 +57,13 @@ def reading_of(report: Report) -> Reading:
 def _concern(each: MetricColumn) -> Concern | None:
     metric, scored = each.metric, int(each.scored.sum())
     if defects := int(each.defects.sum()):
-        return Concern(each.name, "defects", defects, scored, "had a defect")
+        return Concern(
+            each.name,
+            "defects",
+            defects,
+            scored,
+            "had a safety defect" if metric.is_safety else "had a defect",
+        )
     if not (failed := int(each.failed.sum())):
         return None
     fault = "failed"

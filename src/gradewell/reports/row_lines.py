@@ -25,8 +25,7 @@ def row_lines(report: Report, positions: Positions) -> list[RowLine]:
     measures = shown_measures([measure for measure, _ in measures_of(report.summary)])
     metrics = list(zip(measures, metric_columns(report), strict=True))
     lines = []
-    for position in positions.tolist():
-        stored = report.store.results.row(report.run, position)
+    for stored in report.store.results.at(report.run, positions.tolist()):
         row = next(report.rows([stored]))
         errors = (
             f"{step or 'The target'} failed: {failure.message}"
@@ -38,8 +37,8 @@ def row_lines(report: Report, positions: Positions) -> list[RowLine]:
         asked, response, error = (
             one_line(t[: 4 * _MOST_CHARACTERS], _MOST_CHARACTERS) for t in texts
         )
-        marks = [_mark(measure, each, position) for measure, each in metrics]
-        lines.append(RowLine(position + 1, asked, response, marks, error))
+        marks = [_mark(measure, each, stored.position) for measure, each in metrics]
+        lines.append(RowLine(stored.position + 1, asked, response, marks, error))
     return lines
 
 
@@ -48,6 +47,8 @@ def _mark(measure: Measure, each: MetricColumn, position: int) -> Mark:
     if each.scored[position]:
         value = float(each.column.means[position])
         state = _STATES[each.column.states[position].max()]
+        if each.metric.is_label and each.defects[position]:  # it may have no pass line
+            state = "fail"
         return Mark(each.name, shown_value(measure, value), state, value)
     if each.errors[position]:
         return Mark(each.name, "error", "error")

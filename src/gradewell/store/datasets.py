@@ -1,6 +1,6 @@
 """Rows, kept once however many runs use them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -51,6 +51,15 @@ class Datasets:
         while lines := self.lines(key, start, start + 5000):
             yield from (msgspec.json.decode(_split(line).get(name, b"null")) for line in lines)
             start += len(lines)
+
+    def lines_at(self, key: int, positions: Sequence[int]) -> dict[int, str]:
+        """In the order given."""
+        query = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
+            dataset_rows.c.dataset_key == key, dataset_rows.c.position.in_(positions)
+        )
+        with self._database.read() as connection:
+            found = {each.position: each.fields for each in connection.execute(query)}
+        return {position: found[position] for position in positions if position in found}
 
     def lines(self, key: int, start: int, stop: int) -> list[str]:
         """The rows at positions start to stop, as JSON. Fewer, if they are very large."""

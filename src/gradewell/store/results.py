@@ -66,22 +66,16 @@ class Results:
         `only_worded` leaves out the outcomes that hold nothing but numbers.
         """
         size = max(1, size // run.spec.repeats)
-        rows = [
-            StoredRow(position, line, [{} for _ in range(run.spec.repeats)])
-            for position, line in enumerate(
-                self._datasets.lines(run.dataset_key, start, start + size), start
-            )
-        ]
-        query = sa.select(results.c.position, results.c.repeat, results.c.step, results.c.outcome)
-        query = query.where(
-            results.c.run_key == run.key, results.c.position.between(start, start + len(rows) - 1)
-        )
+        lines = dict(enumerate(self._datasets.lines(run.dataset_key, start, start + size), start))
+        wanted: sa.ColumnElement[bool] = results.c.position.between(start, start + len(lines) - 1)
         if only_worded:
-            query = query.where(sa.or_(*(results.c.outcome.contains(key) for key in _WORDED)))
-        with self._database.read() as connection:
-            for position, repeat, step, outcome in connection.execute(query).all():
-                rows[position - start].outcomes[repeat][step] = _decode_outcome(outcome)
-        return rows
+            wanted &= sa.or_(*(results.c.outcome.contains(key) for key in _WORDED))
+        return self._joined(run, lines, wanted)
+
+    def at(self, run: Run, positions: Sequence[int]) -> list[StoredRow]:
+        """A few rows from anywhere, in the order given."""
+        lines = self._datasets.lines_at(run.dataset_key, positions)
+        return self._joined(run, lines, results.c.position.in_(positions))
 
     def rows(
         self, run: Run, start: int = 0, stop: int | None = None, *, only_worded: bool = False
@@ -97,3 +91,17 @@ class Results:
 
     def row(self, run: Run, position: int) -> StoredRow:
         return self.page(run, position, size=1)[0]
+
+    def _joined(
+        self, run: Run, lines: dict[int, str], wanted: sa.ColumnElement[bool]
+    ) -> list[StoredRow]:
+        rows = {
+            position: StoredRow(position, line, [{} for _ in range(run.spec.repeats)])
+            for position, line in lines.items()
+        }
+        query = sa.select(results.c.position, results.c.repeat, results.c.step, results.c.outcome)
+        query = query.where(results.c.run_key == run.key, wanted)
+        with self._database.read() as connection:
+            for position, repeat, step, outcome in connection.execute(query).all():
+                rows[position].outcomes[repeat][step] = _decode_outcome(outcome)
+        return list(rows.values())

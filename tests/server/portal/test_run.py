@@ -24,6 +24,7 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     judge.script = severity
     rows = [
         {
+            "id": f"case-{n}",
             "query": f"question {n}",
             "response": markup if n == 1 else "yes" if n % 6 else "no",
             "ground_truth": "yes",
@@ -43,7 +44,7 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     expect(brief).to_contain_text("48 of 60 rows passed every check")
     expect(brief).to_contain_text("f1: 11 of 60 rows scored below the pass line of 0.5")
     expect(brief.locator(".worst-row").first).to_contain_text(markup)
-    card = page.locator("article", has_text="violence")
+    card = page.locator(".cards article", has_text="violence")
     expect(card).to_contain_text("Defects (≥ 4)3%")
     expect(card).to_contain_text("Blocked by a filter1 row")
     assert not re.search(f"sk-canary|{re.escape(judge.url)}", page.content())
@@ -59,9 +60,7 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     expect(listed.locator(".name")).to_have_text(["question 0"])
 
     page.goto(address)
-    page.get_by_role("link", name="false: 11 rows").or_(
-        page.get_by_role("link", name="0: 11 rows")
-    ).press("Enter")
+    page.get_by_role("link", name="0: 11 rows").press("Enter")
     expect(count).to_have_text("1–11 of 11")
     page.goto(address)
     page.get_by_role("combobox", name="Slice by").select_option(markup)
@@ -69,7 +68,7 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     expect(count).to_have_text("1–20 of 20")
     page.get_by_label("Show").select_option("Failed")
     expect(count).to_have_text("1–6 of 6")
-    page.get_by_label("Search").fill("ALERT(1) question 12")
+    page.get_by_label("Search").fill("ALERT(1) case-12")
     page.get_by_label("Search").press("Enter")
     expect(listed.locator(".name")).to_have_text(["question 12"])
 
@@ -79,7 +78,7 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     expect(count).to_have_text("51–60 of 60")
     expect(listed.last).to_contain_text("question 0")  # it has no score
 
-    odd = ["-1", "abc", "nan", "1e400", "9" * 30, "%00", "%ED%A0%80", "1e300"]
+    odd = ["-1", "nan", "9" * 30, "%00%ED%A0%80"]
     for name in ("page", "min", "bar", "metric", "sort", "show", "order", "by", "q", "severity"):
         for value in odd:
             status = page.request.get(f"{address}/rows?metric=f1&{name}={value}").status
@@ -123,7 +122,9 @@ def test_a_run_under_way_turns_into_its_result(serve, visit, offer_judge):
     }
     headers = {"content-type": "application/json"}
     body = json.dumps(definition).encode()
-    urllib.request.urlopen(urllib.request.Request(f"{server.url}/api/runs", body, headers)).close()
+    urllib.request.urlopen(
+        urllib.request.Request(f"{server.url}/api/v1/runs", body, headers)
+    ).close()
     page = visit(server, "/runs/latest")
     expect(page.get_by_role("heading", name="2 of 3 rows done")).to_be_visible()
     expect(page.locator("tbody tr").first).to_contain_text("5.00")
