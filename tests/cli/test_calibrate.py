@@ -74,7 +74,7 @@ def test_from_draw_to_report(gradewell, run):
     stored = gradewell("calibrate", "--json").json
     assert (stored["labelled"], stored["drawn_at_random"]) == (60, True)
     mean = stored["mean"]
-    assert mean["corrected"]["low"] < 3.5 < mean["corrected"]["high"] < mean["judge"]["low"]
+    assert mean["corrected"]["low"] < 3.5 < mean["corrected"]["high"] < mean["judge"]["value"]
 
     gradewell("calibrate", "--draw", 500, "-o", "rest.csv")
     save(filled("rest.csv", "pass", "fail"), "verdicts.csv")

@@ -1,7 +1,6 @@
 """The rows that a judge scored, and the random order in which people label them."""
 
 import hashlib
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,11 +41,13 @@ class JudgedRows:
 
     def shuffled(self, seed: int = 0) -> Positions:
         """Any first few are a random sample, and a row's turn depends on no score."""
-        lots = _lots(len(self._cells.repeats), seed)[self.positions]
-        return self.positions[np.argsort(lots)]
+        start = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:8])
+        return self.positions[np.argsort(_lots(self.positions, start))]
 
 
-@lru_cache(maxsize=8)
-def _lots(rows: int, seed: int) -> NDArray[np.uint64]:
-    hashes = [hashlib.sha256(b"%d %d" % (seed, position)).digest() for position in range(rows)]
-    return np.frombuffer(b"".join(hashes), ">u8")[::4].astype(np.uint64)
+def _lots(positions: Positions, start: int) -> NDArray[np.uint64]:
+    """SplitMix64's output at each position. NumPy's own streams may change with its version."""
+    lots = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(start)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        lots = (lots ^ (lots >> np.uint64(shift))) * np.uint64(factor)
+    return lots ^ (lots >> np.uint64(31))

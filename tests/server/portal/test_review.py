@@ -1,10 +1,11 @@
-import re
+from collections import Counter
 
 import pytest
 from playwright.sync_api import expect
 
 import gradewell as g
 from gradewell.reports.calibration_review import Labelling
+from gradewell.reports.calibration_sample import JudgedRows
 from gradewell.reports.calibration_sheet import draw_sample
 from gradewell.reports.report import Report
 from gradewell.reports.scored_run import scored_report
@@ -48,9 +49,13 @@ def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, v
     page.keyboard.press("Escape")
     press(page, "3")
     press(page, "s")
-    for position in sample[2:]:
-        expect(page.get_by_label("The row")).to_contain_text(f"No. {position} ")
-        press(page, "4" if position % 3 else "2")
+    token = page.locator("[name=csrf_token]").input_value()
+    for place, position in enumerate(sample[2:12], 3):  # the same form, without a page for each
+        form = {"csrf_token": token, "position": position, "value": 4 if position % 3 else 2}
+        onward = page.request.post(page.url.replace("at=3", f"at={place}"), form=form).url
+    page.goto(onward)
+    expect(page.get_by_label("The row")).to_contain_text(f"No. {sample[12]} ")
+    press(page, "4" if sample[12] % 3 else "2")
     expect(page.locator(".headway")).to_contain_text(f"12 labelled by {markup}")
 
     page.get_by_role("link", name="See the results").click()
@@ -73,16 +78,15 @@ def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, v
     page.goto(label.replace("verdict", "score"))  # it goes on, and in the kind that was begun
     expect(page.get_by_role("status")).to_have_text("2 of 50")
     expect(page.get_by_role("button", name="Pass")).to_be_visible()
-    token = page.locator("[name=csrf_token]").input_value()
     for position, value in [(sample[1], "4"), (sample[1], "nan"), (sample[5], "pass"), ("x", "")]:
         form = {"csrf_token": token, "position": position, "value": value}
         assert page.request.post(f"{label}&at=2", form=form).status == 400
     for end in ("&at=-1", "&at=x", "&at=" + "9" * 30, "&name=%00", "&metric=none"):
-        assert page.goto(label + end).status in (200, 400)
+        assert page.request.get(label + end).status in (200, 400)
     page.goto(f"/runs/{run}/review/results?metric=style")
     page.get_by_role("button", name="Delete the labels").click()
     expect(page.get_by_label("Labels so far")).to_contain_text("fluency")
-    expect(page.get_by_label("Labels so far")).not_to_contain_text(re.compile("style"))
+    expect(page.get_by_label("Labels so far")).not_to_contain_text("style")
 
 
 def test_only_drawn_rows_count_as_random(run):
@@ -96,3 +100,12 @@ def test_only_drawn_rows_count_as_random(run):
             labelling.save_drawn(1, Label(sample[9], 5))
         labelling.save_drawn(1, Label(sample[0], 5))
         assert labelling.check().mean.corrected.value == 5
+
+
+def test_each_row_is_as_likely_to_be_drawn(run):
+    with opened(None) as store:
+        scored = scored_report(Report(store, store.runs.find(run)))
+        rows = JudgedRows(scored, scored.measures[0])
+    drawn = Counter(position for seed in range(2000) for position in rows.shuffled(seed)[:20])
+    assert len(drawn) == 80
+    assert all(420 < count < 580 for count in drawn.values())  # 500, give or take 4 deviations

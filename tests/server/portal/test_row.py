@@ -76,7 +76,7 @@ def test_rows_show_all_that_was_said_as_text(judge, serve, visit, markup):
     expect(page.locator(".exchange")).to_have_count(2)
 
     odd = {"0": 404, "4": 404, "9" * 30: 404, "x": 400, "1?repeat=3": 404, "1?repeat=-1": 404}
-    assert {end: page.goto(f"/runs/{run}/rows/{end}").status for end in odd} == odd
+    assert {end: page.request.get(f"/runs/{run}/rows/{end}").status for end in odd} == odd
 
 
 def test_images_wait_until_they_are_asked_for(judge, serve, visit):
