@@ -130,7 +130,8 @@ def copy_of(listing: Listing) -> dict[str, Any]:
 def evaluator_text(version: Version) -> str:
     """Its options as YAML, and then its rubric."""
     options = {key: value for key, value in version.content.items() if key != "prompty"}
-    return (yaml_of(options) + version.content.get("prompty", "")).strip("\n") + "\n"
+    rubric: str = version.content.get("prompty", "")
+    return (yaml_of(options) + rubric).strip("\n") + "\n"
 
 
 def evaluator_diff(old: Version, new: Version) -> str:

@@ -1,13 +1,19 @@
 import csv
+import io
 import json
 from pathlib import Path
 
+import openpyxl
 import pytest
 from playwright.sync_api import expect
+from starlette.datastructures import FormData, UploadFile
 
 from gradewell import evaluate
+from gradewell.core.errors import InputError
+from gradewell.data.readers import read_rows
 from gradewell.server.portal.cells import cell_text
-from gradewell.server.portal.uploaded import suggested_name
+from gradewell.server.portal.forms import Form
+from gradewell.server.portal.uploaded import suggested_name, uploaded
 
 
 def upload(page, name, text):
@@ -102,3 +108,22 @@ def test_a_nested_cell_is_an_outline_and_a_long_one_is_cut():
     assert cell_text(talk) == "messages:\n  • role: user\n    content: Hi\ndone: true\ntags: []"
     assert cell_text("x" * 2000) == "x" * 2000
     assert cell_text("x" * 2001) == "x" * 2000 + "… (download the dataset for the rest)"
+
+
+def test_a_workbook_is_read_or_refused_with_a_cure_that_a_form_allows():
+    def rows_of(book):
+        book.save(saved := io.BytesIO())
+        form = Form(FormData({"file": UploadFile(saved, filename="C:\\Work\\Q3.xlsx")}))
+        with uploaded(form) as file:
+            return list(read_rows(file))
+
+    book = openpyxl.Workbook()
+    for row in (["query"], ["Why?"]):
+        book.active.append(row)
+    assert rows_of(book) == [{"query": "Why?"}]
+    book.create_sheet("Notes").append(["Checked"])
+    with pytest.raises(InputError) as refusal:
+        rows_of(book)
+    assert str(refusal.value) == (
+        "Q3.xlsx has data on 2 sheets: Sheet, Notes. Save the one you want to a file of its own."
+    )

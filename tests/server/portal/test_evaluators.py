@@ -89,7 +89,7 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
         "href", "/new?evaluator=style"
     )
 
-    result = evaluate(data="dataset:faq", evaluators={"style": "style"}, evaluation_name="restored")
+    result = evaluate(data=[ROW], evaluators={"style": "style"}, evaluation_name="restored")
     assert result["metrics"]["style.fluency"] == 2
     page.reload()
     expect(page.get_by_role("row", name="restored completed")).to_contain_text("style@3")
