@@ -45,3 +45,10 @@ def _check_mapping(setup: Setup) -> None:
         if pick.missing:
             lack = f"{pick.title} needs {in_words(pick.missing)}."
             raise InputError(f"{lack} Choose where that comes from, or drop the metric.")
+        sources = {name: setup.wiring.wire("metrics", name).source for name in pick.needs.required}
+        response = sources.pop("response", None)
+        if twins := [name for name, source in sources.items() if source == response]:
+            raise InputError(
+                f"{pick.title} would check the response against itself. "
+                f"Choose another column for {in_words(twins)}."
+            )

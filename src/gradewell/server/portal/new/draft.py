@@ -74,6 +74,7 @@ class Draft(Struct, omit_defaults=True):
 
     categories: list[str] = []  # whose metrics follow the data
     metrics: list[str] = []  # the keys of those that were chosen one by one
+    pinned: str = ""  # a library evaluator's version, to use in place of its newest
     options: dict[str, str] = {}  # by "KEY.OPTION"
     judge: str = ""
     graders: Annotated[list[Grader], Meta(max_length=MOST_GRADERS)] = []

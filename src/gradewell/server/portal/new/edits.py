@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from gradewell.core.errors import InputError
-from gradewell.evaluators.catalog import CATEGORIES
+from gradewell.evaluators.catalog import CATEGORIES, keywords
 from gradewell.server.context import Context
 from gradewell.server.portal.forms import Form
 from gradewell.server.portal.new.draft import MOST_EXAMPLES, MOST_GRADERS, Draft, Example
 from gradewell.server.portal.new.entries import GRADER_TYPES
-from gradewell.server.portal.new.menu import menu_of
 from gradewell.server.portal.new.prompts import CATALOG
 from gradewell.server.portal.new.setup import Setup
 
@@ -32,11 +31,10 @@ def new_draft(server: Context, presets: Mapping[str, str]) -> Draft:
         version = server.store.library.find("dataset", reference)
         draft.source, draft.dataset, draft.version = "library", version.name, version.reference
     if name := presets.get("evaluator"):
-        menu = menu_of(server)
-        keys = [key for key in (name, f"library:{name.partition('@')[0]}") if key in menu]
-        if not keys:
-            raise InputError(f'This server has no evaluator "{name}".')
-        draft.categories, draft.metrics = [], keys[:1]
+        draft.categories, draft.metrics = [], [name]
+        if name not in keywords():
+            version = server.store.library.find("evaluator", name)
+            draft.metrics, draft.pinned = [f"library:{version.name}"], version.reference
     return draft
 
 

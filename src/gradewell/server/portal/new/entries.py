@@ -59,7 +59,7 @@ GRADER_TYPES = {
             Grader(
                 "python",
                 "short_enough",
-                source='def grade(sample, item):\n    return float(len(sample["output_text"]) < 500)',
+                source='def grade(sample, item):\n    return int(len(sample["output_text"]) < 500)',
                 threshold="1",
             ),
         ),

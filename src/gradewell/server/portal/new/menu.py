@@ -48,8 +48,10 @@ class MenuItem:
         return entry
 
 
-def menu_of(server: Context) -> dict[str, MenuItem]:
-    saved = map(_saved, server.store.library.newest("evaluator"))
+def menu_of(server: Context, pinned: str) -> dict[str, MenuItem]:
+    library = server.store.library
+    older = [library.find("evaluator", pinned)] if pinned else []
+    saved = map(_saved, [*library.newest("evaluator"), *older])
     flows = [
         MenuItem(f"flow:{name}", name, name, "A flow, whose numbers become scores.", {"flow": name})
         for name in server.offer.settings.flows

@@ -37,7 +37,8 @@ def show(request: Request, setup: Setup, problem: str | None = None, **more: Any
     is_wired = attempt(lambda: setup.wiring) is not None
     if draft.step in STEPS[2:] and not is_wired:  # the dataset or the flow has gone meanwhile
         draft.step = "target" if data else "data"
-    parts: dict[str, Any] = {"flow": None, "spending": None, "target_needs": None}
+    parts: dict[str, Any] = dict.fromkeys(("flow", "spending", "target_needs", "remark"))
+    parts["trials"] = []
     if draft.step == "target" and draft.kind == "flow":
         parts["flow"] = attempt(lambda: setup.flow.flow, is_told=True)
     if draft.step == "mapping" or draft.is_one_page:
@@ -61,7 +62,7 @@ def show(request: Request, setup: Setup, problem: str | None = None, **more: Any
         grader_types=GRADER_TYPES,
         catalog=CATALOG,
         in_words=in_words,
-        **parts | {"trials": [], "remark": None} | more,
+        **parts | more,
     )
 
 

@@ -22,6 +22,7 @@ from gradewell.server.portal.new.menu import MenuItem, menu_of
 from gradewell.server.portal.new.rows import Data, data_of
 from gradewell.server.portal.new.wiring import Needs, Wiring
 
+_FIRST_INPUTS = ("query", "response", "context", "ground_truth")
 _NO_JUDGE = "It needs a model as the judge, and this server has none."
 
 
@@ -105,7 +106,7 @@ class Setup:
 
     @cached_property
     def menu(self) -> dict[str, MenuItem]:
-        return menu_of(self.server)
+        return menu_of(self.server, self.draft.pinned)
 
     def usual(self, category: str) -> list[MenuItem]:
         items = (each for each in self.menu.values() if each.category == category)
@@ -172,7 +173,8 @@ class Setup:
     @property
     def inputs(self) -> list[str]:
         """Of all the chosen metrics."""
-        return list(dict.fromkeys(name for pick in self.picks for name in pick.needs.all))
+        names = dict.fromkeys(name for pick in self.picks for name in pick.needs.all)
+        return [name for name in dict.fromkeys([*_FIRST_INPUTS, *names]) if name in names]
 
     def definition(self) -> Definition:
         draft, data, wiring = self.draft, self.data, self.wiring

@@ -53,7 +53,8 @@ class Wiring:
         if isinstance(step, Step) and step.takes_paths:
             names = (self._name_in(path) for path in step.inputs)
             return Needs(tuple(dict.fromkeys(filter(None, names))))
-        optional = tuple(name for name in step.optional_inputs if name != "conversation")
+        told = ("conversation", *step.inputs)
+        optional = tuple(name for name in step.optional_inputs if name not in told)
         if step.takes_conversation and holds_conversations(self.data.columns):
             return Needs((), (*step.inputs, *optional))
         return Needs(step.inputs, optional)
@@ -64,7 +65,7 @@ class Wiring:
         if namespace == "sample":
             reads_text = head in (TEXT, JSON, "") and "sample" not in self.data.columns
             return "response" if reads_text else None
-        if head != rest or (head not in ROLES and head in self.data.columns):
+        if head != rest or (head not in ROLES and find_name(head, self.data.columns)):
             return None
         return head
 

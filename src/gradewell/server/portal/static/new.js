@@ -2,12 +2,14 @@
 for (const group of document.querySelectorAll("[data-group]")) {
   const whole = group.querySelector("[name=groups]");
   const parts = [...group.querySelectorAll("[name=metrics]:enabled")];
+  const usual = parts.filter((each) => "usual" in each.dataset);
   group.addEventListener("change", ({ target }) => {
-    if (target === whole) for (const each of parts) each.checked = whole.checked && "usual" in each.dataset;
+    if (target === whole) for (const each of parts) each.checked = whole.checked && usual.includes(each);
     const ticked = parts.filter((each) => each.checked);
     whole.checked = ticked.length > 0;
     whole.disabled &&= !whole.checked;
-    group.querySelector(".choice .note").textContent = ticked.map((each) => each.ariaLabel).join(", ") || "None chosen.";
+    const named = whole.checked ? ticked : usual;
+    group.querySelector(".choice .note").textContent = named.map((each) => each.ariaLabel).join(", ");
   });
 }
 

@@ -1,0 +1,133 @@
+"""Drafts posted without a browser."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from starlette.testclient import TestClient
+
+from gradewell.api.library import add_dataset, add_evaluator
+from gradewell.core.settings import load_settings
+from gradewell.prompts.yaml_text import parse_yaml
+from gradewell.server.admission import Offer
+from gradewell.server.app import create_app
+from gradewell.server.context import Context
+from gradewell.store import Store
+
+ROWS = [{"question": f"Dock {n}?", "answer": f"Gate {n}", "context": "A map"} for n in range(4)]
+CODE = [{"type": "python", "source": "def grade(sample, item): return 1"}]
+CHAT_FLOW = """
+inputs: {question: {type: string}}
+outputs: {answer: {type: string, reference: "${chat.output}"}}
+nodes:
+- {name: chat, type: llm, api: chat, connection: team, source: {type: code, path: chat.jinja2},
+   inputs: {question: "${inputs.question}"}}
+"""
+
+
+@pytest.fixture
+def store():
+    with Store() as store:
+        add_dataset(store, "rows", ROWS, None)
+        yield store
+
+
+@pytest.fixture
+def client(store, offer_judge):
+    Path("chat").mkdir()
+    Path("chat/flow.dag.yaml").write_text(CHAT_FLOW)
+    Path("chat/chat.jinja2").write_text("# user:\n{{question}}")
+    with Path("gradewell.toml").open("a") as file:
+        file.write('[flows]\nchat = "chat"\n')
+    with client_of(store, "team") as client:
+        yield client
+
+
+def client_of(store, judge):
+    app = create_app(Context(store, Offer(load_settings(), judge)))
+    return TestClient(app, "http://127.0.0.1", headers={"accept": "text/html"})
+
+
+@pytest.fixture
+def post(client):
+    return poster(client)
+
+
+def poster(client):
+    token = re.search(r'name="csrf_token" value="([^"]+)"', client.get("/new").text)[1]
+
+    def post(action, **draft):
+        text = json.dumps({"source": "library", "dataset": "rows", **draft})
+        return client.post("/new", data={"csrf_token": token, "draft": text, "action": action})
+
+    return post
+
+
+def test_odd_drafts_are_refused_without_a_fault(client, post, offer_judge):
+    assert "--allow-code" in post("submit", graders=CODE).text
+    for draft in (
+        {"step": "nowhere"},
+        {"step": "review", "dataset": "gone"},
+        {"step": "mapping", "kind": "flow", "flow": "\0"},
+        {"kind": "named", "named": "app.py:ask"},
+        {"kind": "model", "model": "unknown"},
+        {"kind": "model", "model": "team", "max_tokens": "nan"},
+        {"kind": "model", "model": "team", "prompt": "{{item.x", "is_one_page": True},
+        {"kind": "model", "model": "team", "source": "generate", "generated": [{}]},
+        {"metrics": ["unknown"]},
+        {"metrics": ["fluency"], "options": {"fluency.threshold": "1e999"}},
+        {"graders": [{"type": "multi"}]},
+    ):
+        assert post("submit", **draft).status_code == 400, draft
+        assert post("go:odd", **draft).status_code < 500, draft
+    for query in ("model=x", "flow=x", "dataset=%00", "evaluator=x"):
+        assert client.get(f"/new?{query}").status_code in (400, 404)
+    assert offer_judge.requests == []
+
+
+@pytest.mark.parametrize(
+    ("draft", "calls"),
+    [
+        ({"categories": ["safety"]}, 4 * 6),
+        ({"categories": ["quality", "text"]}, 4 * 4),  # with no truth, no similarity
+        ({"kind": "flow", "flow": "chat", "metrics": ["coherence"]}, 4 * 2),
+        ({"dataset": "talks", "categories": ["quality"], "metrics": []}, 3),
+    ],
+)
+def test_the_review_counts_the_calls_and_makes_none(post, store, offer_judge, draft, calls):
+    said = [{"role": "user", "content": "Open?"}, {"role": "assistant", "content": "Yes."}]
+    add_dataset(store, "talks", [{"conversation": {"messages": said}}], None)
+    page = post("go:review", **draft).text
+    assert re.search(r"<b>(\d+)</b> <span class=\"muted\">model call", page)[1] == str(calls)
+    assert offer_judge.requests == []
+
+
+def test_a_column_that_is_turned_down_is_not_sent_to_the_judge(post, offer_judge):
+    page = post("try", metrics=["relevance"], sources={"metrics.context": ""}).text
+    assert page.count("relevance <b>5</b>") == len(offer_judge.requests) == 3
+    assert not any("A map" in request.text for request in offer_judge.requests)
+
+
+def test_settings_and_versions_reach_the_definition(client, post, store):
+    for threshold in (1, 2):
+        add_evaluator(store, "default", {"use": "fluency", "threshold": threshold}, None)
+    assert "&#34;pinned&#34;:&#34;default@1" in client.get("/new?evaluator=default@1").text
+    options = {"violence.threshold": "3", "violence.defect_threshold": "High"}
+    metrics = ["violence", "library:default"]
+    file = post("download", metrics=metrics, options=options, pinned="default@1").text
+    assert parse_yaml(file, origin="eval.yaml")["evaluators"] == {
+        "violence": {"defect_threshold": "High"},
+        "default_2": {"use": "default@1"},
+    }
+
+
+def test_a_trial_runs_the_operators_code_in_another_process(store):
+    Path("app.py").write_text("import os\ndef ask(question):\n    return f'process {os.getpid()}.'")
+    Path("gradewell.toml").write_text('[targets]\nbot = "app.py:ask"\n')
+    with client_of(store, None) as client:
+        page = poster(client)("try", kind="named", named="bot").text
+    processes = re.findall(r"process (\d+)\.", page)
+    assert len(processes) == 3
+    assert str(os.getpid()) not in processes
