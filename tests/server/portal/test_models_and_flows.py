@@ -129,7 +129,7 @@ def test_flows_are_shown_without_running_their_code(serve, visit, markup, tmp_pa
     page.get_by_role("link", name="chat", exact=True).click()
     nodes = page.get_by_role("region", name="Nodes")
     expect(nodes.get_by_role("rowheader")).to_have_text(["look_up", "reply"])
-    expect(nodes.get_by_role("cell").last.locator("p")).to_have_text(["short default", "long"])
+    expect(nodes.get_by_role("cell").last.locator("p")).to_have_text(["short (default)", "long"])
     expect(page.get_by_role("article", name="Inputs")).to_contain_text("string, optional")
     past = page.get_by_role("region", name="How its outputs scored")
     expect(past.locator("tbody tr")).to_contain_text(["chat (reply.short)"])
