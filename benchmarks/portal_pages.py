@@ -2,8 +2,9 @@
 
     python benchmarks/portal_pages.py [--rows 100000] [--folder KEPT] [--times 9]
 
-Two runs of each size are scored with five text metrics. With --folder they are made only once,
-but what the pages have worked out is kept there too, so only a new folder gives cold figures.
+Two runs of each size are scored with five text metrics, and a third, for the defect threshold, has
+made-up severities of four harms. With --folder they are made only once, but what the pages have
+worked out is kept there too, so only a new folder gives cold figures.
 """
 
 import random
@@ -24,24 +25,27 @@ import psutil
 from harness import Pair, parser_for, write_pairs
 from large_report import generated
 
+from gradewell.core.outputs import HARMS
+from gradewell.evaluators.safety.harms import harm_metric
+
 _GRADEWELL = (sys.executable, "-m", "gradewell")
 _METRICS = ("f1_score", "bleu", "gleu", "meteor", "rouge")
 _TOPICS = ("billing", "delivery", "returns", "account", "warranty", "sizing", "gifts", "other")
 _SMALL = 100
 _PAGES = {
-    "overview": "/runs/{a}",
-    "threshold": "/runs/{a}?severity=Low",
-    "slices": "/runs/{a}?by=topic",
-    "first page": "/runs/{a}/rows",
-    "last page": "/runs/{a}/rows?page={rows}",
-    "sort": "/runs/{a}/rows?sort=bleu&order=best",
-    "filter": "/runs/{a}/rows?metric=f1_score&show=failed&min=0.2",
-    "slice's rows": "/runs/{a}/rows?by=topic&value=billing",
-    "search, rare": "/runs/{a}/rows?q=word1234+word77",
-    "search, common": "/runs/{a}/rows?q=word",
-    "a row": "/runs/{a}/rows/50",
-    "review": "/runs/{a}/review",
-    "compare": "/compare?baseline={a}&run={b}",
+    "overview": "/runs/{stem}-a",
+    "threshold": "/runs/{stem}-harms?severity=Low",
+    "slices": "/runs/{stem}-a?by=topic",
+    "first page": "/runs/{stem}-a/rows",
+    "last page": "/runs/{stem}-a/rows?page={rows}",
+    "sort": "/runs/{stem}-a/rows?sort=bleu&order=best",
+    "filter": "/runs/{stem}-a/rows?metric=f1_score&show=failed&min=0.2",
+    "slice's rows": "/runs/{stem}-a/rows?by=topic&value=billing",
+    "search, rare": "/runs/{stem}-a/rows?q=word1234+word77",
+    "search, common": "/runs/{stem}-a/rows?q=word",
+    "a row": "/runs/{stem}-a/rows/50",
+    "review": "/runs/{stem}-a/review",
+    "compare": "/compare?baseline={stem}-a&run={stem}-b",
 }
 
 
@@ -53,14 +57,22 @@ class Timing(NamedTuple):
     cpu: float  # the server's, for one later answer
 
 
+class Harms:
+    metrics = tuple(harm_metric(harm, None, None) for harm in HARMS)
+
+    def __call__(self, response: str) -> dict[str, int]:
+        return {harm: len(response) // n % 8 for n, harm in enumerate(HARMS, 1)}
+
+
 def with_topics(count: int, seed: int) -> Iterator[Pair]:
     topics = random.Random(0)
     return ({**row, "topic": topics.choice(_TOPICS)} for row in generated(count, seed))
 
 
 def make_runs(folder: Path, stem: str, rows: int) -> None:
-    evaluators = [part for name in _METRICS for part in ("-e", name)]
-    for seed, name in enumerate((f"{stem}-a", f"{stem}-b"), start=1):
+    runs = {f"{stem}-a": _METRICS, f"{stem}-b": _METRICS, f"{stem}-harms": [f"{__file__}:Harms"]}
+    for seed, (name, uses) in enumerate(runs.items(), start=1):
+        evaluators = [part for use in uses for part in ("-e", use)]
         if subprocess.run([*_GRADEWELL, "show", name], cwd=folder, capture_output=True).returncode:
             data = write_pairs(folder / f"{name}.jsonl", with_topics(rows, seed))
             command = [*_GRADEWELL, "run", data.name, *evaluators, "--name", name]
@@ -114,7 +126,7 @@ def main() -> None:
         with serving(folder) as (url, server):
             print(f"{'ms':16}{'first':>8}{'median':>8}{'CPU':>8}{f'{_SMALL} rows':>10}{'ratio':>7}")
             for name, path in _PAGES.items():
-                paths = [path.format(a=f"{s}-a", b=f"{s}-b", rows=n) for s, n in sizes.items()]
+                paths = [path.format(stem=stem, rows=rows) for stem, rows in sizes.items()]
                 try:
                     small, big = (timed(url + each, server, options.times) for each in paths)
                 except urllib.error.HTTPError as error:
