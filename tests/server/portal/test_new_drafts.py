@@ -131,3 +131,17 @@ def test_a_trial_runs_the_operators_code_in_another_process(store):
     processes = re.findall(r"process (\d+)\.", page)
     assert len(processes) == 3
     assert str(os.getpid()) not in processes
+
+
+def test_a_missing_input_is_explained_without_flags_or_python(store):
+    Path("app.py").write_text("def ask(question):\n    return {'text': 'Gate 1'}")
+    Path("gradewell.toml").write_text('[targets]\nbot = "app.py:ask"\n')
+    graders = [{"type": "string_check", "reference": "{{item.meta.truth}}"}]
+    with client_of(store, None) as client:
+        post = poster(client)
+        tried = post("try", kind="named", named="bot", metrics=["f1_score"]).text
+        reviewed = post("go:review", graders=graders).text
+    assert "It returns: text." in tried
+    for page in (tried, reviewed):
+        assert "choose another under Mapping" in page
+        assert not re.search("--map|evaluator_config", page)

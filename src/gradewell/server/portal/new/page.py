@@ -9,7 +9,7 @@ from gradewell.api.sampling import Spending, spending_of
 from gradewell.core.errors import GradewellError
 from gradewell.evaluators.catalog import CATEGORIES
 from gradewell.server.errors import problem_of
-from gradewell.server.portal.new.checks import in_words
+from gradewell.server.portal.new.checks import in_our_terms, in_words
 from gradewell.server.portal.new.draft import STEPS
 from gradewell.server.portal.new.entries import GRADER_TYPES
 from gradewell.server.portal.new.prompts import CATALOG
@@ -50,7 +50,7 @@ def show(request: Request, setup: Setup, problem: str | None = None, **more: Any
         request,
         "new/model.html" if draft.is_one_page else "new/wizard.html",
         status=400 if problem else 200,
-        problem=next(iter(problems), None),
+        problem=next(map(in_our_terms, problems), None),
         setup=setup,
         draft=draft,
         offer=server.offer,
@@ -62,6 +62,7 @@ def show(request: Request, setup: Setup, problem: str | None = None, **more: Any
         grader_types=GRADER_TYPES,
         catalog=CATALOG,
         in_words=in_words,
+        in_our_terms=in_our_terms,
         **parts | more,
     )
 
