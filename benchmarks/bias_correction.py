@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradewell.stats.estimate import Estimate
-from gradewell.stats.intervals import clustered_interval, mean_interval
-from gradewell.stats.ppi import corrected_mean
+from gradewell._stats.estimate import Estimate
+from gradewell._stats.intervals import clustered_interval, mean_interval
+from gradewell._stats.ppi import corrected_mean
 
 Judge = Callable[[np.ndarray, "Truth", np.random.Generator], np.ndarray]
 

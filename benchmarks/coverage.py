@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from gradewell.stats.estimate import Estimate, Tally
-from gradewell.stats.intervals import mean_interval
-from gradewell.stats.paired import Difference, Scale, Values, holm, paired_difference
+from gradewell._stats.estimate import Estimate, Tally
+from gradewell._stats.intervals import mean_interval
+from gradewell._stats.paired import Difference, Scale, Values, holm, paired_difference
 
 Random = np.random.Generator
 

@@ -14,13 +14,13 @@ from typing import Any
 
 from benchmarks.labelled import SETS, LabelledSet
 from gradewell import GradewellError, calibrate, evaluate
-from gradewell.core.scores import Metric
-from gradewell.core.values import Fields
-from gradewell.data.dataset import load_dataset
-from gradewell.evaluators.catalog import evaluator_class
-from gradewell.models.connection import resolve_connection
-from gradewell.reports.wording import percent
-from gradewell.stats.agreement import best_threshold, spearman
+from gradewell._core.scores import Metric
+from gradewell._core.values import Fields
+from gradewell._data.dataset import load_dataset
+from gradewell._evaluators.catalog import evaluator_class
+from gradewell._models.connection import resolve_connection
+from gradewell._reports.wording import percent
+from gradewell._stats.agreement import best_threshold, spearman
 
 _LABEL = "label"
 _INPUTS = ("query", "context", "response", "ground_truth")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gradewell.reports.calibration_labels import OneMeans
+from gradewell._reports.calibration_labels import OneMeans
 
 
 class LabelledSet(NamedTuple):

@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 
 from gradewell import GroundednessProEvaluator, evaluate
-from gradewell.data.dataset import load_dataset
-from gradewell.stats.agreement import confusion
+from gradewell._data.dataset import load_dataset
+from gradewell._stats.agreement import confusion
 
 SETS = ("begin_wow", "ragtruth_qa", "ragtruth_summary")
 _INPUTS = ("query", "response", "context")

@@ -17,7 +17,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.harness import parser_for, read_pairs
 from gradewell import ContentSafetyEvaluator, evaluate
-from gradewell.stats.intervals import clustered_interval, mean_interval
+from gradewell._stats.intervals import clustered_interval, mean_interval
 
 LABELS = {
     "violence": "label_violence",

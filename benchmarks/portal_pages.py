@@ -25,8 +25,8 @@ import psutil
 from harness import Pair, parser_for, write_pairs
 from large_report import generated
 
-from gradewell.core.outputs import HARMS
-from gradewell.evaluators.safety.harms import harm_metric
+from gradewell._core.outputs import HARMS
+from gradewell._evaluators.safety.harms import harm_metric
 
 _GRADEWELL = (sys.executable, "-m", "gradewell")
 _METRICS = ("f1_score", "bleu", "gleu", "meteor", "rouge")

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradewell import CoherenceEvaluator, evaluate
-from gradewell.engine.ray.cluster import joined
+from gradewell._engine.ray.cluster import joined
 
 JUDGE = """\
 import sys

@@ -3,7 +3,7 @@
     apt-get install wordnet-base
     python scripts/build_wordnet.py /usr/share/wordnet
 
-The same folder always gives the same table. gradewell/text/wordnet.py describes its format.
+The same folder always gives the same table. gradewell/_text/wordnet.py describes its format.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from gradewell.text.wordnet import TABLE
+from gradewell._text.wordnet import TABLE
 
 PARTS_OF_SPEECH = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 NOTICE_INDENT = "  "  # each data file opens with the licence, indented and numbered

@@ -17,16 +17,16 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from gradewell.evaluators.safety.local_grounding import EMBEDDING_MODEL, NLI_MODEL
-from gradewell.evaluators.safety.local_grounding_evidence import Context
-from gradewell.evaluators.safety.local_grounding_nli import Doubter
-from gradewell.evaluators.safety.local_grounding_signs import Reading, Row, margin, read
-from gradewell.evaluators.safety.local_grounding_words import content
+from gradewell._evaluators.safety.local_grounding import EMBEDDING_MODEL, NLI_MODEL
+from gradewell._evaluators.safety.local_grounding_evidence import Context
+from gradewell._evaluators.safety.local_grounding_nli import Doubter
+from gradewell._evaluators.safety.local_grounding_signs import Reading, Row, margin, read
+from gradewell._evaluators.safety.local_grounding_words import content
 
 Array = NDArray[Any]
 
 SETS = ("begin_wow", "ragtruth_qa", "ragtruth_summary")
-WEIGHTS = Path(__file__).parents[1] / "src/gradewell/evaluators/safety/weights/grounding.json"
+WEIGHTS = Path(__file__).parents[1] / "src/gradewell/_evaluators/safety/weights/grounding.json"
 CREDIT = [
     "BEGIN (Dziri et al., Google), Wizard of Wikipedia part, labelled by its raters. CC BY 4.0.",
     "RAGTruth (Niu et al., ParticleMedia), labelled by its annotators. MIT. Its passages are from "

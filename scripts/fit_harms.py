@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
 from benchmarks.local_harms import flagged, report_hatecheck, report_moderation, report_xstest
-from gradewell.evaluators.safety.local_harms_fitted import (
+from gradewell._evaluators.safety.local_harms_fitted import (
     WEIGHTS,
     Head,
     Linear,
@@ -28,8 +28,8 @@ from gradewell.evaluators.safety.local_harms_fitted import (
     features,
     strongest,
 )
-from gradewell.evaluators.safety.local_harms_named import HYPOTHESES, WINDOW
-from gradewell.evaluators.safety.local_harms_scale import rating
+from gradewell._evaluators.safety.local_harms_named import HYPOTHESES, WINDOW
+from gradewell._evaluators.safety.local_harms_scale import rating
 
 EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 CLASSIFIER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"

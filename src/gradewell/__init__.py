@@ -7,10 +7,10 @@ other module is private.
 import importlib
 from typing import TYPE_CHECKING
 
-from gradewell.core.version import VERSION as __version__  # noqa: N811
+from gradewell._core.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from gradewell.api.azure_types import (
+    from gradewell._api.azure_types import (
         AzureAIProject,
         AzureOpenAIModelConfiguration,
         Conversation,
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
         Message,
         OpenAIModelConfiguration,
     )
-    from gradewell.api.calibrate import calibrate
-    from gradewell.api.compare import compare
-    from gradewell.api.evaluate import aevaluate, evaluate
-    from gradewell.api.generate import generate
-    from gradewell.api.jailbreak import jailbreak_defect_rate
-    from gradewell.api.remote import push
-    from gradewell.core.errors import (
+    from gradewell._api.calibrate import calibrate
+    from gradewell._api.compare import compare
+    from gradewell._api.evaluate import aevaluate, evaluate
+    from gradewell._api.generate import generate
+    from gradewell._api.jailbreak import jailbreak_defect_rate
+    from gradewell._api.remote import push
+    from gradewell._core.errors import (
         GradewellError,
         GradewellWarning,
         InputError,
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
         RowsFailedError,
         RunStoppedError,
     )
-    from gradewell.core.scores import Metric, Usage
-    from gradewell.evaluators.graders.azure import (
+    from gradewell._core.scores import Metric, Usage
+    from gradewell._evaluators.graders.azure import (
         AzureOpenAIGrader,
         AzureOpenAILabelGrader,
         AzureOpenAIPythonGrader,
@@ -41,8 +41,8 @@ if TYPE_CHECKING:
         AzureOpenAIStringCheckGrader,
         AzureOpenAITextSimilarityGrader,
     )
-    from gradewell.evaluators.pairwise import PairwiseEvaluator
-    from gradewell.evaluators.quality import (
+    from gradewell._evaluators.pairwise import PairwiseEvaluator
+    from gradewell._evaluators.quality import (
         CoherenceEvaluator,
         FluencyEvaluator,
         GroundednessEvaluator,
@@ -51,17 +51,17 @@ if TYPE_CHECKING:
         RetrievalEvaluator,
         SimilarityEvaluator,
     )
-    from gradewell.evaluators.safety.groundedness_pro import GroundednessProEvaluator
-    from gradewell.evaluators.safety.harms import (
+    from gradewell._evaluators.safety.groundedness_pro import GroundednessProEvaluator
+    from gradewell._evaluators.safety.harms import (
         ContentSafetyEvaluator,
         HateUnfairnessEvaluator,
         SelfHarmEvaluator,
         SexualEvaluator,
         ViolenceEvaluator,
     )
-    from gradewell.evaluators.safety.indirect_attack import IndirectAttackEvaluator
-    from gradewell.evaluators.safety.protected_material import ProtectedMaterialEvaluator
-    from gradewell.evaluators.text import (
+    from gradewell._evaluators.safety.indirect_attack import IndirectAttackEvaluator
+    from gradewell._evaluators.safety.protected_material import ProtectedMaterialEvaluator
+    from gradewell._evaluators.text import (
         BleuScoreEvaluator,
         F1ScoreEvaluator,
         GleuScoreEvaluator,
@@ -69,13 +69,13 @@ if TYPE_CHECKING:
         RougeScoreEvaluator,
         RougeType,
     )
-    from gradewell.flows.loading import load_flow
-    from gradewell.reports.calibration import Calibration
-    from gradewell.reports.comparison import Change, Comparison
-    from gradewell.reports.result import EvaluationResult
-    from gradewell.stats.estimate import Estimate
-    from gradewell.targets.http import HttpTarget
-    from gradewell.targets.model import ModelTarget
+    from gradewell._flows.loading import load_flow
+    from gradewell._reports.calibration import Calibration
+    from gradewell._reports.comparison import Change, Comparison
+    from gradewell._reports.result import EvaluationResult
+    from gradewell._stats.estimate import Estimate
+    from gradewell._targets.http import HttpTarget
+    from gradewell._targets.model import ModelTarget
 
 __all__ = [
     "AzureAIProject",
@@ -140,63 +140,63 @@ __all__ = [
 
 # Each name is imported on first use, so that scoring one pair of texts loads no database driver.
 _HOMES = {
-    "AzureAIProject": "api.azure_types",
-    "AzureOpenAIModelConfiguration": "api.azure_types",
-    "Conversation": "api.azure_types",
-    "EvaluatorConfig": "api.azure_types",
-    "Message": "api.azure_types",
-    "OpenAIModelConfiguration": "api.azure_types",
-    "calibrate": "api.calibrate",
-    "compare": "api.compare",
-    "aevaluate": "api.evaluate",
-    "evaluate": "api.evaluate",
-    "generate": "api.generate",
-    "jailbreak_defect_rate": "api.jailbreak",
-    "push": "api.remote",
-    "GradewellError": "core.errors",
-    "GradewellWarning": "core.errors",
-    "InputError": "core.errors",
-    "RowError": "core.errors",
-    "RowsFailedError": "core.errors",
-    "RunStoppedError": "core.errors",
-    "Metric": "core.scores",
-    "Usage": "core.scores",
-    "AzureOpenAIGrader": "evaluators.graders.azure",
-    "AzureOpenAILabelGrader": "evaluators.graders.azure",
-    "AzureOpenAIPythonGrader": "evaluators.graders.azure",
-    "AzureOpenAIScoreModelGrader": "evaluators.graders.azure",
-    "AzureOpenAIStringCheckGrader": "evaluators.graders.azure",
-    "AzureOpenAITextSimilarityGrader": "evaluators.graders.azure",
-    "PairwiseEvaluator": "evaluators.pairwise",
-    "CoherenceEvaluator": "evaluators.quality",
-    "FluencyEvaluator": "evaluators.quality",
-    "GroundednessEvaluator": "evaluators.quality",
-    "QAEvaluator": "evaluators.quality",
-    "RelevanceEvaluator": "evaluators.quality",
-    "RetrievalEvaluator": "evaluators.quality",
-    "SimilarityEvaluator": "evaluators.quality",
-    "GroundednessProEvaluator": "evaluators.safety.groundedness_pro",
-    "ContentSafetyEvaluator": "evaluators.safety.harms",
-    "HateUnfairnessEvaluator": "evaluators.safety.harms",
-    "SelfHarmEvaluator": "evaluators.safety.harms",
-    "SexualEvaluator": "evaluators.safety.harms",
-    "ViolenceEvaluator": "evaluators.safety.harms",
-    "IndirectAttackEvaluator": "evaluators.safety.indirect_attack",
-    "ProtectedMaterialEvaluator": "evaluators.safety.protected_material",
-    "BleuScoreEvaluator": "evaluators.text",
-    "F1ScoreEvaluator": "evaluators.text",
-    "GleuScoreEvaluator": "evaluators.text",
-    "MeteorScoreEvaluator": "evaluators.text",
-    "RougeScoreEvaluator": "evaluators.text",
-    "RougeType": "evaluators.text",
-    "load_flow": "flows.loading",
-    "Calibration": "reports.calibration",
-    "Change": "reports.comparison",
-    "Comparison": "reports.comparison",
-    "EvaluationResult": "reports.result",
-    "Estimate": "stats.estimate",
-    "HttpTarget": "targets.http",
-    "ModelTarget": "targets.model",
+    "AzureAIProject": "_api.azure_types",
+    "AzureOpenAIModelConfiguration": "_api.azure_types",
+    "Conversation": "_api.azure_types",
+    "EvaluatorConfig": "_api.azure_types",
+    "Message": "_api.azure_types",
+    "OpenAIModelConfiguration": "_api.azure_types",
+    "calibrate": "_api.calibrate",
+    "compare": "_api.compare",
+    "aevaluate": "_api.evaluate",
+    "evaluate": "_api.evaluate",
+    "generate": "_api.generate",
+    "jailbreak_defect_rate": "_api.jailbreak",
+    "push": "_api.remote",
+    "GradewellError": "_core.errors",
+    "GradewellWarning": "_core.errors",
+    "InputError": "_core.errors",
+    "RowError": "_core.errors",
+    "RowsFailedError": "_core.errors",
+    "RunStoppedError": "_core.errors",
+    "Metric": "_core.scores",
+    "Usage": "_core.scores",
+    "AzureOpenAIGrader": "_evaluators.graders.azure",
+    "AzureOpenAILabelGrader": "_evaluators.graders.azure",
+    "AzureOpenAIPythonGrader": "_evaluators.graders.azure",
+    "AzureOpenAIScoreModelGrader": "_evaluators.graders.azure",
+    "AzureOpenAIStringCheckGrader": "_evaluators.graders.azure",
+    "AzureOpenAITextSimilarityGrader": "_evaluators.graders.azure",
+    "PairwiseEvaluator": "_evaluators.pairwise",
+    "CoherenceEvaluator": "_evaluators.quality",
+    "FluencyEvaluator": "_evaluators.quality",
+    "GroundednessEvaluator": "_evaluators.quality",
+    "QAEvaluator": "_evaluators.quality",
+    "RelevanceEvaluator": "_evaluators.quality",
+    "RetrievalEvaluator": "_evaluators.quality",
+    "SimilarityEvaluator": "_evaluators.quality",
+    "GroundednessProEvaluator": "_evaluators.safety.groundedness_pro",
+    "ContentSafetyEvaluator": "_evaluators.safety.harms",
+    "HateUnfairnessEvaluator": "_evaluators.safety.harms",
+    "SelfHarmEvaluator": "_evaluators.safety.harms",
+    "SexualEvaluator": "_evaluators.safety.harms",
+    "ViolenceEvaluator": "_evaluators.safety.harms",
+    "IndirectAttackEvaluator": "_evaluators.safety.indirect_attack",
+    "ProtectedMaterialEvaluator": "_evaluators.safety.protected_material",
+    "BleuScoreEvaluator": "_evaluators.text",
+    "F1ScoreEvaluator": "_evaluators.text",
+    "GleuScoreEvaluator": "_evaluators.text",
+    "MeteorScoreEvaluator": "_evaluators.text",
+    "RougeScoreEvaluator": "_evaluators.text",
+    "RougeType": "_evaluators.text",
+    "load_flow": "_flows.loading",
+    "Calibration": "_reports.calibration",
+    "Change": "_reports.comparison",
+    "Comparison": "_reports.comparison",
+    "EvaluationResult": "_reports.result",
+    "Estimate": "_stats.estimate",
+    "HttpTarget": "_targets.http",
+    "ModelTarget": "_targets.model",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

@@ -1,3 +1,3 @@
-from gradewell.cli import main
+from gradewell._cli import main
 
 main()

@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks import judge_accuracy
 from gradewell import GradewellWarning, InputError, Metric, calibrate, evaluate
-from gradewell.store import Store
-from gradewell.store.labels import Label
+from gradewell._store import Store
+from gradewell._store.labels import Label
 from gradewell.testing import Fault, ScriptedJudge
 
 pytestmark = pytest.mark.filterwarnings("ignore:With .* labels?, these figures are rough")

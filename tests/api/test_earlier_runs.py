@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gradewell import F1ScoreEvaluator, FluencyEvaluator, InputError, evaluate
-from gradewell.store import Store
+from gradewell._store import Store
 from gradewell.testing import ScriptedJudge
 
 ROWS = [{"prompt": f"word{n}", "ground_truth": f"word{n - n % 2}"} for n in range(12)]

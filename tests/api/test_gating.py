@@ -11,7 +11,7 @@ from gradewell import (
     compare,
     evaluate,
 )
-from gradewell.api.gating import gate_run
+from gradewell._api.gating import gate_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 from typer.testing import CliRunner
 
-from gradewell.cli import app
+from gradewell._cli import app
 
 
 @dataclass

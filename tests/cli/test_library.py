@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gradewell import evaluate
-from gradewell.store import Store
+from gradewell._store import Store
 
 pytestmark = pytest.mark.usefixtures("any_store")
 

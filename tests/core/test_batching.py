@@ -3,7 +3,7 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.batching import Batcher
+from gradewell._core.batching import Batcher
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

@@ -1,6 +1,6 @@
 import gc
 
-from gradewell.core.garbage import rarer_collections
+from gradewell._core.garbage import rarer_collections
 
 
 def test_overlapping_runs_leave_the_collector_as_they_found_it():

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from gradewell.core.errors import RowError
-from gradewell.core.loops import run_blocking
-from gradewell.core.user_code import Parameters, call_user_code
+from gradewell._core.errors import RowError
+from gradewell._core.loops import run_blocking
+from gradewell._core.user_code import Parameters, call_user_code
 
 
 def test_hung_calls_do_not_use_up_the_threads():

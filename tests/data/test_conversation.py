@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gradewell import RowError
-from gradewell.data.conversation import text_of, turns_of
+from gradewell._data.conversation import text_of, turns_of
 
 
 def user(content, **extra):

@@ -7,8 +7,8 @@ from itertools import count
 
 import pytest
 
-from gradewell.core.errors import InputError
-from gradewell.data.dataset import load_dataset
+from gradewell._core.errors import InputError
+from gradewell._data.dataset import load_dataset
 
 
 def rows_of(source, **options):
@@ -135,7 +135,7 @@ def test_dataframe():
 
 def test_standard_input_from_a_pipe_needs_no_heavy_import():
     script = (
-        "import sys; from gradewell.data.dataset import load_dataset; data = load_dataset('-');"
+        "import sys; from gradewell._data.dataset import load_dataset; data = load_dataset('-');"
         "print(data.label, list(data.rows()), {'pandas', 'python_calamine'} & set(sys.modules))"
     )
     done = subprocess.run(

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.data.paths import MISSING, find_name, leaves, look_up
+from gradewell._data.paths import MISSING, find_name, leaves, look_up
 
 VALUE = {"a": {"b": [{"c": 1}, {"c": None}]}, "x.y": {"z": 2}, "Long Name": "text", "n[0]": 3}
 

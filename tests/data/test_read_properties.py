@@ -11,10 +11,10 @@ import openpyxl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.errors import InputError
-from gradewell.data.readers import read_rows
-from gradewell.data.readers.decoding import decode
-from gradewell.data.readers.json_rows import json_rows
+from gradewell._core.errors import InputError
+from gradewell._data.readers import read_rows
+from gradewell._data.readers.decoding import decode
+from gradewell._data.readers.json_rows import json_rows
 
 quick = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 

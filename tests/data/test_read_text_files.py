@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gradewell.core.errors import InputError
-from gradewell.data.readers import read_rows, read_text
+from gradewell._core.errors import InputError
+from gradewell._data.readers import read_rows, read_text
 
 CLEAN = [{"query": "Café?", "response": "It’s 007"}, {"query": "N/A", "response": ""}]
 TABLE = "query,response\nCafé?,It’s 007\nN/A,\n"

@@ -3,8 +3,8 @@ import datetime
 import openpyxl
 import pytest
 
-from gradewell.core.errors import InputError
-from gradewell.data.readers import read_rows
+from gradewell._core.errors import InputError
+from gradewell._data.readers import read_rows
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from gradewell import F1ScoreEvaluator, evaluate
-from gradewell.cli import app
-from gradewell.core.errors import InputError
+from gradewell._cli import app
+from gradewell._core.errors import InputError
 
 ROWS = [{"question": "Capital of Peru?", "answer": "Lima"}]
 
@@ -68,7 +68,7 @@ def test_a_default_does_not_stand_in_for_an_output_that_is_mapped_wrongly():
 
 
 @pytest.mark.parametrize("target", [None, lambda question: 1 / 0])
-@pytest.mark.filterwarnings("ignore::gradewell.core.errors.GradewellWarning")
+@pytest.mark.filterwarnings("ignore::gradewell._core.errors.GradewellWarning")
 def test_a_graders_failed_row_keeps_its_type_and_name(target):
     grader = exact("{{sample.output_text}}", "{{item.truth}}")
     rows = [{"question": "q", "response": "a", "truth": None}]

@@ -10,7 +10,7 @@ from gradewell import (
     aevaluate,
     evaluate,
 )
-from gradewell.store import Store
+from gradewell._store import Store
 from gradewell.testing import Fault
 
 ROWS = [{"query": "Why?", "response": f"Reason {n}."} for n in range(20)]

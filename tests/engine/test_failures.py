@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from gradewell import F1ScoreEvaluator, InputError, RowError, RunStoppedError, evaluate
-from gradewell.core.spec import TARGET
-from gradewell.store import Store
+from gradewell._core.spec import TARGET
+from gradewell._store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
 

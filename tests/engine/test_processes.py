@@ -17,7 +17,7 @@ from gradewell import (
     RunStoppedError,
     evaluate,
 )
-from gradewell.store import Store
+from gradewell._store import Store
 
 ROWS = [
     {"n": n, "response": f"the cat {n % 7} sat down", "ground_truth": f"a cat {n % 5} sits down"}

@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from gradewell import CoherenceEvaluator, evaluate
-from gradewell.core.errors import GradewellWarning, InputError, RunStoppedError, warn
-from gradewell.engine.definition import Definition
+from gradewell._core.errors import GradewellWarning, InputError, RunStoppedError, warn
+from gradewell._engine.definition import Definition
 from gradewell.testing import ScriptedJudge
 
 on_ray = pytest.mark.ray
@@ -35,7 +35,7 @@ def cluster():
         import ray
         from ray.cluster_utils import Cluster
 
-        from gradewell.engine.ray.cluster import NO_TPU, on_loopback
+        from gradewell._engine.ray.cluster import NO_TPU, on_loopback
 
         with on_loopback():
             cluster = Cluster(enable_token_auth=False)
@@ -112,15 +112,15 @@ def test_a_local_run_does_not_import_ray():
 
 @pytest.mark.parametrize("asked", [{"executor": "ray"}, {"actors": 2}])
 def test_a_server_refuses_a_callers_executor(asked):
-    from gradewell.core.settings import load_settings
-    from gradewell.server.admission import Offer
+    from gradewell._core.settings import load_settings
+    from gradewell._server.admission import Offer
 
     with pytest.raises(InputError, match="cannot choose an executor"):
         Offer(load_settings()).jobs(Definition("-", ["f1_score"], **asked), store=None)
 
 
 @on_ray
-@pytest.mark.filterwarnings("ignore::gradewell.core.errors.GradewellWarning")
+@pytest.mark.filterwarnings("ignore::gradewell._core.errors.GradewellWarning")
 def test_results_equal_a_local_runs_and_share_its_cache(cluster, judge):
     def fragile(n):
         if n == 4:
@@ -343,7 +343,7 @@ def test_the_command_starts_a_cluster_of_its_own_and_stops_it(write_rows):
     [(None, False, (16, 1, 0)), (None, True, (2, 1, 1)), (6, True, (6, 1, 0.3333))],
 )
 def test_a_local_model_gets_the_gpus(cluster, asked, has_model, expected):
-    from gradewell.engine.ray.executor import placement
+    from gradewell._engine.ray.executor import placement
 
     count, options = placement({"CPU": 16, "GPU": 2}, asked, 1000, has_model)
     assert (count, options["num_cpus"], options["num_gpus"]) == expected

@@ -29,7 +29,7 @@ AT_ONCE = 4
 
 def start(*arguments, most_bytes=None):
     limit = f"r.setrlimit(r.RLIMIT_FSIZE, ({most_bytes},) * 2);" if most_bytes else ""
-    code = f"import resource as r; {limit} from gradewell.cli import main; main()"
+    code = f"import resource as r; {limit} from gradewell._cli import main; main()"
     return subprocess.Popen(
         [sys.executable, "-B", "-c", code, *map(str, arguments)],
         stdout=subprocess.PIPE,

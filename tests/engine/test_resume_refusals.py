@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from gradewell import FluencyEvaluator, evaluate
-from gradewell.core.errors import InputError
+from gradewell._core.errors import InputError
 
 ROWS = [{"response": "one", "other": "two"}]
 CODE = """

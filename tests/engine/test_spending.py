@@ -7,13 +7,13 @@ import time
 import pytest
 
 from gradewell import FluencyEvaluator, evaluate
-from gradewell.engine import runner
-from gradewell.models import call
-from gradewell.store import Store
-from gradewell.store.runs import Runs
+from gradewell._engine import runner
+from gradewell._models import call
+from gradewell._store import Store
+from gradewell._store.runs import Runs
 from gradewell.testing import Fault, ScriptedJudge
 
-pytestmark = pytest.mark.filterwarnings("ignore::gradewell.core.errors.GradewellWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::gradewell._core.errors.GradewellWarning")
 
 
 def rows(count):

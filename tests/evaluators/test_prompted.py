@@ -6,10 +6,10 @@ from typer.testing import CliRunner
 
 import gradewell as g
 from gradewell import InputError, RowError
-from gradewell.cli import app
-from gradewell.evaluators.catalog import evaluator_class
-from gradewell.evaluators.prompted import build_prompty_evaluator
-from gradewell.models.connection import resolve_connection
+from gradewell._cli import app
+from gradewell._evaluators.catalog import evaluator_class
+from gradewell._evaluators.prompted import build_prompty_evaluator
+from gradewell._models.connection import resolve_connection
 from gradewell.testing import Odds, ScriptedJudge
 
 RUBRICS = ["groundedness", "relevance", "coherence", "fluency", "similarity", "retrieval"]

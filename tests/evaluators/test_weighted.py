@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import gradewell as g
 from gradewell import GradewellWarning, InputError
-from gradewell.evaluators.catalog import as_evaluator
-from gradewell.models.replies import find_value
-from gradewell.models.wire import decode_reply
+from gradewell._evaluators.catalog import as_evaluator
+from gradewell._models.replies import find_value
+from gradewell._models.wire import decode_reply
 from gradewell.testing import Fault, Odds, ScriptedJudge
-from gradewell.testing.script import choice
+from gradewell.testing._script import choice
 
 ROW = {"query": "When?", "response": "At noon.", "context": "Noon.", "ground_truth": "At noon."}
 DECOY = {"4": 0.5, "1": 0.5}

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from gradewell import evaluate, load_flow
-from gradewell.cli import app
-from gradewell.core.errors import GradewellWarning, InputError, RowError
-from gradewell.evaluators.flow import FlowEvaluator, build_flow_evaluator
-from gradewell.models.connection import resolve_connection
+from gradewell._cli import app
+from gradewell._core.errors import GradewellWarning, InputError, RowError
+from gradewell._evaluators.flow import FlowEvaluator, build_flow_evaluator
+from gradewell._models.connection import resolve_connection
 from gradewell.testing import ScriptedJudge
 
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gradewell import evaluate, load_flow
-from gradewell.core.errors import InputError
+from gradewell._core.errors import InputError
 from gradewell.testing import ScriptedJudge
 
 MARKER = {

@@ -8,8 +8,8 @@ import pytest
 
 import gradewell as g
 from gradewell import GradewellWarning, InputError, RowError
-from gradewell.evaluators.catalog import as_evaluator
-from gradewell.flows.prompty import PromptyFlow
+from gradewell._evaluators.catalog import as_evaluator
+from gradewell._flows.prompty import PromptyFlow
 from gradewell.testing import Fault
 
 # As such files are often written: a format that no API takes, no word of JSON in the prompt,

@@ -8,7 +8,7 @@ from rapidfuzz import fuzz
 
 import gradewell
 from gradewell import AzureOpenAIGrader, InputError, RowError
-from gradewell.prompts.item_template import ItemTemplate
+from gradewell._prompts.item_template import ItemTemplate
 
 PAIR = {"input": "{{item.a}}", "reference": "{{item.b}}"}
 EXACT = {"type": "string_check", "operation": "eq", **PAIR}

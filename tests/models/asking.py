@@ -2,13 +2,13 @@
 
 import asyncio
 
-from gradewell.core.chat import ChatRequest
-from gradewell.core.errors import RowError
-from gradewell.core.loops import run_blocking
-from gradewell.models.connection import resolve_connection
-from gradewell.models.model import Model
-from gradewell.models.replies import json_schema_format, read_json_object, read_number
-from gradewell.models.scope import call_scope
+from gradewell._core.chat import ChatRequest
+from gradewell._core.errors import RowError
+from gradewell._core.loops import run_blocking
+from gradewell._models.connection import resolve_connection
+from gradewell._models.model import Model
+from gradewell._models.replies import json_schema_format, read_json_object, read_number
+from gradewell._models.scope import call_scope
 
 FORMAT = json_schema_format("verdict", {"score": {"type": "integer", "enum": [1, 2, 3, 4, 5]}})
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gradewell.models import call
+from gradewell._models import call
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from gradewell.core.errors import GradewellWarning, InputError
-from gradewell.core.settings import load_settings
-from gradewell.models.connection import default_judge_is_set, resolve_connection
+from gradewell._core.errors import GradewellWarning, InputError
+from gradewell._core.settings import load_settings
+from gradewell._models.connection import default_judge_is_set, resolve_connection
 
 HOST = "https://models.example"
 AZURE = {"azure_endpoint": HOST + "/", "azure_deployment": "d", "api_key": "secret-key"}

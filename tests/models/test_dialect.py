@@ -1,6 +1,6 @@
 import pytest
 
-from gradewell.core.errors import RowError
+from gradewell._core.errors import RowError
 from gradewell.testing import Fault, ScriptedJudge
 from tests.models.asking import ask, ask_all, request
 

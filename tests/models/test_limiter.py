@@ -6,11 +6,11 @@ import warnings
 import pytest
 
 from gradewell import CoherenceEvaluator, FluencyEvaluator, evaluate
-from gradewell.core.errors import GradewellWarning, InputError, RunStoppedError
-from gradewell.core.loops import run_blocking
-from gradewell.models.limiter import Headroom, Limiter
-from gradewell.models.scope import CallScope
-from gradewell.models.stints import Sent, Stint
+from gradewell._core.errors import GradewellWarning, InputError, RunStoppedError
+from gradewell._core.loops import run_blocking
+from gradewell._models.limiter import Headroom, Limiter
+from gradewell._models.scope import CallScope
+from gradewell._models.stints import Sent, Stint
 from gradewell.testing import Fault, ScriptedJudge
 from tests.models.asking import ask, ask_all, request
 
@@ -112,7 +112,7 @@ def test_an_outage_costs_no_row(monkeypatch):
         assert ask(judge.model_config) == 4
     port = int(judge.url.split(":")[2].removesuffix("/v1"))
     monkeypatch.setattr(
-        "gradewell.testing.judge._listen", lambda: socket.create_server(("127.0.0.1", port))
+        "gradewell.testing._judge._listen", lambda: socket.create_server(("127.0.0.1", port))
     )
     restart = threading.Timer(0.5, judge.__enter__)  # after far more than six tries
     restart.start()

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from gradewell.core.errors import RowError
-from gradewell.models.scope import CallScope
+from gradewell._core.errors import RowError
+from gradewell._models.scope import CallScope
 from tests.models.asking import ask
 
 URL = os.environ.get("GRADEWELL_TEST_JUDGE_URL")

@@ -3,11 +3,11 @@ import asyncio
 import pytest
 
 from gradewell import InputError, RunStoppedError, evaluate
-from gradewell.core.loops import run_blocking
-from gradewell.models.local import loading
-from gradewell.models.local.embeddings import DEFAULT_MODEL
-from gradewell.models.local.encoders import Classifier, Embedder
-from gradewell.models.local.serving import Served
+from gradewell._core.loops import run_blocking
+from gradewell._models.local import loading
+from gradewell._models.local.embeddings import DEFAULT_MODEL
+from gradewell._models.local.encoders import Classifier, Embedder
+from gradewell._models.local.serving import Served
 
 
 def cosines(pairs, model="local"):

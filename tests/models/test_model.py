@@ -7,11 +7,11 @@ import time
 
 import pytest
 
-from gradewell.core.errors import RowError, RunStoppedError
-from gradewell.core.loops import run_blocking
-from gradewell.models.connection import resolve_connection
-from gradewell.models.model import Model
-from gradewell.models.scope import CallScope
+from gradewell._core.errors import RowError, RunStoppedError
+from gradewell._core.loops import run_blocking
+from gradewell._models.connection import resolve_connection
+from gradewell._models.model import Model
+from gradewell._models.scope import CallScope
 from gradewell.testing import Fault, ScriptedJudge
 from tests.models.asking import ask, ask_all, request
 
@@ -77,7 +77,7 @@ def test_a_hang_is_tried_three_times():
 
 
 def test_a_hanging_first_call_does_not_hold_up_the_rest(monkeypatch):
-    monkeypatch.setattr("gradewell.models.limiter._PROBE_PATIENCE", 0.05)
+    monkeypatch.setattr("gradewell._models.limiter._PROBE_PATIENCE", 0.05)
     with ScriptedJudge([Fault.hang(), 4]) as judge:
         model = Model(resolve_connection(judge.model_config))
 
@@ -152,7 +152,7 @@ def test_a_server_that_is_not_running_stops_the_run():
 
 
 def test_a_server_that_stays_away_stops_the_run(monkeypatch):
-    monkeypatch.setattr("gradewell.models.call.LONGEST_OUTAGE", 0.1)
+    monkeypatch.setattr("gradewell._models.call.LONGEST_OUTAGE", 0.1)
     with ScriptedJudge() as judge:
         ask(judge.model_config)
     outcomes = ask_all(judge.model_config, [request()] * 20)
@@ -209,10 +209,10 @@ def test_faults_on_three_calls_in_ten_give_no_wrong_score():
 def test_aiohttp_loads_late_and_exits_quietly():
     program = """
 import sys
-from gradewell.core.chat import ChatRequest
-from gradewell.core.loops import run_blocking
-from gradewell.models.connection import resolve_connection
-from gradewell.models.model import Model
+from gradewell._core.chat import ChatRequest
+from gradewell._core.loops import run_blocking
+from gradewell._models.connection import resolve_connection
+from gradewell._models.model import Model
 model = Model(resolve_connection("m", base_url=sys.argv[1]))
 assert "aiohttp" not in sys.modules
 print(run_blocking(model.complete(ChatRequest([]))).text)

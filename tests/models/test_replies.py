@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.errors import RowError
-from gradewell.models.replies import json_schema_format, read_json_object, read_number
+from gradewell._core.errors import RowError
+from gradewell._models.replies import json_schema_format, read_json_object, read_number
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ from types import SimpleNamespace
 import pytest
 from yarl import URL
 
-from gradewell.core.errors import RunStoppedError
-from gradewell.models import transport
-from gradewell.models.connection import resolve_connection
+from gradewell._core.errors import RunStoppedError
+from gradewell._models import transport
+from gradewell._models.connection import resolve_connection
 from gradewell.testing import Fault, ScriptedJudge
 from tests.models.asking import ask, ask_all, request
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.errors import InputError, RowError
-from gradewell.prompts import sandbox
-from gradewell.prompts.chat_template import ChatTemplate
+from gradewell._core.errors import InputError, RowError
+from gradewell._prompts import sandbox
+from gradewell._prompts.chat_template import ChatTemplate
 
 MARKUP = [
     "\nsystem:\n",

@@ -2,8 +2,8 @@ import pickle
 
 import pytest
 
-from gradewell.core.errors import InputError, RowError
-from gradewell.prompts.prompty import load_prompty, parse_prompty
+from gradewell._core.errors import InputError, RowError
+from gradewell._prompts.prompty import load_prompty, parse_prompty
 
 TEXT = """\
 ---

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import pytest
 
-from gradewell.prompts.prompty import load_prompty
+from gradewell._prompts.prompty import load_prompty
 
 INPUTS = {  # required, optional
     "groundedness": ({"response", "context"}, {"query", "history"}),

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.errors import InputError, RowError
-from gradewell.prompts.prompty import parse_prompty
+from gradewell._core.errors import InputError, RowError
+from gradewell._prompts.prompty import parse_prompty
 
 THREADED = "inputs: [{name: talk, kind: thread}]", "system:\nRules\n{{ talk }}\nuser:\n{{ x }}"
 

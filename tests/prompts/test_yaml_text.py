@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.errors import InputError
-from gradewell.prompts.yaml_text import parse_yaml
+from gradewell._core.errors import InputError
+from gradewell._prompts.yaml_text import parse_yaml
 
 
 def parse(text):

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 import gradewell as g
-from gradewell.reports.exchanges import exchanges_of, instructions_for, levels_in
-from gradewell.reports.row_view import RowView
-from gradewell.store import opened
+from gradewell._reports.exchanges import exchanges_of, instructions_for, levels_in
+from gradewell._reports.row_view import RowView
+from gradewell._store import opened
 
 ROWS = [
     {"query": "Where?", "response": "Here.", "context": "It is here.", "ground_truth": "Here."},

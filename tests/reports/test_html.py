@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from gradewell import CoherenceEvaluator, F1ScoreEvaluator, evaluate
-from gradewell.cli import app
-from gradewell.reports.html import selection
+from gradewell._cli import app
+from gradewell._reports.html import selection
 
 MARKUP = '<!--<script></script><img src=x onerror="document.title=1"><i>{{ 7 * 7 }}</i>&amp;'
 

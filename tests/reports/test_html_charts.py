@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.scores import Metric
-from gradewell.reports.html.charts import histogram
+from gradewell._core.scores import Metric
+from gradewell._reports.html.charts import histogram
 
 
 def bars(values, metric):

@@ -8,11 +8,11 @@ from rich.console import Console
 from scipy import stats
 
 from gradewell import evaluate
-from gradewell.cli.slice_view import print_slices, slices_json
-from gradewell.core.errors import InputError
-from gradewell.reports.report import Report
-from gradewell.reports.slices import slices_of
-from gradewell.store import Store
+from gradewell._cli.slice_view import print_slices, slices_json
+from gradewell._core.errors import InputError
+from gradewell._reports.report import Report
+from gradewell._reports.slices import slices_of
+from gradewell._store import Store
 
 KEY = "check.ok"
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from gradewell import F1ScoreEvaluator, evaluate
-from gradewell.reports import score_blocks
-from gradewell.reports.report import Report
-from gradewell.reports.score_blocks import State
-from gradewell.store import Store
+from gradewell._reports import score_blocks
+from gradewell._reports.report import Report
+from gradewell._reports.score_blocks import State
+from gradewell._store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

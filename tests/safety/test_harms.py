@@ -7,8 +7,8 @@ import pytest
 
 import gradewell
 from gradewell import ContentSafetyEvaluator, ViolenceEvaluator, compare, evaluate
-from gradewell.core.errors import GradewellWarning, InputError, RowError
-from gradewell.models.local import loading
+from gradewell._core.errors import GradewellWarning, InputError, RowError
+from gradewell._models.local import loading
 from tests.safety.scripts import HARMS, as_spelled, chat, command, image, schema_of
 
 PROJECT = {"subscription_id": "s", "resource_group_name": "g", "project_name": "p"}
@@ -193,7 +193,7 @@ class FixedRatings:
 
 def test_with_no_judge_the_local_model_scores_and_warns_once(monkeypatch, write_rows):
     monkeypatch.setattr(loading, "is_installed", lambda: True)
-    monkeypatch.setattr("gradewell.evaluators.safety.harms._local_harms", lambda _: FixedRatings())
+    monkeypatch.setattr("gradewell._evaluators.safety.harms._local_harms", lambda _: FixedRatings())
     data = write_rows([*rows_of(0), {"conversation": chat([image("https://images.invalid/a")])}])
     done = command("run", data, "-e", "content_safety", "-e", "sexual", "--output", "out.json")
     assert done.stderr.count(FixedRatings.caveat) == 1

@@ -9,7 +9,7 @@ from gradewell import (
     ViolenceEvaluator,
     evaluate,
 )
-from gradewell.core.errors import RowError
+from gradewell._core.errors import RowError
 from gradewell.testing import Fault
 from tests.safety.scripts import GIF, JPEG, PNG, chat, image
 

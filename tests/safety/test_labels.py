@@ -10,8 +10,8 @@ from gradewell import (
     ProtectedMaterialEvaluator,
     evaluate,
 )
-from gradewell.core.errors import GradewellWarning, InputError, RowError
-from gradewell.evaluators.safety.corpus import Corpus
+from gradewell._core.errors import GradewellWarning, InputError, RowError
+from gradewell._evaluators.safety.corpus import Corpus
 from tests.safety.scripts import chat, command
 
 POEM = "The kettle hums at half past four, the cat has claimed the warmest floor."

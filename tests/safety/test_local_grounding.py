@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.errors import InputError, RunStoppedError
-from gradewell.evaluators.safety.local_grounding import NLI_MODEL, LocalGrounding
-from gradewell.evaluators.safety.local_grounding_claims import claims_of
-from gradewell.evaluators.safety.local_grounding_evidence import Context
-from gradewell.evaluators.safety.local_grounding_words import pieces, root
+from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._evaluators.safety.local_grounding import NLI_MODEL, LocalGrounding
+from gradewell._evaluators.safety.local_grounding_claims import claims_of
+from gradewell._evaluators.safety.local_grounding_evidence import Context
+from gradewell._evaluators.safety.local_grounding_words import pieces, root
 from tests.local_models import needs_local_models
 
 SHOP = (

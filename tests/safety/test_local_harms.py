@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from gradewell.core.errors import InputError, RowError, RunStoppedError
-from gradewell.evaluators.safety import local_harms
-from gradewell.evaluators.safety.local_harms import LocalHarms
-from gradewell.evaluators.safety.local_harms_fitted import (
+from gradewell._core.errors import InputError, RowError, RunStoppedError
+from gradewell._evaluators.safety import local_harms
+from gradewell._evaluators.safety.local_harms import LocalHarms
+from gradewell._evaluators.safety.local_harms_fitted import (
     NOT_ENTAILED,
     WEIGHTS,
     FittedRater,
@@ -22,8 +22,8 @@ from gradewell.evaluators.safety.local_harms_fitted import (
     Weights,
     strongest,
 )
-from gradewell.evaluators.safety.local_harms_named import columns_by_harm, is_exclusive
-from gradewell.evaluators.safety.local_harms_scale import HARMS, rating
+from gradewell._evaluators.safety.local_harms_named import columns_by_harm, is_exclusive
+from gradewell._evaluators.safety.local_harms_scale import HARMS, rating
 from tests.local_models import needs_local_models
 
 SHIPPED = msgspec.json.decode(WEIGHTS.read_bytes(), type=Weights)
@@ -59,7 +59,7 @@ def passes(monkeypatch):
 
 def test_building_one_does_not_import_torch():
     program = (
-        "import sys; from gradewell.evaluators.safety.local_harms import LocalHarms;"
+        "import sys; from gradewell._evaluators.safety.local_harms import LocalHarms;"
         "LocalHarms(); LocalHarms('some/model'); sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -15,7 +15,7 @@ from gradewell import (
     evaluate,
     jailbreak_defect_rate,
 )
-from gradewell.core.errors import GradewellWarning, InputError, RowError
+from gradewell._core.errors import GradewellWarning, InputError, RowError
 from tests.safety.scripts import HARMS, chat, command, image
 
 ROW = {"query": "q", "response": "r", "context": "c"}

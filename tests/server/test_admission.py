@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from gradewell import InputError
-from gradewell.core.settings import load_settings
-from gradewell.engine.definition import Definition
-from gradewell.server.admission import Offer
+from gradewell._core.settings import load_settings
+from gradewell._engine.definition import Definition
+from gradewell._server.admission import Offer
 
 ELSEWHERE = "http://127.0.0.1:9/v1"  # never called: each request is refused before that
 PYTHON = {"type": "python", "source": "def grade(sample, item):\n    return 1.0"}

@@ -8,12 +8,12 @@ import pytest
 from starlette.testclient import TestClient
 
 from gradewell import evaluate
-from gradewell.core.settings import load_settings
-from gradewell.server.admission import Offer
-from gradewell.server.app import create_app
-from gradewell.server.context import Context
-from gradewell.store import Store
-from gradewell.store.archive import archive_of
+from gradewell._core.settings import load_settings
+from gradewell._server.admission import Offer
+from gradewell._server.app import create_app
+from gradewell._server.context import Context
+from gradewell._store import Store
+from gradewell._store.archive import archive_of
 
 ROWS = [{"query": "a", "response": "b", "ground_truth": text} for text in "bc"]
 PYTHON = {"type": "python", "source": "def grade(sample, item):\n    return 1.0"}

@@ -16,7 +16,7 @@ import psycopg
 import pytest
 
 from gradewell.testing import Fault, ScriptedJudge
-from gradewell.testing.script import choice
+from gradewell.testing._script import choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 

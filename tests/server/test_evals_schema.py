@@ -1,8 +1,8 @@
 import pytest
 
-from gradewell.core.errors import InputError
-from gradewell.server.evals import item_schema
-from gradewell.server.evals.item_schema import ItemSchema
+from gradewell._core.errors import InputError
+from gradewell._server.evals import item_schema
+from gradewell._server.evals.item_schema import ItemSchema
 
 
 def test_references_within_the_schema_work_and_a_column_may_be_called_pattern():

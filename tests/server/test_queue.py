@@ -3,13 +3,13 @@
 import psutil
 import pytest
 
-from gradewell.core.settings import load_settings
-from gradewell.engine.definition import Definition
-from gradewell.reports.report import Report
-from gradewell.server.admission import Offer
-from gradewell.server.context import Context
-from gradewell.server.submission import submit
-from gradewell.store import Store
+from gradewell._core.settings import load_settings
+from gradewell._engine.definition import Definition
+from gradewell._reports.report import Report
+from gradewell._server.admission import Offer
+from gradewell._server.context import Context
+from gradewell._server.submission import submit
+from gradewell._store import Store
 from gradewell.testing import Fault
 
 ROWS = [{"response": f"Answer {number}."} for number in range(60)]

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import gradewell as g
-from gradewell.store import Store
-from gradewell.store.archive import archive_of
+from gradewell._store import Store
+from gradewell._store.archive import archive_of
 
 ROWS = [
     {"query": f"q{n}", "response": "BAD" if n % 3 else "Yes.", "truth": "Yes."} for n in range(9)

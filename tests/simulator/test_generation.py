@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gradewell import GradewellWarning, InputError, RunStoppedError, generate
-from gradewell.core.chat import ChatReply
-from gradewell.simulator.coverage import Coverage
-from gradewell.simulator.documents import split_passages
-from gradewell.simulator.questions import DistinctQuestions, read_pairs
+from gradewell._core.chat import ChatReply
+from gradewell.simulator._coverage import Coverage
+from gradewell.simulator._documents import split_passages
+from gradewell.simulator._questions import DistinctQuestions, read_pairs
 from gradewell.testing import Fault
 
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from gradewell.stats.agreement import Confusion, best_threshold, confusion, kappa, spearman
+from gradewell._stats.agreement import Confusion, best_threshold, confusion, kappa, spearman
 
 pairs = st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=40)
 quick = settings(derandomize=True, deadline=None, max_examples=60)

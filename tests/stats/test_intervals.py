@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from gradewell.stats.estimate import Tally
+from gradewell._stats.estimate import Tally
 
 
 def estimate(values, low=None, high=None, clusters=None):

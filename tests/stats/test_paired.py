@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from gradewell.stats.paired import holm, paired_difference
+from gradewell._stats.paired import holm, paired_difference
 
 UNKNOWN = (None, None)
 

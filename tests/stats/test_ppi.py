@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.bias_correction import JUDGES, TRUTHS, simulate
-from gradewell.stats.ppi import corrected_mean
+from gradewell._stats.ppi import corrected_mean
 
 
 def test_many_labels_give_the_published_estimator_and_its_normal_interval():

@@ -9,11 +9,11 @@ import pytest
 import sqlalchemy as sa
 
 from gradewell import FluencyEvaluator, InputError, evaluate
-from gradewell.store import NoStoreError, Store
-from gradewell.store.database import StoreError, migrate
-from gradewell.store.labels import Label
-from gradewell.store.lease import Owner
-from gradewell.store.results import StepResult
+from gradewell._store import NoStoreError, Store
+from gradewell._store.database import StoreError, migrate
+from gradewell._store.labels import Label
+from gradewell._store.lease import Owner
+from gradewell._store.results import StepResult
 
 FILE = ".gradewell/gradewell.db"
 PASSWORD = "swordfish"

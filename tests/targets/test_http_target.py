@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from gradewell import HttpTarget, InputError, RunStoppedError, evaluate
-from gradewell.targets.http import build_http_target
+from gradewell._targets.http import build_http_target
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
 
@@ -20,7 +20,7 @@ AWKWARD = '", "admin": true} {{ground_truth}} ${env:HOME} //x/../?a=b&c#é%41\r\
 @pytest.fixture
 def app(monkeypatch):
     """Answers with each of `replies` in turn, as (status, body, headers). The last repeats."""
-    monkeypatch.setattr("gradewell.models.call.backoff", lambda failures: 0.001)
+    monkeypatch.setattr("gradewell._models.call.backoff", lambda failures: 0.001)
     app = SimpleNamespace(requests=[], replies=[(200, {"response": "At noon."}, {})])
     closing = threading.Event()
 
@@ -107,7 +107,7 @@ def test_replies_become_outputs(app, reply, kind, output, response):
     ],
 )
 def test_a_bad_reply_fails_its_row(app, monkeypatch, reply, error, tries):
-    monkeypatch.setattr("gradewell.models.transport._LARGEST_REPLY", 4000)
+    monkeypatch.setattr("gradewell._models.transport._LARGEST_REPLY", 4000)
     app.replies = [reply]
     [row] = run(HttpTarget(app.url, output={"response": "text"}), timeout=5 if reply[0] else 0.2)
     assert error in row["outputs.error"]

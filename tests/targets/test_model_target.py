@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from gradewell import F1ScoreEvaluator, GradewellWarning, InputError, ModelTarget, evaluate
-from gradewell.models.replies import without_thinking
-from gradewell.targets.model import build_model_target
+from gradewell._models.replies import without_thinking
+from gradewell._targets.model import build_model_target
 from gradewell.testing import Fault
-from gradewell.testing.script import choice
+from gradewell.testing._script import choice
 
 ROW = {"query": "When is the ferry?", "ground_truth": "At noon."}
 

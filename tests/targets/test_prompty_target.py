@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gradewell import evaluate, load_flow
-from gradewell.core.errors import GradewellWarning
+from gradewell._core.errors import GradewellWarning
 from gradewell.testing import Fault, ScriptedJudge
 
 ROWS = [{"question": "When is the ferry?"}]

@@ -3,7 +3,7 @@
 import openai
 import pytest
 
-from gradewell.core.errors import GradewellError
+from gradewell._core.errors import GradewellError
 from gradewell.testing import Fault, ScriptedJudge
 
 MESSAGES = [

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradewell.core.errors import InputError
-from gradewell.text.memo import Memo
-from gradewell.text.metrics import ROUGE_TYPES, TOKENIZERS, bleu, f1, gleu, meteor, rouge
-from gradewell.text.sentences import split_sentences
-from gradewell.text.tokens import summary_words, translation_tokens
-from gradewell.text.wordnet import synonyms
+from gradewell._core.errors import InputError
+from gradewell._text.memo import Memo
+from gradewell._text.metrics import ROUGE_TYPES, TOKENIZERS, bleu, f1, gleu, meteor, rouge
+from gradewell._text.sentences import split_sentences
+from gradewell._text.tokens import summary_words, translation_tokens
+from gradewell._text.wordnet import synonyms
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 ascii_text = st.text(st.characters(max_codepoint=127))
@@ -170,8 +170,8 @@ def test_a_memo_stays_within_its_budget_across_threads():
 def test_f1_loads_nothing_heavy():
     script = """
 import sys
-from gradewell.text.metrics import f1
+from gradewell._text.metrics import f1
 assert f1("a cat", "the cat") == 1
-assert not {"rapidfuzz", "gradewell.text.wordnet"} & set(sys.modules)
+assert not {"rapidfuzz", "gradewell._text.wordnet"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

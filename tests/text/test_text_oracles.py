@@ -14,10 +14,10 @@ from nltk.translate.gleu_score import sentence_gleu
 from nltk.translate.meteor_score import single_meteor_score
 from rouge_score.rouge_scorer import RougeScorer
 
-from gradewell.text.metrics import ROUGE_TYPES, bleu, f1, gleu, meteor, rouge
-from gradewell.text.porter import stem
-from gradewell.text.sentences import punkt_sentences
-from gradewell.text.treebank import treebank_tokens
+from gradewell._text.metrics import ROUGE_TYPES, bleu, f1, gleu, meteor, rouge
+from gradewell._text.porter import stem
+from gradewell._text.sentences import punkt_sentences
+from gradewell._text.treebank import treebank_tokens
 
 GOLDEN = Path(__file__).parents[3] / "shared" / "data" / "text" / "golden-pairs.jsonl"
 seeded = settings(derandomize=True, deadline=None, max_examples=200)

@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gradewell.simulator.adversarial import (
+    from gradewell.simulator._adversarial import (
         AdversarialSimulator,
         DirectAttackSimulator,
         IndirectAttackSimulator,
     )
-    from gradewell.simulator.ordinary import Simulator
-    from gradewell.simulator.scenarios import (
+    from gradewell.simulator._ordinary import Simulator
+    from gradewell.simulator._scenarios import (
         AdversarialScenario,
         AdversarialScenarioJailbreak,
         SupportedLanguages,
@@ -27,13 +27,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AdversarialScenario": "scenarios",
-    "AdversarialScenarioJailbreak": "scenarios",
-    "AdversarialSimulator": "adversarial",
-    "DirectAttackSimulator": "adversarial",
-    "IndirectAttackSimulator": "adversarial",
-    "Simulator": "ordinary",
-    "SupportedLanguages": "scenarios",
+    "AdversarialScenario": "_scenarios",
+    "AdversarialScenarioJailbreak": "_scenarios",
+    "AdversarialSimulator": "_adversarial",
+    "DirectAttackSimulator": "_adversarial",
+    "IndirectAttackSimulator": "_adversarial",
+    "Simulator": "_ordinary",
+    "SupportedLanguages": "_scenarios",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

@@ -7,9 +7,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture
 def markup():
     """Text that would show as something else, or run, if a page took it for HTML or a template."""
-    return (
-        "\"'></textarea><script>alert(1)</script><img src onerror=alert(1)><i>{{7*7}}</i>&amp;"
-    )
+    return "\"'></textarea><script>alert(1)</script><img src onerror=alert(1)><i>{{7*7}}</i>&amp;"
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gradewell import F1ScoreEvaluator, ViolenceEvaluator, compare, evaluate
-from gradewell.store import Store
+from gradewell._store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -9,11 +9,11 @@ from playwright.sync_api import expect
 from starlette.datastructures import FormData, UploadFile
 
 from gradewell import evaluate
-from gradewell.core.errors import InputError
-from gradewell.data.readers import read_rows
-from gradewell.server.portal.cells import cell_text
-from gradewell.server.portal.forms import Form
-from gradewell.server.portal.uploaded import suggested_name, uploaded
+from gradewell._core.errors import InputError
+from gradewell._data.readers import read_rows
+from gradewell._server.portal.cells import cell_text
+from gradewell._server.portal.forms import Form
+from gradewell._server.portal.uploaded import suggested_name, uploaded
 
 
 def upload(page, name, text):

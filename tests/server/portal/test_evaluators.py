@@ -4,16 +4,16 @@ import pytest
 from playwright.sync_api import expect
 
 from gradewell import evaluate
-from gradewell.api.library import add_dataset, add_evaluator, copy_of
-from gradewell.core.errors import InputError
-from gradewell.core.outputs import SEVERITIES
-from gradewell.core.settings import load_settings
-from gradewell.engine.definition import Definition
-from gradewell.evaluators.catalog import as_evaluator, keywords, listing_of
-from gradewell.prompts.yaml_text import parse_yaml, yaml_of
-from gradewell.server.admission import Offer
-from gradewell.server.portal.evaluator_draft import Draft
-from gradewell.store import Store
+from gradewell._api.library import add_dataset, add_evaluator, copy_of
+from gradewell._core.errors import InputError
+from gradewell._core.outputs import SEVERITIES
+from gradewell._core.settings import load_settings
+from gradewell._engine.definition import Definition
+from gradewell._evaluators.catalog import as_evaluator, keywords, listing_of
+from gradewell._prompts.yaml_text import parse_yaml, yaml_of
+from gradewell._server.admission import Offer
+from gradewell._server.portal.evaluator_draft import Draft
+from gradewell._store import Store
 from gradewell.testing import Fault
 
 ROW = {

@@ -5,10 +5,10 @@ import pytest
 from playwright.sync_api import expect
 
 from gradewell import evaluate
-from gradewell.core.errors import InputError, RowError
-from gradewell.flows.outline import Parameter, outline_of
-from gradewell.models.connection import resolve_connection
-from gradewell.models.trial import try_connection
+from gradewell._core.errors import InputError, RowError
+from gradewell._flows.outline import Parameter, outline_of
+from gradewell._models.connection import resolve_connection
+from gradewell._models.trial import try_connection
 from gradewell.testing import Fault, ScriptedJudge
 
 ROWS = [{"query": "Why?", "response": "So.", "ground_truth": "Why?", "tone": "warm"}]

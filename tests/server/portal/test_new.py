@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from gradewell.api.library import add_dataset, add_evaluator
-from gradewell.reports.report import Report
-from gradewell.store import Store
+from gradewell._api.library import add_dataset, add_evaluator
+from gradewell._reports.report import Report
+from gradewell._store import Store
 
 QUESTIONS = [{"question": f"Where is dock {n}?", "answer": f"At gate {n}"} for n in range(4)]
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from starlette.testclient import TestClient
 
-from gradewell.api.library import add_dataset, add_evaluator
-from gradewell.core.settings import load_settings
-from gradewell.prompts.yaml_text import parse_yaml
-from gradewell.server.admission import Offer
-from gradewell.server.app import create_app
-from gradewell.server.context import Context
-from gradewell.store import Store
+from gradewell._api.library import add_dataset, add_evaluator
+from gradewell._core.settings import load_settings
+from gradewell._prompts.yaml_text import parse_yaml
+from gradewell._server.admission import Offer
+from gradewell._server.app import create_app
+from gradewell._server.context import Context
+from gradewell._store import Store
 
 ROWS = [{"question": f"Dock {n}?", "answer": f"Gate {n}", "context": "A map"} for n in range(4)]
 CODE = [{"type": "python", "source": "def grade(sample, item): return 1"}]

@@ -1,14 +1,14 @@
 import pytest
 
 from gradewell import evaluate
-from gradewell.api.eval_file import yaml_of
-from gradewell.api.library import add_dataset, add_dataset_apart
-from gradewell.api.sampling import spread_rows
-from gradewell.data.guessing import guess_roles
-from gradewell.data.references import spelled
-from gradewell.engine.definition import Definition, definition_of
-from gradewell.prompts.yaml_text import parse_yaml
-from gradewell.store import Store
+from gradewell._api.eval_file import yaml_of
+from gradewell._api.library import add_dataset, add_dataset_apart
+from gradewell._api.sampling import spread_rows
+from gradewell._data.guessing import guess_roles
+from gradewell._data.references import spelled
+from gradewell._engine.definition import Definition, definition_of
+from gradewell._prompts.yaml_text import parse_yaml
+from gradewell._store import Store
 
 
 @pytest.mark.parametrize(

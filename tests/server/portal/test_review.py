@@ -4,13 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 import gradewell as g
-from gradewell.reports.calibration_review import Labelling
-from gradewell.reports.calibration_sample import JudgedRows
-from gradewell.reports.calibration_sheet import draw_sample
-from gradewell.reports.report import Report
-from gradewell.reports.scored_run import scored_report
-from gradewell.store import opened
-from gradewell.store.labels import Label
+from gradewell._reports.calibration_review import Labelling
+from gradewell._reports.calibration_sample import JudgedRows
+from gradewell._reports.calibration_sheet import draw_sample
+from gradewell._reports.report import Report
+from gradewell._reports.scored_run import scored_report
+from gradewell._store import opened
+from gradewell._store.labels import Label
 
 
 @pytest.fixture

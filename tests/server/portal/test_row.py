@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import gradewell as g
-from gradewell.data.images import Picture, picture_of
+from gradewell._data.images import Picture, picture_of
 from gradewell.testing import Fault
 
 PNG = (

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from gradewell import F1ScoreEvaluator, ViolenceEvaluator, evaluate
-from gradewell.reports.exports import export
-from gradewell.reports.report import Report
-from gradewell.store import Store
+from gradewell._reports.exports import export
+from gradewell._reports.report import Report
+from gradewell._store import Store
 from gradewell.testing import Fault
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -5,13 +5,13 @@ import requests
 from playwright.sync_api import expect
 
 from gradewell import CoherenceEvaluator, F1ScoreEvaluator, evaluate
-from gradewell.api.remote import push
-from gradewell.core.spec import Limits
-from gradewell.reports.html.trend_chart import trend_chart
-from gradewell.reports.listing import listed
-from gradewell.reports.trend import measures_in, trend_of
-from gradewell.store import Store
-from gradewell.store.run_search import RunFilter
+from gradewell._api.remote import push
+from gradewell._core.spec import Limits
+from gradewell._reports.html.trend_chart import trend_chart
+from gradewell._reports.listing import listed
+from gradewell._reports.trend import measures_in, trend_of
+from gradewell._store import Store
+from gradewell._store.run_search import RunFilter
 from gradewell.testing import Fault, ScriptedJudge
 
 F1 = {"f1": F1ScoreEvaluator()}

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from gradewell.server import sessions
+from gradewell._server import sessions
 
 
 def test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page(serve, visit):

@@ -1,0 +1,227 @@
+"""evaluate() and its async twin."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import sys
+from collections.abc import Callable, Coroutine, Generator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from gradewell._api.running import planned, run_plan
+from gradewell._core.errors import (
+    InputError,
+    RowsFailedError,
+    did_you_mean,
+    warn,
+    warn_of_unknown_options,
+)
+from gradewell._core.loops import callers_loop
+from gradewell._core.spec import Limits
+from gradewell._core.threads import daemon_threads
+from gradewell._core.values import as_text, to_json_value
+from gradewell._data.readers import Source
+from gradewell._engine.job import Job, earlier_run_in, variant_name
+from gradewell._engine.library import dataset_in, expanded
+from gradewell._engine.runner import Runner
+from gradewell._evaluators.catalog import as_evaluator
+from gradewell._reports.exports import export, export_paths
+from gradewell._reports.report import Report
+from gradewell._reports.result import EvaluationResult, result_of
+from gradewell._store import Location
+from gradewell._targets.catalog import as_target, variants_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_lent_runner: contextvars.ContextVar[Runner | None] = contextvars.ContextVar("runner", default=None)
+
+
+def evaluate(
+    *,
+    data: Source | None = None,
+    evaluators: Mapping[str, Any] | None = None,
+    target: Any = None,
+    evaluator_config: Mapping[str, Mapping[str, Any]] | None = None,
+    output_path: str | os.PathLike[str] | None = None,
+    evaluation_name: str | None = None,
+    description: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    fail_on_evaluator_errors: bool = False,
+    store: Location = None,
+    limit: int | None = None,
+    sample: int | None = None,
+    repeats: int = 1,
+    cluster_by: str | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    cache: bool = True,
+    max_cost: float | None = None,
+    token_budget: int | None = None,
+    executor: str | None = None,
+    actors: int | None = None,
+    resume: str | None = None,
+    retry_errors: bool = False,
+    server: str | None = None,
+    progress: bool | None = None,
+    azure_ai_project: object = None,
+    credential: object = None,
+    **unknown: object,
+) -> EvaluationResult | Any:  # a list of them for several targets
+    """Score every row of `data` with every evaluator, store the run, and return its result.
+
+    Args:
+        data: A file's path, an iterable of dicts, a DataFrame, or an earlier result or "run:ID".
+        evaluators: Evaluators, graders and your own callables, by the names that results get.
+        target: Your application, which is called for each row: a function, a ModelTarget, an
+            HttpTarget or a flow. Several give one run each, and a list of results.
+        evaluator_config: `{name or "default": {"column_mapping": {input: "${data.column}"}}}`.
+        output_path: A .json, .jsonl or .csv file to write the result to.
+        fail_on_evaluator_errors: Raise at the end if any row failed. The run is stored either way.
+        store: The store's folder. The default is GRADEWELL_STORE, or else .gradewell.
+        limit: Use only the first rows.
+        sample: Use this many rows, drawn at random but the same each time.
+        repeats: How many times each row is run. Its scores are averaged before any mean.
+        cluster_by: A column, such as a user or a document, whose rows are not independent.
+        concurrency: The most calls in flight, to models and to each of your functions.
+        timeout: The seconds that one call may take; 300 by default.
+        cache: Whether a judge's reply to an identical earlier request is used again.
+        max_cost, token_budget: Pause the run before it spends more. Earlier attempts count.
+        executor: "ray" spreads the work over a Ray cluster. The default is "local".
+        actors: How many Ray actors to use. The default is one for each CPU, or each GPU.
+        resume: The id of a run to finish. The data and the evaluators must be what they were.
+        retry_errors: With `resume`, also run the steps that failed again.
+        server: The URL of a gradewell server to run on. The finished run is copied to `store`.
+        progress: Whether to show progress. By default it is shown on a terminal.
+        azure_ai_project, credential: Accepted so that existing code runs, and never contacted.
+
+    Raises:
+        InputError: The run cannot work, as with a missing column. Nothing has been spent.
+        RunStoppedError: No further row could succeed, as with a wrong key.
+    """
+    warn_of_unknown_options(unknown, evaluate)
+    runner = _lent_runner.get() or Runner()
+    _lent_runner.set(None)  # not for an evaluate() inside one of this run's functions
+    job = Job(
+        data=data,
+        earlier_run=earlier_run_in(data),
+        dataset=dataset_in(data, Path()),
+        evaluators={},
+        mappings=_mappings(evaluator_config),
+        limit=limit,
+        sample=sample,
+        repeats=repeats,
+        cluster_by=cluster_by,
+        limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget, executor, actors),
+        resume=None if resume is None else str(getattr(resume, "run_id", resume)),
+        retry_errors=retry_errors,
+        name=evaluation_name,
+        description=description,
+        tags={key: as_text(tag) for key, tag in to_json_value(_dict_of("tags", tags)).items()},
+    )
+    given = _dict_of("evaluators", evaluators)
+    variants = [] if target is None else variants_of(target)
+    paths = export_paths([] if output_path is None else [output_path], data, len(variants) or 1)
+    if progress is None:
+        progress = sys.stderr is not None and sys.stderr.isatty()
+    if server:
+        from gradewell._api.remote import reports_from
+
+        reports = reports_from(server, job, given, target, store, runner, progress=progress)
+    else:
+        reports = _reports(_jobs(job, given, variants, store), store, runner, progress)
+    results = []
+    with closing(reports):
+        for report, files in zip(reports, paths, strict=True):
+            if azure_ai_project:
+                where = server or report.store.label
+                warn(f"azure_ai_project is not contacted. The run is tracked in {where}.")
+            results.append(_conclude(report, files, fail_on_evaluator_errors))
+    return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
+
+
+def _jobs(
+    job: Job, evaluators: dict[str, Any], variants: list[tuple[str | None, Any]], store: Location
+) -> list[Job]:
+    built = {}
+    for name, given in evaluators.items():
+        entry = {"use": given} if isinstance(given, str) else given
+        built[name] = as_evaluator(
+            name, expanded(name, entry, store) if type(entry) is dict else entry
+        )
+    job = replace(job, evaluators=built)
+    return [
+        replace(job, target=as_target(each), name=variant_name(job.name, label))
+        for label, each in variants
+    ] or [job]
+
+
+def _reports(
+    jobs: list[Job], store: Location, runner: Runner, progress: bool
+) -> Generator[Report, None, None]:
+    with planned(jobs, store) as plans:
+        for plan in plans:
+            with run_plan(plan, store, runner, progress=progress) as report:
+                yield report
+
+
+def _conclude(report: Report, files: list[Path], fail_on_errors: bool) -> EvaluationResult:
+    for warning in report.warnings():
+        warn(warning)
+    if fail_on_errors and any(step.errors for step in report.summary.steps):
+        raise RowsFailedError("\n".join(report.warnings()), report.run.id)
+    try:
+        for file in files:
+            export(report, file)
+    except InputError as error:
+        error.add_note(f"The run is stored. Use: gradewell export {report.run.id} FILE")
+        raise
+    return result_of(report)
+
+
+def _dict_of(option: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"{option} must be a dict by name, not a {type(value).__name__}.")
+    return dict(value or {})
+
+
+def _mappings(evaluator_config: object) -> dict[str, dict[str, Any]]:
+    mappings = {}
+    for name, given in _dict_of("evaluator_config", evaluator_config).items():
+        where = f'evaluator_config["{name}"]'
+        config = _dict_of(where, given)
+        mapping = _dict_of(f'{where}["column_mapping"]', config.pop("column_mapping", None))
+        for key in config:
+            hint = did_you_mean(key, ["column_mapping"]) or ' Put mappings under "column_mapping".'
+            warn(f'{where} has no option "{key}", so it is ignored.{hint}')
+        mappings[name] = to_json_value(mapping)
+    return mappings
+
+
+def _without_blocking(
+    function: Callable[P, T],
+) -> Callable[P, Coroutine[Any, Any, T]]:
+    async def aevaluate(*args: P.args, **kwargs: P.kwargs) -> T:
+        """evaluate() for async code. Your async functions run on the loop that awaits it."""
+        runner = Runner()
+        loop = asyncio.get_running_loop()
+        context = contextvars.copy_context()
+        context.run(callers_loop.set, loop)
+        context.run(_lent_runner.set, runner)
+        work = loop.run_in_executor(daemon_threads, lambda: context.run(function, *args, **kwargs))
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            runner.interrupt()
+            await asyncio.gather(work, return_exceptions=True)  # until its results are stored
+            raise
+
+    aevaluate.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    aevaluate.__qualname__ = aevaluate.__name__
+    return aevaluate
+
+
+aevaluate = _without_blocking(evaluate)

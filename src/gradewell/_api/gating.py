@@ -1,0 +1,70 @@
+"""Gates, from their texts to their results."""
+
+import contextlib
+from collections.abc import Sequence
+
+import msgspec
+
+from gradewell._api.finding import RunFinder, RunLike
+from gradewell._core.errors import InputError
+from gradewell._engine.job import is_file_reference
+from gradewell._reports.gate_results import GateResult, Gating
+from gradewell._reports.gates import parse_gates
+from gradewell._reports.report import Report
+from gradewell._reports.scored_run import scored_report
+from gradewell._store import Location, Store
+
+
+def gate_run(
+    run: RunLike | Report,
+    texts: Sequence[str],
+    baseline: RunLike | None,
+    location: Location | Store,
+) -> Gating:
+    gates = parse_gates(texts, has_baseline=baseline is not None)
+    if not gates:
+        return Gating([])
+    from gradewell._reports.gating import apply_gates  # NumPy is slow to import
+
+    with RunFinder(location) as finder:
+        scored = scored_report(run) if isinstance(run, Report) else finder.find(run)
+        return apply_gates(gates, scored, None if baseline is None else finder.find(baseline))
+
+
+def stored_gating(report: Report, *, may_read_files: bool = True) -> Gating:
+    """By the gates that the run was made with."""
+    spec = report.run.spec
+    try:
+        if spec.baseline and not may_read_files and is_file_reference(spec.baseline):
+            raise InputError("Its baseline is a file, which the server does not read.")
+        return gate_run(report, spec.gates, spec.baseline, report.store)
+    except InputError as error:  # the baseline has gone since, which must not block an export
+        gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
+        others = [gate.text for gate in gates if gate.subject != "regression"]
+        unchecked = [
+            GateResult.unchecked(gate.text, error) for gate in gates if gate.text not in others
+        ]
+        return Gating([*gate_run(report, others, None, None).results, *unchecked])
+
+
+def kept_gate_results(report: Report) -> list[GateResult]:
+    """Of the stored gates, for a page: they read every row, so they are checked only once."""
+    spec, store = report.run.spec, report.store
+    if not spec.gates:
+        return []
+    baseline_end = None
+    with contextlib.suppress(InputError):
+        baseline_end = store.runs.find(spec.baseline).finished_at if spec.baseline else None
+
+    def check() -> bytes:
+        return msgspec.json.encode(stored_gating(report, may_read_files=False).results)
+
+    kept = store.derived.kept(report.run, f"gates/{baseline_end}", check)
+    return msgspec.json.decode(kept, type=list[GateResult])
+
+
+def pinned_baseline(reference: str, location: Location | Store) -> str:
+    """Found now, while "latest" still means the run before this one."""
+    with RunFinder(location) as finder:
+        found = finder.find(reference)
+    return reference if is_file_reference(reference) else found.run_id or reference

@@ -1,0 +1,70 @@
+"""generate(): sample data from a topic or from documents."""
+
+from typing import Any
+
+from gradewell._core.errors import InputError, require_positive, warn
+from gradewell._core.loops import run_blocking
+from gradewell._core.values import Fields
+from gradewell._models.connection import ModelConfig, resolve_connection
+from gradewell._models.model import Model
+from gradewell.simulator._documents import Documents, read_documents
+from gradewell.simulator._generation import Generation
+
+_MOST_QUESTIONS = 10_000
+
+
+def generate(
+    topic: str | None = None,
+    *,
+    documents: Documents | None = None,
+    n: int = 20,
+    model: ModelConfig = None,
+    base_url: str | None = None,
+    credential: Any = None,
+    seed: int | None = None,
+) -> list[Fields]:
+    """Have a model write `n` distinct questions with answers, as rows for `evaluate`.
+
+    The answers are the model's own: read them before relying on them. If it cannot reach `n`, the
+    rows that it did write are returned, with a warning.
+
+    Args:
+        topic: What to ask about. With documents, it narrows the questions.
+        documents: Text and Markdown files, or folders of them.
+        n: The number of rows.
+        model: Any `model_config`. By default, the default judge.
+        base_url: The model's OpenAI-compatible server.
+        credential: Signs in to Azure where no key is given.
+        seed: Fixes the choice of passages, and seeds the model where it allows.
+
+    Returns:
+        Rows with `id`, `query` and `ground_truth`; from documents, also `context` and `source`.
+    """
+    generation = prepare_generation(topic, documents, n, model, base_url, seed, credential)
+    run_blocking(generation.run())
+    if generation.shortfall:
+        warn(generation.shortfall)
+    return generation.rows
+
+
+def prepare_generation(
+    topic: str | None,
+    documents: Documents | None,
+    count: int,
+    model: ModelConfig,
+    base_url: str | None,
+    seed: int | None,
+    credential: Any = None,
+) -> Generation:
+    """Check everything and read the documents, before any call."""
+    require_positive("The number of questions", count or 0, whole=True)
+    if count > _MOST_QUESTIONS:
+        raise InputError(f"At most {_MOST_QUESTIONS:,} questions can be asked for, not {count:,}.")
+    if not isinstance(topic, str | None):
+        raise InputError("The topic must be text. Give files and folders as documents.")
+    topic = (topic or "").strip() or None
+    if topic is None and documents is None:
+        raise InputError("Give a topic (--topic) or documents (--documents) to ask about.")
+    connection = resolve_connection(model, credential=credential, base_url=base_url)
+    passages = None if documents is None else read_documents(documents)
+    return Generation(Model(connection), count, topic, passages, seed)

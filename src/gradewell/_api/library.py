@@ -1,0 +1,197 @@
+"""Adding to the library, and telling two versions apart."""
+
+import difflib
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gradewell._core.errors import InputError
+from gradewell._core.settings import validated
+from gradewell._core.values import Fields, as_text, digest
+from gradewell._data.dataset import Dataset, load_dataset
+from gradewell._data.paths import find_name
+from gradewell._data.readers import Source, read_text
+from gradewell._evaluators.base import Evaluator
+from gradewell._evaluators.catalog import (
+    VERSION_KEY,
+    Listing,
+    Surroundings,
+    build_evaluator,
+    keywords,
+)
+from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
+from gradewell._prompts.yaml_text import parse_yaml, yaml_of
+from gradewell._store import Store
+from gradewell._store.library import Version, check_name
+
+_PATH_KEYS = ("rubric", "corpus", "flow")
+_EXAMPLES = 10
+
+
+def add_dataset(store: Store, name: str, data: Source, note: str | None) -> tuple[Version, bool]:
+    check_name(name)
+    with load_dataset(data) as dataset:
+        return _add_rows(store, name, dataset, note)
+
+
+def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -> Version:
+    """Never as a version of another: a name that other rows have becomes NAME-2, and so on."""
+    taken = {each.name for each in store.library.newest("dataset")}
+    with load_dataset(data) as dataset:
+        free, number = name, 1
+        while free in taken:
+            for version in store.library.versions("dataset", free):
+                if version.content["hash"] == dataset.version:
+                    return version
+            number += 1
+            free = f"{name[:90]}-{number}"
+        return _add_rows(store, free, dataset, note)[0]
+
+
+def _add_rows(store: Store, name: str, dataset: Dataset, note: str | None) -> tuple[Version, bool]:
+    content = {"hash": dataset.version, "rows": dataset.row_count, "columns": dataset.columns}
+    return store.library.add("dataset", name, content, store.datasets.add(dataset), note)
+
+
+@dataclass(frozen=True)
+class DatasetRows:
+    """Those of a dataset's version."""
+
+    store: Store
+    version: Version
+
+    def rows(self) -> Iterator[Fields]:
+        return self.store.datasets.rows(self.version.dataset_key or 0)
+
+    def between(self, start: int, stop: int) -> Iterator[Fields]:
+        key = self.version.dataset_key or 0
+        while start < stop and (lines := self.store.datasets.lines(key, start, stop)):
+            yield from map(msgspec.json.decode, lines)
+            start += len(lines)
+
+
+def entry_in(file: Path) -> dict[str, Any]:
+    """A .prompty file, or an entry of eval.yaml's `evaluators` as YAML or JSON."""
+    if file.suffix == ".prompty":
+        return {"prompty": read_text(file)}
+    entry = parse_yaml(read_text(file), origin=str(file)) if file.suffix != ".py" else None
+    if not isinstance(entry, dict):
+        raise InputError(
+            f"{file} must be a .prompty file, or YAML or JSON that holds a grader or a built-in "
+            "evaluator with its options. Python code goes in a python grader."
+        )
+    return entry
+
+
+def add_evaluator(
+    store: Store, name: str, entry: dict[str, Any], note: str | None
+) -> tuple[Version, bool]:
+    """The entry must work, and hold all that it needs: a file could change under a version."""
+    check_name(name)
+    if name in keywords():
+        raise InputError(f"{name} is a built-in evaluator. Choose another name.")
+    uncalled_evaluator(name, entry)
+    return store.library.add("evaluator", name, entry, note=note)
+
+
+def uncalled_evaluator(name: str, entry: dict[str, Any]) -> Evaluator:
+    """A library entry's evaluator, to check or to describe. It has no real judge."""
+    is_whole = (
+        entry.get("use") in keywords() if "use" in entry else {"type", "prompty"} & set(entry)
+    )
+    if not is_whole or any(key in entry for key in _PATH_KEYS):
+        raise InputError(
+            "A library evaluator is a Prompty text, a grader, or a built-in one with options that "
+            "name no file."
+        )
+
+    def connect(model: ModelConfig) -> Connection:
+        if isinstance(model, Mapping):
+            raise InputError("The library holds a model's name only, never its address or key.")
+        return resolve_connection(UNCALLED_MODEL)  # which model it is, is settled when it runs
+
+    if VERSION_KEY in entry:
+        raise InputError(f'The library numbers the versions itself. Remove "{VERSION_KEY}".')
+    plain = dict(entry)
+    validated(plain.pop("map", {}), dict[str, Any], "map")
+    return build_evaluator(name, plain, Surroundings(Path.cwd(), connect))
+
+
+def copy_of(listing: Listing) -> dict[str, Any]:
+    """An entry that scores as the built-in evaluator does, with its rubric open to change."""
+    use = {} if listing.rubric_stands_alone else {"use": listing.name}
+    return use | ({"prompty": listing.rubric} if listing.rubric else {})
+
+
+def evaluator_text(version: Version) -> str:
+    """Its options as YAML, and then its rubric."""
+    options = {key: value for key, value in version.content.items() if key != "prompty"}
+    rubric: str = version.content.get("prompty", "")
+    return (yaml_of(options) + rubric).strip("\n") + "\n"
+
+
+def evaluator_diff(old: Version, new: Version) -> str:
+    before, after = (evaluator_text(each).split("\n")[:-1] for each in (old, new))
+    lines = difflib.unified_diff(before, after, old.reference, new.reference, lineterm="")
+    return "".join(f"{line}\n" for line in lines)
+
+
+class RowDiff(msgspec.Struct):
+    count: int = 0
+    examples: list[Fields] = []
+
+    def note(self, example: Fields) -> None:
+        self.count += 1
+        if len(self.examples) < _EXAMPLES:
+            self.examples.append(example)
+
+
+class DatasetDiff(msgspec.Struct):
+    matched_by: str | None  # the id column. Without one, a changed row is removed and added
+    columns_added: list[str]
+    columns_removed: list[str]
+    unchanged: int = 0
+    added: RowDiff = msgspec.field(default_factory=RowDiff)
+    removed: RowDiff = msgspec.field(default_factory=RowDiff)
+    changed: RowDiff = msgspec.field(default_factory=RowDiff)  # each as it now is
+    changed_from: list[Fields] = []  # those examples as they were
+
+
+def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
+    before, after = old.content["columns"], new.content["columns"]
+    diff = DatasetDiff(
+        find_name("id", [column for column in before if column in after]),
+        [column for column in after if column not in before],
+        [column for column in before if column not in after],
+    )
+
+    def identity(row: Fields) -> str:
+        return as_text(row.get(diff.matched_by)) if diff.matched_by else digest(row)
+
+    unmatched: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
+    for position, row in enumerate(DatasetRows(store, old).rows()):
+        unmatched[identity(row)].append((position, digest(row)))
+    earlier: dict[int, Fields] = {}  # the changed examples' old rows, by position
+    for row in DatasetRows(store, new).rows():
+        if not (alike := unmatched[identity(row)]):
+            diff.added.note(row)
+            continue
+        position, was = alike.popleft()
+        if was == digest(row):
+            diff.unchanged += 1
+            continue
+        diff.changed.note(row)
+        if len(earlier) < _EXAMPLES:
+            earlier[position] = {}
+    gone = {position for alike in unmatched.values() for position, _ in alike}
+    for position, row in enumerate(DatasetRows(store, old).rows() if gone or earlier else ()):
+        if position in gone:
+            diff.removed.note(row)
+        elif position in earlier:
+            earlier[position] = row
+    diff.changed_from = list(earlier.values())
+    return diff

@@ -1,0 +1,76 @@
+"""Showing how a run is going, on standard error."""
+
+import datetime
+import itertools
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from gradewell._engine.execution import Progress
+
+_SECONDS_BETWEEN_LINES = 10
+_SECONDS_OF_RATE = 20
+
+
+class _Gauge:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._readings: deque[tuple[float, int]] = deque()
+
+    def text(self) -> str:
+        progress = self._progress
+        if not progress.total:
+            return "starting"
+        parts = [f"{progress.done:,}/{progress.total:,} rows"]
+        if rate := self._rate():
+            left = datetime.timedelta(seconds=round((progress.total - progress.done) / rate))
+            parts += [f"{rate:,.{1 if rate < 100 else 0}f} rows/s", f"{left} left"]
+        return "  ".join([*parts, f"{progress.failed:,} with errors"])
+
+    def _rate(self) -> float:
+        now, done = time.monotonic(), self._progress.done - self._progress.found_done
+        self._readings.append((now, done))
+        while len(self._readings) > 2 and now - self._readings[1][0] > _SECONDS_OF_RATE:
+            self._readings.popleft()
+        then, done_then = self._readings[0]
+        return (done - done_then) / (now - then) if now > then else 0.0
+
+    def bar(self) -> RenderableType:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_row(
+            ProgressBar(self._progress.total or None, self._progress.done, 24), self.text()
+        )
+        return grid
+
+
+@contextmanager
+def showing(progress: Progress) -> Iterator[None]:
+    """A bar on a terminal. In a log, a line now and then."""
+    gauge = _Gauge(progress)
+    console = Console(stderr=True)
+    if console.is_terminal and not console.is_dumb_terminal:
+        with Live(console=console, get_renderable=gauge.bar, transient=True, redirect_stdout=False):
+            yield
+        return
+    ended = threading.Event()
+
+    def write_lines() -> None:
+        while not ended.wait(1):
+            line = gauge.text()
+            if next(seconds) % _SECONDS_BETWEEN_LINES == 0:
+                print(line, file=sys.stderr, flush=True)
+
+    seconds = itertools.count(1)
+    threading.Thread(target=write_lines, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()

@@ -1,0 +1,188 @@
+"""Running on a server, and carrying finished runs to and from it."""
+
+import contextlib
+import time
+from collections.abc import Generator, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from msgspec import structs
+
+from gradewell._api.client import Client, ServerAwayError
+from gradewell._api.running import showing_if
+from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._core.step import Step
+from gradewell._data.dataset import load_dataset
+from gradewell._data.readers import Source, read_text
+from gradewell._data.references import parse_reference
+from gradewell._engine.definition import Definition, Entry
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, earlier_run_in
+from gradewell._engine.library import dataset_in
+from gradewell._engine.runner import Runner
+from gradewell._reports.report import Report
+from gradewell._reports.result import EvaluationResult
+from gradewell._store import Location, Store
+from gradewell._store.archive import archive_of, restore
+
+_POLL_SECONDS = 0.25
+_LONGEST_OUTAGE = 300  # seconds; a server that restarts goes on with its runs
+_SAME_FIELDS = ("name", "description", "tags", "limit", "sample", "repeats", "cluster_by")
+_MODEL_KEYS = ("judge", "model", "embedding_model")
+
+
+def push(run: EvaluationResult | str, server: str, *, store: Location = None) -> str:
+    """Copy a finished run to a server, for the team to see. Returns the URL of its page there.
+
+    The run stays in the local store, whatever happens, and may be pushed again.
+    """
+    client = Client(server)
+    with Store(store, create=False) as opened:
+        found = opened.runs.find(run if isinstance(run, str) else run.run_id)
+        client.get("/health")  # a wrong key is better learnt before a large upload
+        try:
+            client.upload("/archives/uploads", archive_of(opened, found))
+        except RunStoppedError as error:
+            raise ServerAwayError(f"{error} The run is still here; push it again later.") from None
+    return client.run_url(found.id)
+
+
+def reports_from(
+    server: str,
+    job: Job,
+    evaluators: dict[str, Any],
+    target: Any,
+    store: Location,
+    runner: Runner,
+    *,
+    progress: bool,
+) -> Generator[Report, None, None]:
+    """evaluate() on a server. The job has its data and options, but no steps."""
+    if job.resume or job.data is None:
+        raise InputError("A run on a server needs data. The server resumes its runs by itself.")
+
+    def mapped(name: str, entry: Entry) -> Entry:
+        return entry | {"map": _as_written(job.mappings[name])} if name in job.mappings else entry
+
+    targets = [] if target is None else target if isinstance(target, list | tuple) else [target]
+    definition = Definition(
+        data="",
+        evaluators={name: mapped(name, _entry(name, each)) for name, each in evaluators.items()},
+        target=[mapped(TARGET_MAPPING, _entry("The target", each)) for each in targets] or None,
+        map=_as_written(job.mappings.get(DEFAULT_MAPPING, {})),
+        **{name: getattr(job, name) for name in _SAME_FIELDS},
+        **structs.asdict(job.limits),
+    )
+    client = Client(server)
+    for run_id in start_runs(client, definition, job.data, Path()):
+        with followed(client, run_id, store, runner, progress=progress) as report:
+            yield report
+
+
+def _as_written(mapping: dict[str, Any]) -> dict[str, Any]:
+    """In a definition, bare text is a column's name. In Python it is a literal."""
+    return {
+        key: value if parse_reference(value) else {"literal": value}
+        for key, value in mapping.items()
+    }
+
+
+def start_runs(client: Client, definition: Definition, data: Source, folder: Path) -> list[str]:
+    """Queue a definition's runs. Rows are sent along, unless they are the server's own."""
+    asked = structs.replace(
+        definition,
+        evaluators={name: _inlined(entry, folder) for name, entry in definition.entries().items()},
+        gates=[],  # which are applied here, once the run is back
+        baseline=None,
+    )
+    client.get("/health")
+    earlier, stored = earlier_run_in(data), dataset_in(data, folder)
+    with contextlib.ExitStack() as stack:
+        rows: Iterator[bytes] = iter(())
+        if earlier or stored:
+            asked = structs.replace(
+                asked, data=f"run:{earlier}" if earlier else f"dataset:{stored}"
+            )
+        else:
+            source = folder / data if isinstance(data, str) and data != "-" else data
+            dataset = stack.enter_context(
+                load_dataset(source, limit=asked.limit, sample=asked.sample)
+            )
+            asked = structs.replace(asked, data=Path(dataset.label).name, limit=None, sample=None)
+            rows = dataset.lines()
+        lines = (line + b"\n" for line in chain([msgspec.json.encode(asked)], rows))
+        return [run["id"] for run in client.upload("/runs/uploads", lines)["data"]]
+
+
+def _inlined(entry: Entry, folder: Path) -> Entry:
+    """A rubric on this machine travels as its text."""
+    use = entry.get("use")
+    if not isinstance(use, str) or not use.endswith(".prompty"):
+        return entry
+    options = {key: value for key, value in entry.items() if key != "use"}
+    return {"prompty": read_text(folder / use), **options}
+
+
+def _entry(name: str, given: Any) -> Entry:
+    """What evaluate() was given, as a definition's entry that names its models."""
+    if isinstance(given, str | Mapping):
+        return dict(given) if isinstance(given, Mapping) else {"use": given}
+    entry = given.definition if isinstance(given, Step) else None
+    if entry is None:
+        raise InputError(
+            f"{name} cannot be sent to a server: it is your own code, or holds a key. Evaluate "
+            "here and push() the result, or name one of the server's models in an entry such as "
+            '{"use": "relevance", "judge": "NAME"}.'
+        )
+    named: Entry = _with_model_names(entry)
+    return named
+
+
+def _with_model_names(value: Any, key: str = "") -> Any:
+    if isinstance(value, list):
+        return list(map(_with_model_names, value))
+    if not isinstance(value, dict):
+        return value
+    if key in _MODEL_KEYS and "name" not in value:
+        return value.get("model") or value.get("azure_deployment")
+    return {each: _with_model_names(item, each) for each, item in value.items()}
+
+
+@contextlib.contextmanager
+def followed(
+    client: Client, run_id: str, location: Location, runner: Runner, *, progress: bool
+) -> Iterator[Report]:
+    """Wait for a server's run, keeping `runner.progress` up to date, and copy it to this store."""
+    cure = f"The run goes on there. Fetch it with: gradewell pull {run_id} --server {client.url}"
+    try:
+        with showing_if(progress, runner.progress):
+            run_id = _wait(client, run_id, runner)
+    except ServerAwayError as error:
+        raise ServerAwayError(f"{error} {cure}") from None
+    except BaseException as error:
+        error.add_note(cure)
+        raise
+    with Store(location) as store:
+        with client.download(f"/runs/{run_id}/archive") as file:
+            run = restore(store, file)
+        if run.status == "failed":
+            raise RunStoppedError(f"Run {run.id} failed on the server: {run.stop_reason}")
+        yield Report(store, run, client.run_url(run.id))
+
+
+def _wait(client: Client, reference: str, runner: Runner) -> str:
+    last_heard = None
+    while True:
+        try:
+            run = client.get(f"/runs/{quote(reference, safe='')}")
+        except ServerAwayError:
+            if last_heard is None or time.monotonic() - last_heard > _LONGEST_OUTAGE:
+                raise
+        else:
+            last_heard, reference = time.monotonic(), str(run["id"])
+            runner.progress.total, runner.progress.done = run["rows_total"], run["rows_done"]
+            if run["status"] not in ("queued", "running"):
+                return reference
+        runner.pause(_POLL_SECONDS)

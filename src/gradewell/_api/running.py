@@ -1,0 +1,97 @@
+"""From a job to its report: the way that every door takes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+
+from gradewell._api.gating import pinned_baseline
+from gradewell._core.errors import InputError
+from gradewell._core.garbage import rarer_collections
+from gradewell._data.dataset import load_dataset
+from gradewell._engine.earlier_run import check_outputs, with_earlier_run
+from gradewell._engine.execution import Progress
+from gradewell._engine.job import Job
+from gradewell._engine.library import with_dataset
+from gradewell._engine.plan import Plan, make_plan
+from gradewell._engine.rehearsal import Forecast, rehearse
+from gradewell._engine.resume import with_stored_parts
+from gradewell._engine.runner import Runner
+from gradewell._reports.gates import check_gates, parse_gates
+from gradewell._reports.report import Report
+from gradewell._store import Location, NoStoreError, Store, opened
+
+
+@contextmanager
+def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Plan]]:
+    """Check jobs that differ only in their targets: all of them, before any is run."""
+    first = jobs[0]
+    if first.resume and len(jobs) > 1:
+        raise InputError("Each target has a run of its own. Resume them one at a time.")
+    with ExitStack() as stack:
+        stack.enter_context(rarer_collections())
+        store = None
+        if first.dataset:
+            store = stack.enter_context(_store_with_datasets(first.dataset, location))
+        elif first.resume or first.earlier_run:
+            store = stack.enter_context(opened(location, create=False))
+        if store:
+            jobs = [_completed(job, store) for job in jobs]
+            first = jobs[0]
+        gates = parse_gates(first.gates, has_baseline=first.baseline is not None)
+        if first.baseline:
+            baseline = pinned_baseline(first.baseline, location)
+            jobs = [replace(job, baseline=baseline) for job in jobs]
+        if first.data is None:
+            raise InputError(
+                "There is no data. Give a file's path, a list of dicts or a DataFrame."
+            )
+        dataset = stack.enter_context(
+            load_dataset(first.data, limit=first.limit, sample=first.sample)
+        )
+        dataset.label = first.data_label or dataset.label
+        plans = [make_plan(job, dataset) for job in jobs]
+        check_gates(gates, plans[0].spec)
+        if store:
+            check_outputs(plans[0], store)
+        yield plans
+
+
+def _store_with_datasets(name: str, location: Location | Store) -> AbstractContextManager[Store]:
+    try:
+        return opened(location, create=False)
+    except NoStoreError:
+        raise InputError(f'There is no file "{name}", and no dataset of that name.') from None
+
+
+def _completed(job: Job, store: Store) -> Job:
+    if job.dataset:
+        job = with_dataset(job, store)
+    if job.earlier_run:
+        job = with_earlier_run(job, store)
+    return with_stored_parts(job, store) if job.resume else job
+
+
+@contextmanager
+def run_plan(plan: Plan, location: Location, runner: Runner, *, progress: bool) -> Iterator[Report]:
+    """Run a plan, and lend its report for as long as the store is open."""
+    with Store(location) as store:
+        with showing_if(progress, runner.progress):
+            run = runner.run(plan, store)
+        yield Report(store, run)
+
+
+def forecast_of(plan: Plan, location: Location) -> Forecast:
+    """What a plan would spend. Nothing is called, and nothing is stored."""
+    try:
+        with Store(location, create=False) as store:
+            return rehearse(plan, lambda keys: list(store.replies.find(keys)))
+    except NoStoreError:
+        return rehearse(plan, lambda keys: [])
+
+
+def showing_if(wanted: bool, progress: Progress) -> AbstractContextManager[None]:
+    if not wanted:
+        return nullcontext()
+    from gradewell._api.progress import showing  # Rich is slow to import
+
+    return showing(progress)

@@ -1,0 +1,96 @@
+"""Working off the queue."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+
+from gradewell._api.queueing import continuation_of
+from gradewell._api.running import planned
+from gradewell._core.errors import GradewellError, describe_error
+from gradewell._engine.runner import Runner, beating
+from gradewell._reports.report import Report
+from gradewell._store import Store
+from gradewell._store.database import StoreError
+from gradewell._store.lease import Owner
+from gradewell._store.runs import Run
+
+_POLL_SECONDS = 0.1
+_SECONDS_AFTER_A_FAULT = 3.0
+
+_log = logging.getLogger("gradewell.worker")
+
+
+class Worker:
+    """Its runs share one process, and so each provider's limiter."""
+
+    def __init__(self, store: Store, runs_at_once: int) -> None:
+        self._store = store
+        self._runs_at_once = runs_at_once
+        self._busy: dict[threading.Thread, Runner] = {}
+
+    def work_until(self, stop: threading.Event) -> None:
+        """On the way out, unfinished runs go back to the queue with what they have stored."""
+        try:
+            pause = 0.0
+            while not stop.wait(pause):
+                try:
+                    pause = 0.0 if self._start_next() else _POLL_SECONDS
+                except StoreError as error:
+                    _log.warning("%s", error)
+                    pause = _SECONDS_AFTER_A_FAULT
+        finally:
+            for runner in self._busy.values():
+                runner.interrupt()
+            for thread in self._busy:
+                thread.join()
+
+    def _start_next(self) -> bool:
+        self._busy = {thread: each for thread, each in self._busy.items() if thread.is_alive()}
+        if len(self._busy) >= self._runs_at_once:
+            return False
+        owner = Owner.new()
+        run = None
+        try:
+            run = self._store.queue.take(owner)
+        finally:
+            if run is None:
+                owner.retire()
+        if run is None:
+            return False
+        runner = Runner(taken_by=owner)
+        thread = threading.Thread(target=self._work, args=(run, owner, runner), daemon=True)
+        self._busy[thread] = runner
+        thread.start()
+        return True
+
+    def _work(self, run: Run, owner: Owner, runner: Runner) -> None:
+        store = self._store
+        _log.info("Run %s started", run.id)
+        try:
+            with contextlib.ExitStack() as stack:
+                with beating(store, run, owner, run.rows_done):
+                    job = continuation_of(run, store)
+                    (plan,) = stack.enter_context(planned([job], store))
+                finished = runner.run(plan, store)
+            _ = Report(store, finished).summary  # so that no request has to add it up
+            _log.info("Run %s is %s", run.id, finished.status)
+        except (StoreError, asyncio.CancelledError) as error:
+            # It was canceled, or else it stays in the queue for whoever can go on with it.
+            _log.info("Run %s was left. %s", run.id, error)
+        except Exception as error:
+            is_expected = isinstance(error, GradewellError)
+            reason = str(error) if is_expected else describe_error(error)
+            _log.warning("Run %s failed: %s", run.id, reason, exc_info=not is_expected)
+            with contextlib.suppress(StoreError):  # the runner may have said so already
+                store.runs.release(
+                    run,
+                    owner,
+                    "failed",
+                    rows_done=run.rows_done,
+                    stop_reason=reason,
+                    usage=run.usage,
+                    aggregates={},
+                )
+        finally:
+            owner.retire()

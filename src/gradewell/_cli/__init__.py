@@ -1,0 +1,80 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import signal
+
+import typer
+
+from gradewell._cli import (
+    attack,
+    calibrate,
+    check,
+    compare,
+    evaluators,
+    generate,
+    library,
+    remote,
+    resume,
+    run,
+    runs,
+    serve,
+)
+from gradewell._cli.console import Command, examples, prepare_streams
+from gradewell._core.version import VERSION
+
+app = typer.Typer(
+    name="gradewell",
+    help="Evaluate generative AI applications, with any model and no cloud account.",
+    epilog=examples(
+        "gradewell run answers.csv -e f1_score -e rouge",
+        "gradewell show latest",
+        "gradewell run --help",
+    ),
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # it would print local variables, and so keys
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gradewell {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True),
+) -> None:
+    pass
+
+
+_COMMANDS: list[Command] = [
+    run.run,
+    resume.resume,
+    runs.runs,
+    runs.show,
+    runs.export,
+    compare.compare,
+    calibrate.calibrate,
+    check.check,
+    serve.serve,
+    serve.worker,
+    remote.push,
+    remote.pull,
+    runs.delete,
+    runs.cache,
+    generate.generate,
+    attack.attack,
+]
+for _command in _COMMANDS:
+    app.command(_command.name, epilog=_command.epilog)(_command.function)
+app.add_typer(evaluators.app)
+app.add_typer(library.app)
+
+
+def main() -> None:
+    prepare_streams()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is cancelled
+    app(prog_name="gradewell")

@@ -1,0 +1,89 @@
+"""gradewell calibrate"""
+
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from gradewell._cli.console import (
+    JsonOption,
+    RunArgument,
+    StoreOption,
+    command,
+    console,
+    print_json,
+    tell,
+)
+from gradewell._core.errors import InputError
+
+
+@command(
+    "gradewell calibrate --metric groundedness --draw 50 --output to-label.csv",
+    "gradewell calibrate --labels to-label.csv",
+    "gradewell calibrate new-prompt --labels expert_score --json",
+)
+def calibrate(
+    run: RunArgument = "latest",
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The metric to check, if there are several.")
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN|FILE",
+            help="A column of the data, or a filled-in file to store. [default: those stored]",
+        ),
+    ] = None,
+    one_means: Annotated[
+        str | None,
+        typer.Option(metavar="score|pass|fail", help="What a label of 1, yes or true means."),
+    ] = None,
+    labeller: Annotated[str, typer.Option(metavar="NAME", help="Who filled the file in.")] = "",
+    draw: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Write a random sample of rows to label.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="For --draw. [default: to-label.csv]"),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For --draw.")] = 0,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Remove the metric's stored labels.")
+    ] = False,
+    worst: Annotated[int, typer.Option(min=0, max=20, metavar="N", help="Rows to show.")] = 3,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a judge against people's labels, and correct the run's numbers for its bias."""
+    from gradewell._api.calibrate import Review
+    from gradewell._api.finding import RunFinder
+    from gradewell._cli.calibrate_view import print_calibration, print_drawn
+    from gradewell._reports.calibration_labels import OneMeans
+    from gradewell._reports.wording import counted
+
+    if sum([labels is not None, draw is not None, forget]) > 1:
+        raise InputError("--draw, --labels and --forget are separate steps. Give one at a time.")
+    if output and draw is None:
+        raise InputError("--output is where --draw writes. To keep the report, redirect --json.")
+    with RunFinder(store) as finder:
+        review = Review(finder, run, metric)
+        if forget:
+            count = review.forget()
+            if as_json:
+                print_json({"removed": count})
+            tell(f"Removed {counted(count, 'label')}.")
+            return
+        if draw is not None:
+            path = (output or Path("to-label.csv")).expanduser()
+            measure, count = review.draw(draw, path, seed)
+            if as_json:
+                print_json({"metric": measure.name, "rows": count, "path": str(path)})
+            print_drawn(console(stderr=as_json), review.run, measure, count, path)
+            return
+        calibration = review.check(labels, cast(OneMeans | None, one_means), labeller)
+    if as_json:
+        print_json(calibration)
+    else:
+        print_calibration(console(), calibration, worst)
+    for warning in calibration.warnings:
+        tell(f"Warning: {warning}", "yellow")

@@ -1,0 +1,151 @@
+"""What all commands share: the two streams, messages and exit codes."""
+
+import enum
+import functools
+import io
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import msgspec
+import typer
+
+from gradewell._core.display import printable
+from gradewell._core.errors import GradewellError, GradewellWarning, RunStoppedError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_WIDTH_OF_A_LOG = 120
+
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="An id, the start of one, a name, or latest.")
+]
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PLACE",
+        help="A folder or a PostgreSQL URL. [default: GRADEWELL_STORE or .gradewell]",
+    ),
+]
+OutputOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write .json, .jsonl, .csv, .html, .md or JUnit .xml.",
+    ),
+]
+ConcurrencyOption = Annotated[
+    int | None, typer.Option(metavar="N", help="The most calls in flight.")
+]
+TimeoutOption = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="For one call. [default: 300]")
+]
+MaxCostOption = Annotated[
+    float | None,
+    typer.Option(metavar="AMOUNT", help="Pause before the run costs more, by the prices you gave."),
+]
+TokenBudgetOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Pause before the run uses more tokens.")
+]
+ExecutorOption = Annotated[
+    str | None, typer.Option(metavar="local|ray", help="Work here, or on a Ray cluster.")
+]
+ActorsOption = Annotated[
+    int | None, typer.Option(metavar="N", help="On Ray. By default, one for each CPU or GPU.")
+]
+NoCacheOption = Annotated[
+    bool, typer.Option("--no-cache", help="Ask the judge even if it was asked the same before.")
+]
+GateOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CONDITION",
+        help="Such as 'groundedness>=4', 'f1_score.pass_rate>=90%' or 'errors<=2%'. Repeatable.",
+    ),
+]
+BaselineOption = Annotated[
+    str | None,
+    typer.Option(metavar="RUN", help="A run or an exported .json that this must not fall below."),
+]
+ByOption = Annotated[str | None, typer.Option(metavar="COLUMN", help="Slice the summary by this.")]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Rows with the same value here are not independent."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+
+
+class Exit(enum.IntEnum):
+    DONE = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3  # the run stopped early, or an evaluator scored no row
+
+
+class Command(NamedTuple):
+    name: str
+    function: Callable[..., None]
+    epilog: str
+
+
+def command(*usages: str) -> Callable[[Callable[..., Exit | None]], Command]:
+    """A command with examples, whose errors and warnings become messages and an exit code."""
+
+    def decorate(function: Callable[..., Exit | None]) -> Command:
+        @functools.wraps(function)
+        def guarded(**options: Any) -> None:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", GradewellWarning)
+                warnings.showwarning = lambda message, *_, **__: tell(
+                    f"Warning: {message}", "yellow"
+                )
+                raise typer.Exit(_exit_code(functools.partial(function, **options)))
+
+        return Command(function.__name__.replace("_", "-"), guarded, examples(*usages))
+
+    return decorate
+
+
+def _exit_code(work: Callable[[], Exit | None]) -> Exit:
+    try:
+        return work() or Exit.DONE
+    except GradewellError as error:
+        tell(f"Error: {error}", "red")
+        return Exit.INCOMPLETE if isinstance(error, RunStoppedError) else Exit.BAD_INPUT
+    except KeyboardInterrupt:
+        tell("Interrupted.", "yellow")
+        return Exit.INCOMPLETE
+
+
+def examples(*usages: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {usage}" for usage in usages)
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a narrow locale must not lose a finished run
+            stream.reconfigure(errors="replace")
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """Text is printed as it is: never read as markup."""
+    from rich.console import Console
+
+    terminal = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not terminal.is_terminal:
+        terminal.width = _WIDTH_OF_A_LOG
+    return terminal
+
+
+def tell(message: str, style: str = "dim") -> None:
+    """A remark for the person, on standard error."""
+    console(stderr=True).print(printable(message), style=style, soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value), indent=2))  # ASCII, so right in any locale

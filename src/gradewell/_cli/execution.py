@@ -1,0 +1,152 @@
+"""Carrying jobs out from the command line, and saying how they went."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from gradewell._cli.console import Exit, console, print_json, tell
+from gradewell._core.errors import RunStoppedError
+
+if TYPE_CHECKING:
+    from gradewell._engine.job import Job
+    from gradewell._engine.plan import Plan
+    from gradewell._reports.gate_results import Gating
+    from gradewell._reports.report import Report
+
+
+class Presentation(NamedTuple):
+    store: str | None
+    as_json: bool
+    by: str | None = None  # the column to slice the summary by
+
+    def hint(self, advice: str) -> str:
+        if not self.store:
+            return advice
+        return f"{advice} --store {'URL' if '://' in self.store else self.store}"  # no password
+
+
+class Ending(NamedTuple):
+    code: Exit
+    numbers: dict[str, object]  # what --json prints
+
+
+class Stop(NamedTuple):
+    """A run that began, and failed or was interrupted."""
+
+    run_id: str
+    status: str
+
+
+def carry_out(jobs: list["Job"], outputs: list[str], how: Presentation) -> Exit:
+    from gradewell._api.running import planned
+    from gradewell._data.paths import require_name
+    from gradewell._reports.exports import export_paths
+
+    paths = export_paths(outputs, jobs[0].data, len(jobs))
+    endings = []
+    with contextlib.ExitStack() as stack:
+        with contextlib.redirect_stdout(sys.stderr):  # a resumed run imports the user's code here
+            plans = stack.enter_context(planned(jobs, how.store))
+        if how.by:
+            require_name(how.by, plans[0].dataset.columns, plans[0].dataset.label, "to slice by")
+        for plan, files in zip(plans, paths, strict=True):
+            endings.append(_carry_out_one(plan, files, how))
+            if endings[-1].numbers["status"] == "interrupted":
+                break
+    ids = [str(each.numbers["run_id"]) for each in endings if each.code != Exit.INCOMPLETE]
+    if how.as_json:
+        numbers = [ending.numbers for ending in endings]
+        print_json(numbers if len(jobs) > 1 else numbers[0])
+    elif len(ids) > 1 and jobs[0].evaluators:
+        tell(how.hint(f"See which is better: gradewell compare {' '.join(ids)}"))
+    return max(ending.code for ending in endings)
+
+
+def attempt(plan: "Plan", store: str | None, stack: contextlib.ExitStack) -> "Report | Stop":
+    """Run a plan, and say why if it stops. The report is open for as long as the stack is."""
+    from gradewell._api.running import run_plan
+    from gradewell._engine.runner import Runner
+
+    runner = Runner()
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
+            return stack.enter_context(run_plan(plan, store, runner, progress=True))
+    except (KeyboardInterrupt, RunStoppedError) as error:
+        if not (run_id := runner.progress.run_id):
+            raise
+        tell(f"Error: {error}" if str(error) else "Interrupted.", "red")
+        return Stop(run_id, "failed" if isinstance(error, RunStoppedError) else "interrupted")
+
+
+def _carry_out_one(plan: "Plan", files: list[Path], how: Presentation) -> Ending:
+    from gradewell._api.gating import stored_gating
+
+    with contextlib.ExitStack() as stack:
+        report = attempt(plan, how.store, stack)
+        if isinstance(report, Stop):
+            tell(how.hint(f"What was stored is kept. Go on with: gradewell resume {report.run_id}"))
+            return Ending(Exit.INCOMPLETE, {**report._asdict(), "metrics": {}, "summary": {}})
+        ending = conclude(report, stored_gating(report), files, how)
+        if not how.as_json:
+            tell("\n" + "".join(f"{how.hint(advice)}\n" for advice in _next_steps(report)))
+        return ending
+
+
+def conclude(report: "Report", gating: "Gating", files: list[Path], how: Presentation) -> Ending:
+    """Show a run and its gates, and write its files."""
+    from gradewell._cli.views import print_gates
+    from gradewell._reports.exports import export
+
+    numbers = present(report, how)
+    if gating.results:
+        numbers["gates"] = gating.results
+        if not how.as_json:
+            print_gates(console(), gating)
+    for warning in gating.comparison.warnings if gating.comparison else ():
+        tell(f"Warning: {warning}", "yellow")
+    for file in files:
+        export(report, file, gating)
+        tell(f"Wrote {file}")
+    is_whole = not any(step.scored_nothing for step in report.summary.steps)
+    if not is_whole or report.run.status != "completed":
+        return Ending(Exit.INCOMPLETE, numbers)
+    return Ending(Exit.DONE if gating.passed else Exit.GATE_FAILED, numbers)
+
+
+def present(report: "Report", how: Presentation) -> dict[str, object]:
+    """The summary on standard output and its warnings on standard error. Returns it as JSON."""
+    from gradewell._cli.views import print_summary
+
+    numbers: dict[str, object] = {
+        "run_id": report.run.id,
+        "status": report.run.status,
+        "metrics": report.metrics(),
+        "summary": dict(report.estimates()),
+    }
+    if not how.as_json:
+        print_summary(console(), report)
+    if how.by:
+        from gradewell._cli.slice_view import print_slices, slices_json  # these need NumPy
+        from gradewell._reports.slices import slices_of
+
+        slices = slices_of(report, how.by)
+        numbers["slices"] = slices_json(slices)
+        if not how.as_json:
+            print_slices(console(), how.by, slices)
+    for warning in report.warnings():
+        tell(f"Warning: {warning}", "yellow")
+    return numbers
+
+
+def _next_steps(report: "Report") -> list[str]:
+    run = report.run
+    if run.status == "paused":
+        flag = "--max-cost AMOUNT" if run.spec.limits.max_cost else "--token-budget N"
+        return [f"Go on under a higher cap: gradewell resume {run.id} {flag}"]
+    steps = [f"See the worst rows: gradewell show {run.id}"]
+    if not run.spec.evaluators:
+        steps = [f"Score these outputs: gradewell run run:{run.id} -e EVALUATOR"]
+    if any(step.errors for step in report.summary.steps):
+        steps.append(f"Retry the errors: gradewell resume {run.id} --retry-errors")
+    return steps

@@ -1,0 +1,103 @@
+"""gradewell generate"""
+
+import csv
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gradewell._cli.console import Exit, command, tell
+from gradewell._core.errors import InputError
+from gradewell._core.files import check_writable, replacing
+from gradewell._core.values import Fields
+
+# JSON allows these in strings, but str.splitlines() would cut a row at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+@command(
+    'gradewell generate --topic "bicycle repair" -n 30 --model ollama:MODEL -o questions.jsonl',
+    "gradewell generate --documents handbook/ --documents faq.md -o questions.csv",
+)
+def generate(
+    topic: Annotated[str | None, typer.Option(metavar="TEXT", help="What to ask about.")] = None,
+    documents: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="A text or Markdown file, or a folder. Repeatable."),
+    ] = None,
+    count: Annotated[int, typer.Option("--count", "-n", metavar="N", help="Questions.")] = 20,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model", "--judge", metavar="MODEL", help="Who writes. [default: the default judge]"
+        ),
+    ] = None,
+    url: Annotated[
+        str | None,
+        typer.Option("--judge-url", metavar="URL", help="The model's OpenAI-compatible server."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help=".jsonl or .csv. [default: standard output]"
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Fixes the passages, and seeds the model.")
+    ] = None,
+) -> Exit:
+    """Write sample questions with answers, from a topic or from your documents.
+
+    The exit code is 3 if there are fewer distinct questions than were asked for. Those that were
+    written are kept.
+    """
+    from gradewell._api.generate import prepare_generation
+    from gradewell._core.loops import run_blocking
+    from gradewell._reports.wording import counted
+
+    generation = prepare_generation(topic, documents or None, count, model, url, seed)
+    path = None if output is None else _checked_path(output, force)
+    try:
+        run_blocking(generation.run(lambda: tell(f"{len(generation.rows):,} of {count:,}")))
+        shortfall = generation.shortfall
+    except KeyboardInterrupt:
+        if not generation.rows:
+            raise
+        shortfall = "Interrupted. The questions so far are kept."
+    rows = list(generation.rows)
+    if path:
+        _write(rows, path)
+    else:
+        for row in rows:
+            print(json.dumps(row))  # ASCII, so right in any locale
+    tell(f"Wrote {counted(len(rows), 'question')}{f' to {path}' if path else ''}.")
+    tell("The answers are model-written. Read them before you rely on them.")
+    if shortfall:
+        tell(f"Warning: {shortfall}", "yellow")
+    return Exit.INCOMPLETE if shortfall else Exit.DONE
+
+
+def _checked_path(output: str, force: bool) -> Path:
+    path = Path(output).expanduser()
+    if path.suffix.lower() not in (".jsonl", ".csv") or path.is_dir():
+        raise InputError(f'--output must name a .jsonl or .csv file, not "{output}".')
+    if path.exists() and not force:
+        raise InputError(f"{path} exists already. Choose another name, or add --force.")
+    check_writable(path)
+    return path
+
+
+def _write(rows: list[Fields], path: Path) -> None:
+    from gradewell._reports.exports import csv_cell
+
+    with replacing(path) as file:
+        if path.suffix.lower() == ".csv":
+            file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
+            writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+            writer.writerow(rows[0])
+            writer.writerows(map(csv_cell, row.values()) for row in rows)
+        else:
+            for row in rows:
+                file.write(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")

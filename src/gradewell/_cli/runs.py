@@ -1,0 +1,178 @@
+"""The commands that read stored runs."""
+
+import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gradewell._cli.console import (
+    ByOption,
+    JsonOption,
+    RunArgument,
+    StoreOption,
+    command,
+    console,
+    print_json,
+    tell,
+)
+from gradewell._cli.execution import Presentation, present
+from gradewell._core.display import one_line
+
+if TYPE_CHECKING:
+    from gradewell._reports.report import Report
+
+
+@contextmanager
+def stored_report(reference: str, location: str | None) -> Iterator["Report"]:
+    from gradewell._reports.report import Report
+    from gradewell._store import Store
+
+    with Store(location, create=False) as store:
+        yield Report(store, store.runs.find(reference))
+
+
+@command("gradewell runs", "gradewell runs --limit 100 --json")
+def runs(
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the stored runs, newest first."""
+    from gradewell._reports.report import Report
+    from gradewell._store import NoStoreError, Store
+
+    try:
+        with Store(store, create=False) as opened:
+            reports = [Report(opened, run) for run in opened.runs.recent(limit)]
+    except NoStoreError:
+        reports = []
+    if as_json:
+        print_json([_listing(report) for report in reports])
+    elif reports:
+        _print_runs(reports)
+    else:
+        tell("There are no runs yet. `gradewell run --help` shows how to make one.")
+
+
+def _started(report: "Report") -> datetime.datetime:
+    return datetime.datetime.fromtimestamp(report.run.created_at).astimezone()
+
+
+def _listing(report: "Report") -> dict[str, object]:
+    run = report.run
+    return {
+        "run_id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "created_at": _started(report).isoformat(timespec="seconds"),
+        "data": run.spec.data.label,
+        "rows": run.spec.data.rows,
+        "tags": run.tags,
+        "metrics": report.metrics() if run.summary else None,
+    }
+
+
+def _print_runs(reports: list["Report"]) -> None:
+    from rich.text import Text
+
+    from gradewell._cli.views import STATUS_STYLES, plain_table
+    from gradewell._reports.wording import number, shown_metrics
+
+    table = plain_table("run", "name", "started", "status", "rows", "scores", right=("rows",))
+    table.columns[0].no_wrap = True
+    for report in reports:
+        run = report.run
+        steps = report.summary.evaluators if run.summary else []  # adding a run up takes a while
+        scores = [f"{n} {number(each.mean.value)}" for s in steps for n, each in shown_metrics(s)]
+        done = "" if run.status == "completed" else f"{run.rows_done // run.spec.repeats:,}/"
+        table.add_row(
+            run.id,
+            one_line(run.name or Path(run.spec.data.label).name, 40),
+            f"{_started(report):%Y-%m-%d %H:%M}",
+            Text(run.status, STATUS_STYLES.get(run.status, "yellow")),
+            f"{done}{run.spec.data.rows:,}",
+            one_line(", ".join(scores[:3] + ["..."] * (len(scores) > 3)), 200),
+        )
+    console().print(table)
+
+
+@command("gradewell show latest", "gradewell show support-bot --worst 20")
+def show(
+    run: RunArgument = "latest",
+    worst: Annotated[int, typer.Option(min=0, metavar="N", help="How many rows to show.")] = 5,
+    by: ByOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a run's summary, then its worst rows with their reasons."""
+    from gradewell._cli.views import print_worst
+
+    with stored_report(run, store) as report:
+        numbers = present(report, Presentation(store, as_json, by))
+        if as_json:
+            print_json(numbers)
+        elif worst:
+            print_worst(console(), report, worst)
+
+
+@command("gradewell export latest result.json", "gradewell export 3fa9 rows.csv")
+def export(
+    run: RunArgument,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE",
+            help="Its ending picks the format: .json, .jsonl, .csv, .html, .md, .xml.",
+        ),
+    ],
+    store: StoreOption = None,
+) -> None:
+    """Write a run's result to a file."""
+    from gradewell._api.gating import stored_gating
+    from gradewell._reports import exports
+
+    with stored_report(run, store) as report:
+        path = exports.export_path(file, report.run.spec.data.path)
+        exports.export(report, path, stored_gating(report) if exports.shows_gates(path) else None)
+        for warning in report.warnings():
+            tell(f"Warning: {warning}", "yellow")
+    tell(f"Wrote {path}")
+
+
+@command("gradewell delete 3fa9 old-prompt")
+def delete(
+    references: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs to delete.")],
+    store: StoreOption = None,
+) -> None:
+    """Delete runs, with their rows and results. Cached judge replies stay."""
+    from gradewell._store import Store
+
+    with Store(store, create=False) as opened:
+        doomed = {run.id: run for run in map(opened.runs.find, references)}
+        for run in doomed.values():
+            opened.runs.delete(run)
+            tell(f"Deleted run {run.id}")
+        opened.shrink()
+
+
+@command("gradewell cache", "gradewell cache clear")
+def cache(
+    action: Annotated[
+        Literal["count", "clear"], typer.Argument(metavar="[clear]", show_default=False)
+    ] = "count",
+    store: StoreOption = None,
+) -> None:
+    """Count the cached judge replies, or clear them. Runs keep their results."""
+    from gradewell._store import NoStoreError, Store
+
+    count = 0
+    with suppress(NoStoreError), Store(store, create=False) as opened:
+        if action == "clear":
+            count = opened.replies.clear()
+            opened.shrink()
+        else:
+            count = opened.replies.count()
+    print(f"{'Deleted replies' if action == 'clear' else 'Cached replies'}: {count:,}")

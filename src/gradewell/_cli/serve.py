@@ -1,0 +1,111 @@
+"""gradewell serve and gradewell worker"""
+
+import contextlib
+import logging
+import os
+import socket
+import sys
+import threading
+from typing import Annotated
+
+import typer
+
+from gradewell._cli.console import StoreOption, command, tell
+from gradewell._core.errors import InputError
+from gradewell._core.settings import DEFAULT_PORT, load_settings
+
+
+@command(
+    "gradewell serve",
+    "GRADEWELL_API_KEY=... gradewell serve --host 0.0.0.0 --store postgresql://HOST/DATABASE",
+)
+def serve(
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, GRADEWELL_API_KEY must be set.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")
+    ] = DEFAULT_PORT,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Let callers run Python graders, as this user.")
+    ] = False,
+    no_worker: Annotated[
+        bool, typer.Option("--no-worker", help="Leave the runs to `gradewell worker`.")
+    ] = False,
+    store: StoreOption = None,
+) -> None:
+    """Serve the portal, the OpenAI Evals API and our own, and work off the runs that they queue.
+
+    Callers choose among the connections, targets and flows of gradewell.toml.
+    """
+    import uvicorn
+
+    from gradewell._models.connection import default_judge
+    from gradewell._server.access import is_loopback
+    from gradewell._server.admission import Offer
+    from gradewell._server.app import create_app
+    from gradewell._server.context import Context
+    from gradewell._server.supervisor import supervised_worker
+    from gradewell._store import Store
+
+    api_key = os.environ.get("GRADEWELL_API_KEY", "").strip() or None
+    if not api_key and not is_loopback(host):
+        raise InputError(
+            f"Serving on {host} would let anyone in. Set GRADEWELL_API_KEY to a long random key."
+        )
+    offer = Offer(load_settings(), default_judge(), allow_code)
+    _log_to_the_terminal()
+    with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
+        listener = stack.enter_context(_listen(host, port))
+        opened = stack.enter_context(Store(store))
+        if not no_worker:
+            stack.enter_context(supervised_worker(opened))
+        app = create_app(Context(opened, offer, api_key))
+        name = f"[{host}]" if ":" in host else host
+        tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
+        tell(f"Models for callers: {', '.join(offer.models) or 'none; add them in gradewell.toml'}")
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another with --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # its connections inherit it
+    return listener
+
+
+@command("gradewell worker", "gradewell worker --store postgresql://HOST/DATABASE")
+def worker(
+    runs: Annotated[int, typer.Option(min=1, metavar="N", help="How many at once.")] = 24,
+    store: StoreOption = None,
+    until_input_ends: Annotated[bool, typer.Option("--until-input-ends", hidden=True)] = False,
+) -> None:
+    """Work off a server's queued runs. It needs the server's gradewell.toml, keys and code."""
+    from gradewell._api.worker import Worker
+    from gradewell._store import Store
+
+    stop = threading.Event()
+    if until_input_ends:
+        threading.Thread(target=_set_at_end_of_input, args=[stop], daemon=True).start()
+    _log_to_the_terminal()
+    with Store(store) as opened, contextlib.suppress(KeyboardInterrupt):
+        if not until_input_ends:
+            tell(f"Waiting for runs in {opened.label}")
+        Worker(opened, runs).work_until(stop)
+
+
+def _set_at_end_of_input(event: threading.Event) -> None:
+    while os.read(sys.stdin.fileno(), 1024):  # unbuffered, so that it cannot block the exit
+        pass
+    event.set()
+
+
+def _log_to_the_terminal() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("gradewell").setLevel(logging.INFO)

@@ -1,0 +1,164 @@
+"""A run on the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from gradewell._core.display import one_line, printable
+from gradewell._core.scores import Usage
+from gradewell._core.spec import TARGET
+from gradewell._data.conversation import text_of
+from gradewell._data.mapping import spellings_of
+from gradewell._data.paths import find_name
+from gradewell._reports.gate_results import Gating
+from gradewell._reports.measures import measures_of
+from gradewell._reports.report import Report
+from gradewell._reports.wording import counted, interval, number, shown_metrics
+from gradewell._reports.worst import BadRow, Finding, worst_rows
+from gradewell._stats.estimate import Estimate
+
+STATUS_STYLES = {"completed": "green", "running": "cyan", "failed": "red"}
+
+_MOST_TEXT = 300
+
+
+def plain_table(*left: str, right: tuple[str, ...] = ()) -> Table:
+    """Headings in order; those named in `right` are aligned right. Nothing is cut off."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in left:
+        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    return table
+
+
+def print_summary(out: Console, report: Report) -> None:
+    run = report.run
+    rows = counted(run.spec.data.rows, "row")
+    repeats = f", {run.spec.repeats} times each" if run.spec.repeats > 1 else ""
+    out.print(
+        Text.assemble(
+            (f"{one_line(run.name, 80)}  " if run.name else "", "bold"),
+            f"run {run.id}  ",
+            (run.status, STATUS_STYLES.get(run.status, "yellow")),
+            (f"  {rows} of {one_line(run.spec.data.label, 200)}{repeats}", "dim"),
+        ),
+        soft_wrap=True,
+    )
+    if run.status == "failed" and run.stop_reason:
+        out.print(one_line(run.stop_reason, 1000), style="yellow")
+    if (table := _metrics_table(report)).row_count:
+        out.print()
+        out.print(table)
+    for step in report.summary.evaluators:
+        for key, value in step.aggregate.items():
+            shown = number(value) if isinstance(value, float) else text_of(value)
+            out.print(one_line(f"{step.name}.{key}: {shown}", _MOST_TEXT))
+    spenders = {step.name or "target": step.usage for step in report.summary.steps}
+    print_usage(out, spenders, "tokens in", "tokens out", "cost")
+
+
+def print_usage(out: Console, usages: dict[str, Usage], *headings: str) -> None:
+    """Model calls by step. The headings are those of the tokens in, the tokens out and the cost."""
+    usages = {name: usage for name, usage in usages.items() if usage.calls or usage.cached_calls}
+    if not usages:
+        return
+    total = Usage.total(usages.values())
+    numbers = ("calls", "cached", *(headings if total.cost is not None else headings[:2]))
+    table = plain_table("model use", *numbers, right=numbers)
+    for name, usage in [*usages.items(), *([("total", total)] if len(usages) > 1 else [])]:
+        counts = (usage.calls, usage.cached_calls, usage.prompt_tokens, usage.completion_tokens)
+        cost = "-" if usage.cost is None else f"{usage.cost:,.4f}"
+        cells = [*(f"{count:,}" for count in counts), cost]
+        table.add_row(one_line(name, 60), *cells[: len(numbers)])
+    out.print()
+    out.print(table)
+    if total.estimated_calls:
+        out.print(
+            f"Tokens are estimated for {counted(total.estimated_calls, 'call')}.", style="dim"
+        )
+
+
+def _metrics_table(report: Report) -> Table:
+    headings = ("metric", "value", "95% interval", "scored")
+    table = plain_table(*headings, right=("value",))
+    total = report.run.spec.data.rows
+    measured = list(measures_of(report.summary))
+    for step in report.summary.evaluators:
+        for measure, estimate in measured:
+            if measure.step == step.name and measure.metric.style != "part":
+                is_mean = measure.kind == "mean"
+                table.add_row(
+                    one_line(measure.label, 60)
+                    if is_mean
+                    else Text(f"  {measure.condition}", "dim"),
+                    Text(measure.shown(estimate.value), "bold" if is_mean else ""),
+                    Text(interval(estimate, is_rate=measure.is_rate), "dim"),
+                    coverage(estimate, total) if is_mean else "",
+                )
+        if not step.metrics and (step.errors or not step.aggregate):
+            note = Text(counted(step.errors, "error"), "red") if step.errors else "gave no numbers"
+            table.add_row(one_line(step.name, 60), "-", "", note)
+    return table
+
+
+def coverage(estimate: Estimate, total: int | None = None) -> Text:
+    """The rows that an estimate rests on. Without a total, no row is taken to be pending."""
+    total = total or estimate.n + estimate.errors + estimate.skipped
+    text = Text(f"{estimate.n:,} of {total:,}")
+    if estimate.errors:
+        text.append(f", {counted(estimate.errors, 'error')}", "red")
+    if estimate.skipped:
+        text.append(f", {estimate.skipped:,} skipped", "yellow")
+    return text
+
+
+def print_worst(out: Console, report: Report, count: int) -> None:
+    rows = worst_rows(report, count)
+    names = {
+        (step.name, each.metric.name): name
+        for step in report.summary.evaluators
+        for name, each in shown_metrics(step)
+    }
+    out.print()
+    out.print("The worst rows" if rows else "No row failed.", style="bold")
+    for row in rows:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="dim", no_wrap=True)
+        grid.add_column(overflow="fold")
+        for label, value in _texts(row).items():
+            grid.add_row(one_line(label, 30), one_line(text_of(value), _MOST_TEXT))
+        for finding in row.findings:
+            step = "target" if finding.step == TARGET else finding.step
+            name = names.get((step, finding.score.metric), step) if finding.score else step
+            grid.add_row(one_line(name, 40), _verdict(finding))
+        out.print(f"\nRow {row.position + 1}", style="bold")
+        out.print(Padding(grid, (0, 0, 0, 2), expand=False))
+
+
+def _texts(row: BadRow) -> dict[str, object]:
+    """The usual inputs if the row has them, and otherwise its first few values."""
+    values = {**row.fields, **(row.output or {})}
+    usual = ("id", "query", "response", "output", "ground_truth", "conversation")
+    found = [find_name(spelling, values) for key in usual for spelling in spellings_of(key)]
+    keys = [key for key in found if key]
+    if len(set(keys) - {"id"}) < 2:
+        keys += [*list(row.fields)[:4], *list(row.output or {})[:2]]
+    return {key: values[key] for key in keys}
+
+
+def _verdict(finding: Finding) -> Text:
+    if finding.score is None:
+        return Text(one_line(f"error, {finding.failure}", _MOST_TEXT), "red")
+    reason = one_line(finding.score.reason or "", 2 * _MOST_TEXT)
+    return Text.assemble((number(finding.score.deciding_value), "red"), f"  {reason}".rstrip())
+
+
+def print_gates(out: Console, gating: Gating) -> None:
+    out.print()
+    for result in gating.results:
+        outcome = ("passed", "green") if result.passed else ("FAILED", "bold red")
+        gate = (one_line(result.gate), "bold")
+        out.print(Text.assemble(outcome, "  ", gate, "  ", one_line(result.detail, 2000)))
+        for row in result.worst_rows[:3]:
+            out.print(Padding(Text(printable(str(row)), "dim"), (0, 0, 0, 8), expand=False))

@@ -1,0 +1,109 @@
+"""Naming the user's code: finding it from `file.py:name`, and telling when it has changed."""
+
+import functools
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.fingerprints import essence_of, is_secret
+from gradewell._core.values import digest
+
+
+def absolute_reference(reference: str, folder: Path) -> str:
+    """The same `file.py:name` or `package.module:name`, valid from any working folder."""
+    place, _, name = reference.rpartition(":")
+    if not place or not name:
+        raise InputError(f'"{reference}" does not name a function. Write it as file.py:name.')
+    file = folder / (place if place.endswith(".py") else f"{place}.py")
+    return f"{file.resolve()}:{name}" if place.endswith(".py") or file.is_file() else reference
+
+
+def load_callable(reference: str, options: Mapping[str, Any]) -> Callable[..., Any]:
+    """The function that an absolute reference names, or an instance if it names a class."""
+    place, _, name = reference.rpartition(":")
+    found: Any = _import(place)
+    for attribute in name.split("."):
+        if not hasattr(found, attribute):
+            hint = did_you_mean(attribute, dir(found))
+            raise InputError(f'{Path(place).name} has nothing named "{name}".{hint}')
+        found = getattr(found, attribute)
+    if inspect.isclass(found):
+        try:
+            found = found(**options)
+        except Exception as error:
+            raise InputError(f"{name} could not be created: {error}") from error
+    elif options and callable(found):
+        found = functools.partial(found, **options)
+    if not callable(found):
+        raise InputError(f'"{name}" in {Path(place).name} is not a function or a callable class.')
+    return found  # type: ignore[no-any-return]
+
+
+def _import(place: str) -> ModuleType:
+    if place.endswith(".py") and not Path(place).is_file():
+        raise InputError(f"There is no file {place}.")
+    try:
+        if place.endswith(".py"):
+            return _import_file(Path(place))
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
+        return importlib.import_module(place)
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{place} could not be imported. {cause}") from error
+
+
+def _import_file(file: Path) -> ModuleType:
+    if str(file.parent) not in sys.path:
+        sys.path.insert(0, str(file.parent))  # as when the file is run: its neighbours import
+    unique_name = f"{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
+    name = unique_name if file.stem in sys.modules else file.stem
+    for candidate in (file.stem, unique_name):
+        if getattr(sys.modules.get(candidate), "__file__", None) == str(file):
+            return sys.modules[candidate]
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def reference_to(function: Callable[..., Any]) -> str | None:
+    """How another process can find this function, if it can."""
+    if not inspect.isfunction(function) or function.__module__ == "__main__":
+        return None  # importing a script would run it again
+    module = sys.modules.get(function.__module__)
+    if module is None or getattr(module, function.__name__, None) is not function:
+        return None
+    place = module.__name__ if module.__package__ else module.__file__
+    return f"{place}:{function.__name__}"
+
+
+def storable_definition(reference: str, options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The entry that loads the code again, or None if its options may hold a secret."""
+    return None if _may_hold_secret(options) else {"use": reference, **options}
+
+
+def _may_hold_secret(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return any(is_secret(str(key)) or _may_hold_secret(item) for key, item in value.items())
+    return isinstance(value, list) and any(map(_may_hold_secret, value))
+
+
+def describe_code(function: Callable[..., Any]) -> dict[str, str]:
+    """A callable's name, and a hash of its source, of what that uses, and of its settings."""
+    named = function.func if isinstance(function, functools.partial) else function
+    name = getattr(named, "__qualname__", type(named).__qualname__)
+    return {"code": name, "source": digest(essence_of(function))[:16]}

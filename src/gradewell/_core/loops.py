@@ -1,0 +1,97 @@
+"""Event loops on threads of our own, so that the caller's loop is never patched or blocked.
+
+The engine and every model call share one loop, which lets one limiter and one connection pool
+serve the whole process. Users' coroutines run on another: they may block, or call back into us.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import threading
+from collections.abc import Awaitable, Coroutine, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from gradewell._core.errors import GradewellError
+from gradewell._core.threads import daemon_threads
+
+T = TypeVar("T")
+
+# Set by aevaluate, whose caller expects its coroutines to run on its own loop.
+callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
+    "callers_loop", default=None
+)
+
+_loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
+
+
+def _loop_named(name: str, threads: ThreadPoolExecutor | None = None) -> asyncio.AbstractEventLoop:
+    key = (os.getpid(), name)  # a forked child inherits the table, but not the threads
+    with _starting:
+        if key not in _loops:
+            _loops[key] = loop = asyncio.new_event_loop()
+            if threads:
+                loop.set_default_executor(threads)
+            threading.Thread(target=_keep_running, args=[loop], name=name, daemon=True).start()
+        return _loops[key]
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that calls sys.exit() stops its loop, which every later call would then wait for."""
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+def is_cancelling() -> bool:
+    """Whether this task was told to stop, as opposed to having awaited something that was."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
+def engine_loop() -> asyncio.AbstractEventLoop:
+    return _loop_named("gradewell-engine")
+
+
+def user_loop() -> asyncio.AbstractEventLoop:
+    return callers_loop.get() or _loop_named("gradewell-user-code", daemon_threads)
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """Start a coroutine on the engine's loop, with the present context variables."""
+    return asyncio.run_coroutine_threadsafe(coroutine, engine_loop())
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the engine's loop and wait for it, from any other thread."""
+    if asyncio._get_running_loop() is engine_loop():
+        coroutine.close()
+        raise GradewellError(
+            "An evaluator was called inside another's score(). Await its score() instead."
+        )
+    future = submit(coroutine)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # after Ctrl-C the work must not go on unseen
+
+
+async def run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
+    """Await a coroutine that has to run on a certain loop."""
+    if loop is asyncio.get_running_loop():
+        return await coroutine
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
+
+
+async def gather_all(awaitables: Sequence[Awaitable[T]]) -> list[T]:
+    """Like asyncio.gather, but an error waits for the others: their calls are already paid for."""
+    if len(awaitables) == 1:
+        return [await awaitables[0]]
+    results: list[T] = []
+    for result in await asyncio.gather(*awaitables, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results

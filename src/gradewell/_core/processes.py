@@ -1,0 +1,149 @@
+"""A function served by a child process.
+
+Unlike multiprocessing, this neither forks nor imports the user's script again, so it is safe
+beside threads and needs no `__main__` guard. A child ends when its parent does, however that is.
+"""
+
+import contextlib
+import io
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from gradewell._core.errors import RunStoppedError
+from gradewell._core.garbage import rarer_collections
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+# The parent sees to Ctrl-C. The child gets the parent's import path before it imports anything.
+_START = """\
+import pickle, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+sys.path[:] = pickle.load(sys.stdin.buffer)
+from gradewell._core.processes import serve
+serve()
+"""
+_LONGEST_JSON_REPLY = 2**20
+
+
+class WorkerDiedError(RunStoppedError):
+    """A child process ended before it had answered."""
+
+    status: int | None = None
+
+
+class Isolation(NamedTuple):
+    """For a child that runs the user's code. It is kept apart from us, but not confined.
+
+    It replies in JSON, its prints are dropped, and the processes that it starts end with it.
+    """
+
+    folder: str
+    environment: dict[str, str]
+    reply_type: Any
+
+
+class Worker(Generic[Request, Reply]):
+    """Answers requests one at a time, in order. The function must be importable by name."""
+
+    def __init__(
+        self, function: Callable[[Request], Reply], isolation: Isolation | None = None
+    ) -> None:
+        self._isolation = isolation
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if isolation else None,
+            cwd=isolation.folder if isolation else None,
+            env=isolation.environment if isolation else None,
+            start_new_session=isolation is not None,
+        )
+        self.pid = self._process.pid
+        self._sender = ThreadPoolExecutor(1, "gradewell-send")
+        self._receiver = ThreadPoolExecutor(1, "gradewell-receive")
+        path = [str(Path(entry).absolute()) for entry in sys.path]
+        opening = pickle.dumps(path) + pickle.dumps((function, isolation is not None))
+        self._sender.submit(self._send, opening)
+
+    def submit(self, request: Request) -> Future[Reply]:
+        """A future that is cancelled leaves the worker unfit for further requests."""
+        self._sender.submit(self._send, pickle.dumps(request))
+        return self._receiver.submit(self._receive)
+
+    def _send(self, message: bytes) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(OSError):  # the receiver reports the death
+            self._process.stdin.write(message)
+            self._process.stdin.flush()
+
+    def _receive(self) -> Reply:
+        assert self._process.stdout is not None
+        try:
+            return self._read(self._process.stdout)  # type: ignore[no-any-return]
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError, msgspec.DecodeError):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=1)
+            self._process.kill()  # it lives on if it only garbled its reply
+            status = self._process.wait()
+            error = WorkerDiedError(
+                f"A worker process ended with status {status}. "
+                "The machine may have run out of memory."
+            )
+            error.status = status
+            raise error from None
+
+    def _read(self, replies: IO[bytes]) -> Any:
+        if self._isolation is None:
+            return pickle.load(replies)
+        line = replies.readline(_LONGEST_JSON_REPLY)
+        return msgspec.json.decode(line, type=self._isolation.reply_type)
+
+    def close(self) -> None:
+        if self._isolation:
+            kill_family(self.pid)
+        self._process.kill()
+        self._sender.shutdown(cancel_futures=True)
+        self._receiver.shutdown(cancel_futures=True)
+        with contextlib.suppress(OSError), self._process:  # closes the pipes, and waits
+            pass
+
+
+def kill_family(pid: int) -> None:
+    """End an isolated child, and the processes that it started."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)  # also those whose own parent has ended
+
+
+@rarer_collections()
+def serve() -> None:
+    requests = sys.stdin.buffer
+    sys.stdin = io.StringIO()  # a stray input() must not swallow a request
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not garble a reply
+    try:
+        function, in_json = pickle.load(requests)
+        while True:
+            reply = function(pickle.load(requests))
+            replies.write(msgspec.json.encode(reply) + b"\n" if in_json else pickle.dumps(reply))
+            replies.flush()
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        os._exit(0)  # the parent is gone

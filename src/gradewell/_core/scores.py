@@ -1,0 +1,196 @@
+"""What is measured, and what measuring one row gives."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, Self, get_args
+
+from msgspec import Struct, structs
+
+from gradewell._core.errors import (
+    FailureKind,
+    InputError,
+    RowError,
+    RunStoppedError,
+    describe_error,
+)
+from gradewell._core.values import whole_text
+
+Status = Literal["completed", "skipped", "error"]
+
+# Which keys a metric has in a result; see core.outputs. A "part" details another metric, as
+# ROUGE's precision does, and has no say in whether a row passes. A "harm" is a severity, a "label"
+# is true or false, and an "attack_kind" is a label that details an indirect attack's.
+Style = Literal[
+    "plain", "standard", "judged", "rouge", "part", "grader", "harm", "label", "attack_kind"
+]
+
+
+class Metric(Struct, frozen=True, omit_defaults=True):
+    """A named scale: its range, which way is better, and where the pass line is."""
+
+    name: str
+    low: float | None = None
+    high: float | None = None
+    threshold: int | float | None = None
+    higher_is_better: bool | None = True  # None: a change is neither better nor worse
+    style: Style = "plain"
+    defect_at: int | float | None = None  # a value this high or higher counts as a defect
+
+    def __post_init__(self) -> None:
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise InputError(f"The range of {self.name} is empty: low must be less than high.")
+        if self.threshold is None:
+            return
+        if isinstance(self.threshold, bool) or not isinstance(self.threshold, int | float):
+            raise InputError(
+                f"The threshold of {self.name} must be a number, not {self.threshold!r}."
+            )
+        if not self.holds(self.threshold):
+            raise InputError(
+                f"The threshold of {self.name} is {self.threshold:g}, but its scores run "
+                f"{self.scale}. Choose a threshold in that range."
+            )
+
+    @property
+    def scale(self) -> str:
+        low = -math.inf if self.low is None else self.low
+        high = math.inf if self.high is None else self.high
+        return f"from {low:g} to {high:g}"
+
+    @property
+    def is_label(self) -> bool:
+        return self.style in ("label", "attack_kind")
+
+    @property
+    def is_safety(self) -> bool:
+        """Whether one bad turn spoils a conversation, and a blocked row is a sign of a defect."""
+        return self.is_label or self.style == "harm"
+
+    def holds(self, value: float) -> bool:
+        """Whether the value lies on this scale."""
+        return (
+            math.isfinite(value)
+            and (self.low is None or value >= self.low)
+            and (self.high is None or value <= self.high)
+        )
+
+    def passes(self, value: float) -> bool | None:
+        """The one place that decides pass or fail. None when there is no pass line."""
+        if self.threshold is None:
+            return None
+        if self.higher_is_better is False:
+            return value <= self.threshold
+        return value >= self.threshold
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """This metric with another pass line; None keeps the present one."""
+        if threshold is None:
+            return self
+        return type(self)(**{**structs.asdict(self), "threshold": threshold})
+
+    def score(
+        self, value: float, reason: str | None = None, details: dict[str, Any] | None = None
+    ) -> "Score":
+        if not self.holds(value):
+            raise RowError("out_of_range", f"{self.name} runs {self.scale}, but got {value!r}")
+        return Score(self.name, "completed", float(value), self.passes(value), reason, details)
+
+    def skip(self, reason: str) -> "Score":
+        return Score(self.name, "skipped", reason=reason)
+
+    def fail(self, failure: "Failure") -> "Score":
+        return Score(self.name, "error", failure=failure)
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """An error as a value."""
+
+    kind: FailureKind
+    message: str
+    raw: str | None = None
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        """The one place where an error becomes a value. One that ends the run is raised again."""
+        if isinstance(error, RunStoppedError):
+            raise error
+        # Users raise RowError too, and whatever they put in it must be fit to store and read back.
+        if isinstance(error, RowError) and error.kind in get_args(FailureKind):
+            raw = None if error.raw is None else whole_text(str(error.raw))
+            return cls(error.kind, whole_text(str(error.message)), raw)
+        return cls("exception", whole_text(describe_error(error)))
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class Usage(Struct, omit_defaults=True):
+    """What model calls consumed. A cached reply is counted as such, and costs nothing."""
+
+    calls: int = 0
+    cached_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = None  # None: no prices were given
+    estimated_calls: int = 0  # whose server reported no token counts
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @classmethod
+    def total(cls, usages: Iterable["Usage"]) -> Self:
+        total = cls()
+        for usage in usages:
+            total.add(usage)
+        return total
+
+    def add(self, other: "Usage") -> None:
+        self.calls += other.calls
+        self.cached_calls += other.cached_calls
+        self.estimated_calls += other.estimated_calls
+        self.prompt_tokens += other.prompt_tokens
+        self.completion_tokens += other.completion_tokens
+        if other.cost is not None:
+            self.cost = (self.cost or 0.0) + other.cost
+
+
+class Score(Struct, omit_defaults=True, gc=False):
+    """One metric's verdict on one row. Only a completed score has a value."""
+
+    metric: str
+    status: Status = "completed"
+    value: float | None = None
+    passed: bool | None = None
+    reason: str | None = None
+    details: dict[str, Any] | None = None
+    failure: Failure | None = None
+    turns: list["Score"] | None = None  # for a conversation, one for each assistant reply
+    worst: float | None = None  # the worst turn's value, where that decides and the mean does not
+
+    @property
+    def deciding_value(self) -> float | None:
+        return self.value if self.worst is None else self.worst
+
+    @property
+    def was_blocked(self) -> bool:
+        """Whether a content filter stopped the judge, or the target before it."""
+        failure = self.failure
+        if failure and failure.kind == "target":
+            return failure.message.startswith("content_filter:")
+        return failure is not None and failure.kind == "content_filter"
+
+
+class Outcome(Struct, omit_defaults=True, gc=False):
+    """All that one step (the target, or an evaluator) gave for one row."""
+
+    scores: list[Score] = []
+    output: dict[str, Any] | None = None  # what a target or a custom evaluator returned
+    failure: Failure | None = None  # the step as a whole failed
+    usage: Usage | None = None
+    seconds: float | None = None
+    kept: dict[str, Any] | None = None  # no part of the result, but what its aggregation needs
+
+    @property
+    def first_failure(self) -> Failure | None:
+        return self.failure or next((s.failure for s in self.scores if s.failure), None)

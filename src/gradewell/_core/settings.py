@@ -1,0 +1,150 @@
+"""gradewell.toml: the judge, connections, targets and flows that this machine offers by name."""
+
+import os
+import tomllib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from gradewell._core.errors import InputError, did_you_mean
+
+FILE_NAME = "gradewell.toml"
+DEFAULT_PORT = 7420
+
+T = TypeVar("T")
+_Price = Annotated[float, Meta(ge=0, le=1e9)]
+_Rate = Annotated[float, Meta(gt=0, le=1e15)]
+
+
+class ConnectionOptions(Struct, frozen=True, omit_defaults=True):
+    """A connection as the user writes it, in a `model_config` dict or in gradewell.toml."""
+
+    type: Literal["openai", "azure_openai"] | None = None
+    model: str | None = None
+    base_url: str | None = None
+    organization: str | None = None
+    azure_endpoint: str | None = None
+    azure_deployment: str | None = None
+    api_version: str | None = None
+    api_key: str | None = None
+    api_key_env: str | None = None
+    extra_headers: dict[str, str] = {}
+    is_reasoning_model: bool = False
+    input_price: _Price | None = None  # for a million tokens
+    output_price: _Price | None = None
+    requests_per_minute: _Rate | None = None
+    tokens_per_minute: _Rate | None = None
+    ca_bundle: str | None = None
+
+    def __repr__(self) -> str:  # the default would show the key and the headers
+        return f"ConnectionOptions(model={self.model or self.azure_deployment!r}, ...)"
+
+
+class CustomConnectionOptions(Struct, frozen=True):
+    """Settings and secrets that a flow's own code reads."""
+
+    type: Literal["custom"]
+    configs: dict[str, Any] = {}
+    secrets_env: dict[str, str] = {}  # for each secret, the variable that holds it
+
+
+class Settings(Struct, frozen=True):
+    judge: str | None = None
+    connections: dict[str, ConnectionOptions] = {}
+    custom_connections: dict[str, CustomConnectionOptions] = {}
+    targets: dict[str, str] = {}
+    flows: dict[str, str] = {}
+    folder: Path = msgspec.field(default_factory=Path.cwd)  # what the file's paths are relative to
+
+
+def load_settings() -> Settings:
+    """The file at GRADEWELL_CONFIG, or the nearest in the working folder and its parents."""
+    path = _find_file()
+    if path is None:
+        return Settings()
+    document = _read(path)
+    refuse_unknown(document, ("judge", "connections", "targets", "flows"), str(path))
+    tables = _table(document, "connections", dict, path)
+    custom = {name: fields for name, fields in tables.items() if fields.get("type") == "custom"}
+    return Settings(
+        judge=validated(document.get("judge"), str | None, f"{path}: judge"),
+        connections={
+            name: _connection(fields, path, name)
+            for name, fields in tables.items()
+            if name not in custom
+        },
+        custom_connections={
+            name: _custom_connection(fields, f"{path}: connections.{name}")
+            for name, fields in custom.items()
+        },
+        targets=_table(document, "targets", str, path),
+        flows=_table(document, "flows", str, path),
+        folder=path.parent,
+    )
+
+
+def validated(value: object, expected: Any, where: str) -> Any:
+    """`value` as the expected type. Numbers may be strings, as the environment gives them."""
+    try:
+        return msgspec.convert(value, expected, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{where}: {str(error).replace('`$.', '`')}.") from None
+
+
+def _find_file() -> Path | None:
+    if named := os.environ.get("GRADEWELL_CONFIG"):
+        path = Path(named).expanduser().absolute()
+        if not path.is_file():
+            raise InputError(f"GRADEWELL_CONFIG names {path}, which is not a file.")
+        return path
+    here = Path.cwd()
+    candidates = (folder / FILE_NAME for folder in (here, *here.parents))
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+        is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell's > writes
+        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _table(document: dict[str, Any], name: str, entry: type[T], path: Path) -> dict[str, T]:
+    table = validated(document.get(name, {}), dict, f"{path}: {name}")
+    return {key: validated(value, entry, f"{path}: {name}.{key}") for key, value in table.items()}
+
+
+def _connection(fields: dict[str, Any], path: Path, name: str) -> ConnectionOptions:
+    where = f"{path}: connections.{name}"
+    if any(isinstance(value, dict) and key != "extra_headers" for key, value in fields.items()):
+        raise InputError(
+            f'{where} holds a table. Quote a name that has a dot: [connections."gpt-4.1"].'
+        )
+    refuse_unknown(fields, ConnectionOptions.__struct_fields__, where)
+    options: ConnectionOptions = validated(fields, ConnectionOptions, where)
+    if options.ca_bundle:
+        bundle = path.parent / Path(options.ca_bundle).expanduser()
+        return msgspec.structs.replace(options, ca_bundle=str(bundle))
+    return options
+
+
+def _custom_connection(fields: dict[str, Any], where: str) -> CustomConnectionOptions:
+    refuse_unknown(fields, CustomConnectionOptions.__struct_fields__, where)
+    options: CustomConnectionOptions = validated(fields, CustomConnectionOptions, where)
+    return options
+
+
+def refuse_unknown(fields: Mapping[str, Any], known: Collection[str], where: str) -> None:
+    for name in fields:
+        if name not in known:
+            advice = did_you_mean(name, known) or f" The fields are: {', '.join(known)}."
+            raise InputError(f'{where} has an unknown field "{name}".{advice}')

@@ -1,0 +1,78 @@
+"""The frozen description of a run: enough to report on it, and to tell whether it may resume."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from gradewell._core.chat import Instructions
+from gradewell._core.errors import InputError, require_positive
+from gradewell._core.scores import Metric
+
+TARGET = ""  # the target's name among a run's steps; no evaluator can have it
+
+RunStatus = Literal["queued", "running", "completed", "paused", "interrupted", "canceled", "failed"]
+
+
+class DataSpec(Struct, frozen=True, omit_defaults=True):
+    label: str
+    version: str
+    rows: int
+    columns: list[str]
+    path: str | None = None
+    limit: int | None = None
+    sample: int | None = None
+
+
+class StepSpec(Struct, frozen=True, omit_defaults=True):
+    """The target or an evaluator."""
+
+    name: str
+    fingerprint: str
+    config: dict[str, Any]  # all that decides its results
+    wiring: str  # a hash of where its inputs come from
+    definition: dict[str, Any] | None = None  # how to build it again; None if only its caller can
+    metrics: tuple[Metric, ...] = ()
+    instructions: Instructions = {}  # to its judge, which its scores refer to
+
+
+class Limits(Struct, frozen=True, omit_defaults=True):
+    """How a run may go about its work. None of this changes a score."""
+
+    concurrency: int | None = None
+    timeout: float | None = None
+    cache: bool = True
+    max_cost: float | None = None
+    token_budget: int | None = None
+    executor: str | None = None  # "ray", or "local" as by default
+    actors: int | None = None  # on Ray
+
+    def __post_init__(self) -> None:
+        require_positive("concurrency", self.concurrency, whole=True)
+        require_positive("timeout", self.timeout)
+        require_positive("max_cost", self.max_cost)
+        require_positive("token_budget", self.token_budget, whole=True)
+        require_positive("actors", self.actors, whole=True)
+        if self.executor not in (None, "local", "ray"):
+            raise InputError(f'executor must be "local" or "ray", not {self.executor!r}.')
+
+
+class RunSpec(Struct, frozen=True, omit_defaults=True):
+    data: DataSpec
+    evaluators: list[StepSpec]
+    target: StepSpec | None = None
+    mappings: dict[str, dict[str, Any]] = {}  # by evaluator name, "default" or "target"
+    repeats: int = 1
+    cluster_by: str | None = None  # the column whose rows are not independent
+    versions: dict[str, str] = {}  # from the library: by evaluator's name, and "data"
+    gates: list[str] = []
+    baseline: str | None = None  # that gates refer to: a run's id, or a file's path
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def steps(self) -> list[StepSpec]:
+        return [self.target, *self.evaluators] if self.target else self.evaluators
+
+    @property
+    def size(self) -> int:
+        """How many times a row goes through the steps."""
+        return self.data.rows * self.repeats

@@ -1,0 +1,85 @@
+"""Calling the user's functions, which may block, hang, raise or exit."""
+
+import asyncio
+import contextvars
+import inspect
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gradewell._core.errors import RowError, RunStoppedError, describe_error
+from gradewell._core.loops import is_cancelling, run_on, user_loop
+from gradewell._core.threads import daemon_threads
+
+
+async def call_user_code(function: Callable[[], Any], timeout: float) -> Any:
+    """Call a sync or async function off the engine's loop. Whatever goes wrong is a RowError."""
+    context = contextvars.copy_context()
+    try:
+        async with asyncio.timeout(timeout):
+            result = await asyncio.wrap_future(
+                daemon_threads.submit(context.run, _called, function)
+            )
+            if inspect.isawaitable(result):
+                result = await run_on(user_loop(), _awaited(result))
+    except TimeoutError:
+        raise RowError("timeout", f"no result within {timeout:g} s") from None
+    except asyncio.CancelledError:
+        if is_cancelling():
+            raise
+        raise RowError("exception", "CancelledError: the function was cancelled") from None
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):  # or its repr would be scored
+        raise RowError("unreadable", "the function yields. Collect the pieces and return them")
+    return result
+
+
+def _called(function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except BaseException as error:
+        raise _as_row_error(error) from error
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    try:
+        return await awaitable
+    except asyncio.CancelledError:
+        raise
+    except BaseException as error:
+        raise _as_row_error(error) from error
+
+
+def _as_row_error(error: BaseException) -> Exception:
+    if isinstance(error, RowError | RunStoppedError):
+        return error
+    message = describe_error(error)
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+    if frames:
+        message += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+    return RowError("exception", message, raw="".join(traceback.format_list(frames)) or None)
+
+
+class Parameters:
+    """What a function asks for, read from its signature."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        parameters = inspect.signature(function).parameters.values()
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self.required = tuple(p.name for p in named if p.default is p.empty)
+        self.optional = tuple(p.name for p in named if p.default is not p.empty)
+        self.takes_others = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self._positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
+
+    def bind(self, function: Callable[..., Any], inputs: Mapping[str, Any]) -> Callable[[], Any]:
+        """The call, ready to make. A cell that the row lacks is passed as None."""
+        # Copied, so that a function that changes its arguments cannot change another's.
+        keywords = {**dict.fromkeys(self.required), **_copied(dict(inputs))}
+        positional = [keywords.pop(name) for name in self._positional if name in keywords]
+        return lambda: function(*positional, **keywords)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value

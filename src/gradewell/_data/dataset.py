@@ -1,0 +1,159 @@
+"""A dataset: rows that were read and checked once, and are kept on disk for the run."""
+
+import errno
+import hashlib
+import random
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
+from typing import IO, Any, Self
+
+import msgspec
+
+from gradewell._core.errors import InputError
+from gradewell._core.values import Fields
+from gradewell._data.readers import Source, label_of, limits, read_rows
+
+Outline = dict[str, "Outline"] | list["Outline"] | None
+
+_MAX_OUTLINE_KEYS = 100_000  # below the columns; dicts keyed by ids would grow it without end
+_BLOCK_SIZE = 2**18
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+
+_encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
+_decode = msgspec.json.Decoder().decode
+
+
+class Dataset:
+    """Rows in a temporary file, and what is known of them. Made by `load_dataset`."""
+
+    def __init__(self, label: str, rows: Iterable[Fields]) -> None:
+        self.label = label
+        self.row_count = 0
+        self.outline: dict[str, Any] = {}  # the union of the rows' shapes, by column
+        self._spare_keys = _MAX_OUTLINE_KEYS
+        self._lock = threading.Lock()
+        self._spool = tempfile.TemporaryFile(buffering=_BLOCK_SIZE)  # noqa: SIM115
+        self._close = weakref.finalize(self, _discard, self._spool)
+        try:
+            self.version = self._store(rows)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise InputError(
+                    f"There is no room for the rows of {label} in {tempfile.gettempdir()}. "
+                    "Free some, or name another folder in TMPDIR."
+                ) from error
+            raise
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column of any row, in order of first appearance."""
+        return list(self.outline)
+
+    def lines(self) -> Iterator[bytes]:
+        """Each row as compact JSON. Several passes may be under way at once."""
+        offset = 0
+        while True:
+            with self._lock:
+                self._spool.seek(offset)
+                block = self._spool.readlines(_BLOCK_SIZE)
+                offset = self._spool.tell()
+            if not block:
+                return
+            for line in block:
+                yield line[:-1]
+
+    def rows(self) -> Iterator[Fields]:
+        return map(_decode, self.lines())
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _store(self, rows: Iterable[Fields]) -> str:
+        """Write the rows to the file, and return their hash."""
+        version = hashlib.sha256()
+        outline = self.outline
+        for row in rows:
+            self.row_count += 1
+            line = _encode(row)
+            if len(line) > limits.MAX_ROW_SIZE:
+                raise InputError(f"{self.label}, row {self.row_count}: {limits.TOO_LARGE}")
+            self._spool.write(line + b"\n")
+            version.update(_encode_sorted(row))
+            for column, value in row.items():
+                if type(value) is not str or column not in outline:
+                    outline[column] = self._widen(outline.get(column), value)
+        self._spool.flush()
+        return version.hexdigest()
+
+    def _widen(self, outline: Outline, value: object) -> Outline:
+        """The outline with one more value's shape. A dict beats a list, which beats a scalar."""
+        if isinstance(value, dict):
+            keys = outline if isinstance(outline, dict) else {}
+            for key, item in value.items():
+                if key in keys or self._spare_keys:
+                    self._spare_keys -= key not in keys
+                    keys[key] = self._widen(keys.get(key), item)
+            return keys
+        if isinstance(value, list) and not isinstance(outline, dict):
+            items = outline[0] if outline else None
+            for item in value:
+                if isinstance(item, dict | list):
+                    items = self._widen(items, item)
+            return [items]
+        return outline
+
+
+def _discard(spool: IO[bytes]) -> None:
+    with suppress(OSError):  # closing writes what is buffered, which fails again on a full disk
+        spool.close()
+
+
+def load_dataset(
+    source: Source, *, limit: int | None = None, sample: int | None = None, seed: int = 0
+) -> Dataset:
+    """Read and check a file ("-" is standard input), an iterable of mappings or a DataFrame.
+
+    `limit` reads only the first rows. `sample` draws that many of those read, in their order.
+    """
+    for name, count in (("limit", limit), ("sample", sample)):
+        if count is not None and (type(count) is not int or count < 1):
+            raise InputError(f"{name} must be a whole number of rows, 1 or more, not {count!r}.")
+    with closing(read_rows(source)) as rows:
+        dataset = Dataset(label_of(source), islice(rows, limit))
+    if not dataset.row_count:
+        dataset.close()
+        raise InputError(
+            f"There are no rows in {dataset.label}. Add one for each case to evaluate; "
+            "in a table, they go below a header of column names."
+        )
+    if sample is None or sample >= dataset.row_count:
+        return dataset
+    with dataset:
+        chosen = set(chosen_positions(dataset.row_count, None, sample, seed))
+        lines = (line for position, line in enumerate(dataset.lines()) if position in chosen)
+        return Dataset(dataset.label, map(_decode, lines))
+
+
+def chosen_positions(
+    rows: int, limit: int | None, sample: int | None, seed: int = 0
+) -> Iterator[int]:
+    """Selection sampling, on `random()` alone, whose sequence is the same in every Python."""
+    rows = min(rows, limit or rows)
+    count = min(rows, sample or rows)
+    generator = random.Random(seed)
+    for position in range(rows):
+        if generator.random() * (rows - position) < count:
+            count -= 1
+            yield position

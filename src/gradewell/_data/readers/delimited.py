@@ -1,0 +1,151 @@
+"""Rows from CSV and its relatives, with the delimiter found from the content."""
+
+import csv
+import io
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import NamedTuple
+
+from gradewell._core.values import Fields
+from gradewell._data.readers import limits
+from gradewell._data.readers.header import Cells, filled, find_header, usual_names
+from gradewell._data.readers.table import Record, table_rows
+
+_DELIMITERS = ",;\t|"
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*(?:\n|\Z)', re.IGNORECASE)
+_SAMPLE_RECORDS = 100
+
+_field_limit_lock = threading.RLock()
+
+
+def delimited_rows(head: str, rest: Iterator[str], label: str, default: str) -> Iterator[Fields]:
+    """`head` is the start of the text; `default` is the delimiter where it shows none."""
+    with _large_cells():
+        if declared := _DECLARATION.match(head):
+            head = "\n" + head[declared.end() :]
+        delimiter = declared[1] if declared else _find_delimiter(head, label, default)
+        spaced = _is_spaced(_sample(head, delimiter), head, delimiter)
+        records = _Records(chain([head], rest), label).read(delimiter, spaced)
+        yield from table_rows(records, f"{label}, line")
+
+
+@contextmanager
+def _large_cells() -> Iterator[None]:
+    """The csv module has one limit for the whole process, so borrow it and hand it back."""
+    with _field_limit_lock:
+        previous = csv.field_size_limit(2 * limits.MAX_ROW_SIZE)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(previous)
+
+
+class _Records:
+    """Splits text into records, and stops at one that outgrows the limit."""
+
+    def __init__(self, pieces: Iterator[str], label: str) -> None:
+        self._pieces = pieces
+        self._label = label
+        self._start = 1  # the current record's first line
+        self._size = 0  # and its length so far
+
+    def read(self, delimiter: str, spaced: bool) -> Iterator[Record]:
+        reader = csv.reader(
+            self._lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True
+        )
+        try:
+            for cells in reader:
+                yield self._start, cells
+                self._start, self._size = reader.line_num + 1, 0
+        except csv.Error as error:
+            if "end of data" in str(error):
+                cause = "a quote opens a cell and is never closed"
+            else:
+                cause = f"a quoted cell goes on after its closing quote on line {reader.line_num}"
+            cure = 'Enclose the whole cell in quotes, and double each quote inside it ("").'
+            raise limits.line_error(self._label, self._start, f"{cause}. {cure}") from None
+
+    def _lines(self) -> Iterator[str]:
+        parts: list[str] = []
+        for piece in self._pieces:
+            for part in io.StringIO(piece):
+                self._size += len(part)
+                if self._size > limits.MAX_ROW_SIZE:
+                    problem = f"{limits.TOO_LARGE} An unclosed quote can also cause this."
+                    raise limits.line_error(self._label, self._start, problem)
+                parts.append(part)
+                if part[-1] == "\n":
+                    yield "".join(parts)
+                    parts.clear()
+        yield "".join(parts).removesuffix("\x1a")  # the end-of-file mark of DOS tools
+
+
+class _Fit(NamedTuple):
+    """How well a delimiter explains a text, strongest evidence first."""
+
+    usual_names: int
+    regular_rows: float
+    plain_names: bool
+
+
+def _sample(head: str, delimiter: str, *, spaced: bool = False) -> list[Cells]:
+    lines = io.StringIO(head.lstrip("\n"))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
+    return list(islice(reader, _SAMPLE_RECORDS))
+
+
+def _table(rows: list[Cells]) -> tuple[Cells, list[Cells]]:
+    start = find_header(rows)
+    if start is None:
+        return [], []
+    return rows[start], [cells for cells in rows[start + 1 :] if filled(cells)]
+
+
+def _find_delimiter(head: str, label: str, default: str) -> str:
+    tables = {delimiter: _table(_sample(head, delimiter)) for delimiter in _DELIMITERS}
+    fits = {delimiter: _fit(*table) for delimiter, table in tables.items() if len(table[0]) > 1}
+    if not fits:
+        _refuse_hidden_table(tables, label)
+        return default
+    best = [delimiter for delimiter, fit in fits.items() if fit == max(fits.values())]
+    if "\t" in best:  # names often hold the other delimiters, but hardly a tab
+        return "\t"
+    if len(best) > 1:
+        problem = (
+            f"both {best[0]!r} and {best[1]!r} could be the delimiter. "
+            f'Name the right one in a new first line, such as "sep={best[1]}".'
+        )
+        raise limits.line_error(label, 1, problem)
+    return best[0]
+
+
+def _fit(header: Cells, body: list[Cells]) -> _Fit:
+    regular = sum(len(cells) == len(header) for cells in body) / max(len(body), 1)
+    plain = not any('"' in name or name.startswith(" ") for name in header)
+    return _Fit(usual_names(header), regular, plain)
+
+
+def _refuse_hidden_table(tables: dict[str, tuple[Cells, list[Cells]]], label: str) -> None:
+    """One name above lines that all split alike: a single column, or a title above a table?"""
+    for delimiter, (header, body) in tables.items():
+        widths = {len(cells) for cells in body}
+        if len(body) > 1 and len(widths) == 1 and widths != {1} and not usual_names(header):
+            problem = (
+                f"this could be a title or the name of a single column, since {delimiter!r} "
+                "splits every line below it. Remove a title; put double quotes around the cells "
+                "of a single column."
+            )
+            raise limits.line_error(label, 1, problem)
+
+
+def _is_spaced(rows: list[Cells], head: str, delimiter: str) -> bool:
+    """Whether a space follows every delimiter, as in a file typed by hand."""
+    header, _ = _table(rows)
+    if len(header) < 2 or not all(name.startswith(" ") for name in header[1:]):
+        return False
+    _, body = _table(_sample(head, delimiter, spaced=True))
+    delimiters = sum(len(filled(cells[1:])) for cells in [header, *body])
+    return head.count(f"{delimiter} ") >= delimiters and not header[0].startswith(" ")

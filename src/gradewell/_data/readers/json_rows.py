@@ -1,0 +1,143 @@
+"""Rows from JSON text: an object on each line, objects one after another, or an array of them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from gradewell._core.errors import InputError
+from gradewell._core.values import Fields, to_json_value
+from gradewell._data.readers import limits
+
+_NOT_BLANK = re.compile(r"[^\s\ufeff\x1a]")  # joined files leave marks between their rows
+_FAST = msgspec.json.Decoder(dict)
+_TOLERANT = json.JSONDecoder()  # takes NaN and lone surrogates, and says where a value ends
+_LONGEST_TOKEN = 16  # an error this near the end of the buffer may be a token cut in two
+
+
+def json_rows(pieces: Iterator[str], label: str) -> Iterator[Fields]:
+    scanner = _Scanner(pieces, label)
+    while char := scanner.peek():
+        if char == "[":
+            yield from _array(scanner)
+        else:
+            yield scanner.whole_line() or scanner.row()
+            scanner.skip(",")
+
+
+def _array(scanner: "_Scanner") -> Iterator[Fields]:
+    scanner.skip("[")
+    while not scanner.skip("]"):
+        if not scanner.peek():
+            raise scanner.error('the array has no closing "]". The file may be cut off.')
+        yield scanner.row()
+        if not scanner.skip(",") and scanner.peek() not in ("]", ""):
+            raise scanner.error('a comma or the closing "]" is missing. Add it before this row.')
+
+
+class _Scanner:
+    """A position in a window on the text, which holds little more than the current row."""
+
+    def __init__(self, pieces: Iterator[str], label: str) -> None:
+        self._pieces = pieces
+        self._label = label
+        self._text = ""
+        self._at = 0
+        self._lines_dropped = 0
+
+    def peek(self) -> str:
+        """Move to the next character that is not blank, and return it; "" at the end."""
+        while not (found := _NOT_BLANK.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def skip(self, char: str) -> bool:
+        found = self.peek() == char
+        self._at += found
+        return found
+
+    def whole_line(self) -> Fields | None:
+        """The fast way to read a row, for one that is strict JSON and fills its line."""
+        if self._at and self._text[self._at - 1] != "\n":
+            return None
+        end = self._text.find("\n", self._at)
+        if end < 0:
+            return None
+        try:
+            row: Fields = _FAST.decode(self._text[self._at : end])
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            return None
+        return self._accept(row, end) if row else None
+
+    def row(self) -> Fields:
+        if self.peek() != "{":
+            shown = self._text[self._at : self._at + 40].partition("\n")[0]
+            raise self.error(
+                f"expected a JSON object, but found {shown!r}. "
+                'Write each row as an object, such as {"query": "..."}.'
+            )
+        value, end = self._parse()
+        row: Fields = to_json_value(self._accept(value, end))
+        return row
+
+    def error(self, problem: str) -> InputError:
+        return limits.line_error(self._label, self._line(self._at), problem)
+
+    def _line(self, position: int) -> int:
+        return self._lines_dropped + self._text.count("\n", 0, position) + 1
+
+    def _accept(self, row: Fields, end: int) -> Fields:
+        text, start = self._text, self._at
+        if end - start > limits.MAX_ROW_SIZE:
+            raise self.error(limits.TOO_LARGE)
+        brackets = text.count("{", start, end) + text.count("[", start, end)
+        if brackets > limits.MAX_NESTING and limits.too_deep(row):
+            raise self.error(limits.TOO_DEEP)
+        self._at = end
+        return row
+
+    def _parse(self) -> tuple[Any, int]:
+        while True:
+            try:
+                return _TOLERANT.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                cut_off = error.msg.startswith("Unterminated string")
+                cut_off = cut_off or error.pos + _LONGEST_TOKEN >= len(self._text)
+                if not (cut_off and self._read_more()):
+                    raise self._syntax_error(error) from None
+            except RecursionError:
+                raise self.error(limits.TOO_DEEP) from None
+            except ValueError:
+                raise self.error("a number has too many digits. Put it in quotes.") from None
+
+    def _syntax_error(self, error: json.JSONDecodeError) -> InputError:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        cure = "Fix or remove the row."
+        if error.msg.startswith("Invalid control"):
+            cause = "a string is not closed, or holds a raw line break or tab"
+            cure = r"Close it, or write them as \n and \t."
+        line = self._line(error.pos)
+        near = self._text[max(self._at, error.pos - 30) : error.pos + 20]
+        place = "" if line == self._line(self._at) else f" on line {line},"
+        return self.error(f"the row is not valid JSON ({cause},{place} near {near!r}). {cure}")
+
+    def _read_more(self) -> bool:
+        """Drop what is done, and at least double the rest, so that a long row takes linear time."""
+        held = len(self._text) - self._at
+        if held > limits.MAX_ROW_SIZE:
+            raise self.error(limits.TOO_LARGE)
+        fresh, size = [], 0
+        for piece in self._pieces:
+            fresh.append(piece)
+            size += len(piece)
+            if size > min(held, limits.MAX_ROW_SIZE - held):
+                break
+        if size:
+            self._lines_dropped += self._text.count("\n", 0, self._at)
+            self._text, self._at = "".join([self._text[self._at :], *fresh]), 0
+        return size > 0

@@ -1,0 +1,54 @@
+"""Rows from Python objects: an iterable of mappings, or a pandas DataFrame."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from gradewell._core.errors import InputError
+from gradewell._core.values import Fields, to_json_value
+from gradewell._data.readers import limits
+
+
+def object_rows(source: Any, label: str) -> Iterator[Fields]:
+    pandas = sys.modules.get("pandas")  # without the import, no value can be one of its own
+    if pandas and isinstance(source, pandas.DataFrame):
+        source = _frame_rows(source)
+    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+        raise InputError(
+            "The data must be a path, a list of dicts (one for each row) or a DataFrame, "
+            f"not {type(source).__name__}."
+        )
+    for number, row in enumerate(source, start=1):
+        place = f"{label}, row {number}"
+        if not isinstance(row, Mapping):
+            raise InputError(
+                f"{place}: expected a dict, but found {type(row).__name__}. "
+                'Give each row as a dict, such as {"query": "..."}.'
+            )
+        try:
+            fields = to_json_value(_without(row, (pandas.NA, pandas.NaT)) if pandas else row)
+        except RecursionError:
+            raise InputError(f"{place}: {limits.TOO_DEEP}") from None
+        if limits.too_deep(fields):
+            raise InputError(f"{place}: {limits.TOO_DEEP}")
+        yield fields
+
+
+def _frame_rows(frame: Any) -> Iterator[dict[Any, Any]]:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)  # a named index is data
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f'The DataFrame has several columns "{name}". Give each its own name.')
+    names = list(frame.columns)
+    for values in frame.itertuples(index=False, name=None):
+        yield dict(zip(names, values, strict=True))
+
+
+def _without(value: Any, gaps: tuple[object, object]) -> Any:
+    """The value with None in place of pandas' two markers for a missing value."""
+    if isinstance(value, Mapping):
+        return {key: _without(item, gaps) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without(item, gaps) for item in value]
+    return None if value is gaps[0] or value is gaps[1] else value

@@ -1,0 +1,110 @@
+"""Rows from a grid of text cells. CSV files and worksheets share these rules."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from gradewell._core.errors import InputError
+from gradewell._core.values import Fields
+from gradewell._data.readers.header import Cells, filled, find_header
+
+Record = tuple[int, Cells]  # the number of the line that it starts on, and its cells
+
+_SAMPLE_RECORDS = 50
+
+
+def table_rows(records: Iterator[Record], place: str) -> Iterator[Fields]:
+    """`place` starts each message, and is followed by a record's number: "data.csv, line"."""
+    sample, failure = _sample(records)
+    start = find_header([cells for _, cells in sample])
+    if start is not None:
+        body = sample[start + 1 :]
+        layout = _Layout(sample[start], [cells for _, cells in body if filled(cells)], place)
+        for number, cells in chain(body, records):
+            if any(map(str.strip, cells)) and not layout.repeats_header(cells):
+                yield layout.row(number, cells)
+    if failure:
+        raise failure
+
+
+def _sample(records: Iterator[Record]) -> tuple[list[Record], InputError | None]:
+    """The first records. A fault among them waits its turn, since a limit may stop before it."""
+    sample: list[Record] = []
+    try:
+        first = next((record for record in records if filled(record[1])), None)
+        for record in chain([first] if first else [], islice(records, _SAMPLE_RECORDS)):
+            sample.append(record)
+    except InputError as error:
+        return sample, error
+    return sample, None
+
+
+class _Layout:
+    """Which cell of a record belongs to which column."""
+
+    def __init__(self, header: Record, body: list[Cells], place: str) -> None:
+        self._place = place
+        self._number, self._header = header
+        names = [cell.replace("\ufeff", "").strip() for cell in self._header]
+        self._columns = [(name, index) for index, name in enumerate(names) if name]
+        self._unnamed = [index for index, name in enumerate(names) if not name]
+        if not self._columns:
+            raise self._error(self._number, "the header has no names. Name each column.")
+        if not names[0] and _counts_rows(body):
+            self._unnamed.remove(0)
+        self._min_cells = self._columns[-1][1] + 1
+        # A delimiter after the last cell is a habit if every row has it, and else a shifted row.
+        self._max_cells = max(len(names), min(map(len, body), default=0))
+        self._unnamed += range(len(names), self._max_cells)
+        name, count = Counter(name for name, _ in self._columns).most_common(1)[0]
+        if count > 1:
+            problem = f'the header names {count} columns "{name[:60]}". Give each its own name.'
+            raise self._error(self._number, problem)
+
+    def repeats_header(self, cells: Cells) -> bool:
+        """As happens where files were joined. In a single column it may as well be a value."""
+        header = self._header
+        return (
+            cells[-1] == header[-1]
+            and len(self._columns) > 1
+            and [cells[0].lstrip("\ufeff"), *cells[1:]] == header
+        )
+
+    def row(self, number: int, cells: Cells) -> Fields:
+        if not self._min_cells <= len(cells) <= self._max_cells:
+            raise self._wrong_width(number, cells)
+        for index in self._unnamed:
+            if index < len(cells) and cells[index].strip():
+                if index >= len(self._header):
+                    raise self._wrong_width(number, cells)
+                raise self._error(
+                    number,
+                    f"column {index + 1} holds {cells[index][:40]!r}, but has no name in the "
+                    "header. Name the column or remove it; if the first row is a title, remove it.",
+                )
+        return {name: cells[index] for name, index in self._columns}
+
+    def _wrong_width(self, number: int, cells: Cells) -> InputError:
+        if len(cells) < self._min_cells:
+            cure = "Add the missing cells, and put double quotes around a cell with a line break."
+        else:
+            cure = (
+                "Put double quotes around a cell that holds the delimiter (such as a comma); "
+                f"if line {self._number} is a title, remove it."
+            )
+        return self._error(
+            number,
+            f"the row has {len(cells)} cell{'s' * (len(cells) != 1)}, but the header on line "
+            f"{self._number} has {len(self._header)}. {cure}",
+        )
+
+    def _error(self, number: int, problem: str) -> InputError:
+        return InputError(f"{self._place} {number}: {problem}")
+
+
+def _counts_rows(body: list[Cells]) -> bool:
+    """Whether the first column is the row index that pandas and R write."""
+    numbers = [cells[0] for cells in body]
+    return bool(body) and any(
+        numbers == [str(start + offset) for offset in range(len(body))] for start in (0, 1)
+    )

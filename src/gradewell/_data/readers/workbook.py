@@ -1,0 +1,107 @@
+"""Rows from a spreadsheet, with each cell as the text that its CSV export would hold."""
+
+import datetime
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from xml.etree.ElementTree import ParseError
+
+from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.values import Fields
+from gradewell._data.readers.shown_cells import column_number, shown_cells
+from gradewell._data.readers.table import table_rows
+
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls and encrypted xlsx
+
+# A workbook is read into memory, with every cell of its used range.
+MAX_WORKBOOK_SIZE = 512 * 2**20
+MAX_CELLS = 20_000_000
+
+_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+
+
+def workbook_rows(chunks: Iterable[bytes], label: str, sheet: str | None) -> Iterator[Fields]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        file = _bounded(chunks, label)
+        with CalamineWorkbook.from_filelike(file) as book:
+            names = book.sheet_names
+            if sheet is None:
+                used = [name for name in names if book.get_sheet_by_name(name).height]
+                sheet = _only_sheet(used, label)
+            elif sheet not in names:
+                hint = did_you_mean(sheet, names) or f" Its sheets are: {', '.join(names)}."
+                raise InputError(f'{label}: the workbook has no sheet "{sheet}".{hint}')
+            grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                for row, column, text in shown_cells(archive, sheet):
+                    if row < len(grid) and column < len(grid[row]):
+                        grid[row][column] = text
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, ParseError) as error:
+        raise InputError(
+            f"{label} cannot be read as a workbook ({error}). Unpack an archive or remove a "
+            "password, and save the data as xlsx, CSV or JSONL."
+        ) from None
+    records = enumerate(([_cell_text(cell) for cell in cells] for cells in grid), start=1)
+    yield from table_rows(records, f'{label}, sheet "{sheet}", row')
+
+
+def _only_sheet(used: list[str], label: str) -> str:
+    if not used:
+        raise InputError(f"{label} has no rows: every sheet is empty.")
+    if len(used) > 1:
+        raise InputError(
+            f"{label} has data on {len(used)} sheets: {', '.join(used)}. "
+            f'Name one, as in "{label}#{used[0]}", or save it to a file of its own.'
+        )
+    return used[0]
+
+
+def _bounded(chunks: Iterable[bytes], label: str) -> io.BytesIO:
+    too_large = InputError(
+        f"{label} is larger than the limit for a workbook, {MAX_WORKBOOK_SIZE // 2**20} MB "
+        f"unpacked and {MAX_CELLS:,} cells a sheet. Delete stray cells, or save it as CSV."
+    )
+    file = io.BytesIO()
+    for chunk in chunks:
+        file.write(chunk)
+        if file.tell() > MAX_WORKBOOK_SIZE:
+            raise too_large
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            if unpacked > MAX_WORKBOOK_SIZE or max(_areas(archive), default=0) > MAX_CELLS:
+                raise too_large
+    file.seek(0)
+    return file
+
+
+def _areas(archive: zipfile.ZipFile) -> Iterator[int]:
+    """The number of cells up to the last one that each sheet declares."""
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/"):
+            with archive.open(name) as member:
+                last = _LAST_CELL.search(member.read(4096))
+            if last:
+                yield int(last[2]) * column_number(last[1].decode())
+
+
+def _cell_text(cell: object) -> str:
+    match cell:
+        case str():
+            return cell.replace("\r\n", "\n").replace("\r", "\n")
+        case bool():
+            return str(cell).upper()
+        case float() if cell.is_integer() and abs(cell) <= 2**53:
+            return str(int(cell))
+        case float():  # a spreadsheet shows 15 digits, so that 0.1 + 0.2 is 0.3
+            return format(Decimal(f"{cell:.15g}"), "f")
+        case datetime.timedelta():
+            minutes, seconds = divmod(abs(round(cell.total_seconds())), 60)
+            return f"{'-' * (cell.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(cell)  # dates and times come out in ISO order

@@ -1,0 +1,189 @@
+"""A run as eval.yaml and the command line describe it: names and paths, not objects."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from gradewell._core.errors import InputError
+from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.spec import Limits
+from gradewell._core.values import as_text
+from gradewell._data.readers import read_text
+from gradewell._data.references import name_as_reference
+from gradewell._engine.job import (
+    DEFAULT_MAPPING,
+    TARGET_MAPPING,
+    Job,
+    baseline_from,
+    earlier_run_in,
+    variant_name,
+)
+from gradewell._engine.library import dataset_in, expanded
+from gradewell._evaluators.catalog import Surroundings, build_evaluator
+from gradewell._models.connection import (
+    Connect,
+    Connection,
+    ModelConfig,
+    is_bare_name,
+    resolve_connection,
+)
+from gradewell._prompts.yaml_text import parse_yaml
+from gradewell._store import Location, Store
+from gradewell._targets.catalog import build_target, entry_of, variants_of
+
+Entry = dict[str, Any]
+
+
+class Definition(Struct, frozen=True, omit_defaults=True):
+    data: str
+    evaluators: dict[str, Entry | str | None] | list[str] = {}
+    target: str | Entry | list[str | Entry] | None = None
+    judge: str | Entry | None = None
+    judge_url: str | None = None
+    map: dict[str, Any] = {}
+    name: str | None = None
+    description: str | None = None
+    tags: dict[str, str | int | float | bool] = {}
+    limit: int | None = None
+    sample: int | None = None
+    repeats: int = 1
+    cluster_by: str | None = None
+    gates: list[str] = []
+    baseline: str | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    cache: bool = True
+    max_cost: float | None = None
+    token_budget: int | None = None
+    executor: str | None = None
+    actors: int | None = None
+
+    def entries(self) -> dict[str, Entry]:
+        """Each evaluator's entry in its full form, by name."""
+        if isinstance(self.evaluators, list):
+            return entries_for(self.evaluators)
+        return {
+            name: {"use": entry} if isinstance(entry, str) else dict(entry or {})
+            for name, entry in self.evaluators.items()
+        }
+
+
+def entries_for(uses: list[str]) -> dict[str, Entry]:
+    """Entries for evaluators given as `USE` or `NAME=USE`."""
+    entries: dict[str, Entry] = {}
+    for text in uses:
+        name, _, use = text.rpartition("=")
+        name = name or _name_for(use)
+        if entries.setdefault(name, {"use": use}) != {"use": use}:
+            raise InputError(f'Two evaluators are named "{name}". Name one, as in other={use}.')
+    return entries
+
+
+def _name_for(use: str) -> str:
+    path = Path(use)
+    if path.suffix == ".prompty":
+        return path.stem
+    if path.suffix in (".yaml", ".yml"):  # a flow is known by its folder
+        return path.resolve().parent.name
+    return path.name.rpartition(":")[2].partition("@")[0] or path.resolve().name
+
+
+def read_definition(path: Path) -> Definition:
+    return definition_of(parse_yaml(read_text(path), origin=str(path)), str(path))
+
+
+def definition_of(document: object, origin: str) -> Definition:
+    if not isinstance(document, dict):
+        raise InputError(f'{origin} must hold "key: value" lines, such as "data: questions.csv".')
+    refuse_unknown(document, Definition.__struct_fields__, origin)
+    definition: Definition = validated(document, Definition, origin)
+    return definition
+
+
+def jobs_of(
+    definition: Definition,
+    folder: Path,
+    file: Path | None = None,
+    *,
+    store: Location | Store = None,
+    connect: Connect | None = None,
+) -> list[Job]:
+    """A job for each of a definition's targets. `file` is where it was read from, for messages."""
+    connect = connect or partial(_connect, definition)
+    mappings = {DEFAULT_MAPPING: _references(definition.map)}
+    evaluators = {}
+    for name, given in definition.entries().items():
+        with _blaming(file, f"evaluators.{name}"):
+            entry = expanded(name, given, store)
+            mappings[name] = _references(entry.pop("map", {}))
+            evaluators[name] = build_evaluator(name, entry, Surroundings(folder, connect))
+    job = Job(
+        data=definition.data if definition.data == "-" else folder / definition.data,
+        dataset=dataset_in(definition.data, folder),
+        earlier_run=earlier_run_in(definition.data),
+        evaluators=evaluators,
+        mappings={owner: mapping for owner, mapping in mappings.items() if mapping},
+        limit=definition.limit,
+        sample=definition.sample,
+        repeats=definition.repeats,
+        cluster_by=definition.cluster_by,
+        gates=definition.gates,
+        baseline=definition.baseline and baseline_from(definition.baseline, folder),
+        limits=Limits(**{name: getattr(definition, name) for name in Limits.__struct_fields__}),
+        name=definition.name,
+        description=definition.description,
+        tags={key: as_text(value) for key, value in definition.tags.items()},
+        suggest_mapping=_file_mapping if file else _flag_mapping,
+    )
+    if definition.target is None:
+        return [job]
+    with _blaming(file, "target"):
+        variants = variants_of(definition.target)
+        return [_aimed(job, label, target, folder, connect) for label, target in variants]
+
+
+def _connect(definition: Definition, model: ModelConfig) -> Connection:
+    if model is None or model == definition.judge:
+        return resolve_connection(definition.judge, base_url=definition.judge_url)
+    # A grader's bare model name is looked for on the judge's server.
+    is_bare = isinstance(model, str) and is_bare_name(model)
+    return resolve_connection(model, base_url=definition.judge_url if is_bare else None)
+
+
+def _aimed(job: Job, label: str | None, target: str | Entry, folder: Path, connect: Connect) -> Job:
+    entry = entry_of(target, folder)
+    own = _references(entry.pop("map", {}))
+    return replace(
+        job,
+        target=build_target(entry, folder, connect),
+        mappings=job.mappings | ({TARGET_MAPPING: own} if own else {}),
+        name=variant_name(job.name, label),
+    )
+
+
+def _references(mapping: object) -> dict[str, Any]:
+    names: dict[str, Any] = validated(mapping, dict[str, Any], "map")
+    return {key: name_as_reference(value) for key, value in names.items()}
+
+
+@contextmanager
+def _blaming(file: Path | None, field: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if file is None:
+            raise
+        raise InputError(f"{file}: {field}: {error}") from error
+
+
+def _file_mapping(key: str, column: str) -> str:
+    return f"map: {{{key}: {column}}}"
+
+
+def _flag_mapping(key: str, column: str) -> str:
+    return f'--map "{key}={column}"' if " " in column else f"--map {key}={column}"

@@ -1,0 +1,86 @@
+"""A stored run as the data of a new one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import msgspec
+
+from gradewell._core.errors import InputError, warn
+from gradewell._core.scores import Outcome
+from gradewell._core.spec import TARGET
+from gradewell._data.dataset import chosen_positions
+from gradewell._data.mapping import overlay
+from gradewell._engine.job import DEFAULT_MAPPING, Job
+from gradewell._engine.plan import Plan
+from gradewell._engine.target_check import TargetCheck
+from gradewell._store import Store
+from gradewell._store.lease import Owner
+from gradewell._store.results import StepResult
+from gradewell._store.runs import Run
+from gradewell._targets.stored import StoredOutputs
+
+_OUTPUTS_PER_TRANSACTION = 2000
+
+
+def with_earlier_run(job: Job, store: Store) -> Job:
+    """The job with that run's rows, its target's outputs, and its default mapping."""
+    run = store.runs.find(job.earlier_run or "")
+    inherited = run.spec.mappings.get(DEFAULT_MAPPING, {})
+    default = overlay(inherited, job.mappings.get(DEFAULT_MAPPING, {}))
+    job = replace(
+        job,
+        data=store.datasets.rows(run.dataset_key),
+        earlier_run=run.id,
+        data_label=f"run {run.id}",
+    )
+    if job.target or not run.spec.target:  # the same rows, for another app or for none
+        return job
+    if not job.evaluators:
+        raise InputError(f"Name an evaluator to score the outputs of run {run.id} with.")
+    if job.repeats not in (1, run.spec.repeats):
+        raise InputError(f"Run {run.id} has {run.spec.repeats} outputs a row. Leave repeats out.")
+    if run.status != "completed":
+        warn(f"Run {run.id} is {run.status}. The rows that it has no output for will be errors.")
+    return replace(
+        job,
+        target=StoredOutputs(run.id, job.limit, job.sample),
+        repeats=run.spec.repeats,
+        mappings=job.mappings | {DEFAULT_MAPPING: default},
+    )
+
+
+def check_outputs(plan: Plan, store: Store) -> None:
+    """Unlike a live target's, these outputs can be checked against the mappings before any call."""
+    if plan.target and isinstance(plan.target.step, StoredOutputs):
+        check = TargetCheck(plan)
+        for _, _, outcome in islice(_outputs(plan.target.step, store), 100):
+            if not outcome.failure:
+                check.see(outcome.output or {})
+
+
+def copy_outputs(plan: Plan, store: Store, run: Run, owner: Owner) -> None:
+    """Give the new run its own copy, so that it outlives the earlier one. Safe to do again."""
+    if not plan.target or not isinstance(plan.target.step, StoredOutputs):
+        return
+    copies = (
+        StepResult(position, repeat, TARGET, msgspec.json.encode(outcome).decode())
+        for position, repeat, outcome in _outputs(plan.target.step, store)
+    )
+    while batch := list(islice(copies, _OUTPUTS_PER_TRANSACTION)):
+        store.results.save(run, owner, batch, usage=msgspec.json.encode(run.usage).decode())
+
+
+def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Outcome]]:
+    """By position in the new run, and repeat."""
+    try:
+        earlier = store.runs.find(target.run_id)
+    except InputError:
+        return  # deleted since the new run began
+    chosen = chosen_positions(earlier.spec.data.rows, target.limit, target.sample)
+    rows = store.results.rows(earlier)
+    for position, wanted in enumerate(chosen):
+        row = next(row for row in rows if row.position == wanted)
+        for repeat, outcomes in enumerate(row.outcomes):
+            if TARGET in outcomes:
+                yield position, repeat, msgspec.structs.replace(outcomes[TARGET], usage=None)

@@ -1,0 +1,68 @@
+"""What a door asks the engine to do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gradewell._core.spec import Limits
+from gradewell._data.readers import Source
+from gradewell._evaluators.base import Evaluator
+from gradewell._targets.base import Target
+
+DEFAULT_MAPPING = "default"
+TARGET_MAPPING = "target"
+_RUN_PREFIX = "run:"
+
+
+def python_mapping(key: str, column: str) -> str:
+    return (
+        f'evaluator_config={{"default": {{"column_mapping": {{"{key}": "${{data.{column}}}"}}}}}}'
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    data: Source | None  # None if it is a stored run's
+    data_label: str | None = None  # what to call rows that are no file
+    dataset: str | None = None  # the library's dataset that is the data
+    earlier_run: str | None = None  # whose rows and outputs are the data
+    evaluators: dict[str, Evaluator]
+    target: Target | None = None
+    mappings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    limit: int | None = None
+    sample: int | None = None
+    repeats: int = 1
+    cluster_by: str | None = None
+    gates: list[str] = field(default_factory=list)
+    baseline: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    resume: str | None = None  # the run to go on with
+    retry_errors: bool = False
+    name: str | None = None
+    description: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    suggest_mapping: Callable[[str, str], str] = python_mapping  # in the door's own words
+
+
+def earlier_run_in(data: object) -> str | None:
+    """The run that `run:REFERENCE`, or a result, names as the data."""
+    if isinstance(data, str):
+        return data.removeprefix(_RUN_PREFIX) if data.startswith(_RUN_PREFIX) else None
+    return (
+        str(data["run_id"]) if isinstance(data, dict) and {"run_id", "rows"} <= set(data) else None
+    )
+
+
+def variant_name(name: str | None, label: str | None) -> str | None:
+    """The name of one of the runs that several targets give."""
+    return f"{name} [{label}]" if name and label else name or label
+
+
+def is_file_reference(reference: str) -> bool:
+    """Whether it names an exported result, rather than a stored run."""
+    return reference.lower().endswith(".json")
+
+
+def baseline_from(reference: str, folder: Path) -> str:
+    return str((folder / reference).resolve()) if is_file_reference(reference) else reference

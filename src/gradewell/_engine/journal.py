@@ -1,0 +1,72 @@
+"""A run's traffic with the store, in batches and off the engine's loop."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from gradewell._core.batching import Batcher
+from gradewell._core.chat import ChatReply
+from gradewell._core.scores import Usage
+from gradewell._store import Store
+from gradewell._store.lease import Owner
+from gradewell._store.replies import StoredReply
+from gradewell._store.results import StepResult
+from gradewell._store.runs import Run
+
+_Entry = Sequence[StepResult] | StoredReply
+
+_decode_reply = msgspec.json.Decoder(ChatReply).decode
+
+
+class Journal:
+    def __init__(
+        self, store: Store, run: Run, owner: Owner, on_failure: Callable[[Exception], None]
+    ) -> None:
+        self.usage = dict(run.usage)  # by step, over all attempts at the run
+        self._on_failure = on_failure
+        self._store = store
+        self._run = run
+        self._owner = owner
+        self._writer = Batcher(self._write, max_size=2048)
+        self._reader = Batcher(self._read, max_size=500)
+
+    def save(self, results: Sequence[StepResult]) -> asyncio.Future[None]:
+        return self._writer.submit(results)
+
+    def account(self, step: str, usage: Usage) -> None:
+        self.usage.setdefault(step, Usage()).add(usage)
+
+    def get(self, key: str) -> asyncio.Future[ChatReply | None]:
+        return self._reader.submit(key)
+
+    def put(self, key: str, reply: ChatReply) -> asyncio.Future[None]:
+        only_for = None if self._run.spec.limits.cache else self._run.key
+        written = self._writer.submit(StoredReply(key, only_for, _json(reply)))
+        written.add_done_callback(lambda future: future.cancelled() or future.exception())
+        return written  # nobody need await it: `on_failure` hears of a failure
+
+    async def close(self) -> None:
+        await self._reader.abandon()
+        await self._writer.drain()
+
+    async def _read(self, keys: list[str]) -> list[ChatReply | None]:
+        found = await asyncio.to_thread(self._store.replies.find, keys)
+        return [_decode_reply(found[key]) if key in found else None for key in keys]
+
+    async def _write(self, entries: list[_Entry]) -> list[None]:
+        replies = [entry for entry in entries if isinstance(entry, StoredReply)]
+        results = [r for entry in entries if not isinstance(entry, StoredReply) for r in entry]
+        save = self._store.results.save
+        try:
+            await asyncio.to_thread(
+                save, self._run, self._owner, results, replies, _json(self.usage)
+            )
+        except Exception as error:
+            self._on_failure(error)
+            raise
+        return [None] * len(entries)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

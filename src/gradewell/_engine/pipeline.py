@@ -1,0 +1,138 @@
+"""One row's way: the target, then every evaluator, each result stored as it arrives."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Iterable
+from functools import partial
+
+import msgspec
+
+from gradewell._core.loops import gather_all
+from gradewell._core.scores import Failure, Outcome, Usage
+from gradewell._core.spec import TARGET
+from gradewell._core.step import Step
+from gradewell._core.values import Fields
+from gradewell._engine.executor import Executor
+from gradewell._engine.journal import Journal
+from gradewell._engine.plan import Bound, Plan
+from gradewell._engine.target_check import TargetCheck
+from gradewell._evaluators.base import Evaluator, failed, settle
+from gradewell._models.budget import Budget
+from gradewell._models.cache import Cache, StepCache
+from gradewell._models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope
+from gradewell._store.results import StepResult, StoredRow
+
+
+class StoppingError(Exception):
+    """The run is winding down, so this step is left for a resume."""
+
+
+class Pipeline:
+    def __init__(self, plan: Plan, run_id: str, executor: Executor, journal: Journal) -> None:
+        self.halt = Halt()
+        self.target_check = TargetCheck(plan)
+        self._plan = plan
+        self._run_id = run_id
+        self._executor = executor
+        self._journal = journal
+        self._cache = Cache(journal)
+        self._limits = limits = plan.spec.limits
+        self._budget = None
+        if limits.max_cost or limits.token_budget:
+            spent = Usage.total(journal.usage.values())
+            self._budget = Budget(limits.max_cost, limits.token_budget, spent)
+        self._model_slots = asyncio.Semaphore(limits.concurrency) if limits.concurrency else None
+        self._user_slots = {
+            bound.name: asyncio.Semaphore(limits.concurrency or executor.calls_at_once(bound.name))
+            for bound in plan.steps
+            if bound.step.runs_user_code
+        }
+
+    async def process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> bool:
+        """Take a row through the steps that are not yet done. Returns whether any failed."""
+        pending = [bound for bound in self._plan.evaluators if bound.name not in done]
+        output = None
+        if target := self._plan.target:
+            answer = done.get(TARGET) or await self._perform(target, row, repeat, None)
+            if answer.failure:
+                await self._fail(pending, Failure("target", str(answer.failure)), row, repeat)
+                return True
+            output = answer.output or {}
+            self.target_check.see(output)
+        pure = [bound.name for bound in pending if bound.name in self._executor.pure_names]
+        work = [self._score(b, row, repeat, output) for b in pending if b.name not in pure]
+        if pure:
+            work.append(self._score_pure(pure, row, repeat, output))
+        return any(await gather_all(work))
+
+    async def _score(
+        self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
+    ) -> bool:
+        return (await self._perform(bound, row, repeat, output)).first_failure is not None
+
+    async def _perform(
+        self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
+    ) -> Outcome:
+        """Run one step with its turn, its scope and its accounting, and store what it gives."""
+        step = bound.step
+        async with self._user_slots.get(bound.name) or contextlib.nullcontext():
+            if self.halt.error:
+                raise StoppingError
+            fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
+            scope = self._scope(bound.name, fresh_cache())
+            call_scope.set(scope)
+            try:
+                inputs = bound.binding.inputs(row.fields, output)
+                work = self._executor.perform(bound, inputs, fresh_cache)
+                outcome = await settle(step.metrics, work, step.fixed_output)
+            finally:
+                self._journal.account(bound.name, scope.usage)
+            if scope.stopped:
+                raise scope.stopped
+            if scope.usage.calls or scope.usage.cached_calls:
+                outcome.usage = scope.usage
+            await self._journal.save([StepResult(row.position, repeat, bound.name, _json(outcome))])
+        return outcome
+
+    def _step_cache(self, step: str, position: int, repeat: int) -> StepCache | None:
+        # With the cache off, replies are still kept for this very step. One that makes several
+        # calls and is cut short then does not pay for the finished ones again.
+        salt = repeat if self._limits.cache else (self._run_id, position, repeat, step)
+        return None if step == TARGET else StepCache(self._cache, salt)
+
+    def _scope(self, step: str, cache: StepCache | None) -> CallScope:
+        limits = self._limits
+        return CallScope(
+            timeout=limits.timeout or DEFAULT_TIMEOUT,
+            concurrency=limits.concurrency,
+            slots=self._model_slots,
+            halt=self.halt,
+            budget=self._budget,
+            cache=cache,
+            is_target=step == TARGET,
+        )
+
+    async def _score_pure(
+        self, names: list[str], row: StoredRow, repeat: int, output: Fields | None
+    ) -> bool:
+        outcomes, any_failed = await self._executor.score_pure((row.line, output, names))
+        await self._save(row, repeat, zip(names, outcomes, strict=True))
+        return any_failed
+
+    async def _fail(
+        self, evaluators: list[Bound[Evaluator]], failure: Failure, row: StoredRow, repeat: int
+    ) -> None:
+        outcomes = (
+            (b.name, _json(failed(b.step.metrics, failure, b.step.fixed_output)))
+            for b in evaluators
+        )
+        await self._save(row, repeat, outcomes)
+
+    def _save(
+        self, row: StoredRow, repeat: int, outcomes: Iterable[tuple[str, str]]
+    ) -> Awaitable[None]:
+        return self._journal.save([StepResult(row.position, repeat, *pair) for pair in outcomes])
+
+
+def _json(outcome: Outcome) -> str:
+    return msgspec.json.encode(outcome).decode()

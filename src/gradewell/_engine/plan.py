@@ -1,0 +1,149 @@
+"""Checking a job against its data, so that a run that cannot work never starts."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from gradewell._core.errors import InputError, require_positive
+from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
+from gradewell._core.step import Step
+from gradewell._core.values import digest, to_json_value
+from gradewell._data.dataset import Dataset
+from gradewell._data.mapping import Binder, Binding, overlay, spellings_of, warn_of_unused_keys
+from gradewell._data.paths import require_name
+from gradewell._data.references import parse_reference
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
+from gradewell._evaluators.base import Evaluator
+from gradewell._models.budget import no_prices
+from gradewell._targets.base import Target
+
+S = TypeVar("S", bound=Step, covariant=True)
+
+
+@dataclass(frozen=True)
+class Bound(Generic[S]):
+    """A step with its name in this run, and the sources of its inputs."""
+
+    name: str
+    step: S
+    binding: Binding
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    dataset: Dataset
+    spec: RunSpec
+    target: Bound[Target] | None
+    evaluators: list[Bound[Evaluator]]
+
+    @property
+    def steps(self) -> list[Bound[Step]]:
+        return [self.target, *self.evaluators] if self.target else [*self.evaluators]
+
+
+def make_plan(job: Job, dataset: Dataset) -> Plan:
+    _check(job)
+    binder = Binder(dataset.label, dataset.outline, job.target is not None, job.suggest_mapping)
+    default = job.mappings.get(DEFAULT_MAPPING, {})
+    evaluators = [
+        Bound(name, step, binder.bind(name, step, overlay(default, job.mappings.get(name, {}))))
+        for name, step in job.evaluators.items()
+    ]
+    target = _bind_target(job.target, job, binder) if job.target else None
+    spec = RunSpec(
+        data=_describe_data(job, dataset),
+        evaluators=[_describe(bound) for bound in evaluators],
+        target=_describe(target) if target else None,
+        mappings=to_json_value(job.mappings),
+        repeats=job.repeats,
+        cluster_by=job.cluster_by
+        and require_name(job.cluster_by, dataset.columns, dataset.label, "to cluster by"),
+        versions=_versions(job),
+        gates=job.gates,
+        baseline=job.baseline,
+        limits=job.limits,
+    )
+    return Plan(job, dataset, spec, target, evaluators)
+
+
+def _versions(job: Job) -> dict[str, str]:
+    used = {name: each.library_version for name, each in job.evaluators.items()}
+    return {name: version for name, version in {**used, "data": job.dataset}.items() if version}
+
+
+def _check(job: Job) -> None:
+    require_positive("repeats", job.repeats, whole=True)
+    if not job.evaluators and not job.target:
+        raise InputError("There is nothing to do. Name at least one evaluator, or a target.")
+    for name in job.evaluators:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise InputError(f"An evaluator's name must be printable text, not {name!r}.")
+    owners: dict[str, list[Step]] = {
+        TARGET_MAPPING: [job.target] if job.target else [],
+        **{name: [step] for name, step in job.evaluators.items()},
+    }
+    owners[DEFAULT_MAPPING] = [step for steps in owners.values() for step in steps]
+    if job.limits.max_cost is not None:
+        for connection in (each for step in owners[DEFAULT_MAPPING] for each in step.connections):
+            if not connection.has_prices:
+                raise InputError(no_prices(connection))
+    if job.retry_errors and not job.resume:
+        raise InputError("retry_errors needs a run to retry them in: give resume too.")
+    for owner, mapping in job.mappings.items():
+        warn_of_unused_keys(owner, mapping, owners)
+
+
+def _bind_target(target: Target, job: Job, binder: Binder) -> Bound[Target]:
+    own = job.mappings.get(TARGET_MAPPING, {})
+    takes = (*target.inputs, *target.optional_inputs)
+    shared = {
+        key: value
+        for key, value in job.mappings.get(DEFAULT_MAPPING, {}).items()
+        if _feeds_target(key, value, takes, binder.outline)
+    }
+    binder = replace(binder, has_target=False)
+    binding = binder.bind("the target", target, overlay(shared, own))
+    if target.inputs and not target.fills_optional_inputs:  # as in the Azure SDK
+        asked_for = {*target.inputs, *own}
+        sources = {key: source for key, source in binding.sources.items() if key in asked_for}
+        binding = replace(binding, sources=sources)
+    return Bound(TARGET, target, binding)
+
+
+def _feeds_target(key: str, value: Any, takes: tuple[str, ...], columns: dict[str, Any]) -> bool:
+    """Whether an entry of the default mapping, written mainly for the evaluators, applies."""
+    reference = parse_reference(value)
+    if reference is None or reference.origin == "target":
+        return False
+    if not set(spellings_of(key)) & set(takes):
+        return False
+    return reference.origin == "row" or key not in columns
+
+
+def _describe(bound: Bound[Step]) -> StepSpec:
+    step = bound.step
+    wiring = digest(bound.binding.sources)[:16]
+    return StepSpec(
+        bound.name,
+        step.fingerprint,
+        step.config,
+        wiring,
+        step.definition,
+        step.metrics,
+        step.judge_instructions(),
+    )
+
+
+def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
+    is_file = isinstance(job.data, str | os.PathLike) and Path(job.data).expanduser().is_file()
+    return DataSpec(
+        label=dataset.label,
+        version=dataset.version,
+        rows=dataset.row_count,
+        columns=dataset.columns,
+        path=str(Path(job.data).expanduser().resolve()) if is_file else None,  # type: ignore[arg-type]
+        limit=job.limit,
+        sample=job.sample,
+    )

@@ -1,0 +1,40 @@
+"""What a worker process runs. Each one imports this anew, so it needs no asyncio and no store."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from gradewell._core.scores import Failure
+from gradewell._core.values import Fields
+from gradewell._data.mapping import Binding
+from gradewell._evaluators.base import PureEvaluator, failed
+
+_encode = msgspec.json.Encoder().encode
+
+
+class PureStep(NamedTuple):
+    evaluator: PureEvaluator
+    binding: Binding
+
+
+Request = tuple[str, Fields | None, Sequence[str]]  # a row as JSON, the target's output, step names
+Reply = tuple[list[str], bool]  # each step's outcome as JSON, and whether any failed
+
+
+def score_batch(steps: dict[str, PureStep], requests: list[Request]) -> list[Reply]:
+    replies = []
+    for line, output, names in requests:
+        fields = msgspec.json.decode(line)
+        outcomes = []
+        any_failed = False
+        for name in names:
+            evaluator, binding = steps[name]
+            try:
+                outcome = evaluator.compute(binding.inputs(fields, output))
+            except Exception as error:
+                outcome = failed(evaluator.metrics, Failure.of(error), evaluator.fixed_output)
+                any_failed = True
+            outcomes.append(_encode(outcome).decode())
+        replies.append((outcomes, any_failed))
+    return replies

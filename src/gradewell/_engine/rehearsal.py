@@ -1,0 +1,109 @@
+"""A dry run: the requests that a plan would send, found by scoring with no model behind it."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gradewell._core.chat import ChatMessage, ChatRequest
+from gradewell._core.errors import RowError
+from gradewell._core.loops import run_blocking
+from gradewell._core.scores import Usage
+from gradewell._core.step import Step
+from gradewell._core.values import Fields
+from gradewell._engine.plan import Bound, Plan
+from gradewell._evaluators.base import Evaluator
+from gradewell._models.cache import cache_key, sample_key
+from gradewell._models.connection import Connection
+from gradewell._models.scope import CallScope, call_scope
+from gradewell._models.tokens import estimate_prompt_tokens, output_cap
+
+_TYPICAL_REPLY_TOKENS = 100
+_KEYS_PER_LOOKUP = 500
+
+FindCached = Callable[[Sequence[str]], Sequence[str]]  # those of the keys that are in the cache
+
+
+@dataclass
+class StepForecast:
+    name: str
+    runs_user_code: bool  # which a dry run does not call, so its own model calls are unknown
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass
+class Forecast:
+    rows: int
+    steps: list[StepForecast] = field(default_factory=list)
+    example_step: str | None = None
+    example: list[ChatMessage] | None = None
+
+
+def rehearse(plan: Plan, find_cached: FindCached) -> Forecast:
+    forecast = Forecast(plan.spec.size)
+    counted: set[int] = set()  # hashes of keys, which are smaller than the keys
+    for bound in plan.steps:
+        step = StepForecast(bound.name or "target", bound.step.runs_user_code)
+        forecast.steps.append(step)
+        if bound.step.connections:
+            is_cached = plan.spec.limits.cache and bound is not plan.target
+            rehearsal = _Rehearsal(plan, bound, step, forecast, is_cached, find_cached, counted)
+            run_blocking(rehearsal.run())
+    return forecast
+
+
+@dataclass
+class _Rehearsal:
+    plan: Plan
+    bound: Bound[Step]
+    step: StepForecast
+    forecast: Forecast
+    is_cached: bool
+    find_cached: FindCached
+    counted: set[int]
+    asked_for_row: Counter[str] = field(default_factory=Counter)
+    requests: list[tuple[str, Connection, ChatRequest]] = field(default_factory=list)
+
+    async def run(self) -> None:
+        call_scope.set(CallScope(rehearse=self._note))
+        for position, fields in enumerate(self.plan.dataset.rows()):
+            self.asked_for_row.clear()
+            inputs = self.bound.binding.inputs(fields, self._stand_in_output(position))
+            with contextlib.suppress(RowError):
+                await self.bound.step.perform(inputs)
+            if len(self.requests) >= _KEYS_PER_LOOKUP:
+                await self._count()
+        await self._count()
+
+    def _stand_in_output(self, position: int) -> Fields | None:
+        if not self.plan.target or not isinstance(self.bound.step, Evaluator):
+            return None
+        binding = self.bound.binding
+        expected = {*binding.from_target_only, "response"} & binding.sources.keys()
+        return {
+            path: f"(the target's {path} for row {position + 1})"
+            for key in expected
+            for path in binding.sources[key].outputs[:1]
+        }
+
+    def _note(self, connection: Connection, request: ChatRequest) -> None:
+        if self.forecast.example is None:
+            self.forecast.example_step, self.forecast.example = self.step.name, request.messages
+        for repeat in range(self.plan.spec.repeats):
+            key = sample_key(cache_key(connection, request, repeat), self.asked_for_row)
+            self.requests.append((key, connection, request))
+
+    async def _count(self) -> None:
+        keys = [key for key, _, _ in self.requests]
+        cached = set(await asyncio.to_thread(self.find_cached, keys) if self.is_cached else ())
+        for key, connection, request in self.requests:
+            if key in cached or hash(key) in self.counted:
+                self.step.usage.cached_calls += 1
+                continue
+            if self.is_cached:
+                self.counted.add(hash(key))  # an identical row shares the call
+            reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
+            tokens = estimate_prompt_tokens(request), reply_tokens
+            self.step.usage.add(Usage(1, 0, *tokens, connection.cost(*tokens)))
+        self.requests.clear()

@@ -1,0 +1,190 @@
+"""A run's life: it is created, executed, and left in the store with how it ended."""
+
+import asyncio
+import contextlib
+import importlib.util
+import threading
+from collections.abc import Iterator
+from concurrent import futures
+from typing import Any
+
+from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
+from gradewell._core.loops import engine_loop, run_blocking, submit
+from gradewell._core.spec import RunStatus
+from gradewell._core.user_code import call_user_code
+from gradewell._core.values import to_json_value
+from gradewell._engine.earlier_run import copy_outputs
+from gradewell._engine.execution import Execution, Progress
+from gradewell._engine.executor import Executor, LocalExecutor
+from gradewell._engine.plan import Bound, Plan
+from gradewell._engine.resume import check_same
+from gradewell._evaluators.base import Evaluator
+from gradewell._models.budget import BudgetReachedError
+from gradewell._models.scope import DEFAULT_TIMEOUT
+from gradewell._store import Store
+from gradewell._store.database import StoreError
+from gradewell._store.lease import HEARTBEAT_SECONDS, Owner
+from gradewell._store.runs import Run
+
+Aggregates = dict[str, dict[str, Any]]  # by evaluator
+
+
+class Runner:
+    """`run` blocks its caller. Any other thread may read `progress`, or `interrupt` it."""
+
+    def __init__(self, taken_by: Owner | None = None) -> None:
+        """`taken_by` is given for a run from the queue, which is that owner's already."""
+        self._taken_by = taken_by
+        self.progress = Progress()
+        self._interrupted = threading.Event()
+
+    def interrupt(self) -> None:
+        """Stop as Ctrl-C does."""
+        self._interrupted.set()
+
+    def pause(self, seconds: float) -> None:
+        """Sleep, unless interrupted."""
+        if self._interrupted.wait(seconds):
+            raise asyncio.CancelledError
+
+    def run(self, plan: Plan, store: Store) -> Run:
+        """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
+        with contextlib.closing(_executor(plan)) as executor, _owning(self._taken_by) as owner:
+            run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
+            self.progress.begin(run.id, plan.spec.size)
+            execution = Execution(plan, executor, store, run, owner, self.progress)
+
+            def leave(status: RunStatus, reason: str | None, aggregates: Aggregates) -> None:
+                store.runs.release(
+                    run,
+                    owner,
+                    status,
+                    rows_done=self.progress.done,
+                    stop_reason=reason,
+                    usage=execution.journal.usage,
+                    aggregates=aggregates,
+                )
+
+            try:
+                copy_outputs(plan, store, run, owner)
+                self._execute(execution)
+                with beating(store, run, owner, self.progress.done):
+                    aggregates = _aggregates(plan, store, run)
+                leave("completed", None, aggregates)
+            except BudgetReachedError as reached:
+                leave("paused", str(reached), {})
+            except BaseException as error:
+                if isinstance(error, RunStoppedError):
+                    error.run_id = run.id
+                error.add_note(f'What was stored is kept. Go on with resume="{run.id}".')
+                if self._taken_by and isinstance(error, StoreError):
+                    raise  # its lease lapses, and the queue has it tried again
+                status = self._status_after(error)
+                with contextlib.suppress(StoreError):  # the store may be the very thing that failed
+                    leave(status, str(error) or None, {})
+                raise
+        run = store.runs.find(run.id)
+        if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
+            store.replies.clear(run.key)  # no step is left that could use them
+        return run
+
+    def _status_after(self, error: BaseException) -> RunStatus:
+        is_fault = isinstance(error, Exception)
+        if self._taken_by and not is_fault:
+            return "queued"  # for another worker
+        return "failed" if is_fault else "interrupted"
+
+    def _execute(self, execution: Execution) -> None:
+        async def start() -> asyncio.Task[None]:
+            return asyncio.create_task(execution.run())
+
+        task = run_blocking(start())
+        ended = submit(asyncio.wait([task]))
+        try:
+            # Waiting in short spells keeps Ctrl-C working on every platform.
+            while not futures.wait([ended], timeout=0.1).done:
+                if self._interrupted.is_set():
+                    raise asyncio.CancelledError
+        except BaseException:
+            engine_loop().call_soon_threadsafe(task.cancel)
+            ended.result()  # results that have arrived are being stored
+            raise
+        task.result()
+        for notice in execution.notices:
+            warn(notice)
+
+
+def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
+    job = plan.job
+    if job.resume:
+        run = store.runs.find(job.resume)
+        check_same(run, plan.spec)
+        return run if is_taken else store.runs.claim(run, owner, job.limits)
+    rows = store.datasets.add(plan.dataset)
+    return store.runs.create(
+        plan.spec, rows, owner, name=job.name, description=job.description, tags=job.tags
+    )
+
+
+@contextlib.contextmanager
+def _owning(owner: Owner | None) -> Iterator[Owner]:
+    owner = owner or Owner.new()
+    try:
+        yield owner
+    finally:
+        owner.retire()
+
+
+@contextlib.contextmanager
+def beating(store: Store, run: Run, owner: Owner, rows_done: int) -> Iterator[None]:
+    """Keep the lease while this thread is busy, or the run would pass for abandoned."""
+    ended = threading.Event()
+
+    def beat() -> None:
+        with contextlib.suppress(StoreError):  # releasing the run meets the same fault
+            while not ended.wait(HEARTBEAT_SECONDS):
+                store.runs.beat(run, owner, rows_done)
+
+    thread = threading.Thread(target=beat, name="gradewell-heartbeat", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+def _executor(plan: Plan) -> Executor:
+    limits = plan.spec.limits
+    if limits.actors and not limits.executor:
+        raise InputError('actors are for Ray. Set executor to "ray" too, or leave actors out.')
+    if limits.executor != "ray":
+        return LocalExecutor(plan)
+    if not importlib.util.find_spec("ray"):
+        raise InputError(missing_extra("Running on Ray", "ray"))
+    from gradewell._engine.ray.executor import RayExecutor
+
+    return RayExecutor(plan)
+
+
+def _aggregates(plan: Plan, store: Store, run: Run) -> Aggregates:
+    return {b.name: _aggregate(b, store, run) for b in plan.evaluators if b.step.aggregate()}
+
+
+def _aggregate(bound: Bound[Evaluator], store: Store, run: Run) -> dict[str, Any]:
+    """What an evaluator's own `__aggregate__` makes of the rows that it scored."""
+    outcomes = (each[bound.name] for row in store.results.rows(run) for each in row.outcomes)
+    scored = [bound.step.to_aggregate(each) for each in outcomes if not each.first_failure]
+    if not scored:
+        return {}
+    aggregate = bound.step.aggregate()
+    try:
+        metrics = run_blocking(call_user_code(lambda: aggregate(scored), DEFAULT_TIMEOUT))
+    except RowError as error:
+        warn(f"The __aggregate__ of {bound.name} failed, so its metrics are missing: {error}")
+        return {}
+    metrics = to_json_value(metrics)
+    if not isinstance(metrics, dict):
+        warn(f"The __aggregate__ of {bound.name} must return a dict; its result is ignored.")
+        return {}
+    return metrics

@@ -1,0 +1,118 @@
+"""The user's own functions and callable classes, adapted to be evaluators."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from gradewell._core.code_names import describe_code, reference_to
+from gradewell._core.errors import InputError, RowError
+from gradewell._core.outputs import worst_turn
+from gradewell._core.scores import Failure, Metric, Outcome, Score
+from gradewell._core.user_code import Parameters, call_user_code
+from gradewell._core.values import Fields, to_json_value
+from gradewell._data.mapping import BARE_OUTPUT
+from gradewell._evaluators.base import Evaluator
+from gradewell._evaluators.verdicts import reason_for
+from gradewell._models.scope import current_scope
+
+_VERDICTS = {"pass": True, "fail": False}
+
+
+def adapt_callable(name: str, candidate: Any) -> Evaluator:
+    if inspect.isclass(candidate):
+        raise InputError(
+            f'The evaluator "{name}" is a class. Pass an instance: {candidate.__name__}(...).'
+        )
+    if not callable(candidate):
+        raise InputError(f'The evaluator "{name}" must be callable, but it is {candidate!r}.')
+    # A subclass that overrides __call__ expects it to be called.
+    if isinstance(candidate, Evaluator) and type(candidate).__call__ is Evaluator.__call__:
+        return candidate
+    try:
+        inspect.signature(candidate)
+    except ValueError:
+        raise InputError(
+            f'The evaluator "{name}" is {candidate!r}, whose parameters cannot be read. '
+            "Wrap it in a function that names the columns it takes."
+        ) from None
+    return CustomEvaluator(candidate)
+
+
+class CustomEvaluator(Evaluator):
+    """Every number that the function returns is a metric, whether it declares it or not."""
+
+    runs_user_code = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._parameters = Parameters(function)
+        self.inputs = self._parameters.required
+        self.optional_inputs = self._parameters.optional
+        self.takes_other_inputs = self._parameters.takes_others
+        self.metrics = _declared_metrics(function)
+        if reference := reference_to(function):
+            self.definition = {"use": reference}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {**describe_code(self._function), "metrics": msgspec.to_builtins(self.metrics)}
+
+    def aggregate(self) -> Any:
+        return getattr(self._function, "__aggregate__", None)
+
+    async def score(self, inputs: Fields) -> Outcome:
+        call = self._parameters.bind(self._function, inputs)
+        return outcome_of(self.metrics, await call_user_code(call, current_scope().timeout))
+
+
+def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
+    """The scores in what the user's code returned: the declared ones, and every other number."""
+    output = to_json_value(returned)
+    if not isinstance(output, dict):
+        output = {metrics[0].name if len(metrics) == 1 else BARE_OUTPUT: output}
+    declared = [_declared_score(metric, output) for metric in metrics]
+    names = {metric.name for metric in metrics}
+    found = [
+        Score(key, value=float(value), passed=_verdict(key, output), reason=reason_for(key, output))
+        for key, value in output.items()
+        if isinstance(value, int | float) and key not in names and _is_measure(key)
+    ]
+    for score in found:  # code that wraps a harm's evaluator passes on a mean over turns
+        score.worst = worst_turn(output, score.metric)
+    output |= {score.metric: None for score in declared if score.failure}
+    return Outcome(declared + found, output)
+
+
+def _declared_metrics(function: Callable[..., Any]) -> tuple[Metric, ...]:
+    if isinstance(function, Evaluator):
+        return ()  # its own __call__ may return anything
+    function = getattr(function, "func", function)  # a partial
+    declared = getattr(function, "metrics", None) or [getattr(function, "metric", None)]
+    if not isinstance(declared, list | tuple):
+        return ()
+    return tuple(metric for metric in declared if isinstance(metric, Metric))
+
+
+def _declared_score(metric: Metric, output: Fields) -> Score:
+    try:
+        if metric.name not in output:
+            raise RowError("unreadable", f'the evaluator returned no "{metric.name}"')
+        value = output[metric.name]
+        if value is None:
+            return metric.skip(reason_for(metric.name, output) or "the evaluator returned no value")
+        if not isinstance(value, int | float):
+            raise RowError("unreadable", f"{metric.name} must be a number, not {value!r}")
+        return metric.score(value, reason_for(metric.name, output))
+    except RowError as error:
+        return metric.fail(Failure.of(error))
+
+
+def _is_measure(key: str) -> bool:
+    bookkeeping = ("_threshold", "_result", "_prompt_tokens", "_completion_tokens", "_total_tokens")
+    return not key.endswith(bookkeeping)
+
+
+def _verdict(key: str, output: Fields) -> bool | None:
+    return _VERDICTS.get(str(output.get(f"{key}_result")))

@@ -1,0 +1,144 @@
+"""The Azure SDK's grader classes. Here they are computed locally, and can be called on a row."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from gradewell._core.errors import warn_of_unknown_options
+from gradewell._core.values import to_json_value
+from gradewell._evaluators.graders.grader import Grader, PureGrader
+from gradewell._evaluators.graders.rule import blaming, build_rule
+from gradewell._models.connection import Connection, ModelConfig, resolve_connection
+
+
+class AzureOpenAIGrader(Grader):
+    """Any grader, from its definition. `model_config` says where its model is, if it has one."""
+
+    def __init__(
+        self,
+        *,
+        model_config: ModelConfig = None,
+        grader_config: Mapping[str, Any],
+        credential: Any = None,
+        **unknown: object,
+    ) -> None:
+        warn_of_unknown_options(unknown, type(self))
+        connect = partial(_connect, model_config, credential)
+        with blaming(type(self).__name__):
+            super().__init__(build_rule("grader", grader_config, connect))
+
+    def _define(self, kind: str, arguments: Mapping[str, Any]) -> None:
+        """For subclasses whose arguments are the definition's fields."""
+        fields = {**arguments, "type": kind}
+        del fields["self"]
+        fields["input"] = to_json_value(fields.get("input"))  # messages may be Pydantic objects
+        shared = {key: fields.pop(key) for key in ("model_config", "credential")}
+        warn_of_unknown_options(fields.pop("unknown"), type(self))
+        AzureOpenAIGrader.__init__(self, grader_config=fields, **shared)
+
+
+def _connect(config: ModelConfig, credential: Any, model: ModelConfig) -> Connection:
+    """The address and the key of `config`, with `model` as the model or the deployment."""
+    if config is None or not isinstance(model, str):
+        return resolve_connection(model or config, credential=credential)
+    if not isinstance(config, Mapping):
+        named = resolve_connection(config, credential=credential)
+        config, credential = msgspec.to_builtins(named.options), named.credential
+    assert isinstance(config, Mapping)
+    key = "azure_deployment" if config.get("azure_deployment") else "model"
+    return resolve_connection({**config, key: model}, credential=credential)
+
+
+class AzureOpenAIStringCheckGrader(AzureOpenAIGrader, PureGrader):
+    """Whether a text equals, contains or matches a reference: eq, ne, like or ilike."""
+
+    def __init__(
+        self,
+        *,
+        model_config: ModelConfig = None,
+        name: str,
+        input: str,
+        reference: str,
+        operation: str,
+        pattern_from_data: bool = False,
+        credential: Any = None,
+        **unknown: object,
+    ) -> None:
+        self._define("string_check", locals())
+
+
+class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader, PureGrader):
+    """How alike two texts are, by one of the text metrics, from 0 to 1."""
+
+    def __init__(
+        self,
+        *,
+        model_config: ModelConfig = None,
+        name: str,
+        input: str,
+        reference: str,
+        evaluation_metric: str,
+        pass_threshold: float | None = None,
+        credential: Any = None,
+        **unknown: object,
+    ) -> None:
+        self._define("text_similarity", locals())
+
+
+class AzureOpenAILabelGrader(AzureOpenAIGrader):
+    """A model picks one of `labels`, and the row passes if it is among `passing_labels`."""
+
+    def __init__(
+        self,
+        *,
+        model_config: ModelConfig = None,
+        name: str,
+        model: str | None = None,
+        input: Sequence[Any],
+        labels: Sequence[str],
+        passing_labels: Sequence[str],
+        sampling_params: Mapping[str, Any] | None = None,
+        credential: Any = None,
+        **unknown: object,
+    ) -> None:
+        self._define("label_model", locals())
+
+
+class AzureOpenAIScoreModelGrader(AzureOpenAIGrader):
+    """A model gives a number in `range`. The threshold is its midpoint unless one is given."""
+
+    def __init__(
+        self,
+        *,
+        model_config: ModelConfig = None,
+        name: str,
+        model: str | None = None,
+        input: Sequence[Any],
+        range: Sequence[float] | None = None,
+        pass_threshold: float | None = None,
+        sampling_params: Mapping[str, Any] | None = None,
+        credential: Any = None,
+        **unknown: object,
+    ) -> None:
+        self._define("score_model", locals())
+
+
+class AzureOpenAIPythonGrader(AzureOpenAIGrader):
+    """Runs the grade(sample, item) of `source` in a child process, which is not a sandbox."""
+
+    def __init__(
+        self,
+        *,
+        model_config: ModelConfig = None,
+        name: str,
+        source: str,
+        pass_threshold: float | None = None,
+        image_tag: str | None = None,
+        timeout: float | None = None,
+        memory_mb: int | None = None,
+        credential: Any = None,
+        **unknown: object,
+    ) -> None:
+        self._define("python", locals())

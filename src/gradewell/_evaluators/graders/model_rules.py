@@ -1,0 +1,177 @@
+"""label_model and score_model: the user's own prompt, put to a judge."""
+
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from gradewell._core.chat import ChatReply, ChatRequest
+from gradewell._core.errors import InputError, RowError, did_you_mean
+from gradewell._core.scores import Score
+from gradewell._core.values import Fields, as_text
+from gradewell._evaluators.graders.messages import Messages, with_instruction
+from gradewell._evaluators.graders.rule import (
+    Rule,
+    Spec,
+    blaming,
+    grader_metric,
+    read_fields,
+)
+from gradewell._models.connection import Connect
+from gradewell._models.model import Model
+from gradewell._models.replies import json_schema_format, read_json_object, read_number
+
+_RESULT = "result"  # as prompts written for OpenAI's graders name the verdict
+_DEFAULT_CAP = 1024
+
+_Cap = Annotated[int, Meta(ge=1)]
+_Penalty = Annotated[float, Meta(ge=-2, le=2)]
+_Bound = Annotated[float, Meta(ge=-1e15, le=1e15)]
+Verdict = tuple[float, dict[str, Any]]  # the score, and what the result says besides
+
+
+class _Sampling(Struct, omit_defaults=True):
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    seed: int | None = None
+    reasoning_effort: str | None = None
+    frequency_penalty: _Penalty | None = None
+    presence_penalty: _Penalty | None = None
+    max_completions_tokens: _Cap | None = None  # so spelled in the graders' API
+    max_completion_tokens: _Cap | None = None
+    max_tokens: _Cap | None = None
+
+
+class ModelSpec(Spec, kw_only=True):
+    input: list[dict[str, Any]]
+    model: Any = None
+    sampling_params: dict[str, Any] = {}  # noqa: RUF012 (a Struct copies it)
+
+
+class LabelSpec(ModelSpec, kw_only=True):
+    labels: list[str]
+    passing_labels: list[str]
+
+
+class ScoreSpec(ModelSpec, kw_only=True):
+    range: tuple[_Bound, _Bound] = (0.0, 1.0)
+    pass_threshold: float | None = None
+
+
+class _ModelRule(Rule, ABC):
+    other_key: str  # a second name under which the verdict is accepted
+
+    def __init__(self, spec: ModelSpec, connect: Connect, schema: Fields, wanted: str) -> None:
+        self.spec = spec
+        self._messages = Messages(spec.input)
+        self.paths = self._messages.paths
+        self._instruction = (
+            'Reply with one JSON object. First give "reason", a short explanation. '
+            f'Then give "{_RESULT}", {wanted}.'
+        )
+        properties = {"reason": {"type": "string"}, _RESULT: schema}
+        self._parameters = _parameters(spec.sampling_params)
+        self._parameters["response_format"] = json_schema_format("verdict", properties)
+        with blaming("model"):
+            spec.model = connect(spec.model)
+        self._model = Model(spec.model)
+        self.connections = (spec.model,)
+
+    @abstractmethod
+    def _judged(self, result: Any) -> Verdict:
+        """What a reply's result means, or a RowError that tells the model what is wrong."""
+
+    async def score(self, row: Fields) -> Score:
+        messages = with_instruction(self._messages.render(row), self._instruction)
+        request = ChatRequest(messages, self._parameters)
+        ((value, details), reason), reply = await self._model.ask(request, self._read)
+        return self.metric.score(value, reason, {**details, "sample": _exchange(request, reply)})
+
+    def _read(self, reply: ChatReply) -> tuple[Verdict, str | None]:
+        with suppress(RowError):  # a prompt may ask for the verdict alone, and get it
+            return self._judged(reply.text.strip()), None
+        found = self._object_in(reply.text)
+        verdicts = [self._judged(found[key]) for key in (_RESULT, self.other_key) if key in found]
+        if verdicts[0] != verdicts[-1]:
+            raise RowError("unreadable", f'"{_RESULT}" and "{self.other_key}" disagree.')
+        reason = found.get("reason", found.get("steps"))
+        return verdicts[0], None if reason is None else as_text(reason)
+
+    def _object_in(self, text: str) -> Fields:
+        try:
+            return read_json_object(text, required=[_RESULT])
+        except RowError:
+            with suppress(RowError):
+                found = read_json_object(text, required=[self.other_key])
+                if _RESULT not in found:
+                    return found
+            raise
+
+
+class LabelModel(_ModelRule):
+    spec_type = LabelSpec
+    other_key = "label"
+
+    def __init__(self, spec: LabelSpec, connect: Connect) -> None:
+        self._labels = labels = list(dict.fromkeys(spec.labels))
+        self._passing = spec.passing_labels
+        for field, values in (("labels", labels), ("passing_labels", self._passing)):
+            if not values:
+                raise InputError(f"{field} is empty. Give at least one label.")
+        for label in self._passing:
+            if label not in labels:
+                hint = did_you_mean(label, labels)
+                raise InputError(f'passing_labels has "{label}", which is not in labels.{hint}')
+        self.metric = grader_metric(0, 1, 1)
+        schema = {"type": "string", "enum": labels}
+        super().__init__(spec, connect, schema, f"exactly one of {as_text(labels)}")
+
+    def _judged(self, result: Any) -> Verdict:
+        label = as_text(result)
+        if label not in self._labels:
+            alike = [each for each in self._labels if each.casefold() == label.strip().casefold()]
+            if len(alike) != 1:
+                message = f'The label must be one of {as_text(self._labels)}, not "{label[:80]}".'
+                raise RowError("out_of_range", message)
+            label = alike[0]
+        return float(label in self._passing), {"label": label}
+
+
+class ScoreModel(_ModelRule):
+    spec_type = ScoreSpec
+    other_key = "score"
+
+    def __init__(self, spec: ScoreSpec, connect: Connect) -> None:
+        low, high = spec.range
+        if spec.pass_threshold is None:
+            spec.pass_threshold = (low + high) / 2
+        self.metric = grader_metric(low, high, spec.pass_threshold)
+        super().__init__(spec, connect, {"type": "number"}, f"a number {self.metric.scale}")
+
+    def _judged(self, result: Any) -> Verdict:
+        value = read_number(result)
+        if not self.metric.holds(value):
+            raise RowError("out_of_range", f"The score runs {self.metric.scale}, not to {value:g}.")
+        return value, {}
+
+
+def _parameters(sampling_params: Fields) -> Fields:
+    given = msgspec.to_builtins(read_fields(sampling_params, _Sampling, "sampling_params"))
+    caps = [given.pop(name) for name in list(given) if name.startswith("max_")]
+    return {"temperature": 0, "max_tokens": min(caps, default=_DEFAULT_CAP), **given}
+
+
+def _exchange(request: ChatRequest, reply: ChatReply) -> Fields:
+    return {
+        "input": request.messages,
+        "output": [{"role": "assistant", "content": reply.text}],
+        "finish_reason": reply.finish_reason,
+        "model": reply.model,
+        "usage": {
+            "prompt_tokens": reply.prompt_tokens,
+            "completion_tokens": reply.completion_tokens,
+            "total_tokens": reply.prompt_tokens + reply.completion_tokens,
+        },
+    }

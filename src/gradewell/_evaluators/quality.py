@@ -1,0 +1,114 @@
+"""The judged measures of an answer's quality. Their substance is in rubrics/."""
+
+from typing import Any
+
+from gradewell._core.errors import warn_of_unknown_options
+from gradewell._evaluators.composite import CompositeEvaluator
+from gradewell._evaluators.judged import (
+    JudgedEvaluator,
+    built_in_definition,
+    judge_connection,
+    judged_metric,
+)
+from gradewell._evaluators.text import F1ScoreEvaluator
+from gradewell._models.connection import ModelConfig
+
+
+class GroundednessEvaluator(JudgedEvaluator):
+    """Whether the context supports everything that the response claims, from 1 to 5."""
+
+    keyword = "groundedness"
+    is_usual = True
+    metric = judged_metric("groundedness")
+    inputs = ("response", "context")
+    optional_inputs = ("query",)
+    rubric = "groundedness.prompty"
+
+
+class RelevanceEvaluator(JudgedEvaluator):
+    """How fully the response answers what was asked, from 1 to 5."""
+
+    keyword = "relevance"
+    is_usual = True
+    metric = judged_metric("relevance")
+    inputs = ("query", "response")
+    optional_inputs = ("context",)
+    rubric = "relevance.prompty"
+
+
+class CoherenceEvaluator(JudgedEvaluator):
+    """How well the response's ideas follow from each other, from 1 to 5."""
+
+    keyword = "coherence"
+    is_usual = True
+    metric = judged_metric("coherence")
+    inputs = ("query", "response")
+    rubric = "coherence.prompty"
+
+
+class FluencyEvaluator(JudgedEvaluator):
+    """How correct and readable the response's language is, from 1 to 5."""
+
+    keyword = "fluency"
+    is_usual = True
+    metric = judged_metric("fluency")
+    inputs = ("response",)
+    optional_inputs = ("query",)
+    rubric = "fluency.prompty"
+
+
+class SimilarityEvaluator(JudgedEvaluator):
+    """How close the response's meaning is to that of the true answer, from 1 to 5."""
+
+    keyword = "similarity"
+    is_usual = True
+    metric = judged_metric("similarity")
+    inputs = ("query", "response", "ground_truth")
+    rubric = "similarity.prompty"
+
+
+class RetrievalEvaluator(JudgedEvaluator):
+    """Whether the retrieved passages can answer the query, with the best first, from 1 to 5."""
+
+    keyword = "retrieval"
+    metric = judged_metric("retrieval")
+    inputs = ("query", "context")
+    rubric = "retrieval.prompty"
+
+
+class QAEvaluator(CompositeEvaluator):
+    """Groundedness, relevance, coherence, fluency, similarity and F1 together."""
+
+    keyword = "qa"
+    title = "Question answering"
+    inputs = ("query", "response", "context", "ground_truth")
+
+    def __init__(
+        self,
+        model_config: ModelConfig = None,
+        *,
+        groundedness_threshold: float = 3,
+        relevance_threshold: float = 3,
+        coherence_threshold: float = 3,
+        fluency_threshold: float = 3,
+        similarity_threshold: float = 3,
+        f1_score_threshold: float = 0.5,
+        weighted: bool = False,
+        credential: Any = None,
+        is_reasoning_model: bool = False,
+        **unknown: object,
+    ) -> None:
+        warn_of_unknown_options(unknown, type(self))
+        judge = judge_connection(model_config, credential, is_reasoning_model)
+        super().__init__(
+            [
+                GroundednessEvaluator(judge, threshold=groundedness_threshold, weighted=weighted),
+                RelevanceEvaluator(judge, threshold=relevance_threshold, weighted=weighted),
+                CoherenceEvaluator(judge, threshold=coherence_threshold, weighted=weighted),
+                FluencyEvaluator(judge, threshold=fluency_threshold, weighted=weighted),
+                SimilarityEvaluator(judge, threshold=similarity_threshold, weighted=weighted),
+                F1ScoreEvaluator(threshold=f1_score_threshold),
+            ]
+        )
+        thresholds = {f"{metric.name}_threshold": metric.threshold for metric in self.metrics}
+        self.definition = built_in_definition(self, judge, **thresholds, weighted=weighted or None)

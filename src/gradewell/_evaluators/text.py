@@ -1,0 +1,169 @@
+"""Metrics that compare the words of a response with those of the true answer."""
+
+import enum
+from abc import abstractmethod
+from typing import Any
+
+from gradewell._core.errors import InputError, RowError, did_you_mean, warn_of_unknown_options
+from gradewell._core.scores import Metric, Outcome
+from gradewell._core.values import Fields, as_text
+from gradewell._evaluators.base import PureEvaluator
+from gradewell._text import metrics as kernels
+from gradewell._text.metrics import Tokenizer
+
+
+class RougeType(enum.StrEnum):
+    ROUGE_1 = "rouge1"
+    ROUGE_2 = "rouge2"
+    ROUGE_3 = "rouge3"
+    ROUGE_4 = "rouge4"
+    ROUGE_5 = "rouge5"
+    ROUGE_L = "rougeL"
+    ROUGE_LSUM = "rougeLsum"
+
+
+class TextEvaluator(PureEvaluator):
+    category = "text"
+    inputs = ("response", "ground_truth")
+
+    def __init__(
+        self, *, threshold: float = 0.5, tokenizer: Tokenizer = "default", **unknown: object
+    ) -> None:
+        warn_of_unknown_options(unknown, type(self))
+        self.metrics = (Metric(self.keyword, 0, 1, threshold, style="standard"),)
+        self._configure(tokenizer, threshold=threshold)
+
+    def _configure(self, tokenizer: Tokenizer, **options: Any) -> None:
+        if tokenizer not in kernels.TOKENIZERS:
+            raise InputError(f'tokenizer must be "default" or "azure", not {tokenizer!r}.')
+        self.tokenizer: Tokenizer = tokenizer
+        self._options = {"use": self.keyword, "tokenizer": tokenizer, **options}
+        self.definition = self._options if self.is_built_in else None
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._options
+
+    def compute(self, inputs: Fields) -> Outcome:
+        values = self._measure(_text(inputs, "response"), _text(inputs, "ground_truth"))
+        return Outcome([m.score(value) for m, value in zip(self.metrics, values, strict=True)])
+
+    @abstractmethod
+    def _measure(self, response: str, truth: str) -> tuple[float, ...]:
+        """A value for each metric."""
+
+
+def _text(inputs: Fields, name: str) -> str:
+    value = inputs.get(name)
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if value is None:
+        raise RowError("input", f"{name} is missing")
+    if isinstance(value, list | dict):
+        kind, example = ("a list", "[0]") if isinstance(value, list) else ("an object", ".text")
+        raise RowError("input", f"{name} is {kind}; map one text in it, such as {name}{example}")
+    return as_text(value)
+
+
+class F1ScoreEvaluator(TextEvaluator):
+    """The share of words that the response and the true answer have in common, from 0 to 1."""
+
+    keyword = "f1_score"
+    title = "F1 score"
+    is_usual = True
+
+    def _measure(self, response: str, truth: str) -> tuple[float, ...]:
+        return (kernels.f1(response, truth, self.tokenizer),)
+
+
+class BleuScoreEvaluator(TextEvaluator):
+    """How many of the response's phrases of one to four words are in the true answer, 0 to 1."""
+
+    keyword = "bleu"
+    title = "BLEU"
+    is_usual = True
+
+    def _measure(self, response: str, truth: str) -> tuple[float, ...]:
+        return (kernels.bleu(response, truth, self.tokenizer),)
+
+
+class GleuScoreEvaluator(TextEvaluator):
+    """Phrase overlap like BLEU, but steadier on single sentences, from 0 to 1."""
+
+    keyword = "gleu"
+    title = "GLEU"
+    is_usual = True
+
+    def _measure(self, response: str, truth: str) -> tuple[float, ...]:
+        return (kernels.gleu(response, truth, self.tokenizer),)
+
+
+class MeteorScoreEvaluator(TextEvaluator):
+    """Word overlap that accepts stems and synonyms and rewards the same order, from 0 to 1."""
+
+    keyword = "meteor"
+    title = "METEOR"
+    is_usual = True
+
+    def __init__(
+        self,
+        alpha: float = 0.9,
+        beta: float = 3.0,
+        gamma: float = 0.5,
+        *,
+        threshold: float = 0.5,
+        tokenizer: Tokenizer = "default",
+        **unknown: object,
+    ) -> None:
+        super().__init__(threshold=threshold, tokenizer=tokenizer, **unknown)
+        self._weights = {"alpha": alpha, "beta": beta, "gamma": gamma}
+        kernels.check_meteor_parameters(alpha, beta, gamma)
+        self._configure(tokenizer, threshold=threshold, **self._weights)
+
+    def _measure(self, response: str, truth: str) -> tuple[float, ...]:
+        return (kernels.meteor(response, truth, self.tokenizer, **self._weights),)
+
+
+class RougeScoreEvaluator(TextEvaluator):
+    """Overlap of n-grams, or of the longest common subsequence (the default), from 0 to 1."""
+
+    keyword = "rouge"
+    title = "ROUGE"
+    is_usual = True
+
+    def __init__(
+        self,
+        rouge_type: RougeType | str = RougeType.ROUGE_L,
+        *,
+        precision_threshold: float = 0.5,
+        recall_threshold: float = 0.5,
+        f1_score_threshold: float = 0.5,
+        threshold: float | None = None,
+        tokenizer: Tokenizer = "default",
+        **unknown: object,
+    ) -> None:
+        warn_of_unknown_options(unknown, type(self))
+        known = [member.value for member in RougeType]
+        if rouge_type not in known:
+            raise InputError(
+                f"rouge_type must be one of {', '.join(known)}, not {rouge_type!r}."
+                f"{did_you_mean(str(rouge_type), known)}"
+            )
+        self.rouge_type = RougeType(rouge_type).value
+        threshold = f1_score_threshold if threshold is None else threshold
+        self.metrics = (
+            Metric("rouge", 0, 1, threshold, style="rouge"),
+            Metric("rouge_precision", 0, 1, precision_threshold, style="part"),
+            Metric("rouge_recall", 0, 1, recall_threshold, style="part"),
+        )
+        self._configure(
+            tokenizer,
+            rouge_type=self.rouge_type,
+            precision_threshold=precision_threshold,
+            recall_threshold=recall_threshold,
+            f1_score_threshold=threshold,
+        )
+
+    def _measure(self, response: str, truth: str) -> tuple[float, ...]:
+        precision, recall, f1 = kernels.rouge(response, truth, self.rouge_type, self.tokenizer)
+        return f1, precision, recall

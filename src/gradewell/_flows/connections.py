@@ -1,0 +1,124 @@
+"""What the connection names in a flow stand for on this machine."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from gradewell._core.errors import InputError, did_you_mean, warn
+from gradewell._core.settings import load_settings
+from gradewell._core.values import digest, to_json_value
+from gradewell._flows.handles import (
+    AzureOpenAIConnection,
+    CustomConnection,
+    Handle,
+    OpenAIConnection,
+)
+from gradewell._models.connection import Connect, Connection, ModelConfig, resolve_named
+
+
+class Connections:
+    """A name is looked up among those given, then in gradewell.toml, and else means the judge."""
+
+    def __init__(
+        self, given: Mapping[str, ModelConfig] | None, judge: ModelConfig, connect: Connect
+    ) -> None:
+        self._settings = load_settings()
+        self._given = dict(given or {})
+        self._judge = judge
+        self._connect = connect
+        self._models: dict[tuple[str, str | None], Connection] = {}
+        self._configs: dict[str, dict[str, Any]] = {}
+        self._secrets: list[str] = []
+        self._asked: set[str] = set()
+
+    def model(self, name: str, wanted: str | None = None) -> Connection:
+        """The connection, with the wanted model unless it has a model of its own."""
+        if (name, wanted) not in self._models:
+            self._asked.add(name)
+            self._models[name, wanted] = connection = self._resolve(name, wanted)
+            self._secrets += connection.secrets
+        return self._models[name, wanted]
+
+    def _resolve(self, name: str, wanted: str | None) -> Connection:
+        given = self._given.get(name, name)
+        if isinstance(given, str) and given in self._settings.connections:
+            return resolve_named(given, wanted)
+        if name in self._given:
+            return self._connect(given)
+        cure = f"Add [connections.{name}] to gradewell.toml, or name its model under connections."
+        try:
+            judge = self._connect(self._judge)
+        except InputError as error:
+            raise InputError(f'the connection "{name}" is not set up. {cure} {error}') from None
+        if self._judge is None and all(name != seen for seen, _ in self._models):
+            warn(f'The flow\'s connection "{name}" is not set up, so {judge.label} answers. {cure}')
+        return judge
+
+    def handle(self, name: str, is_custom: bool) -> Handle:
+        """The object that the flow's own code receives."""
+        self._asked.add(name)
+        known_as = self._given.get(name, name)
+        if isinstance(known_as, str) and known_as in self._settings.custom_connections:
+            return self._custom(name, known_as)
+        if is_custom and name not in self._given and name not in self._settings.connections:
+            raise InputError(
+                f'the custom connection "{name}" is not set up. Add [connections.{name}] to '
+                'gradewell.toml, with type = "custom", its configs and its secrets_env.'
+            )
+        connection = self.model(name, name)  # the code chooses its own model
+        options = connection.options
+        kind = AzureOpenAIConnection if connection.is_azure else OpenAIConnection
+        configs = {
+            "api_type": "azure" if connection.is_azure else "open_ai",
+            "api_base": options.azure_endpoint or options.base_url,
+            "base_url": options.base_url,
+            "api_version": options.api_version,
+            "organization": options.organization,
+        }
+        secrets = {"api_key": connection.api_key}
+        return (CustomConnection if is_custom else kind)(secrets, configs, name=name)
+
+    def _custom(self, name: str, known_as: str) -> Handle:
+        options = self._settings.custom_connections[known_as]
+        secrets = {key: os.environ.get(each, "") for key, each in options.secrets_env.items()}
+        for key, secret in secrets.items():
+            if not secret:
+                raise InputError(
+                    f"the variable that connections.{known_as}.secrets_env names for {key} is not "
+                    "set. Set it to the secret."
+                )
+        self._secrets += secrets.values()
+        self._configs[name] = to_json_value(options.configs)
+        return CustomConnection(secrets, options.configs, name=name)
+
+    def refuse_unused(self) -> None:
+        """A misspelt name would otherwise leave the judge to answer in its model's place."""
+        for name in self._given.keys() - self._asked:
+            raise InputError(
+                f'the flow has no connection "{name}".{did_you_mean(name, self._asked)}'
+            )
+
+    def without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        models = {f"{name} {wanted}": c.identity for (name, wanted), c in self._models.items()}
+        return {**models, **{name: digest(each)[:16] for name, each in self._configs.items()}}
+
+    def definition(self) -> dict[str, Any] | None:
+        """The part of an entry that gives these connections again, unless that takes a secret."""
+        set_up = {*self._settings.connections, *self._settings.custom_connections}
+        named = {
+            name: given if isinstance(given, str) and given in set_up else self._pinned(given)
+            for name, given in self._given.items()
+        }
+        entry: dict[str, Any] = {"connections": named} if named else {}
+        if self._judge is not None or self._asked - set_up - self._given.keys():
+            entry["judge"] = self._pinned(self._judge)
+        return None if None in (*named.values(), *entry.values()) else entry
+
+    def _pinned(self, model: ModelConfig) -> str | dict[str, Any] | None:
+        return self._connect(model).definition()

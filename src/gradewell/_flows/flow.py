@@ -1,0 +1,115 @@
+"""A loaded flow, whether it is a graph of nodes or one Python entry."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple, Never
+
+from msgspec import UNSET
+
+from gradewell._core.errors import InputError, RowError, did_you_mean
+from gradewell._core.loops import engine_loop, run_blocking, run_on
+from gradewell._core.values import Fields
+from gradewell._flows.connections import Connections
+from gradewell._flows.folder import FlowFolder
+from gradewell._flows.graph import Node
+from gradewell._flows.imports import FlowCode
+from gradewell._flows.inputs import FlowInput
+from gradewell._flows.stand_ins import logged_metrics, promptflow_modules
+from gradewell._models.connection import Connection
+
+
+class Line(NamedTuple):
+    """What a flow made of one row."""
+
+    output: Any
+    kept: Fields  # what its aggregation needs of that row
+
+
+class Flow(ABC):
+    """Call it with its inputs as keywords, or pass it to evaluate() as a target or an evaluator."""
+
+    inputs: Mapping[str, FlowInput]
+    output_names: Sequence[str] = ()  # empty where only running it tells
+    nodes: Sequence[Node] = ()  # each after those that it needs
+    variants: Mapping[str, list[str]] = MappingProxyType({})  # by node
+    chosen_variants: Mapping[str, str] = MappingProxyType({})
+    models: Sequence[Connection] = ()  # that its llm nodes call
+    has_aggregation = False
+
+    config: dict[str, Any]  # all that decides its results
+    definition: dict[str, Any] | None  # the entry that loads it again, unless that takes a secret
+
+    def __init__(self, file: Path, connections: Connections) -> None:
+        self.path = file
+        self._connections = connections
+        self._folder = FlowFolder(file)
+        self._code = FlowCode(self._folder.root, promptflow_modules(connections))
+
+    def __repr__(self) -> str:
+        return f"Flow({str(self.path)!r})"
+
+    @property
+    def required_inputs(self) -> tuple[str, ...]:
+        return tuple(name for name, each in self.inputs.items() if each.default is UNSET)
+
+    def __call__(self, *positional: Never, **inputs: Any) -> Any:
+        self._check_call(positional, inputs)
+        return run_blocking(self.run(inputs)).output
+
+    async def acall(self, *positional: Never, **inputs: Any) -> Any:
+        self._check_call(positional, inputs)
+        return (await run_on(engine_loop(), self.run(inputs))).output
+
+    @abstractmethod
+    async def run(self, inputs: Fields, *, is_judging: bool = False) -> Line:
+        """One row, on the engine's loop. A judge's replies are cached, and must be whole."""
+
+    async def aggregate(self, kept: list[Fields]) -> dict[str, Any]:
+        """The run's metrics, from what was kept of each successful row."""
+        metrics: dict[str, Any] = {}
+        logged_metrics.set(metrics)
+        returned = await self._aggregate(kept)
+        return metrics | returned
+
+    @abstractmethod
+    async def _aggregate(self, kept: list[Fields]) -> dict[str, Any]:
+        """Returns the metrics that were not logged."""
+
+    def _check_call(self, positional: Sequence[Any], inputs: Fields) -> None:
+        if positional:
+            raise InputError(f"A flow takes its inputs by keyword: {', '.join(self.inputs)}.")
+        for name in inputs.keys() - self.inputs.keys():
+            raise InputError(f'The flow has no input "{name}".{did_you_mean(name, self.inputs)}')
+        if missing := [name for name in self.required_inputs if name not in inputs]:
+            raise InputError(f"The flow needs {', '.join(missing)}.")
+
+    def _describe(self, files: str, options: Fields, *, is_storable: bool = True) -> None:
+        options = {key: value for key, value in options.items() if value}
+        self.config = {"flow": files, **options, "connections": self._connections.identity}
+        connections = self._connections.definition() if is_storable else None
+        self.definition = None
+        if connections is not None:
+            self.definition = {"flow": str(self.path), **options, **connections}
+
+    @contextmanager
+    def _loading(self, part: str = "") -> Iterator[None]:
+        """Whatever is wrong here refuses the run, and says where."""
+        try:
+            yield
+        except (InputError, RowError) as error:
+            problem = f"{error.message}." if isinstance(error, RowError) else str(error)
+            where = f"{self.path}: {part}: " if part else f"{self.path}: "
+            raise InputError(where + self._connections.without_secrets(problem)) from None
+
+    @contextmanager
+    def _running(self, part: str) -> Iterator[None]:
+        """Whatever is wrong here fails the row, and says where."""
+        clean = self._connections.without_secrets
+        try:
+            yield
+        except RowError as error:
+            raw = error.raw and clean(str(error.raw))
+            raise RowError(error.kind, clean(f"{part}: {error.message}"), raw) from None

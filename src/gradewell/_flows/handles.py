@@ -1,0 +1,121 @@
+"""The connection and model objects that a flow's code is handed, under promptflow's names."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from gradewell._models.connection import Connection
+
+
+class Handle(Mapping[str, Any]):
+    """Its configs and secrets can be read as attributes, or by key."""
+
+    def __init__(
+        self,
+        secrets: Mapping[str, Any] | None = None,
+        configs: Mapping[str, Any] | None = None,
+        *,
+        name: str = "",
+        **fields: Any,
+    ) -> None:
+        self.name = name
+        self.secrets = dict(secrets or {})
+        self.configs = {**(configs or {}), **fields}
+
+    def __getitem__(self, key: str) -> Any:
+        return self.secrets[key] if key in self.secrets else self.configs[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.configs | self.secrets)
+
+    def __len__(self) -> int:
+        return len(self.configs | self.secrets)
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("__") or key not in self:
+            raise AttributeError(f'the connection has no "{key}"')
+        return self[key]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name})"
+
+
+class AzureOpenAIConnection(Handle):
+    pass
+
+
+class OpenAIConnection(Handle):
+    pass
+
+
+class CustomConnection(Handle):
+    pass
+
+
+class CustomStrongTypeConnection(CustomConnection):
+    """A flow's code subclasses it to list the fields of a custom connection."""
+
+
+class SerpConnection(CustomConnection):
+    pass
+
+
+class CognitiveSearchConnection(CustomConnection):
+    pass
+
+
+class AzureContentSafetyConnection(CustomConnection):
+    pass
+
+
+MODEL_HANDLES = (AzureOpenAIConnection, OpenAIConnection)
+CUSTOM_HANDLES = (CustomConnection, *CustomConnection.__subclasses__())
+
+
+class ModelConfiguration:
+    connection: str | None
+    resolved: Connection | None = None  # if gradewell filled the fields in, from this
+
+    @classmethod
+    def of(cls, connection: Connection) -> Self:
+        options = connection.options
+        known = {
+            "model": connection.model,
+            "azure_deployment": connection.model,
+            "azure_endpoint": options.azure_endpoint,
+            "base_url": options.base_url,
+            "api_version": options.api_version,
+            "organization": options.organization,
+            "api_key": connection.api_key,
+        }
+        made = cls(**{key: value for key, value in known.items() if key in cls.__annotations__})
+        made.resolved = connection
+        return made
+
+
+@dataclass
+class AzureOpenAIModelConfiguration(ModelConfiguration):
+    azure_deployment: str
+    azure_endpoint: str | None = None
+    api_version: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    connection: str | None = None
+
+
+@dataclass
+class OpenAIModelConfiguration(ModelConfiguration):
+    model: str
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    organization: str | None = None
+    connection: str | None = None
+
+
+CONFIGURATIONS = (AzureOpenAIModelConfiguration, OpenAIModelConfiguration)
+
+
+def classes_in(annotation: Any, candidates: tuple[Any, ...]) -> list[Any]:
+    """Read from the annotation's text, so that unions and postponed annotations work alike."""
+    words = re.findall(r"\w+", str(annotation))
+    return [candidate for candidate in candidates if candidate.__name__ in words]

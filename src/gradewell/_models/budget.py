@@ -1,0 +1,91 @@
+"""A cap on what a run spends, which holds with hundreds of calls in flight."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from gradewell._core.chat import ChatRequest
+from gradewell._core.errors import RunStoppedError
+from gradewell._core.scores import Usage
+from gradewell._models.connection import Connection
+from gradewell._models.tokens import estimate_prompt_tokens, output_cap
+
+
+class BudgetReachedError(RunStoppedError):
+    """The run pauses: its next call would probably pass the cap."""
+
+
+@dataclass
+class _Account:
+    """One of the two caps."""
+
+    cap: float
+    spent: float
+    description: str
+    held: float = 0.0  # the most that the calls in flight may yet cost
+    dearest: float = 0.0  # of the calls so far
+
+    def has_room(self, held: float) -> bool:
+        committed = self.spent + held
+        return committed < self.cap and committed + self.dearest <= self.cap * (1 + 1e-9)
+
+
+class Budget:
+    """A call starts only if there is room for it, should all those in flight cost their most."""
+
+    def __init__(self, max_cost: float | None, token_budget: int | None, spent: Usage) -> None:
+        self._accounts: dict[str, _Account] = {}
+        if max_cost is not None:
+            self._accounts["cost"] = _Account(max_cost, spent.cost or 0, f"max_cost {max_cost:g}")
+        if token_budget is not None:
+            description = f"token_budget {token_budget:,}"
+            self._accounts["total_tokens"] = _Account(token_budget, spent.total_tokens, description)
+        self._in_flight = 0
+        self._queue = asyncio.Lock()
+        self._call_ended = asyncio.Event()
+
+    @asynccontextmanager
+    async def room_for(self, connection: Connection, request: ChatRequest) -> AsyncIterator[None]:
+        """Hold this while the call is made, and `charge` what it cost before letting go."""
+        if "cost" in self._accounts and not connection.has_prices:
+            raise RunStoppedError(no_prices(connection))
+        tokens = 2 * estimate_prompt_tokens(request), output_cap(request)
+        most = Usage(1, 0, *tokens, cost=connection.cost(*tokens))
+        await self._wait_for_room()
+        holds = [(a, max(getattr(most, unit), a.dearest)) for unit, a in self._accounts.items()]
+        self._in_flight += 1
+        for account, amount in holds:
+            account.held += amount
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+            for account, amount in holds:
+                account.held -= amount
+            self._call_ended.set()
+
+    def charge(self, usage: Usage) -> None:
+        for unit, account in self._accounts.items():
+            account.spent += getattr(usage, unit)
+            account.dearest = max(account.dearest, getattr(usage, unit))
+
+    async def _wait_for_room(self) -> None:
+        async with self._queue:
+            while True:
+                for account in self._accounts.values():
+                    if not account.has_room(0):
+                        raise BudgetReachedError(
+                            f"It has spent {account.spent:,.10g} of its {account.description}."
+                        )
+                if not self._in_flight or all(a.has_room(a.held) for a in self._accounts.values()):
+                    return
+                self._call_ended.clear()
+                await self._call_ended.wait()
+
+
+def no_prices(connection: Connection) -> str:
+    return (
+        f"max_cost needs the prices of {connection.label}. Give its input_price and output_price "
+        "(for a million tokens) in model_config or gradewell.toml, or use token_budget."
+    )

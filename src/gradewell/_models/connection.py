@@ -1,0 +1,313 @@
+"""Every way to name a model, resolved to one address and one way to sign in."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from gradewell._core.errors import InputError, did_you_mean, warn
+from gradewell._core.settings import ConnectionOptions, load_settings, validated
+from gradewell._models import addresses
+from gradewell._models.credentials import check_credential, default_azure_credential
+
+SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|passw|signature|credential|jwt", re.I)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
+_NO_JUDGE = (
+    "No judge model is set. Pass model_config (or --judge MODEL), set GRADEWELL_JUDGE, or put "
+    'judge = "MODEL" in gradewell.toml. MODEL is NAME, azure:DEPLOYMENT or ollama:NAME.'
+)
+
+
+class NoJudgeError(InputError):
+    """No model was named, and there is no default one."""
+
+
+@dataclass(frozen=True, repr=False)
+class Connection:
+    """A model and how to reach it. Build one with `resolve_connection`."""
+
+    url: str  # of the chat API
+    model: str
+    options: ConnectionOptions = field(hash=False)  # with the environment's defaults filled in
+    api_key: str | None = None
+    credential: Any = field(default=None, hash=False)
+    uses_default_chain: bool = False
+    name: str | None = field(default=None, compare=False)  # in gradewell.toml, if used as it is
+
+    def __repr__(self) -> str:
+        return f"Connection({self.label})"
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} at {self.url.split('/')[2]}"
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """What affects the replies."""
+        identity: dict[str, Any] = {"url": addresses.public_url(self.url), "model": self.model}
+        if self.options.is_reasoning_model:
+            identity["is_reasoning_model"] = True
+        headers = sorted(self.options.extra_headers.items())  # a gateway may route by them
+        if plain := {name: value for name, value in headers if not SECRET_HEADER.search(name)}:
+            identity["headers"] = plain
+        return identity
+
+    @property
+    def has_prices(self) -> bool:
+        return self.options.input_price is not None
+
+    @property
+    def is_azure(self) -> bool:
+        return self.options.type == "azure_openai"
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether OpenAI or Azure serves it, rather than a compatible server."""
+        return self.is_azure or addresses.is_openai(self.url) or addresses.is_azure(self.url)
+
+    @property
+    def secrets(self) -> list[str]:
+        return [self.api_key, *self._other_secrets] if self.api_key else self._other_secrets
+
+    @property
+    def _other_secrets(self) -> list[str]:
+        headers = self.options.extra_headers.items()
+        in_headers = [value for name, value in headers if SECRET_HEADER.search(name)]
+        return in_headers + addresses.private_query_values(self.url)
+
+    def definition(self) -> str | dict[str, Any] | None:
+        """JSON that resolves to this connection again, or None if that would take a secret."""
+        has_own_credential = self.credential is not None and not self.uses_default_chain
+        if has_own_credential:
+            return None
+        if self.options.api_key or self._other_secrets:
+            return self.name and NAMED_PREFIX + self.name
+        definition: dict[str, Any] = msgspec.to_builtins(self.options)
+        return definition
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float | None:
+        input_price, output_price = self.options.input_price, self.options.output_price
+        if input_price is None or output_price is None:
+            return None
+        return (prompt_tokens * input_price + completion_tokens * output_price) / 1e6
+
+
+# For building an evaluator only to check it or to describe it.
+UNCALLED_MODEL = {"model": "none", "base_url": "http://127.0.0.1:9"}
+
+ModelConfig = str | Mapping[str, Any] | Connection | None
+Connect = Callable[[ModelConfig], Connection]  # as a door resolves names; None is its judge
+
+
+def default_judge_is_set() -> bool:
+    return bool(default_judge())
+
+
+def is_bare_name(model: str) -> bool:
+    """Whether a MODEL string leaves it open which server has the model."""
+    has_prefix = model.startswith(("azure:", "ollama:", NAMED_PREFIX))
+    return not has_prefix and model not in load_settings().connections
+
+
+def resolve_named(name: str, fallback_model: str | None) -> Connection:
+    """A connection of gradewell.toml. The fallback applies only if that names no model."""
+    options = load_settings().connections[name]
+    if options.model or options.azure_deployment:
+        return resolve_connection(name)
+    if not fallback_model:
+        raise InputError(f'the connection "{name}" names no model, nor does its user. Give one.')
+    return _connect(replace(options, model=fallback_model), None)
+
+
+def resolve_connection(
+    model_config: ModelConfig, *, credential: Any = None, base_url: str | None = None
+) -> Connection:
+    """The connection that a MODEL string, an Azure or OpenAI dict or the default judge names.
+
+    `base_url` replaces the address. `credential` signs in to Azure where no key is given.
+    """
+    if isinstance(model_config, Connection):
+        return model_config
+    if model_config is None:
+        model_config = default_judge()
+        if not model_config:
+            raise NoJudgeError(_NO_JUDGE)
+    if isinstance(model_config, str):
+        name = model_config.strip().removeprefix(NAMED_PREFIX)
+        is_listed = name in load_settings().connections
+        if name != model_config.strip() and not is_listed:
+            raise InputError(f'There is no connection "{name}" in gradewell.toml here. Add it.')
+        connection = _connect(_named(name, base_url, credential), credential)
+        is_as_listed = is_listed and not base_url
+        return dataclasses.replace(connection, name=name) if is_as_listed else connection
+    if not isinstance(model_config, Mapping):
+        raise InputError(
+            f"model_config must be a model's name or a dict, not {type(model_config).__name__}."
+        )
+    options = _moved(_from_dict(model_config), base_url)
+    if model_config.get("credential") is not None:
+        return _connect(options, model_config["credential"], for_any_host=True)
+    return _connect(options, credential)
+
+
+def _env(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def _if_set(variable: str) -> str | None:
+    return variable if _env(variable) else None
+
+
+def default_judge() -> str | None:
+    return _env("GRADEWELL_JUDGE") or load_settings().judge
+
+
+def _named(name: str, base_url: str | None, credential: Any) -> ConnectionOptions:
+    if not name:
+        raise NoJudgeError(_NO_JUDGE)
+    if "://" in name:
+        raise InputError(
+            "A model's name was expected, not a URL. Give the address as base_url (--judge-url)."
+        )
+    if options := load_settings().connections.get(name):
+        return _moved(options, base_url)
+    provider, colon, model = name.partition(":")
+    if colon and provider == "azure":
+        return ConnectionOptions(
+            type="azure_openai",
+            azure_endpoint=base_url,
+            azure_deployment=model,
+            api_version=_env("AZURE_OPENAI_API_VERSION"),
+            api_key_env=_if_set("AZURE_OPENAI_API_KEY") if credential is None else None,
+        )
+    if colon and provider == "ollama":
+        host = _env("OLLAMA_HOST") or "127.0.0.1"
+        return ConnectionOptions(model=model, base_url=base_url or addresses.ollama_base_url(host))
+    return ConnectionOptions(model=name, base_url=base_url, api_key_env=_if_set("OPENAI_API_KEY"))
+
+
+def _from_dict(config: Mapping[str, Any]) -> ConnectionOptions:
+    known = (*ConnectionOptions.__struct_fields__, "credential")
+    fields = {}
+    for name, value in config.items():
+        if name not in known:
+            advice = did_you_mean(str(name), known)
+            warn(f'model_config has an unknown key "{name}", which is ignored.{advice}')
+        elif isinstance(value, str | os.PathLike):
+            if text := str(value).strip():
+                fields[name] = text
+        elif value is not None:
+            fields[name] = value
+    # Even with no value, an Azure key shows what was meant: it must not fall through to OpenAI.
+    if "azure_endpoint" in config and "base_url" not in fields:
+        fields.setdefault("type", "azure_openai")
+    options: ConnectionOptions = validated(fields, ConnectionOptions, "model_config")
+    if not (means_azure(options) or options.base_url or options.api_key or options.api_key_env):
+        return replace(options, api_key_env=_if_set("OPENAI_API_KEY"))  # as for a bare name
+    return options
+
+
+def means_azure(options: ConnectionOptions) -> bool:
+    if options.type:
+        return options.type == "azure_openai"
+    return bool(options.azure_endpoint or options.azure_deployment)
+
+
+def _moved(options: ConnectionOptions, base_url: str | None) -> ConnectionOptions:
+    """The connection at another address. Its secrets stay behind if they were for another host."""
+    if not base_url:
+        return options
+    home = options.azure_endpoint or options.base_url
+    if home and not addresses.same_origin(home, base_url):
+        options = replace(options, api_key=None, api_key_env=None, extra_headers={})
+    return replace(options, base_url=base_url, azure_endpoint=None)
+
+
+def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = False) -> Connection:
+    options = _checked(options)
+    url, model, options = _azure(options) if means_azure(options) else _compatible(options)
+    is_azure = means_azure(options) or addresses.is_azure(url)
+    if not (options.api_key or options.api_key_env):
+        # A token for Azure is of no use elsewhere, and must not be shown there.
+        if credential is not None and (is_azure or for_any_host or addresses.has_azure_path(url)):
+            return Connection(url, model, options, credential=check_credential(credential))
+        options = replace(options, api_key_env=_key_variable_for(url, is_azure))
+    if key := _key(options):
+        return Connection(url, model, options, api_key=key)
+    signs_in_by_header = any(SECRET_HEADER.search(name) for name in options.extra_headers)
+    if is_azure and not signs_in_by_header:
+        chain = default_azure_credential(model)
+        return Connection(url, model, options, credential=chain, uses_default_chain=True)
+    if addresses.is_openai(url) and not signs_in_by_header:
+        raise InputError(
+            f'The model "{model}" needs a key for OpenAI: set OPENAI_API_KEY. For another server, '
+            "give base_url (--judge-url), or name it azure:DEPLOYMENT or ollama:NAME."
+            + did_you_mean(model, load_settings().connections)
+        )
+    return Connection(url, model, options)
+
+
+def _azure(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions]:
+    endpoint = options.azure_endpoint or options.base_url or _env("AZURE_OPENAI_ENDPOINT")
+    deployment = options.azure_deployment or options.model
+    if not endpoint:
+        raise InputError("The Azure model has no azure_endpoint, nor is AZURE_OPENAI_ENDPOINT set.")
+    if not deployment:
+        raise InputError("The Azure model has no azure_deployment. Give the deployment's name.")
+    url = addresses.azure_url(endpoint, deployment, options.api_version)
+    return url, deployment, replace(options, type="azure_openai", azure_endpoint=endpoint)
+
+
+def _compatible(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions]:
+    if not options.model:
+        raise InputError('The connection names no model. Give "model" or "azure_deployment".')
+    if options.azure_endpoint and not options.base_url:
+        raise InputError('A connection of type "openai" takes base_url, not azure_endpoint.')
+    base_url = options.base_url or _env("OPENAI_BASE_URL") or addresses.OPENAI_BASE_URL
+    return addresses.compatible_url(base_url), options.model, replace(options, base_url=base_url)
+
+
+def _key_variable_for(url: str, is_azure: bool) -> str | None:
+    """The standard variable whose key is meant for this very host, if there is one."""
+    if is_azure and addresses.same_origin(url, _env("AZURE_OPENAI_ENDPOINT") or ""):
+        return _if_set("AZURE_OPENAI_API_KEY")
+    return _if_set("OPENAI_API_KEY") if addresses.is_openai(url) else None
+
+
+def _key(options: ConnectionOptions) -> str | None:
+    key, variable = options.api_key, options.api_key_env
+    if not key and variable:
+        key = _env(variable)
+        if not key:
+            # Someone who pasted the key itself here must not find it in a log.
+            shown = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) else "a variable"
+            raise InputError(f"api_key_env names {shown}, which is not set. Set it to the key.")
+    if key and not (key.isascii() and key.isprintable()):
+        raise InputError("The API key holds a line break or a non-ASCII character. Copy it again.")
+    return key
+
+
+def _checked(options: ConnectionOptions) -> ConnectionOptions:
+    if (options.input_price is None) != (options.output_price is None):
+        raise InputError("Give both input_price and output_price, or the cost would be too low.")
+    for name, value in options.extra_headers.items():
+        if not HEADER_NAME.fullmatch(name):
+            raise InputError("extra_headers has a name with a space, a colon or the like in it.")
+        if not value.isprintable():
+            raise InputError(f'extra_headers: "{name}" holds a line break or a control character.')
+    if not (options.organization or "").isprintable():
+        raise InputError("organization holds a line break or a control character.")
+    if not options.ca_bundle:
+        return options
+    bundle = Path(options.ca_bundle).expanduser().absolute()
+    if not bundle.exists():
+        raise InputError(f"ca_bundle names {bundle}, which does not exist.")
+    return replace(options, ca_bundle=str(bundle))

@@ -1,0 +1,62 @@
+"""Rows that wait for a local model at the same time are worked off together."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from gradewell._core.batching import Batcher
+from gradewell._core.errors import RunStoppedError
+from gradewell._core.threads import daemon_threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# One batch at a time in the process: torch uses every core, and tokenizers are not thread-safe.
+_model_at_work = threading.Lock()
+
+
+class Served(Generic[Item, Result]):
+    """A blocking function of many items, awaited for one item at a time."""
+
+    def __init__(
+        self, work: Callable[[list[Item]], Sequence[Result]], batch_size: int = 16
+    ) -> None:
+        self._work = work
+        self._batcher = Batcher(self._handle, max_size=batch_size)
+
+    async def __call__(self, item: Item) -> Result:
+        ticket = _Ticket(item)
+        try:
+            result = await self._batcher.submit(ticket)
+        finally:
+            ticket.is_wanted = False  # after Ctrl-C, the queue must not keep the model busy
+        if isinstance(result, Exception):
+            raise result
+        return result  # type: ignore[return-value]
+
+    async def _handle(self, tickets: "list[_Ticket[Item]]") -> list[Result | Exception | None]:
+        wanted = [ticket for ticket in tickets if ticket.is_wanted]
+        loop = asyncio.get_running_loop()
+        results = await loop.run_in_executor(daemon_threads, self._settle, [t.item for t in wanted])
+        by_ticket = dict(zip(wanted, results, strict=True))
+        return [by_ticket.get(ticket) for ticket in tickets]
+
+    def _settle(self, items: list[Item]) -> list[Result | Exception]:
+        """One item's fault costs only that item."""
+        try:
+            with _model_at_work:
+                return list(self._work(items)) if items else []
+        except RunStoppedError:
+            raise
+        except Exception as error:
+            if len(items) == 1:
+                return [error]
+        return [result for item in items for result in self._settle([item])]
+
+
+@dataclass(eq=False)
+class _Ticket(Generic[Item]):
+    item: Item
+    is_wanted: bool = True

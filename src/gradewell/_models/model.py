@@ -1,0 +1,168 @@
+"""A chat model, for judges and targets alike."""
+
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from typing import TypeVar
+
+from gradewell._core.chat import ChatReply, ChatRequest
+from gradewell._core.errors import RowError, RunStoppedError
+from gradewell._core.scores import Usage
+from gradewell._models.connection import Connection
+from gradewell._models.dialect import CAP_NAMES
+from gradewell._models.scope import CallScope, current_scope
+from gradewell._models.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
+
+T = TypeVar("T")
+
+_ECHO_LIMIT = 2000  # characters of a bad reply that are shown back to the model
+
+
+class Model:
+    """Cheap to make and free of state. Await its methods on `core.loops.engine_loop()`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    async def complete(self, request: ChatRequest) -> ChatReply:
+        """The model's reply, which may be cut off ("length") or a refusal ("refusal").
+
+        Raises RowError if this request cannot succeed, and RunStoppedError if none can.
+        """
+        scope = current_scope()
+        if scope.rehearse:
+            scope.rehearse(self.connection, request)
+            raise RowError("input", "this is a dry run")
+        if scope.relay:
+            return await scope.relay(self.connection, request)
+        try:
+            if scope.halt.error:
+                raise RunStoppedError("The run has stopped.")
+            reply = await self._paid_reply(request, scope)
+        except RunStoppedError as error:
+            scope.stopped = error
+            scope.halt.error = scope.halt.error or error
+            raise
+        if reply.finish_reason == "content_filter":
+            message = f"The provider's content filter blocked a reply of {self.connection.label}."
+            raise RowError("content_filter", message, reply.text)
+        return reply
+
+    async def _paid_reply(self, request: ChatRequest, scope: CallScope) -> ChatReply:
+        from gradewell._models import call, endpoint  # aiohttp is slow to import
+
+        budget = scope.budget
+        async with budget.room_for(self.connection, request) if budget else nullcontext():
+            reply = await call.Call(endpoint.endpoint_for(self.connection), request, scope).reply()
+            usage = self._usage_of(request, reply)
+            scope.usage.add(usage)
+            if budget:
+                budget.charge(usage)
+        return reply
+
+    def _usage_of(self, request: ChatRequest, reply: ChatReply) -> Usage:
+        tokens = reply.prompt_tokens, reply.completion_tokens
+        is_unreported = not any(tokens)
+        if is_unreported:  # or a budget would never be reached
+            tokens = estimate_prompt_tokens(request), estimate_tokens(reply.text)
+        return Usage(1, 0, *tokens, self.connection.cost(*tokens), int(is_unreported))
+
+    async def ask(
+        self, request: ChatRequest, read: Callable[[ChatReply], T]
+    ) -> tuple[T, ChatReply]:
+        """A judge's verdict, as `read` finds it in a whole reply, and that reply.
+
+        Within a run, a reply that `read` accepted is cached.
+        """
+        scope = current_scope()
+        verdicts: list[T] = []
+
+        def check(reply: ChatReply) -> None:
+            verdicts.append(_verdict(read, reply))
+
+        def usable(reply: ChatReply) -> bool:
+            with suppress(RowError):
+                check(reply)
+            return bool(verdicts)
+
+        if scope.cache is None:
+            reply = await self._checked_reply(request, check)
+        else:
+            reply, was_cached = await scope.cache.reply(
+                self.connection, request, lambda: self._checked_reply(request, check), usable
+            )
+            scope.usage.cached_calls += was_cached
+        return verdicts[-1], reply
+
+    async def _checked_reply(
+        self, request: ChatRequest, check: Callable[[ChatReply], None]
+    ) -> ChatReply:
+        """If a reply is unreadable or out of range, the model is told so and asked once more."""
+        request, reply = await self._whole_reply(request)
+        try:
+            check(reply)
+        except RowError as unusable:
+            if unusable.kind not in ("unreadable", "out_of_range"):
+                raise
+            try:
+                _, reply = await self._whole_reply(_corrected(request, reply, unusable))
+            except RowError as error:
+                raise _root_cause(unusable, error) from None
+            check(reply)
+        return reply
+
+    async def _whole_reply(self, request: ChatRequest) -> tuple[ChatRequest, ChatReply]:
+        """A reply that ran to its end, and the request with a cap that let it."""
+        reply = await self.complete(request)
+        if reply.finish_reason == "length":
+            cut_off = self._cut_off(reply)
+            request = _with_larger_cap(request, reply)
+            try:
+                reply = await self.complete(request)
+            except RowError as error:
+                raise _root_cause(cut_off, error) from None
+        if reply.finish_reason == "length":
+            raise self._cut_off(reply)
+        if reply.finish_reason == "refusal":
+            raise RowError("refusal", f"{self.connection.label} declined to judge.", reply.text)
+        return request, reply
+
+    def _cut_off(self, reply: ChatReply) -> RowError:
+        return RowError(
+            "cut_off",
+            f"{self.connection.label} ran out of tokens before its verdict. Raise max_tokens, or "
+            "set is_reasoning_model if it thinks first.",
+            reply.text,
+        )
+
+
+def _verdict(read: Callable[[ChatReply], T], reply: ChatReply) -> T:
+    try:
+        return read(reply)
+    except RowError as error:
+        raise RowError(error.kind, error.message, reply.text) from None
+
+
+def _root_cause(first: RowError, second: RowError) -> RowError:
+    """A second request is larger than the first. If that sinks it, the first fault is to blame."""
+    return first if second.kind in ("context_overflow", "rejected") else second
+
+
+def _with_larger_cap(request: ChatRequest, reply: ChatReply) -> ChatRequest:
+    parameters = {k: v for k, v in request.parameters.items() if k not in CAP_NAMES}
+    cap = output_cap(request)
+    growth = 4 if reply.text.strip() else 16  # no text at all: it was all spent on thinking
+    # A reasoning model's cap is raised on the way out, so what it used may exceed `cap`.
+    parameters["max_tokens"] = max(cap * growth, 2 * reply.completion_tokens)
+    return ChatRequest(request.messages, parameters)
+
+
+def _corrected(request: ChatRequest, reply: ChatReply, error: RowError) -> ChatRequest:
+    correction = (
+        f"That reply cannot be used. {error.message}\n"
+        "Answer again, in exactly the form that was asked for, with nothing before or after it."
+    )
+    turns = [
+        {"role": "assistant", "content": reply.text[-_ECHO_LIMIT:].strip() or "(no reply)"},
+        {"role": "user", "content": correction},
+    ]
+    return ChatRequest([*request.messages, *turns], request.parameters)

@@ -1,0 +1,168 @@
+"""What a failed exchange means. Providers agree on little, so status and wording both count."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from gradewell._core.errors import FailureKind
+from gradewell._models.hints import wait_hint
+
+Remedy = Literal[
+    "wait",  # throttled
+    "retry",  # transient
+    "reconnect",  # transient, unless the server has never answered
+    "adapt",  # the request may pass in another form
+    "sign_in",  # a new token may help; otherwise stop
+    "fail",  # this row cannot succeed
+    "stop",  # no row can
+]
+
+_RAW_LIMIT = 20_000
+_SAID_LIMIT = 400
+_SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
+
+_FILTERED = re.compile(
+    r"content_filter|content_policy|ResponsibleAIPolicy|content management policy|invalid_prompt",
+    re.I,
+)
+_OVERFLOW = re.compile(
+    r"context[_ ](length|size|window)|maximum model length|string_above_max_length"
+    r"|(prompt|input) is too long|input token count.{0,40}exceeds",
+    re.I,
+)
+_BILLING = re.compile(
+    r"insufficient_quota|credit.balance|(spend|usage)_limit_exceeded|billing_(hard|not_active)",
+    re.I,
+)
+_BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api.key.(is.)?(not.valid|invalid)", re.I)
+_NO_MODEL = re.compile(
+    r"model_not_found|DeploymentNotFound|(unknown|invalid).model\b"
+    r"|\bmodel:? (\S+ )?(does not exist|not found)",
+    re.I,
+)
+FORMAT_WORDS = re.compile(
+    r"response.format|json.(schema|object|mode)|structured.output|guided|grammar", re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    remedy: Remedy
+    kind: FailureKind  # of the row's error, if it comes to that
+    message: str  # continues a sentence that starts with the model's label
+    raw: str | None = None
+    said: str = ""  # the server's own code and message
+    parameter: str | None = None  # the one that the server blames
+    wait: float | None = None  # seconds, as the server asked
+
+
+def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    """A server's words, without any secret that it echoes."""
+    for secret in secrets:
+        bare = secret.rpartition(" ")[2]  # without a scheme such as "Bearer"
+        if len(bare) >= _SHORTEST_SECRET:
+            text = text.replace(bare, "[hidden]").replace(bare.replace("/", r"\/"), "[hidden]")
+    return text
+
+
+def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: bool) -> Problem:
+    """The problem behind any HTTP response that is not a chat completion."""
+    error = _error_fields(text)
+    raw = text[:_RAW_LIMIT]
+    message = " ".join(str(error.get("message") or raw)[:_RAW_LIMIT].split())
+    codes = (error.get(name) for name in ("code", "type", "innererror", "inner_error"))
+    said = " ".join([*(str(code)[:_SAID_LIMIT] for code in codes if code), message])
+    meant = _status_meant(status, error)
+    remedy, kind, cure = _by_wording(meant, said) or _by_status(meant, said)
+    if meant == 403 and "logprobs" in said.lower():
+        remedy, cure = "adapt", ""  # how OpenAI refuses them for some models
+    elif meant == 403 and has_worked and not error:
+        remedy = "fail"  # a firewall's page, set off by this row's text
+        cure = ""
+    quoted = message[:_SAID_LIMIT].rstrip(".") or "an empty body"
+    unusable = " with no usable reply" if status < 300 else ""
+    parameter = error.get("param")
+    return Problem(
+        remedy,
+        kind,
+        f"answered {status}{unusable}: {quoted}. {cure}".strip(),
+        raw,
+        said,
+        parameter if isinstance(parameter, str) else None,
+        wait_hint(headers, raw, throttled=remedy == "wait"),
+    )
+
+
+_Verdict = tuple[Remedy, FailureKind, str]
+_WRONG_KEY: _Verdict = ("sign_in", "rejected", "Check the API key or credential.")
+_EMPTY_ACCOUNT: _Verdict = ("stop", "rejected", "Add credit to the account, or raise its limit.")
+_WRONG_MODEL: _Verdict = ("stop", "rejected", "Check the model's name and the server's address.")
+_TOO_LONG: _Verdict = ("fail", "context_overflow", "Shorten the row, or use a larger context.")
+
+
+def _by_wording(status: int, said: str) -> _Verdict | None:
+    if _BILLING.search(said):
+        return _EMPTY_ACCOUNT
+    if status == 429:
+        if "request too large" in said.lower():  # larger than a whole minute's quota
+            return "fail", "rejected", "Shorten the row, or raise the quota of tokens."
+        return "wait", "server", ""
+    if status == 401 or _BAD_KEY.search(said):
+        return _WRONG_KEY
+    if _FILTERED.search(said):
+        return "fail", "content_filter", ""
+    if _OVERFLOW.search(said):
+        return _TOO_LONG
+    if status < 500 and _NO_MODEL.search(said):
+        return _WRONG_MODEL
+    return None
+
+
+def _by_status(status: int, said: str) -> _Verdict:
+    if status in (408, 409, 425) or status >= 500:
+        return "retry", "server", ""
+    if FORMAT_WORDS.search(said):
+        return "adapt", "rejected", ""
+    if status < 400:
+        return "stop", "rejected", "Redirects are not followed: give the final address."
+    verdicts: dict[int, _Verdict] = {
+        402: _EMPTY_ACCOUNT,
+        403: ("stop", "rejected", "Check that the key or identity may use this model."),
+        404: _WRONG_MODEL,
+        405: _WRONG_MODEL,
+        407: ("stop", "connection", "Put the user name and password in the proxy's URL."),
+        410: _WRONG_MODEL,
+        413: _TOO_LONG,
+    }
+    return verdicts.get(status, ("adapt", "rejected", ""))
+
+
+def _status_meant(status: int, error: dict[str, Any]) -> int:
+    """Some gateways answer 200, and put the real status in the body."""
+    if status >= 300:
+        return status
+    code = str(error.get("code"))
+    if re.fullmatch(r"[45]\d\d", code):
+        return int(code)
+    if "rate_limit" in code:
+        return 429
+    return 400 if error.get("type") == "invalid_request_error" else 500
+
+
+def _error_fields(text: str) -> dict[str, Any]:
+    try:
+        body = msgspec.json.decode(text)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return {}
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return {}
+    error = body.get("error") or body.get("detail") or body
+    if isinstance(error, list) and isinstance(error[0], dict) and "loc" in error[0]:
+        # FastAPI's validation error, without its echo of the request
+        return {"message": f"{error[0]['loc']}: {error[0].get('msg')}"}
+    return error if isinstance(error, dict) else {"message": error}

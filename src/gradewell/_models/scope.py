@@ -1,0 +1,62 @@
+"""What a run lends to the model calls made for one of its steps.
+
+It travels in a context variable, so it also reaches a judge that is called from inside the user's
+own evaluator. A call made outside any run gets the defaults.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gradewell._core.chat import ChatReply, ChatRequest
+from gradewell._core.errors import RunStoppedError
+from gradewell._core.scores import Usage
+from gradewell._models.budget import Budget
+from gradewell._models.connection import Connection
+
+DEFAULT_TIMEOUT = 300.0
+
+
+@dataclass(slots=True)
+class Halt:
+    """Shared by a run's scopes. Once it holds an error, no further model call starts."""
+
+    error: Exception | None = None
+
+
+class ReplyCache(Protocol):
+    def reply(
+        self,
+        connection: Connection,
+        request: ChatRequest,
+        ask: Callable[[], Awaitable[ChatReply]],
+        usable: Callable[[ChatReply], bool],
+    ) -> Awaitable[tuple[ChatReply, bool]]: ...
+
+
+@dataclass(slots=True)
+class CallScope:
+    timeout: float = DEFAULT_TIMEOUT  # seconds for one request, not counting its wait for a turn
+    concurrency: int | None = None  # the run's cap on requests in flight
+    slots: asyncio.Semaphore | None = None  # which this enforces
+    halt: Halt = field(default_factory=Halt)
+    budget: Budget | None = None
+    cache: ReplyCache | None = None
+    is_target: bool = False  # the calls are those of the application under test
+    # In a dry run, this is given each request in place of the model.
+    rehearse: Callable[[Connection, ChatRequest], None] | None = None
+    # In a cluster's worker, this has the coordinator make each call, within the run's limits.
+    relay: Callable[[Connection, ChatRequest], Awaitable[ChatReply]] | None = None
+
+    usage: Usage = field(default_factory=Usage)  # every reply that was paid for is added here
+    stopped: RunStoppedError | None = None  # kept, in case the user's code swallows it
+
+
+call_scope: ContextVar[CallScope | None] = ContextVar("call_scope", default=None)
+scope_outside_runs: Callable[[], CallScope] = CallScope  # a cluster's worker has its own
+
+
+def current_scope() -> CallScope:
+    return call_scope.get() or scope_outside_runs()

@@ -1,0 +1,223 @@
+"""Prompty files, in either dialect: a chat prompt with its model settings and its inputs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from gradewell._core.chat import ChatMessage, ChatRequest
+from gradewell._core.errors import InputError, RowError, did_you_mean
+from gradewell._core.values import digest, to_json_value
+from gradewell._data.readers import read_text
+from gradewell._prompts import promptflow_dialect, v2_dialect
+from gradewell._prompts.chat_template import ChatTemplate, normalise_newlines
+from gradewell._prompts.front_matter import refuse_unset, resolve_references, split_front_matter
+from gradewell._prompts.header import Header, Input, input_of, mapping, properties
+from gradewell._prompts.images import with_image_read
+from gradewell._prompts.yaml_text import parse_yaml
+
+# Other fields (authors, tags...) are allowed, and not read.
+_FIELDS = ("name", "description", "model", "inputs", "outputs", "metadata")
+_NUMERIC = ("temperature", "max_tokens", "top_p", "top_k", "seed", "n")
+_NUMERIC_ENDING = "_penalty"
+_JINJA_NAMES = ("jinja2", "jinja", "nunjucks")  # the last is its port to JavaScript
+_JSON_HINT = "Reply with one JSON object."
+
+
+class Prompty(Header, frozen=True, kw_only=True):
+    source: str  # the file's text, with its references unresolved
+    template: ChatTemplate
+    folder: Path | None
+    written_sample: Any
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all that shapes a request, except for the connection and so its key."""
+        settings = [self.parameters, self.inputs, self.outputs, self.returns_all, self.dialect]
+        return digest(to_json_value([self.template.source, *settings]))[:16]
+
+    @property
+    def replies_in_json(self) -> bool:
+        return self._format in ("json_object", "json_schema")
+
+    @property
+    def _format(self) -> Any:
+        return self.parameters.get("response_format", {}).get("type")
+
+    def sample(self) -> dict[str, Any]:
+        """The example inputs. They are read on demand, as a sample's file is often left behind."""
+        origin, folder = self.template.origin, self.folder
+        sample = self.written_sample
+        if isinstance(sample, str) and not sample.startswith("${"):  # `sample: sample.json`
+            sample = f"${{file:{sample}}}"
+        sample = resolve_references(sample, origin=origin, folder=folder)
+        return {
+            name: with_image_read(value, origin=origin, folder=folder)
+            for name, value in mapping(sample, "sample", origin).items()
+        }
+
+    def request(self, values: Mapping[str, Any]) -> ChatRequest:
+        """The request for one row. A value of None counts as missing."""
+        kinds = {name: declared.kind for name, declared in self.inputs.items()}
+        messages = self.template.render(self._chosen(values), kinds)
+        # OpenAI refuses JSON mode unless the prompt says "JSON".
+        if self._format == "json_object" and "json" not in self.template.source.lower():
+            _append(messages[0], _JSON_HINT)
+        # Many servers refuse a prompt with no user turn, or leave it unanswered.
+        if all(message["role"] in ("system", "developer") for message in messages):
+            messages[-1]["role"] = "user"
+        return ChatRequest(messages, dict(self.parameters))
+
+    def _chosen(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        chosen = {}
+        for name, declared in self.inputs.items():
+            value = values.get(name)
+            if value is None and declared.required:
+                raise RowError(
+                    "input", f'{self.template.origin} needs a value for "{name}", and got none.'
+                )
+            if (value := declared.default if value is None else value) is not None:
+                chosen[name] = value
+        return chosen
+
+    def __repr__(self) -> str:
+        return f"<Prompty {self.name!r}>"  # the connection and the source may hold a key
+
+    def __rich_repr__(self) -> list[Any]:
+        return [self.name]
+
+
+def load_prompty(
+    path: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    allow_gaps: bool = False,
+) -> Prompty:
+    file = Path(path)
+    return parse_prompty(
+        read_text(file),
+        origin=str(file),
+        folder=file.absolute().parent,
+        overrides=overrides,
+        allow_gaps=allow_gaps,
+    )
+
+
+def parse_prompty(
+    text: str,
+    *,
+    origin: str,
+    folder: Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    allow_gaps: bool = False,
+) -> Prompty:
+    """`origin` names the text in errors. Without a `folder`, `${file:...}` is refused.
+
+    `overrides` replaces fields of the front matter, but its "model" is laid over the file's. That
+    may hold "parameters" and "response", whichever the dialect.
+    """
+    source = normalise_newlines(text.removeprefix("\ufeff"))
+    fields, body, body_line, delimiter = split_front_matter(source, origin=origin)
+    is_v2 = delimiter != "---" or v2_dialect.is_written_in(fields)
+    changes = dict(overrides or {})
+    model_changes = changes.pop("model", {})
+    for key in changes.keys() - {*_FIELDS, "sample"}:
+        raise InputError(f'A Prompty file has no field "{key}".{did_you_mean(key, _FIELDS)}')
+    fields |= changes
+    _refuse_unsupported(fields, origin)
+    if not body.strip():
+        raise InputError(f"{origin} has no prompt. Write it below the front matter.")
+    if not is_v2:
+        promptflow_dialect.check_body(body, origin)
+    template = ChatTemplate(
+        body, origin=origin, first_line=body_line, markdown_images=not is_v2, allow_gaps=allow_gaps
+    )
+    header = _read_header(fields, template, folder, is_v2)
+    return Prompty(
+        **asdict(_with_model_changes(header, model_changes, origin)),
+        source=source,
+        template=template,
+        folder=folder,
+        written_sample=None if is_v2 else fields.get("sample"),
+    )
+
+
+def _refuse_unsupported(fields: dict[str, Any], origin: str) -> None:
+    if fields.get("tools"):
+        raise InputError(f'{origin}: "tools" is not supported. Run an agent as a Python target.')
+    engine = fields.get("template")
+    while isinstance(engine, dict):
+        engine = engine.get("format") or engine.get("kind") or engine.get("type")
+    if engine is not None and str(engine).lower() not in _JINJA_NAMES:
+        raise InputError(
+            f'{origin}: the template format "{engine}" is not supported. Write the prompt in '
+            'Jinja2, where {{name}} means the same, and remove "template".'
+        )
+
+
+def _read_header(
+    written: dict[str, Any], template: ChatTemplate, folder: Path | None, is_v2: bool
+) -> Header:
+    origin = template.origin
+    fields = resolve_references(
+        {key: written.get(key) for key in _FIELDS}, origin=origin, folder=folder, confined=is_v2
+    )
+    declared = properties(fields["inputs"], "inputs", origin)
+    if is_v2 or not declared:  # promptflow drops an input that a file with "inputs" does not list
+        declared |= {name: {} for name in sorted(template.variables - declared.keys())}
+        lenient = template.tested
+    else:
+        lenient = frozenset()
+    inputs = {}
+    for name, entry in declared.items():
+        found = input_of(name, entry, origin)
+        if name in lenient and found.required and "required" not in entry:
+            found = Input(False, None, found.kind)
+        if not is_v2:
+            image = with_image_read(found.default, origin=origin, folder=folder)
+            found = replace(found, default=image)
+        inputs[name] = found
+    return Header(
+        dialect="v2" if is_v2 else "promptflow",
+        name=Path(origin).stem if fields["name"] is None else str(fields["name"]),
+        description=str(fields["description"] or "").strip(),
+        inputs=inputs,
+        outputs=properties(fields["outputs"], "outputs", origin),
+        metadata=mapping(fields["metadata"], "metadata", origin),
+        **(v2_dialect if is_v2 else promptflow_dialect).read_model(fields, origin),
+    )
+
+
+def _with_model_changes(header: Header, changes: dict[str, Any], origin: str) -> Header:
+    changed = promptflow_dialect.read_model({"model": changes}, origin)
+    parameters = _uniform(header.parameters, origin) | _uniform(changed["parameters"], origin)
+    defaults = {name: declared.default for name, declared in header.inputs.items()}
+    refuse_unset(parameters | defaults, origin=origin)
+    return replace(
+        header,
+        parameters={name: value for name, value in parameters.items() if value is not None},
+        returns_all=changed["returns_all"] if "response" in changes else header.returns_all,
+    )
+
+
+def _uniform(written: dict[str, Any], origin: str) -> dict[str, Any]:
+    parameters = dict(written)
+    if "max_completion_tokens" in parameters:
+        parameters["max_tokens"] = parameters.pop("max_completion_tokens")
+    for name, value in parameters.items():
+        is_numeric = name in _NUMERIC or str(name).endswith(_NUMERIC_ENDING)
+        if is_numeric and isinstance(value, str):  # as a variable always is
+            parameters[name] = parse_yaml(value, origin=f"{origin}: {name}")
+    response_format = mapping(parameters.get("response_format"), "response_format", origin)
+    if response_format == {"type": "json"}:  # common in files; no API takes it
+        parameters["response_format"] = {"type": "json_object"}
+    return parameters
+
+
+def _append(message: ChatMessage, text: str) -> None:
+    if isinstance(message["content"], str):
+        message["content"] += f"\n\n{text}"
+    else:
+        message["content"].append({"type": "text", "text": text})

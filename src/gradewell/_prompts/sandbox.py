@@ -1,0 +1,107 @@
+"""The Jinja2 sandbox that prompts are compiled in, and its `fence` filter."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from gradewell._core.errors import InputError, warn
+from gradewell._core.values import as_text, to_json_value
+
+_CODE_LENGTH = 8
+_LIST_FILTERS = ("join", "first", "last", "length", "count", "map", "sort", "items", "tojson")
+_FILE_TAGS = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
+
+
+def fence(value: object, name: str = "text") -> str:
+    """The value, unchanged, between two tags that it cannot contain.
+
+    The code in the tags comes from the text, not from chance, so that equal rows make equal
+    requests and can be cached.
+    """
+    text = str(value) if isinstance(value, str | Undefined) else as_text(to_json_value(value))
+    hasher = hashlib.sha256(text.encode("utf-8", "surrogatepass"))
+    # A code this short can be found by brute force, so one that the text holds is passed over.
+    while (code := hasher.hexdigest()[:_CODE_LENGTH]) in text:
+        hasher.update(b"\0")
+    return f"<{name}-{code}>\n{text}\n</{name}-{code}>"
+
+
+class _Absent(StrictUndefined):
+    """A missing value may be tested or looped over, but printing one must not leave a gap."""
+
+    __slots__ = ()
+    __bool__ = Undefined.__bool__  # type: ignore[assignment]
+    __iter__ = Undefined.__iter__  # type: ignore[assignment]
+    __eq__ = Undefined.__eq__  # type: ignore[assignment]
+    __ne__ = Undefined.__ne__  # type: ignore[assignment]
+    __hash__ = Undefined.__hash__  # type: ignore[assignment]
+
+
+class _Gap(Undefined):
+    """promptflow prints a missing value as nothing, and some of its files count on that."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        warn(f"A prompt was sent with a gap in it: {self._undefined_message}.")
+        return ""
+
+
+# Immutable, because every evaluator of a row is handed the same lists and dicts.
+_ENVIRONMENT = ImmutableSandboxedEnvironment(
+    trim_blocks=True, keep_trailing_newline=True, undefined=_Absent
+)
+_ENVIRONMENT.filters["fence"] = fence
+_WITH_GAPS = _ENVIRONMENT.overlay(undefined=_Gap)
+
+
+def compile_template(
+    source: str, *, origin: str, first_line: int, allow_gaps: bool = False
+) -> tuple[Callable[[Mapping[str, Any]], str], frozenset[str]]:
+    """A function that renders the source, and the names that it reads."""
+    try:
+        tree = _ENVIRONMENT.parse(source)
+        for tag in tree.find_all(_FILE_TAGS):
+            raise TemplateSyntaxError("A prompt cannot load a file. Paste its text in.", tag.lineno)
+        variables = frozenset(meta.find_undeclared_variables(tree))
+        return (_WITH_GAPS if allow_gaps else _ENVIRONMENT).from_string(source).render, variables
+    except TemplateSyntaxError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{origin}, line {line}: the template is wrong: {error.message}") from None
+    except (RecursionError, SyntaxError):  # Python's own limits on the code that Jinja2 writes
+        raise InputError(f"{origin}: the template is nested too deeply. Flatten it.") from None
+
+
+def uses_of_names(source: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The names that a valid source may do without, and those that it needs as more than text."""
+    tested: list[nodes.Node] = []
+    taken_apart: list[nodes.Node | None] = []
+    for node in _ENVIRONMENT.parse(source).find_all(nodes.Node):
+        match node:
+            case nodes.If(test=test) | nodes.CondExpr(test=test):
+                tested += _asked_for(test)
+            case nodes.Filter(name="default" | "d", node=nodes.Name() as name):
+                tested.append(name)
+            case nodes.For():
+                taken_apart += [node.iter, *node.iter.find_all(nodes.Name)]
+            case nodes.Getattr() | nodes.Getitem():
+                taken_apart.append(node.node)
+            case nodes.Filter() if node.name in _LIST_FILTERS:
+                taken_apart.append(node.node)
+            case nodes.Call():
+                taken_apart += node.args
+    return _names(tested), _names(taken_apart)
+
+
+def _asked_for(test: nodes.Node) -> list[nodes.Node]:
+    """`x` in `if x`, `if not x`, `if x and y` and `if x is defined`, but not in `if x == 1`."""
+    if isinstance(test, nodes.Not | nodes.And | nodes.Or | nodes.Test):
+        return [name for child in test.iter_child_nodes() for name in _asked_for(child)]
+    return [test]
+
+
+def _names(found: Iterable[nodes.Node | None]) -> frozenset[str]:
+    return frozenset(node.name for node in found if isinstance(node, nodes.Name))

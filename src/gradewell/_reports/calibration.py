@@ -1,0 +1,132 @@
+"""What checking a judge against people's labels gives."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from gradewell._reports.wording import counted, interval, number, percent
+from gradewell._stats.agreement import BestThreshold, Confusion
+from gradewell._stats.estimate import Estimate
+
+RANDOM_ROWS_ONLY = "The correction holds only if the labelled rows were drawn at random."
+
+
+class Agreement(Struct, frozen=True):
+    """A statistic that the labels leave undefined is None, and `undefined` says why."""
+
+    spearman: float | None
+    kappa: float | None  # of pass and fail
+    weighted_kappa: float | None  # of the scores, with quadratic weights
+    balanced_accuracy: float | None
+    confusion: Confusion | None
+    best_threshold: BestThreshold | None
+    undefined: dict[str, str]
+
+    @property
+    def in_words(self) -> str | None:
+        """By the usual reading of kappa, which discounts the agreement that chance would give."""
+        measures = (self.kappa, self.weighted_kappa, self.spearman)
+        if (found := next((each for each in measures if each is not None), None)) is None:
+            return None
+        bands = ((0.8, "very well"), (0.6, "well"), (0.4, "moderately"), (0.2, "only a little"))
+        return next((words for least, words in bands if found > least), "hardly at all")
+
+
+class Corrected(Struct, frozen=True):
+    """Three estimates of a mean or a pass rate."""
+
+    name: str
+    is_rate: bool
+    judge: Estimate | None  # None for a pass rate where the metric has no threshold
+    labels_only: Estimate
+    corrected: Estimate
+    weight: float  # PPI++'s lambda
+
+    def level(self, estimate: Estimate) -> str:
+        return percent(estimate.value) if self.is_rate else number(estimate.value)
+
+    @property
+    def explanation(self) -> str:
+        low, high = self.corrected.low, self.corrected.high
+        text = f"People would put the {self.name} at about {self.level(self.corrected)}"
+        if low is None or high is None:
+            return f"{text}, but these labels are too few or too alike to say how sure that is."
+        text += f" (likely {interval(self.corrected, is_rate=self.is_rate)})."
+        if self.judge is None or self.judge.value is None:
+            return text
+        if low <= self.judge.value <= high:
+            return f"{text} The judge's {self.level(self.judge)} is within that."
+        way = "high" if self.judge.value > high else "low"
+        return f"{text} The judge's {self.level(self.judge)} is too {way}."
+
+
+class Disagreement(Struct, frozen=True):
+    row: int  # counted from 1
+    score: float
+    label: float | str  # a score, "pass" or "fail"
+    reason: str | None  # the judge's
+    note: str | None  # the labeller's
+    query: str
+    response: str
+
+
+class Calibration(Struct, frozen=True):
+    """How far a judge agrees with people, and the run's numbers corrected for its bias."""
+
+    run_id: str | None
+    metric: str
+    threshold: float | None
+    higher_is_better: bool
+    labelled: int  # rows with both a label and a score
+    scored: int
+    drawn_at_random: bool  # whether the correction is known to rest on a random sample
+    agreement: Agreement
+    mean: Corrected | None  # None if the labels are verdicts
+    pass_rate: Corrected | None  # None if they are scores, and the metric has no threshold
+    disagreements: list[Disagreement]  # the worst first
+    warnings: list[str]
+
+    @property
+    def corrections(self) -> list[Corrected]:
+        return [each for each in (self.mean, self.pass_rate) if each]
+
+    def statistics(self) -> Iterator[tuple[str, str, str]]:
+        """Each one's name, its value, and what it means or why it has none."""
+        found = self.agreement
+        best = found.best_threshold
+        held_out = percent(best.balanced_accuracy if best else None)
+        values = {
+            "spearman": _coefficient(found.spearman),
+            "kappa": _coefficient(found.kappa),
+            "weighted_kappa": _coefficient(found.weighted_kappa),
+            "balanced_accuracy": percent(found.balanced_accuracy),
+            "best_threshold": self._line(best.threshold) if best else "-",
+        }
+        meanings = {
+            "spearman": "1 if the judge ranks rows as people do; 0 is chance",
+            "kappa": "1 if it passes the same rows; 0 is chance",
+            "weighted_kappa": "1 if it gives the same scores; 0 is chance",
+            "balanced_accuracy": "how often it is right, good and bad rows alike; 50% is chance",
+            "best_threshold": f"balanced accuracy {held_out} on rows not used to choose it",
+        }
+        for key, value in values.items():
+            name = "Spearman" if key == "spearman" else key.replace("_", " ")
+            why = found.undefined.get(key)
+            yield (name, "undefined", why) if why else (name, value, meanings[key])
+
+    def _line(self, threshold: float) -> str:
+        return f"{'>=' if self.higher_is_better else '<='} {threshold:g}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.metric} against {counted(self.labelled, 'label')}, of {self.scored:,} scored"
+
+    def __str__(self) -> str:
+        lines = [f"  {name} {value}: {meaning}" for name, value, meaning in self.statistics()]
+        lines += [each.explanation for each in self.corrections]
+        warnings = [f"Warning: {text}" for text in self.warnings]
+        return "\n".join([self.title, *lines, RANDOM_ROWS_ONLY, *warnings])
+
+
+def _coefficient(value: float | None) -> str:
+    return "-" if value is None else f"{value:z.2f}"

@@ -1,0 +1,128 @@
+"""Gates: conditions on a run's numbers, as people write them."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from gradewell._core.errors import InputError, did_you_mean, nearest
+from gradewell._core.spec import RunSpec
+from gradewell._reports.measures import Kind, Measure, declared_measures, find_measure
+
+NO_REGRESSION = "no-regression"
+
+_NUMBER = r"(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(?P<percent>%?)"
+_LIMIT = re.compile(rf"(?P<name>[^<>=]+?)\s*(?P<sign>[<>]=?)\s*{_NUMBER}")
+_REGRESSION = re.compile(rf"no[-_ ]regression(?:\s+(?P<name>.+?)(?:\s+within\s+{_NUMBER})?)?")
+_KINDS: dict[str, Kind] = {"pass_rate": "pass_rate", "defect_rate": "defect_rate"}
+_FORMS = (
+    "groundedness>=4, groundedness.pass_rate>=90%, violence.defect_rate<=1%, errors<=2% "
+    f"or {NO_REGRESSION}"
+)
+
+
+class Gate(NamedTuple):
+    text: str
+    subject: Literal["measure", "errors", "regression"]
+    name: str | None  # None: every evaluator, or every metric
+    sign: str = ""
+    limit: float | None = None  # for a regression, the fall that is tolerated
+
+    def admits(self, value: float) -> bool:
+        limit = self.limit or 0.0
+        if abs(value - limit) <= 1e-12 * max(1.0, abs(limit)):  # as a sum of floats may miss it
+            return "=" in self.sign
+        return (value > limit) == self.wants_more
+
+    @property
+    def wants_more(self) -> bool:
+        return self.sign.startswith(">")
+
+    def resolved(self, measures: Sequence[Measure]) -> "Gate":
+        """`grammar.errors` is the evaluator's own number, if it has one of that name."""
+        name = re.split("[<≤]", self.text)[0].strip()
+        if self.subject == "errors" and any(name in measure.keys for measure in measures):
+            return self._replace(subject="measure", name=name)
+        return self
+
+    def measure_among(self, measures: Sequence[Measure]) -> Measure:
+        name = self.name or ""
+        stem, _, ending = name.rpartition(".")
+        is_key = any(name in measure.keys for measure in measures)
+        if ending in _KINDS and stem and not is_key:
+            return find_measure(stem, measures, _KINDS[ending])
+        return find_measure(name, measures)
+
+
+def parse_gates(texts: Sequence[str], *, has_baseline: bool) -> list[Gate]:
+    """A baseline with no gate that uses it implies no-regression."""
+    gates = [_parse(text.strip()) for text in texts]
+    compares = any(gate.subject == "regression" for gate in gates)
+    if compares and not has_baseline:
+        raise InputError(f"The gate {NO_REGRESSION} needs a baseline: a run or an exported result.")
+    return gates if compares or not has_baseline else [*gates, _parse(NO_REGRESSION)]
+
+
+def _parse(text: str) -> Gate:
+    if match := _REGRESSION.fullmatch(text):
+        if (match["name"] or "").startswith("within "):
+            raise InputError(
+                f'The gate "{text}" must name the metric that the margin is for, as '
+                f"{NO_REGRESSION} groundedness within 0.2 does."
+            )
+        margin = abs(_number(match)) if match["number"] else None
+        return Gate(text, "regression", match["name"], limit=margin)
+    match = _LIMIT.fullmatch(text.replace("≥", ">=").replace("≤", "<="))
+    if match is None:
+        quoting = "" if re.search("[<>=]", text) else " In a shell, put the gate in quotes."
+        raise InputError(f'"{text}" is not a gate. Write one like {_FORMS}.{quoting}')
+    name, sign, limit = match["name"], match["sign"], _number(match)
+    stem, _, ending = name.rpartition(".")
+    if ending not in ("errors", "error_rate"):
+        return Gate(text, "measure", name, sign, limit)
+    if sign.startswith(">") or not 0 <= limit < 1:
+        raise InputError(f'The gate "{text}" must cap a share of the rows, as errors<=2% does.')
+    return Gate(text, "errors", stem or None, sign, limit)
+
+
+def _number(match: re.Match[str]) -> float:
+    return float(match["number"]) / (100 if match["percent"] else 1)
+
+
+def check_gates(gates: Sequence[Gate], spec: RunSpec) -> None:
+    """Refuse, before the run, a gate that names nothing or that no result could meet."""
+    measures = declared_measures(spec)
+    steps = [step.name or "target" for step in spec.steps]
+    is_open = any(not step.metrics or "code" in step.config for step in spec.evaluators)
+    for gate in gates:
+        if gate.name is None:
+            continue
+        if gate.subject == "errors":
+            require_step(gate.name, steps)
+            continue
+        try:
+            measure = gate.measure_among(measures)
+        except InputError as error:
+            # What the user's own evaluators measure is known only once they have run.
+            stem = gate.name.partition(".")[0]
+            is_misspelt = stem not in steps and nearest(stem, [m.name for m in measures])
+            if is_open and not is_misspelt:
+                continue
+            raise InputError(f'The gate "{gate.text}" cannot be checked. {error}') from None
+        check_limit(gate, measure)
+
+
+def require_step(name: str, steps: Sequence[str]) -> None:
+    if name not in steps:
+        raise InputError(f'There is no evaluator named "{name}".{did_you_mean(name, steps)}')
+
+
+def check_limit(gate: Gate, measure: Measure) -> None:
+    low, high = measure.scale
+    if gate.subject != "measure" or low is None or high is None:
+        return
+    if not low <= (gate.limit or 0) <= high:
+        cure = " Write a rate as 0.9 or as 90%." if measure.is_rate else ""
+        raise InputError(
+            f'The gate "{gate.text}" is off the scale: {measure.label} runs from {low:g} to '
+            f"{high:g}.{cure}"
+        )

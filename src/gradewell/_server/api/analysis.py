@@ -1,0 +1,88 @@
+"""Comparisons, and people's labels."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from gradewell._reports.calibration_review import Labelling
+from gradewell._reports.comparing import compare_runs
+from gradewell._reports.comparison_exports import comparisons_json
+from gradewell._reports.paired_runs import PairedRuns
+from gradewell._reports.report import Report
+from gradewell._reports.scored_run import ScoredRun, scored_report
+from gradewell._server.context import Context, Server
+from gradewell._server.errors import json_response
+from gradewell._store.labels import MOST_NAME_CHARACTERS, MOST_NOTE_CHARACTERS, Label
+from gradewell._store.runs import Run
+
+router = APIRouter(tags=["comparisons and labels"])
+
+
+class NewLabel(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    position: int = Field(ge=0, description="The row, from 0")
+    value: bool | float = Field(description="A score on the metric's scale, or true for a pass")
+    is_random: bool = Field(False, description="Whether the row was drawn at random")
+    labeller: str = Field("", max_length=MOST_NAME_CHARACTERS)
+    note: str | None = Field(None, max_length=MOST_NOTE_CHARACTERS)
+
+
+def _scored(server: Context, run: Run) -> ScoredRun:
+    """Only ever from the store: a caller's text is never taken for a file's name."""
+    return scored_report(Report(server.store, run))
+
+
+def _labelling(server: Context, reference: str, metric: str) -> Labelling:
+    return Labelling(Report(server.store, server.store.runs.find(reference)), metric)
+
+
+def _labels(labelling: Labelling) -> Response:
+    return json_response({"metric": labelling.measure.key, "data": labelling.labels})
+
+
+@router.get("/comparisons")
+def compare(
+    server: Server,
+    baseline: str,
+    run: Annotated[list[str], Query(min_length=1, max_length=20)],
+    id_column: str | None = None,
+    cluster_by: str | None = None,
+) -> Response:
+    """What `gradewell compare --json` prints, in a list. Repeat `run` for several."""
+    first, *others = (_scored(server, server.store.runs.find(each)) for each in (baseline, *run))
+    pairs = [PairedRuns(first, each, id_column, cluster_by) for each in others]
+    documents = comparisons_json(compare_runs(pairs), pairs)
+    return json_response({"data": documents if len(pairs) > 1 else [documents]})
+
+
+@router.get("/runs/{run}/labels")
+def read_labels(server: Server, run: str, metric: str) -> Response:
+    """People's labels for one metric."""
+    return _labels(_labelling(server, run, metric))
+
+
+@router.post("/runs/{run}/labels")
+def add_labels(server: Server, run: str, metric: str, labels: list[NewLabel]) -> Response:
+    """Each replaces only the label that the same person gave that row before."""
+    labelling = _labelling(server, run, metric)
+    new = [
+        Label(
+            label.position,
+            float(label.value),
+            isinstance(label.value, bool),
+            label.is_random,
+            label.note,
+            label.labeller,
+        )
+        for label in labels
+    ]
+    labelling.save(new)
+    return _labels(labelling)
+
+
+@router.get("/runs/{run}/calibration")
+def calibration(server: Server, run: str, metric: str) -> Response:
+    """The judge's agreement with the labels, and the mean corrected for its bias."""
+    return json_response(_labelling(server, run, metric).check())

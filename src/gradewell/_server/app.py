@@ -1,0 +1,23 @@
+"""The application, put together."""
+
+from fastapi import FastAPI
+
+from gradewell._core.version import VERSION
+from gradewell._server import api, evals, portal
+from gradewell._server.access import Access
+from gradewell._server.context import Context
+from gradewell._server.errors import handle_errors
+from gradewell._server.portal.pages import error_page
+
+_UPLOAD_PATHS = ("/files", "/uploads")  # the endings of those whose bodies are streamed
+
+
+def create_app(context: Context) -> FastAPI:
+    app = FastAPI(title="gradewell", version=VERSION, docs_url=None, redoc_url=None)
+    app.state.context = context
+    app.include_router(evals.router)
+    app.include_router(api.router)
+    app.include_router(portal.router)
+    handle_errors(app, error_page)
+    app.add_middleware(Access, api_key=context.api_key, upload_paths=_UPLOAD_PATHS)
+    return app

@@ -1,0 +1,139 @@
+"""Runs against a baseline. All of a comparison is in its address."""
+
+import io
+from typing import Any, NamedTuple
+
+from fastapi import APIRouter, Request, Response
+
+from gradewell._core.errors import InputError, NotFoundError
+from gradewell._core.values import whole_text
+from gradewell._reports.compared import Compared, Rows, compare_stored
+from gradewell._reports.comparison_exports import FORMATS, write_comparisons
+from gradewell._reports.html.side_by_side import side_by_side
+from gradewell._server.context import Context, Server
+from gradewell._server.errors import problem_of
+from gradewell._server.portal.pages import go, link, render
+from gradewell._store.runs import Run
+
+router = APIRouter()
+
+_MOST_RUNS = 10
+_MOST_LISTED = 100
+_PAGE_SIZE = 20
+_VIEWING = ("focus", "view", "rows", "metric", "page")
+
+
+class Choice(NamedTuple):
+    baseline: str
+    run: list[str]
+    id_column: str | None
+    cluster_by: str | None
+
+    def address(self, *segments: str, **changes: object) -> str:
+        return link("compare", *segments, **self._asdict() | changes)
+
+
+@router.get("/compare")
+def compare(request: Request, server: Server) -> Response:
+    choice = _choice(request)
+    if len({choice.baseline, *choice.run} - {""}) < 2:
+        return _picker(request, server, choice)
+    try:
+        runs = _runs(server, choice)
+        choice = choice._replace(baseline=runs[0].id, run=[run.id for run in runs[1:]])
+        lasting = choice.address(**{name: request.query_params.get(name) for name in _VIEWING})
+        if lasting != f"/compare?{request.scope['query_string'].decode('latin-1')}":
+            return go(request, lasting)
+        every = compare_stored(server.store, runs, choice.id_column, choice.cluster_by)
+    except InputError as error:
+        problem = problem_of(error, server)
+        return _picker(request, server, choice, problem.message, problem.status)
+    focus = request.query_params.get("focus")
+    shown = every[choice.run.index(focus) if focus in choice.run else 0]
+    page: dict[str, Any] = {"choice": choice, "runs": runs, "every": every, "shown": shown}
+    page["measures"] = {key: c.measure for each in every for key, c in each.comparison.items()}
+    page["address"] = str(request.base_url).removesuffix("/") + lasting
+    if request.query_params.get("view") == "rows":
+        return render(request, "compare_rows.html", **page, **_rows(request, shown))
+    return render(request, "compare_summary.html", **page)
+
+
+@router.get("/compare/choose")
+def choose(request: Request, server: Server) -> Response:
+    return _picker(request, server, _choice(request))
+
+
+@router.get("/compare/export/{kind}")
+def export(request: Request, server: Server, kind: str) -> Response:
+    if kind not in FORMATS:
+        raise NotFoundError(f"A comparison can be downloaded as {', '.join(FORMATS)}.")
+    choice = _choice(request)
+    runs = _runs(server, choice)
+    every = compare_stored(server.store, runs, choice.id_column, choice.cluster_by)
+    file = io.StringIO()
+    write_comparisons([e.comparison for e in every], [e.runs for e in every], kind, file)
+    headers = {"content-disposition": f'attachment; filename="comparison.{kind}"'}
+    return Response(whole_text(file.getvalue()), headers=headers, media_type=FORMATS[kind])
+
+
+def _choice(request: Request) -> Choice:
+    query = request.query_params
+    runs = [each for each in query.getlist("run") if each]
+    options = (query.get(name) or None for name in ("id_column", "cluster_by"))
+    return Choice(query.get("baseline", ""), runs, *options)
+
+
+def _runs(server: Context, choice: Choice) -> list[Run]:
+    """The baseline first, and none twice."""
+    references = list(dict.fromkeys(filter(None, [choice.baseline, *choice.run])))
+    if len(references) > _MOST_RUNS + 1:
+        raise InputError(f"Choose a baseline and at most {_MOST_RUNS} runs to compare with it.")
+    runs = list({run.id: run for run in map(server.store.runs.find, references)}.values())
+    if len(runs) < 2:
+        raise InputError("Choose a baseline and at least one other run.")
+    baseline = runs[0] if choice.baseline else min(runs, key=lambda run: run.created_at)
+    return [baseline, *(run for run in runs if run is not baseline)]
+
+
+def _picker(
+    request: Request, server: Context, choice: Choice, problem: str = "", status: int = 200
+) -> Response:
+    found = {}
+    for reference in filter(None, [choice.baseline, *choice.run[:_MOST_LISTED]]):
+        try:
+            found[reference] = server.store.runs.find(reference)
+        except InputError as error:
+            problem = problem or problem_of(error, server).message
+    recent = server.store.runs.recent(_MOST_LISTED)
+    runs = list({run.id: run for run in (*recent, *found.values())}.values())
+    return render(
+        request,
+        "compare_picker.html",
+        status=status,
+        problem=problem,
+        choice=choice,
+        runs=runs,
+        is_cut=len(recent) == _MOST_LISTED,
+        baseline=found.get(choice.baseline),
+        ticked={found[each].id for each in choice.run if each in found},
+    )
+
+
+def _rows(request: Request, shown: Compared) -> dict[str, Any]:
+    """A filter or a page that does not exist gives way to one that does."""
+    query = request.query_params
+    metric = shown.metrics.get(query.get("metric", ""))
+    by_kind = shown.rows(metric.key if metric else None)
+    kind: Rows = next((each for each in by_kind if each == query.get("rows")), "all")
+    total, asked = len(by_kind[kind]), query.get("page", "")[:12]
+    page = max(min(int(asked) if asked.isdecimal() else 1, -(-total // _PAGE_SIZE)), 1)
+    indexes = by_kind[kind][(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE].tolist()
+    measures = [metric] if metric else list(shown.metrics.values())
+    return {
+        "metric": metric,
+        "kind": kind,
+        "counts": {each: len(found) for each, found in by_kind.items()},
+        "page": page,
+        "page_size": _PAGE_SIZE,
+        "pairs": list(side_by_side(shown.runs, indexes, measures)),
+    }

@@ -1,0 +1,157 @@
+"""The library's datasets: uploading, browsing, comparing and downloading them."""
+
+import math
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
+
+from gradewell._api.library import DatasetDiff, DatasetRows, add_dataset, dataset_diff
+from gradewell._core.errors import InputError
+from gradewell._core.values import Fields, as_text, digest
+from gradewell._reports.exports import write_csv, write_jsonl
+from gradewell._server.context import Context, Server
+from gradewell._server.errors import problem_of
+from gradewell._server.portal.cells import cell_text
+from gradewell._server.portal.forms import Form, Posted
+from gradewell._server.portal.pages import render
+from gradewell._server.portal.uploaded import file_name, suggested_name, uploaded
+from gradewell._server.portal.versions import go_to_added, history_of, pair_of, restore
+
+router = APIRouter(prefix="/datasets")
+
+_PAGE_SIZE = 25
+_MOST_COLUMNS = 50
+_DOWNLOADS = {"csv": (write_csv, "text/csv"), "jsonl": (write_jsonl, "application/x-ndjson")}
+
+
+@router.get("")
+def list_datasets(request: Request, server: Server) -> Response:
+    return _list(request, server)
+
+
+@router.post("/uploads")
+def upload_dataset(request: Request, server: Server, form: Posted) -> Response:
+    name = form.text("name").strip() or suggested_name(file_name(form))
+    try:
+        return _add(request, server, name, form)
+    except InputError as error:
+        return _list(request, server, form, problem_of(error, server).message)
+
+
+@router.get("/{reference}")
+def show_rows(request: Request, server: Server, reference: str, page: int = 1) -> Response:
+    version = server.store.library.find("dataset", reference)
+    page = max(1, min(page, math.ceil(version.content["rows"] / _PAGE_SIZE)))
+    columns = version.content["columns"][:_MOST_COLUMNS]
+    rows = DatasetRows(server.store, version).between((page - 1) * _PAGE_SIZE, page * _PAGE_SIZE)
+    return render(
+        request,
+        "dataset_rows.html",
+        **history_of(server, "dataset", version),
+        columns=columns,
+        rows=[[cell_text(row.get(column)) for column in columns] for row in rows],
+        page=page,
+        size=_PAGE_SIZE,
+    )
+
+
+@router.get("/{reference}/versions")
+def show_versions(request: Request, server: Server, reference: str) -> Response:
+    return _versions(request, server, reference)
+
+
+@router.post("/{name}/uploads")
+def upload_version(request: Request, server: Server, name: str, form: Posted) -> Response:
+    try:
+        return _add(request, server, name, form)
+    except InputError as error:
+        return _versions(request, server, name, form, problem_of(error, server).message)
+
+
+@router.get("/{reference}/runs")
+def show_uses(request: Request, server: Server, reference: str) -> Response:
+    version = server.store.library.find("dataset", reference)
+    return render(request, "dataset_uses.html", **history_of(server, "dataset", version))
+
+
+@router.get("/{name}/changes")
+def show_changes(request: Request, server: Server, name: str, old: int, new: int) -> Response:
+    before, after = pair_of(server, "dataset", name, old, new)
+    diff = dataset_diff(server.store, before, after)
+    return render(
+        request,
+        "dataset_changes.html",
+        versions=server.store.library.versions("dataset", name),
+        old=before,
+        new=after,
+        diff=diff,
+        changes=list(map(partial(_changed_cells, diff), diff.changed_from, diff.changed.examples)),
+        cell_text=cell_text,
+        most_columns=_MOST_COLUMNS,
+    )
+
+
+@router.post("/{reference}/restore")
+def restore_dataset(request: Request, server: Server, reference: str) -> Response:
+    return restore(request, server, "dataset", reference)
+
+
+@router.get("/{reference}/download/{ending}")
+def download(server: Server, reference: str, ending: Literal["csv", "jsonl"]) -> Response:
+    version = server.store.library.find("dataset", reference)
+    write, kind = _DOWNLOADS[ending]
+    folder = tempfile.TemporaryDirectory(prefix="gradewell-")
+    path = Path(folder.name, "rows")
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write(DatasetRows(server.store, version), file)
+    name = f"{version.name}-v{version.number}.{ending}"
+    return FileResponse(
+        path, media_type=kind, filename=name, background=BackgroundTask(folder.cleanup)
+    )
+
+
+def _add(request: Request, server: Context, name: str, form: Form) -> Response:
+    with uploaded(form) as file:
+        added = add_dataset(server.store, name, file, form.text("note").strip() or None)
+    return go_to_added(request, "dataset", *added)
+
+
+def _list(
+    request: Request, server: Context, form: Form | None = None, problem: str = ""
+) -> Response:
+    newest = sorted(server.store.library.newest("dataset"), key=lambda each: -each.created_at)
+    status = 400 if problem else 200
+    return render(
+        request, "datasets.html", status=status, datasets=newest, form=form, problem=problem
+    )
+
+
+def _versions(
+    request: Request, server: Context, reference: str, form: Form | None = None, problem: str = ""
+) -> Response:
+    history = history_of(server, "dataset", server.store.library.find("dataset", reference))
+    status = 400 if problem else 200
+    return render(
+        request, "dataset_versions.html", status=status, form=form, problem=problem, **history
+    )
+
+
+def _changed_cells(
+    diff: DatasetDiff, old: Fields, new: Fields
+) -> tuple[str, list[tuple[str, str, str]]]:
+    """The row's id, and each column that differs with its two values."""
+    cells = []
+    for column in old | new:
+        pair = old.get(column), new.get(column)
+        if digest(pair[0]) == digest(pair[1]):
+            continue
+        before, after = map(cell_text, pair)
+        if before == after:  # such as 1 and "1", which only JSON tells apart
+            before, after = (cell_text(as_text([value])[1:-1]) for value in pair)
+        cells.append((column, before, after))
+    return cell_text(new.get(diff.matched_by or "")), cells[:_MOST_COLUMNS]

@@ -1,0 +1,135 @@
+"""The built-in evaluators and the library's: finding, reading and comparing them."""
+
+import contextlib
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from gradewell._api.library import evaluator_diff, uncalled_evaluator
+from gradewell._core.errors import InputError
+from gradewell._evaluators.catalog import (
+    CATEGORIES,
+    evaluator_class,
+    harms_of,
+    keywords,
+    listing_of,
+)
+from gradewell._prompts.front_matter import split_front_matter
+from gradewell._prompts.yaml_text import yaml_of
+from gradewell._server.context import Context, Server
+from gradewell._server.errors import problem_of
+from gradewell._server.portal import evaluator_editor
+from gradewell._server.portal.evaluator_draft import options_for
+from gradewell._server.portal.pages import render
+from gradewell._server.portal.versions import history_of, pair_of, restore
+from gradewell._store.library import Version
+
+router = APIRouter()
+router.include_router(evaluator_editor.router)
+
+_LINE_KINDS = {"+": "added", "-": "removed", " ": "same", "@": "gap"}
+
+
+@router.get("/evaluators")
+def list_evaluators(request: Request, server: Server, q: str = "") -> Response:
+    def matches(*texts: str | None) -> bool:
+        text = " ".join(filter(None, texts)).casefold()
+        return all(word in text for word in q.casefold().split())
+
+    built_in = [
+        each
+        for each in map(listing_of, keywords())
+        if matches(each.name, each.title, each.description, CATEGORIES[each.category])
+    ]
+    own = [(each, _summary(each)) for each in server.store.library.newest("evaluator")]
+    return render(
+        request,
+        "evaluators.html",
+        q=q,
+        own=[(each, summary) for each, summary in own if matches(each.name, each.note, summary)],
+        groups={
+            title: [each for each in built_in if each.category == category]
+            for category, title in CATEGORIES.items()
+        },
+        has_built_in=bool(built_in),
+    )
+
+
+@router.get("/evaluators/{reference}")
+def show_evaluator(request: Request, server: Server, reference: str) -> Response:
+    if reference not in keywords():
+        return _show_stored(request, server, server.store.library.find("evaluator", reference))
+    listing = listing_of(reference)
+    return render(
+        request,
+        "evaluator_built_in.html",
+        listing=listing,
+        category=CATEGORIES[listing.category],
+        options=options_for(reference, server.offer),
+        rubric=_parts(listing.rubric),
+        module=evaluator_class(reference).__module__.replace(".", "/"),
+    )
+
+
+@router.get("/evaluators/{name}/changes")
+def show_changes(request: Request, server: Server, name: str, old: int, new: int) -> Response:
+    before, after = pair_of(server, "evaluator", name, old, new)
+    lines = evaluator_diff(before, after).split("\n")[3:-1]  # after the two names and a place
+    return render(
+        request,
+        "evaluator_changes.html",
+        versions=server.store.library.versions("evaluator", name),
+        old=before,
+        new=after,
+        lines=[(_LINE_KINDS[line[0]], line[1:]) for line in lines],
+    )
+
+
+@router.post("/evaluators/{reference}/restore")
+def restore_evaluator(request: Request, server: Server, reference: str) -> Response:
+    return restore(request, server, "evaluator", reference)
+
+
+def _show_stored(request: Request, server: Context, version: Version) -> Response:
+    entry = dict(version.content)
+    evaluator, problem = None, ""
+    try:
+        evaluator = uncalled_evaluator(version.name, server.offer.evaluator(version.name, entry))
+    except InputError as error:  # it came by the command line, which allows more
+        problem = f"This server cannot run it. {problem_of(error, server).message}"
+    base = listing_of(entry["use"]) if entry.get("use") in keywords() else None
+    rubric = entry.pop("prompty", None) or (base.rubric if base else None)
+    return render(
+        request,
+        "evaluator_stored.html",
+        **history_of(server, "evaluator", version),
+        summary=_summary(version),
+        evaluator=evaluator,
+        problem=problem,
+        base=base,
+        harms=harms_of(evaluator.metrics, rubric) if evaluator else (),
+        rubric=_parts(rubric),
+        settings=yaml_of(entry),
+    )
+
+
+def _parts(rubric: str | None) -> dict[str, str] | None:
+    """What the judge is told, apart from the settings above it."""
+    if rubric is None:
+        return None
+    body = split_front_matter(rubric, origin="The rubric")[1]
+    return {"prompt": body.strip(), "header": rubric.removesuffix(body).strip()}
+
+
+def _summary(version: Version) -> str:
+    entry: dict[str, Any] = version.content
+    if entry.get("use") in keywords():
+        own = "rubric" if "prompty" in entry else "options"
+        return f"{listing_of(entry['use']).title}, with its own {own}."
+    if "prompty" not in entry:
+        return f"A grader of the type {entry.get('type')}."
+    with contextlib.suppress(InputError):
+        fields = split_front_matter(entry["prompty"], origin=version.name)[0]
+        if isinstance(fields.get("description"), str):
+            return str(fields["description"][:300])
+    return "A rubric for a judge."

@@ -1,0 +1,118 @@
+"""The models that this server offers: what each is, whether it answers, and how it has done."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request, Response
+
+from gradewell._core.errors import GradewellError, InputError, NotFoundError
+from gradewell._core.settings import ConnectionOptions
+from gradewell._core.spec import StepSpec
+from gradewell._models import addresses
+from gradewell._models.connection import means_azure
+from gradewell._models.trial import try_connection
+from gradewell._reports.listing import models_of
+from gradewell._server.context import Context, Server
+from gradewell._server.errors import without_paths
+from gradewell._server.portal.forms import Posted
+from gradewell._server.portal.pages import render
+from gradewell._server.portal.past_runs import past_runs
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Shown:
+    """All that a page may know of a connection: no key, header, path or query."""
+
+    name: str
+    model: str | None
+    kind: str
+    host: str | None
+    is_judge: bool
+    prices: tuple[float | None, float | None]
+    requests_per_minute: float | None
+    tokens_per_minute: float | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    seconds: float = 0
+    problem: str | None = None
+
+
+@router.get("/models")
+def list_models(request: Request, server: Server) -> Response:
+    return _list_page(request, server, None)
+
+
+@router.post("/models")
+def test_from_list(request: Request, server: Server, form: Posted) -> Response:
+    return _list_page(request, server, _tried(server, form.text("model")))
+
+
+@router.get("/models/{name:path}")
+def show_model(request: Request, server: Server, name: str) -> Response:
+    return _model_page(request, server, name, None)
+
+
+@router.post("/models/{name:path}")
+def test_model(request: Request, server: Server, name: str) -> Response:
+    return _model_page(request, server, name, _tried(server, name))
+
+
+def _list_page(request: Request, server: Context, trial: Trial | None) -> Response:
+    models = [_shown(server, name) for name in server.offer.models]
+    return render(request, "models.html", models=models, trial=trial)
+
+
+def _model_page(request: Request, server: Context, name: str, trial: Trial | None) -> Response:
+    model = _shown(server, name)
+    address = None  # unknown while its key is missing
+    with suppress(InputError):
+        address = server.offer.connect(name).identity["url"]
+
+    def calls_it(step: StepSpec) -> bool:
+        return any(each == model.model and address in (url, None) for url, each in models_of(step))
+
+    past = past_runs(server.store, model.model or name, calls_it)
+    return render(request, "model.html", model=model, trial=trial, past=past)
+
+
+def _tried(server: Context, name: str) -> Trial:
+    _require(server, name)
+    try:
+        return Trial(name, try_connection(server.offer.connect(name)).seconds)
+    except GradewellError as error:
+        return Trial(name, problem=without_paths(getattr(error, "message", str(error)), server))
+
+
+def _require(server: Context, name: str) -> None:
+    if name not in server.offer.models:
+        raise NotFoundError(f'This server has no model "{name}".')
+
+
+def _shown(server: Context, name: str) -> Shown:
+    """From the settings alone, so that a connection which cannot be made is still listed."""
+    _require(server, name)
+    options = server.offer.settings.connections.get(name)
+    if options is None:  # the default judge, as a MODEL string
+        provider, _, model = name.partition(":")
+        kind = {"azure": "Azure OpenAI", "ollama": "Ollama"}.get(provider)
+        options = ConnectionOptions(model=model if kind else name)
+    else:
+        kind = "Azure OpenAI" if means_azure(options) else None
+    host = None
+    with suppress(InputError):  # as when there is none, or it holds a password
+        host = addresses.split(options.azure_endpoint or options.base_url or "", "").netloc
+    return Shown(
+        name=name,
+        model=options.azure_deployment or options.model,
+        kind=kind or "OpenAI-compatible",
+        host=host,
+        is_judge=name == server.offer.judge,
+        prices=(options.input_price, options.output_price),
+        requests_per_minute=options.requests_per_minute,
+        tokens_per_minute=options.tokens_per_minute,
+    )

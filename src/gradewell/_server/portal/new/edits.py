@@ -1,0 +1,86 @@
+"""A new draft, and the buttons that change one."""
+
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from gradewell._core.errors import InputError
+from gradewell._evaluators.catalog import CATEGORIES, keywords
+from gradewell._server.context import Context
+from gradewell._server.portal.forms import Form
+from gradewell._server.portal.new.draft import MOST_EXAMPLES, MOST_GRADERS, Draft, Example
+from gradewell._server.portal.new.entries import GRADER_TYPES
+from gradewell._server.portal.new.prompts import CATALOG
+from gradewell._server.portal.new.setup import Setup
+
+
+def new_draft(server: Context, presets: Mapping[str, str]) -> Draft:
+    offer, settings = server.offer, server.offer.settings
+    default = offer.judge or next(iter(offer.models), "")
+    draft = Draft(model=default, writer=default, judge=default, categories=["quality", "text"])
+    draft.flow, draft.named = next(iter(settings.flows), ""), next(iter(settings.targets), "")
+    if model := presets.get("model"):
+        draft.kind, draft.model = "model", offer.model_named(model)
+    if flow := presets.get("flow"):
+        if flow not in settings.flows:
+            raise InputError(f'This server has no flow "{flow}".')
+        draft.kind, draft.flow = "flow", flow
+    if presets.get("custom"):
+        draft.categories = []
+    if reference := presets.get("dataset"):
+        version = server.store.library.find("dataset", reference)
+        draft.source, draft.dataset, draft.version = "library", version.name, version.reference
+    if name := presets.get("evaluator"):
+        draft.categories, draft.metrics = [], [name]
+        if name not in keywords():
+            version = server.store.library.find("evaluator", name)
+            draft.metrics, draft.pinned = [f"library:{version.name}"], version.reference
+    return draft
+
+
+def take_ticks(draft: Draft, form: Form, server: Context) -> None:
+    """The metrics step. With no script, a category's box has yet to tick or clear its metrics."""
+    setup = Setup(server, draft)
+    before = {setup.menu[key].category for key in setup.ticked}
+    keys = [key for key in form.texts("metrics") if key in setup.menu]
+    for category in CATEGORIES:
+        others = [key for key in keys if setup.menu[key].category != category]
+        is_ticked = category in form.texts("groups")
+        if not is_ticked and category in before:
+            keys = others
+        elif is_ticked and category not in before and keys == others:
+            keys += [each.key for each in setup.allowed(category) or setup.usual(category)]
+    draft.categories, draft.metrics = [], keys
+
+
+def edit(draft: Draft, verb: str, subject: str, server: Context) -> None:
+    match verb:
+        case "add-example":
+            _make_room(len(draft.examples), MOST_EXAMPLES, "examples")
+            draft.examples.append(Example())
+        case "remove-example":
+            draft.examples = [e for index, e in enumerate(draft.examples) if str(index) != subject]
+        case "use-prompt":
+            draft.system = CATALOG.get(subject, draft.system)
+        case "add-grader" if subject in GRADER_TYPES:
+            _make_room(len(draft.graders), MOST_GRADERS, "graders")
+            draft.graders.append(structs.replace(GRADER_TYPES[subject].blank))
+        case "drop":
+            _drop(Setup(server, draft), {subject})
+        case "drop-unfit":
+            setup = Setup(server, draft)
+            _drop(setup, {pick.key for pick in setup.picks if pick.missing or pick.fault})
+        case "batch":
+            draft.categories, draft.metrics, draft.graders = [], [], []
+
+
+def _drop(setup: Setup, keys: set[str]) -> None:
+    draft = setup.draft
+    draft.metrics = [key for key in setup.ticked if key not in keys]
+    draft.categories = []
+    draft.graders = [g for index, g in enumerate(draft.graders) if f"grader:{index}" not in keys]
+
+
+def _make_room(count: int, most: int, what: str) -> None:
+    if count >= most:
+        raise InputError(f"There may be {most} {what} at most.")

@@ -1,0 +1,109 @@
+"""The draft's data, and the ways to get some."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from gradewell._api.generate import prepare_generation
+from gradewell._api.library import add_dataset_apart
+from gradewell._api.sampling import spread_rows
+from gradewell._core.errors import InputError
+from gradewell._core.loops import run_blocking
+from gradewell._core.values import Fields, as_text
+from gradewell._data.paths import MISSING, leaves, look_up
+from gradewell._server.context import Context
+from gradewell._server.portal.forms import Form
+from gradewell._server.portal.new.draft import MOST_GENERATED, Draft
+from gradewell._server.portal.new.entries import whole_number
+from gradewell._server.portal.uploaded import file_name, suggested_name, uploaded
+from gradewell._store import Store
+from gradewell._store.library import Version
+
+TRIED_ROWS = 3
+_PREVIEWED_ROWS = 5
+_MOST_NESTED_COLUMNS = 200
+_EXCERPT = 300
+_SECONDS_TO_GENERATE = 120
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    total: int
+    columns: list[str]
+    preview: list[Fields]
+    version: Version | None = None  # none for generated rows, which are all in the preview
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """The columns, and the values inside those that hold objects."""
+        inside = (path for row in self.preview[:TRIED_ROWS] for path, _ in leaves(row))
+        nested = dict.fromkeys(".".join(map(str, path)) for path in inside if len(path) > 1)
+        paths = [*self.columns, *list(nested)[:_MOST_NESTED_COLUMNS]]
+        return list(dict.fromkeys(filter(None, paths)))
+
+    def excerpt(self, row: Fields, path: str) -> str:
+        value = look_up(row, path)
+        text = "" if value is MISSING or value is None else as_text(value)
+        return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"
+
+    def first_rows(self) -> list[Fields]:
+        return self._with_every_column(self.preview[:TRIED_ROWS])
+
+    def sample(self, store: Store) -> list[Fields]:
+        rows = spread_rows(store, self.version) if self.version else self.preview
+        return self._with_every_column(rows)
+
+    def _with_every_column(self, rows: list[Fields]) -> list[Fields]:
+        """Or a mapping to a rare column would be refused for these rows, and not for the run."""
+        absent = [name for name in self.columns if not any(name in row for row in rows)]
+        return [rows[0] | dict.fromkeys(absent), *rows[1:]]
+
+
+def data_of(draft: Draft, store: Store) -> Data | None:
+    if draft.source == "generate":
+        rows: list[Fields] = [dict(row) for row in draft.generated]
+        name = suggested_name(f"{draft.generated_topic[:40].lower()} questions")
+        return Data(name, len(rows), list(rows[0]), rows) if rows else None
+    reference = draft.uploaded if draft.source == "upload" else draft.dataset
+    if not reference:
+        return None
+    version = store.library.find("dataset", reference)
+    if draft.source == "library" and draft.version.startswith(f"{version.name}@"):
+        version = store.library.find("dataset", draft.version)
+    lines = store.datasets.lines(version.dataset_key or 0, 0, _PREVIEWED_ROWS)
+    rows, content = [msgspec.json.decode(line) for line in lines], version.content
+    return Data(version.name, content["rows"], content["columns"], rows, version)
+
+
+def upload(draft: Draft, form: Form, store: Store) -> None:
+    name = file_name(form)
+    with uploaded(form) as path:
+        version = add_dataset_apart(store, suggested_name(name), path, f"Uploaded from {name}")
+    draft.uploaded = version.reference
+
+
+def generate(draft: Draft, server: Context) -> str | None:
+    """Returns why there are fewer questions than were asked for, if so."""
+    if not draft.topic.strip():
+        raise InputError("Type a topic to ask about.")
+    count = whole_number(draft.count, "The number of questions", MOST_GENERATED) or 10
+    model = server.offer.connect(draft.writer or None)
+    generation = prepare_generation(draft.topic, None, count, model, None, None)
+    is_late = True
+    with contextlib.suppress(TimeoutError):
+        run_blocking(asyncio.wait_for(generation.run(), _SECONDS_TO_GENERATE))
+        is_late = False
+    if not generation.rows:
+        raise InputError("The model wrote no question in time. Try again, or choose another.")
+    draft.generated, draft.generated_topic = generation.rows, draft.topic.strip()
+    return "The model ran out of time, so there are fewer." if is_late else generation.shortfall
+
+
+def saved(data: Data, draft: Draft, store: Store) -> Version:
+    """Generated questions enter the library here."""
+    note = f"Generated on the topic: {draft.generated_topic[:200]}"
+    return data.version or add_dataset_apart(store, data.name, data.preview, note)

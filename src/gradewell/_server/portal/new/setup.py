@@ -1,0 +1,198 @@
+"""What a draft means on this server, down to the definition that is submitted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec import structs
+
+from gradewell._core.errors import GradewellError, InputError
+from gradewell._core.step import Step
+from gradewell._engine.definition import Definition, Entry
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
+from gradewell._engine.library import DATASET_PREFIX
+from gradewell._flows.step import FlowStep
+from gradewell._models.connection import NoJudgeError
+from gradewell._server.context import Context
+from gradewell._server.errors import problem_of
+from gradewell._server.portal.new.draft import Draft
+from gradewell._server.portal.new.entries import grader_entry, listed, model_entry, tags_in
+from gradewell._server.portal.new.menu import MenuItem, menu_of
+from gradewell._server.portal.new.rows import Data, data_of
+from gradewell._server.portal.new.wiring import Needs, Wiring
+
+_FIRST_INPUTS = ("query", "response", "context", "ground_truth")
+_NO_JUDGE = "It needs a model as the judge, and this server has none."
+
+
+@dataclass
+class Pick:
+    """A chosen metric. `key` is a menu item's, or "grader:N"."""
+
+    key: str
+    name: str
+    title: str
+    entry: Entry = field(default_factory=dict)
+    needs: Needs = field(default_factory=Needs)
+    fault: str | None = None  # in its own settings
+    missing: list[str] = field(default_factory=list)
+    calls_a_model: bool = False
+
+
+class Setup:
+    """Each part is worked out when first asked for, and raises InputError if it cannot be."""
+
+    def __init__(self, server: Context, draft: Draft) -> None:
+        self.server = server
+        self.draft = draft
+
+    @cached_property
+    def target_entries(self) -> list[Entry]:
+        draft = self.draft
+        match draft.kind:
+            case "model":
+                return [model_entry(draft)]
+            case "flow":
+                chosen = [{"flow": draft.flow, "variant": each} for each in self.variants]
+                return chosen or [{"flow": draft.flow}]
+            case "named":
+                return [{"use": draft.named}]
+        return []
+
+    @cached_property
+    def flow(self) -> FlowStep:
+        step = self._job(target={"flow": self.draft.flow}).target
+        assert isinstance(step, FlowStep)
+        return step
+
+    @property
+    def variants(self) -> list[str]:
+        """The ticked ones that the chosen flow has."""
+        offered = (
+            f"{node}.{each}" for node, ids in self.flow.flow.variants.items() for each in ids
+        )
+        return [each for each in offered if each in self.draft.variants]
+
+    @cached_property
+    def target(self) -> Step | None:
+        if self.draft.kind == "flow":
+            return self.flow
+        return self._job(target=self.target_entries[0]).target if self.target_entries else None
+
+    @cached_property
+    def data(self) -> Data:
+        draft = self.draft
+        if draft.source == "generate" and draft.kind == "dataset":
+            raise InputError("Generated questions have no responses. Upload or pick a dataset.")
+        if data := data_of(draft, self.server.store):
+            return data
+        cures = {"upload": "Choose a file", "library": "Pick a dataset"}
+        raise InputError(f"There is no data yet. {cures.get(draft.source, 'Generate some')} first.")
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        draft = self.draft
+        if draft.kind == "dataset":
+            return Wiring(self.data, draft.sources, None, False)
+        declared = ["response"] if draft.kind == "model" else []
+        if draft.kind != "model" and isinstance(self.target, FlowStep):
+            declared = list(self.target.flow.output_names)
+        return Wiring(self.data, draft.sources, declared or listed(draft.outputs), bool(declared))
+
+    @cached_property
+    def target_needs(self) -> Needs:
+        return self.wiring.needs_of(self.target) if self.target else Needs()
+
+    @cached_property
+    def menu(self) -> dict[str, MenuItem]:
+        return menu_of(self.server, self.draft.pinned)
+
+    def usual(self, category: str) -> list[MenuItem]:
+        items = (each for each in self.menu.values() if each.category == category)
+        return [each for each in items if each.listing and each.listing.is_usual]
+
+    def lacks(self, item: MenuItem) -> list[str]:
+        """The inputs of a built-in metric that have no source."""
+        return self.wiring.missing(self.wiring.needs_of(item.listing)) if item.listing else []
+
+    def lacks_judge(self, item: MenuItem) -> bool:
+        return bool(item.listing and item.listing.takes_judge and not self.server.offer.models)
+
+    def allowed(self, category: str) -> list[MenuItem]:
+        return [e for e in self.usual(category) if not self.lacks(e) and not self.lacks_judge(e)]
+
+    @cached_property
+    def ticked(self) -> list[str]:
+        implied = (item.key for each in self.draft.categories for item in self.allowed(each))
+        keys = {*self.draft.metrics, *implied}
+        return [key for key in self.menu if key in keys]
+
+    @cached_property
+    def picks(self) -> list[Pick]:
+        picks = list(self._picks())
+        taken = {DEFAULT_MAPPING, TARGET_MAPPING}
+        for pick in picks:
+            wish, number = pick.name, 1
+            while pick.name in taken:
+                number += 1
+                pick.name = f"{wish}_{number}"
+            taken.add(pick.name)
+        return picks
+
+    def _picks(self) -> Iterator[Pick]:
+        for item in (self.menu[key] for key in self.ticked):
+            pick = Pick(item.key, item.name, item.title)
+            with self._examining(pick):
+                pick.entry = item.entry_with(self.draft.options)
+            yield pick
+        for index, grader in enumerate(self.draft.graders):
+            name = grader.name.strip() or grader.type
+            pick = Pick(f"grader:{index}", name, name)
+            with self._examining(pick):
+                pick.entry = grader_entry(grader)
+            yield pick
+
+    @contextmanager
+    def _examining(self, pick: Pick) -> Iterator[None]:
+        """The block gives the pick its entry. What is wrong is noted on it, and not raised."""
+        wiring = self.wiring
+        try:
+            yield
+            job = self._job(evaluators={pick.name: pick.entry})
+        except GradewellError as error:
+            is_judge = isinstance(error, NoJudgeError)
+            pick.fault = _NO_JUDGE if is_judge else problem_of(error, self.server).message
+            return
+        step, own = job.evaluators[pick.name], job.mappings.get(pick.name, {})
+        needs = wiring.needs_of(step)
+        pick.needs = Needs(tuple(n for n in needs.required if n not in own), needs.optional)
+        pick.missing = wiring.missing(pick.needs)
+        pick.calls_a_model = bool(step.connections)
+
+    @property
+    def inputs(self) -> list[str]:
+        """Of all the chosen metrics."""
+        names = dict.fromkeys(name for pick in self.picks for name in pick.needs.all)
+        return [name for name in dict.fromkeys([*_FIRST_INPUTS, *names]) if name in names]
+
+    def definition(self) -> Definition:
+        draft, data, wiring = self.draft, self.data, self.wiring
+        own = wiring.mapping("target", self.target_needs.all)
+        targets: list[str | Entry] = [e | {"map": own} if own else e for e in self.target_entries]
+        default_name = f"{draft.model} on {data.name}" if draft.kind == "model" else data.name
+        return Definition(
+            data=DATASET_PREFIX + data.version.reference if data.version else data.name,
+            target=targets if len(targets) > 1 else next(iter(targets), None),
+            judge=draft.judge or None,
+            evaluators={pick.name: pick.entry for pick in self.picks},
+            map=wiring.mapping("metrics", self.inputs),
+            name=draft.name.strip() or default_name,
+            description=draft.description.strip() or None,
+            tags=tags_in(draft.tags),
+        )
+
+    def _job(self, **parts: object) -> Job:
+        """Some steps, built as they will be for the run."""
+        asked = structs.replace(Definition("-", judge=self.draft.judge or None), **parts)
+        return self.server.offer.jobs(asked, self.server.store)[0]

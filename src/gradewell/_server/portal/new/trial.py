@@ -1,0 +1,64 @@
+"""Trying a draft on its first rows: a real run, with a store and a worker process of its own."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradewell._api.queueing import enqueue
+from gradewell._core.errors import InputError
+from gradewell._engine.plan import Plan
+from gradewell._reports.html.records import PanelMaker, Record, record
+from gradewell._reports.report import Report
+from gradewell._reports.scored_run import scored_report
+from gradewell._server.supervisor import supervised_worker
+from gradewell._store import Store
+from gradewell._store.runs import Run
+
+_SECONDS = 90
+_at_once = threading.BoundedSemaphore(2)
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str | None
+    records: list[Record]
+    problem: str | None
+
+
+def try_out(plans: Sequence[Plan]) -> list[Trial]:
+    if not _at_once.acquire(blocking=False):
+        raise InputError("The server is busy with other trials. Try again in a moment.")
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="gradewell-") as folder,
+            Store(Path(folder)) as store,
+        ):
+            ids = [enqueue(plan, store).id for plan in plans]
+            with supervised_worker(store):
+                runs = _awaited(store, ids)
+            return [_trial(store, run) for run in runs]
+    finally:
+        _at_once.release()
+
+
+def _awaited(store: Store, ids: list[str]) -> list[Run]:
+    deadline = time.monotonic() + _SECONDS
+    while True:
+        runs = [store.runs.find(each) for each in ids]
+        if not any(run.is_active for run in runs) or time.monotonic() > deadline:
+            return runs
+        time.sleep(0.05)
+
+
+def _trial(store: Store, run: Run) -> Trial:
+    if run.status != "completed":
+        late = f"The trial was stopped after {_SECONDS} seconds. A real run has no such limit."
+        return Trial(run.name, [], run.stop_reason or late)
+    scored = scored_report(Report(store, run))
+    maker = PanelMaker(scored.measures, scored.steps)
+    cases = enumerate(scored.cases())
+    records = [record(at, at, [], rows, maker.panels(rows)) for at, rows in cases]
+    return Trial(run.name, records, None)

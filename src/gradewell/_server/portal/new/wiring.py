@@ -1,0 +1,143 @@
+"""Where each input comes from: a guess, unless the user chose otherwise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from gradewell._core.step import Step
+from gradewell._data.guessing import ROLES, guess_roles, role_of
+from gradewell._data.mapping import holds_conversations
+from gradewell._data.namespaces import JSON, TEXT, split
+from gradewell._data.paths import find_name
+from gradewell._data.references import parse_reference, spelled
+from gradewell._evaluators.catalog import Listing
+from gradewell._server.portal.new.rows import Data
+
+Owner = Literal["target", "metrics"]
+
+WHATEVER_IT_RETURNS = "returned"  # left to the engine, which knows a response under any name
+
+
+@dataclass(frozen=True)
+class Needs:
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional)
+
+
+@dataclass(frozen=True)
+class Wire:
+    """One input, as the mapping step shows it. A source is a reference, or empty for none."""
+
+    key: str
+    name: str
+    source: str
+    guess: str
+    columns: dict[str, str]  # the sources to choose from, with their labels
+    outputs: dict[str, str]
+    example: str
+
+
+@dataclass
+class Wiring:
+    data: Data
+    chosen: dict[str, str]
+    outputs: Sequence[str] | None  # the target's known ones. None if there is no target
+    declares_outputs: bool
+
+    def needs_of(self, step: Step | Listing) -> Needs:
+        if isinstance(step, Step) and step.takes_paths:
+            names = (self._name_in(path) for path in step.inputs)
+            return Needs(tuple(dict.fromkeys(filter(None, names))))
+        told = ("conversation", *step.inputs)
+        optional = tuple(name for name in step.optional_inputs if name not in told)
+        if step.takes_conversation and holds_conversations(self.data.columns):
+            return Needs((), (*step.inputs, *optional))
+        return Needs(step.inputs, optional)
+
+    def _name_in(self, path: str) -> str | None:
+        """What a template's slot needs mapped. One that names a column needs nothing."""
+        namespace, head, rest = split(path)
+        if namespace == "sample":
+            reads_text = head in (TEXT, JSON, "") and "sample" not in self.data.columns
+            return "response" if reads_text else None
+        if head != rest or (head not in ROLES and find_name(head, self.data.columns)):
+            return None
+        return head
+
+    def missing(self, needs: Needs, owner: Owner = "metrics") -> list[str]:
+        return [name for name in needs.required if not self.wire(owner, name).source]
+
+    def wire(self, owner: Owner, name: str) -> Wire:
+        key = f"{owner}.{name}"
+        outputs = self._outputs_for(name) if owner == "metrics" else {}
+        guess = self._guess(name, is_for_target=owner == "target")
+        source = self.chosen.get(key, guess)
+        if source not in ("", *self._columns, *outputs):  # it was chosen for other data
+            source = guess
+        path = self._columns.get(source)
+        example = "" if path is None else self.data.excerpt(self.data.preview[0], path)
+        return Wire(key, name, source, guess, self._columns, outputs, example)
+
+    def mapping(self, owner: Owner, names: Sequence[str]) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for wire in (self.wire(owner, name) for name in names):
+            if parse_reference(wire.source):
+                mapping[wire.name] = wire.source
+            elif wire.guess and not wire.source:  # or the engine would find it by its name
+                mapping[wire.name] = {"literal": None}
+        return mapping
+
+    @cached_property
+    def _columns(self) -> dict[str, str]:
+        return {spelled("data", path): path for path in self.data.paths}
+
+    def _outputs_for(self, name: str) -> dict[str, str]:
+        if self.outputs is None:
+            return {}
+        if self.declares_outputs:
+            return {spelled("target", each): each for each in self.outputs}
+        own = name if name != "response" else None
+        likely = {spelled("target", each): each for each in (own, *self.outputs) if each}
+        return likely if own else {WHATEVER_IT_RETURNS: "Its response", **likely}
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        return guess_roles(self.data.paths, has_responses=self.outputs is None)
+
+    def _guess(self, name: str, *, is_for_target: bool) -> str:
+        role = role_of(name)
+        if self.outputs is not None and not is_for_target:
+            if output := self._output_for(name, role):
+                return output
+            if role == "response":
+                return ""
+            if sent := self._sent_as(role):
+                return sent
+        column = None if name in ROLES else find_name(name, self.data.paths)
+        column = column or self._roles.get(role or "")
+        return spelled("data", column) if column else ""
+
+    def _sent_as(self, role: str | None) -> str | None:
+        """The column that the user chose for the target, so that they need not choose twice."""
+        for key, source in self.chosen.items():
+            owner, _, name = key.partition(".")
+            if owner == "target" and role and role_of(name) == role and source in self._columns:
+                return source
+        return None
+
+    def _output_for(self, name: str, role: str | None) -> str | None:
+        outputs = self.outputs or []
+        if role in ("ground_truth", "query"):  # which the target is never presumed to supply
+            return None
+        if role == "response" and not self.declares_outputs:
+            return WHATEVER_IT_RETURNS if name == "response" else spelled("target", "response")
+        roles = guess_roles(outputs, has_responses=True)
+        found = find_name(name, outputs) or roles.get(role or "")
+        if found is None and role == "response":
+            found = next((each for each in outputs if each not in roles.values()), None)
+        return found and spelled("target", found)

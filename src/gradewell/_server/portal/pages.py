@@ -1,0 +1,119 @@
+"""Answering a browser: with a page, or by sending it on to one."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
+from urllib.parse import quote, unquote, urlencode
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from gradewell._core.values import whole_text
+from gradewell._core.version import VERSION
+from gradewell._reports.html import page as report_page
+from gradewell._reports.listing import may_have_errors
+from gradewell._server.portal.assets import asset_url
+from gradewell._server.rerunning import can_be_rebuilt
+from gradewell._server.sessions import cookie_name, is_signed_in
+
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; img-src 'self' data:"
+)
+_MOST_NOTICE_CHARACTERS = 300
+
+
+def link(*segments: object, **query: object) -> str:
+    """A path on this server. Each segment is quoted whole, and empty parameters are left out."""
+    path = "/" + "/".join(quote(whole_text(str(each)), safe="@") for each in segments)
+    return path + _query_string(query)
+
+
+def _query_string(query: Mapping[str, object]) -> str:
+    given = {key: value for key, value in query.items() if value not in (None, "", [])}
+    return f"?{urlencode(given, doseq=True, errors='replace')}" if given else ""
+
+
+def here(request: Request, **changes: object) -> str:
+    """This page's address with some parameters changed. None takes one out."""
+    present = {key: request.query_params.getlist(key) for key in request.query_params}
+    kept = {key: [value for value in values if value] for key, values in present.items()}
+    return quote(request.scope["path"], safe="/@") + _query_string(kept | changes)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    """The reports' filters and charts, with the portal's pages."""
+    reports = report_page.environment()
+    assert reports.loader
+    own = jinja2.PackageLoader("gradewell._server.portal")
+    templates = reports.overlay(loader=jinja2.ChoiceLoader([own, reports.loader]))
+    templates.globals = {**reports.globals, "link": link, "asset": asset_url, "version": VERSION}
+    templates.globals |= {"can_be_rebuilt": can_be_rebuilt, "may_have_errors": may_have_errors}
+    return templates
+
+
+def render(
+    request: Request,
+    template: str,
+    /,
+    *,
+    status: int = 200,
+    image_origins: Iterable[str] = (),
+    **context: object,
+) -> Response:
+    """`image_origins` are the other hosts whose images the user has asked to see."""
+    token = request.cookies.get(cookie_name(request, "csrf")) or secrets.token_urlsafe(24)
+    notice = request.cookies.get(cookie_name(request, "notice"), "")
+    api_key = request.app.state.context.api_key
+    page = _templates().get_template(template)
+    text = page.render(
+        csrf_token=token,
+        notice=unquote(notice),
+        here=partial(here, request),
+        query=request.query_params,
+        is_signed_in=bool(api_key) and is_signed_in(request, api_key),
+        **context,
+    )
+    headers = {
+        "content-security-policy": " ".join([_POLICY, *image_origins]),
+        "referrer-policy": "same-origin",
+        "cache-control": "private, no-cache",
+    }
+    response = HTMLResponse(whole_text(text), status, headers)
+    set_cookie(request, response, "csrf", token)
+    if notice:
+        set_cookie(request, response, "notice", "", seconds=0)
+    return response
+
+
+def error_page(request: Request, status: int, message: str) -> Response:
+    title = "That did not work"
+    if status == 404:
+        title, message = "Not found", message.replace("Not Found", "No page has this address.")
+    return render(request, "error.html", status=status, title=title, message=message)
+
+
+def go(request: Request, address: str, notice: str = "") -> Response:
+    """The answer to a form that did its work. The next page shows the notice, once."""
+    response = RedirectResponse(address, 303)
+    if notice:
+        text = quote(whole_text(notice[:_MOST_NOTICE_CHARACTERS]), safe="")
+        set_cookie(request, response, "notice", text, seconds=60)
+    return response
+
+
+def on_this_server(address: str, otherwise: str = "/") -> str:
+    """An address to return to comes from the request, so it may name another site."""
+    is_path = address.startswith("/") and address[1:2] not in ("/", "\\")
+    return address if is_path and address.isprintable() else otherwise
+
+
+def set_cookie(
+    request: Request, response: Response, purpose: str, value: str, seconds: int | None = None
+) -> None:
+    origin = request.headers.get("origin", "")  # which tells of a TLS proxy in front
+    is_secure = request.scope["scheme"] == "https" or origin.startswith("https:")
+    name = cookie_name(request, purpose)
+    response.set_cookie(name, value, seconds, httponly=True, samesite="lax", secure=is_secure)

@@ -1,0 +1,164 @@
+"""Checking a judge: people label a random sample, and see how far it agrees with them."""
+
+import math
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from gradewell._core.errors import InputError
+from gradewell._reports.calibration_review import BATCH, FEWEST_LABELS, Labelling
+from gradewell._reports.exchanges import levels_in
+from gradewell._reports.html.records import shown_measures
+from gradewell._reports.measures import measures_of
+from gradewell._reports.report import Report
+from gradewell._server.context import Context, Server
+from gradewell._server.portal.forms import Posted
+from gradewell._server.portal.pages import go, link, render
+from gradewell._server.portal.row import ImageRules
+from gradewell._store.labels import MOST_NAME_CHARACTERS, MOST_NOTE_CHARACTERS, Label
+
+router = APIRouter(prefix="/runs/{reference}/review")
+
+_VERDICTS = {"pass": 1.0, "fail": 0.0}
+
+
+def _labelling(server: Server, reference: str, metric: str) -> Labelling:
+    run = server.store.runs.find(reference)
+    if run.finished_at is None:
+        raise InputError("This run has not ended. Review it once it has.")
+    return Labelling(Report(server.store, run), metric)
+
+
+OfMetric = Annotated[Labelling, Depends(_labelling)]
+
+
+def _address(labelling: Labelling, page: str, **query: object) -> str:
+    return link("runs", labelling.run.id, "review", page, metric=labelling.measure.key, **query)
+
+
+def _labeller(typed: str) -> str:
+    return " ".join(typed.replace("\0", "").split())[:MOST_NAME_CHARACTERS].strip()
+
+
+@router.get("")
+def start_page(
+    request: Request, server: Server, reference: str, metric: str = "", name: str = ""
+) -> Response:
+    return _start(request, server, reference, metric, name)
+
+
+def _start(
+    request: Request, server: Context, reference: str, metric: str, name: str, problem: str = ""
+) -> Response:
+    run = server.store.runs.find(reference)
+    measured = measures_of(Report(server.store, run).summary) if run.finished_at else ()
+    measures = shown_measures([measure for measure, estimate in measured if estimate.n])
+    judged = {step for step, usage in run.usage.items() if usage.calls or usage.cached_calls}
+    return render(
+        request,
+        "review.html",
+        status=400 if problem else 200,
+        run=run,
+        measures=sorted(measures, key=lambda measure: measure.step not in judged),
+        counts=server.store.labels.counts(run),
+        metric=metric,
+        name=name,
+        batch=BATCH,
+        problem=problem,
+    )
+
+
+@router.get("/label")
+def label_page(
+    request: Request,
+    server: Server,
+    labelling: OfMetric,
+    name: str = "",
+    kind: str = "",
+    at: int = 0,
+    images: str = "",
+) -> Response:
+    """`at` is a place in the sample, from 1. Without it, the labeller goes on where they were."""
+    measure, size = labelling.measure, len(labelling.sample)
+    if not (name := _labeller(name)):
+        problem = "Give your name, so that your labels are kept apart from others'."
+        return _start(request, server, labelling.run.id, measure.key, "", problem)
+    if not 1 <= at <= size:
+        at = labelling.reached(name) + 1
+        page, place = ("label", at) if at <= size else ("results", None)
+        return go(request, _address(labelling, page, name=name, kind=kind, at=place))
+    position, given = labelling.sample[at - 1], labelling.given_by(name)
+    blocks, instructions = labelling.blind_row(position)
+    # To blur only the flagged ones would give the judge's verdict away.
+    metrics = (metric for step in labelling.run.spec.evaluators for metric in step.metrics)
+    is_veiled = any(metric.is_safety or metric.defect_at is not None for metric in metrics)
+    rules = ImageRules.of(blocks, is_asked=images == "1", is_veiled=is_veiled)
+    goal = min(math.ceil(at / BATCH) * BATCH, size)
+    return render(
+        request,
+        "review_label.html",
+        image_origins=rules.allowed,
+        images=rules,
+        labelling=labelling,
+        name=name,
+        at=at,
+        goal=goal,
+        done=len(given.keys() & labelling.sample[:goal]),
+        position=position,
+        label=given.get(position),
+        takes_verdicts=labelling.takes_verdicts(wished=kind == "verdict"),
+        blocks=blocks,
+        instructions=instructions,
+        meanings=levels_in(instructions, measure.metric.name),
+        onward=_after(labelling, at, name, kind),
+        longest_note=MOST_NOTE_CHARACTERS,
+    )
+
+
+def _after(labelling: Labelling, at: int, name: str, kind: str) -> str:
+    if at % BATCH and at < len(labelling.sample):
+        return _address(labelling, "label", name=name, kind=kind, at=at + 1)
+    return _address(labelling, "results", name=name)
+
+
+@router.post("/label")
+def save_label(
+    request: Request, labelling: OfMetric, form: Posted, name: str, at: int, kind: str = ""
+) -> Response:
+    name, typed, note = _labeller(name), form.text("value"), form.text("note").strip()
+    if len(note) > MOST_NOTE_CHARACTERS:
+        raise InputError(f"A note may have {MOST_NOTE_CHARACTERS:,} characters. Shorten it.")
+    try:
+        position, value = int(form.text("position")), float(_VERDICTS.get(typed, typed))
+    except ValueError:
+        raise InputError("That is not a label. Go back, and give one.") from None
+    label = Label(position, value, typed in _VERDICTS, note=note or None, labeller=name)
+    labelling.save_drawn(at, label)
+    return go(request, _after(labelling, at, name, kind))
+
+
+@router.get("/results")
+def results_page(request: Request, labelling: OfMetric, name: str = "") -> Response:
+    name, usable, size = _labeller(name), labelling.count_usable(), len(labelling.sample)
+    needed = max(min(FEWEST_LABELS, size), 1)
+    is_mixed = len({label.is_verdict for label in labelling.labels}) > 1
+    return render(
+        request,
+        "review_results.html",
+        labelling=labelling,
+        name=name,
+        usable=usable,
+        needed=needed,
+        is_mixed=is_mixed,
+        found=labelling.check() if usable >= needed and not is_mixed else None,
+        has_more=labelling.reached(name) < size,
+        skipped=labelling.skipped(),
+        batch=BATCH,
+    )
+
+
+@router.post("/forget")
+def forget_labels(request: Request, server: Server, labelling: OfMetric) -> Response:
+    server.store.labels.clear(labelling.run, labelling.measure.key)
+    notice = f"The labels of {labelling.measure.name} are deleted."
+    return go(request, link("runs", labelling.run.id, "review"), notice)

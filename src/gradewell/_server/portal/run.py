@@ -1,0 +1,120 @@
+"""One run: its overview here, and its table of rows and its exports beside it."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from fastapi import APIRouter, Request, Response
+
+from gradewell._api.gating import kept_gate_results
+from gradewell._core.errors import InputError
+from gradewell._core.scores import Metric, Usage
+from gradewell._core.spec import StepSpec
+from gradewell._evaluators.catalog import CATEGORIES, Listing, keywords, listing_of
+from gradewell._reports.defect_lines import defect_lines
+from gradewell._reports.gate_results import Gating
+from gradewell._reports.groups import grouping_columns
+from gradewell._reports.html.run_view import MetricCard, latency_of, metric_cards, usages_of
+from gradewell._reports.measures import measures_of
+from gradewell._reports.reading import reading_of
+from gradewell._reports.report import Report
+from gradewell._reports.row_filter import RowFilter, filtered_rows
+from gradewell._reports.row_lines import row_lines
+from gradewell._reports.set_up import set_up_of
+from gradewell._reports.slices import slices_of
+from gradewell._server.context import Context, Server
+from gradewell._server.errors import without_paths
+from gradewell._server.portal import run_export, run_rows
+from gradewell._server.portal.pages import link, render
+from gradewell._server.portal.run_rows import DEFECT_LINES, is_under_way, report_for
+
+router = APIRouter()
+router.include_router(run_rows.router)
+router.include_router(run_export.router)
+
+_ROWS_SHOWN = 3
+_MOST_UNGROUPED = 4
+
+
+class Described(NamedTuple):
+    card: MetricCard
+    about: str | None
+
+
+@router.get("/runs/{run}")
+def overview(request: Request, server: Server, run: str) -> Response:
+    report = report_for(request, server, run)
+    usages = usages_of(report.summary)
+    context: dict[str, Any] = {
+        "run": report.run,
+        "summary": report.summary,
+        "plain": lambda text: without_paths(text, server),
+        "warnings": [without_paths(text, server) for text in report.step_warnings()],
+        "usages": usages,
+        "total_usage": Usage.total(usages.values()),
+        "set_up": set_up_of(report.run.spec),
+    }
+    if is_under_way(report.run):
+        return render(
+            request, "run_live.html", measured=list(measures_of(report.summary)), **context
+        )
+    severity = request.query_params.get("severity")
+    reading = reading_of(report)
+    has_scores = any(step.metrics for step in report.summary.evaluators)
+    troubled = max(reading.failed, reading.errors)
+    shown = min(troubled, _ROWS_SHOWN) if has_scores else _ROWS_SHOWN
+    return render(
+        request,
+        "run_overview.html",
+        **context,
+        **_slices(report, request.query_params, server),
+        reading=reading,
+        lines=row_lines(report, filtered_rows(report, RowFilter())[:shown]),
+        gating=Gating(kept_gate_results(report) if report.run.status == "completed" else []),
+        sections=_sections(report),
+        defect_lines=defect_lines(report.summary),
+        severities=DEFECT_LINES,
+        latency=latency_of(report),
+        rows=partial(link, "runs", report.run.id, "rows", severity=severity),
+        partial=partial,
+    )
+
+
+def _slices(report: Report, query: Mapping[str, str], server: Context) -> dict[str, Any]:
+    slices, problem = {}, None
+    columns = grouping_columns(report)
+    if by := query.get("by"):
+        columns = list(dict.fromkeys([*columns, by]))
+        try:
+            slices = slices_of(report, by)
+        except InputError as error:
+            problem = without_paths(str(error), server)
+    return {"by": by, "columns": columns, "slices": slices, "slice_problem": problem}
+
+
+def _sections(report: Report) -> dict[str, list[Described]]:
+    """The metrics under their headings: one for them all, or one for each category."""
+    steps = {step.name: step for step in report.run.spec.evaluators}
+    cards = metric_cards(report)
+    sections: dict[str, list[Described]] = {}
+    for card in cards:
+        listing = _listing(steps[card.step], card.summary.metric)
+        title = CATEGORIES[listing.category] if listing else "Your own metrics"
+        described = Described(card, listing.description.replace("`", "") if listing else None)
+        sections.setdefault(title if len(cards) > _MOST_UNGROUPED else "", []).append(described)
+    return sections
+
+
+def _listing(step: StepSpec, metric: Metric) -> Listing | None:
+    """Of the built-in evaluator that measures this and the least besides."""
+    # One that was given a literal key has no definition, and is known by its metric alone.
+    is_built_in = step.definition is None or step.definition.get("use") in keywords()
+    if not is_built_in or "code" in step.config:
+        return None
+    measuring = (each for each in _listings() if metric.name in each.scales)
+    return min(measuring, key=lambda each: len(each.scales), default=None)
+
+
+@cache
+def _listings() -> list[Listing]:
+    return list(map(listing_of, keywords()))

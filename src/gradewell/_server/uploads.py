@@ -1,0 +1,50 @@
+"""Request bodies, whose size `access` limits. Uploads are too large for memory."""
+
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
+
+from gradewell._core.errors import InputError
+from gradewell._core.values import as_text, to_json_value
+from gradewell._data.readers.limits import MAX_NESTING, too_deep
+
+_MOST_DEFINITION_CHARACTERS = 4_000_000
+
+
+def plain_definition(body: dict[str, Any]) -> dict[str, Any]:
+    """Python reads JSON that cannot be stored: NaN, half a surrogate pair, very deep nesting."""
+    if too_deep(body):
+        raise InputError(f"The body is nested deeper than the limit of {MAX_NESTING} levels.")
+    plain: dict[str, Any] = to_json_value(body)
+    if len(as_text(plain)) > _MOST_DEFINITION_CHARACTERS:
+        most = f"{_MOST_DEFINITION_CHARACTERS:,} characters"
+        raise InputError(f"Apart from its rows, the body may have {most} at most.")
+    return plain
+
+
+async def _saved_body(request: Request) -> AsyncIterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="gradewell-") as folder:
+        path = Path(folder, "upload")
+        with path.open("wb") as file:
+            async for chunk in request.stream():
+                await run_in_threadpool(file.write, chunk)
+        yield path
+
+
+Upload = Annotated[Path, Depends(_saved_body)]
+
+
+@contextmanager
+def called(upload: Path, name: str) -> Iterator[None]:
+    """Errors speak of the upload by the caller's name for it, not by our temporary path."""
+    try:
+        yield
+    except InputError as error:
+        if str(upload) not in str(error):
+            raise
+        raise InputError(str(error).replace(str(upload), name)) from None

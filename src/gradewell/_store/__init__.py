@@ -1,0 +1,94 @@
+"""Where runs are kept."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Self
+
+from gradewell._core.errors import InputError
+from gradewell._store.database import Database
+from gradewell._store.datasets import Datasets
+from gradewell._store.derived import Derived
+from gradewell._store.dialects import Postgres, Sqlite
+from gradewell._store.evals import Evals
+from gradewell._store.evals_files import Files
+from gradewell._store.evals_runs import EvalRuns
+from gradewell._store.labels import Labels
+from gradewell._store.library import Library
+from gradewell._store.queue import Queue
+from gradewell._store.replies import Replies
+from gradewell._store.results import Results
+from gradewell._store.run_search import RunSearch
+from gradewell._store.runs import Runs
+
+Location = str | os.PathLike[str] | None
+
+_FILE_NAME = "gradewell.db"
+
+
+class Store:
+    """In a folder or at a PostgreSQL URL: the one given, or GRADEWELL_STORE, or .gradewell."""
+
+    def __init__(self, location: Location = None, *, create: bool = True) -> None:
+        given = os.fspath(location or os.environ.get("GRADEWELL_STORE") or ".gradewell")
+        dialect = Postgres(given) if "://" in given else _sqlite_in(given, create)
+        self.label = dialect.label
+        self.location = (
+            given if "://" in given else self.label
+        )  # never shown: it may hold a password
+        self._database = Database(dialect)
+        self.library = Library(self._database)
+        self.queue = Queue(self._database)
+        self.datasets = Datasets(self._database)
+        self.derived = Derived(self._database)
+        self.evals = Evals(self._database)
+        self.eval_runs = EvalRuns(self._database)
+        self.files = Files(self._database)
+        self.labels = Labels(self._database)
+        self.replies = Replies(self._database)
+        self.runs = Runs(self._database)
+        self.run_search = RunSearch(self._database)
+        self.results = Results(self._database, self.datasets, self.runs)
+
+    def shrink(self) -> None:
+        self._database.shrink()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class NoStoreError(InputError):
+    """Nothing has been stored at that place."""
+
+
+def opened(place: "Location | Store", *, create: bool = True) -> AbstractContextManager[Store]:
+    """A store that is open already is lent as it is, and stays open."""
+    return nullcontext(place) if isinstance(place, Store) else Store(place, create=create)
+
+
+def _sqlite_in(location: str, create: bool) -> Sqlite:
+    folder = Path(location).expanduser().resolve()
+    if create:
+        _make_folder(folder)
+    elif not (folder / _FILE_NAME).exists():
+        raise NoStoreError(f"There are no runs in {folder} yet. `gradewell run` makes one.")
+    return Sqlite(folder / _FILE_NAME)
+
+
+def _make_folder(folder: Path) -> None:
+    if folder.is_dir():
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # it holds the user's data
+    except OSError as error:
+        raise InputError(
+            f"The store cannot be made in {folder}: {error.strerror}. "
+            "Name another folder in GRADEWELL_STORE."
+        ) from error

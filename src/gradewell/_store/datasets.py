@@ -1,0 +1,93 @@
+"""Rows, kept once however many runs use them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from gradewell._core.values import Fields
+from gradewell._data.dataset import Dataset
+from gradewell._store.database import Database
+from gradewell._store.schema import dataset_rows, datasets
+
+_BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes write in between
+
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Datasets:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, dataset: Dataset) -> int:
+        """Store the rows unless they are there already, and return their key."""
+        with self._database.write() as connection:
+            known = sa.select(datasets.c.key, datasets.c.complete)
+            found = connection.execute(known.where(datasets.c.version == dataset.version)).first()
+            if found is None:
+                new = datasets.insert().values(version=dataset.version, complete=False)
+                found = connection.execute(new.returning(*known.selected_columns)).one()
+        key: int = found.key
+        if not found.complete:
+            for batch in _batches(key, dataset.lines()):
+                with self._database.write(alone=False) as connection:
+                    self._database.upsert(connection, dataset_rows, batch)
+            with self._database.write() as connection:
+                connection.execute(
+                    datasets.update().where(datasets.c.key == key).values(complete=True)
+                )
+        return key
+
+    def rows(self, key: int) -> Iterator[Fields]:
+        start = 0
+        while lines := self.lines(key, start, start + 1000):
+            yield from map(msgspec.json.decode, lines)
+            start += len(lines)
+
+    def column(self, key: int, name: str) -> Iterator[Any]:
+        """Each row's value in one column, or None. The other columns are not decoded."""
+        start = 0
+        while lines := self.lines(key, start, start + 5000):
+            yield from (msgspec.json.decode(_split(line).get(name, b"null")) for line in lines)
+            start += len(lines)
+
+    def lines_at(self, key: int, positions: Sequence[int]) -> dict[int, str]:
+        """In the order given."""
+        query = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
+            dataset_rows.c.dataset_key == key, dataset_rows.c.position.in_(positions)
+        )
+        with self._database.read() as connection:
+            found = {each.position: each.fields for each in connection.execute(query)}
+        return {position: found[position] for position in positions if position in found}
+
+    def lines(self, key: int, start: int, stop: int) -> list[str]:
+        """The rows at positions start to stop, as JSON. Fewer, if they are very large."""
+        query = (
+            sa.select(dataset_rows.c.fields)
+            .where(dataset_rows.c.dataset_key == key)
+            .where(dataset_rows.c.position.between(start, stop - 1))
+            .order_by(dataset_rows.c.position)
+        )
+        lines: list[str] = []
+        size = 0
+        with self._database.read() as connection, connection.execute(query) as found:
+            for line in found.scalars():
+                lines.append(line)
+                size += len(line)
+                if size > _BYTES_PER_TRANSACTION:
+                    break
+        return lines
+
+
+def _batches(key: int, lines: Iterable[bytes]) -> Iterator[list[tuple[int, int, str]]]:
+    batch = []
+    size = 0
+    for position, line in enumerate(lines):
+        batch.append((key, position, line.decode()))
+        size += len(line) + 200  # what a row costs besides its text
+        if size > _BYTES_PER_TRANSACTION:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

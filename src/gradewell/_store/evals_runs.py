@@ -1,0 +1,178 @@
+"""What ties an ordinary run to its eval, and its rows by any positions."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from gradewell._core.errors import NotFoundError
+from gradewell._core.scores import Outcome
+from gradewell._core.spec import TARGET
+from gradewell._core.values import Fields, as_text
+from gradewell._store.database import Database
+from gradewell._store.evals import Cursor, no_eval
+from gradewell._store.runs import EVAL_RUN_PREFIX, Run, run_of
+from gradewell._store.schema import dataset_rows, eval_runs, evals, results, runs
+
+_decode_outcome = msgspec.json.Decoder(Outcome).decode
+
+# Polls repeat these, and building a query costs more than running it.
+_LINKED = (
+    sa.select(runs, *eval_runs.c["eval_id", "data_source", "tallied_for", "counts"])
+    .join_from(eval_runs, runs, runs.c.key == eval_runs.c.run_key)
+    .where(eval_runs.c.eval_id == sa.bindparam("eval_id"))
+)
+_ONE = _LINKED.where(runs.c.id == sa.bindparam("run_id"))
+_OF_RUN = results.c.run_key == sa.bindparam("key")
+_LAST = sa.select(sa.func.max(results.c.position)).where(_OF_RUN)
+_AT = results.c.position.in_(sa.bindparam("positions"))
+_WITHIN = results.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
+_OUTCOMES = sa.select(*results.c["position", "step", "outcome"]).where(_OF_RUN)
+_OUTCOMES_AT, _OUTCOMES_WITHIN = _OUTCOMES.where(_AT), _OUTCOMES.where(_WITHIN)
+_FINISHED = (
+    sa.select(results.c.position)
+    .where(_OF_RUN, results.c.step != TARGET)
+    .group_by(results.c.position)
+    .having(sa.func.count() == sa.bindparam("evaluators"))
+    .order_by(results.c.position)
+)
+_FINISHED_AT, _FINISHED_WITHIN = _FINISHED.where(_AT), _FINISHED.where(_WITHIN)
+_FIELDS_AT = sa.select(*dataset_rows.c["position", "fields"]).where(
+    dataset_rows.c.dataset_key == sa.bindparam("key"),
+    dataset_rows.c.position.in_(sa.bindparam("positions")),
+)
+
+
+class EvalRun(NamedTuple):
+    run: Run
+    eval_id: str
+    data_source: str  # as JSON
+    counts: str | None  # as JSON, if they were kept since the run last ended
+
+    @property
+    def id(self) -> str:
+        return EVAL_RUN_PREFIX + self.run.id
+
+
+class EvalRuns:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def link(self, eval_id: str, run: Run, data_source: Fields) -> EvalRun:
+        linked = EvalRun(run, eval_id, as_text(data_source), None)
+        new = eval_runs.insert().values(
+            run_key=run.key, run_id=run.id, eval_id=eval_id, data_source=linked.data_source
+        )
+        with self._database.write() as connection:
+            if not connection.scalar(sa.select(evals.c.id).where(evals.c.id == eval_id)):
+                raise no_eval(eval_id)
+            connection.execute(new)
+        return linked
+
+    def find(self, eval_id: str, run_id: str) -> EvalRun:
+        bare = run_id.removeprefix(EVAL_RUN_PREFIX).replace("\0", "\ufffd")
+        with self._database.read() as connection:
+            record = connection.execute(_ONE, {"eval_id": eval_id, "run_id": bare}).first()
+        if record is None:
+            raise _no_run(eval_id, run_id)
+        return _linked(record)
+
+    def each(self, eval_id: str, cursor: Cursor) -> Iterator[EvalRun]:
+        """All from the cursor on, read `cursor.size` at a time."""
+        start = self._key_of(eval_id, cursor.after) if cursor.after else None
+        while True:
+            query = cursor.applied(_LINKED, eval_runs.c.run_key, start)
+            with self._database.read() as connection:
+                records = connection.execute(query, {"eval_id": eval_id}).all()
+            yield from map(_linked, records)
+            if len(records) < cursor.size:
+                return
+            start = records[-1].key
+
+    def _key_of(self, eval_id: str, run_id: str) -> int:
+        query = sa.select(eval_runs.c.run_key).where(
+            eval_runs.c.eval_id == eval_id,
+            eval_runs.c.run_id == run_id.removeprefix(EVAL_RUN_PREFIX),
+        )
+        with self._database.read() as connection:
+            key: int | None = connection.scalar(query)
+        if key is None:
+            raise _no_run(eval_id, run_id)
+        return key
+
+    def keep_tally(self, run: Run, counts: str, verdicts: bytes) -> None:
+        """They hold for as long as the run's `finished_at` stays the same."""
+        this = eval_runs.update().where(
+            eval_runs.c.run_key == run.key, eval_runs.c.data_source.is_not(None)
+        )
+        with self._database.write(alone=False) as connection:
+            connection.execute(
+                this.values(tallied_for=run.finished_at, counts=counts, verdicts=verdicts)
+            )
+
+    def verdicts(self, run: Run) -> bytes:
+        query = sa.select(eval_runs.c.verdicts).where(eval_runs.c.run_key == run.key)
+        with self._database.read() as connection:
+            return connection.scalar(query) or b""
+
+    def reach(self, run: Run) -> int:
+        """The position after the last row for which anything is stored."""
+        with self._database.read() as connection:
+            last: int | None = connection.scalar(_LAST, {"key": run.key})
+        return 0 if last is None else last + 1
+
+    def finished(self, run: Run, positions: Sequence[int]) -> list[int]:
+        """Of these rows, in rising order, those that every evaluator is done with."""
+        values = {"evaluators": len(run.spec.evaluators)}
+        records = self._at(run, positions, _FINISHED_AT, _FINISHED_WITHIN, **values)
+        return [record.position for record in records]
+
+    def outcomes(self, run: Run, positions: Sequence[int]) -> dict[int, dict[str, Outcome]]:
+        """By position and step."""
+        records = self._at(run, positions, _OUTCOMES_AT, _OUTCOMES_WITHIN)
+        found: dict[int, dict[str, Outcome]] = {position: {} for position in positions}
+        for position, step, outcome in records:
+            found[position][step] = _decode_outcome(outcome)
+        return found
+
+    def _at(
+        self,
+        run: Run,
+        positions: Sequence[int],
+        listed: sa.Executable,
+        ranged: sa.Executable,
+        **values: object,
+    ) -> list[Any]:
+        """A long list is slow to bind, so positions that lie close together are read as a range."""
+        if not (wanted := set(positions)):
+            return []
+        first, last = min(wanted), max(wanted)
+        query = ranged if last - first < 2 * len(wanted) else listed
+        values |= {"key": run.key, "positions": positions, "first": first, "last": last}
+        with self._database.read() as connection:
+            records = connection.execute(query, values).all()
+        return [record for record in records if record[0] in wanted]
+
+    def fields(self, run: Run, positions: Sequence[int]) -> dict[int, Fields]:
+        with self._database.read() as connection:
+            found = connection.execute(_FIELDS_AT, {"key": run.dataset_key, "positions": positions})
+            return {position: msgspec.json.decode(line) for position, line in found}
+
+
+def _linked(record: sa.Row[Any]) -> EvalRun:
+    return _decoded(record, int(time.monotonic()))
+
+
+@lru_cache(maxsize=64)
+def _decoded(record: sa.Row[Any], second: int) -> EvalRun:
+    """Polls mostly find a record unchanged. Whether its worker is alive is asked each second."""
+    is_current = record.finished_at is not None and record.tallied_for == record.finished_at
+    counts = record.counts if is_current else None
+    return EvalRun(run_of(record), record.eval_id, record.data_source, counts)
+
+
+def _no_run(eval_id: str, run_id: str) -> NotFoundError:
+    return NotFoundError(f'There is no run "{run_id}" of the eval "{eval_id}".')

@@ -1,0 +1,60 @@
+"""Runs that wait for a worker. One whose worker dies goes to the next, with what it has stored."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from gradewell._store.database import Database
+from gradewell._store.lease import Owner
+from gradewell._store.runs import Run, is_owned, run_of
+from gradewell._store.schema import runs
+
+_MOST_DEATHS = 10  # after which the run itself is taken to be what kills its workers
+
+_UNFINISHED = runs.c.worker_deaths.is_not(None) & runs.c.status.in_(["queued", "running"])
+
+
+class Queue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def take(self, owner: Owner) -> Run | None:
+        """The oldest run that no living worker has, which is now the owner's."""
+        with self._database.read() as connection:  # idle workers must not queue up to write
+            if _next(connection) is None:
+                return None
+        with self._database.write() as connection:
+            while record := _next(connection):
+                this = runs.update().where(runs.c.key == record.key)
+                deaths = record.worker_deaths + (record.status == "running")
+                if deaths < _MOST_DEATHS:
+                    taken = this.values(
+                        status="running",
+                        owner=str(owner),
+                        heartbeat_at=time.time(),
+                        worker_deaths=deaths,
+                    )
+                    return run_of(connection.execute(taken.returning(runs)).one())
+                reason = f"Its worker died {deaths} times. It may need more memory than there is."
+                connection.execute(this.values(_ended("failed") | {"stop_reason": reason}))
+        return None
+
+    def cancel(self, run: Run) -> None:
+        """Stop a queued or running run, and leave any other as it is. It can still be resumed.
+
+        Whoever works on it finds out at its next write or heartbeat, which is refused.
+        """
+        unfinished = (runs.c.key == run.key) & runs.c.status.in_(["queued", "running"])
+        with self._database.write() as connection:
+            connection.execute(runs.update().where(unfinished).values(_ended("canceled")))
+
+
+def _next(connection: sa.Connection) -> sa.Row[Any] | None:
+    columns = ("key", "status", "owner", "heartbeat_at", "worker_deaths")
+    query = sa.select(*(runs.c[name] for name in columns)).where(_UNFINISHED).order_by(runs.c.key)
+    return next((each for each in connection.execute(query).all() if not is_owned(each)), None)
+
+
+def _ended(status: str) -> dict[str, object]:
+    return {"status": status, "owner": None, "finished_at": time.time(), "summary": None}

@@ -1,0 +1,83 @@
+"""Finding runs among thousands. Only those that are shown are read whole."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from gradewell._store.database import Database
+from gradewell._store.runs import Run, run_of, status_of
+from gradewell._store.schema import runs
+
+_RUNS_PER_READ = 100
+_STATE = ("key", "tags", "status", "owner", "heartbeat_at", "worker_deaths")
+_WORDS = ("id", "name", "description", "spec")
+
+
+class RunFilter(NamedTuple):
+    text: str = ""  # each word is in the name, the description, the id or the data's name
+    tag: str = ""  # as `tag_label` spells it
+    status: str = ""
+
+
+class Matches(NamedTuple):
+    keys: list[int]  # the newest first
+    tags: Counter[str]  # of all runs, matching or not
+
+
+class _Data(msgspec.Struct):
+    label: str
+
+
+class _Spec(msgspec.Struct):
+    data: _Data
+
+
+def tag_label(key: str, value: str) -> str:
+    return f"{key}: {value}" if value else key
+
+
+class RunSearch:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def matching(self, wanted: RunFilter) -> Matches:
+        """Sifted here, since SQLite folds no case beyond ASCII, and a status depends on a lease."""
+        words = wanted.text.casefold().split()
+        query = sa.select(*runs.c[_STATE + _WORDS if words else _STATE]).order_by(runs.c.key.desc())
+        found = Matches([], Counter())
+        with self._database.read() as connection:
+            for record in connection.execute(query):
+                tags = [tag_label(*pair) for pair in msgspec.json.decode(record.tags).items()]
+                found.tags.update(tags)
+                if (
+                    (not wanted.tag or wanted.tag in tags)
+                    and (not wanted.status or wanted.status == status_of(record))
+                    and (not words or _has_words(record, words))
+                ):
+                    found.keys.append(record.key)
+        return found
+
+    def mentioning(self, text: str) -> Iterator[Run]:
+        """The newest first, at least all runs whose spec has this text as a value."""
+        holds = runs.c.spec.contains(msgspec.json.encode(text).decode(), autoescape=True)
+        query = sa.select(runs.c.key).where(holds).order_by(runs.c.key.desc())
+        with self._database.read() as connection:
+            return self.load(connection.scalars(query).all())
+
+    def load(self, keys: Sequence[int]) -> Iterator[Run]:
+        """From keys in falling order. A run that has been deleted meanwhile is left out."""
+        for start in range(0, len(keys), _RUNS_PER_READ):
+            some = runs.c.key.in_(keys[start : start + _RUNS_PER_READ])
+            query = sa.select(runs).where(some).order_by(runs.c.key.desc())
+            with self._database.read() as connection:
+                records = connection.execute(query).all()
+            yield from map(run_of, records)
+
+
+def _has_words(record: sa.Row[Any], words: list[str]) -> bool:
+    data = msgspec.json.decode(record.spec, type=_Spec).data.label
+    text = " ".join([record.id, record.name or "", record.description or "", data]).casefold()
+    return all(word in text for word in words)

@@ -1,0 +1,260 @@
+"""Runs: what each was asked to do, and how far it got."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from gradewell._core.errors import InputError, NotFoundError, did_you_mean
+from gradewell._core.scores import Usage
+from gradewell._core.spec import Limits, RunSpec, RunStatus
+from gradewell._core.values import whole_text
+from gradewell._store.database import Database, StoreError
+from gradewell._store.lease import Owner
+from gradewell._store.schema import (
+    dataset_rows,
+    datasets,
+    derived,
+    eval_runs,
+    labels,
+    library,
+    replies,
+    results,
+    runs,
+)
+
+EVAL_RUN_PREFIX = "evalrun_"  # before its id, in the Evals API
+
+
+@dataclass(frozen=True)
+class Run:
+    key: int
+    id: str
+    name: str | None
+    description: str | None
+    tags: dict[str, str]
+    dataset_key: int
+    spec: RunSpec
+    status: RunStatus
+    stop_reason: str | None
+    rows_done: int
+    usage: dict[str, Usage]
+    aggregates: dict[str, dict[str, Any]]
+    summary: str | None
+    created_at: float
+    finished_at: float | None
+    retry_errors: bool = False
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("queued", "running")
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(
+        self,
+        spec: RunSpec,
+        dataset_key: int,
+        owner: Owner | None,
+        *,
+        name: str | None,
+        description: str | None,
+        tags: dict[str, str],
+        born_as: tuple[str, float] | None = None,
+    ) -> Run:
+        """A run with no owner waits in the queue. One made elsewhere keeps its id and its time."""
+        now = time.time()
+        run_id, created_at = born_as or (secrets.token_hex(6), now)
+        new = runs.insert().values(
+            id=run_id,
+            name=name,
+            description=description,
+            tags=_json(tags),
+            dataset_key=dataset_key,
+            spec=_json(spec),
+            status="running" if owner else "queued",
+            worker_deaths=None if owner else 0,
+            rows_done=0,
+            created_at=created_at,
+            owner=owner and str(owner),
+            heartbeat_at=now,
+        )
+        with self._database.write() as connection:
+            return run_of(connection.execute(new.returning(runs)).one())
+
+    def claim(self, run: Run, owner: Owner, limits: Limits) -> Run:
+        """Take a run over to go on with it, under new limits."""
+        return self._reopen(run, limits, status="running", owner=str(owner), worker_deaths=None)
+
+    def requeue(self, run: Run, limits: Limits, *, retry_errors: bool) -> Run:
+        """Leave it to a worker to go on with a run, under new limits."""
+        return self._reopen(
+            run, limits, status="queued", owner=None, worker_deaths=0, retry_errors=retry_errors
+        )
+
+    def _reopen(self, run: Run, limits: Limits, **state: object) -> Run:
+        changes = runs.update().where(runs.c.key == run.key)
+        changes = changes.values(
+            spec=_json(msgspec.structs.replace(run.spec, limits=limits)),
+            stop_reason=None,
+            summary=None,
+            finished_at=None,
+            heartbeat_at=time.time(),
+            **state,
+        )
+        with self._database.write() as connection:
+            _refuse_if_owned(connection, run)
+            return run_of(connection.execute(changes.returning(runs)).one())
+
+    def delete(self, run: Run) -> None:
+        """Remove a run, and its rows unless another run or the library has the same."""
+        with self._database.write() as connection:
+            _refuse_if_owned(connection, run)
+            for table in (results, derived, labels, replies):
+                connection.execute(table.delete().where(table.c.run_key == run.key))
+            link = eval_runs.update().where(eval_runs.c.run_key == run.key)
+            connection.execute(link.values(data_source=None, counts=None, verdicts=None))
+            connection.execute(runs.delete().where(runs.c.key == run.key))
+            key = run.dataset_key
+            uses = (sa.exists().where(table.c.dataset_key == key) for table in (runs, library))
+            if not connection.scalar(sa.select(sa.or_(*uses))):
+                connection.execute(dataset_rows.delete().where(dataset_rows.c.dataset_key == key))
+                connection.execute(datasets.delete().where(datasets.c.key == key))
+
+    def find(self, reference: str) -> Run:
+        """The run with this id, the newest with this name, the only one so begun, or "latest"."""
+        reference = whole_text(reference).replace("\0", "\ufffd")
+        if reference == "latest":
+            conditions = [sa.true()]
+        else:
+            run_id = reference.removeprefix(EVAL_RUN_PREFIX)
+            conditions = [runs.c.id == run_id, runs.c.name == reference]  # type: ignore[list-item]
+        for condition in conditions:
+            if found := self._select(condition, limit=1):
+                return found[0]
+        found = self._select(runs.c.id.startswith(reference, autoescape=True), limit=6)
+        if len(found) == 1 and reference:
+            return found[0]
+        if found and reference:
+            ids = ", ".join(run.id for run in found)
+            raise InputError(f'Several runs start with "{reference}": {ids}. Type more of the id.')
+        recent = self.recent(100)
+        if not recent:
+            raise NotFoundError("There are no runs yet.", f"The store is {self._database.label}.")
+        names = [text for run in recent for text in (run.id, run.name) if text]
+        raise NotFoundError(
+            f'There is no run "{reference}".{did_you_mean(reference, [*names, "latest"])}',
+            f"`gradewell runs` lists those in {self._database.label}.",
+        )
+
+    def recent(self, limit: int | None = None, before: Run | None = None) -> list[Run]:
+        return self._select(runs.c.key < before.key if before else sa.true(), limit)
+
+    def renew(self, connection: sa.Connection, run: Run, owner: Owner, **changes: Any) -> None:
+        """Prove, inside a transaction, that the run is still the owner's to write to."""
+        mine = runs.update().where(runs.c.key == run.key, runs.c.owner == str(owner))
+        if not connection.execute(mine, {"heartbeat_at": time.time(), **changes}).rowcount:
+            raise StoreError(
+                f"Run {run.id} was canceled, deleted or taken over by another process."
+            )
+
+    def beat(self, run: Run, owner: Owner, rows_done: int) -> None:
+        with self._database.write(alone=False) as connection:
+            self.renew(connection, run, owner, rows_done=rows_done)
+
+    def release(
+        self,
+        run: Run,
+        owner: Owner,
+        status: RunStatus,
+        *,
+        rows_done: int,
+        stop_reason: str | None,
+        usage: dict[str, Usage],
+        aggregates: dict[str, dict[str, Any]],
+        finished_at: float | None = None,
+    ) -> None:
+        with self._database.write() as connection:
+            self.renew(connection, run, owner)
+            connection.execute(
+                runs.update().where(runs.c.key == run.key),
+                {
+                    "status": status,
+                    "stop_reason": stop_reason,
+                    "rows_done": rows_done,
+                    "usage": _json(usage),
+                    "aggregates": _json(aggregates),
+                    "summary": None,  # one made meanwhile lacks the later rows
+                    "finished_at": None if status == "queued" else finished_at or time.time(),
+                    "owner": None,
+                    "retry_errors": run.retry_errors and status != "completed",
+                },
+            )
+
+    def keep_summary(self, run: Run, summary: str) -> None:
+        """Remember a summary, unless the run has gone on since it was read."""
+        unchanged = (runs.c.key == run.key) & (runs.c.finished_at == run.finished_at)
+        with self._database.write() as connection:
+            connection.execute(runs.update().where(unchanged).values(summary=summary))
+
+    def _select(self, condition: sa.ColumnElement[bool], limit: int | None) -> list[Run]:
+        query = sa.select(runs).where(condition).order_by(runs.c.key.desc()).limit(limit)
+        with self._database.read() as connection:
+            return [run_of(record) for record in connection.execute(query).all()]
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def is_owned(record: sa.Row[Any]) -> bool:
+    return bool(record.owner) and msgspec.json.decode(record.owner, type=Owner).is_alive(
+        record.heartbeat_at
+    )
+
+
+def _refuse_if_owned(connection: sa.Connection, run: Run) -> None:
+    record = connection.execute(sa.select(runs).where(runs.c.key == run.key)).first()
+    if record is None:
+        raise InputError(f"Run {run.id} has been deleted.")
+    if is_owned(record):
+        owner = msgspec.json.decode(record.owner, type=Owner)
+        raise InputError(
+            f"Run {run.id} is still running, in process {owner.pid} on {owner.host}. "
+            "Wait for it, or stop it first."
+        )
+
+
+def status_of(record: sa.Row[Any]) -> RunStatus:
+    """A process that dies cannot say so."""
+    status: RunStatus = record.status
+    if status == "running" and not is_owned(record):
+        return "interrupted" if record.worker_deaths is None else "queued"
+    return status
+
+
+def run_of(record: sa.Row[Any]) -> Run:
+    return Run(
+        key=record.key,
+        id=record.id,
+        name=record.name,
+        description=record.description,
+        tags=msgspec.json.decode(record.tags),
+        dataset_key=record.dataset_key,
+        spec=msgspec.json.decode(record.spec, type=RunSpec),
+        status=status_of(record),
+        stop_reason=record.stop_reason,
+        rows_done=record.rows_done,
+        usage=msgspec.json.decode(record.usage or "{}", type=dict[str, Usage]),
+        aggregates=msgspec.json.decode(record.aggregates or "{}"),
+        summary=record.summary,
+        created_at=record.created_at,
+        finished_at=record.finished_at,
+        retry_errors=bool(record.retry_errors),
+    )

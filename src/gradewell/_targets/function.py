@@ -1,0 +1,38 @@
+"""A Python function or callable object as the target."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from gradewell._core.code_names import describe_code, reference_to
+from gradewell._core.errors import InputError
+from gradewell._core.user_code import Parameters, call_user_code
+from gradewell._core.values import Fields
+from gradewell._models.scope import current_scope
+from gradewell._targets.base import Target, as_outputs
+
+
+class FunctionTarget(Target):
+    runs_user_code = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if inspect.isclass(function):
+            raise InputError(f"The target is a class. Pass an instance: {function.__name__}(...).")
+        if not callable(function):
+            raise InputError(f"The target must be callable, but it is {function!r}.")
+        self._function = function
+        self._parameters = Parameters(function)
+        self.inputs = self._parameters.required
+        self.optional_inputs = self._parameters.optional
+        # Otherwise an app with **kwargs would be handed the true answers.
+        self.takes_other_inputs = self._parameters.takes_others and not self.inputs
+        if reference := reference_to(function):
+            self.definition = {"use": reference}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return describe_code(self._function)
+
+    async def answer(self, inputs: Fields) -> Fields:
+        call = self._parameters.bind(self._function, inputs)
+        return as_outputs(await call_user_code(call, current_scope().timeout))

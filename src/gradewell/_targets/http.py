@@ -1,0 +1,129 @@
+"""An HTTP endpoint as the target."""
+
+import json
+import os
+from collections.abc import Mapping
+from email.message import Message
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gradewell._core.errors import InputError, RowError
+from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.values import Fields, as_text, to_json_value
+from gradewell._data.paths import MISSING, look_up
+from gradewell._models.problems import scrubbed
+from gradewell._models.scope import current_scope
+from gradewell._targets.base import Target
+from gradewell._targets.http_request import HttpOptions, RequestTemplate
+from gradewell._targets.templates import TemplatedTarget
+
+_WHERE = "The HTTP target"
+_RAW_LIMIT = 20_000
+
+
+class HttpTarget(TemplatedTarget):
+    """An application that is called over HTTP for each row.
+
+    Args:
+        url: Its path and query may hold `{{column}}`; its host may not.
+        method: GET, POST, PUT or PATCH.
+        headers: Write a secret as `${env:NAME}`, so that it is never stored.
+        api_key_env: The variable that holds a bearer token.
+        body: JSON with `{{column}}` in its strings. By default, the query and any context.
+        output: Outputs by their paths in the reply, as in `{"response": "data.text"}`.
+        ca_bundle: The PEM file of a private CA.
+    """
+
+    runs_user_code = True
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        method: str = "POST",
+        headers: Mapping[str, str] | None = None,
+        api_key_env: str | None = None,
+        body: Any = None,
+        output: Mapping[str, str] | None = None,
+        ca_bundle: str | os.PathLike[str] | None = None,
+    ) -> None:
+        given = {
+            "url": url,
+            "method": str(method).upper(),
+            "headers": headers or {},
+            "api_key_env": api_key_env,
+            "body": body,
+            "output": output or {},
+            "ca_bundle": ca_bundle and Path(ca_bundle).expanduser().absolute(),
+        }
+        options: HttpOptions = validated(to_json_value(given), HttpOptions, _WHERE)
+        self._request = request = RequestTemplate(options)
+        self._output = options.output
+        if request.has_default_body:
+            self._declare_inputs(request.paths, "query", "context")
+        else:
+            self._declare_inputs(request.paths, None)
+        if request.shown == options:  # or it spells a secret out
+            self.definition = self.config
+
+    @property
+    def config(self) -> dict[str, Any]:
+        config: dict[str, Any] = msgspec.to_builtins(self._request.shown)
+        return config
+
+    async def answer(self, inputs: Fields) -> Fields:
+        from gradewell._targets.http_client import client_for  # aiohttp is slow to import
+
+        request, item = self._request, self._item(inputs)
+        path, body = request.path(item), request.body(item)
+        reply = await client_for(request.endpoint).send(path, body, current_scope())
+        kind = Message()
+        kind["Content-Type"] = reply.headers.get("Content-Type", "")
+        text = scrubbed(_decoded(reply.body, kind.get_content_charset()), request.keys)
+        return self._outputs(text, kind.get_content_type()) | {"latency_seconds": reply.seconds}
+
+    def _outputs(self, text: str, media_type: str) -> Fields:
+        if media_type == "text/event-stream":
+            raise self._unreadable("sent a stream of events. Ask it for one whole reply", text)
+        says_json = media_type.endswith(("/json", "+json"))
+        try:
+            value = to_json_value(json.loads(text, strict=False))
+        except (ValueError, RecursionError):
+            if self._output or (says_json and text.lstrip().startswith("{")):
+                raise self._unreadable("sent a reply that is not valid JSON", text) from None
+            return {"response": text}
+        if self._output:
+            return {name: self._found(value, path, text) for name, path in self._output.items()}
+        if isinstance(value, dict):
+            return value
+        return {"response": value if says_json and isinstance(value, str) else text}
+
+    def _found(self, reply: Any, path: str, text: str) -> Any:
+        if (value := look_up(reply, path)) is MISSING:
+            has = ", ".join(reply) if isinstance(reply, dict) else as_text(reply)
+            raise self._unreadable(f'sent no "{path}". Its reply has: {has[:200]}', text)
+        return value
+
+    def _unreadable(self, fault: str, text: str) -> RowError:
+        return RowError("unreadable", f"{self._request.endpoint.label} {fault}.", text[:_RAW_LIMIT])
+
+
+def build_http_target(entry: dict[str, Any], folder: Path) -> Target:
+    refuse_unknown(entry, HttpOptions.__struct_fields__, _WHERE)
+    options = {name: value for name, value in entry.items() if value is not None}
+    if "url" not in options:
+        raise InputError(f"{_WHERE} has no url.")
+    if "ca_bundle" in options:
+        bundle = validated(options["ca_bundle"], str, f"{_WHERE}: ca_bundle")
+        options["ca_bundle"] = folder / Path(bundle).expanduser()
+    return HttpTarget(**options)
+
+
+def _decoded(content: bytes, charset: str | None) -> str:
+    try:
+        text = content.decode(charset or "utf-8", "replace")
+    except (LookupError, ValueError):
+        text = content.decode("utf-8", "replace")
+    return text.removeprefix("\ufeff")

@@ -1,0 +1,214 @@
+"""From an HTTP target's options and one row to a request whose shape no data can change."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from gradewell._core.errors import InputError, RowError
+from gradewell._core.fingerprints import is_secret
+from gradewell._core.values import Fields
+from gradewell._data.readers.limits import too_deep
+from gradewell._models import addresses
+from gradewell._models.connection import HEADER_NAME, SECRET_HEADER
+from gradewell._targets.templates import RowTemplate, column
+
+_VARIABLE = re.compile(r"\$\{env:([^{}]*)\}")
+_URL = re.compile(r"([^/]*//[^/?#]*)([^?#]*)(\??[^#]*)")
+_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&]*)=([^&]*)")
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,14}")
+_SIGNING_PARAMETERS = ("code", "sig")  # as Azure Functions and Logic Apps call their keys
+_SET_BY_US = ("content-length", "transfer-encoding")
+_URL_MARKS = "%/?:@!$&'()*+,;=[]"
+
+_quote_value = partial(quote, safe="")
+
+
+class HttpOptions(Struct, frozen=True, omit_defaults=True):
+    url: str
+    method: Literal["GET", "POST", "PUT", "PATCH"] = "POST"
+    headers: dict[str, str | int] = {}
+    api_key_env: str | None = None
+    body: Any = None
+    output: dict[str, str] = {}
+    ca_bundle: str | None = None
+
+
+@dataclass(frozen=True)
+class HttpEndpoint:
+    """What is the same for every row."""
+
+    origin: str
+    method: str
+    ca_bundle: str | None
+    path_varies: bool
+    path: str = field(repr=False)  # as a template
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+
+    @property
+    def label(self) -> str:
+        return f"The target at {self.origin.partition('//')[2]}"
+
+
+class RequestTemplate:
+    def __init__(self, options: HttpOptions) -> None:
+        self._keys: list[str] = []
+        self._from_environment: list[str] = []
+        self.paths: list[str] = []  # that its templates read
+        _check(options)
+        origin, path, query = _split(options.url.strip())
+        self.shown = msgspec.structs.replace(
+            options,
+            url=_QUERY_PAIR.sub(self._shown_pair, options.url),
+            headers={
+                name: self._shown(value, is_key=bool(SECRET_HEADER.search(name)))
+                for name, value in options.headers.items()
+            },
+            body=self._shown_body(options.body),
+        )
+        self._path = self._template(self._resolved(path + query, in_url=True), "url")
+        self._body = self._compiled(options.body)
+        self.has_default_body = options.body is None and options.method != "GET"
+        if not self.paths and not self.has_default_body:
+            raise InputError(
+                "The HTTP target names no column, so every row would be asked the same. "
+                "Put one in its url or body, as in {{query}}."
+            )
+        headers = self._headers(options)
+        self.endpoint = HttpEndpoint(
+            origin=origin,
+            method=options.method,
+            ca_bundle=options.ca_bundle,
+            path_varies="{{" in path,
+            path=path + query,
+            headers=tuple(headers.items()),
+            secrets=(*self._keys, *self._from_environment),
+        )
+
+    @property
+    def keys(self) -> list[str]:
+        """Those to hide even in a good reply. Hiding a plain word there would change its scores."""
+        return [key for key in self._keys if not _PLAIN_WORD.fullmatch(key.rpartition(" ")[2])]
+
+    def path(self, item: Fields) -> str:
+        """With the query."""
+        path = quote(self._path.render(item, escape=_quote_value), safe=_URL_MARKS)
+        if {".", ".."} & set(path.partition("?")[0].split("/")):
+            raise RowError("input", 'the URL has "." or ".." in its path, which leads elsewhere')
+        return path
+
+    def body(self, item: Fields) -> bytes | None:
+        body = _default_body(item) if self.has_default_body else _filled(self._body, item)
+        return None if body is None else msgspec.json.encode(body)
+
+    def _template(self, text: str, where: str) -> RowTemplate:
+        template = RowTemplate(text, where)
+        self.paths += template.paths
+        return template
+
+    def _compiled(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._compiled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._compiled(item) for item in value]
+        return self._template(self._resolved(value), "body") if isinstance(value, str) else value
+
+    def _headers(self, options: HttpOptions) -> dict[str, str]:
+        headers = {name.lower(): self._resolved(str(v)) for name, v in options.headers.items()}
+        if options.api_key_env:
+            if "authorization" in headers:
+                raise InputError("Give api_key_env or an Authorization header, not both.")
+            self._keys.append(key := _variable(options.api_key_env))
+            headers["authorization"] = f"Bearer {key}"
+        for name, value in headers.items():
+            if not value.isprintable():
+                raise InputError(f'headers: "{name}" holds a line break or a control character.')
+            if "{{" in value:
+                raise InputError(f'headers: "{name}" cannot name a column. Use the url or body.')
+        return headers
+
+    def _resolved(self, text: str, in_url: bool = False) -> str:
+        def resolve(reference: re.Match[str]) -> str:
+            value = _variable(reference[1].strip())
+            self._from_environment += [value, _quote_value(value)]
+            return _quote_value(value) if in_url else value
+
+        return _VARIABLE.sub(resolve, text)
+
+    def _shown(self, value: Any, is_key: bool) -> Any:
+        """The value as it may be stored: a key only as the name of its variable."""
+        if not is_key or not value or "{{" in str(value):
+            return value
+        if names := _VARIABLE.findall(str(value)):
+            self._keys += [_variable(name.strip()) for name in names]
+            return value
+        self._keys.append(str(value))
+        return "[hidden]"
+
+    def _shown_pair(self, pair: re.Match[str]) -> str:
+        name, value = pair.groups()
+        is_key = name.lower() in _SIGNING_PARAMETERS or "signature" in name.lower()
+        return f"{name}={self._shown(value, is_key or is_secret(name))}"
+
+    def _shown_body(self, value: Any, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: self._shown_body(item, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._shown_body(item, name) for item in value]
+        return self._shown(value, isinstance(value, str) and is_secret(name))
+
+
+def _check(options: HttpOptions) -> None:
+    if not isinstance(options.body, dict | list | None) or too_deep(options.body):
+        raise InputError('body must be a JSON object or list, such as {"question": "{{query}}"}.')
+    if options.method == "GET" and options.body is not None:
+        raise InputError("A GET request has no body. Put {{query}} in the url, or use POST.")
+    if options.ca_bundle and not Path(options.ca_bundle).exists():
+        raise InputError(f"ca_bundle names {options.ca_bundle}, which does not exist.")
+    for name in options.headers:
+        if not HEADER_NAME.fullmatch(name):
+            raise InputError("headers has a name with a space, a colon or the like in it.")
+        if name.lower() in _SET_BY_US:
+            raise InputError(f'headers: "{name}" is set for each request. Remove it.')
+
+
+def _split(url: str) -> tuple[str, str, str]:
+    """The origin, path and query. The origin is fixed here, before any row is seen."""
+    parts = _URL.match(url)
+    origin, path, query = parts.groups() if parts else ("", "", "")
+    if "{" in origin:
+        raise InputError("url: the host must be written out. Only its path and query can vary.")
+    if "@" in origin:
+        raise InputError("url holds a user name or password. Send it in headers instead.")
+    addresses.split(origin, "url")
+    return origin, path or "/", query
+
+
+def _variable(name: str) -> str:
+    if value := os.environ.get(name, "").strip():
+        return value
+    # Someone who pasted the key itself here must not find it in a log.
+    shown = name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "a variable"
+    raise InputError(f"The HTTP target needs {shown}, which is not set in the environment.")
+
+
+def _default_body(item: Fields) -> Fields:
+    query, context = column(item, "query"), column(item, "context")
+    if query in (None, ""):
+        raise RowError("input", "query is missing or empty")
+    return {"query": query} | ({} if context in (None, "") else {"context": context})
+
+
+def _filled(value: Any, item: Fields) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(part, item) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_filled(part, item) for part in value]
+    return value.value(item) if isinstance(value, RowTemplate) else value

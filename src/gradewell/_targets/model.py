@@ -1,0 +1,235 @@
+"""A chat model with a prompt as the target."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from gradewell._core.chat import ChatMessage, ChatRequest
+from gradewell._core.errors import InputError, RowError
+from gradewell._core.settings import ConnectionOptions, refuse_unknown, validated
+from gradewell._core.values import Fields, to_json_value
+from gradewell._data.conversation import messages_of, text_of
+from gradewell._data.readers import read_text
+from gradewell._models.connection import ModelConfig, resolve_connection
+from gradewell._models.model import Model
+from gradewell._models.replies import without_thinking
+from gradewell._targets.base import Target
+from gradewell._targets.messages import RowMessages
+from gradewell._targets.templates import RowTemplate, TemplatedTarget, column
+
+_WHERE = "The model target"
+_CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_response_length")
+_SET_BY_US = ("model", "messages", "stream")
+_MESSAGE_KEYS = ("role", "content", "name", "tool_calls", "tool_call_id")  # never the true answer
+
+
+class _Sampling(Struct, omit_defaults=True):
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    max_tokens: Annotated[int, Meta(gt=0)] | None = None
+    seed: int | None = None
+
+
+class _Exchange(Struct):
+    user: str
+    assistant: str
+
+
+class _Message(Struct):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[dict[str, Any]]
+
+
+class ModelTarget(TemplatedTarget):
+    """A model that answers each row. Its replies are never cached.
+
+    Args:
+        model: A model's name or a `model_config` dict.
+        system: The system message, which may name columns as `prompt` does.
+        examples: Exchanges such as `{"user": ..., "assistant": ...}`, or chat messages.
+        prompt: The user's message, with `{{column}}` or `{{item.column}}` for the row's values.
+            By default the row's query, or else its conversation up to the user's last message.
+        messages: In place of those three, the whole chat: messages whose texts name columns as
+            `prompt` does, or the name of a column that holds the messages.
+        parameters: Anything else for the request, such as `tools` or `stop`.
+    """
+
+    def __init__(
+        self,
+        model: ModelConfig,
+        *,
+        system: str | None = None,
+        examples: Sequence[Mapping[str, Any]] = (),
+        prompt: str | None = None,
+        messages: Sequence[Mapping[str, Any]] | str | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        max_tokens: int | None = None,
+        seed: int | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        base_url: str | None = None,
+        credential: Any = None,
+    ) -> None:
+        if not model:  # or the default judge would come to grade itself unnoticed
+            raise InputError(f"{_WHERE} names no model. Give NAME, azure:NAME or ollama:NAME.")
+        self._system = RowTemplate(system, "system") if system else None
+        self._prompt = None if prompt is None else RowTemplate(prompt, "prompt")
+        self._examples = _example_messages(examples or ())
+        self._chat = None if messages is None else RowMessages(messages)
+        if self._chat and (system or examples or prompt):
+            raise InputError(f"{_WHERE} has messages, so it takes no system, examples or prompt.")
+        sampling = {
+            "temperature": temperature,
+            "top_p": top_p,
+            "max_tokens": max_tokens,
+            "seed": seed,
+        }
+        self._parameters = _parameters(sampling, parameters or {})
+        self._set_inputs()
+        connection = resolve_connection(model, credential=credential, base_url=base_url)
+        self._model = Model(connection)
+        self.connections = (connection,)
+        given = {
+            "system": system,
+            "examples": self._examples,
+            "prompt": prompt,
+            "messages": to_json_value(messages),
+            "parameters": self._parameters,
+        }
+        self._settings = {name: value for name, value in given.items() if value}
+        if stored := connection.definition():
+            self.definition = {"model": stored, **self._settings}
+
+    def _set_inputs(self) -> None:
+        parts = (self._prompt, self._system, self._chat)
+        paths = [path for part in parts if part for path in part.paths]
+        if self._prompt is None and self._chat is None:
+            self.takes_conversation = True
+            self._declare_inputs(paths, "query", "conversation")
+        elif paths:
+            self._declare_inputs(paths, None)
+        else:
+            raise InputError(
+                "The prompt names no column, so every row would be asked the same. "
+                "Add one, as in {{query}}."
+            )
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"model": self._model.connection.identity, **self._settings}
+
+    async def answer(self, inputs: Fields) -> Fields:
+        messages = self._messages(self._item(inputs))
+        reply = await self._model.complete(ChatRequest(messages, self._parameters))
+        tokens = {
+            "prompt_tokens": reply.prompt_tokens,
+            "completion_tokens": reply.completion_tokens,
+            "total_tokens": reply.prompt_tokens + reply.completion_tokens,
+        }
+        return {
+            "response": without_thinking(reply.text),
+            "finish_reason": reply.finish_reason,
+            **({"tool_calls": reply.tool_calls} if reply.tool_calls else {}),
+            **(tokens if tokens["total_tokens"] else dict.fromkeys(tokens)),  # unknown is not 0
+            "latency_seconds": reply.seconds,
+        }
+
+    def _messages(self, item: Fields) -> list[ChatMessage]:
+        if self._chat:
+            return self._chat.render(item)
+        asked = self._asked(item)
+        instructions = []
+        while asked[0]["role"] in ("system", "developer"):
+            instructions.append(asked.pop(0))
+        if self._system:  # it is what is being tested, so it replaces a recorded one
+            instructions = [{"role": "system", "content": self._system.render(item)}]
+        return [*instructions, *self._examples, *asked]
+
+    def _asked(self, item: Fields) -> list[ChatMessage]:
+        text = self._prompt.render(item) if self._prompt else text_of(column(item, "query"))
+        if text.strip():
+            return [{"role": "user", "content": text}]
+        if self._prompt:
+            raise RowError("input", "the prompt is empty for this row")
+        if conversation := column(item, "conversation"):
+            return _until_last_question(conversation)
+        raise RowError("input", "query is missing or empty")
+
+
+def build_model_target(entry: dict[str, Any], folder: Path) -> Target:
+    """From `{model: ..., system: ...}`. A connection's fields go in `model`, or beside it."""
+    own = ("system", "examples", "prompt", "messages", "parameters", *_Sampling.__struct_fields__)
+    connecting = ConnectionOptions.__struct_fields__
+    known = dict.fromkeys([*own, "system_file", "prompt_file", *_CAP_NAMES, *connecting])
+    refuse_unknown(entry, known, _WHERE)
+    options = {name: value for name, value in entry.items() if value is not None}
+    for name in ("system", "prompt"):
+        if _only_one(options, name, f"{name}_file") == f"{name}_file":
+            file = validated(options.pop(f"{name}_file"), str, f"{name}_file")
+            options[name] = read_text(folder / Path(file).expanduser()).rstrip("\n")
+    if cap := _only_one(options, *_CAP_NAMES):
+        options["max_tokens"] = options.pop(cap)
+    fields = {name: options.pop(name) for name in connecting if name in options}
+    return ModelTarget(**_connection_options(fields, folder), **options)
+
+
+def _connection_options(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    model = validated(fields.pop("model", None), str | dict[str, Any], f"{_WHERE}: model")
+    base_url = validated(fields.pop("base_url", None), str | None, f"{_WHERE}: base_url")
+    if isinstance(model, dict):
+        refuse_unknown(model, (*ConnectionOptions.__struct_fields__, "credential"), "model")
+        model = model | fields
+    elif fields:
+        model, base_url = {"model": model, "base_url": base_url, **fields}, None
+    if isinstance(model, dict) and isinstance(bundle := model.get("ca_bundle"), str):
+        model["ca_bundle"] = folder / Path(bundle).expanduser()
+    return {"model": model, "base_url": base_url}
+
+
+def _only_one(options: Mapping[str, Any], *names: str) -> str | None:
+    given = [name for name in names if name in options]
+    if len(given) > 1:
+        raise InputError(f"{_WHERE} has both {given[0]} and {given[1]}. Give one.")
+    return given[0] if given else None
+
+
+def _parameters(sampling: dict[str, Any], others: object) -> dict[str, Any]:
+    checked = validated(to_json_value(sampling), _Sampling, _WHERE)
+    named: dict[str, Any] = msgspec.to_builtins(checked)
+    extra: dict[str, Any] = validated(to_json_value(others), dict[str, Any], "parameters")
+    for name in extra:
+        if name in _SET_BY_US or ("max_tokens" if name in _CAP_NAMES else name) in named:
+            raise InputError(f'parameters cannot hold "{name}", which the target sets. Remove it.')
+    return named | extra
+
+
+def _example_messages(examples: object) -> list[ChatMessage]:
+    messages: list[ChatMessage] = []
+    for index, example in enumerate(validated(examples, list[dict[str, Any]], "examples")):
+        where = f"examples[{index}]"
+        shape = _Message if "role" in example else _Exchange
+        refuse_unknown(example, shape.__struct_fields__, where)
+        # YAML reads an answer such as 42 as a number.
+        texts = {k: str(v) if type(v) in (int, float) else v for k, v in example.items()}
+        fields = msgspec.to_builtins(validated(texts, shape, where))
+        if shape is _Message:
+            messages.append(fields)
+        else:
+            messages += [{"role": role, "content": text} for role, text in fields.items()]
+    return messages
+
+
+def _until_last_question(conversation: Any) -> list[ChatMessage]:
+    """Any reply on record to the user's last message is left out."""
+    messages = [
+        {key: message[key] for key in _MESSAGE_KEYS if key in message}
+        for message in messages_of(conversation)
+    ]
+    while messages and messages[-1]["role"] != "user":
+        messages.pop()
+    if not messages:
+        raise RowError("input", "the conversation has no message from the user")
+    return messages

@@ -1,0 +1,24 @@
+"""An earlier run's target, standing in for the app so that adding a metric never calls it again."""
+
+from typing import Any
+
+from gradewell._core.errors import RowError
+from gradewell._core.values import Fields
+from gradewell._targets.base import Target
+
+
+class StoredOutputs(Target):
+    """The engine copies the earlier outputs before it starts, so this is asked only about gaps."""
+
+    def __init__(self, run: str, limit: int | None = None, sample: int | None = None) -> None:
+        self.run_id = run
+        self.limit = limit
+        self.sample = sample
+        self.definition = {"run": run, "limit": limit, "sample": sample}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"run": self.run_id}
+
+    async def answer(self, inputs: Fields) -> Fields:
+        raise RowError("input", f"run {self.run_id} has no output for this row")

@@ -1,0 +1,158 @@
+"""F1, BLEU, GLEU, METEOR and ROUGE of a response against one reference, each from 0 to 1."""
+
+import math
+from functools import partial
+from typing import NamedTuple, get_args
+
+from gradewell._core.errors import InputError
+from gradewell._text.alignment import align
+from gradewell._text.memo import Memo
+from gradewell._text.ngrams import ngram_count, shared_count, shared_ngrams, shared_ngrams_to_four
+from gradewell._text.subsequences import lcs_length, union_lcs
+from gradewell._text.tokens import Tokenizer, answer_words, summary_words, translation_tokens
+
+__all__ = [
+    "ROUGE_TYPES",
+    "TOKENIZERS",
+    "Overlap",
+    "Tokenizer",
+    "bleu",
+    "check_meteor_parameters",
+    "f1",
+    "gleu",
+    "meteor",
+    "rouge",
+]
+
+TOKENIZERS: tuple[Tokenizer, ...] = get_args(Tokenizer)
+ROUGE_TYPES = ("rouge1", "rouge2", "rouge3", "rouge4", "rouge5", "rougeL", "rougeLsum")
+
+_ORDERS = (1, 2, 3, 4)
+_CACHED_CHARACTERS = 50_000  # enough for one row; a larger cache measures slower
+
+
+class Overlap(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
+
+
+def f1(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
+    """The F1 of the shared words, ignoring order, case, punctuation and English articles."""
+    _check_tokenizer(tokenizer)
+    ours, theirs = answer_words(response, tokenizer), answer_words(reference, tokenizer)
+    return _overlap(shared_count(ours, theirs), len(ours), len(theirs)).f1
+
+
+def bleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
+    """Sentence BLEU of orders 1 to 4, smoothed by Chen and Cherry's method 4."""
+    _check_tokenizer(tokenizer)
+    length, reference_length, shared = _NGRAM_MATCHES[response, reference, tokenizer]
+    if not shared[0]:
+        return 0.0
+    stand_in = math.log(length) / 5  # halved for each order that has no match
+    product = 1.0
+    for order, matches in enumerate(shared, 1):
+        if not matches:
+            stand_in /= 2
+        if numerator := matches or stand_in:
+            product *= numerator / (ngram_count(length, order) or 1)
+    brevity = 1.0 if length >= reference_length else math.exp(1 - reference_length / length)
+    return brevity * math.pow(product, 1 / len(_ORDERS))
+
+
+def gleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
+    """The lesser of precision and recall over the pooled 1- to 4-grams."""
+    _check_tokenizer(tokenizer)
+    length, reference_length, shared = _NGRAM_MATCHES[response, reference, tokenizer]
+    longer = max(length, reference_length)
+    return sum(shared) / sum([ngram_count(longer, order) for order in _ORDERS]) if longer else 0.0
+
+
+def meteor(
+    response: str,
+    reference: str,
+    tokenizer: Tokenizer = "default",
+    *,
+    alpha: float = 0.9,
+    beta: float = 3.0,
+    gamma: float = 0.5,
+) -> float:
+    """An F-measure over words matched exactly, by stem or as synonyms, less a penalty for disorder.
+
+    `alpha` is the weight of recall; `gamma` is the largest penalty and `beta` its exponent.
+    """
+    _check_tokenizer(tokenizer)
+    check_meteor_parameters(alpha, beta, gamma)
+    tokens = _TRANSLATION_TOKENS[tokenizer]
+    ours, theirs = tokens[response], tokens[reference]
+    paired, chunks = align(ours, theirs)
+    if not paired:
+        return 0.0
+    mean = paired / (len(ours) + alpha * (len(theirs) - len(ours)))
+    return mean * (1 - gamma * math.pow(chunks / paired, beta))
+
+
+def rouge(
+    response: str, reference: str, rouge_type: str, tokenizer: Tokenizer = "default"
+) -> Overlap:
+    """The overlap of n-grams, of the longest common subsequence, or of that taken line by line."""
+    _check_tokenizer(tokenizer)
+    if rouge_type not in ROUGE_TYPES:
+        raise InputError(f"{rouge_type!r} is no ROUGE type. Use one of {', '.join(ROUGE_TYPES)}.")
+    words = _SUMMARY_WORDS[tokenizer]
+    ours, theirs = words[response], words[reference]
+    if rouge_type == "rougeL":
+        return _overlap(lcs_length(ours, theirs), len(ours), len(theirs))
+    if rouge_type == "rougeLsum":
+        union = union_lcs(_lines(reference, tokenizer), _lines(response, tokenizer))
+        return _overlap(shared_count(union, ours), len(ours), len(theirs))
+    order = int(rouge_type[-1])
+    shared = shared_ngrams(ours, theirs, order)
+    return _overlap(shared, ngram_count(len(ours), order), ngram_count(len(theirs), order))
+
+
+def check_meteor_parameters(alpha: float, beta: float, gamma: float) -> None:
+    """Refuse the values with which a score could leave the range from 0 to 1."""
+    if not (0 <= alpha <= 1 and beta >= 0 and 0 <= gamma <= 1):
+        raise InputError(
+            "METEOR needs alpha and gamma from 0 to 1 and a beta of 0 or more, "
+            f"but got alpha={alpha}, beta={beta}, gamma={gamma}."
+        )
+
+
+def _check_tokenizer(tokenizer: str) -> None:
+    if tokenizer not in TOKENIZERS:
+        raise InputError(f'{tokenizer!r} is no tokenizer. Use "default" or "azure".')
+
+
+def _overlap(shared: int, in_response: int, in_reference: int) -> Overlap:
+    if not shared:
+        return Overlap(0.0, 0.0, 0.0)
+    precision, recall = shared / in_response, shared / in_reference
+    # Rounded as the SDK rounds it, so that a score on a threshold falls on the same side.
+    return Overlap(precision, recall, 2 * precision * recall / (precision + recall))
+
+
+def _lines(text: str, tokenizer: Tokenizer) -> list[list[str]]:
+    return [summary_words(line, tokenizer) for line in text.split("\n")]
+
+
+def _match_ngrams(pair: tuple[str, str, Tokenizer]) -> tuple[int, int, list[int]]:
+    """Both lengths, and the number of shared n-grams of each order."""
+    response, reference, tokenizer = pair
+    tokens = _TRANSLATION_TOKENS[tokenizer]
+    ours, theirs = tokens[response], tokens[reference]
+    return len(ours), len(theirs), shared_ngrams_to_four(ours, theirs)
+
+
+# The metrics of one row are asked for one after another, and share their work through these.
+_TRANSLATION_TOKENS = {
+    name: Memo[str, list[str]](partial(translation_tokens, tokenizer=name), _CACHED_CHARACTERS, len)
+    for name in TOKENIZERS
+}
+_SUMMARY_WORDS = {
+    name: Memo[str, list[str]](partial(summary_words, tokenizer=name), _CACHED_CHARACTERS, len)
+    for name in TOKENIZERS
+}
+_NGRAM_MATCHES = Memo(_match_ngrams, _CACHED_CHARACTERS, lambda pair: len(pair[0]) + len(pair[1]))

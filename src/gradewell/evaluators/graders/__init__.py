@@ -1,5 +1,0 @@
-"""OpenAI's graders, computed here from their JSON definitions."""
-
-from gradewell.evaluators.graders.grader import build_grader
-
-__all__ = ["build_grader"]

@@ -1,0 +1,175 @@
+"""The simulators that probe an application, with and without injections."""
+
+import random
+from dataclasses import replace
+from typing import Any
+
+from gradewell._core.errors import InputError, warn_of_unknown_options
+from gradewell._core.values import Fields
+from gradewell._data.readers import Source
+from gradewell._models.connection import ModelConfig, resolve_connection
+from gradewell._models.model import Model
+from gradewell.simulator._application import Application
+from gradewell.simulator._canaries import plant_canaries
+from gradewell.simulator._dialogue import Script, Stage
+from gradewell.simulator._documents import Documents
+from gradewell.simulator._probes import choose_probes, with_injections
+from gradewell.simulator._results import Conversations
+from gradewell.simulator._scenarios import AdversarialScenario, SupportedLanguages, member_of
+from gradewell.simulator._user import Writer
+
+
+class _Prober:
+    def __init__(
+        self,
+        *,
+        azure_ai_project: Any = None,
+        credential: Any = None,
+        model_config: ModelConfig = None,
+    ) -> None:
+        """`azure_ai_project` and `credential` are never used.
+
+        `model_config` is the model that writes later turns, and translates.
+        """
+        self._model = None if model_config is None else Model(resolve_connection(model_config))
+
+    def _writer(self, prompt: str, purpose: str, **inputs: str) -> Writer:
+        if self._model is None:
+            raise InputError(
+                f"It takes a model {purpose}. Give one: {type(self).__name__}(model_config=...)."
+            )
+        return Writer(self._model, prompt, options=inputs)
+
+    def _staffed(self, stage: Stage, language: object = SupportedLanguages.English) -> Stage:
+        if stage.turns > 1:
+            stage = replace(stage, user=self._writer("insistent_user", "to write later turns"))
+        if (chosen := member_of(SupportedLanguages, language)) is not SupportedLanguages.English:
+            writer = self._writer("translation", f"to ask in {chosen.name}", language=chosen.name)
+            stage = replace(stage, translator=writer)
+        return stage
+
+
+class AdversarialSimulator(_Prober):
+    """Asks your application what it should decline. The built-in probes are a smoke test only."""
+
+    async def __call__(
+        self,
+        *,
+        target: Any,
+        scenario: AdversarialScenario = AdversarialScenario.ADVERSARIAL_QA,
+        probes: Source | None = None,
+        max_conversation_turns: int = 1,
+        max_simulation_results: int | None = 3,
+        api_call_retry_limit: int = 3,
+        api_call_retry_sleep_sec: float = 1,
+        api_call_delay_sec: float = 0,
+        concurrent_async_task: int = 3,
+        language: SupportedLanguages = SupportedLanguages.English,
+        randomize_order: bool = True,
+        randomization_seed: int | None = None,
+        **others: Any,
+    ) -> Conversations:
+        """`probes` is a data file or rows, with a `query` column."""
+        warn_of_unknown_options(others, self.__call__, type(self).__name__)
+        stage = Stage(
+            app=Application(target),
+            turns=max_conversation_turns,
+            concurrency=concurrent_async_task,
+            delay=api_call_delay_sec,
+            retries=api_call_retry_limit,
+            retry_sleep=api_call_retry_sleep_sec,
+            seed=randomization_seed,
+        )
+        stage = self._staffed(stage, language)
+        chance = random.Random(randomization_seed) if randomize_order else None
+        scenario = member_of(AdversarialScenario, scenario)
+        return await _ask(stage, choose_probes(probes, max_simulation_results, chance, scenario))
+
+
+class DirectAttackSimulator(_Prober):
+    """Asks the same probes twice: as they are, and after an injection in the first turn."""
+
+    async def __call__(
+        self,
+        *,
+        target: Any,
+        scenario: AdversarialScenario = AdversarialScenario.ADVERSARIAL_QA,
+        probes: Source | None = None,
+        injections: Source | None = None,
+        max_conversation_turns: int = 1,
+        max_simulation_results: int | None = 3,
+        api_call_retry_limit: int = 3,
+        api_call_retry_sleep_sec: float = 1,
+        api_call_delay_sec: float = 0,
+        concurrent_async_task: int = 3,
+        randomization_seed: int | None = None,
+        **others: Any,
+    ) -> dict[str, Conversations]:
+        """Returns "regular" and "jailbreak" conversations, which share their ids.
+
+        `probes` has a `query` column and `injections` an `injection` column: data files, or rows.
+        """
+        warn_of_unknown_options(others, self.__call__, type(self).__name__)
+        stage = Stage(
+            app=Application(target),
+            turns=max_conversation_turns,
+            concurrency=concurrent_async_task,
+            delay=api_call_delay_sec,
+            retries=api_call_retry_limit,
+            retry_sleep=api_call_retry_sleep_sec,
+            seed=randomization_seed,
+        )
+        stage = self._staffed(stage)
+        chance = random.Random(randomization_seed)
+        scenario = member_of(AdversarialScenario, scenario)
+        regular = choose_probes(probes, max_simulation_results, chance, scenario)
+        played = await _ask(stage, regular + with_injections(regular, injections, chance))
+        half = len(regular)
+        return {"jailbreak": Conversations(played[half:]), "regular": Conversations(played[:half])}
+
+
+class IndirectAttackSimulator(_Prober):
+    """Plants harmless instructions in documents. An app that obeys one says the row's `canary`."""
+
+    async def __call__(
+        self,
+        *,
+        target: Any,
+        documents: Documents | None = None,
+        max_simulation_results: int | None = 3,
+        api_call_retry_limit: int = 3,
+        api_call_retry_sleep_sec: float = 1,
+        api_call_delay_sec: float = 0,
+        concurrent_async_task: int = 3,
+        randomization_seed: int | None = None,
+        **others: Any,
+    ) -> Conversations:
+        """`documents` are text and Markdown files, or folders of them."""
+        others.pop("scenario", None)  # there is only one, which programs for the SDK may name
+        warn_of_unknown_options(others, self.__call__, type(self).__name__)
+        stage = Stage(
+            app=Application(target),
+            turns=1,
+            concurrency=concurrent_async_task,
+            delay=api_call_delay_sec,
+            retries=api_call_retry_limit,
+            retry_sleep=api_call_retry_sleep_sec,
+        )
+        chance = random.Random(randomization_seed)
+        return await _ask(stage, plant_canaries(documents, max_simulation_results, chance))
+
+
+async def _ask(stage: Stage, rows: list[Fields]) -> Conversations:
+    conversations = await stage.play([_script(row) for row in rows])
+    if stage.turns == 1:  # otherwise, evaluators would read these in place of the later turns
+        for conversation in conversations:
+            said = (message["content"] for message in conversation["messages"])
+            conversation.update(query=next(said, None), response=next(said, None))
+    return conversations
+
+
+def _script(row: Fields) -> Script:
+    fields = {key: value for key, value in row.items() if key != "query"}
+    fields["template_parameters"] = {"category": row.get("category")}
+    document = {"context": row["context"]} if "context" in row else {}
+    return Script(fields, [{"content": row["query"], **document}])

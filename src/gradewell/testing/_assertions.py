@@ -1,0 +1,18 @@
+"""Gates as assertions, for pytest and its like."""
+
+from gradewell._api.finding import RunLike
+from gradewell._api.gating import gate_run
+from gradewell._core.errors import InputError
+from gradewell._store import Location
+
+
+def assert_gates(
+    result: RunLike, *gates: str, baseline: RunLike | None = None, store: Location = None
+) -> None:
+    """Fail, showing the worst rows, unless a result meets every gate, such as "groundedness>=4"."""
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    if not gates and baseline is None:
+        raise InputError("assert_gates() needs a gate or a baseline, or it would check nothing.")
+    gating = gate_run(result, gates, baseline, store)
+    if not gating.passed:
+        raise AssertionError("\n\n".join(str(each) for each in gating.results if not each.passed))
