@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gradewell._reports.calibration_labels import OneMeans
+from gradewell._reports.calibration.labels import OneMeans
 
 
 class LabelledSet(NamedTuple):

@@ -70,8 +70,8 @@ if TYPE_CHECKING:
         RougeType,
     )
     from gradewell._flows.loading import load_flow
-    from gradewell._reports.calibration import Calibration
-    from gradewell._reports.comparison import Change, Comparison
+    from gradewell._reports.calibration.result import Calibration
+    from gradewell._reports.comparisons.comparison import Change, Comparison
     from gradewell._reports.result import EvaluationResult
     from gradewell._stats.estimate import Estimate
     from gradewell._targets.http import HttpTarget
@@ -190,9 +190,9 @@ _HOMES = {
     "RougeScoreEvaluator": "_evaluators.text",
     "RougeType": "_evaluators.text",
     "load_flow": "_flows.loading",
-    "Calibration": "_reports.calibration",
-    "Change": "_reports.comparison",
-    "Comparison": "_reports.comparison",
+    "Calibration": "_reports.calibration.result",
+    "Change": "_reports.comparisons.comparison",
+    "Comparison": "_reports.comparisons.comparison",
     "EvaluationResult": "_reports.result",
     "Estimate": "_stats.estimate",
     "HttpTarget": "_targets.http",

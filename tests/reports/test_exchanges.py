@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import gradewell as g
-from gradewell._reports.exchanges import exchanges_of, instructions_for, levels_in
-from gradewell._reports.row_view import RowView
+from gradewell._reports.rows.exchanges import exchanges_of, instructions_for, levels_in
+from gradewell._reports.rows.row_view import RowView
 from gradewell._store import opened
 
 ROWS = [

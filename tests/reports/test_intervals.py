@@ -11,7 +11,7 @@ from gradewell import evaluate
 from gradewell._cli.slice_view import print_slices, slices_json
 from gradewell._core.errors import InputError
 from gradewell._reports.report import Report
-from gradewell._reports.slices import slices_of
+from gradewell._reports.table.slices import slices_of
 from gradewell._store import Store
 
 KEY = "check.ok"

@@ -5,14 +5,15 @@ import pytest
 
 from gradewell import ContentSafetyEvaluator, F1ScoreEvaluator, evaluate
 from gradewell._core.errors import InputError
-from gradewell._reports import search, so_far
-from gradewell._reports.defect_lines import at_severity
-from gradewell._reports.groups import grouping_columns
+from gradewell._reports import so_far
 from gradewell._reports.html.run_view import metric_cards
 from gradewell._reports.reading import reading_of
 from gradewell._reports.report import Report
-from gradewell._reports.row_filter import RowFilter, filtered_rows
-from gradewell._reports.slices import slices_of
+from gradewell._reports.rows import search
+from gradewell._reports.rows.row_filter import RowFilter, filtered_rows
+from gradewell._reports.table.defect_lines import at_severity
+from gradewell._reports.table.groups import grouping_columns
+from gradewell._reports.table.slices import slices_of
 from gradewell._store import Store
 from gradewell.testing import Fault
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from gradewell import F1ScoreEvaluator, evaluate
-from gradewell._reports import score_blocks
 from gradewell._reports.report import Report
-from gradewell._reports.score_blocks import State
+from gradewell._reports.table import score_blocks
+from gradewell._reports.table.score_blocks import State
 from gradewell._store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -9,13 +9,13 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from gradewell import Metric, ViolenceEvaluator, evaluate
-from gradewell._reports import stored_rows
-from gradewell._reports.compared import compare_stored
-from gradewell._reports.comparing import compare_runs
-from gradewell._reports.comparison_exports import comparisons_json, write_comparisons
-from gradewell._reports.paired_runs import PairedRuns
+from gradewell._reports.comparisons.compared import compare_stored
+from gradewell._reports.comparisons.comparing import compare_runs
+from gradewell._reports.comparisons.exports import comparisons_json, write_comparisons
+from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.report import Report
-from gradewell._reports.scored_run import scored_report
+from gradewell._reports.scored import stored_rows
+from gradewell._reports.scored.run import scored_report
 from gradewell._store import Store
 from gradewell.testing import Fault
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gradewell._reports.word_marks import MOST_CHARACTERS, marked
+from gradewell._reports.comparisons.word_marks import MOST_CHARACTERS, marked
 
 
 def marks(before, after):

@@ -8,10 +8,10 @@ from msgspec import structs
 
 from gradewell._api.finding import RunFinder, RunLike
 from gradewell._core.errors import InputError, warn
-from gradewell._reports.calibration import Calibration
-from gradewell._reports.calibration_check import check_judge
-from gradewell._reports.calibration_labels import OneMeans, column_labels
-from gradewell._reports.calibration_sheet import Sheet, draw_sample, write_sheet
+from gradewell._reports.calibration.check import check_judge
+from gradewell._reports.calibration.labels import OneMeans, column_labels
+from gradewell._reports.calibration.result import Calibration
+from gradewell._reports.calibration.sheet import Sheet, draw_sample, write_sheet
 from gradewell._reports.measures import Measure, find_measure
 from gradewell._store import Location
 from gradewell._store.runs import Run

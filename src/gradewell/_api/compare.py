@@ -5,9 +5,9 @@ from typing import Any
 
 from gradewell._api.finding import RunFinder, RunLike
 from gradewell._core.errors import InputError, warn
-from gradewell._reports.comparing import compare_runs
-from gradewell._reports.comparison import Comparison
-from gradewell._reports.paired_runs import PairedRuns
+from gradewell._reports.comparisons.comparing import compare_runs
+from gradewell._reports.comparisons.comparison import Comparison
+from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._store import Location
 
 

@@ -11,7 +11,7 @@ from gradewell._core.errors import InputError
 from gradewell._engine.job import is_file_reference
 from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult, scored_result
-from gradewell._reports.scored_run import ScoredRun, scored_dict, scored_file, scored_report
+from gradewell._reports.scored.run import ScoredRun, scored_dict, scored_file, scored_report
 from gradewell._store import Location, Store, opened
 
 # A result, an exported .json file, or a run's id, the start of one, its name or "latest".

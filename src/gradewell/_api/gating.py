@@ -8,10 +8,10 @@ import msgspec
 from gradewell._api.finding import RunFinder, RunLike
 from gradewell._core.errors import InputError
 from gradewell._engine.job import is_file_reference
-from gradewell._reports.gate_results import GateResult, Gating
-from gradewell._reports.gates import parse_gates
+from gradewell._reports.gates.conditions import parse_gates
+from gradewell._reports.gates.results import GateResult, Gating
 from gradewell._reports.report import Report
-from gradewell._reports.scored_run import scored_report
+from gradewell._reports.scored.run import scored_report
 from gradewell._store import Location, Store
 
 
@@ -24,7 +24,7 @@ def gate_run(
     gates = parse_gates(texts, has_baseline=baseline is not None)
     if not gates:
         return Gating([])
-    from gradewell._reports.gating import apply_gates  # NumPy is slow to import
+    from gradewell._reports.gates.checking import apply_gates  # NumPy is slow to import
 
     with RunFinder(location) as finder:
         scored = scored_report(run) if isinstance(run, Report) else finder.find(run)

@@ -2,7 +2,7 @@
 
 from gradewell._api.finding import RunFinder, RunLike
 from gradewell._core.errors import warn
-from gradewell._reports.jailbreak import JailbreakResult, jailbreak_result
+from gradewell._reports.comparisons.jailbreak import JailbreakResult, jailbreak_result
 from gradewell._store import Location
 
 

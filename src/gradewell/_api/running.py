@@ -16,7 +16,7 @@ from gradewell._engine.plan import Plan, make_plan
 from gradewell._engine.rehearsal import Forecast, rehearse
 from gradewell._engine.resume import with_stored_parts
 from gradewell._engine.runner import Runner
-from gradewell._reports.gates import check_gates, parse_gates
+from gradewell._reports.gates.conditions import check_gates, parse_gates
 from gradewell._reports.report import Report
 from gradewell._store import Location, NoStoreError, Store, opened
 

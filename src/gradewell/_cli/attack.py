@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from gradewell._engine.definition import Definition
     from gradewell._engine.job import Job
     from gradewell._engine.plan import Plan
-    from gradewell._reports.jailbreak import DefectRate, JailbreakResult
+    from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
     from gradewell._stats.estimate import Estimate
 
 _INDIRECT = "indirect"
@@ -228,7 +228,7 @@ def _after_spending(plan: "Plan", spent: Usage) -> "Plan":
 
 def _rates(runs: dict[str, str], store: str | None) -> tuple["JailbreakResult", "Estimate | None"]:
     from gradewell._api.finding import RunFinder
-    from gradewell._reports.jailbreak import jailbreak_result
+    from gradewell._reports.comparisons.jailbreak import jailbreak_result
 
     with RunFinder(store) as finder:
         found = {name: finder.find(run) for name, run in runs.items()}

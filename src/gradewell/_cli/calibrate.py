@@ -58,7 +58,7 @@ def calibrate(
     from gradewell._api.calibrate import Review
     from gradewell._api.finding import RunFinder
     from gradewell._cli.calibrate_view import print_calibration, print_drawn
-    from gradewell._reports.calibration_labels import OneMeans
+    from gradewell._reports.calibration.labels import OneMeans
     from gradewell._reports.wording import counted
 
     if sum([labels is not None, draw is not None, forget]) > 1:

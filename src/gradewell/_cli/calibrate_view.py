@@ -9,10 +9,15 @@ from rich.table import Table
 
 from gradewell._cli.views import plain_table
 from gradewell._core.display import one_line, printable
-from gradewell._reports.calibration import RANDOM_ROWS_ONLY, Calibration, Corrected, Disagreement
-from gradewell._reports.calibration_labels import accepted_labels
+from gradewell._reports.calibration.labels import accepted_labels
+from gradewell._reports.calibration.result import (
+    RANDOM_ROWS_ONLY,
+    Calibration,
+    Corrected,
+    Disagreement,
+)
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored_run import ScoredRun
+from gradewell._reports.scored.run import ScoredRun
 from gradewell._reports.wording import counted, interval
 from gradewell._stats.agreement import Confusion
 

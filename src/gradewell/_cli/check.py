@@ -31,7 +31,7 @@ def check(
     """Check a stored run against gates: these, or else its own. The exit code is 1 if one fails."""
     from gradewell._api.gating import gate_run
     from gradewell._reports.exports import export_path
-    from gradewell._reports.gates import check_gates, parse_gates
+    from gradewell._reports.gates.conditions import check_gates, parse_gates
 
     with stored_report(run, store) as report:
         spec = report.run.spec

@@ -44,14 +44,14 @@ def compare(
     from gradewell._api.finding import RunFinder
     from gradewell._cli.attack import print_jailbreak
     from gradewell._cli.comparison_view import print_comparison
-    from gradewell._reports.comparing import compare_runs
-    from gradewell._reports.comparison_exports import (
+    from gradewell._reports.comparisons.comparing import compare_runs
+    from gradewell._reports.comparisons.exports import (
         comparison_path,
         comparisons_json,
         export_comparisons,
     )
-    from gradewell._reports.jailbreak import rates_between
-    from gradewell._reports.paired_runs import PairedRuns
+    from gradewell._reports.comparisons.jailbreak import rates_between
+    from gradewell._reports.comparisons.paired_runs import PairedRuns
 
     files = [comparison_path(each, [baseline, *candidates]) for each in output or []]
     with RunFinder(store) as finder:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from gradewell._cli.views import plain_table
 from gradewell._core.display import one_line
-from gradewell._reports.comparison import Comparison, RowChange
+from gradewell._reports.comparisons.comparison import Comparison, RowChange
 from gradewell._reports.excerpts import asked_in, response_in
 from gradewell._reports.wording import counted, number
 

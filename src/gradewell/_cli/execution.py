@@ -11,7 +11,7 @@ from gradewell._core.errors import RunStoppedError
 if TYPE_CHECKING:
     from gradewell._engine.job import Job
     from gradewell._engine.plan import Plan
-    from gradewell._reports.gate_results import Gating
+    from gradewell._reports.gates.results import Gating
     from gradewell._reports.report import Report
 
 
@@ -128,7 +128,7 @@ def present(report: "Report", how: Presentation) -> dict[str, object]:
         print_summary(console(), report)
     if how.by:
         from gradewell._cli.slice_view import print_slices, slices_json  # these need NumPy
-        from gradewell._reports.slices import slices_of
+        from gradewell._reports.table.slices import slices_of
 
         slices = slices_of(report, how.by)
         numbers["slices"] = slices_json(slices)

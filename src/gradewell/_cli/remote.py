@@ -34,7 +34,7 @@ def run_on_server(
     from gradewell._api.remote import start_runs
     from gradewell._engine.job import baseline_from
     from gradewell._reports.exports import export_paths
-    from gradewell._reports.gates import parse_gates
+    from gradewell._reports.gates.conditions import parse_gates
 
     baseline = definition.baseline
     baseline = baseline and pinned_baseline(baseline_from(baseline, folder), how.store)

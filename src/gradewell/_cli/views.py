@@ -12,11 +12,11 @@ from gradewell._core.spec import TARGET
 from gradewell._data.conversation import text_of
 from gradewell._data.mapping import spellings_of
 from gradewell._data.paths import find_name
-from gradewell._reports.gate_results import Gating
+from gradewell._reports.gates.results import Gating
 from gradewell._reports.measures import measures_of
 from gradewell._reports.report import Report
+from gradewell._reports.rows.worst import BadRow, Finding, worst_rows
 from gradewell._reports.wording import counted, interval, number, shown_metrics
-from gradewell._reports.worst import BadRow, Finding, worst_rows
 from gradewell._stats.estimate import Estimate
 
 STATUS_STYLES = {"completed": "green", "running": "cyan", "failed": "red"}

@@ -13,7 +13,7 @@ from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
 from gradewell._core.values import Fields, as_text
 from gradewell._reports import markdown
-from gradewell._reports.gate_results import Gating
+from gradewell._reports.gates.results import Gating
 from gradewell._reports.junit import write_junit
 from gradewell._reports.report import Report
 

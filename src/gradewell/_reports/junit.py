@@ -7,7 +7,7 @@ from typing import TextIO
 from xml.etree import ElementTree
 
 from gradewell._core.display import printable
-from gradewell._reports.gate_results import Gating
+from gradewell._reports.gates.results import Gating
 from gradewell._reports.measures import measures_of
 from gradewell._reports.report import Report
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from gradewell._core.display import one_line
-from gradewell._reports.comparison import Comparison
-from gradewell._reports.gate_results import GateResult, Gating
+from gradewell._reports.comparisons.comparison import Comparison
+from gradewell._reports.gates.results import GateResult, Gating
 from gradewell._reports.measures import measures_of
 from gradewell._reports.report import Report
 from gradewell._reports.wording import counted, interval, percent
 
 if TYPE_CHECKING:  # NumPy is slow to import
-    from gradewell._reports.jailbreak import JailbreakResult
+    from gradewell._reports.comparisons.jailbreak import JailbreakResult
 
 _PLAIN = re.compile(r"(?:[^\W_]|(?<=\w)_(?=\w)|\.(?!\w\w+\.)|[ ,;%+()'\"?=-]|:(?= ))*")
 

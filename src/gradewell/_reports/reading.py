@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradewell._reports.metric_columns import MetricColumn, in_any_repeat, metric_columns
 from gradewell._reports.report import Report
-from gradewell._reports.row_filter import Show, rows_with_errors
-from gradewell._reports.score_blocks import State
+from gradewell._reports.rows.row_filter import Show, rows_with_errors
+from gradewell._reports.table.metric_columns import MetricColumn, in_any_repeat, metric_columns
+from gradewell._reports.table.score_blocks import State
 
 
 class Concern(NamedTuple):

@@ -15,8 +15,8 @@ from gradewell._core.values import Fields
 from gradewell._data.mapping import holds_conversations
 from gradewell._data.paths import leaves
 from gradewell._reports.measures import ByKey, measures_of
-from gradewell._reports.score_blocks import blocks_of, keeping_scores
 from gradewell._reports.summary import StepSummary, Summary
+from gradewell._reports.table.score_blocks import blocks_of, keeping_scores
 from gradewell._reports.tallies import summarize
 from gradewell._reports.wording import counted
 from gradewell._stats.estimate import Estimate
@@ -26,7 +26,7 @@ from gradewell._store.results import StoredRow
 from gradewell._store.runs import Run
 
 if TYPE_CHECKING:
-    from gradewell._reports.score_table import ScoreTable
+    from gradewell._reports.table.score_table import ScoreTable
 
 
 class Report:
@@ -47,7 +47,7 @@ class Report:
 
     @cached_property
     def scores(self) -> "ScoreTable":
-        from gradewell._reports.score_table import score_table  # NumPy is slow to import
+        from gradewell._reports.table.score_table import score_table  # NumPy is slow to import
 
         spec = self.run.spec
         return score_table(blocks_of(self.store, self.run), (spec.data.rows, spec.repeats))

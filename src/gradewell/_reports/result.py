@@ -7,7 +7,7 @@ from gradewell._core.scores import Usage
 from gradewell._core.spec import TARGET, RunStatus
 from gradewell._reports.measures import ByKey
 from gradewell._reports.report import Report
-from gradewell._reports.scored_run import ScoredRun, scored_report
+from gradewell._reports.scored.run import ScoredRun, scored_report
 from gradewell._stats.estimate import Estimate
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gradewell._core.spec import RunSpec
-from gradewell._reports.caveats import config_changes
+from gradewell._reports.comparisons.caveats import config_changes
 from gradewell._reports.listing import ListedRun
 from gradewell._reports.measures import Measure, measures_of
 from gradewell._stats.estimate import Estimate

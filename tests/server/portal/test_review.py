@@ -4,11 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 import gradewell as g
-from gradewell._reports.calibration_review import Labelling
-from gradewell._reports.calibration_sample import JudgedRows
-from gradewell._reports.calibration_sheet import draw_sample
+from gradewell._reports.calibration.review import Labelling
+from gradewell._reports.calibration.sample import JudgedRows
+from gradewell._reports.calibration.sheet import draw_sample
 from gradewell._reports.report import Report
-from gradewell._reports.scored_run import scored_report
+from gradewell._reports.scored.run import scored_report
 from gradewell._store import opened
 from gradewell._store.labels import Label
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
-    from gradewell._reports.comparison import Comparison
-    from gradewell._reports.gate_results import Gating
-    from gradewell._reports.paired_runs import PairedRuns
+    from gradewell._reports.comparisons.comparison import Comparison
+    from gradewell._reports.comparisons.paired_runs import PairedRuns
+    from gradewell._reports.gates.results import Gating
     from gradewell._reports.report import Report
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradewell._core.scores import Metric
-from gradewell._reports.comparison import Change
+from gradewell._reports.comparisons.comparison import Change
 from gradewell._reports.wording import number
 
 Values = NDArray[np.float64]

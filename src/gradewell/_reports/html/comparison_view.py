@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gradewell._core.values import Fields
-from gradewell._reports.comparison import Change, Comparison
+from gradewell._reports.comparisons.comparison import Change, Comparison
+from gradewell._reports.comparisons.jailbreak import JailbreakResult, Rises, rises_between
+from gradewell._reports.comparisons.moves import Moves
+from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.html.charts import Histogram, Whisker, forest, histogram
 from gradewell._reports.html.records import (
     Mark,
@@ -19,11 +22,8 @@ from gradewell._reports.html.records import (
     shown_value,
 )
 from gradewell._reports.html.selection import Selection
-from gradewell._reports.jailbreak import JailbreakResult, Rises, rises_between
 from gradewell._reports.measures import Measure
-from gradewell._reports.moves import Moves
-from gradewell._reports.paired_runs import PairedRuns
-from gradewell._reports.scored_run import ScoredRun, mean_over
+from gradewell._reports.scored.run import ScoredRun, mean_over
 
 _MOST_UNMATCHED = 100  # of each run
 

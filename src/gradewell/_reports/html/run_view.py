@@ -20,10 +20,10 @@ from gradewell._reports.html.records import (
 from gradewell._reports.html.selection import Selection
 from gradewell._reports.measures import Measure
 from gradewell._reports.report import Report
-from gradewell._reports.scored_run import mean_over, scored_report
+from gradewell._reports.rows.worst import worst_rows
+from gradewell._reports.scored.run import mean_over, scored_report
 from gradewell._reports.summary import MetricSummary, Summary
 from gradewell._reports.wording import shown_metrics
-from gradewell._reports.worst import worst_rows
 
 
 class MetricCard(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gradewell._core.values import Fields
+from gradewell._reports.comparisons.paired_runs import PairedRuns
+from gradewell._reports.comparisons.word_marks import MarkedTexts, marked
 from gradewell._reports.html.comparison_view import moved, panel_maker
 from gradewell._reports.html.records import Mark, Panel, Text, failures, record
 from gradewell._reports.measures import Measure
-from gradewell._reports.paired_runs import PairedRuns
-from gradewell._reports.word_marks import MarkedTexts, marked
 
 
 class RowPair(NamedTuple):

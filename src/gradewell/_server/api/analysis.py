@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from gradewell._reports.calibration_review import Labelling
-from gradewell._reports.comparing import compare_runs
-from gradewell._reports.comparison_exports import comparisons_json
-from gradewell._reports.paired_runs import PairedRuns
+from gradewell._reports.calibration.review import Labelling
+from gradewell._reports.comparisons.comparing import compare_runs
+from gradewell._reports.comparisons.exports import comparisons_json
+from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.report import Report
-from gradewell._reports.scored_run import ScoredRun, scored_report
+from gradewell._reports.scored.run import ScoredRun, scored_report
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import json_response
 from gradewell._store.labels import MOST_NAME_CHARACTERS, MOST_NOTE_CHARACTERS, Label

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.values import whole_text
-from gradewell._reports.compared import Compared, Rows, compare_stored
-from gradewell._reports.comparison_exports import FORMATS, write_comparisons
+from gradewell._reports.comparisons.compared import Compared, Rows, compare_stored
+from gradewell._reports.comparisons.exports import FORMATS, write_comparisons
 from gradewell._reports.html.side_by_side import side_by_side
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of

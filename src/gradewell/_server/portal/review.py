@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 
 from gradewell._core.errors import InputError
-from gradewell._reports.calibration_review import BATCH, FEWEST_LABELS, Labelling
-from gradewell._reports.exchanges import levels_in
+from gradewell._reports.calibration.review import BATCH, FEWEST_LABELS, Labelling
 from gradewell._reports.html.records import shown_measures
 from gradewell._reports.measures import measures_of
 from gradewell._reports.report import Report
+from gradewell._reports.rows.exchanges import levels_in
 from gradewell._server.context import Context, Server
 from gradewell._server.portal.forms import Posted
 from gradewell._server.portal.pages import go, link, render

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import NotFoundError
-from gradewell._reports.contents import Block, origins_in
-from gradewell._reports.row_view import RowView
+from gradewell._reports.rows.contents import Block, origins_in
+from gradewell._reports.rows.row_view import RowView
 from gradewell._server.context import Server
 from gradewell._server.portal.pages import render
 

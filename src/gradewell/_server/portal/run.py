@@ -11,17 +11,17 @@ from gradewell._core.errors import InputError
 from gradewell._core.scores import Metric, Usage
 from gradewell._core.spec import StepSpec
 from gradewell._evaluators.catalog import CATEGORIES, Listing, keywords, listing_of
-from gradewell._reports.defect_lines import defect_lines
-from gradewell._reports.gate_results import Gating
-from gradewell._reports.groups import grouping_columns
+from gradewell._reports.gates.results import Gating
 from gradewell._reports.html.run_view import MetricCard, latency_of, metric_cards, usages_of
 from gradewell._reports.measures import measures_of
 from gradewell._reports.reading import reading_of
 from gradewell._reports.report import Report
-from gradewell._reports.row_filter import RowFilter, filtered_rows
-from gradewell._reports.row_lines import row_lines
+from gradewell._reports.rows.row_filter import RowFilter, filtered_rows
+from gradewell._reports.rows.row_lines import row_lines
 from gradewell._reports.set_up import set_up_of
-from gradewell._reports.slices import slices_of
+from gradewell._reports.table.defect_lines import defect_lines
+from gradewell._reports.table.groups import grouping_columns
+from gradewell._reports.table.slices import slices_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
 from gradewell._server.portal import run_export, run_rows

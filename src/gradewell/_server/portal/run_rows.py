@@ -8,13 +8,13 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import InputError
 from gradewell._core.outputs import SEVERITIES
-from gradewell._reports.defect_lines import at_severity
 from gradewell._reports.html.charts import bins
-from gradewell._reports.metric_columns import MetricColumn, metric_columns
 from gradewell._reports.report import Report
-from gradewell._reports.row_filter import Order, RowFilter, Show, column_named, filtered_rows
-from gradewell._reports.row_lines import row_lines
+from gradewell._reports.rows.row_filter import Order, RowFilter, Show, column_named, filtered_rows
+from gradewell._reports.rows.row_lines import row_lines
 from gradewell._reports.so_far import summary_so_far
+from gradewell._reports.table.defect_lines import at_severity
+from gradewell._reports.table.metric_columns import MetricColumn, metric_columns
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
 from gradewell._server.portal.pages import render

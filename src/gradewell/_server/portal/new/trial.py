@@ -12,7 +12,7 @@ from gradewell._core.errors import InputError
 from gradewell._engine.plan import Plan
 from gradewell._reports.html.records import PanelMaker, Record, record
 from gradewell._reports.report import Report
-from gradewell._reports.scored_run import scored_report
+from gradewell._reports.scored.run import scored_report
 from gradewell._server.supervisor import supervised_worker
 from gradewell._store import Store
 from gradewell._store.runs import Run

@@ -1,0 +1,241 @@
+"""Setting a judge's scores beside people's labels."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from gradewell._core.errors import InputError
+from gradewell._core.values import as_text
+from gradewell._reports.calibration.result import Agreement, Calibration, Corrected, Disagreement
+from gradewell._reports.calibration.sample import JudgedRows
+from gradewell._reports.excerpts import asked_in, response_in
+from gradewell._reports.measures import Measure
+from gradewell._reports.scored.run import ScoredRun
+from gradewell._reports.scored.stored_rows import Naming
+from gradewell._reports.wording import counted
+from gradewell._stats.agreement import best_threshold, confusion, kappa, spearman
+from gradewell._stats.ppi import Floats, corrected_mean
+from gradewell._store.labels import Label
+
+MOST_DISAGREEMENTS = 20
+_ENOUGH_LABELS = 30
+
+
+class _Row(NamedTuple):
+    score: float
+    passed: bool | None
+
+
+class _Pair(NamedTuple):
+    judge: _Row
+    label: Label
+
+
+def check_judge(run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> Calibration:
+    """`measure` is a metric's mean. Of several labels for one row, the last counts."""
+    return _Check(run, measure, labels).calibration()
+
+
+class _Check:
+    def __init__(self, run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> None:
+        self._run, self._measure, self._metric = run, measure, measure.metric
+        if measure.is_rate and self._metric.threshold is None:
+            self._metric = self._metric.with_threshold(0.5)
+        self._sign = -1 if self._metric.higher_is_better is False else 1
+        rates = (m for m in run.measures if m.kind == "pass_rate" and m.step == measure.step)
+        self._pass_rate = next((m for m in rates if m.metric == measure.metric), None)
+        self._labels = {label.position: label for label in labels}
+        self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
+        self._rows = JudgedRows(run, measure)
+        self._scores = self._rows.values(measure)
+        self._passed = self._verdicts()
+        self._clusters = self._cluster_names()
+        self._pairs = [
+            _Pair(self._row(place), self._labels[position])
+            for position in sorted(self._labels)
+            if (place := self._rows.place_of(position)) is not None
+        ]
+        if not self._pairs:
+            raise InputError(
+                f"No row of {run.label} has both a label and a score of {measure.name}. "
+                "Draw scored rows to label with: gradewell calibrate --draw 50"
+            )
+        # Rows picked by hand would bias the correction, so it does without them if it can.
+        paired = [pair.label for pair in self._pairs]
+        drawn = [label for label in paired if label.is_random]
+        is_census = len(paired) == len(self._scores)
+        self._is_random = is_census or bool(drawn)
+        self._sample = paired if is_census else drawn or paired
+
+    def _verdicts(self) -> Floats | None:
+        if self._metric.threshold is None:
+            return None
+        # The stored verdict comes first: a conversation may fail by its worst turn.
+        passed = self._rows.values(self._pass_rate) if self._pass_rate else self._scores * np.nan
+        unknown = np.isnan(passed)
+        passed[unknown] = [self._metric.passes(score) for score in self._scores[unknown].tolist()]
+        return passed
+
+    def _cluster_names(self) -> list[str | int] | None:
+        cluster_by = self._run.spec and self._run.spec.cluster_by
+        if not (key := self._run.column_key(cluster_by) if cluster_by else None):
+            return None
+        naming = Naming(
+            ("cell", key), lambda row: "" if row.get(key) is None else as_text(row[key])
+        )
+        names = self._run.names(naming)
+        return [names[position] or position for position in self._rows.positions.tolist()]
+
+    def _row(self, place: int) -> _Row:
+        passed = None if self._passed is None else bool(self._passed[place])
+        return _Row(float(self._scores[place]), passed)
+
+    def _people_pass(self, label: Label) -> bool:
+        return bool(label.value if label.is_verdict else self._metric.passes(label.value))
+
+    def calibration(self) -> Calibration:
+        agreement = self._agreement()
+        return Calibration(
+            run_id=self._run.run_id,
+            metric=self._measure.name,
+            threshold=self._measure.metric.threshold,
+            higher_is_better=self._sign > 0,
+            labelled=len(self._pairs),
+            scored=len(self._scores),
+            drawn_at_random=self._is_random,
+            agreement=agreement,
+            mean=None if self._are_verdicts else self._corrected_mean(),
+            pass_rate=self._corrected_pass_rate()
+            if self._are_verdicts or self._pass_rate
+            else None,
+            disagreements=self._disagreements(agreement),
+            warnings=list(self._warnings()),
+        )
+
+    def _agreement(self) -> Agreement:
+        scores = [pair.judge.score for pair in self._pairs]
+        values = [pair.label.value for pair in self._pairs]
+        judge = [bool(pair.judge.passed) for pair in self._pairs]
+        people = [self._people_pass(pair.label) for pair in self._pairs]
+        has_line = self._metric.threshold is not None
+        table = confusion(judge, people) if has_line else None
+        ranked = [self._sign * score for score in scores] if self._are_verdicts else scores
+        found = Agreement(
+            spearman=spearman(ranked, values),
+            kappa=kappa(judge, people) if has_line else None,
+            weighted_kappa=None if self._are_verdicts else kappa(scores, values),
+            balanced_accuracy=table.balanced_accuracy if table else None,
+            confusion=table,
+            best_threshold=best_threshold(scores, people, higher_is_better=self._sign > 0),
+            undefined={},
+        )
+        return structs.replace(found, undefined=self._why_undefined(found, scores, values, people))
+
+    def _why_undefined(
+        self, found: Agreement, scores: list[float], values: list[float], people: list[bool]
+    ) -> dict[str, str]:
+        same_label = "people gave every row the same label"
+        same_score = "the judge gave every labelled row the same score"
+        no_line = f"{self._measure.name} has no threshold" if not found.confusion else None
+        one_class = f"people {'passed' if people[0] else 'failed'} every row"
+        too_few = "it needs two rows that people pass, and two that they fail"
+        reasons = {
+            "spearman": same_label if len(set(values)) == 1 else same_score,
+            "kappa": no_line or one_class,
+            "weighted_kappa": "the labels are verdicts" if self._are_verdicts else same_label,
+            "balanced_accuracy": no_line or one_class,
+            "best_threshold": (None if self._are_verdicts else no_line)
+            or (same_score if len(set(scores)) == 1 else too_few),
+        }
+        return {key: reason for key, reason in reasons.items() if getattr(found, key) is None}
+
+    def _corrected_mean(self) -> Corrected:
+        values = {label.position: label.value for label in self._sample}
+        return self._corrected(self._measure, self._scores, values)
+
+    def _corrected_pass_rate(self) -> Corrected:
+        guesses = self._passed
+        if guesses is None:  # the score itself, from 0 for the worst to 1 for the best
+            scores = self._sign * self._scores
+            guesses = (scores - scores.min()) / (np.ptp(scores) or 1)
+        values = {label.position: float(self._people_pass(label)) for label in self._sample}
+        return self._corrected(self._pass_rate, guesses, values)
+
+    def _corrected(
+        self, measure: Measure | None, guessed: Floats, values: dict[int, float]
+    ) -> Corrected:
+        """With no measure, it is a pass rate that the judge has none of."""
+        guesses, clusters = guessed.tolist(), self._clusters
+        labels = list(map(values.get, self._rows.positions.tolist()))
+        scale = measure.scale if measure else (0, 1)
+        corrected, labels_only, weight = corrected_mean(guesses, labels, scale, clusters)
+        own = None
+        if measure:  # an exported file has no estimates
+            own = self._run.estimates.get(measure.key)
+            own = own or corrected_mean(guesses, guesses, scale).labels_only
+        name = "mean" if measure is self._measure else "pass rate"
+        return Corrected(name, not measure or measure.is_rate, own, labels_only, corrected, weight)
+
+    def _disagreements(self, agreement: Agreement) -> list[Disagreement]:
+        line = self._metric
+        if line.threshold is None and agreement.best_threshold:
+            line = line.with_threshold(agreement.best_threshold.threshold)
+
+        def differs(pair: _Pair) -> bool:
+            if not self._are_verdicts:
+                return pair.judge.score != pair.label.value
+            passed = (
+                line.passes(pair.judge.score) if pair.judge.passed is None else pair.judge.passed
+            )
+            return passed is not None and passed != bool(pair.label.value)
+
+        def gap(pair: _Pair) -> float:
+            aim = (line.threshold or 0) if self._are_verdicts else pair.label.value
+            return abs(pair.judge.score - aim)
+
+        worst = heapq.nlargest(MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap)
+        rows = self._rows.fields([pair.label.position for pair in worst])
+        return [
+            Disagreement(
+                row=label.position + 1,
+                score=judge.score,
+                label=_shown(label),
+                reason=self._measure.reason_in(rows[label.position]),
+                note=label.note,
+                query=asked_in(rows[label.position]),
+                response=response_in(rows[label.position]),
+            )
+            for judge, label in worst
+        ]
+
+    def _warnings(self) -> Iterator[str]:
+        if self._run.status != "completed":
+            yield f"The run is {self._run.status}, so its numbers are partial."
+        if unscored := len(self._labels) - len(self._pairs):
+            yield f"Left out for want of a score: {counted(unscored, 'labelled row')}."
+        if picked := len(self._pairs) - len(self._sample):
+            yield f"The correction leaves out {counted(picked, 'label')} not drawn at random."
+        if len(self._sample) < _ENOUGH_LABELS:
+            labels = counted(len(self._sample), "label")
+            yield f"With {labels}, these figures are rough. 50 or more give a fair picture."
+        if self._are_verdicts and self._metric.higher_is_better is None:
+            yield f"{self._measure.name} does not say which way is better, so higher was assumed."
+
+
+def _are_verdicts(labels: Sequence[Label], measure: Measure) -> bool:
+    kinds = {label.is_verdict: label.position + 1 for label in labels}
+    if len(kinds) > 1:
+        raise InputError(
+            f"The labels of {measure.name} would mix scores (row {kinds[False]}) with verdicts "
+            f"(row {kinds[True]}). Use one kind, or remove the stored ones with --forget."
+        )
+    return True in kinds
+
+
+def _shown(label: Label) -> float | str:
+    if label.is_verdict:
+        return "pass" if label.value else "fail"
+    return label.value

@@ -1,0 +1,113 @@
+"""Labelling a run's random sample one row at a time, without seeing what the judge said."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from msgspec import structs
+
+from gradewell._core.errors import InputError
+from gradewell._core.spec import TARGET
+from gradewell._reports.calibration.check import check_judge
+from gradewell._reports.calibration.labels import check_new_labels
+from gradewell._reports.calibration.result import Calibration
+from gradewell._reports.calibration.sample import JudgedRows
+from gradewell._reports.calibration.sheet import verdict_prefixes
+from gradewell._reports.measures import find_measure
+from gradewell._reports.report import Report
+from gradewell._reports.rows.contents import Block, fields_of
+from gradewell._reports.rows.exchanges import exchanges_of, instructions_for
+from gradewell._reports.scored.run import scored_report
+from gradewell._store.labels import Label
+
+BATCH = 50  # rows that people are asked for at a time
+FEWEST_LABELS = 10  # that are worth a look
+
+
+class Labelling:
+    """One metric of a stored run. The sample is the one that `draw_sample` gives."""
+
+    def __init__(self, report: Report, metric: str) -> None:
+        self.run, self._store = report.run, report.store
+        self._scored = scored_report(report)
+        named, measures = find_measure(metric, self._scored.measures), self._scored.measures
+        self.measure = next(m for m in measures if (m.step, m.metric) == (named.step, named.metric))
+        self.labels = self._store.labels.of(self.run, self.measure.key)
+
+    @cached_property
+    def _rows(self) -> JudgedRows:
+        return JudgedRows(self._scored, self.measure)
+
+    @cached_property
+    def sample(self) -> list[int]:
+        """Every scored row's position, in the order in which they are labelled."""
+        return list(self._rows.shuffled().tolist())
+
+    @property
+    def levels(self) -> range | None:
+        """The scale's whole numbers, if they are few enough to have a key each."""
+        low, high = self.measure.scale
+        if low is None or high is None or low % 1 or high % 1 or not 0 <= low < high - 1 < 10:
+            return None
+        return range(int(low), int(high) + 1)
+
+    def takes_verdicts(self, *, wished: bool) -> bool:
+        """A metric's labels are all of one kind, which the first of them sets."""
+        return self.labels[0].is_verdict if self.labels else wished or not self.levels
+
+    def given_by(self, labeller: str) -> dict[int, Label]:
+        return {label.position: label for label in self.labels if label.labeller == labeller}
+
+    def reached(self, labeller: str | None = None) -> int:
+        """How far along the sample one person, or anyone, has come without leaving a long gap."""
+        done = {x.position for x in self.labels if x.is_random and labeller in (None, x.labeller)}
+        reached = 0
+        for place, position in enumerate(self.sample, 1):
+            if place > reached + BATCH:
+                break
+            if position in done:
+                reached = place
+        return reached
+
+    def skipped(self) -> list[int]:
+        """The places in the sample, from 1, that everyone passed over."""
+        done = {label.position for label in self.labels}
+        passed = enumerate(self.sample[: self.reached()], 1)
+        return [place for place, position in passed if position not in done]
+
+    def repeat_of(self, position: int) -> int:
+        """The repeat that people see."""
+        return self._rows.repeat_of(position)
+
+    def blind_row(self, position: int) -> tuple[list[Block], str]:
+        """The data and the target's output, and the instructions that the judge had."""
+        row = self._store.results.row(self.run, position)
+        outcomes = row.outcomes[self.repeat_of(position)]
+        output = (outcomes[TARGET].output if TARGET in outcomes else None) or {}
+        verdicts = verdict_prefixes(self._scored)
+        inputs = {
+            f"{name} (in the data)" if name in output else name: value
+            for name, value in row.fields.items()
+            if not name.startswith(verdicts)
+        }
+        step = next(each for each in self.run.spec.evaluators if each.name == self.measure.step)
+        exchanges = exchanges_of(step, outcomes[step.name])
+        return fields_of(inputs | output), instructions_for(self.measure.metric.name, exchanges)
+
+    def save(self, new: Sequence[Label]) -> None:
+        check_new_labels(new, self.labels, self.measure, self.run.spec.data.rows)
+        self._store.labels.save(self.run, self.measure.key, new)
+        self.labels = self._store.labels.of(self.run, self.measure.key)
+
+    def save_drawn(self, place: int, label: Label) -> None:
+        """The label of the sample's row at a place, counted from 1."""
+        if place < 1 or self.sample[place - 1 : place] != [label.position]:
+            raise InputError("The sample has changed since that page was shown. Reload it.")
+        self.save([structs.replace(label, is_random=True)])
+
+    def count_usable(self) -> int:
+        """The rows with both a label and a score."""
+        positions = {label.position for label in self.labels}
+        return sum(self._rows.place_of(position) is not None for position in positions)
+
+    def check(self) -> Calibration:
+        return check_judge(self._scored, self.measure, self.labels)

@@ -1,0 +1,160 @@
+"""A random sample's way to a spreadsheet and back."""
+
+import csv
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from gradewell._core.errors import InputError, require_positive
+from gradewell._core.files import check_writable, replacing
+from gradewell._core.values import Fields, as_text
+from gradewell._data.conversation import text_of
+from gradewell._data.dataset import load_dataset
+from gradewell._data.paths import find_name, require_name
+from gradewell._reports.calibration.labels import OneMeans, read_labels
+from gradewell._reports.calibration.sample import JudgedRows
+from gradewell._reports.exports import csv_cell
+from gradewell._reports.measures import Measure
+from gradewell._reports.scored.run import ScoredRun
+from gradewell._store.labels import Label
+
+_ROW, _LABEL, _NOTE, _STAMP = _OWN_COLUMNS = "row", "label", "note", "drawn_for"
+# It starts with a word, since a spreadsheet would take an id such as 12345e678901 for a number.
+_STAMP_PARTS = re.compile(r"run (?P<run>\w+) row (?P<row>\d+) (?P<metric>.+)")
+_ROW_NUMBER = re.compile(r"(\d{1,12})([.,]0{1,2})?")
+_MOST_IN_A_CELL = 32_000  # Excel spills what is over 32,767 characters into further rows
+
+
+def draw_sample(
+    run: ScoredRun, measure: Measure, count: int, seed: int = 0, skip: Collection[int] = ()
+) -> dict[int, dict[str, str]]:
+    """The texts of scored rows, by position, in a random order: any first few are a sample too."""
+    require_positive("The number of rows to draw", count, whole=True)
+    rows = JudgedRows(run, measure)
+    drawn = [position for position in rows.shuffled(seed).tolist() if position not in skip][:count]
+    if not drawn:
+        raise InputError(f"{run.label} has no row with a score of {measure.name} left to label.")
+    fields = rows.fields(drawn)
+    return {position: _texts(run, fields[position]) for position in drawn}
+
+
+def verdict_prefixes(run: ScoredRun) -> tuple[str, ...]:
+    """How the keys begin that hold what an evaluator said, even in data from an earlier result."""
+    return tuple(f"outputs.{step}." for step in {*run.steps, *(m.step for m in run.measures)})
+
+
+def _texts(run: ScoredRun, row: Fields) -> dict[str, str]:
+    """The data and the target's output, without what any evaluator said."""
+    verdicts = verdict_prefixes(run)
+    texts = {}
+    for key, value in row.items():
+        side, _, name = key.partition(".")
+        if (
+            not name
+            or key == "inputs.line_number"
+            or key.removeprefix("inputs.").startswith(verdicts)
+        ):
+            continue
+        clashes = find_name(name, _OWN_COLUMNS) or (side == "inputs" and f"outputs.{name}" in row)
+        if isinstance(value, dict) and isinstance(value.get("messages"), list):
+            value = [value.get("context"), *value["messages"]]
+        texts[key if clashes else name] = text_of(value)
+    return texts
+
+
+def write_sheet(
+    path: Path, run_id: str, measure: Measure, sample: dict[int, dict[str, str]]
+) -> None:
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"The rows to label are written as CSV. Name {path.stem}.csv instead.")
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold labels. Remove it, or choose another name.")
+    check_writable(path)
+    columns = list(dict.fromkeys(name for texts in sample.values() for name in texts))
+    with replacing(path) as file:
+        file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow([_ROW, *map(csv_cell, columns), _LABEL, _NOTE, _STAMP])
+        for position, texts in sample.items():
+            cells = [csv_cell(_fitted(texts.get(column, ""))) for column in columns]
+            stamp = f"run {run_id} row {position + 1} {measure.key}"
+            writer.writerow([position + 1, *cells, "", "", stamp])
+
+
+def _fitted(text: str) -> str:
+    return text if len(text) <= _MOST_IN_A_CELL else f"{text[:_MOST_IN_A_CELL]} [cut short]"
+
+
+class Sheet:
+    """A filled-in file. Rows that were added to it by hand count as not drawn at random."""
+
+    def __init__(self, path: Path, run_id: str, rows: int) -> None:
+        self._name = str(path)
+        self._cells: dict[int, object] = {}
+        self._notes: dict[int, str] = {}
+        self._drawn: set[int] = set()
+        self.metrics: set[str] = set()  # that its rows were drawn for
+        with load_dataset(path) as data:
+            purpose = "like a file that `gradewell calibrate --draw` wrote"
+            row, label, stamp = (
+                require_name(name, data.columns, self._name, purpose)
+                for name in (_ROW, _LABEL, _STAMP)
+            )
+            note = find_name(_NOTE, data.columns) or _NOTE
+            for fields in data.rows():
+                position = self._position(_text(fields.get(row)), rows)
+                self._check_stamp(_text(fields.get(stamp)), position, run_id)
+                self._cells[position] = fields.get(label)
+                self._notes[position] = _text(fields.get(note))
+
+    def labels(
+        self, measure: Measure, labeller: str, one_means: OneMeans | None
+    ) -> Sequence[Label]:
+        if others := self.metrics - {measure.key}:
+            raise InputError(
+                f"{self._name} was drawn for {min(others)}, not for {measure.name}. "
+                "Name that metric, or draw a sample for this one."
+            )
+        return [
+            structs.replace(
+                label,
+                is_random=label.position in self._drawn,
+                note=self._notes[label.position] or None,
+                labeller=labeller,
+            )
+            for label in read_labels(self._cells, measure, self._name, one_means)
+        ]
+
+    def _position(self, text: str, rows: int) -> int:
+        found = _ROW_NUMBER.fullmatch(text)
+        if not found or not 1 <= int(found[1]) <= rows:
+            raise InputError(
+                f'{self._name} has "{text[:40]}" as a row\'s number, but the run has rows 1 to '
+                f"{rows:,}. Correct it, or check that the file was drawn from this run."
+            )
+        if int(found[1]) - 1 in self._cells:
+            raise InputError(f"{self._name} has row {found[1]} twice. Keep one of the two.")
+        return int(found[1]) - 1
+
+    def _check_stamp(self, stamp: str, position: int, run_id: str) -> None:
+        if not stamp:
+            return
+        found = _STAMP_PARTS.fullmatch(stamp)
+        if found and found["run"] != run_id:
+            raise InputError(
+                f"{self._name} was drawn from run {found['run']}, not from run {run_id}. "
+                f"Try: gradewell calibrate {found['run']} --labels {self._name}"
+            )
+        if not found or found["row"] != str(position + 1):
+            raise InputError(
+                f'{self._name}: row {position + 1} has "{stamp[:80]}" under {_STAMP}. Was one '
+                "column sorted without the others? For a row that you added, leave it blank."
+            )
+        self._drawn.add(position)
+        self.metrics.add(found["metric"])
+
+
+def _text(value: object) -> str:
+    return "" if value is None else as_text(value).strip()

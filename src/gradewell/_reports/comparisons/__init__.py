@@ -1,0 +1,1 @@
+"""Runs held against a baseline, row by row."""

@@ -1,0 +1,121 @@
+"""What comparing a run with a baseline gives."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from gradewell._core.values import Fields
+from gradewell._reports.comparisons.pairing import Pairing
+from gradewell._reports.measures import ByKey, Measure
+from gradewell._reports.wording import counted, number
+
+Verdict = Literal["better", "worse", "changed", "no clear difference", "not compared"]
+
+
+class Change(Struct, frozen=True):
+    """One measure, over the rows that both runs scored."""
+
+    measure: Measure
+    n: int
+    baseline: float | None
+    candidate: float | None
+    delta: float | None  # the candidate less the baseline
+    low: float | None  # of its 95% interval
+    high: float | None
+    p_value: float
+    adjusted_p_value: float  # for all the tests made together; the verdict goes by this
+    method: str
+    verdict: Verdict
+    detectable: float | None  # a true change of this size would be found four times in five
+    rows_up: int
+    rows_down: int
+
+    def amount(self, value: float | None, *, signed: bool = True) -> str:
+        """A difference of this measure in words: rates differ by percentage points."""
+        if value is None:
+            return "-"
+        sign = ("-" if value < 0 else "+" if value > 0 else "") if signed else ""
+        size = abs(value)
+        return sign + (f"{100 * size:.3g} pp" if self.measure.is_rate else number(size))
+
+    def level(self, value: float | None) -> str:
+        return self.measure.shown(value)
+
+    @property
+    def interval(self) -> str:
+        if self.low is None:
+            return ""
+        return f"{self.amount(self.low).removesuffix(' pp')} to {self.amount(self.high)}"
+
+    @property
+    def explanation(self) -> str:
+        """The verdict in plain words."""
+        label, rows = self.measure.label, counted(self.n, "row")
+        if self.verdict == "not compared":
+            return f"{label} cannot be compared: no row was scored in both runs."
+        went = f"went from {self.level(self.baseline)} to {self.level(self.candidate)} on {rows}"
+        if self.verdict != "no clear difference":
+            text = f"{label} {went}: more than chance. The true change is likely {self.interval}."
+            if self.verdict == "changed":
+                text += " Its evaluator does not say which way is better."
+            return text
+        if not self.rows_up and not self.rows_down:
+            text = f"{label} is the same on all {rows}."
+        elif self.p_value < 0.05:
+            text = (
+                f"{label} {went}. Alone that would count, but among this many tests it may be luck."
+            )
+        else:
+            text = f"{label} {went}, which could be chance."
+        if self.detectable is None:
+            return f"{text} So few independent rows cannot show a change of any size."
+        least = self.amount(self.detectable, signed=False)
+        return f"{text} This many rows can reliably show a change of about {least} or more."
+
+
+class RowChange(Struct, frozen=True):
+    """A row that got worse."""
+
+    baseline_position: int
+    candidate_position: int
+    baseline: Fields  # as in a result's rows
+    candidate: Fields
+    drops: dict[str, tuple[float, float]]  # the value before and after, by the measure's key
+
+
+class Comparison(ByKey[Change]):
+    """A dict of each metric's Change, by its key in `summary`, with more as attributes."""
+
+    baseline: str  # a label: the run's name or id, or the file's
+    candidate: str
+    baseline_id: str | None
+    candidate_id: str | None
+    pairing: Pairing
+    worst_rows: list[RowChange]  # the worst first
+    warnings: list[str]
+
+    def names(self, verdict: Verdict) -> list[str]:
+        """The metrics with a verdict. A clear one on a mean or on any of its rates counts."""
+        found = [change.measure.name for change in self.values() if change.verdict == verdict]
+        if verdict in ("no clear difference", "not compared"):
+            clear = {*self.names("better"), *self.names("worse"), *self.names("changed")}
+            found = [name for name in found if name not in clear]
+        return list(dict.fromkeys(found))
+
+    @property
+    def headline(self) -> str:
+        """All the verdicts in one sentence."""
+        better, worse = len(self.names("better")), len(self.names("worse"))
+        if worse:
+            metrics = counted(worse, "metric")
+            return f"{self.candidate} is worse on {metrics}, and better on {better or 'none'}."
+        if better:
+            return f"{self.candidate} is better on {counted(better, 'metric')}, and worse on none."
+        if all(change.verdict == "not compared" for change in self.values()):
+            return "No row has a score in both runs, so nothing can be compared."
+        return f"{self.candidate} is not clearly better or worse than {self.baseline}."
+
+    def __str__(self) -> str:
+        title = f"{self.candidate} against {self.baseline}, paired by {self.pairing.by}"
+        lines = [f"  {change.verdict}: {change.explanation}" for change in self.values()]
+        return "\n".join([title, *lines, *(f"Warning: {text}" for text in self.warnings)])

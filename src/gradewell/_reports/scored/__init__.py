@@ -1,0 +1,1 @@
+"""One way to read a run, be it in the store, in a result or in an exported file."""

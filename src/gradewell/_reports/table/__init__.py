@@ -1,0 +1,1 @@
+"""A stored run's scores as arrays, and the numbers for any choice of its rows."""
