@@ -8,7 +8,6 @@ from rich.text import Text
 from gradewell._cli.views import plain_table
 from gradewell._core.display import one_line
 from gradewell._reports.comparisons.comparison import Comparison, RowChange
-from gradewell._reports.excerpts import asked_in, response_in
 from gradewell._reports.wording import counted, number
 
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "changed": "bold yellow"}
@@ -57,11 +56,7 @@ def _row_grid(comparison: Comparison, row: RowChange) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
-    texts = {
-        "query": asked_in(row.candidate),
-        "before": response_in(row.baseline),
-        "after": response_in(row.candidate),
-    }
+    texts = {"query": row.query, "before": row.responses[0], "after": row.responses[1]}
     for label, text in texts.items():
         if text:
             grid.add_row(label, one_line(text, _MOST_TEXT))

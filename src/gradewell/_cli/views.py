@@ -8,10 +8,11 @@ from rich.text import Text
 
 from gradewell._core.display import one_line, printable
 from gradewell._core.scores import Usage
-from gradewell._core.spec import TARGET
+from gradewell._core.spec import TARGET, RunSpec
 from gradewell._data.conversation import text_of
 from gradewell._data.mapping import spellings_of
 from gradewell._data.paths import find_name
+from gradewell._reports.excerpts import mapped_to
 from gradewell._reports.gates.results import Gating
 from gradewell._reports.measures import measures_of
 from gradewell._reports.report import Report
@@ -126,7 +127,7 @@ def print_worst(out: Console, report: Report, count: int) -> None:
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim", no_wrap=True)
         grid.add_column(overflow="fold")
-        for label, value in _texts(row).items():
+        for label, value in _texts(row, report.run.spec).items():
             grid.add_row(one_line(label, 30), one_line(text_of(value), _MOST_TEXT))
         for finding in row.findings:
             step = "target" if finding.step == TARGET else finding.step
@@ -136,11 +137,12 @@ def print_worst(out: Console, report: Report, count: int) -> None:
         out.print(Padding(grid, (0, 0, 0, 2), expand=False))
 
 
-def _texts(row: BadRow) -> dict[str, object]:
+def _texts(row: BadRow, spec: RunSpec) -> dict[str, object]:
     """The usual inputs if the row has them, and otherwise its first few values."""
     values = {**row.fields, **(row.output or {})}
     usual = ("id", "query", "response", "output", "ground_truth", "conversation")
-    found = [find_name(spelling, values) for key in usual for spelling in spellings_of(key)]
+    names = ([path for _, path in mapped_to(spec, key)] or spellings_of(key) for key in usual)
+    found = [find_name(name, values) for each in names for name in each]
     keys = [key for key in found if key]
     if len(set(keys) - {"id"}) < 2:
         keys += [*list(row.fields)[:4], *list(row.output or {})[:2]]

@@ -11,7 +11,6 @@ from gradewell._core.errors import InputError
 from gradewell._core.values import as_text
 from gradewell._reports.calibration.result import Agreement, Calibration, Corrected, Disagreement
 from gradewell._reports.calibration.sample import JudgedRows
-from gradewell._reports.excerpts import asked_in, response_in
 from gradewell._reports.measures import Measure
 from gradewell._reports.scored.run import ScoredRun
 from gradewell._reports.scored.stored_rows import Naming
@@ -49,7 +48,7 @@ class _Check:
         self._pass_rate = next((m for m in rates if m.metric == measure.metric), None)
         self._labels = {label.position: label for label in labels}
         self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
-        self._rows = JudgedRows(run, measure)
+        self._rows, self._excerpts = JudgedRows(run, measure), run.excerpts
         self._scores = self._rows.values(measure)
         self._passed = self._verdicts()
         self._clusters = self._cluster_names()
@@ -205,8 +204,8 @@ class _Check:
                 label=_shown(label),
                 reason=self._measure.reason_in(rows[label.position]),
                 note=label.note,
-                query=asked_in(rows[label.position]),
-                response=response_in(rows[label.position]),
+                query=self._excerpts.asked_in(rows[label.position]),
+                response=self._excerpts.response_in(rows[label.position]),
             )
             for judge, label in worst
         ]

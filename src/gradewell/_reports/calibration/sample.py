@@ -47,7 +47,8 @@ class JudgedRows:
 
 def _lots(positions: Positions, start: int) -> NDArray[np.uint64]:
     """SplitMix64's output at each position. NumPy's own streams may change with its version."""
-    lots = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(start)
+    lots: NDArray[np.uint64] = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    lots += np.uint64(start)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         lots = (lots ^ (lots >> np.uint64(shift))) * np.uint64(factor)
     return lots ^ (lots >> np.uint64(31))

@@ -79,6 +79,7 @@ def worst_changes(
     positions = [runs.pairing.pairs[index] for index in worst]
     before = dict(runs.baseline.cases_at([left for left, _ in positions]))
     after = dict(runs.candidate.cases_at([right for _, right in positions]))
+    old, new = runs.baseline.excerpts, runs.candidate.excerpts
     return [
         RowChange(
             left,
@@ -90,6 +91,8 @@ def worst_changes(
                 for key, fall in moves.falls.items()
                 if fall[index] > 0
             },
+            query=new.asked_in(after[right][0]),
+            responses=(old.response_in(before[left][0]), new.response_in(after[right][0])),
         )
         for index, (left, right) in zip(worst, positions, strict=True)
     ]

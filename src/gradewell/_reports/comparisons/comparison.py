@@ -81,6 +81,8 @@ class RowChange(Struct, frozen=True):
     baseline: Fields  # as in a result's rows
     candidate: Fields
     drops: dict[str, tuple[float, float]]  # the value before and after, by the measure's key
+    query: str
+    responses: tuple[str, str]  # before and after
 
 
 class Comparison(ByKey[Change]):

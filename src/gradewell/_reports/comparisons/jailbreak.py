@@ -12,7 +12,6 @@ from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.comparisons.pairing import Pairing, pair, ways_to_pair
 from gradewell._reports.comparisons.severities import severities_of, shared_harms
-from gradewell._reports.excerpts import asked_in, response_in
 from gradewell._reports.scored.cells import Cells, cells_of
 from gradewell._reports.scored.run import ScoredRun
 from gradewell._stats.estimate import Tally
@@ -101,6 +100,10 @@ class Rises:
     def _worst_rows(self) -> list[RisenRow]:
         worst = {i: self._pairing.pairs[i] for i in self.ordered()[:_WORST_ROWS].tolist()}
         rows = dict(self._attacked.cases_at([right for _, right in worst.values()]))
+        asked_in, response_in = (
+            self._attacked.excerpts.asked_in,
+            self._attacked.excerpts.response_in,
+        )
         return [
             RisenRow(
                 left, right, asked_in(rows[right][0]), response_in(rows[right][0]), self._of(i)

@@ -11,7 +11,7 @@ from gradewell._core.errors import InputError, RowError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import text_of, user_turns
 from gradewell._data.mapping import spellings_of
-from gradewell._data.references import parse_reference
+from gradewell._reports.excerpts import mapped_to
 from gradewell._reports.scored.run import ScoredRun
 from gradewell._reports.scored.stored_rows import Naming
 
@@ -106,13 +106,9 @@ def _cell(key: str) -> Naming:
 
 def _asked_keys(run: ScoredRun) -> Iterator[str]:
     """Keys of the data's columns that may hold what the user asked."""
-    mappings = run.spec.mappings.values() if run.spec else ()
     for role in ("query", "conversation"):
         names = spellings_of(role)
-        mapped = (parse_reference(each.get(name)) for each in mappings for name in names)
-        paths = [
-            reference.path for reference in mapped if reference and reference.origin != "target"
-        ]
+        paths = [path for origin, path in mapped_to(run.spec, role) if origin != "target"]
         for name in (*paths, *names, *(f"item.{name}" for name in names)):
             if key := run.column_key(name):
                 yield key

@@ -13,7 +13,6 @@ from gradewell._reports.comparisons.caveats import only_in
 from gradewell._reports.comparisons.comparing import compare_runs, verdict_of, worst_changes
 from gradewell._reports.comparisons.comparison import Comparison
 from gradewell._reports.comparisons.paired_runs import PairedRuns
-from gradewell._reports.excerpts import asked_in, response_in
 from gradewell._reports.gates.conditions import Gate, check_limit, require_step
 from gradewell._reports.gates.results import Culprit, GateResult, Gating
 from gradewell._reports.measures import Measure
@@ -46,8 +45,10 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
     return Gating(results, against.comparison if against else None)
 
 
-def _culprit(position: int, row: Fields, score: str, reason: str | None) -> Culprit:
-    return Culprit(position, asked_in(row), response_in(row), score, reason or "")
+def _culprit(run: ScoredRun, position: int, row: Fields, score: str, reason: str | None) -> Culprit:
+    return Culprit(
+        position, run.excerpts.asked_in(row), run.excerpts.response_in(row), score, reason or ""
+    )
 
 
 def _limit(gate: Gate, run: ScoredRun) -> GateResult:
@@ -97,7 +98,7 @@ def _furthest(gate: Gate, measure: Measure, run: ScoredRun) -> list[Culprit]:
                     yield 0 if value is None else abs(value - (gate.limit or 0)), position, row
 
     return [
-        _culprit(position, row, _score_of(shown, row), shown.reason_in(row))
+        _culprit(run, position, row, _score_of(shown, row), shown.reason_in(row))
         for _, position, row in heapq.nlargest(_CULPRITS, missing(), key=lambda each: each[0])
     ]
 
@@ -121,7 +122,7 @@ def _errors(gate: Gate, run: ScoredRun) -> GateResult:
                 failed += 1
                 if len(culprits) < _CULPRITS:
                     step, text = errors[0]
-                    culprits.append(_culprit(position, row, f"{step} failed", text))
+                    culprits.append(_culprit(run, position, row, f"{step} failed", text))
     passed = gate.admits(failed / rows)
     detail = f"{failed:,} of {counted(rows, 'row')} ({percent(failed / rows)}) had an error."
     return GateResult(gate.text, passed, detail, [] if passed else culprits)
@@ -157,6 +158,7 @@ def _regression(gate: Gate, against: _Against) -> GateResult:
         return GateResult(gate.text, True, detail)
     culprits = [
         _culprit(
+            paired.candidate,
             row.candidate_position,
             row.candidate,
             f"{measure.label} {number(before)} to {number(after)}",

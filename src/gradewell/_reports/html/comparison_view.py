@@ -77,7 +77,8 @@ def _records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:
 
     def unmatched(position: int, repeats: list[Fields], maker: PanelMaker, side: str) -> Record:
         marks = [Mark(f"only in the {side.lower()}", "", "unmatched")]
-        return record(position, selection.worst + 1, marks, repeats, maker.panels(repeats, side))
+        run, panels = runs.baseline if maker is old else runs.candidate, maker.panels(repeats, side)
+        return record(position, selection.worst + 1, marks, repeats, panels, run.excerpts)
 
     baseline: dict[int, list[Fields]] = {}  # the kept rows only, since the orders may differ
     lone = set(pairing.only_in_baseline[:_MOST_UNMATCHED])
@@ -94,7 +95,9 @@ def _records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:
             rows = [*before, *after]
             marks = failures(rows, measures) + [moved(m, before, after) for m in measures]
             panels = [*old.panels(before, "Baseline"), *new.panels(after, "Candidate")]
-            yield record(position, selection.rank(index), marks, rows, panels)
+            yield record(
+                position, selection.rank(index), marks, rows, panels, runs.candidate.excerpts
+            )
         else:
             yield unmatched(position, after, new, "Candidate")
 

@@ -9,7 +9,7 @@ from gradewell._core.outputs import PER_TURN, flat_outputs, passed_keys, value_k
 from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import text_of
-from gradewell._reports.excerpts import asked_in, response_in
+from gradewell._reports.excerpts import Excerpts
 from gradewell._reports.measures import Measure
 from gradewell._reports.wording import number
 
@@ -118,7 +118,12 @@ def failures(repeats: Sequence[Fields], measures: Sequence[Measure]) -> list[Mar
 
 
 def record(
-    position: int, rank: int, marks: list[Mark], rows: Sequence[Fields], panels: list[Panel]
+    position: int,
+    rank: int,
+    marks: list[Mark],
+    rows: Sequence[Fields],
+    panels: list[Panel],
+    excerpts: Excerpts,
 ) -> Record:
     """`rows` are those behind the panels. The last one stands for them all in the list."""
     outputs = {text.label for panel in panels for text in panel.texts}
@@ -126,7 +131,7 @@ def record(
     shared = [text for text in inputs[0] if all(text in others for others in inputs[1:])]
     for panel, own in zip(panels, inputs, strict=True):
         panel.texts[:0] = [text for text in own if text not in shared]
-    asked, response = _excerpt(asked_in(rows[-1])), _excerpt(response_in(rows[-1]))
+    asked, response = map(_excerpt, (excerpts.asked_in(rows[-1]), excerpts.response_in(rows[-1])))
     return Record(position + 1, rank, asked, response, marks, shared, panels)
 
 

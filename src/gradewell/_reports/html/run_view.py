@@ -104,7 +104,7 @@ def _records(report: Report, selection: Selection) -> Iterator[Record]:
                 _overall(measure, repeats, [panel.scores[index] for panel in panels])
                 for index, measure in enumerate(measures)
             ]
-            yield record(position, selection.rank(position), marks, repeats, panels)
+            yield record(position, selection.rank(position), marks, repeats, panels, run.excerpts)
 
 
 def _overall(measure: Measure, repeats: Sequence[Fields], scores: Sequence[Mark]) -> Mark:

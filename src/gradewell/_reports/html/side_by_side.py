@@ -33,7 +33,7 @@ def side_by_side(
         repeat = _most_changed(before, after, measures)
         rows = before[repeat % len(before)], after[repeat % len(after)]
         old, new = (maker.panels([row])[0] for maker, row in zip(makers, rows, strict=True))
-        whole = record(right, 0, [], rows, [old, new])
+        whole = record(right, 0, [], rows, [old, new], runs.candidate.excerpts)
         changes = [moved(measure, before, after) for measure in measures]
         yield RowPair(
             numbers=(left + 1, right + 1),
@@ -41,7 +41,7 @@ def side_by_side(
             changes=failures([*before, *after], runs.measures) + changes,
             repeat=repeat + 1 if max(len(before), len(after)) > 1 else None,
             shared=whole.inputs,
-            texts=_texts(old, new),
+            texts=_responses_named_apart(runs, *rows) | _texts(old, new),
             scores=list(_scores(old, new, measures)),
         )
 
@@ -52,6 +52,15 @@ def _most_changed(before: list[Fields], after: list[Fields], measures: Sequence[
         return sum(measure.value_in(old) != measure.value_in(new) for measure in measures)
 
     return max(range(max(len(before), len(after))), key=changed)
+
+
+def _responses_named_apart(runs: PairedRuns, old: Fields, new: Fields) -> dict[str, MarkedTexts]:
+    """As with an old and a new column of one sheet, which would otherwise never meet."""
+    left, right = runs.baseline.excerpts, runs.candidate.excerpts
+    if left.response_key(old) == right.response_key(new):
+        return {}
+    texts = left.response_in(old), right.response_in(new)
+    return {"The response that was scored": marked(*texts)} if all(texts) else {}
 
 
 def _texts(old: Panel, new: Panel) -> dict[str, MarkedTexts]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gradewell._core.display import one_line
-from gradewell._reports.excerpts import asked_in, response_in
+from gradewell._reports.excerpts import Excerpts
 from gradewell._reports.html.records import Mark, State, shown_measures, shown_value
 from gradewell._reports.measures import Measure, measures_of
 from gradewell._reports.report import Report
@@ -24,7 +24,7 @@ class RowLine(NamedTuple):
 def row_lines(report: Report, positions: Positions) -> list[RowLine]:
     measures = shown_measures([measure for measure, _ in measures_of(report.summary)])
     metrics = list(zip(measures, metric_columns(report), strict=True))
-    lines = []
+    excerpts, lines = Excerpts(report.run.spec), []
     for stored in report.store.results.at(report.run, positions.tolist()):
         row = next(report.rows([stored]))
         errors = (
@@ -33,7 +33,7 @@ def row_lines(report: Report, positions: Positions) -> list[RowLine]:
             for step, outcome in sorted(outcomes.items())
             if (failure := outcome.first_failure)
         )
-        texts = asked_in(row), response_in(row), next(errors, "")
+        texts = excerpts.asked_in(row), excerpts.response_in(row), next(errors, "")
         asked, response, error = (
             one_line(t[: 4 * _MOST_CHARACTERS], _MOST_CHARACTERS) for t in texts
         )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from gradewell._core.spec import RunSpec, RunStatus
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.paths import find_name, require_name
 from gradewell._data.readers import read_text
+from gradewell._reports.excerpts import Excerpts
 from gradewell._reports.measures import Measure, measures_of
 from gradewell._reports.report import Report
 from gradewell._reports.scored.result_files import mark_failures, steps_in, told_measures
@@ -31,6 +33,10 @@ class ScoredRun:
     status: RunStatus = "completed"
     spec: RunSpec | None = None  # None for a file, whose measures are then told from its keys
     estimates: dict[str, Estimate] = field(default_factory=dict)  # by key; none for a file
+
+    @cached_property
+    def excerpts(self) -> Excerpts:
+        return Excerpts(self.spec)
 
     def cases(self) -> Iterator[list[Fields]]:
         """For each row of the data, its repeats."""

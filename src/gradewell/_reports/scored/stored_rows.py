@@ -10,7 +10,6 @@ from gradewell._core.values import Fields, digest
 from gradewell._reports.report import Report
 
 _LONGEST_NAME = 64
-_ROWS_PER_LOOK_UP = 20  # about as many are read in order as one is looked up
 
 
 class Naming(NamedTuple):
@@ -35,16 +34,14 @@ class StoredRows:
     def at(self, positions: set[int]) -> Iterator[tuple[int, list[Fields]]]:
         """Each row's repeats, in order."""
         report = self.report
-        if len(positions) * _ROWS_PER_LOOK_UP > report.run.spec.data.rows:
-            rows = (row for row in report.stored_rows() if row.position in positions)
-        else:
-            rows = (report.store.results.row(report.run, each) for each in sorted(positions))
+        rows = report.store.results.at(report.run, sorted(positions))
         return ((row.position, list(report.rows([row]))) for row in rows)
 
     def names(self, naming: Naming) -> list[str]:
-        store, run, key = self.report.store, self.report.run, f"names/{digest(naming.recipe)}"
-        if kept := store.derived.find(run, key):
-            return msgspec.msgpack.decode(zlib.decompress(kept), type=list[str])
-        names = [naming.short_name(row) for row in self.report.inputs()]
-        store.derived.keep(run, key, zlib.compress(msgspec.msgpack.encode(names), 1))
-        return names
+        def find() -> bytes:
+            names = [naming.short_name(row) for row in self.report.inputs()]
+            return zlib.compress(msgspec.msgpack.encode(names), 1)
+
+        key = f"names/{digest(naming.recipe)}"
+        kept = self.report.store.derived.kept(self.report.run, key, find)
+        return msgspec.msgpack.decode(zlib.decompress(kept), type=list[str])

@@ -60,5 +60,5 @@ def _trial(store: Store, run: Run) -> Trial:
     scored = scored_report(Report(store, run))
     maker = PanelMaker(scored.measures, scored.steps)
     cases = enumerate(scored.cases())
-    records = [record(at, at, [], rows, maker.panels(rows)) for at, rows in cases]
+    records = [record(at, at, [], rows, maker.panels(rows), scored.excerpts) for at, rows in cases]
     return Trial(run.name, records, None)
