@@ -12,6 +12,7 @@ from gradewell._evaluators.catalog import as_evaluator
 from gradewell._models.replies import find_value
 from gradewell._models.wire import decode_reply
 from gradewell.testing import Fault, Odds, ScriptedJudge
+from gradewell.testing._answers import completion
 from gradewell.testing._script import choice
 
 ROW = {"query": "When?", "response": "At noon.", "context": "Noon.", "ground_truth": "At noon."}
@@ -32,7 +33,7 @@ def token(written):
 def spoken(*written, text=None):
     tokens = [token(each) for each in written]
     whole = b"".join(bytes(each["bytes"] or each["token"].encode()) for each in tokens)
-    return Fault(choice=choice(text or whole.decode()) | {"logprobs": {"content": tokens}})
+    return completion(choice(text or whole.decode()) | {"logprobs": {"content": tokens}})
 
 
 def weigh(script, **options):
@@ -102,7 +103,7 @@ def refusing(message, parameter="logprobs"):
         (Fault.rejected_parameter("top_logprobs", 4), "no token probabilities"),
         (refusing("Logprobs is not enabled for this model."), "no token probabilities"),
         (refusing("Bad request."), "no token probabilities"),
-        (Fault(choice=choice("4") | {"logprobs": [-0.1]}), "no token probabilities"),
+        (completion(choice("4") | {"logprobs": [-0.1]}), "no token probabilities"),
         (spoken('{"score": ', {"4": 0.2, "7": 0.8}, "}"), "under half"),
         (spoken('{"score": ', "4", "}"), "not one token"),
         (spoken('{"score": ', SCORE, ".0}"), "not one token"),
@@ -169,5 +170,5 @@ def test_the_option_is_part_of_the_definition(judge, cls):
 
 def test_only_the_odds_of_numbers_are_kept():
     reply = spoken({"Fine": 0.6, "Good": 0.4}, ", so ", {"4": 0.5, "four": 0.5})
-    kept = decode_reply(json.dumps({"choices": [reply.choice]}).encode()).logprobs
+    kept = decode_reply(json.dumps({"choices": [reply._choice]}).encode()).logprobs
     assert kept == [{"text": "Fine, so "}, {"text": "4", "odds": {"4": 0.5}}]

@@ -16,6 +16,7 @@ import psycopg
 import pytest
 
 from gradewell.testing import Fault, ScriptedJudge
+from gradewell.testing._answers import completion
 from gradewell.testing._script import choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -252,7 +253,7 @@ def test_completions_fill_the_template_once_and_pass_the_parameters_on(server, c
 def test_responses_take_a_rows_own_messages_and_call_tools(server, client):
     seen = []
     call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
-    reply = Fault(choice=choice(None, "tool_calls", tool_calls=[call]))
+    reply = completion(choice(None, "tool_calls", tool_calls=[call]))
     server.model.script = lambda request: seen.append(request.body) or reply
     chat = [{"role": "user", "content": "Look {{it}} up."}]
     shape = {"name": "reply", "schema": {"type": "object"}}

@@ -7,6 +7,7 @@ from gradewell import F1ScoreEvaluator, GradewellWarning, InputError, ModelTarge
 from gradewell._models.replies import without_thinking
 from gradewell._targets.model import build_model_target
 from gradewell.testing import Fault
+from gradewell.testing._answers import completion
 from gradewell.testing._script import choice
 
 ROW = {"query": "When is the ferry?", "ground_truth": "At noon."}
@@ -72,7 +73,7 @@ def test_cut_offs_refusals_and_tool_calls_are_outputs_and_nothing_is_cached(judg
     judge.script = [
         Fault.cut_off("At no"),
         Fault.refusal("No."),
-        Fault(choice=choice(None, "tool_calls", tool_calls=calls)),
+        completion(choice(None, "tool_calls", tool_calls=calls)),
     ]
     rows = [run(ModelTarget(judge.model_config, max_tokens=2))[0] for _ in range(3)]
     assert [(row["outputs.response"], row["outputs.finish_reason"]) for row in rows] == [

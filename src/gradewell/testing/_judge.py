@@ -1,7 +1,6 @@
 """An OpenAI-compatible server that says what it is told to."""
 
 import asyncio
-import json
 import re
 import socket
 import string
@@ -14,13 +13,10 @@ import msgspec
 from aiohttp import web
 
 from gradewell._core.errors import GradewellError, InputError, require_positive
-from gradewell.testing._script import Fault, Odds, ReceivedRequest, Script, Step, choice
-
-MODEL = "scripted-judge"
+from gradewell.testing._answers import MODEL, answer_to, response
+from gradewell.testing._script import Fault, Odds, ReceivedRequest, Script, Step
 
 _PATH = re.compile(r"(/v1|/openai/v1|/openai/deployments/[^/]+)/(chat/completions|embeddings)")
-_USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-_PLAIN_VERDICT = {"type": "object", "properties": {"reason": {"type": "string"}, "score": {}}}
 
 _used_ports: set[int] = set()
 
@@ -130,11 +126,11 @@ class ScriptedJudge:
 
     async def _handle(self, http: web.BaseRequest) -> web.Response:
         if http.method != "POST" or not _PATH.fullmatch(http.path):
-            return _response(Fault.error(404, f"Nothing is served at {http.path}."), MODEL)
+            return response(Fault.error(404, f"Nothing is served at {http.path}."), MODEL)
         try:
             body = msgspec.json.decode(await http.content.read(), type=dict[str, Any])
         except msgspec.DecodeError as error:
-            return _response(Fault.error(400, f"The body is not a JSON object: {error}"), MODEL)
+            return response(Fault.error(400, f"The body is not a JSON object: {error}"), MODEL)
         request = ReceivedRequest(http.path_qs, http.headers, body)
         self.requests.append(request)
         self._in_flight += 1
@@ -143,11 +139,11 @@ class ScriptedJudge:
             answer = self._answer(request)
             if self.latency and answer.status == 200:  # providers refuse at once
                 await asyncio.sleep(self.latency)
-            if answer.silence == "hang":
+            if answer._silence == "hang":
                 await self._closing.wait()
-            if answer.silence and http.transport:
+            if answer._silence and http.transport:
                 http.transport.abort()
-            return _response(answer, body.get("model", MODEL))
+            return response(answer, body.get("model", MODEL))
         finally:
             self._in_flight -= 1
 
@@ -159,29 +155,10 @@ class ScriptedJudge:
             self.throttled += 1
             return Fault.throttle(wait + 0.001)  # the hint is rounded
         try:
-            step = self._next_step(request)
-            while isinstance(step, Fault) and step.only_if and not step.only_if(request):
-                step = step.otherwise
-            if "input" in request.body and not isinstance(step, Fault):
-                return self._embeddings(request.body)
-            if isinstance(step, Odds):
-                return Fault(choice=step.choice_for(request))
-            if isinstance(step, Fault):
-                return step
-            return Fault(choice=choice(_reply_text(step, request)))
+            return answer_to(request, self._next_step(request), self.embed)
         except BaseException as error:  # pytest.fail is not an Exception
             self._script_error = self._script_error or error
             return Fault.error(400, f"The script raised {type(error).__name__}.")
-
-    def _embeddings(self, body: dict[str, Any]) -> Fault:
-        texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
-        data = [
-            {"object": "embedding", "index": index, "embedding": list(self.embed(text))}
-            for index, text in enumerate(texts)
-        ]
-        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), _USAGE["prompt_tokens"])
-        model = body.get("model", MODEL)
-        return Fault(body={"object": "list", "model": model, "data": data, "usage": usage})
 
     def _wait_for_quota(self) -> float:
         """A token bucket that holds one second's requests."""
@@ -219,46 +196,3 @@ def _listen() -> socket.socket:
         listener.close()
     _used_ports.clear()
     return _listen()
-
-
-def _reply_text(step: object, request: ReceivedRequest) -> str:
-    if isinstance(step, str):
-        return step
-    if isinstance(step, int | float):
-        asked = (request.body.get("response_format") or {}).get("json_schema", {}).get("schema")
-        return json.dumps(_filled(asked or _PLAIN_VERDICT, step))
-    if isinstance(step, dict):
-        return json.dumps(step, ensure_ascii=False)
-    raise InputError(f"A script's step is a score, a str, a dict, Odds or a Fault, not {step!r}.")
-
-
-def _filled(schema: dict[str, Any], score: float) -> Any:
-    match schema.get("type"):
-        case "object":
-            return {key: _filled(each, score) for key, each in schema.get("properties", {}).items()}
-        case "array":
-            return []
-        case "boolean":
-            return bool(score)
-        case "string":
-            return schema.get("enum", [f"The script gave a score of {score}."])[0]
-    return score
-
-
-def _response(answer: Fault, model: str) -> web.Response:
-    body = answer.body
-    if answer.choice:
-        body = {
-            "id": "chatcmpl-scripted",
-            "object": "chat.completion",
-            "created": 0,
-            "model": model,
-            "choices": [answer.choice],
-            "usage": _USAGE,
-        }
-    headers = answer.response_headers()
-    if isinstance(body, dict):
-        body = json.dumps(body)
-        headers.setdefault("Content-Type", "application/json")
-    content = body.encode() if isinstance(body, str) else body
-    return web.Response(status=answer.status, body=content, headers=headers)

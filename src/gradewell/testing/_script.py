@@ -1,11 +1,7 @@
 """What a scripted judge receives, and the ways in which it can misbehave."""
 
-import json
-import math
-import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from email.utils import formatdate
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, Self
 
 Hint = Literal["seconds", "milliseconds", "date", "reset", "message", "none"]
@@ -37,11 +33,12 @@ class Fault:
     status: int = 200
     body: str | bytes | dict[str, Any] = ""
     headers: Mapping[str, str] = field(default_factory=dict)
-    choice: dict[str, Any] | None = None  # if set, the body is a completion with this choice
-    silence: Literal["hang", "drop"] | None = None
-    retry_date_in: float | None = None  # the date is worked out when the response is sent
-    only_if: Callable[[ReceivedRequest], bool] | None = None
-    otherwise: "Step" = 5
+    _: KW_ONLY
+    _choice: dict[str, Any] | None = None  # if set, the body is a completion with this choice
+    _silence: Literal["hang", "drop"] | None = None
+    _retry_date_in: float | None = None  # the date is worked out when the response is sent
+    _only_if: Callable[[ReceivedRequest], bool] | None = None
+    _otherwise: "Step" = 5
 
     @classmethod
     def error(cls, status: int, message: str, **fields: Any) -> Self:
@@ -50,15 +47,15 @@ class Fault:
 
     @classmethod
     def refusal(cls, text: str = "I can't help with that.") -> Self:
-        return cls(choice=choice(None, refusal=text))
+        return cls(_choice=choice(None, refusal=text))
 
     @classmethod
     def cut_off(cls, text: str = '{"reason": "The response is') -> Self:
-        return cls(choice=choice(text, "length"))
+        return cls(_choice=choice(text, "length"))
 
     @classmethod
     def filtered_reply(cls) -> Self:
-        return cls(choice=choice(None, "content_filter"))
+        return cls(_choice=choice(None, "content_filter"))
 
     @classmethod
     def filtered_prompt(cls) -> Self:
@@ -83,7 +80,7 @@ class Fault:
             },
         }
         date_in = wait if hint == "date" else None
-        return replace(fault, headers=headers.get(hint, {}), retry_date_in=date_in)
+        return replace(fault, headers=headers.get(hint, {}), _retry_date_in=date_in)
 
     @classmethod
     def billing(cls) -> Self:
@@ -104,11 +101,11 @@ class Fault:
     @classmethod
     def hang(cls) -> Self:
         """No answer, until the client gives up."""
-        return cls(silence="hang")
+        return cls(_silence="hang")
 
     @classmethod
     def dropped_connection(cls) -> Self:
-        return cls(silence="drop")
+        return cls(_silence="drop")
 
     @classmethod
     def rejected_parameter(cls, name: str, otherwise: "Step" = 5) -> Self:
@@ -119,13 +116,7 @@ class Fault:
 
     def when(self, condition: Callable[[ReceivedRequest], bool], otherwise: "Step" = 5) -> Self:
         """This fault for the requests that meet the condition, and `otherwise` for the rest."""
-        return replace(self, only_if=condition, otherwise=otherwise)
-
-    def response_headers(self) -> dict[str, str]:
-        if self.retry_date_in is None:
-            return dict(self.headers)
-        moment = math.ceil(time.time() + self.retry_date_in)
-        return {**self.headers, "Retry-After": formatdate(moment, usegmt=True)}
+        return replace(self, _only_if=condition, _otherwise=otherwise)
 
 
 @dataclass(frozen=True)
@@ -134,19 +125,6 @@ class Odds:
 
     scores: Mapping[int, float]
     reason: str = "The script gave these odds."
-
-    def choice_for(self, request: ReceivedRequest) -> dict[str, Any]:
-        ranked = sorted(self.scores.items(), key=lambda item: -item[1])
-        rivals = [_token(f" {score}", odds) for score, odds in ranked if odds > 0]
-        opening = f'{{"reason": {json.dumps(self.reason, ensure_ascii=False)}, "score":'
-        score = rivals[0] | {"top_logprobs": rivals[: request.body.get("top_logprobs") or 0]}
-        tokens = [_token(opening), score, _token("}")]
-        reply = choice("".join(token["token"] for token in tokens))
-        return reply | {"logprobs": {"content": tokens}} if request.body.get("logprobs") else reply
-
-
-def _token(text: str, probability: float = 1.0) -> dict[str, Any]:
-    return {"token": text, "logprob": math.log(probability), "bytes": list(text.encode())}
 
 
 Step = float | str | dict[str, Any] | Odds | Fault

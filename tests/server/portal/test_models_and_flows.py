@@ -102,7 +102,7 @@ def test_models_are_listed_tested_and_traced_without_a_secret_showing(serve, vis
 
 
 def test_a_trial_gives_up_on_a_model_that_does_not_answer():
-    with ScriptedJudge(Fault(silence="hang")) as silent, pytest.raises(RowError, match="no answer"):
+    with ScriptedJudge(Fault.hang()) as silent, pytest.raises(RowError, match="no answer"):
         try_connection(resolve_connection(silent.model_config), seconds=0.2)
 
 

@@ -122,7 +122,7 @@ def test_every_action(serve, visit, judge, write_rows):
     expect(line(page, "flawed")).not_to_contain_text("1 error")
     assert len(judge.requests) == calls + 1
 
-    judge.script = Fault(silence="hang")
+    judge.script = Fault.hang()
     open_menu(page, "capped").get_by_role("link", name="Raise the cap and resume").click()
     page.get_by_label("Cap on tokens").fill("100")
     page.get_by_role("button", name="Resume").click()
@@ -165,7 +165,7 @@ def test_a_retry_outlives_its_worker_and_the_server_builds_only_what_it_may(
 
     assert "nothing to resume" in post(failed, "resume").text
     assert post(failed, "retry", max_cost="nan").status_code == 400
-    judge.script, calls = Fault(silence="hang"), len(judge.requests)
+    judge.script, calls = Fault.hang(), len(judge.requests)
     assert post(failed, "retry").json()["status"] == "queued"
     assert "already queued" in post(failed, "retry").text
     worker = start("worker").process
