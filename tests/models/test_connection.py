@@ -8,7 +8,7 @@ import pytest
 
 from gradewell._core.errors import GradewellWarning, InputError
 from gradewell._core.settings import load_settings
-from gradewell._models.connection import default_judge_is_set, resolve_connection
+from gradewell._models.connection import default_judge, resolve_connection
 
 HOST = "https://models.example"
 AZURE = {"azure_endpoint": HOST + "/", "azure_deployment": "d", "api_key": "secret-key"}
@@ -134,9 +134,9 @@ def test_an_unknown_key_is_a_warning():
 
 
 def test_the_variable_names_the_default_judge_before_the_file(monkeypatch):
-    assert not default_judge_is_set()
+    assert not default_judge()
     Path("gradewell.toml").write_text(TOML, encoding="utf-8")
-    assert default_judge_is_set()
+    assert default_judge()
     monkeypatch.setenv("GRADEWELL_JUDGE", "ollama:other")
     assert resolve_connection(None).model == "other"
 

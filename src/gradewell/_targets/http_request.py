@@ -16,7 +16,8 @@ from gradewell._core.fingerprints import is_secret
 from gradewell._core.values import Fields
 from gradewell._data.readers.limits import too_deep
 from gradewell._models import addresses
-from gradewell._models.connection import HEADER_NAME, SECRET_HEADER
+from gradewell._models.connection import SECRET_HEADER
+from gradewell._models.options import HEADER_NAME
 from gradewell._targets.templates import RowTemplate, column
 
 _VARIABLE = re.compile(r"\$\{env:([^{}]*)\}")
