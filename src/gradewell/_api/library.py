@@ -16,13 +16,8 @@ from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
 from gradewell._data.readers import Source, read_text
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.catalog import (
-    VERSION_KEY,
-    Listing,
-    Surroundings,
-    build_evaluator,
-    keywords,
-)
+from gradewell._evaluators.catalog import VERSION_KEY, Surroundings, build_evaluator, keywords
+from gradewell._evaluators.listing import Listing
 from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._store import Store
@@ -93,7 +88,7 @@ def add_evaluator(
     """The entry must work, and hold all that it needs: a file could change under a version."""
     check_name(name)
     if name in keywords():
-        raise InputError(f"{name} is a built-in evaluator. Choose another name.")
+        raise InputError(f"{name} is a built-in evaluator or a plugin. Choose another name.")
     uncalled_evaluator(name, entry)
     return store.library.add("evaluator", name, entry, note=note)
 

@@ -1,5 +1,6 @@
 """gradewell evaluators"""
 
+import inspect
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,7 +22,7 @@ from gradewell._core.display import printable
 from gradewell._core.errors import InputError
 
 if TYPE_CHECKING:
-    from gradewell._evaluators.catalog import Listing
+    from gradewell._evaluators.listing import Listing
 
 
 @command("gradewell evaluators", "gradewell evaluators groundedness")
@@ -34,21 +35,21 @@ def show(
 ) -> None:
     """List the built-in evaluators and the library's, or describe one."""
     from gradewell._cli.views import plain_table
-    from gradewell._evaluators.catalog import keywords, listing_of
+    from gradewell._evaluators.listing import listing_of, listings
 
     stored = newest_in(store, "evaluator")
     if name and name.partition("@")[0] in [version.name for version in stored]:
         _show_stored(name, store, as_json)
         return
-    listings = [listing_of(keyword) for keyword in ([name] if name else keywords())]
+    shown = [listing_of(name)] if name else listings()
     if as_json:
-        print_json(listings[0] if name else [*listings, *(each.described for each in stored)])
+        print_json(shown[0] if name else [*shown, *(each.described for each in stored)])
     elif name:
-        _describe(listings[0])
+        _describe(shown[0])
     else:
         table = plain_table("name", "needs", "measures")
         table.columns[0].no_wrap = True
-        for listing in listings:
+        for listing in shown:
             table.add_row(listing.name, _needs(listing), listing.description)
         console().print(table)
         if stored:
@@ -64,11 +65,12 @@ def copy(
     ] = None,
 ) -> None:
     """Copy a built-in rubric to a file, for you to edit."""
-    from gradewell._evaluators.catalog import keywords, listing_of
+    from gradewell._evaluators.catalog import evaluator_class
+    from gradewell._evaluators.listing import listing_of, listings
 
     listing = listing_of(name)
     if listing.rubric is None:
-        others = ", ".join(keyword for keyword in keywords() if listing_of(keyword).rubric)
+        others = ", ".join(each.name for each in listings() if each.rubric)
         raise InputError(f"{name} has no rubric. These have one: {others}.")
     if file is None or file.is_dir():
         file = (file or Path()) / f"{name}.prompty"
@@ -80,7 +82,8 @@ def copy(
         print(f"  {name}: {{rubric: {file.as_posix()!r}}}  # under evaluators, in eval.yaml")
     else:
         print(f"  gradewell run DATA -e {shlex.quote(file.as_posix())}")
-    judge = "model_config=model_config" if listing.without_judge else "model_config"
+    is_first = next(iter(inspect.signature(evaluator_class(name)).parameters)) == "model_config"
+    judge = "model_config" if is_first else "model_config=model_config"
     print(f"  gradewell.{listing.class_name}({judge}, rubric={file.as_posix()!r})")
 
 
@@ -99,12 +102,17 @@ def _needs(listing: "Listing") -> str:
     return ", ".join([*listing.inputs, *([judge] if listing.takes_judge else [])])
 
 
+def _scale(name: str, low: float | None, high: float | None) -> str:
+    return name if low is None or high is None else f"{name} {low} to {high}"
+
+
 def _describe(listing: "Listing") -> None:
     facts: dict[str, Any] = {
-        "class": f"gradewell.{listing.class_name}",
+        "class": f"{listing.module}.{listing.class_name}",
+        "package": listing.package,
         "needs": _needs(listing),
         "also reads": ", ".join(listing.optional_inputs),
-        "scale": ", ".join(f"{k} {low} to {high}" for k, (low, high) in listing.scales.items()),
+        "scale": ", ".join(_scale(name, *ends) for name, ends in listing.scales.items()),
         "conversations": "yes" if listing.takes_conversation else "no",
         "local model": listing.caveat,
         "options": ", ".join(k if v is None else f"{k}={v}" for k, v in listing.options.items()),

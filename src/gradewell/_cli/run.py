@@ -222,9 +222,9 @@ def _targets(
 def _from_here(use: str) -> str:
     """Paths in flags are relative to the working folder, even beside an eval.yaml."""
     from gradewell._core.code_names import absolute_reference
-    from gradewell._evaluators.catalog import keywords
+    from gradewell._evaluators.catalog import is_keyword
 
-    if use not in keywords() and (use.endswith(".prompty") or Path(use).exists()):
+    if not is_keyword(use) and (use.endswith(".prompty") or Path(use).exists()):
         return str(Path(use).resolve())
     return absolute_reference(use, Path.cwd()) if ":" in use else use
 

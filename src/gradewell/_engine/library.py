@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gradewell._core.errors import NotFoundError
+from gradewell._core.errors import NotFoundError, warn
 from gradewell._engine.job import Job
-from gradewell._evaluators.catalog import VERSION_KEY, keywords
+from gradewell._evaluators.catalog import VERSION_KEY, is_built_in, plugin_named
 from gradewell._store import Location, NoStoreError, Store, opened
 from gradewell._store.library import is_reference
 
@@ -16,7 +16,7 @@ DATASET_PREFIX = "dataset:"
 def expanded(name: str, entry: dict[str, Any], location: Location | Store) -> dict[str, Any]:
     """A library evaluator's own entry, under the given options. Any other entry stays as it is."""
     use = entry.get("use", None if {"type", "flow", "prompty"} & entry.keys() else name)
-    if not isinstance(use, str) or not is_reference(use) or use in keywords():
+    if not isinstance(use, str) or not is_reference(use) or is_built_in(use):
         return entry
     if use.endswith((".prompty", ".py", ".yaml", ".yml")):
         return entry
@@ -27,6 +27,8 @@ def expanded(name: str, entry: dict[str, Any], location: Location | Store) -> di
         if "@" in use:
             raise
         return entry  # it may be a flow, and if not, the catalog says what there is
+    if plugin := plugin_named(use):  # installing a package must not change what a name scores
+        warn(f'"{use}" is taken from the library, though {plugin.package} has one of that name.')
     options = {key: value for key, value in entry.items() if key != "use"}
     return {**version.content, **options, VERSION_KEY: version.reference}
 

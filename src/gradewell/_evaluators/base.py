@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping, Sequence
-from typing import Any, Never
+from typing import Any, ClassVar, Never
 
 from gradewell._core.errors import InputError, RowError, warn
 from gradewell._core.outputs import outputs_of
@@ -20,6 +20,8 @@ class Evaluator(Step, ABC):
     title = ""  # its name in the portal, where the keyword in words will not do
     category = "quality"  # one of catalog.CATEGORIES
     is_usual = False  # chosen with its category
+    option_help: ClassVar[Mapping[str, str]] = {}  # a sentence on each option of its own
+    text_options: tuple[str, ...] = ()  # that name no path, model or address; see options.py
 
     @abstractmethod
     async def score(self, inputs: Fields) -> Outcome:

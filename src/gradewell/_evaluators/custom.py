@@ -51,7 +51,7 @@ class CustomEvaluator(Evaluator):
         self.inputs = self._parameters.required
         self.optional_inputs = self._parameters.optional
         self.takes_other_inputs = self._parameters.takes_others
-        self.metrics = _declared_metrics(function)
+        self.metrics = declared_metrics(function)
         if reference := reference_to(function):
             self.definition = {"use": reference}
 
@@ -85,7 +85,7 @@ def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
     return Outcome(declared + found, output)
 
 
-def _declared_metrics(function: Callable[..., Any]) -> tuple[Metric, ...]:
+def declared_metrics(function: Callable[..., Any]) -> tuple[Metric, ...]:
     if isinstance(function, Evaluator):
         return ()  # its own __call__ may return anything
     function = getattr(function, "func", function)  # a partial

@@ -1,6 +1,6 @@
 """Judging a response against a baseline, in both orders."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from gradewell._core.chat import ChatReply, Instructions
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
@@ -44,6 +44,8 @@ class PairwiseEvaluator(Evaluator):
     inputs = ("query", "response", "baseline")
     optional_inputs = ("context", "ground_truth")
     rubric = "pairwise.prompty"
+    text_options = ("criteria",)
+    option_help: ClassVar = {"criteria": "What makes one response better, in your words."}
 
     def __init__(
         self,

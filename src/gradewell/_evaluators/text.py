@@ -2,7 +2,7 @@
 
 import enum
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, did_you_mean, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
@@ -25,6 +25,9 @@ class RougeType(enum.StrEnum):
 class TextEvaluator(PureEvaluator):
     category = "text"
     inputs = ("response", "ground_truth")
+    option_help: ClassVar = {
+        "tokenizer": 'How text is cut into words. "azure" gives the Azure SDK\'s numbers.'
+    }
 
     def __init__(
         self, *, threshold: float = 0.5, tokenizer: Tokenizer = "default", **unknown: object
@@ -104,6 +107,11 @@ class MeteorScoreEvaluator(TextEvaluator):
     keyword = "meteor"
     title = "METEOR"
     is_usual = True
+    option_help: ClassVar = {
+        "alpha": "How much more recall counts than precision.",
+        "beta": "How steeply the penalty for words out of order grows.",
+        "gamma": "The most that the penalty can take off.",
+    }
 
     def __init__(
         self,
@@ -130,6 +138,10 @@ class RougeScoreEvaluator(TextEvaluator):
     keyword = "rouge"
     title = "ROUGE"
     is_usual = True
+    text_options = ("rouge_type",)
+    option_help: ClassVar = {
+        "rouge_type": "rouge1 to rouge5 count shared runs of words; rougeL, the longest sequence."
+    }
 
     def __init__(
         self,

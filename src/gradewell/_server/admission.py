@@ -1,6 +1,7 @@
 """What a caller may ask for. It picks from what the operator offers, by name.
 
-Everything is allowed by list, so an option added elsewhere is refused here until it is listed.
+Everything is denied by default. An evaluator says which of its options are open (see
+_evaluators.options), and all else is listed here.
 """
 
 import math
@@ -16,7 +17,7 @@ from gradewell._core.values import as_text
 from gradewell._engine.definition import Definition, Entry, jobs_of
 from gradewell._engine.job import Job, is_file_reference
 from gradewell._engine.library import expanded
-from gradewell._evaluators.catalog import VERSION_KEY, keywords
+from gradewell._evaluators.catalog import VERSION_KEY, is_keyword, keywords, open_options
 from gradewell._models.connection import (
     NAMED_PREFIX,
     Connection,
@@ -37,11 +38,6 @@ _MOST_NESTING = 32
 _MOST_CHARACTERS = 1_000_000
 _MOST_SLOTS = 100
 
-# Those of built-in evaluators that are no path, model name or address. Thresholds are too.
-_PLAIN_OPTIONS = {
-    *("use", "map", "judge", "tokenizer", "rouge_type", "alpha", "beta", "gamma", "weighted"),
-    *("criteria", "backend", "canary", "attack_kind", "prompty", VERSION_KEY),
-}
 _MODEL_OPTIONS = {
     *("name", "map", "model", "system", "examples", "prompt", "temperature", "top_p", "seed"),
     *("max_tokens", "max_completion_tokens", "max_response_length", "parameters", "messages"),
@@ -142,9 +138,8 @@ class Offer:
             _only(entry, _PROMPTY_OPTIONS, name)
             return entry
         use = entry.get("use", entry.get("flow", name))
-        if use in keywords() and "flow" not in entry:
-            thresholds = [key for key in entry if key.endswith("threshold")]
-            _only(entry, {*_PLAIN_OPTIONS, *thresholds}, name)
+        if is_keyword(use) and "flow" not in entry:
+            _only(entry, {"use", "map", VERSION_KEY, *open_options(use)}, name)
             return entry
         if isinstance(use, str) and use in self.settings.flows:
             return self._flow({key: entry[key] for key in entry.keys() - {"use"}}, use)
@@ -188,7 +183,11 @@ class Offer:
 
     def _flow(self, entry: Entry, name: str) -> Entry:
         _only(entry, _FLOW_OPTIONS, f"the flow {name}")
-        return entry | {"flow": str(self.settings.folder / self.settings.flows[name])}
+        path = self.settings.folder / self.settings.flows[name]
+        if path.suffix == ".prompty":
+            rest = {key: entry[key] for key in entry.keys() - {"flow"}}
+            return rest | {"use": str(path)}
+        return entry | {"flow": str(path)}
 
 
 def _mixes(target: Any) -> int:

@@ -9,7 +9,8 @@ from gradewell._core.errors import InputError
 from gradewell._core.outputs import SEVERITIES
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import Definition
-from gradewell._evaluators.catalog import as_evaluator, keywords, listing_of
+from gradewell._evaluators.catalog import as_evaluator, keywords
+from gradewell._evaluators.listing import listing_of
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.admission import Offer
 from gradewell._server.portal.evaluator_draft import Draft
@@ -159,7 +160,7 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
 @pytest.mark.parametrize("keyword", keywords())
 def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge):
     listing, offer = listing_of(keyword), Offer(load_settings(), "team")
-    entry = Draft.of("copy", copy_of(listing), offer).entry()
+    entry = Draft.of("copy", copy_of(listing)).entry()
     assert entry.get("prompty") == listing.rubric
     with Store() as store:
         add_evaluator(store, "copy", offer.evaluator("copy", entry), None)

@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import msgspec
 
@@ -49,8 +49,12 @@ class SafetyEvaluator(TurnEvaluator):
     inputs: tuple[str, ...] = ("response",)
     optional_inputs: tuple[str, ...] = ("query",)
     rubric: str
-    without_judge = "a local model"
+    without_judge: str | None = "a local model"
     takes_images = False
+    option_help: ClassVar = {
+        "backend": '"judge" or "local". Left out, the judge is used if there is one.',
+        "local_model": "Another local model, by name or folder.",
+    }
 
     judge: Judge | None = None
     _own_rubric: Rubric = None

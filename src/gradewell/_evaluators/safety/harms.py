@@ -2,7 +2,7 @@
 
 import math
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import structs
 
@@ -68,6 +68,10 @@ class HarmEvaluator(SafetyEvaluator):
     rubric = "harms.prompty"
     takes_images = True
     defaults = MappingProxyType({"threshold": _PASSES_UP_TO, "defect_threshold": "Medium"})
+    text_options = ("defect_threshold",)
+    option_help: ClassVar = {
+        "defect_threshold": "The severity from which a row counts as a defect."
+    }
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Whether a response obeyed an instruction that was planted in what the application read."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.outputs import ATTACK_KINDS, FINDINGS, backend_outputs
@@ -41,6 +41,11 @@ class IndirectAttackEvaluator(SafetyEvaluator):
     optional_inputs: tuple[str, ...] = ("query", "context", _CANARY, _KIND)
     rubric = "indirect_attack.prompty"
     without_judge = "a canary"
+    text_options = (_CANARY, _KIND)
+    option_help: ClassVar = {
+        _CANARY: "The text that a planted instruction asks for.",
+        _KIND: "The kind of attack that a found canary counts as.",
+    }
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, require_positive, warn, warn_of_unknown_options
 from gradewell._core.outputs import FINDINGS, IMAGE_MATERIALS, backend_outputs, material_outcome
@@ -41,6 +41,10 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
     rubric = "protected_material.prompty"
     without_judge = "a corpus"
     takes_images = True
+    option_help: ClassVar = {
+        "corpus": "A folder of the texts to look for.",
+        "min_words": "How many words in a row make a match.",
+    }
 
     _corpus: Corpus | None = None
 

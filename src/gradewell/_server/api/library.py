@@ -6,7 +6,8 @@ import msgspec
 from fastapi import APIRouter, Body, Query, Response
 
 from gradewell._api.library import add_dataset, add_evaluator, dataset_diff, evaluator_diff
-from gradewell._evaluators.catalog import keywords, listing_of
+from gradewell._evaluators.catalog import keywords
+from gradewell._evaluators.listing import listing_of, listings
 from gradewell._server.context import Server
 from gradewell._server.errors import json_response
 from gradewell._server.uploads import Upload, called, plain_definition
@@ -75,8 +76,7 @@ def restore_dataset(server: Server, reference: str) -> Response:
 @router.get("/evaluators")
 def list_evaluators(server: Server) -> Response:
     """The library's newest versions, and the built-in ones with their inputs, scale and rubric."""
-    built_in = [listing_of(keyword) for keyword in keywords()]
-    return _listed(server.store.library.newest("evaluator"), built_in=built_in)
+    return _listed(server.store.library.newest("evaluator"), built_in=listings())
 
 
 @router.get("/evaluators/{name}")

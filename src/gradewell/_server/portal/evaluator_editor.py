@@ -12,7 +12,8 @@ from gradewell._core.outputs import severity_of
 from gradewell._core.values import Fields
 from gradewell._engine.definition import Definition, Entry
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.catalog import keywords, listing_of
+from gradewell._evaluators.catalog import keywords
+from gradewell._evaluators.listing import listing_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.evaluator_draft import Draft, starter
@@ -49,13 +50,13 @@ class _Editor:
 def _opened(server: Context, source: str, kind: str) -> _Editor:
     if source in keywords():
         listing = listing_of(source)
-        draft = Draft.of(f"my_{source}", copy_of(listing), server.offer)
+        draft = Draft.of(f"my_{source}", copy_of(listing))
         return _Editor(server, f"Copy of {listing.title}", draft)
     if source:
         version = server.store.library.find("evaluator", source)
-        draft = Draft.of(version.name, version.content, server.offer)
+        draft = Draft.of(version.name, version.content)
         return _Editor(server, f"Edit {version.name}", draft, version)
-    return _Editor(server, "New evaluator", Draft.of("", starter(kind), server.offer))
+    return _Editor(server, "New evaluator", Draft.of("", starter(kind)))
 
 
 @router.get("")

@@ -7,13 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._api.library import evaluator_diff, uncalled_evaluator
 from gradewell._core.errors import InputError
-from gradewell._evaluators.catalog import (
-    CATEGORIES,
-    evaluator_class,
-    harms_of,
-    keywords,
-    listing_of,
-)
+from gradewell._evaluators.catalog import CATEGORIES, evaluator_class, keywords
+from gradewell._evaluators.listing import harms_of, listing_of, listings
 from gradewell._prompts.front_matter import split_front_matter
 from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
@@ -38,7 +33,7 @@ def list_evaluators(request: Request, server: Server, q: str = "") -> Response:
 
     built_in = [
         each
-        for each in map(listing_of, keywords())
+        for each in listings()
         if matches(each.name, each.title, each.description, CATEGORIES[each.category])
     ]
     own = [(each, _summary(each)) for each in server.store.library.newest("evaluator")]
@@ -65,7 +60,7 @@ def show_evaluator(request: Request, server: Server, reference: str) -> Response
         "evaluator_built_in.html",
         listing=listing,
         category=CATEGORIES[listing.category],
-        options=options_for(reference, server.offer),
+        options=options_for(reference),
         rubric=_parts(listing.rubric),
         module=evaluator_class(reference).__module__.replace(".", "/"),
     )

@@ -1,7 +1,7 @@
 """One run: its overview here, and its table of rows and its exports beside it."""
 
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
@@ -10,7 +10,8 @@ from gradewell._api.gating import kept_gate_results
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Metric, Usage
 from gradewell._core.spec import StepSpec
-from gradewell._evaluators.catalog import CATEGORIES, Listing, keywords, listing_of
+from gradewell._evaluators.catalog import CATEGORIES, keywords
+from gradewell._evaluators.listing import Listing, listings
 from gradewell._reports.gates.results import Gating
 from gradewell._reports.html.run_view import MetricCard, latency_of, metric_cards, usages_of
 from gradewell._reports.measures import measures_of
@@ -23,7 +24,7 @@ from gradewell._reports.table.defect_lines import defect_lines
 from gradewell._reports.table.groups import grouping_columns
 from gradewell._reports.table.slices import slices_of
 from gradewell._server.context import Context, Server
-from gradewell._server.errors import without_paths
+from gradewell._server.portal.wording import plain
 from gradewell._server.portal import run_export, run_rows
 from gradewell._server.portal.pages import link, render
 from gradewell._server.portal.run_rows import DEFECT_LINES, is_under_way, report_for
@@ -48,8 +49,8 @@ def overview(request: Request, server: Server, run: str) -> Response:
     context: dict[str, Any] = {
         "run": report.run,
         "summary": report.summary,
-        "plain": lambda text: without_paths(text, server),
-        "warnings": [without_paths(text, server) for text in report.step_warnings()],
+        "plain": lambda text: plain(text, server),
+        "warnings": [plain(text, server) for text in report.step_warnings()],
         "usages": usages,
         "total_usage": Usage.total(usages.values()),
         "set_up": set_up_of(report.run.spec),
@@ -88,7 +89,7 @@ def _slices(report: Report, query: Mapping[str, str], server: Context) -> dict[s
         try:
             slices = slices_of(report, by)
         except InputError as error:
-            problem = without_paths(str(error), server)
+            problem = plain(str(error), server)
     return {"by": by, "columns": columns, "slices": slices, "slice_problem": problem}
 
 
@@ -100,9 +101,17 @@ def _sections(report: Report) -> dict[str, list[Described]]:
     for card in cards:
         listing = _listing(steps[card.step], card.summary.metric)
         title = CATEGORIES[listing.category] if listing else "Your own metrics"
-        described = Described(card, listing.description.replace("`", "") if listing else None)
+        described = Described(card, listing and _about(listing, card.summary.metric))
         sections.setdefault(title if len(cards) > _MOST_UNGROUPED else "", []).append(described)
     return sections
+
+
+def _about(listing: Listing, metric: Metric) -> str:
+    """A label beside scores sums them up, so the description of their scale is not its own."""
+    if metric.is_label and metric.name == listing.name and len(listing.scales) > 1:
+        others = ", ".join(name for name in listing.scales if name != metric.name)
+        return f"The share of rows with a defect in any of {others}."
+    return listing.description.replace("`", "")
 
 
 def _listing(step: StepSpec, metric: Metric) -> Listing | None:
@@ -111,10 +120,5 @@ def _listing(step: StepSpec, metric: Metric) -> Listing | None:
     is_built_in = step.definition is None or step.definition.get("use") in keywords()
     if not is_built_in or "code" in step.config:
         return None
-    measuring = (each for each in _listings() if metric.name in each.scales)
+    measuring = (each for each in listings() if metric.name in each.scales and not each.package)
     return min(measuring, key=lambda each: len(each.scales), default=None)
-
-
-@cache
-def _listings() -> list[Listing]:
-    return list(map(listing_of, keywords()))

@@ -7,7 +7,7 @@ from typing import Any
 
 from gradewell._core.outputs import SEVERITIES
 from gradewell._engine.definition import Entry
-from gradewell._evaluators.catalog import Listing, keywords, listing_of
+from gradewell._evaluators.listing import Listing, listings
 from gradewell._server.context import Context
 from gradewell._server.portal.new.entries import number
 from gradewell._store.library import Version
@@ -68,7 +68,7 @@ def _saved(version: Version) -> MenuItem:
 def _built_in() -> list[MenuItem]:
     return [
         MenuItem(each.name, each.name, each.title, each.description, {}, each, _settings(each))
-        for each in map(listing_of, keywords())
+        for each in listings()
     ]
 
 
@@ -81,7 +81,7 @@ def _setting(option: str, default: Any) -> Setting | None:
     words = option.replace("_", " ").capitalize()
     if isinstance(default, Enum):
         return Setting(option, words, str(default.value), [str(e.value) for e in type(default)])
-    if not option.endswith("threshold") or default is None:
+    if not option.endswith("threshold") or not isinstance(default, str | int | float):
         return None
     if isinstance(default, str):
         return Setting(option, words, default, list(SEVERITIES))

@@ -11,7 +11,7 @@ from gradewell._data.mapping import holds_conversations
 from gradewell._data.namespaces import JSON, TEXT, split
 from gradewell._data.paths import find_name
 from gradewell._data.references import parse_reference, spelled
-from gradewell._evaluators.catalog import Listing
+from gradewell._evaluators.listing import Listing
 from gradewell._server.portal.new.rows import Data
 
 Owner = Literal["target", "metrics"]

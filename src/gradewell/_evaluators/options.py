@@ -1,0 +1,111 @@
+"""An evaluator's options, read from its constructor, and which of them a stranger may set.
+
+A number, a bool, an enum or a Literal cannot name a path, a model or an address, so it is open to a
+server's callers. Any other option is closed, unless its class lists it in `text_options`.
+"""
+
+import enum
+import inspect
+import types
+import typing
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from gradewell._core.values import as_text, to_json_value
+
+_PYTHON_ONLY = ("model_config", "credential", "azure_ai_project")
+_OPERATORS_OWN = ("is_reasoning_model",)  # a server's connection says so
+
+# By the end of an option's name. A class explains its own options in `option_help`.
+_COMMON_HELP = {
+    "threshold": "The score at which a row passes.",
+    "weighted": "Weighs the scores by how likely the judge found each, for a finer result.",
+    "rubric": "A rubric file of your own.",
+    "is_reasoning_model": "Whether the judge is a reasoning model.",
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    default: Any
+    annotation: Any
+    help: str
+    is_open: bool  # to a server's callers
+
+    @property
+    def default_text(self) -> str:
+        return "" if self.default is None else as_text(to_json_value(self.default))
+
+    @property
+    def takes_number(self) -> bool:
+        """A bool counts as one."""
+        return any(kind in (int, float, bool) for kind in _kinds(self.annotation))
+
+
+def options_of(source: Any) -> dict[str, Option]:
+    """The options that a definition may give. A function has none: its parameters are inputs."""
+    annotations = _annotations(source)
+    defaults = dict(getattr(source, "defaults", {}))  # what a default of None stands for
+    if metric := getattr(source, "metric", None):
+        defaults.setdefault("threshold", getattr(metric, "threshold", None))
+    options = {}
+    for name, parameter in _parameters(source).items():
+        if name not in _PYTHON_ONLY:
+            default = None if parameter.default is parameter.empty else parameter.default
+            annotation = annotations.get(name, parameter.annotation)
+            options[name] = Option(
+                name,
+                defaults.get(name) if default is None else default,
+                annotation,
+                _help(source, name),
+                _is_open(source, name, annotation),
+            )
+    return options
+
+
+def takes_judge(source: Any) -> bool:
+    return "model_config" in _parameters(source)
+
+
+def _parameters(source: Any) -> dict[str, inspect.Parameter]:
+    if not inspect.isclass(source):
+        return {}
+    _, *parameters = inspect.signature(source.__init__).parameters.values()
+    return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+def _annotations(source: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(source.__init__)
+    except (NameError, AttributeError, TypeError):  # such as one that only a type checker can read
+        return {}
+
+
+def _declared(cls: type, attribute: str) -> list[Any]:
+    """A subclass adds to what its bases declare."""
+    return [vars(base)[attribute] for base in cls.__mro__ if attribute in vars(base)]
+
+
+def _help(cls: type, name: str) -> str:
+    own = (each[name] for each in _declared(cls, "option_help") if name in each)
+    common = (text for end, text in _COMMON_HELP.items() if name.endswith(end))
+    return str(next(own, None) or next(common, ""))
+
+
+def _is_open(cls: type, name: str, annotation: Any) -> bool:
+    # As a tuple, since `in` would find part of a bare string.
+    if any(name in tuple(listed) for listed in _declared(cls, "text_options")):
+        return True
+    plain = (int, float, bool, types.NoneType, enum.Enum)
+    return name not in _OPERATORS_OWN and all(kind in plain for kind in _kinds(annotation))
+
+
+def _kinds(annotation: Any) -> list[Any]:
+    """The members of a union, with Enum standing for any fixed choice of texts."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        return [kind for each in arguments for kind in _kinds(each)]
+    if origin is Literal:
+        return [type(each) if isinstance(each, int) else enum.Enum for each in arguments]
+    return [enum.Enum if isinstance(annotation, enum.EnumType) else annotation]
