@@ -1,11 +1,17 @@
+from dataclasses import replace
+
+import msgspec
 import numpy as np
 import pytest
 
 from gradewell import F1ScoreEvaluator, evaluate
+from gradewell._core.scores import Failure, Outcome, Score
 from gradewell._reports.report import Report
 from gradewell._reports.table import score_blocks
 from gradewell._reports.table.score_blocks import State
 from gradewell._store import Store
+from gradewell._store.lease import Owner
+from gradewell._store.results import Results, StepResult
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -40,3 +46,69 @@ def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store,
         assert Report(store, store.runs.find(run.id)).scores.column("late", "size").means[3] == 3
         store.runs.delete(run)
         assert store.derived.find(run, "scores/0") is None
+
+
+@pytest.fixture
+def under_way(any_store, monkeypatch):
+    """A run of 300 rows that the test itself scores, and the positions that are read of it."""
+    monkeypatch.setattr(score_blocks, "_BLOCK_ROWS", 70)
+    rows = [{"id": n} for n in range(300)]
+    like = evaluate(data=rows, evaluators={"own": lambda id: {"size": id}}, repeats=2).run_id
+    read, joined = [], Results._joined
+
+    def watched(self, run, lines, wanted):
+        read.extend(lines)
+        return joined(self, run, lines, wanted)
+
+    monkeypatch.setattr(Results, "_joined", watched)
+    with Store() as store:
+        like, owner = store.runs.find(like), Owner.new()
+        run = store.runs.create(
+            like.spec, like.dataset_key, owner, name=None, description=None, tags={}
+        )
+
+        def save(positions, value, repeats=(0, 1)):
+            outcome = Outcome(failure=Failure("exception", "not yet"))
+            if value is not None:
+                outcome = Outcome(scores=[Score("size", value=value)])
+            text = msgspec.json.encode(outcome).decode()
+            batch = [StepResult(at, repeat, "own", text) for at in positions for repeat in repeats]
+            store.results.save(run, owner, batch)
+
+        def report():
+            read.clear()
+            return Report(store, store.runs.find(run.id))
+
+        yield save, report, read, owner
+        owner.retire()
+
+
+def test_of_a_run_under_way_only_rows_that_may_have_changed_are_read_again(under_way):
+    save, report, read, _ = under_way
+    save(range(100), 1)
+    save([100], None)
+    save([101], 1, repeats=[0])
+    assert np.nansum(report().scores.column("own", "size").values) == 201
+    save([100, 101, 150], 2)
+    now = report()
+    table = now.scores
+    assert read == list(range(100, 151))
+    whole = Report(now.store, replace(now.run, status="canceled")).scores
+    assert np.array_equal(table.steps["own"], whole.steps["own"])
+    for part in ("values", "deciding", "states"):
+        sides = (getattr(each.column("own", "size"), part) for each in (table, whole))
+        assert np.array_equal(*sides, equal_nan=True)
+
+
+def test_a_run_whose_process_died_is_read_once_unless_it_wakes_up(under_way):
+    save, report, read, owner = under_way
+    owner.retire()
+    for rows in (100, 120):
+        save(range(rows), 1)
+        first = report()
+        assert first.run.status == "interrupted"
+        assert first.summary.evaluators[0].attempts == 2 * rows
+        again = report()
+        assert again.summary == first.summary
+        assert np.nansum(again.scores.column("own", "size").values) == 2 * rows
+        assert not read

@@ -14,9 +14,8 @@ from gradewell._reports.comparisons.comparing import compare_runs
 from gradewell._reports.comparisons.exports import comparisons_json, write_comparisons
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.report import Report
-from gradewell._reports.scored import stored_rows
 from gradewell._reports.scored.run import scored_report
-from gradewell._store import Store
+from gradewell._store import Store, results
 from gradewell.testing import Fault
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -72,18 +71,18 @@ RUN = st.tuples(st.lists(ROW, min_size=5, unique_by=lambda row: row[0]), st.inte
 
 
 @settings(max_examples=12, deadline=None, suppress_health_check=list(HealthCheck))
-@given(RUN, RUN, st.sampled_from([None, "topic"]), st.sampled_from([0, 20]))
+@given(RUN, RUN, st.sampled_from([None, "topic"]), st.sampled_from([1, 200]))
 @example(
     ([(0, [2], [1]), (1, [0], [None]), (2, [0], [0.7]), (3, [1], [None]), (4, [9], [0])], 1),
     ([(3, [8], ["error"]), (2, [0, 5], [0.1, "error"]), (1, [9], [None]), (0, [3, 3], [0])], 2),
     "topic",
-    0,
+    1,
 )
 def test_the_table_and_the_rows_give_the_same_comparison(
     judge, monkeypatch, baseline, candidate, cluster_by, rows_per_look_up
 ):
     judge.script = severity
-    monkeypatch.setattr(stored_rows, "_ROWS_PER_LOOK_UP", rows_per_look_up)
+    monkeypatch.setattr(results, "_ROWS_PER_LOOK_UP", rows_per_look_up)
     ids = [scored(judge, *each) for each in (baseline, candidate)]
     with Store() as store:
         stored = [scored_report(Report(store, store.runs.find(each))) for each in ids]

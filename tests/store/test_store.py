@@ -230,3 +230,24 @@ def test_a_password_is_in_no_hint(any_store, write_rows):
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == status
         assert f":{password}@" not in done.stdout + done.stderr
+
+
+def test_a_write_that_fails_leaves_nothing_behind(any_store):
+    with Store() as store:
+        run = start_run(store, owner := Owner.new())
+        batch = [StepResult(0, 0, "size", "{}")]
+        with pytest.raises(StoreError):
+            store.results.save(run, owner, batch, [("key", None, None)])
+        assert store.results.reach(run) == 0
+
+
+def test_connections_that_the_server_closed_are_replaced(any_store):
+    if "://" not in any_store:
+        pytest.skip("SQLite has no server")
+    run_id = make_run()
+    with Store() as store:
+        assert sql(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid != pg_backend_pid()"
+        )
+        assert store.runs.find("latest").id == run_id

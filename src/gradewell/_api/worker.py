@@ -9,6 +9,7 @@ from gradewell._api.queueing import continuation_of
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
 from gradewell._engine.runner import Runner, beating
+from gradewell._reports.preparing import preparations
 from gradewell._reports.report import Report
 from gradewell._store import Store
 from gradewell._store.database import StoreError
@@ -17,6 +18,8 @@ from gradewell._store.runs import Run
 
 _POLL_SECONDS = 0.1
 _SECONDS_AFTER_A_FAULT = 3.0
+_SECONDS_BETWEEN_PREPARATIONS = 2.0
+_SECONDS_AFTER_A_FAILED_PREPARATION = 30.0
 
 _log = logging.getLogger("gradewell.worker")
 
@@ -31,6 +34,9 @@ class Worker:
 
     def work_until(self, stop: threading.Event) -> None:
         """On the way out, unfinished runs go back to the queue with what they have stored."""
+        ended = threading.Event()
+        preparer = threading.Thread(target=self._prepare_until, args=(ended,), daemon=True)
+        preparer.start()
         try:
             pause = 0.0
             while not stop.wait(pause):
@@ -40,10 +46,26 @@ class Worker:
                     _log.warning("%s", error)
                     pause = _SECONDS_AFTER_A_FAULT
         finally:
+            ended.set()
             for runner in self._busy.values():
                 runner.interrupt()
             for thread in self._busy:
                 thread.join()
+            preparer.join(timeout=1)  # nothing is lost if it is left behind
+
+    def _prepare_until(self, ended: threading.Event) -> None:
+        """With no run to work on, make the pages of large runs quick, whoever made the runs."""
+        pause = _SECONDS_BETWEEN_PREPARATIONS
+        while not ended.wait(pause):
+            pause = _SECONDS_BETWEEN_PREPARATIONS
+            try:
+                for task in () if self._busy else preparations(self._store):
+                    if self._busy or ended.is_set():
+                        break
+                    task()
+            except Exception as error:  # such as a run deleted meanwhile; pages do without
+                _log.debug("A run's pages were not prepared: %s", describe_error(error))
+                pause = _SECONDS_AFTER_A_FAILED_PREPARATION
 
     def _start_next(self) -> bool:
         self._busy = {thread: each for thread, each in self._busy.items() if thread.is_alive()}

@@ -16,7 +16,7 @@ from gradewell._data.mapping import holds_conversations
 from gradewell._data.paths import leaves
 from gradewell._reports.measures import ByKey, measures_of
 from gradewell._reports.summary import StepSummary, Summary
-from gradewell._reports.table.score_blocks import blocks_of, keeping_scores
+from gradewell._reports.table.score_blocks import keeping_scores
 from gradewell._reports.tallies import summarize
 from gradewell._reports.wording import counted
 from gradewell._stats.estimate import Estimate
@@ -28,6 +28,8 @@ from gradewell._store.runs import Run
 if TYPE_CHECKING:
     from gradewell._reports.table.score_table import ScoreTable
 
+_SUMMARY = "summary"  # of a run whose process died; one that ended has it in its own record
+
 
 class Report:
     def __init__(self, store: Store, run: Run, url: str | None = None) -> None:
@@ -37,20 +39,22 @@ class Report:
 
     @cached_property
     def summary(self) -> Summary:
-        if self.run.summary:
-            return msgspec.json.decode(self.run.summary, type=Summary)
-        summary = summarize(self.run, keeping_scores(self.store, self.run, self.stored_rows()))
-        if self.run.finished_at is not None:
+        store, run = self.store, self.run
+        if kept := run.summary or (not run.finished_at and store.derived.find(run, _SUMMARY)):
+            return msgspec.json.decode(kept, type=Summary)
+        summary = summarize(run, keeping_scores(store, run, self.stored_rows()))
+        if run.finished_at is None:
+            store.derived.keep(run, _SUMMARY, msgspec.json.encode(summary))
+        else:
             with contextlib.suppress(StoreError):  # it can always be worked out again
-                self.store.runs.keep_summary(self.run, msgspec.json.encode(summary).decode())
+                store.runs.keep_summary(run, msgspec.json.encode(summary).decode())
         return summary
 
     @cached_property
     def scores(self) -> "ScoreTable":
         from gradewell._reports.table.score_table import score_table  # NumPy is slow to import
 
-        spec = self.run.spec
-        return score_table(blocks_of(self.store, self.run), (spec.data.rows, spec.repeats))
+        return score_table(self.store, self.run)
 
     def stored_rows(self) -> Iterator[StoredRow]:
         return self.store.results.rows(self.run)

@@ -1,4 +1,4 @@
-"""What was worked out from a finished run, kept so that it is worked out only once."""
+"""What was worked out from a run at rest, kept so that it is worked out only once."""
 
 import contextlib
 from collections.abc import Callable
@@ -9,6 +9,12 @@ from gradewell._store.database import Database, StoreError
 from gradewell._store.runs import Run
 from gradewell._store.schema import derived, runs
 
+_CONTENT = sa.select(derived.c.content).where(
+    derived.c.run_key == sa.bindparam("key"),
+    derived.c.name == sa.bindparam("name"),
+    derived.c.made_for == sa.bindparam("settled_at"),
+)
+
 
 class Derived:
     """A cache: all of it can be made again. None of it outlives a resume of its run."""
@@ -17,13 +23,14 @@ class Derived:
         self._database = database
 
     def keep(self, run: Run, name: str, content: bytes) -> None:
-        """Does nothing if the run has not ended, or has gone on since it was read."""
-        if run.finished_at is None:
+        """Does nothing if the run is under way, or has gone on since it was read."""
+        if run.settled_at is None:
             return
-        unchanged = (runs.c.key == run.key) & (runs.c.finished_at == run.finished_at)
+        settled_at = sa.func.coalesce(runs.c.finished_at, runs.c.heartbeat_at)
+        unchanged = (runs.c.key == run.key) & (settled_at == run.settled_at)
         with contextlib.suppress(StoreError), self._database.write() as connection:
             if connection.scalar(sa.select(sa.exists().where(unchanged))):
-                row = (run.key, name, run.finished_at, content)
+                row = (run.key, name, run.settled_at, content)
                 self._database.upsert(connection, derived, [row])
 
     def kept(self, run: Run, name: str, make: Callable[[], bytes]) -> bytes:
@@ -33,11 +40,9 @@ class Derived:
         return content
 
     def find(self, run: Run, name: str) -> bytes | None:
-        query = sa.select(derived.c.content).where(
-            derived.c.run_key == run.key,
-            derived.c.name == name,
-            derived.c.made_for == run.finished_at,
-        )
+        if run.settled_at is None:
+            return None
+        wanted = {"key": run.key, "name": name, "settled_at": run.settled_at}
         with self._database.read() as connection:
-            content: bytes | None = connection.scalar(query)
+            content: bytes | None = connection.scalar(_CONTENT, wanted)
         return content

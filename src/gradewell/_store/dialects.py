@@ -1,6 +1,7 @@
 """All that differs between SQLite and PostgreSQL."""
 
 import importlib.util
+import selectors
 import sqlite3
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from sqlalchemy.dialects import sqlite
 from gradewell._core.errors import InputError, missing_extra
 
 _LOCK_WAIT_SECONDS = 120
+_TRUSTED_SECONDS = 5  # a connection that was idle for longer may have been dropped in silence
 _WRITERS_LOCK = 0x67726164  # any number that other programs on the database are unlikely to use
 
 
@@ -96,11 +98,13 @@ class Postgres:
             url.set(drivername="postgresql+psycopg"),
             connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
             paramstyle="format",  # positional, for bulk writes of plain tuples
-            pool_pre_ping=True,
-            pool_size=10,  # those that are kept: a new connection costs more than a read
-            max_overflow=15,
+            isolation_level="AUTOCOMMIT",  # a read is then one round trip, not three
+            pool_size=25,  # all are kept: a new connection costs more than many reads
+            max_overflow=0,
+            pool_use_lifo=True,
             pool_timeout=_LOCK_WAIT_SECONDS,
         )
+        sa.event.listen(self.engine, "checkout", _check_postgres)
 
     def insert(self, table: sa.Table) -> Any:
         from sqlalchemy.dialects import postgresql  # slow to import
@@ -108,11 +112,32 @@ class Postgres:
         return postgresql.insert(table)
 
     def begin(self, connection: sa.Connection, *, alone: bool) -> None:
-        if alone:
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITERS_LOCK)))
+        lock = f"; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})" if alone else ""
+        connection.exec_driver_sql(f"BEGIN{lock}")
 
     def shrink(self, connection: sa.Connection) -> None:
         """The server reuses the space by itself."""
 
     def cure(self, error: BaseException | None) -> str:
         return "Check that the server is running, and that the database exists and has room."
+
+
+def _check_postgres(connection: Any, record: sa.pool.ConnectionPoolEntry, _: object) -> None:
+    """Replace a dead connection, without the round trip of a ping before every use."""
+    import psycopg
+
+    now = time.monotonic()
+    is_idle = now - record.info.get("used_at", now) > _TRUSTED_SECONDS
+    record.info["used_at"] = now
+    try:
+        if is_idle or _has_spoken(connection.fileno()):
+            connection.execute("")
+    except psycopg.Error as error:
+        raise sa.exc.InvalidatePoolError from error  # the others are likely dead too
+
+
+def _has_spoken(socket: int) -> bool:
+    """A server that closes a connection says so unasked."""
+    with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
+        selector.register(socket, selectors.EVENT_READ)
+        return bool(selector.select(0))

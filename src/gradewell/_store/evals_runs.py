@@ -15,19 +15,26 @@ from gradewell._core.values import Fields, as_text
 from gradewell._store.database import Database
 from gradewell._store.evals import Cursor, no_eval
 from gradewell._store.runs import EVAL_RUN_PREFIX, Run, run_of
-from gradewell._store.schema import dataset_rows, eval_runs, evals, results, runs
+from gradewell._store.schema import dataset_rows, derived, eval_runs, evals, results, runs
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
+COUNTS = "evals/counts"  # its name in `Derived`; it is read along with the run, to save a query
+
 # Polls repeat these, and building a query costs more than running it.
+_ITS_COUNTS = sa.and_(
+    derived.c.run_key == runs.c.key,
+    derived.c.name == COUNTS,
+    derived.c.made_for == runs.c.finished_at,
+)
 _LINKED = (
-    sa.select(runs, *eval_runs.c["eval_id", "data_source", "tallied_for", "counts"])
+    sa.select(runs, *eval_runs.c["eval_id", "data_source"], derived.c.content.label("counts"))
     .join_from(eval_runs, runs, runs.c.key == eval_runs.c.run_key)
+    .outerjoin(derived, _ITS_COUNTS)
     .where(eval_runs.c.eval_id == sa.bindparam("eval_id"))
 )
 _ONE = _LINKED.where(runs.c.id == sa.bindparam("run_id"))
 _OF_RUN = results.c.run_key == sa.bindparam("key")
-_LAST = sa.select(sa.func.max(results.c.position)).where(_OF_RUN)
 _AT = results.c.position.in_(sa.bindparam("positions"))
 _WITHIN = results.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
 _OUTCOMES = sa.select(*results.c["position", "step", "outcome"]).where(_OF_RUN)
@@ -50,7 +57,7 @@ class EvalRun(NamedTuple):
     run: Run
     eval_id: str
     data_source: str  # as JSON
-    counts: str | None  # as JSON, if they were kept since the run last ended
+    counts: bytes | None  # as JSON, if they were kept since the run last ended
 
     @property
     def id(self) -> str:
@@ -103,27 +110,6 @@ class EvalRuns:
             raise _no_run(eval_id, run_id)
         return key
 
-    def keep_tally(self, run: Run, counts: str, verdicts: bytes) -> None:
-        """They hold for as long as the run's `finished_at` stays the same."""
-        this = eval_runs.update().where(
-            eval_runs.c.run_key == run.key, eval_runs.c.data_source.is_not(None)
-        )
-        with self._database.write(alone=False) as connection:
-            connection.execute(
-                this.values(tallied_for=run.finished_at, counts=counts, verdicts=verdicts)
-            )
-
-    def verdicts(self, run: Run) -> bytes:
-        query = sa.select(eval_runs.c.verdicts).where(eval_runs.c.run_key == run.key)
-        with self._database.read() as connection:
-            return connection.scalar(query) or b""
-
-    def reach(self, run: Run) -> int:
-        """The position after the last row for which anything is stored."""
-        with self._database.read() as connection:
-            last: int | None = connection.scalar(_LAST, {"key": run.key})
-        return 0 if last is None else last + 1
-
     def finished(self, run: Run, positions: Sequence[int]) -> list[int]:
         """Of these rows, in rising order, those that every evaluator is done with."""
         values = {"evaluators": len(run.spec.evaluators)}
@@ -169,9 +155,7 @@ def _linked(record: sa.Row[Any]) -> EvalRun:
 @lru_cache(maxsize=64)
 def _decoded(record: sa.Row[Any], second: int) -> EvalRun:
     """Polls mostly find a record unchanged. Whether its worker is alive is asked each second."""
-    is_current = record.finished_at is not None and record.tallied_for == record.finished_at
-    counts = record.counts if is_current else None
-    return EvalRun(run_of(record), record.eval_id, record.data_source, counts)
+    return EvalRun(run_of(record), record.eval_id, record.data_source, record.counts)
 
 
 def _no_run(eval_id: str, run_id: str) -> NotFoundError:

@@ -10,13 +10,13 @@ import sqlalchemy as sa
 
 from gradewell._core.errors import InputError, NotFoundError, did_you_mean
 from gradewell._store.database import Database
+from gradewell._store.labels import MOST_NOTE_CHARACTERS
 from gradewell._store.runs import Run, run_of
 from gradewell._store.schema import library, runs
 
 Kind = Literal["dataset", "evaluator"]
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
-_MOST_NOTE_CHARACTERS = 10_000
 _REFERENCE = re.compile(rf"({_NAME.pattern})(?:@v?([0-9]{{1,9}}))?")
 
 
@@ -65,10 +65,8 @@ class Library:
     ) -> tuple[Version, bool]:
         """The newest version, and whether it is new: the same content again makes none."""
         check_name(name)
-        if note and (len(note) > _MOST_NOTE_CHARACTERS or "\0" in note):
-            raise InputError(
-                f"A note is plain text of {_MOST_NOTE_CHARACTERS:,} characters at most."
-            )
+        if note and len(note) > MOST_NOTE_CHARACTERS:
+            raise InputError(f"A note can have {MOST_NOTE_CHARACTERS:,} characters at most.")
         with self._database.write() as connection:
             latest = next(iter(_versions(connection, kind, library.c.name == name)), None)
             if latest and latest.content == content:

@@ -16,7 +16,9 @@ from gradewell._store.runs import Run, Runs
 from gradewell._store.schema import replies, results
 
 _PAGE_SIZE = 1000
+_ROWS_PER_LOOK_UP = 200
 _WORDED = ('"reason"', '"output"', '"failure"')
+_LAST = sa.select(sa.func.max(results.c.position)).where(results.c.run_key == sa.bindparam("key"))
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
@@ -72,10 +74,12 @@ class Results:
             wanted &= sa.or_(*(results.c.outcome.contains(key) for key in _WORDED))
         return self._joined(run, lines, wanted)
 
-    def at(self, run: Run, positions: Sequence[int]) -> list[StoredRow]:
-        """A few rows from anywhere, in the order given."""
-        lines = self._datasets.lines_at(run.dataset_key, positions)
-        return self._joined(run, lines, results.c.position.in_(positions))
+    def at(self, run: Run, positions: Sequence[int]) -> Iterator[StoredRow]:
+        """Rows from anywhere, in the order given and in flat memory."""
+        size = max(1, _ROWS_PER_LOOK_UP // run.spec.repeats)
+        for start in range(0, len(positions), size):
+            lines = self._datasets.lines_at(run.dataset_key, positions[start : start + size])
+            yield from self._joined(run, lines, results.c.position.in_(lines))
 
     def rows(
         self, run: Run, start: int = 0, stop: int | None = None, *, only_worded: bool = False
@@ -91,6 +95,12 @@ class Results:
 
     def row(self, run: Run, position: int) -> StoredRow:
         return self.page(run, position, size=1)[0]
+
+    def reach(self, run: Run) -> int:
+        """The position after the last row for which anything is stored."""
+        with self._database.read() as connection:
+            last: int | None = connection.scalar(_LAST, {"key": run.key})
+        return 0 if last is None else last + 1
 
     def _joined(
         self, run: Run, lines: dict[int, str], wanted: sa.ColumnElement[bool]

@@ -47,6 +47,7 @@ class Run:
     created_at: float
     finished_at: float | None
     retry_errors: bool = False
+    settled_at: float | None = None  # when it ended or its process died; None while it may change
 
     @property
     def is_active(self) -> bool:
@@ -110,6 +111,7 @@ class Runs:
         )
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
+            connection.execute(derived.delete().where(derived.c.run_key == run.key))
             return run_of(connection.execute(changes.returning(runs)).one())
 
     def delete(self, run: Run) -> None:
@@ -119,7 +121,7 @@ class Runs:
             for table in (results, derived, labels, replies):
                 connection.execute(table.delete().where(table.c.run_key == run.key))
             link = eval_runs.update().where(eval_runs.c.run_key == run.key)
-            connection.execute(link.values(data_source=None, counts=None, verdicts=None))
+            connection.execute(link.values(data_source=None))
             connection.execute(runs.delete().where(runs.c.key == run.key))
             key = run.dataset_key
             uses = (sa.exists().where(table.c.dataset_key == key) for table in (runs, library))
@@ -240,6 +242,7 @@ def status_of(record: sa.Row[Any]) -> RunStatus:
 
 
 def run_of(record: sa.Row[Any]) -> Run:
+    status = status_of(record)
     return Run(
         key=record.key,
         id=record.id,
@@ -248,7 +251,7 @@ def run_of(record: sa.Row[Any]) -> Run:
         tags=msgspec.json.decode(record.tags),
         dataset_key=record.dataset_key,
         spec=msgspec.json.decode(record.spec, type=RunSpec),
-        status=status_of(record),
+        status=status,
         stop_reason=record.stop_reason,
         rows_done=record.rows_done,
         usage=msgspec.json.decode(record.usage or "{}", type=dict[str, Usage]),
@@ -257,4 +260,6 @@ def run_of(record: sa.Row[Any]) -> Run:
         created_at=record.created_at,
         finished_at=record.finished_at,
         retry_errors=bool(record.retry_errors),
+        # A process that only seemed dead cannot write again without a new heartbeat.
+        settled_at=record.finished_at or (record.heartbeat_at if status == "interrupted" else None),
     )

@@ -48,7 +48,7 @@ runs = sa.Table(
     sa.Column("tags", sa.Text, nullable=False),
     sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key"), nullable=False),
     sa.Column("spec", sa.Text, nullable=False),
-    sa.Column("status", sa.String(16), nullable=False),
+    sa.Column("status", sa.String(16), nullable=False, index=True),
     sa.Column("stop_reason", Words),
     sa.Column("rows_done", sa.Integer, nullable=False),
     sa.Column("usage", sa.Text),  # by step, over all attempts
@@ -78,7 +78,7 @@ derived = sa.Table(
     metadata,
     sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("name", Words, primary_key=True),
-    sa.Column("made_for", sa.Double, nullable=False),  # the run's finished_at
+    sa.Column("made_for", sa.Double, nullable=False),  # the run's `settled_at`
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
@@ -100,7 +100,7 @@ replies = sa.Table(
     "replies",
     metadata,
     sa.Column("key", sa.String(64), primary_key=True),
-    sa.Column("run_key", sa.Integer),  # set if only that run may use it
+    sa.Column("run_key", sa.Integer, index=True),  # set if only that run may use it
     sa.Column("reply", sa.Text, nullable=False),
 )
 
@@ -154,7 +154,4 @@ eval_runs = sa.Table(
     sa.Column("run_id", Words, nullable=False, index=True),
     sa.Column("eval_id", Words, nullable=False, index=True),
     sa.Column("data_source", sa.Text),  # null once the run is deleted: a cursor may still name it
-    sa.Column("tallied_for", sa.Double),  # the run's finished_at, when the next two were made
-    sa.Column("counts", sa.Text),
-    sa.Column("verdicts", sa.LargeBinary),  # a byte for each row
 )

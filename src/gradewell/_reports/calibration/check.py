@@ -8,12 +8,11 @@ import numpy as np
 from msgspec import structs
 
 from gradewell._core.errors import InputError
-from gradewell._core.values import as_text
 from gradewell._reports.calibration.result import Agreement, Calibration, Corrected, Disagreement
 from gradewell._reports.calibration.sample import JudgedRows
 from gradewell._reports.measures import Measure
 from gradewell._reports.scored.run import ScoredRun
-from gradewell._reports.scored.stored_rows import Naming
+from gradewell._reports.scored.stored_rows import by_group
 from gradewell._reports.wording import counted
 from gradewell._stats.agreement import best_threshold, confusion, kappa, spearman
 from gradewell._stats.ppi import Floats, corrected_mean
@@ -82,10 +81,7 @@ class _Check:
         cluster_by = self._run.spec and self._run.spec.cluster_by
         if not (key := self._run.column_key(cluster_by) if cluster_by else None):
             return None
-        naming = Naming(
-            ("cell", key), lambda row: "" if row.get(key) is None else as_text(row[key])
-        )
-        names = self._run.names(naming)
+        names = self._run.names(by_group(key))
         return [names[position] or position for position in self._rows.positions.tolist()]
 
     def _row(self, place: int) -> _Row:

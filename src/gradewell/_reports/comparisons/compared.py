@@ -71,9 +71,9 @@ def compare_stored(
     store: Store, runs: Sequence[Run], id_column: str | None = None, cluster_by: str | None = None
 ) -> list[Compared]:
     """The first of the runs is the baseline."""
-    versions = tuple((run.id, run.finished_at) for run in runs)
+    versions = tuple((run.id, run.settled_at) for run in runs)
     question = _Question(store, versions, id_column, cluster_by, runs)
-    may_change = any(run.finished_at is None for run in runs)
+    may_change = any(run.settled_at is None for run in runs)
     return _answer(question) if may_change else _remembered_answer(question)
 
 

@@ -10,9 +10,8 @@ from gradewell._reports.comparisons.pairing import pair, ways_to_pair
 from gradewell._reports.measures import Measure
 from gradewell._reports.scored.cells import cells_of
 from gradewell._reports.scored.run import ScoredRun
-from gradewell._reports.scored.stored_rows import Naming
+from gradewell._reports.scored.stored_rows import by_group, cluster_numbers
 from gradewell._reports.table.score_table import Values
-from gradewell._reports.tallies import group_name
 from gradewell._stats.paired import Difference, paired_difference
 
 SIGNIFICANCE = 0.05
@@ -46,7 +45,7 @@ class PairedRuns:
             (baseline, candidate), cluster_keys, (left, right), strict=True
         ):
             if key:
-                self.clusters = _clusters(run, key)[positions]
+                self.clusters = np.array(cluster_numbers(run.names(by_group(key))))[positions]
 
     def applicable(self, measure: Measure) -> NDArray[np.bool_]:
         """Every pair but those that both runs skipped."""
@@ -123,10 +122,3 @@ def _cluster_keys(
     if name := baseline.spec and baseline.spec.cluster_by:
         return baseline.require_column(name, "to cluster by"), None
     return None, None
-
-
-def _clusters(run: ScoredRun, key: str) -> NDArray[np.intp]:
-    """A number for each row's cluster. A row with no value there is a cluster by itself."""
-    names = run.names(Naming(("group", key), lambda row: group_name(row.get(key)) or ""))
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(name, at) if name else at for at, name in enumerate(names)])

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from typing import Any
@@ -31,17 +31,21 @@ def rows_holding(report: Report, words: str) -> Mask:
     """Those that have each of the words, or a longer one with it inside, in any case."""
     wanted = list(dict.fromkeys(_words(whole_text(words))))[:_MOST_WORDS]
     found = np.ones(report.run.spec.data.rows, bool)
-    for start in range(0, found.size, _BLOCK_ROWS):
-        kept = report.store.derived.kept(
-            report.run, f"search/{start}", partial(_block, report, start)
-        )
-        index = msgspec.msgpack.decode(kept, type=_Index)
+    for start, load in zip(count(0, _BLOCK_ROWS), index_blocks(report)):
+        index = msgspec.msgpack.decode(load(), type=_Index)
         vocabulary = index.vocabulary.split("\n")
         numbers = np.frombuffer(index.numbers, np.min_scalar_type(len(vocabulary)))
         for word in wanted:
             matches = np.array([word in each for each in vocabulary]).take(numbers)
             found[start : start + _BLOCK_ROWS] &= np.logical_or.reduceat(matches, index.starts)
     return found
+
+
+def index_blocks(report: Report) -> Iterator[Callable[[], bytes]]:
+    """For each block, a call that loads it, or else makes and keeps it."""
+    for start in range(0, report.run.spec.data.rows, _BLOCK_ROWS):
+        make = partial(_block, report, start)
+        yield partial(report.store.derived.kept, report.run, f"search/{start}", make)
 
 
 def _words(text: str) -> list[str]:

@@ -8,6 +8,7 @@ import msgspec
 
 from gradewell._core.values import Fields, digest
 from gradewell._reports.report import Report
+from gradewell._reports.tallies import group_name
 
 _LONGEST_NAME = 64
 
@@ -22,6 +23,16 @@ class Naming(NamedTuple):
         """Names are only compared, and one may be a whole document."""
         name = self.name_of(row)
         return name if len(name) < _LONGEST_NAME else digest(name)
+
+
+def by_group(key: str) -> Naming:
+    return Naming(("group", key), lambda row: group_name(row.get(key)) or "")
+
+
+def cluster_numbers(names: list[str]) -> list[int]:
+    """The position of the first row of each row's cluster. One with no name is its own cluster."""
+    firsts: dict[str, int] = {}
+    return [firsts.setdefault(name, at) if name else at for at, name in enumerate(names)]
 
 
 class StoredRows:

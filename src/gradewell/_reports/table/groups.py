@@ -1,7 +1,6 @@
 """Which rows share a value in a column of the data."""
 
 import math
-from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +11,7 @@ from gradewell._core.errors import InputError
 from gradewell._core.values import digest
 from gradewell._data.paths import require_name
 from gradewell._reports.report import Report
+from gradewell._reports.scored.stored_rows import StoredRows, by_group, cluster_numbers
 from gradewell._reports.tallies import group_name
 
 Codes = NDArray[np.int32]  # for each row, the number of its group
@@ -40,14 +40,8 @@ def clusters_of(report: Report) -> Codes | None:
     """None if the run's rows are independent. A row with no value is a cluster of its own."""
     if not (column := report.run.spec.cluster_by):
         return None
-
-    def find() -> bytes:
-        known: dict[Hashable, int] = {}
-        names = enumerate(_names(report, column))
-        keys = (position if name is None else digest(name) for position, name in names)
-        return np.fromiter((known.setdefault(key, len(known)) for key in keys), np.int32).tobytes()
-
-    return np.frombuffer(report.store.derived.kept(report.run, "clusters", find), np.int32)
+    names = StoredRows(report).names(by_group(f"inputs.{column}"))
+    return np.array(cluster_numbers(names), np.int32)
 
 
 def grouping_columns(report: Report) -> list[str]:
@@ -63,14 +57,10 @@ def grouping_columns(report: Report) -> list[str]:
     return list(filter(is_grouping, report.run.spec.data.columns))
 
 
-def _names(report: Report, column: str) -> Iterator[str | None]:
-    return map(group_name, report.store.datasets.column(report.run.dataset_key, column))
-
-
 def _find_groups(report: Report, column: str) -> bytes:
     found: dict[str | None, int] = {}
     codes = bytearray()
-    for name in _names(report, column):
+    for name in map(group_name, report.store.datasets.column(report.run.dataset_key, column)):
         codes.append(found.setdefault(name, len(found)))
         if len(found) - (None in found) > MOST_SLICES:
             raise InputError(

@@ -37,16 +37,20 @@ class Block(msgspec.Struct):
     seconds: bytes
 
 
+def block_starts(run: Run) -> range:
+    return range(0, run.spec.data.rows, _BLOCK_ROWS)
+
+
 def blocks_of(store: Store, run: Run) -> list[Block]:
     blocks = []
-    for start in range(0, run.spec.data.rows, _BLOCK_ROWS):
+    for start in block_starts(run):
         if kept := store.derived.find(run, f"scores/{start}"):
             blocks.append(msgspec.msgpack.decode(zlib.decompress(kept), type=Block))
             continue
-        maker = _BlockMaker(store, run, start)
+        maker = BlockMaker(run, start)
         for row in store.results.rows(run, start, start + _BLOCK_ROWS):
             maker.add(row)
-        blocks.append(maker.finish())
+        blocks.append(_finish(store, run, maker))
     return blocks
 
 
@@ -55,37 +59,45 @@ def keeping_scores(store: Store, run: Run, rows: Iterable[StoredRow]) -> Iterato
     if not _is_kept(run):
         yield from rows
         return
-    maker = _BlockMaker(store, run, 0)
+    maker = BlockMaker(run, 0)
     for row in rows:
         if row.position == maker.start + _BLOCK_ROWS:
-            maker.finish()
-            maker = _BlockMaker(store, run, row.position)
+            _finish(store, run, maker)
+            maker = BlockMaker(run, row.position)
         maker.add(row)
         yield row
-    maker.finish()
+    _finish(store, run, maker)
 
 
 def _is_kept(run: Run) -> bool:
-    return run.finished_at is not None and run.spec.size >= _LEAST_KEPT
+    return run.settled_at is not None and run.spec.size >= _LEAST_KEPT
 
 
-class _BlockMaker:
-    def __init__(self, store: Store, run: Run, start: int) -> None:
+def _finish(store: Store, run: Run, maker: "BlockMaker") -> Block:
+    block = maker.block()
+    if _is_kept(run):
+        packed = zlib.compress(msgspec.msgpack.encode(block), 1)
+        store.derived.keep(run, f"scores/{maker.start}", packed)
+    return block
+
+
+class BlockMaker:
+    def __init__(self, run: Run, start: int) -> None:
         self.start = start
-        self._store, self._run = store, run
-        self._size = min(_BLOCK_ROWS, run.spec.data.rows - start) * run.spec.repeats
+        self._repeats = run.spec.repeats
+        self._size = min(_BLOCK_ROWS, run.spec.data.rows - start) * self._repeats
+        self.steps = {step.name: bytearray(self._size) for step in run.spec.steps}
         self._columns: dict[tuple[str, str], tuple[array[float], array[float], bytearray]] = {}
-        self._steps = {step.name: bytearray(self._size) for step in run.spec.steps}
         self._seconds = self._no_values()
 
     def _no_values(self) -> "array[float]":
         return array("d", [nan]) * self._size
 
     def add(self, row: StoredRow) -> None:
-        first = (row.position - self.start) * len(row.outcomes)
+        first = (row.position - self.start) * self._repeats
         for cell, outcomes in enumerate(row.outcomes, first):
             for step, outcome in outcomes.items():
-                self._steps[step][cell] = State.ERROR if outcome.first_failure else State.SCORED
+                self.steps[step][cell] = State.ERROR if outcome.first_failure else State.SCORED
                 if step == TARGET and outcome.seconds is not None and not outcome.failure:
                     self._seconds[cell] = outcome.seconds
                 for score in outcome.scores:
@@ -98,17 +110,23 @@ class _BlockMaker:
                     if score.value is not None:
                         values[cell], deciding[cell] = score.value, score.deciding_value or 0
 
-    def finish(self) -> Block:
+    def forget(self, position: int) -> None:
+        """So that the row can be added again."""
+        first = (position - self.start) * self._repeats
+        for cell in range(first, first + self._repeats):
+            self._seconds[cell] = nan
+            for states in self.steps.values():
+                states[cell] = State.ABSENT
+            for values, deciding, states in self._columns.values():
+                values[cell], deciding[cell], states[cell] = nan, nan, State.ABSENT
+
+    def block(self) -> Block:
         columns = {}
         for key, (values, deciding, states) in self._columns.items():
             plain, worst = values.tobytes(), deciding.tobytes()
             columns[key] = (plain, b"" if worst == plain else worst, bytes(states))
-        steps = {name: bytes(states) for name, states in self._steps.items()}
-        block = Block(columns, steps, self._seconds.tobytes())
-        if _is_kept(self._run):
-            packed = zlib.compress(msgspec.msgpack.encode(block), 1)
-            self._store.derived.keep(self._run, f"scores/{self.start}", packed)
-        return block
+        steps = {name: bytes(states) for name, states in self.steps.items()}
+        return Block(columns, steps, self._seconds.tobytes())
 
 
 def _state_of(score: Score) -> State:

@@ -8,7 +8,10 @@ from math import nan
 import numpy as np
 from numpy.typing import NDArray
 
-from gradewell._reports.table.score_blocks import Block
+from gradewell._reports.table.live_blocks import live_blocks
+from gradewell._reports.table.score_blocks import Block, blocks_of
+from gradewell._store import Store
+from gradewell._store.runs import Run
 
 Values = NDArray[np.float64]  # NaN where there is none
 States = NDArray[np.uint8]  # of score_blocks.State
@@ -49,7 +52,10 @@ def mean_over_repeats(values: Values) -> Values:
     return np.asarray(np.nansum(values, axis=1) / np.where(counts, counts, nan))
 
 
-def score_table(blocks: list[Block], shape: tuple[int, int]) -> ScoreTable:
+def score_table(store: Store, run: Run) -> ScoreTable:
+    blocks = live_blocks(store, run) if run.is_active else blocks_of(store, run)
+    shape = run.spec.data.rows, run.spec.repeats
+
     def values(parts: Iterable[bytes]) -> Values:
         return np.frombuffer(b"".join(parts), np.float64).reshape(shape)
 

@@ -16,11 +16,12 @@ import msgspec
 from gradewell._core.outputs import deciding_names
 from gradewell._core.scores import Outcome
 from gradewell._store import Store
-from gradewell._store.evals_runs import EvalRun
+from gradewell._store.evals_runs import COUNTS, EvalRun
 from gradewell._store.runs import Run
 
 PENDING, PASS, FAIL, ERROR = range(4)
 
+_VERDICTS = "evals/verdicts"
 _FRESH_SECONDS = 1.0
 _RESULTS_AT_ONCE = 3000  # the most that a poll of a running run reads of new rows
 _REREAD_AT_ONCE = 200  # rows
@@ -66,7 +67,7 @@ class _Tally:
     def update(self, store: Store, run: Run, *, fully: bool) -> None:
         steps = run.spec.evaluators
         self._columns = self._columns or [bytearray() for _ in steps]
-        reach = store.eval_runs.reach(run)
+        reach = store.results.reach(run)
         for positions in self._to_read(reach, len(steps), fully):
             self._read(store, run, positions)
         if len(self.verdicts) >= reach:  # or the next poll goes on catching up
@@ -123,14 +124,14 @@ def counts_of(store: Store, linked: EvalRun) -> list[Counts]:
 
 def verdicts_of(store: Store, linked: EvalRun) -> bytes:
     """A byte for each row, up to the last that was begun."""
-    if linked.counts:
-        return store.eval_runs.verdicts(linked.run)
+    if linked.counts and (kept := store.derived.find(linked.run, _VERDICTS)) is not None:
+        return kept
     return bytes(_current(store, linked.run).verdicts)
 
 
 def _current(store: Store, run: Run) -> _Tally:
     tally = _tally_of(store, run.key)
-    is_going = run.status in ("queued", "running")
+    is_going = run.is_active
     if is_going and time.monotonic() < tally.fresh_until:
         return tally
     # While it goes on, a poll need not wait for another that is bringing it up to date.
@@ -140,8 +141,8 @@ def _current(store: Store, run: Run) -> _Tally:
                 tally.update(store, run, fully=not is_going)
             elif tally.kept_for != run.finished_at:
                 tally.update(store, run, fully=True)
-                counts = msgspec.json.encode(tally.counts).decode()
-                store.eval_runs.keep_tally(run, counts, bytes(tally.verdicts))
+                store.derived.keep(run, _VERDICTS, bytes(tally.verdicts))
+                store.derived.keep(run, COUNTS, msgspec.json.encode(tally.counts))
                 tally.kept_for = run.finished_at
         finally:
             tally.lock.release()

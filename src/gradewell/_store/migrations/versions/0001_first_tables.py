@@ -30,7 +30,7 @@ def upgrade() -> None:
         sa.Column("tags", sa.Text, nullable=False),
         sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key"), nullable=False),
         sa.Column("spec", sa.Text, nullable=False),
-        sa.Column("status", sa.String(16), nullable=False),
+        sa.Column("status", sa.String(16), nullable=False, index=True),
         sa.Column("stop_reason", sa.Text),
         sa.Column("rows_done", sa.Integer, nullable=False),
         sa.Column("usage", sa.Text),
@@ -74,7 +74,7 @@ def upgrade() -> None:
     op.create_table(
         "replies",
         sa.Column("key", sa.String(64), primary_key=True),
-        sa.Column("run_key", sa.Integer),
+        sa.Column("run_key", sa.Integer, index=True),
         sa.Column("reply", sa.Text, nullable=False),
     )
     op.create_table(
@@ -118,7 +118,4 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Text, nullable=False, index=True),
         sa.Column("eval_id", sa.Text, nullable=False, index=True),
         sa.Column("data_source", sa.Text),
-        sa.Column("tallied_for", sa.Double),
-        sa.Column("counts", sa.Text),
-        sa.Column("verdicts", sa.LargeBinary),
     )
