@@ -51,6 +51,7 @@ def test_a_merged_key_may_be_overridden():
         ("b: c: d", "not allowed"),
         ("\tb: 1", "cannot start"),
         ("b: {{item.x}}", "quotes"),
+        ("b: {c: Why?}", "put quotes round text"),
         ("b: &b [*b]", "itself"),
         ("b: !!python/name:len", "not supported"),
         ("b: !!int many", "cannot be read"),

@@ -12,7 +12,8 @@ from gradewell._core.errors import InputError
 from gradewell._core.settings import validated
 from gradewell._data.readers.files import read_text
 from gradewell._flows.folder import DAG_FILE, find_definition
-from gradewell._flows.graph import Graph, read_graph
+from gradewell._flows.graph import Graph
+from gradewell._flows.graph_reading import read_graph
 from gradewell._flows.inputs import type_of
 from gradewell._prompts.prompty import load_prompty
 from gradewell._prompts.yaml_text import parse_yaml
