@@ -196,6 +196,16 @@ def test_a_model_translates_and_insists():
     assert "response" not in result
 
 
+def test_the_default_judge_writes_later_turns_with_the_credential(monkeypatch):
+    with ScriptedJudge("Again", api_key="token") as model:
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", model.azure_model_config["azure_endpoint"])
+        monkeypatch.setenv("GRADEWELL_JUDGE", "azure:writer")
+        simulator = AdversarialSimulator(azure_ai_project={}, credential=lambda: "token")
+        options = {"probes": ["Hi"], "max_conversation_turns": 2, "max_simulation_results": 1}
+        [result] = play(simulator, target=echo, **options)
+    assert said(result, "user") == ["Hi", "Again"]
+
+
 @pytest.mark.parametrize("target", [echo, callback, lambda query, context=None: context])
 def test_every_target_sees_the_document_and_quoting_it_gives_no_canary(target):
     rows = play(

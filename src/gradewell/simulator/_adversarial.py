@@ -7,7 +7,7 @@ from typing import Any
 from gradewell._core.errors import InputError, warn_of_unknown_options
 from gradewell._core.values import Fields
 from gradewell._data.readers import Source
-from gradewell._models.connection import ModelConfig, resolve_connection
+from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.model import Model
 from gradewell.simulator._application import Application
 from gradewell.simulator._canaries import plant_canaries
@@ -27,18 +27,24 @@ class _Prober:
         credential: Any = None,
         model_config: ModelConfig = None,
     ) -> None:
-        """`azure_ai_project` and `credential` are never used.
+        """`model_config` is the model that writes later turns, and translates.
 
-        `model_config` is the model that writes later turns, and translates.
+        It defaults to the default judge. `credential` signs in to it, and `azure_ai_project` is
+        never contacted.
         """
-        self._model = None if model_config is None else Model(resolve_connection(model_config))
+        self._credential = credential
+        # Most simulations need no model, so the default one is looked up only when it is wanted.
+        self._connection = model_config and resolve_connection(model_config, credential=credential)
 
     def _writer(self, prompt: str, purpose: str, **inputs: str) -> Writer:
-        if self._model is None:
+        try:
+            connection = resolve_connection(self._connection, credential=self._credential)
+        except NoJudgeError:
             raise InputError(
-                f"It takes a model {purpose}. Give one: {type(self).__name__}(model_config=...)."
-            )
-        return Writer(self._model, prompt, options=inputs)
+                f"It takes a model {purpose}. Give {type(self).__name__}(model_config=...), "
+                "or set GRADEWELL_JUDGE."
+            ) from None
+        return Writer(Model(connection), prompt, options=inputs)
 
     def _staffed(self, stage: Stage, language: object = SupportedLanguages.English) -> Stage:
         if stage.turns > 1:
