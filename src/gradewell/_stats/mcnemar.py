@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradewell._stats.intervals import Z
 
@@ -46,6 +48,15 @@ def _tango_high(up: int, down: int, n: int) -> float:
 
 def _power(n: int, churn: float, delta: float, significance: float) -> float:
     """Summed over how many rows may change, when each does with the chance `churn`."""
+    from scipy.special import bdtr
+
+    counts, chances, most_down = _changed_rows(n, churn, significance)
+    return float(chances @ bdtr(most_down, counts, (1 - delta / churn) / 2))
+
+
+@lru_cache(maxsize=4)  # a bisection mostly asks with one churn
+def _changed_rows(n: int, churn: float, significance: float) -> tuple[NDArray[Any], ...]:
+    """How many may change, the chance of that, and the most of them that may then go down."""
     from scipy.special import bdtr, bdtrik
 
     reach = 6 * math.sqrt(n * churn * (1 - churn)) + 6
@@ -55,8 +66,7 @@ def _power(n: int, churn: float, delta: float, significance: float) -> float:
     counts = counts[1:]
     enough = counts > 1 - math.log2(significance)
     counts, chances = counts[enough], chances[enough]
-    most_down = np.floor(bdtrik(significance / 2, counts, 0.5))
-    return float(chances @ bdtr(most_down, counts, (1 - delta / churn) / 2))
+    return counts, chances, np.floor(bdtrik(significance / 2, counts, 0.5))
 
 
 def _least(holds: Callable[[float], bool], low: float, high: float, steps: int) -> float:

@@ -33,7 +33,7 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
             )
         if lone := only_in(run, other):
             yield f"Only {run.label} has {', '.join(lone)}, which is not compared."
-    heads = [list(islice(run.rows(), _ROWS_TO_SEE)) for run in (baseline, candidate)]
+    heads = [_head(baseline), _head(candidate)]
     for step in _steps(candidate):
         if step in _steps(baseline) and (
             changes := _what_differs(step, baseline, candidate, heads)
@@ -57,6 +57,15 @@ def only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
         if measure.step not in steps or measure.higher_is_better is not None
     )
     return list(dict.fromkeys(lone))
+
+
+def _head(run: ScoredRun) -> list[Fields]:
+    """Of the first rows, the values that tell how they were scored."""
+    rows = (row for _, repeats in run.cases_at(range(_ROWS_TO_SEE)) for row in repeats)
+    return [
+        {key: value for key, value in row.items() if key.endswith(("_threshold", "_properties"))}
+        for row in islice(rows, _ROWS_TO_SEE)
+    ]
 
 
 def _steps(run: ScoredRun) -> list[str]:

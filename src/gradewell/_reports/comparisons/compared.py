@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from gradewell._core.garbage import rarer_collections
 from gradewell._reports.comparisons.comparing import compare_runs
 from gradewell._reports.comparisons.comparison import Comparison
 from gradewell._reports.comparisons.jailbreak import Rises, rises_between
@@ -77,6 +78,7 @@ def compare_stored(
     return _answer(question) if may_change else _remembered_answer(question)
 
 
+@rarer_collections()
 def _answer(asked: _Question) -> list[Compared]:
     baseline, *others = (scored_report(Report(asked.store, run)) for run in asked.runs)
     pairs = [PairedRuns(baseline, each, asked.id_column, asked.cluster_by) for each in others]
