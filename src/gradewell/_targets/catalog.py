@@ -67,6 +67,8 @@ def entry_of(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
         settings = load_settings()
         if settings.targets.get(target, target) != target:
             return anchored(settings.targets[target], settings.folder)
+        if _is_prompty(listed := {"use": settings.flows.get(target)}):
+            return anchored(listed, settings.folder)
     return {"flow": target} if names_a_flow(target, folder) else {"use": target}
 
 

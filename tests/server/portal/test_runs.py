@@ -150,7 +150,7 @@ def test_every_action(serve, visit, judge, write_rows):
 
 
 def test_a_retry_outlives_its_worker_and_the_server_builds_only_what_it_may(
-    serve, start, judge, eventually
+    any_store, serve, start, judge, eventually
 ):
     judge.script = REFUSED
     with pytest.warns(match="SCORED NO ROW"):

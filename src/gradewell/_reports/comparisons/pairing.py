@@ -10,6 +10,7 @@ from msgspec import Struct
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import text_of, user_turns
+from gradewell._data.guessing import guess_roles
 from gradewell._data.mapping import spellings_of
 from gradewell._reports.excerpts import mapped_to
 from gradewell._reports.scored.run import ScoredRun
@@ -57,6 +58,9 @@ def ways_to_pair(baseline: ScoredRun, candidate: ScoredRun, id_column: str | Non
     if all(asked):
         first, second = map(_what_was_asked, asked)
         ways.append(Way("the query", (first, second)))
+    elif all(guessed := [guess_roles(r.columns, has_responses=True).get("query") for r in runs]):
+        first, second = (_what_was_asked([f"inputs.{column}"]) for column in guessed)
+        ways.append(Way(f'the column "{guessed[1]}"', (first, second), needs_every_row=True))
     return ways
 
 

@@ -141,7 +141,7 @@ def _step_view(step: StepSpec, outcome: Outcome | None) -> StepView:
         told |= {"name", "type"}
     reasons = [each.score.reason for each in scores]
     others = {
-        key: value
+        key: float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1 else value
         for key, value in details.items()
         if key not in told and value not in reasons and not key.endswith("_backend")
     }

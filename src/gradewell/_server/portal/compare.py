@@ -10,6 +10,7 @@ from gradewell._core.values import whole_text
 from gradewell._reports.comparisons.compared import Compared, Rows, compare_stored
 from gradewell._reports.comparisons.exports import FORMATS, write_comparisons
 from gradewell._reports.html.side_by_side import side_by_side
+from gradewell._reports.listing import listed
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.pages import go, link, render
@@ -17,7 +18,7 @@ from gradewell._store.runs import Run
 
 router = APIRouter()
 
-_MOST_RUNS = 10
+MOST_RUNS = 10
 _MOST_LISTED = 100
 _PAGE_SIZE = 20
 _VIEWING = ("focus", "view", "rows", "metric", "page")
@@ -44,6 +45,9 @@ def compare(request: Request, server: Server) -> Response:
         lasting = choice.address(**{name: request.query_params.get(name) for name in _VIEWING})
         if lasting != f"/compare?{request.scope['query_string'].decode('latin-1')}":
             return go(request, lasting)
+        if any(run.is_active for run in runs):
+            lines = [listed(server.store, run) for run in runs]
+            return render(request, "compare_waiting.html", lines=lines)
         every = compare_stored(server.store, runs, choice.id_column, choice.cluster_by)
     except InputError as error:
         problem = problem_of(error, server)
@@ -86,8 +90,8 @@ def _choice(request: Request) -> Choice:
 def _runs(server: Context, choice: Choice) -> list[Run]:
     """The baseline first, and none twice."""
     references = list(dict.fromkeys(filter(None, [choice.baseline, *choice.run])))
-    if len(references) > _MOST_RUNS + 1:
-        raise InputError(f"Choose a baseline and at most {_MOST_RUNS} runs to compare with it.")
+    if len(references) > MOST_RUNS + 1:
+        raise InputError(f"Choose a baseline and at most {MOST_RUNS} runs to compare with it.")
     runs = list({run.id: run for run in map(server.store.runs.find, references)}.values())
     if len(runs) < 2:
         raise InputError("Choose a baseline and at least one other run.")

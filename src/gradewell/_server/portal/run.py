@@ -24,10 +24,10 @@ from gradewell._reports.table.defect_lines import defect_lines
 from gradewell._reports.table.groups import grouping_columns
 from gradewell._reports.table.slices import slices_of
 from gradewell._server.context import Context, Server
-from gradewell._server.portal.wording import plain
 from gradewell._server.portal import run_export, run_rows
 from gradewell._server.portal.pages import link, render
 from gradewell._server.portal.run_rows import DEFECT_LINES, is_under_way, report_for
+from gradewell._server.portal.wording import plain
 
 router = APIRouter()
 router.include_router(run_rows.router)
@@ -40,6 +40,7 @@ _MOST_UNGROUPED = 4
 class Described(NamedTuple):
     card: MetricCard
     about: str | None
+    category: str | None
 
 
 @router.get("/runs/{run}")
@@ -60,7 +61,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
             request, "run_live.html", measured=list(measures_of(report.summary)), **context
         )
     severity = request.query_params.get("severity")
-    reading = reading_of(report)
+    reading, sections = reading_of(report), _sections(report)
     has_scores = any(step.metrics for step in report.summary.evaluators)
     troubled = max(reading.failed, reading.errors)
     shown = min(troubled, _ROWS_SHOWN) if has_scores else _ROWS_SHOWN
@@ -72,7 +73,8 @@ def overview(request: Request, server: Server, run: str) -> Response:
         reading=reading,
         lines=row_lines(report, filtered_rows(report, RowFilter())[:shown]),
         gating=Gating(kept_gate_results(report) if report.run.status == "completed" else []),
-        sections=_sections(report),
+        sections=sections,
+        counts_words_only={e.category for each in sections.values() for e in each} == {"text"},
         defect_lines=defect_lines(report.summary),
         severities=DEFECT_LINES,
         latency=latency_of(report),
@@ -101,7 +103,9 @@ def _sections(report: Report) -> dict[str, list[Described]]:
     for card in cards:
         listing = _listing(steps[card.step], card.summary.metric)
         title = CATEGORIES[listing.category] if listing else "Your own metrics"
-        described = Described(card, listing and _about(listing, card.summary.metric))
+        described = Described(
+            card, listing and _about(listing, card.summary.metric), listing and listing.category
+        )
         sections.setdefault(title if len(cards) > _MOST_UNGROUPED else "", []).append(described)
     return sections
 

@@ -16,8 +16,8 @@ from gradewell._reports.so_far import summary_so_far
 from gradewell._reports.table.defect_lines import at_severity
 from gradewell._reports.table.metric_columns import MetricColumn, metric_columns
 from gradewell._server.context import Context, Server
-from gradewell._server.errors import without_paths
 from gradewell._server.portal.pages import render
+from gradewell._server.portal.wording import plain
 from gradewell._store.runs import Run
 
 router = APIRouter()
@@ -53,7 +53,7 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         positions = filtered_rows(report, wanted)
         page = int(_number(query, "page", "The page") or 1)
     except InputError as error:
-        problem, wanted = without_paths(str(error), server), RowFilter()
+        problem, wanted = plain(str(error), server), RowFilter()
         positions = filtered_rows(report, wanted)[:0]
     page = max(1, min(page, math.ceil(positions.size / _PAGE_SIZE)))
     return render(
@@ -62,7 +62,7 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         status=400 if problem else 200,
         run=report.run,
         problem=problem,
-        plain=lambda text: without_paths(text, server),
+        plain=lambda text: plain(text, server),
         wanted=wanted,
         columns=columns,
         bar_label=_bar_label(wanted, columns),

@@ -10,6 +10,7 @@ import msgspec
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text
 from gradewell._data import namespaces
+from gradewell._data.guessing import guess_roles
 from gradewell._data.mapping import spellings_of
 from gradewell._data.paths import find_name
 from gradewell._evaluators.base import Evaluator
@@ -56,12 +57,15 @@ def fitted(cells: list[Cell], evaluator: Evaluator, mapping: Mapping[str, Any]) 
     spare = {cell.column: cell for cell in cells if cell.text}
     needed = needed_columns(evaluator)
     optional = [*evaluator.optional_inputs, *[_CONVERSATION] * evaluator.takes_conversation]
-    first = []
+    first, guessed = [], guess_roles(list(spare), has_responses=True)
     for name in dict.fromkeys([*needed, *optional]):
         mapped = mapping.get(name)
         names = [mapped] if isinstance(mapped, str) and "${" not in mapped else spellings_of(name)
         own = [each for each in names if each == name or each not in needed] or names
         column = next(filter(None, (find_name(each, spare) for each in own)), None)
+        if column is None and (likely := guessed.get(name, "")) in spare and likely not in needed:
+            column = own[0]
+            spare[column] = replace(spare.pop(likely), column=column)
         cell = spare.pop(column) if column else Cell(own[0], is_json=name == _CONVERSATION)
         cell.is_needed = name in needed
         first.append(cell)

@@ -1,12 +1,9 @@
 """What must hold before a step is left for a later one."""
 
-import re
-
 from gradewell._core.errors import InputError
 from gradewell._server.portal.new.draft import Step
 from gradewell._server.portal.new.setup import Setup
 
-_OTHER_DOORS_CURE = re.compile(r" Try (--map |evaluator_config=).*")
 _MOST_CHARACTERS = {"name": 200, "description": 10_000, "tags": 2000}
 
 
@@ -24,11 +21,6 @@ def check(step: Step, setup: Setup) -> None:
 
 def in_words(names: list[str]) -> str:
     return " and ".join(name.replace("_", " ") for name in names)
-
-
-def in_our_terms(message: str) -> str:
-    """The engine words its cure for a missing input as a flag, or as Python."""
-    return _OTHER_DOORS_CURE.sub(" Correct the name, or choose another under Mapping.", message)
 
 
 def _check_target(setup: Setup) -> None:

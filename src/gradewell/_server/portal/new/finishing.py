@@ -9,6 +9,7 @@ from gradewell._api.eval_file import yaml_of
 from gradewell._engine.definition import Definition
 from gradewell._engine.library import DATASET_PREFIX
 from gradewell._server.errors import without_paths
+from gradewell._server.portal.compare import MOST_RUNS
 from gradewell._server.portal.new.page import show
 from gradewell._server.portal.new.rows import saved
 from gradewell._server.portal.new.setup import Setup
@@ -23,8 +24,10 @@ def start(request: Request, setup: Setup) -> Response:
     runs = submit(setup.server, _with_saved_data(setup), None)
     if len(runs) == 1:
         return go(request, link("runs", runs[0].id))
-    notice = f"Started {len(runs)} runs, one for each variant. Compare them when they are done."
-    return go(request, link("runs"), notice)
+    notice = f"Started {len(runs)} runs, one for each variant."
+    if not setup.picks or len(runs) > MOST_RUNS + 1:
+        return go(request, link("runs"), notice)
+    return go(request, link("compare", baseline=runs[0].id, run=[r.id for r in runs[1:]]), notice)
 
 
 def download(request: Request, setup: Setup) -> Response:

@@ -9,12 +9,13 @@ from gradewell._api.sampling import Spending, spending_of
 from gradewell._core.errors import GradewellError
 from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._server.errors import problem_of
-from gradewell._server.portal.new.checks import in_our_terms, in_words
+from gradewell._server.portal.new.checks import in_words
 from gradewell._server.portal.new.draft import STEPS
 from gradewell._server.portal.new.entries import GRADER_TYPES
 from gradewell._server.portal.new.prompts import CATALOG
 from gradewell._server.portal.new.setup import Setup
 from gradewell._server.portal.pages import render
+from gradewell._server.portal.wording import in_our_terms
 from gradewell._server.submission import checked
 
 T = TypeVar("T")
@@ -40,7 +41,7 @@ def show(request: Request, setup: Setup, problem: str | None = None, **more: Any
     parts: dict[str, Any] = dict.fromkeys(("flow", "spending", "target_needs", "remark"))
     parts["trials"] = []
     if draft.step == "target" and draft.kind == "flow":
-        parts["flow"] = attempt(lambda: setup.flow.flow, is_told=True)
+        parts["flow"] = attempt(lambda: setup.flow, is_told=True)
     if draft.step == "mapping" or draft.is_one_page:
         parts["target_needs"] = attempt(lambda: setup.target_needs)
     if draft.step == "review":

@@ -12,6 +12,7 @@ from gradewell._core.step import Step
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._engine.library import DATASET_PREFIX
+from gradewell._flows.flow import Flow
 from gradewell._flows.step import FlowStep
 from gradewell._models.connection import NoJudgeError
 from gradewell._server.context import Context
@@ -61,23 +62,27 @@ class Setup:
         return []
 
     @cached_property
-    def flow(self) -> FlowStep:
-        step = self._job(target={"flow": self.draft.flow}).target
-        assert isinstance(step, FlowStep)
-        return step
+    def _flow_step(self) -> Step | None:
+        return self._job(target={"flow": self.draft.flow}).target
+
+    @property
+    def flow(self) -> Flow | None:
+        """None for a Prompty file, which has no nodes."""
+        return self._flow_step.flow if isinstance(self._flow_step, FlowStep) else None
 
     @property
     def variants(self) -> list[str]:
-        """The ticked ones that the chosen flow has."""
-        offered = (
-            f"{node}.{each}" for node, ids in self.flow.flow.variants.items() for each in ids
-        )
-        return [each for each in offered if each in self.draft.variants]
+        """The ticked ones that the chosen flow has. A default comes first, to be the baseline."""
+        if (flow := self.flow) is None:
+            return []
+        offered = [(node, each) for node, ids in flow.variants.items() for each in ids]
+        offered.sort(key=lambda pair: flow.chosen_variants.get(pair[0]) != pair[1])
+        return [name for name in map(".".join, offered) if name in self.draft.variants]
 
     @cached_property
     def target(self) -> Step | None:
         if self.draft.kind == "flow":
-            return self.flow
+            return self._flow_step
         return self._job(target=self.target_entries[0]).target if self.target_entries else None
 
     @cached_property
