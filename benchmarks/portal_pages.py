@@ -1,10 +1,13 @@
 """How fast the portal's pages answer for a large run, beside a run of 100 rows.
 
-    python benchmarks/portal_pages.py [--rows 100000] [--folder KEPT] [--times 9]
+    python benchmarks/portal_pages.py [--rows 100000] [--folder KEPT] [--times 9] [--unprepared]
 
 Two runs of each size are scored with five text metrics, and a third, for the defect threshold, has
 made-up severities of four harms. With --folder they are made only once, but what the pages have
 worked out is kept there too, so only a new folder gives cold figures.
+
+First the runs are prepared as an idle worker prepares them. With --unprepared, each page does that
+work itself when first asked for, as it must if the server has no worker.
 """
 
 import random
@@ -27,6 +30,8 @@ from large_report import generated
 
 from gradewell._core.outputs import HARMS
 from gradewell._evaluators.safety.harms import harm_metric
+from gradewell._reports.preparing import preparations
+from gradewell._store import Store
 
 _GRADEWELL = (sys.executable, "-m", "gradewell")
 _METRICS = ("f1_score", "bleu", "gleu", "meteor", "rouge")
@@ -53,6 +58,7 @@ class Timing(NamedTuple):
     """In milliseconds."""
 
     first: float
+    first_cpu: float  # the server's
     median: float
     cpu: float  # the server's, for one later answer
 
@@ -80,6 +86,14 @@ def make_runs(folder: Path, stem: str, rows: int) -> None:
             data.unlink()
 
 
+def prepare(folder: Path) -> None:
+    start = time.process_time()
+    with Store(folder / ".gradewell") as store:
+        for task in preparations(store):
+            task()
+    print(f"Preparing the runs took {time.process_time() - start:.1f} s of CPU.")
+
+
 @contextmanager
 def serving(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
     log = folder / "server.log"
@@ -105,10 +119,13 @@ def timed(url: str, server: psutil.Process, times: int) -> Timing:
             response.read()
         return 1000 * (time.perf_counter() - start)
 
-    first = fetch()
-    spent = sum(server.cpu_times()[:2])
+    def spent() -> float:
+        return 1000 * float(sum(server.cpu_times()[:2]))
+
+    at_start = spent()
+    first, after_first = fetch(), spent()
     median = statistics.median(fetch() for _ in range(times))
-    return Timing(first, median, 1000 * (sum(server.cpu_times()[:2]) - spent) / times)
+    return Timing(first, after_first - at_start, median, (spent() - after_first) / times)
 
 
 def main() -> None:
@@ -116,6 +133,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--folder", type=Path, help="where to keep the runs for another time")
     parser.add_argument("--times", type=int, default=9, help="requests after the first")
+    parser.add_argument("--unprepared", action="store_true")
     options = parser.parse_args()
     sizes = {"small": _SMALL, "big": options.rows}
     with tempfile.TemporaryDirectory() as scratch:
@@ -123,8 +141,11 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for stem, rows in sizes.items():
             make_runs(folder, stem, rows)
+        if not options.unprepared:
+            prepare(folder)
         with serving(folder) as (url, server):
-            print(f"{'ms':16}{'first':>8}{'median':>8}{'CPU':>8}{f'{_SMALL} rows':>10}{'ratio':>7}")
+            heads = "".join(f"{head:>8}" for head in ("first", "CPU", "median", "CPU"))
+            print(f"{'ms':16}{heads}{f'{_SMALL} rows':>10}{'ratio':>7}")
             for name, path in _PAGES.items():
                 paths = [path.format(stem=stem, rows=rows) for stem, rows in sizes.items()]
                 try:

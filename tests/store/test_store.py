@@ -7,6 +7,7 @@ import traceback
 
 import pytest
 import sqlalchemy as sa
+from msgspec import structs
 
 from gradewell import FluencyEvaluator, InputError, evaluate
 from gradewell._store import NoStoreError, Store
@@ -251,3 +252,15 @@ def test_connections_that_the_server_closed_are_replaced(any_store):
             "WHERE datname = current_database() AND pid != pg_backend_pid()"
         )
         assert store.runs.find("latest").id == run_id
+
+
+def test_who_labelled_what_and_which_runs_used_a_dataset(any_store):
+    with Store() as store:
+        like = store.runs.find(make_run())
+        for reference in ("a_b@1", "axb@1", "a_b@2"):
+            spec = structs.replace(like.spec, versions={"data": reference})
+            store.runs.create(spec, like.dataset_key, None, name=None, description=None, tags={})
+        assert [used for _, used in store.library.uses("dataset", "a_b", 5)] == ["a_b@2", "a_b@1"]
+        assert store.library.uses("evaluator", "a_b", 5) == []
+        store.labels.save(like, "size", [Label(0, 1, labeller=who) for who in ("one", "two")])
+        assert store.labels.counts(like) == {"size": {"one": 1, "two": 1}}
