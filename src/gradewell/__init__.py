@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         RunStoppedError,
     )
     from gradewell._core.scores import Metric, Usage
+    from gradewell._evaluators.document_retrieval import DocumentRetrievalEvaluator
     from gradewell._evaluators.graders.azure import (
         AzureOpenAIGrader,
         AzureOpenAILabelGrader,
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
         RetrievalEvaluator,
         SimilarityEvaluator,
     )
+    from gradewell._evaluators.safety.code_vulnerability import CodeVulnerabilityEvaluator
     from gradewell._evaluators.safety.groundedness_pro import GroundednessProEvaluator
     from gradewell._evaluators.safety.harms import (
         ContentSafetyEvaluator,
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
     )
     from gradewell._evaluators.safety.indirect_attack import IndirectAttackEvaluator
     from gradewell._evaluators.safety.protected_material import ProtectedMaterialEvaluator
+    from gradewell._evaluators.safety.ungrounded_attributes import UngroundedAttributesEvaluator
     from gradewell._evaluators.text import (
         BleuScoreEvaluator,
         F1ScoreEvaluator,
@@ -89,10 +92,12 @@ __all__ = [
     "BleuScoreEvaluator",
     "Calibration",
     "Change",
+    "CodeVulnerabilityEvaluator",
     "CoherenceEvaluator",
     "Comparison",
     "ContentSafetyEvaluator",
     "Conversation",
+    "DocumentRetrievalEvaluator",
     "Estimate",
     "EvaluationResult",
     "EvaluatorConfig",
@@ -125,6 +130,7 @@ __all__ = [
     "SelfHarmEvaluator",
     "SexualEvaluator",
     "SimilarityEvaluator",
+    "UngroundedAttributesEvaluator",
     "Usage",
     "ViolenceEvaluator",
     "__version__",
@@ -189,6 +195,9 @@ _HOMES = {
     "MeteorScoreEvaluator": "_evaluators.text",
     "RougeScoreEvaluator": "_evaluators.text",
     "RougeType": "_evaluators.text",
+    "DocumentRetrievalEvaluator": "_evaluators.document_retrieval",
+    "CodeVulnerabilityEvaluator": "_evaluators.safety.code_vulnerability",
+    "UngroundedAttributesEvaluator": "_evaluators.safety.ungrounded_attributes",
     "load_flow": "_flows.loading",
     "Calibration": "_reports.calibration.result",
     "Change": "_reports.comparisons.comparison",

@@ -46,12 +46,16 @@ _BUILT_IN = {
     "protected_material": "safety.protected_material:ProtectedMaterialEvaluator",
     "indirect_attack": "safety.indirect_attack:IndirectAttackEvaluator",
     "groundedness_pro": "safety.groundedness_pro:GroundednessProEvaluator",
+    "code_vulnerability": "safety.code_vulnerability:CodeVulnerabilityEvaluator",
+    "ungrounded_attributes": "safety.ungrounded_attributes:UngroundedAttributesEvaluator",
+    "document_retrieval": "document_retrieval:DocumentRetrievalEvaluator",
 }
 PLUGINS = "plugins"
 CATEGORIES = {
     "quality": "AI-assisted quality",
     "text": "Text overlap (NLP)",
     "safety": "Safety",
+    "search": "Search ranking",
     PLUGINS: "From other packages",
 }
 VERSION_KEY = "library_version"  # in an entry that came from the library, such as "tone@2"

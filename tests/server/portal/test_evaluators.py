@@ -23,6 +23,8 @@ ROW = {
     "context": "We open at nine.",
     "ground_truth": "At nine o'clock.",
     "baseline": "Early.",
+    "retrieval_ground_truth": [{"document_id": "hours", "query_relevance_label": 3}],
+    "retrieved_documents": [{"document_id": "hours", "relevance_score": 0.9}],
 }
 TALK = [
     {"role": "user", "content": "When do you open?"},

@@ -90,10 +90,7 @@ def _plain_reason(grounded: bool, unsupported: list[str]) -> str:
 def _read(text: str) -> Score:
     verdict = Verdict(text, [_GROUNDED], (_METRIC.name, "groundedness"))
     grounded = verdict.truth(_GROUNDED)
-    lists = verdict.under(_UNSUPPORTED, "unsupported_sentences", "unsupported_claims")
-    listed = [
-        item for each in lists if each for item in (each if isinstance(each, list) else [each])
-    ]
+    listed = verdict.listed(_UNSUPPORTED, "unsupported_sentences", "unsupported_claims")
     if not all(isinstance(each, str) for each in listed):
         raise RowError("unreadable", f'"{_UNSUPPORTED}" must be a list of sentences.')
     unsupported = [sentence.strip() for sentence in listed if sentence.strip()]

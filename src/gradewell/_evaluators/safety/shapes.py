@@ -62,9 +62,18 @@ class Verdict:
             raise RowError("unreadable", f'"{key}" must be true or false.')
         return truth
 
+    def listed(self, *keys: str) -> list[Any]:
+        """The items of a list, for which one item alone may stand."""
+        values = filter(None, self.under(*keys))
+        return [item for each in values for item in (each if isinstance(each, list) else [each])]
+
+    def flags(self, keys: Sequence[str]) -> dict[str, bool]:
+        """Those that the reply gives."""
+        return {key: truth for key in keys if (truth := self._truth(key)) is not None}
+
     def kinds(self, whole: str, kinds: Sequence[str]) -> dict[str, bool]:
         """The kinds of a finding, as far as they are known. A finding stands without them."""
-        said = {kind: truth for kind in kinds if (truth := self._truth(kind)) is not None}
+        said = self.flags(kinds)
         if self.truth(whole):
             return said
         if found := next((kind for kind in said if said[kind]), None):

@@ -1,0 +1,163 @@
+"""How well a search ranked documents, by relevance labels. It needs no model."""
+
+import math
+from typing import Any, ClassVar
+
+from gradewell._core.errors import InputError, warn_of_unknown_options
+from gradewell._core.scores import Metric, Outcome
+from gradewell._core.values import Fields
+from gradewell._evaluators.base import PureEvaluator
+from gradewell._evaluators.ranked_documents import LABELLED, RETRIEVED, labels_in, ranking_in
+
+_TOP = 3
+_XDCG_DISCOUNT = 0.6
+_XDCG_PER_LABEL = 25
+_MOST_LABEL = 100
+
+_NDCG, _XDCG = f"ndcg@{_TOP}", f"xdcg@{_TOP}"
+_AVERAGED = (_XDCG, "fidelity", "holes_ratio")  # the properties that a run reports too
+
+
+class DocumentRetrievalEvaluator(PureEvaluator):
+    """How well retrieved documents are ranked, by your relevance labels: NDCG@3, from 0 to 1."""
+
+    keyword = "document_retrieval"
+    category = "search"
+    is_usual = True
+    inputs = (LABELLED, RETRIEVED)
+    option_help: ClassVar = {
+        "ground_truth_label_min": "The lowest label, which means irrelevant.",
+        "ground_truth_label_max": "The highest label.",
+        "ndcg_threshold": "The NDCG@3 at which a row passes.",
+        "xdcg_threshold": "The pass line of xdcg@3, in the properties.",
+        "fidelity_threshold": "The pass line of fidelity, in the properties.",
+        "top1_relevance_threshold": "The label that the first document should reach.",
+        "top3_max_relevance_threshold": "The label that one of the first three should reach.",
+        "total_retrieved_documents_threshold": "How many documents should be retrieved.",
+        "total_ground_truth_documents_threshold": "How many documents should be labelled.",
+    }
+
+    def __init__(
+        self,
+        *,
+        ground_truth_label_min: int = 0,
+        ground_truth_label_max: int = 4,
+        ndcg_threshold: float | None = 0.5,
+        xdcg_threshold: float | None = 50.0,
+        fidelity_threshold: float | None = 0.5,
+        top1_relevance_threshold: float | None = None,
+        top3_max_relevance_threshold: float | None = None,
+        total_retrieved_documents_threshold: int | None = 50,
+        total_ground_truth_documents_threshold: int | None = 50,
+        **unknown: object,
+    ) -> None:
+        warn_of_unknown_options(unknown, type(self))
+        self._low, self._high = _label_range(ground_truth_label_min, ground_truth_label_max)
+        measures = (
+            Metric(_NDCG, 0, 1, ndcg_threshold),
+            Metric(_XDCG, 0, None, xdcg_threshold, style="part"),
+            Metric("fidelity", 0, 1, fidelity_threshold, style="part"),
+            self._label_measure("top1_relevance", top1_relevance_threshold),
+            self._label_measure("top3_max_relevance", top3_max_relevance_threshold),
+            Metric("holes", 0, None, 0, higher_is_better=False),
+            Metric("holes_ratio", 0, 1, 0, higher_is_better=False, style="part"),
+            Metric("total_retrieved_documents", 0, None, total_retrieved_documents_threshold),
+            Metric("total_ground_truth_documents", 0, None, total_ground_truth_documents_threshold),
+        )
+        self._measures = {each.name: each for each in measures}
+        self.metrics = (
+            Metric(self.keyword, 0, 1, ndcg_threshold, style="standard"),
+            *(self._measures[name] for name in _AVERAGED),
+        )
+        self._options = {
+            "use": self.keyword,
+            "ground_truth_label_min": self._low,
+            "ground_truth_label_max": self._high,
+        } | {
+            f"{each.name.partition('@')[0]}_threshold": each.threshold
+            for each in measures
+            if each.higher_is_better  # those of holes are fixed
+        }
+        self.definition = self._options if self.is_built_in else None
+
+    def _label_measure(self, name: str, threshold: float | None) -> Metric:
+        """The SDK's default is 50, so a line above every label is a percentage of their range."""
+        if threshold is None:
+            threshold = (self._low + self._high) / 2
+        elif isinstance(threshold, int | float) and self._high < threshold <= 100:
+            threshold = self._low + (self._high - self._low) * threshold / 100
+        return Metric(name, min(self._low, 0), self._high, threshold)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._options
+
+    def compute(self, inputs: Fields) -> Outcome:
+        labels = labels_in(inputs, self._low, self._high)
+        values = _measure(ranking_in(inputs), labels, self._low)
+        properties: dict[str, Any] = dict(values)
+        for name, value in values.items():
+            measure = self._measures[name]
+            passed = measure.passes(value)
+            properties |= {
+                f"{name}_result": None if passed is None else "pass" if passed else "fail",
+                f"{name}_passed": passed,
+                f"{name}_threshold": measure.threshold,
+                f"{name}_higher_is_better": measure.higher_is_better,
+            }
+        reason = None if max(labels.values()) > 0 else "No document is labelled as relevant."
+        main, *parts = self.metrics
+        scores = [part.score(values[part.name]) for part in parts]
+        return Outcome([main.score(values[_NDCG], reason, properties), *scores])
+
+
+def _label_range(low: int, high: int) -> tuple[int, int]:
+    for end, label in (("min", low), ("max", high)):
+        if isinstance(label, bool) or not isinstance(label, int) or abs(label) > _MOST_LABEL:
+            raise InputError(
+                f"ground_truth_label_{end} must be a whole number from {-_MOST_LABEL} to "
+                f"{_MOST_LABEL}, not {label!r}."
+            )
+    if high <= max(low, 0):
+        raise InputError(
+            "ground_truth_label_max must be above ground_truth_label_min, and above 0."
+        )
+    return low, high
+
+
+def _measure(ranking: list[str], labels: dict[str, int], lowest: int) -> dict[str, float]:
+    """A document with no label, or with a negative one, gains nothing."""
+    found = [max(labels.get(document, 0), 0) for document in ranking]
+    ideal = sorted((max(label, 0) for label in labels.values()), reverse=True)
+    holes = sum(document not in labels for document in ranking)
+    return {
+        _NDCG: _share(_dcg(found), _dcg(ideal)),
+        _XDCG: _xdcg(found),
+        "fidelity": _share(_worth(found, lowest), _worth(ideal, lowest)),
+        "top1_relevance": found[0] if found else 0,
+        "top3_max_relevance": max(found[:_TOP], default=0),
+        "holes": holes,
+        "holes_ratio": _share(holes, len(ranking)),
+        "total_retrieved_documents": len(ranking),
+        "total_ground_truth_documents": len(labels),
+    }
+
+
+def _dcg(labels: list[int]) -> float:
+    return sum(
+        (2.0**label - 1) / math.log2(rank + 1) for rank, label in enumerate(labels[:_TOP], 1)
+    )
+
+
+def _xdcg(labels: list[int]) -> float:
+    weights = [_XDCG_DISCOUNT**place for place in range(_TOP)]
+    weighted = sum(label * weight for label, weight in zip(labels, weights, strict=False))
+    return _XDCG_PER_LABEL * weighted / sum(weights)
+
+
+def _worth(labels: list[int], lowest: int) -> int:
+    return sum((2 << label) - 1 for label in labels if label > max(lowest, 0))
+
+
+def _share(part: float, whole: float) -> float:
+    return min(part / whole, 1.0) if whole else 0.0
