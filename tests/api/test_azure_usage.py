@@ -143,3 +143,9 @@ def test_evaluate_a_target_with_a_default_mapping(model_config, judge, write_row
     assert [row["outputs.groundedness.groundedness"] for row in result["rows"]] == [5, 2]
     assert result["rows"][0]["outputs.response"] == "Answer to fares"
     assert any("Page on fares" in request.text for request in judge.requests)
+
+
+def test_a_result_given_as_an_evaluator_is_explained():
+    answer_length = AnswerLengthEvaluator()(answer="At noon.")
+    with pytest.raises(gradewell.InputError, match="pass the evaluator itself"):
+        evaluate(data=[ROW], evaluators={"answer_length": answer_length})

@@ -12,6 +12,7 @@ from gradewell import evaluate, load_flow
 from gradewell._cli import app
 from gradewell._core.errors import GradewellWarning, InputError, RowError
 from gradewell._evaluators.flow import FlowEvaluator, build_flow_evaluator
+from gradewell._flows.loaded import unwrapped
 from gradewell._models.connection import resolve_connection
 from gradewell.testing import ScriptedJudge
 
@@ -190,7 +191,7 @@ def test_variants_choose_a_node(write_flow, judge):
     assert [request.body["temperature"] for request in judge.requests] == [0.1, 1, 1]
     assert "stop" not in judge.requests[0].body
     assert flows[0].config != flows[1].config == flows[2].config
-    assert flows[0].variants == {"chat": ["variant_0", "variant_1"]}
+    assert unwrapped(flows[0]).variants == {"chat": ["variant_0", "variant_1"]}
     with pytest.raises(InputError, match='no variant "variant_9"'):
         load_flow(folder, variant="chat.variant_9")
 
@@ -270,7 +271,7 @@ def test_a_custom_connection_reaches_code_but_no_record(write_flow, tmp_path, mo
     assert flow(x="ok") == {"out": ["eu", 7]}
     with pytest.raises(RowError, match=r"\[secret\]") as caught:
         flow(x="")
-    assert "hunter2" not in f"{caught.value.args} {flow.config} {flow.definition}"
+    assert "hunter2" not in f"{caught.value.args} {flow.config} {unwrapped(flow).definition}"
 
 
 def test_a_column_comes_before_a_default_and_a_default_is_pointed_out(write_flow):
@@ -323,7 +324,7 @@ def test_a_definition_builds_the_same_evaluator_without_the_judge(evaluation_flo
     rebuilt = build_flow_evaluator(built.definition, tmp_path / "other", resolve_connection)
     assert rebuilt.fingerprint == built.fingerprint
     with_key = load_flow(evaluation_flow, model={**judge.model_config, "api_key": "hunter2"})
-    assert FlowEvaluator(with_key).definition is None
+    assert FlowEvaluator(unwrapped(with_key)).definition is None
     assert "hunter2" not in str(with_key.config)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from gradewell import evaluate, load_flow
 from gradewell._core.errors import InputError
+from gradewell._flows.loaded import unwrapped
 from gradewell.testing import ScriptedJudge
 
 MARKER = {
@@ -57,7 +58,7 @@ def test_a_class_takes_init_and_aggregates(write_flow, write_rows):
 def test_a_key_in_init_is_not_recorded(write_flow, judge):
     config = {**judge.model_config, "api_key": "hunter2"}
     flow = load_flow(write_flow({"entry": "marker:Marker"}, MARKER), init={"config": config})
-    assert flow.definition is None
+    assert unwrapped(flow).definition is None
     assert "hunter2" not in str(flow.config)
 
 

@@ -9,7 +9,6 @@ import pytest
 import gradewell as g
 from gradewell import GradewellWarning, InputError, RowError
 from gradewell._evaluators.catalog import as_evaluator
-from gradewell._flows.prompty import PromptyFlow
 from gradewell.testing import Fault
 
 # As such files are often written: a format that no API takes, no word of JSON in the prompt,
@@ -55,7 +54,7 @@ class PatienceEvaluator:
 
 class SeveralFlows:
     def __init__(self, model_config):
-        self.flows = [PromptyFlow.load("p.prompty", {"configuration": model_config})]
+        self.flows = [g.load_flow("p.prompty", model={"configuration": model_config})]
 
     def __call__(self, *, response):
         return self.flows[0](response=response)
@@ -67,7 +66,7 @@ def write(text):
 
 
 def load(judge, text, **model):
-    return PromptyFlow.load(write(text), model={"configuration": judge.model_config, **model})
+    return g.load_flow(write(text), model={"configuration": judge.model_config, **model})
 
 
 def with_model(lines):
@@ -147,10 +146,10 @@ def test_the_model_is_the_callers_then_the_files_then_the_default(judge, monkeyp
     monkeypatch.setenv("OPENAI_BASE_URL", judge.url)
     own = f"{{configuration: {{type: openai, model: own, base_url: '{judge.url}', api_key: k}}}}"
     given = SimpleNamespace(base_url=judge.url, model="given", api_key=None)
-    PromptyFlow.load(with_model(own), model={"configuration": given})()
-    PromptyFlow.load(with_model(own))()
-    PromptyFlow.load(with_model("short"))()
-    PromptyFlow.load(with_model("{api: chat}"))()
+    g.load_flow(with_model(own), model={"configuration": given})()
+    g.load_flow(with_model(own))()
+    g.load_flow(with_model("short"))()
+    g.load_flow(with_model("{api: chat}"))()
     assert [(r.body["model"], r.headers.get("Authorization")) for r in judge.requests] == [
         ("given", None),
         ("own", "Bearer k"),
@@ -161,7 +160,7 @@ def test_the_model_is_the_callers_then_the_files_then_the_default(judge, monkeyp
 
 def test_a_named_connection_is_found_in_the_settings(judge):
     Path("gradewell.toml").write_text(f'[connections.team]\nbase_url = "{judge.url}"', "utf-8")
-    PromptyFlow.load(with_model("{id: small, connection: {kind: reference, name: team}}"))()
+    g.load_flow(with_model("{id: small, connection: {kind: reference, name: team}}"))()
     assert judge.requests[0].body["model"] == "small"
 
 
@@ -176,8 +175,8 @@ def test_a_named_connection_is_found_in_the_settings(judge):
 )
 def test_a_connection_that_cannot_work_is_named_unless_it_is_replaced(judge, model, message):
     with pytest.raises(InputError, match=message):
-        PromptyFlow.load(with_model(model))
-    assert PromptyFlow.load(with_model(model), model={"configuration": judge.model_config})()
+        g.load_flow(with_model(model))
+    assert g.load_flow(with_model(model), model={"configuration": judge.model_config})()
 
 
 def test_an_evaluator_is_cached_and_a_target_is_not(judge):
@@ -195,7 +194,7 @@ def test_an_evaluator_is_cached_and_a_target_is_not(judge):
     [
         PatienceEvaluator,
         SeveralFlows,
-        lambda config: PromptyFlow.load("p.prompty", {"configuration": config}),
+        lambda config: g.load_flow("p.prompty", model={"configuration": config}),
     ],
 )
 def test_a_changed_file_is_a_changed_evaluator_and_a_new_key_is_not(judge, build):

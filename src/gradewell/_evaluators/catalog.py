@@ -19,7 +19,8 @@ from gradewell._evaluators.options import options_of, takes_judge
 from gradewell._evaluators.plugins import Plugin, installed_plugins
 from gradewell._evaluators.prompted import build_prompty_evaluator, build_shared_prompty_evaluator
 from gradewell._evaluators.safety.base import SafetyEvaluator
-from gradewell._flows.loading import Flow
+from gradewell._flows.flow import Flow
+from gradewell._flows.loaded import unwrapped
 from gradewell._models.connection import Connect, NoJudgeError, resolve_connection
 from gradewell._prompts.untrusted import parse_untrusted_prompty
 from gradewell._targets.catalog import names_a_flow
@@ -118,8 +119,14 @@ def as_evaluator(name: str, given: Any) -> Evaluator:
     if isinstance(given, str | os.PathLike):
         given = {"use": os.fspath(given)}
     if isinstance(given, Mapping):
-        return build_evaluator(name, given, Surroundings(Path.cwd(), resolve_connection))
-    return FlowEvaluator(given) if isinstance(given, Flow) else adapt_callable(name, given)
+        try:
+            return build_evaluator(name, given, Surroundings(Path.cwd(), resolve_connection))
+        except InputError as error:
+            if given and given.keys().isdisjoint(("use", "type", "flow", "prompty")):
+                error.add_note("If this dict is an evaluator's result, pass the evaluator itself.")
+            raise
+    flow = unwrapped(given)
+    return FlowEvaluator(flow) if isinstance(flow, Flow) else adapt_callable(name, given)
 
 
 def build_evaluator(name: str, entry: Mapping[str, Any], around: Surroundings) -> Evaluator:

@@ -80,15 +80,15 @@ class DagFlow(Flow):
         super().__init__(file, connections)
         with self._loading():
             graph = read_graph(self._folder.document, variants)
-        self.inputs, self.nodes = graph.inputs, list(graph.nodes.values())
+        self.inputs, nodes = graph.inputs, list(graph.nodes.values())
         self.variants, self.chosen_variants = graph.variants, graph.chosen
         self._outputs, self.output_names = graph.outputs, list(graph.outputs)
-        self._actions = {node.name: self._action(node) for node in self.nodes}
+        self._actions = {node.name: self._action(node) for node in nodes}
         with self._loading():
             connections.refuse_unused()
         self.models = [a.connection for a in self._actions.values() if isinstance(a, LlmNode)]
-        self._row_nodes = [node for node in self.nodes if not node.aggregation]
-        self._run_nodes = [node for node in self.nodes if node.aggregation]
+        self._row_nodes = [node for node in nodes if not node.aggregation]
+        self._run_nodes = [node for node in nodes if node.aggregation]
         self.has_aggregation = bool(self._run_nodes)
         self._kept = [
             str(reference)
@@ -97,7 +97,7 @@ class DagFlow(Flow):
             if reference.node is None or not graph.nodes[reference.node].aggregation
         ]
         chosen = [f"{node}.{variant}" for node, variant in sorted(graph.chosen.items())]
-        sources = [str(node.source.path) for node in self.nodes]
+        sources = [str(node.source.path) for node in nodes]
         self._describe(self._folder.hash(sources), {"variant": chosen})
 
     def _action(self, node: Node) -> PythonNode | PromptNode | LlmNode:

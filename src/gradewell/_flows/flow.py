@@ -5,16 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, Never
+from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
 from gradewell._core.errors import InputError, RowError, did_you_mean
-from gradewell._core.loops import engine_loop, run_blocking, run_on
 from gradewell._core.values import Fields
 from gradewell._flows.connections import Connections
 from gradewell._flows.folder import FlowFolder
-from gradewell._flows.graph import Node
 from gradewell._flows.imports import FlowCode
 from gradewell._flows.inputs import FlowInput
 from gradewell._flows.stand_ins import logged_metrics, promptflow_modules
@@ -29,11 +27,8 @@ class Line(NamedTuple):
 
 
 class Flow(ABC):
-    """Call it with its inputs as keywords, or pass it to evaluate() as a target or an evaluator."""
-
     inputs: Mapping[str, FlowInput]
     output_names: Sequence[str] = ()  # empty where only running it tells
-    nodes: Sequence[Node] = ()  # each after those that it needs
     variants: Mapping[str, list[str]] = MappingProxyType({})  # by node
     chosen_variants: Mapping[str, str] = MappingProxyType({})
     models: Sequence[Connection] = ()  # that its llm nodes call
@@ -44,24 +39,25 @@ class Flow(ABC):
 
     def __init__(self, file: Path, connections: Connections) -> None:
         self.path = file
+        self.name = file.parent.name
         self._connections = connections
         self._folder = FlowFolder(file)
         self._code = FlowCode(self._folder.root, promptflow_modules(connections))
 
-    def __repr__(self) -> str:
-        return f"Flow({str(self.path)!r})"
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: each.default for name, each in self.inputs.items()}
 
     @property
     def required_inputs(self) -> tuple[str, ...]:
         return tuple(name for name, each in self.inputs.items() if each.default is UNSET)
 
-    def __call__(self, *positional: Never, **inputs: Any) -> Any:
-        self._check_call(positional, inputs)
-        return run_blocking(self.run(inputs)).output
-
-    async def acall(self, *positional: Never, **inputs: Any) -> Any:
-        self._check_call(positional, inputs)
-        return (await run_on(engine_loop(), self.run(inputs))).output
+    async def call(self, inputs: Fields) -> Any:
+        for name in inputs.keys() - self.inputs.keys():
+            raise InputError(f'The flow has no input "{name}".{did_you_mean(name, self.inputs)}')
+        if missing := [name for name in self.required_inputs if name not in inputs]:
+            raise InputError(f"The flow needs {', '.join(missing)}.")
+        return (await self.run(inputs)).output
 
     @abstractmethod
     async def run(self, inputs: Fields, *, is_judging: bool = False) -> Line:
@@ -77,14 +73,6 @@ class Flow(ABC):
     @abstractmethod
     async def _aggregate(self, kept: list[Fields]) -> dict[str, Any]:
         """Returns the metrics that were not logged."""
-
-    def _check_call(self, positional: Sequence[Any], inputs: Fields) -> None:
-        if positional:
-            raise InputError(f"A flow takes its inputs by keyword: {', '.join(self.inputs)}.")
-        for name in inputs.keys() - self.inputs.keys():
-            raise InputError(f'The flow has no input "{name}".{did_you_mean(name, self.inputs)}')
-        if missing := [name for name in self.required_inputs if name not in inputs]:
-            raise InputError(f"The flow needs {', '.join(missing)}.")
 
     def _describe(self, files: str, options: Fields, *, is_storable: bool = True) -> None:
         options = {key: value for key, value in options.items() if value}

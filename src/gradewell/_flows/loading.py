@@ -7,17 +7,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.errors import InputError, did_you_mean, warn_of_unknown_options
 from gradewell._core.settings import load_settings, refuse_unknown, validated
 from gradewell._flows.connections import Connections
 from gradewell._flows.dag import DagFlow
 from gradewell._flows.flex import FlexFlow
 from gradewell._flows.flow import Flow
 from gradewell._flows.folder import DAG_FILE, find_definition
+from gradewell._flows.loaded import LoadedFlow
 from gradewell._flows.prompty import PromptyFlow
 from gradewell._models.connection import Connect, Connection, ModelConfig, resolve_connection
-
-__all__ = ["Flow", "flow_of_entry", "load_flow"]
 
 
 class _Entry(Struct):
@@ -35,7 +34,8 @@ def load_flow(
     variant: str | Sequence[str] | None = None,
     connections: Mapping[str, ModelConfig] | None = None,
     init: Mapping[str, Any] | None = None,
-) -> Flow | PromptyFlow:
+    **overrides: Any,
+) -> LoadedFlow:
     """A Prompty file or a prompt flow, ready to be called with its inputs as keywords.
 
     Args:
@@ -44,17 +44,20 @@ def load_flow(
         variant: `"${node.variant_1}"`, or a list with one for each of several nodes.
         connections: A model for each connection that the flow names.
         init: The arguments of a flex flow's class.
+        overrides: Fields of a Prompty file's front matter, such as `inputs`, to replace.
     """
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"load_flow() takes a path, not {type(source).__name__}.")
     if Path(source).suffix.lower() == ".prompty":
         if variant or connections or init:
             raise InputError("A Prompty file takes model, but no variant, connections or init.")
-        return PromptyFlow.load(source, model=model)
+        return LoadedFlow(PromptyFlow.load(source, model, **overrides))
+    warn_of_unknown_options(overrides, load_flow)
     if isinstance(model, Mapping) and {"configuration", "parameters"} & model.keys():
         refuse_unknown(model, ["configuration"], "A flow's model")
         model = model["configuration"]
-    return _load(Path(source), variant, Connections(connections, model, resolve_connection), init)
+    named = Connections(connections, model, resolve_connection)
+    return LoadedFlow(_load(Path(source), variant, named, init))
 
 
 def flow_of_entry(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Flow:

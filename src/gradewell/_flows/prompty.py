@@ -1,15 +1,14 @@
-"""A Prompty file as a function, the way promptflow's load_flow gives it."""
+"""A Prompty file with its model, answering as it does in promptflow."""
 
-import inspect
-import keyword
 import os
-from collections.abc import Callable, Mapping
-from typing import Any, Never, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from msgspec import UNSET
 
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import InputError, RowError, require_positive
-from gradewell._core.loops import engine_loop, gather_all, run_blocking, run_on
-from gradewell._core.step import Step
+from gradewell._core.loops import gather_all
 from gradewell._flows.prompty_connection import connection_for
 from gradewell._flows.records import Record, message_of
 from gradewell._models.connection import Connection
@@ -19,18 +18,16 @@ from gradewell._models.scope import current_scope
 from gradewell._prompts.prompty import Prompty, load_prompty
 
 
-class PromptyFlow(Step):
-    """Call it with the file's inputs as keywords, to get the reply: text, or a dict in JSON mode.
-
-    As a Step, it counts in the fingerprint of any code that holds it.
-    """
+class PromptyFlow:
+    """Its reply is text, or a dict in JSON mode."""
 
     def __init__(self, prompt: Prompty, connection: Connection) -> None:
         require_positive(f"{prompt.template.origin}: n", prompt.parameters.get("n"), whole=True)
         self.prompt = prompt
-        self.model = Model(connection)
-        self.connections = (connection,)
-        self.__signature__ = _signature(prompt)
+        self.name = prompt.name
+        self.models: Sequence[Connection] = (connection,)
+        self.config: dict[str, Any] = {"prompt": prompt.fingerprint, "model": connection.identity}
+        self._model = Model(connection)
 
     @classmethod
     def load(
@@ -51,20 +48,12 @@ class PromptyFlow(Step):
         return cls(prompt, connection_for(prompt, configuration))
 
     @property
-    def config(self) -> dict[str, Any]:
-        return {"prompt": self.prompt.fingerprint, "model": self.model.connection.identity}
+    def defaults(self) -> dict[str, Any]:
+        declared = self.prompt.inputs.items()
+        return {name: UNSET if each.required else each.default for name, each in declared}
 
-    def __repr__(self) -> str:
-        return f"<PromptyFlow {self.prompt.name!r}>"
-
-    def __call__(self, /, *positional: Never, **inputs: Any) -> Any:
-        if positional:
-            raise InputError(f"{self.prompt.name} takes keywords only: {self.__signature__}.")
-        return run_blocking(self.answer(inputs or self.prompt.sample()))
-
-    async def acall(self, /, **inputs: Any) -> Any:
-        """The same call, from any event loop."""
-        return await run_on(engine_loop(), self.answer(inputs or self.prompt.sample()))
+    async def call(self, inputs: dict[str, Any]) -> Any:
+        return await self.answer(inputs or self.prompt.sample())
 
     async def answer(self, inputs: dict[str, Any]) -> Any:
         """One call, on the engine's loop."""
@@ -78,8 +67,8 @@ class PromptyFlow(Step):
     async def _ask(self, request: ChatRequest, read: Callable[[ChatReply], Any]) -> Any:
         """A judge gets a second chance. The application under test is scored on its first."""
         if not current_scope().is_target:
-            return (await self.model.ask(request, read))[0]
-        reply = await self.model.complete(request)
+            return (await self._model.ask(request, read))[0]
+        reply = await self._model.complete(request)
         try:
             return read(reply)
         except RowError as error:
@@ -95,22 +84,6 @@ class PromptyFlow(Step):
         outputs = self.prompt.outputs if self.prompt.dialect == "v2" else {}
         required = [name for name, declared in outputs.items() if declared.get("required")]
         return read_json_object(reply.text, required=required)
-
-
-def _signature(prompt: Prompty) -> inspect.Signature:
-    parameter = inspect.Parameter
-    parameters = [
-        parameter(
-            name,
-            parameter.KEYWORD_ONLY,
-            default=parameter.empty if declared.required else declared.default,
-        )
-        for name, declared in prompt.inputs.items()
-        if name.isidentifier() and not keyword.iskeyword(name)
-    ]
-    if len(parameters) < len(prompt.inputs):  # a name such as "class"
-        parameters.append(parameter("other_inputs", parameter.VAR_KEYWORD))
-    return inspect.Signature(parameters)
 
 
 def _completion(replies: list[ChatReply]) -> Record:

@@ -9,6 +9,7 @@ from typing import Any
 from gradewell._core.errors import warn
 from gradewell._flows import handles
 from gradewell._flows.connections import Connections
+from gradewell._flows.loaded import LoadedFlow
 from gradewell._flows.prompty import PromptyFlow
 from gradewell._models.connection import ModelConfig
 from gradewell._prompts.prompty import load_prompty
@@ -59,12 +60,13 @@ def promptflow_modules(connections: Connections) -> dict[str, ModuleType]:
 
     class Prompty:
         @staticmethod
-        def load(source: Any, model: Mapping[str, Any] | None = None, **_: Any) -> PromptyFlow:
+        def load(source: Any, model: Mapping[str, Any] | None = None, **_: Any) -> LoadedFlow:
             model = dict(model or {})
             given = model.get("configuration")
             if given is None and "connection" in (written := load_prompty(source).connection or {}):
                 given = written
-            return PromptyFlow.load(source, model | {"configuration": model_of(given, connections)})
+            model["configuration"] = model_of(given, connections)
+            return LoadedFlow(PromptyFlow.load(source, model))
 
     class AsyncPrompty:
         @staticmethod

@@ -41,7 +41,7 @@ class FlowStep(Step):
             for name in self.optional_inputs
             if not flow.inputs[name].is_chat_history
         }
-        self._defaults = DefaultWatch(f"The flow {flow.path.parent.name}", defaults)
+        self._defaults = DefaultWatch(f"The flow {flow.name}", defaults)
 
     @property
     def config(self) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Any
 from gradewell._core.code_names import absolute_reference, load_callable, storable_definition
 from gradewell._core.errors import InputError
 from gradewell._core.settings import load_settings
-from gradewell._flows.loading import Flow
+from gradewell._flows.flow import Flow
+from gradewell._flows.loaded import unwrapped
 from gradewell._flows.prompty import PromptyFlow
 from gradewell._models.connection import Connect, resolve_connection
 from gradewell._targets.base import Target
@@ -30,6 +31,7 @@ def as_target(given: Any) -> Target:
         given = os.fspath(given)
     if isinstance(given, str | Mapping):
         return build_target(given, Path.cwd(), resolve_connection)
+    given = unwrapped(given)
     if isinstance(given, PromptyFlow):
         return PromptyTarget(given)
     return FlowTarget(given) if isinstance(given, Flow) else FunctionTarget(given)
@@ -72,7 +74,7 @@ def entry_of(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return {"flow": target} if names_a_flow(target, folder) else {"use": target}
 
 
-def anchored(target: str, folder: Path) -> dict[str, Any]:
+def anchored(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The same, valid from any working folder."""
     entry = entry_of(target, folder)
     if _is_prompty(entry):

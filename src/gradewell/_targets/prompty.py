@@ -22,7 +22,7 @@ class PromptyTarget(Target):
         declared = flow.prompt.inputs
         self.inputs = tuple(name for name, each in declared.items() if each.required)
         self.optional_inputs = tuple(name for name in declared if name not in self.inputs)
-        self.connections = flow.connections
+        self.connections = flow.models
         defaults = {name: each.default for name, each in declared.items() if each.default}
         self._defaults = DefaultWatch(flow.prompt.template.origin, defaults)
 

@@ -10,10 +10,12 @@ from gradewell._core.step import Step
 from gradewell._core.user_code import Parameters, call_user_code
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import text_of
-from gradewell._data.mapping import BARE_OUTPUT, Binder, spellings_of
+from gradewell._data.mapping import Binder, spellings_of
+from gradewell._data.namespaces import BARE_OUTPUT
+from gradewell._flows.loaded import LoadedFlow
 from gradewell._models.scope import current_scope
 
-_OFFERED = ("query", "question", "context", "conversation")
+_OFFERED = ("query", "question", "context", "conversation", "chat_history")
 
 
 class Application:
@@ -22,7 +24,8 @@ class Application:
         self._callback_reads_context = callback_reads_context
         self._target = target
         self._callback_key = None  # the parameter by which a callback takes the messages
-        if isinstance(target, Step):
+        self._is_step = isinstance(target, Step) and not isinstance(target, LoadedFlow)
+        if self._is_step:
             self._names = (*target.inputs, *target.optional_inputs)
             outline = dict.fromkeys(("query", "context", "conversation"))
             binder = Binder("A simulation", outline, False, lambda *_: "a target of the query.")
@@ -58,11 +61,11 @@ class Application:
     async def _call(self, messages: list[Fields], labels: Fields, state: Any) -> Any:
         query, context = messages[-1]["content"], messages[-1].get("context")
         row = {"query": query, "context": context or "", "conversation": {"messages": messages}}
-        if isinstance(self._target, Step):
+        if self._is_step:
             if len(messages) > 1 and "conversation" in self._names and not self._target.takes_paths:
                 row["query"] = ""  # or a model would be asked it without the history
             return (await self._target.perform(self._binding.inputs(row, None))).output
-        offered = row | {"question": query}
+        offered = row | {"question": query, "chat_history": messages[:-1]}
         if self._callback_key:
             request = {"messages": messages, "template_parameters": labels}
             offered = {"stream": False, "session_state": state, "context": context}
