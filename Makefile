@@ -20,6 +20,7 @@ demo: .venv/.runtime
 	@echo "Open the report in a browser: $(CURDIR)/report.html"
 
 test: .venv/.development
+	$(BIN)/python -m compileall -q src # or each process that a test starts may compile it anew
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
 
 test-local: .venv/.local

@@ -21,7 +21,7 @@ each_rubric = pytest.mark.parametrize("name", INPUTS)
 
 
 def load(name):
-    return load_prompty(files("gradewell") / "evaluators" / "rubrics" / f"{name}.prompty")
+    return load_prompty(files("gradewell") / "_evaluators" / "rubrics" / f"{name}.prompty")
 
 
 def contents(name, values):
