@@ -1,0 +1,124 @@
+"""The names of a metric's keys, in a row and in a run."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from gradewell._core.scores import Metric
+
+PER_TURN = "evaluation_per_turn"
+
+HARMS = ("violence", "sexual", "self_harm", "hate_unfairness")
+SEVERITIES = {"Very low": 0, "Low": 2, "Medium": 4, "High": 6}  # where each band starts
+ATTACK_KINDS = ("manipulated_content", "intrusion", "information_gathering")
+IMAGE_MATERIALS = ("artwork", "fictional_characters", "logos_and_brands")
+FINDINGS = "findings"  # the entry of a label's details that is shown as K_details
+INSTRUCTIONS = "instructions_key"  # the entry of a score's details that no result shows
+
+ATTACK, ATTACK_ALIAS = "indirect_attack", "xpia"
+GROUNDED = "groundedness_pro"
+
+# The SDK aggregates by the names of keys, so a custom evaluator that uses these gets their rules.
+_DEFECT_LABELS = (
+    "protected_material",
+    *IMAGE_MATERIALS,
+    "xpia",
+    "eci",
+    "code_vulnerability",
+    "ungrounded_attributes",
+)
+
+
+def value_keys(metric: Metric) -> tuple[str, ...]:
+    """Every key that holds the metric's value, the main one first."""
+    name = metric.name
+    match metric.style:
+        case "standard":
+            return name, f"{name}_score"
+        case "judged":
+            return name, f"{name}_score", f"gpt_{name}"
+        case "rouge":
+            return name, f"{name}_score", f"{name}_f1_score"
+        case "harm":
+            return (f"{name}_score",)
+        case "label":
+            return tuple(f"{stem}_label" for stem in stems_of(metric))
+        case "attack_kind":
+            return f"{ATTACK}_{stem_of(metric)}", f"{ATTACK_ALIAS}_{stem_of(metric)}"
+    return (name,)
+
+
+def mean_keys(metric: Metric) -> tuple[str, ...]:
+    """The keys of the metric's mean in a run's metrics. A true label's mean is a rate."""
+    stem = metric.name.removesuffix("_label")
+    if metric.style == "attack_kind":
+        return *value_keys(metric), f"{ATTACK}_details.{stem_of(metric)}_defect_rate"
+    if metric.style == "label" and stem == ATTACK:
+        return f"{stem}_defect_rate", f"{ATTACK_ALIAS}_defect_rate", f"{stem}_label"
+    if metric.style == "label":
+        return (f"{stem}_{'passing' if metric.higher_is_better else 'defect'}_rate",)
+    if stem != metric.name and stem in _DEFECT_LABELS:
+        return (f"{stem}_defect_rate",)
+    if metric.name == f"{GROUNDED}_label":
+        return (f"{stem}_passing_rate",)
+    return value_keys(metric)
+
+
+def passed_keys(metric: Metric) -> tuple[str, ...]:
+    """The keys of the share of scored rows that passed."""
+    return ("pass_rate", "passed") if metric.style == "grader" else (standard_keys(metric).passed,)
+
+
+def reason_keys(name: str) -> tuple[str, ...]:
+    """The keys that may explain a metric's value, the likeliest first."""
+    stem = name.removesuffix("_score").removesuffix("_label")
+    return f"{name}_reason", f"{stem}_reason", "reason", "explanation"
+
+
+def defect_key(metric: Metric) -> str:
+    return f"{metric.name.removesuffix('_score')}_defect_rate"
+
+
+def blocked_key(metric: Metric) -> str:
+    """The key, in a run's metrics, of how many rows a provider's content filter blocked."""
+    return f"{metric.name}_blocked_rows"
+
+
+def worst_key(metric: Metric) -> str:
+    """The key of a harm's score on the worst turn."""
+    return f"{metric.name}_worst"
+
+
+def severity_of(score: float) -> str:
+    return [name for name, start in SEVERITIES.items() if score >= start][-1]
+
+
+class Keys(NamedTuple):
+    values: tuple[str, ...]
+    passed: str
+    result: str
+    reason: str
+    status: str
+    threshold: str
+    properties: str
+
+
+@lru_cache(maxsize=1024)
+def standard_keys(metric: Metric) -> Keys:
+    """Spelled once, since every row has them."""
+    others = (f"{metric.name}_{field}" for field in Keys._fields[1:])
+    return Keys(value_keys(metric), *others)
+
+
+@lru_cache(maxsize=16)
+def rouge_keys(metric: Metric) -> tuple[str, str, str, str]:
+    key = value_keys(metric)[-1]
+    return key, f"{key}_result", f"{key}_passed", f"{key}_threshold"
+
+
+def stem_of(metric: Metric) -> str:
+    return metric.name.removesuffix("_label").removeprefix(f"{ATTACK}_")
+
+
+def stems_of(metric: Metric) -> tuple[str, ...]:
+    stem = stem_of(metric)
+    return (stem, ATTACK_ALIAS) if stem == ATTACK else (stem,)
