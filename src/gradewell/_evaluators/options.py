@@ -8,9 +8,12 @@ import enum
 import inspect
 import types
 import typing
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gradewell._core.errors import InputError
+from gradewell._core.settings import validated
 from gradewell._core.values import as_text, to_json_value
 
 _PYTHON_ONLY = ("model_config", "credential", "azure_ai_project")
@@ -42,6 +45,16 @@ class Option:
         """A bool counts as one."""
         return any(kind in (int, float, bool) for kind in _kinds(self.annotation))
 
+    def checked(self, value: Any) -> Any:
+        """The value as the first of its types that fits."""
+        problems = []
+        for kind in _members(self.annotation):
+            try:
+                return validated(value, kind, self.name)
+            except InputError as error:
+                problems.append(error)
+        raise problems[0]
+
 
 def options_of(source: Any) -> dict[str, Option]:
     """The options that a definition may give. A function has none: its parameters are inputs."""
@@ -52,15 +65,14 @@ def options_of(source: Any) -> dict[str, Option]:
     options = {}
     for name, parameter in _parameters(source).items():
         if name not in _PYTHON_ONLY:
-            default = None if parameter.default is parameter.empty else parameter.default
-            annotation = annotations.get(name, parameter.annotation)
-            options[name] = Option(
-                name,
-                defaults.get(name) if default is None else default,
-                annotation,
-                _help(source, name),
-                _is_open(source, name, annotation),
-            )
+            annotation = annotations.get(name, str)
+            is_open = _is_open(source, name, annotation)
+            default = parameter.default
+            if default is None or default is parameter.empty:
+                default = defaults.get(name)
+            if not (is_open or isinstance(default, bool)):
+                default = None  # defaults are shown to callers, and this may be a path or a key
+            options[name] = Option(name, default, annotation, _help(source, name), is_open)
     return options
 
 
@@ -101,11 +113,16 @@ def _is_open(cls: type, name: str, annotation: Any) -> bool:
     return name not in _OPERATORS_OWN and all(kind in plain for kind in _kinds(annotation))
 
 
-def _kinds(annotation: Any) -> list[Any]:
-    """The members of a union, with Enum standing for any fixed choice of texts."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Union, types.UnionType):
-        return [kind for each in arguments for kind in _kinds(each)]
-    if origin is Literal:
-        return [type(each) if isinstance(each, int) else enum.Enum for each in arguments]
-    return [enum.Enum if isinstance(annotation, enum.EnumType) else annotation]
+def _members(annotation: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return typing.get_args(annotation) if is_union else (annotation,)
+
+
+def _kinds(annotation: Any) -> Iterator[Any]:
+    """The types that it allows, with Enum standing for any fixed choice of texts."""
+    for member in _members(annotation):
+        if typing.get_origin(member) is Literal:
+            choices = typing.get_args(member)
+            yield from (type(each) if isinstance(each, int) else enum.Enum for each in choices)
+        else:
+            yield enum.Enum if isinstance(member, enum.EnumType) else member

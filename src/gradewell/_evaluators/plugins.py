@@ -8,7 +8,6 @@ from typing import Any
 
 from gradewell._core.code_names import storable_definition
 from gradewell._core.errors import InputError, describe_error, warn
-from gradewell._core.settings import validated
 from gradewell._core.user_code import Parameters
 from gradewell._evaluators.custom import CustomEvaluator
 from gradewell._evaluators.options import options_of
@@ -61,8 +60,7 @@ class Plugin:
         given = dict(options)
         for name, option in options_of(source).items():
             if name in given and option.is_open:  # its type is all that makes it safe
-                kind = str if option.annotation is inspect.Parameter.empty else option.annotation
-                given[name] = validated(given[name], kind, name)
+                given[name] = option.checked(given[name])
         try:
             return source(**given, **({"model_config": judge} if judge else {}))
         except (Exception, SystemExit) as error:
