@@ -97,7 +97,7 @@ def test_actors_without_ray_are_refused():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[ray\]"'):
+    with pytest.raises(InputError, match='pip install "ray>='):
         evaluate(data=rows(1), evaluators={"f1": "f1_score"}, executor="ray")
 
 

@@ -120,10 +120,3 @@ def require_positive(option: str, value: object, *, whole: bool = False) -> None
     if isinstance(value, bool) or not isinstance(value, kinds) or not value > 0:
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{option} must be {kind} above zero, not {value!r}.")
-
-
-def missing_extra(purpose: str, extra: str) -> str:
-    return (
-        f"{purpose} needs the extra gradewell[{extra}]. "
-        f'Install it from gradewell\'s folder: pip install ".[{extra}]"'
-    )

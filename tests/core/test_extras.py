@@ -1,0 +1,15 @@
+import shlex
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from gradewell._core.extras import REQUIREMENTS, missing_extra
+
+
+@pytest.mark.parametrize("extra", REQUIREMENTS)
+def test_the_command_installs_what_the_extra_holds(extra):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    packages = project["project"]["optional-dependencies"][extra]
+    command = missing_extra("This", extra).rpartition(": ")[2]
+    assert shlex.split(command) == ["pip", "install", *packages]
