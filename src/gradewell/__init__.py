@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gradewell._api.generate import generate
     from gradewell._api.jailbreak import jailbreak_defect_rate
     from gradewell._api.remote import push
+    from gradewell._core.declaring import Metric
     from gradewell._core.errors import (
         GradewellError,
         GradewellWarning,
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
         RowsFailedError,
         RunStoppedError,
     )
-    from gradewell._core.scores import Metric, Usage
+    from gradewell._core.scores import Usage
     from gradewell._evaluators.document_retrieval import DocumentRetrievalEvaluator
     from gradewell._evaluators.graders.azure import (
         AzureOpenAIGrader,
@@ -165,7 +166,7 @@ _HOMES = {
     "RowError": "_core.errors",
     "RowsFailedError": "_core.errors",
     "RunStoppedError": "_core.errors",
-    "Metric": "_core.scores",
+    "Metric": "_core.declaring",
     "Usage": "_core.scores",
     "AzureOpenAIGrader": "_evaluators.graders.azure",
     "AzureOpenAILabelGrader": "_evaluators.graders.azure",

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from gradewell._core import declaring
 from gradewell._core.code_names import describe_code, reference_to
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.outputs import worst_turn
@@ -92,7 +93,8 @@ def declared_metrics(function: Callable[..., Any]) -> tuple[Metric, ...]:
     declared = getattr(function, "metrics", None) or [getattr(function, "metric", None)]
     if not isinstance(declared, list | tuple):
         return ()
-    return tuple(metric for metric in declared if isinstance(metric, Metric))
+    kinds = (declaring.Metric, Metric)
+    return tuple(declaring.working_metric(each) for each in declared if isinstance(each, kinds))
 
 
 def _declared_score(metric: Metric, output: Fields) -> Score:
