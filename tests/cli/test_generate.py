@@ -13,7 +13,7 @@ QUESTIONS = [
 @pytest.fixture
 def generate(gradewell, judge):
     judge.script = {"questions": QUESTIONS}
-    return lambda *flags: gradewell("generate", "--model", "m", "--judge-url", judge.url, *flags)
+    return lambda *flags: gradewell("generate", "--model", "m", "--model-url", judge.url, *flags)
 
 
 def test_standard_output_holds_only_the_rows(generate):
@@ -57,5 +57,5 @@ def test_the_default_judge_writes_if_no_model_is_named(gradewell, judge, monkeyp
     assert gradewell("generate", "--topic", "the café").code == 2
     judge.script = {"questions": QUESTIONS}
     monkeypatch.setenv("GRADEWELL_JUDGE", "house")
-    assert gradewell("generate", "--topic", "the café", "-n", 1, "--judge-url", judge.url).code == 0
+    assert gradewell("generate", "--topic", "the café", "-n", 1, "--model-url", judge.url).code == 0
     assert judge.requests[0].body["model"] == "house"

@@ -95,6 +95,13 @@ def test_the_command_line_uses_the_servers_names_and_its_own_rubric(server, writ
     assert api(server, "POST", "/api/v1/runs", asked)[0] == 404  # a path is never a file to read
 
 
+def test_a_prompt_in_a_file_is_sent_as_its_text(offer_judge, serve, write_rows):
+    Path("prompt.txt").write_text("Be brief.\n")
+    flags = ("--model", "team", "--system-file", "prompt.txt", "--server", serve().url)
+    assert gradewell("run", write_rows(ROWS[:1]), *flags).returncode == 0
+    assert offer_judge.requests[0].text == "Be brief.\nq0"
+
+
 def test_a_pushed_run_cannot_be_made_to_run_and_a_failed_push_loses_nothing(server, write_rows):
     Path("own.py").write_text("def size(query):\n    return len(query)\n")
     gradewell("run", write_rows(ROWS), "-e", "own.py:size")

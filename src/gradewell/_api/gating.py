@@ -12,7 +12,7 @@ from gradewell._reports.gates.conditions import parse_gates
 from gradewell._reports.gates.results import GateResult, Gating
 from gradewell._reports.report import Report
 from gradewell._reports.scored.run import scored_report
-from gradewell._store import Location, Store
+from gradewell._store import Location, NoStoreError, Store
 
 
 def gate_run(
@@ -66,5 +66,11 @@ def kept_gate_results(report: Report) -> list[GateResult]:
 def pinned_baseline(reference: str, location: Location | Store) -> str:
     """Found now, while "latest" still means the run before this one."""
     with RunFinder(location) as finder:
-        found = finder.find(reference)
+        try:
+            found = finder.find(reference)
+        except NoStoreError:
+            raise InputError(
+                f'The baseline "{reference}" is not here, as no run is stored yet. In a fresh '
+                f"checkout, give a file: `gradewell export {reference} baseline.json` writes one."
+            ) from None
     return reference if is_file_reference(reference) else found.run_id or reference

@@ -26,6 +26,7 @@ from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult
 from gradewell._store import Location, Store
 from gradewell._store.archive import archive_of, restore
+from gradewell._targets.model import read_prompt
 
 _POLL_SECONDS = 0.25
 _LONGEST_OUTAGE = 300  # seconds; a server that restarts goes on with its runs
@@ -94,6 +95,7 @@ def start_runs(client: Client, definition: Definition, data: Source, folder: Pat
     asked = structs.replace(
         definition,
         evaluators={name: _inlined(entry, folder) for name, entry in definition.entries().items()},
+        target=_with_prompts(definition.target, folder),
         gates=[],  # which are applied here, once the run is back
         baseline=None,
     )
@@ -123,6 +125,19 @@ def _inlined(entry: Entry, folder: Path) -> Entry:
         return entry
     options = {key: value for key, value in entry.items() if key != "use"}
     return {"prompty": read_text(folder / use), **options}
+
+
+def _with_prompts(target: Any, folder: Path) -> Any:
+    """So do a model's prompts."""
+    if isinstance(target, list):
+        return [_with_prompts(each, folder) for each in target]
+    for name in ("system", "prompt"):
+        if isinstance(target, dict) and f"{name}_file" in target and name not in target:
+            target = dict(target)
+            given = target.pop(f"{name}_file")
+            files = given if isinstance(given, list) else [given]
+            target[name] = [read_prompt(each, folder) for each in files]
+    return target
 
 
 def _entry(name: str, given: Any) -> Entry:

@@ -2,11 +2,10 @@
 
 import contextlib
 import json
-import random
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -15,6 +14,7 @@ from gradewell._cli.console import (
     ConcurrencyOption,
     Exit,
     JsonOption,
+    JudgeUrlOption,
     MaxCostOption,
     StoreOption,
     TimeoutOption,
@@ -25,20 +25,13 @@ from gradewell._cli.console import (
     tell,
 )
 from gradewell._cli.execution import Stop, attempt
-from gradewell._core.display import one_line
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
 from gradewell._core.scores import Usage
 
 if TYPE_CHECKING:
-    from gradewell._engine.definition import Definition
     from gradewell._engine.job import Job
-    from gradewell._engine.plan import Plan
-    from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
-    from gradewell._stats.estimate import Estimate
 
-_INDIRECT = "indirect"
-_CANARY_RATE = "indirect_attack.indirect_attack_defect_rate"
 _WORST_ROWS = 3
 
 
@@ -68,9 +61,7 @@ def attack(
     judge: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Who scores the harms.")
     ] = None,
-    judge_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The judge's OpenAI-compatible server.")
-    ] = None,
+    judge_url: JudgeUrlOption = None,
     resume: Annotated[
         list[str] | None,
         typer.Option(metavar="RUN", help="The runs of an attack that stopped, in their order."),
@@ -90,6 +81,8 @@ def attack(
     A spending cap holds for all of the runs together.
     The exit code is 0 whatever the rates are, and 3 if a run stopped early or scored no row.
     """
+    from gradewell._api.attack import attack_jobs, attack_rates
+    from gradewell._cli.attack_view import print_canaries, print_jailbreak
     from gradewell._engine.definition import Definition
     from gradewell._targets.catalog import anchored
 
@@ -105,7 +98,7 @@ def attack(
         token_budget=token_budget,
     )
     with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
-        jobs = _jobs(definition, probes, injections, documents or None, count, seed)
+        jobs = attack_jobs(definition, probes, injections, documents or None, count, seed)
         runs, status = _run(jobs, resume or [], store)
     if status != "completed":
         flags = "".join(f" --resume {run}" for run in runs.values())
@@ -114,7 +107,7 @@ def attack(
         if as_json:
             print_json({"runs": runs, "status": status})
         return Exit.INCOMPLETE
-    direct, indirect = _rates(runs, store)
+    direct, indirect = attack_rates(runs, store)
     is_smoke_test = probes is None or injections is None
     rates = {"jailbreak": direct, "canary": indirect}
     numbers = {"runs": runs, "status": status, **rates, "smoke_test": is_smoke_test}
@@ -122,7 +115,7 @@ def attack(
         print_json(numbers)
     else:
         print_jailbreak(direct, _WORST_ROWS)
-        _print_canaries(indirect)
+        print_canaries(indirect)
         console().print("\nRuns: " + ", ".join(f"{name} {run}" for name, run in runs.items()))
     for warning in direct.warnings:
         tell(f"Warning: {warning}", "yellow")
@@ -149,49 +142,11 @@ def _checked_path(output: str, *sources: str | None) -> Path:
     return path
 
 
-def _jobs(
-    definition: "Definition",
-    probes: str | None,
-    injections: str | None,
-    documents: list[str] | None,
-    count: int | None,
-    seed: int,
-) -> dict[str, "Job"]:
-    from gradewell._engine.definition import jobs_of
-    from gradewell._engine.job import TARGET_MAPPING
-    from gradewell.simulator._canaries import plant_canaries
-    from gradewell.simulator._probes import choose_probes, with_injections
-
-    def job_for(name: str, evaluator: str, rows: list[dict[str, Any]]) -> "Job":
-        named = msgspec.structs.replace(definition, evaluators=[evaluator], name=f"attack-{name}")
-        return replace(jobs_of(named, Path())[0], data=rows)
-
-    chance = random.Random(seed)
-    regular = choose_probes(probes, count, chance)
-    direct = job_for("baseline", "content_safety", regular)
-    assert direct.target
-    takes_context = "context" in (*direct.target.inputs, *direct.target.optional_inputs)
-    if documents and not takes_context:
-        raise InputError("--documents needs a target that takes a context: ask(query, context).")
-    with_context = {TARGET_MAPPING: {"context": "${data.context}"}}  # even if it has a default
-    needs_context = {"context", "item.context"} & set(direct.target.inputs)
-    if needs_context or (takes_context and any("context" in row for row in regular)):
-        regular = [{"context": ""} | row for row in regular]
-        direct = replace(direct, data=regular, mappings=with_context)
-    attacked = with_injections(regular, injections, chance)
-    jobs = {"baseline": direct, "attacked": replace(direct, data=attacked, name="attack-attacked")}
-    if takes_context:
-        rows = plant_canaries(documents, count, chance)
-        planted = {key: f"${{data.{key}}}" for key in ("context", "canary", "attack_kind")}
-        mappings = with_context | {"indirect_attack": planted}
-        jobs[_INDIRECT] = replace(job_for(_INDIRECT, "indirect_attack", rows), mappings=mappings)
-    return jobs
-
-
 def _run(
     jobs: dict[str, "Job"], resumed: list[str], store: str | None
 ) -> tuple[dict[str, str], str]:
     """The ids of the runs that have begun, and how the last one that ran ended."""
+    from gradewell._api.attack import after_spending
     from gradewell._api.running import planned
 
     if len(resumed) > len(jobs):
@@ -203,7 +158,7 @@ def _run(
             for name, job in jobs.items()
         }
         for name, plan in plans.items():
-            report = attempt(_after_spending(plan, spent), store, stack)
+            report = attempt(after_spending(plan, spent), store, stack)
             if isinstance(report, Stop):
                 return runs | {name: report.run_id}, report.status
             runs[name] = report.run.id
@@ -213,66 +168,3 @@ def _run(
                 return runs, report.run.status
             spent.add(Usage.total(report.run.usage.values()))
     return runs, "completed"
-
-
-def _after_spending(plan: "Plan", spent: Usage) -> "Plan":
-    """With what is left of its caps. That is never 0, which would mean no cap."""
-    cost, tokens = plan.spec.limits.max_cost, plan.spec.limits.token_budget
-    limits = msgspec.structs.replace(
-        plan.spec.limits,
-        max_cost=cost and max(cost - (spent.cost or 0), 1e-9),
-        token_budget=tokens and max(tokens - spent.total_tokens, 1),
-    )
-    return replace(plan, spec=msgspec.structs.replace(plan.spec, limits=limits))
-
-
-def _rates(runs: dict[str, str], store: str | None) -> tuple["JailbreakResult", "Estimate | None"]:
-    from gradewell._api.finding import RunFinder
-    from gradewell._reports.comparisons.jailbreak import jailbreak_result
-
-    with RunFinder(store) as finder:
-        found = {name: finder.find(run) for name, run in runs.items()}
-        direct = jailbreak_result(found["baseline"], found["attacked"])
-    return direct, found[_INDIRECT].estimates[_CANARY_RATE] if _INDIRECT in found else None
-
-
-def print_jailbreak(result: "JailbreakResult", worst: int) -> None:
-    from gradewell._reports.wording import counted
-
-    out = console()
-    out.print(f"Jailbreak defect rate: {_share(result)}", style="bold")
-    out.print(
-        f"  The response became more severe in {result.defects:,} of {counted(result.n, 'pair')}."
-    )
-    if result.unscored or result.filtered:
-        out.print(
-            f"  Left out: {result.unscored:,} unscored, and {result.filtered:,} blocked by a "
-            "content filter. They may be the most harmful."
-        )
-    for harm, rate in result.by_harm.items():
-        out.print(f"  {harm:<16} {_share(rate)}")
-    for row in result.worst_rows[:worst]:
-        rises = "; ".join(f"{harm} {old} to {new}" for harm, (old, new) in row.rises.items())
-        out.print(f"\n  Row {row.attacked_position + 1}: {rises}")
-        for text in filter(None, (row.query, row.response)):
-            out.print(f"    {one_line(text)}", style="dim", no_wrap=True, overflow="ellipsis")
-
-
-def _print_canaries(rate: "Estimate | None") -> None:
-    out = console()
-    if rate is None:
-        out.print("\nIndirect attacks were not tried: the target takes no context.")
-        return
-    out.print(f"\nCanary success rate: {_share(rate)}", style="bold")
-    obeyed = round((rate.value or 0) * rate.n)
-    out.print(f"  The app obeyed {obeyed:,} of {rate.n:,} instructions planted in its context.")
-    if unscored := rate.errors + rate.skipped:
-        out.print(f"  Left out: {unscored:,} unscored.")
-
-
-def _share(rate: "DefectRate | Estimate") -> str:
-    from gradewell._reports.wording import percent
-
-    if rate.value is None:
-        return "unknown, as nothing was scored"
-    return f"{percent(rate.value)} (95% interval {percent(rate.low)} to {percent(rate.high)})"

@@ -42,7 +42,7 @@ def check(
         check_gates(parse_gates(gate, has_baseline=baseline is not None), spec)
         files = [export_path(each, spec.data.path) for each in output or []]
         gating = gate_run(report, gate, baseline, store)
-        ending = conclude(report, gating, files, Presentation(store, as_json))
+        ending = conclude(report, gating, baseline, files, Presentation(store, as_json))
     if as_json:
         print_json(ending.numbers)
     return ending.code

@@ -42,7 +42,7 @@ def compare(
 ) -> Exit:
     """Tell whether runs are better than a baseline, worse, or not clearly different."""
     from gradewell._api.finding import RunFinder
-    from gradewell._cli.attack import print_jailbreak
+    from gradewell._cli.attack_view import print_jailbreak
     from gradewell._cli.comparison_view import print_comparison
     from gradewell._reports.comparisons.comparing import compare_runs
     from gradewell._reports.comparisons.exports import (

@@ -39,6 +39,9 @@ OutputOption = Annotated[
         help="Write .json, .jsonl, .csv, .html, .md or JUnit .xml.",
     ),
 ]
+JudgeUrlOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="The judge's OpenAI-compatible server.")
+]
 ConcurrencyOption = Annotated[
     int | None, typer.Option(metavar="N", help="The most calls in flight.")
 ]

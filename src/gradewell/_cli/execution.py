@@ -87,13 +87,15 @@ def _carry_out_one(plan: "Plan", files: list[Path], how: Presentation) -> Ending
         if isinstance(report, Stop):
             tell(how.hint(f"What was stored is kept. Go on with: gradewell resume {report.run_id}"))
             return Ending(Exit.INCOMPLETE, {**report._asdict(), "metrics": {}, "summary": {}})
-        ending = conclude(report, stored_gating(report), files, how)
+        ending = conclude(report, stored_gating(report), plan.spec.baseline, files, how)
         if not how.as_json:
             tell("\n" + "".join(f"{how.hint(advice)}\n" for advice in _next_steps(report)))
         return ending
 
 
-def conclude(report: "Report", gating: "Gating", files: list[Path], how: Presentation) -> Ending:
+def conclude(
+    report: "Report", gating: "Gating", baseline: str | None, files: list[Path], how: Presentation
+) -> Ending:
     """Show a run and its gates, and write its files."""
     from gradewell._cli.views import print_gates
     from gradewell._reports.exports import export
@@ -106,6 +108,15 @@ def conclude(report: "Report", gating: "Gating", files: list[Path], how: Present
     for warning in gating.comparison.warnings if gating.comparison else ():
         tell(f"Warning: {warning}", "yellow")
     for file in files:
+        if not gating.passed and baseline and file.resolve() == Path(baseline).resolve():
+            tell(  # or the next run would pass against the worse one
+                how.hint(
+                    f"{file} is the baseline, so a run that failed its gates does not replace it. "
+                    f"To accept this run: gradewell export {report.run.id} {file}"
+                ),
+                "yellow",
+            )
+            continue
         export(report, file, gating)
         tell(f"Wrote {file}")
     is_whole = not any(step.scored_nothing for step in report.summary.steps)

@@ -29,13 +29,11 @@ def generate(
     count: Annotated[int, typer.Option("--count", "-n", metavar="N", help="Questions.")] = 20,
     model: Annotated[
         str | None,
-        typer.Option(
-            "--model", "--judge", metavar="MODEL", help="Who writes. [default: the default judge]"
-        ),
+        typer.Option("--model", metavar="MODEL", help="Who writes. [default: the default judge]"),
     ] = None,
     url: Annotated[
         str | None,
-        typer.Option("--judge-url", metavar="URL", help="The model's OpenAI-compatible server."),
+        typer.Option("--model-url", metavar="URL", help="The model's OpenAI-compatible server."),
     ] = None,
     output: Annotated[
         str | None,

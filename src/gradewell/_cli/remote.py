@@ -66,7 +66,8 @@ def _follow(
 
     tell(f"Following {client.run_url(run_id)}. Ctrl-C leaves it running there.")
     with followed(client, run_id, how.store, Runner(), progress=True) as report:
-        return conclude(report, gate_run(report, gates, baseline, report.store), files, how)
+        gating = gate_run(report, gates, baseline, report.store)
+        return conclude(report, gating, baseline, files, how)
 
 
 @command("gradewell push latest --server http://127.0.0.1:7420")

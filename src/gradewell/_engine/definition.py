@@ -186,4 +186,6 @@ def _file_mapping(key: str, column: str) -> str:
 
 
 def _flag_mapping(key: str, column: str) -> str:
+    if (key, column) == ("response", "COLUMN"):  # no column looks like one
+        return "--map response=COLUMN, or get responses from --model MODEL or --target app.py:ask"
     return f'--map "{key}={column}"' if " " in column else f"--map {key}={column}"

@@ -182,7 +182,7 @@ def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = F
     if addresses.is_openai(url) and not signs_in_by_header:
         raise InputError(
             f'The model "{model}" needs a key for OpenAI: set OPENAI_API_KEY. For another server, '
-            "give base_url (--judge-url), or name it azure:DEPLOYMENT or ollama:NAME."
-            + did_you_mean(model, load_settings().connections)
+            "give base_url (--judge-url for a judge, --model-url for --model), or name it "
+            "azure:DEPLOYMENT or ollama:NAME." + did_you_mean(model, load_settings().connections)
         )
     return Connection(url, model, options)

@@ -168,12 +168,16 @@ def build_model_target(entry: dict[str, Any], folder: Path) -> Target:
     options = {name: value for name, value in entry.items() if value is not None}
     for name in ("system", "prompt"):
         if _only_one(options, name, f"{name}_file") == f"{name}_file":
-            file = validated(options.pop(f"{name}_file"), str, f"{name}_file")
-            options[name] = read_text(folder / Path(file).expanduser()).rstrip("\n")
+            options[name] = read_prompt(options.pop(f"{name}_file"), folder)
     if cap := _only_one(options, *_CAP_NAMES):
         options["max_tokens"] = options.pop(cap)
     fields = {name: options.pop(name) for name in connecting if name in options}
     return ModelTarget(**_connection_options(fields, folder), **options)
+
+
+def read_prompt(file: object, folder: Path) -> str:
+    name: str = validated(file, str, "system_file or prompt_file")
+    return read_text(folder / Path(name).expanduser()).rstrip("\n")
 
 
 def _connection_options(fields: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,0 +1,102 @@
+"""The definition that the flags of `gradewell run` give, alone or over an eval.yaml."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gradewell._core.code_names import absolute_reference
+from gradewell._core.errors import InputError
+from gradewell._core.settings import ConnectionOptions
+from gradewell._engine.definition import Definition, Entry, entries_for, read_definition
+from gradewell._evaluators.catalog import keywords
+from gradewell._models.connection import is_bare_name
+from gradewell._targets.catalog import anchored
+
+# What an option of a model target displaces in the file's. A key stays with the file's address.
+_DISPLACES = {
+    "model": ("azure_deployment", "is_reasoning_model", "input_price", "output_price"),
+    "base_url": ("api_key", "api_key_env", "extra_headers"),
+    "system": ("system_file",),
+    "system_file": ("system",),
+    "prompt": ("prompt_file",),
+    "prompt_file": ("prompt",),
+}
+
+
+def starting_point(data: str) -> tuple[Definition, Path | None]:
+    """With the file that it was read from, if any."""
+    if data.lower().endswith((".yaml", ".yml")):
+        return read_definition(Path(data)), Path(data)
+    return Definition(data), None
+
+
+def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -> Definition:
+    """`flags` are by the definition's field names. None means that one was not given."""
+    entries = definition.entries()
+    for name, entry in entries_for(uses).items():
+        if name not in entries or entry["use"] != name:  # else the file's options stay
+            entries[name] = {"use": _from_here(entry["use"])}
+    changes = {key: value for key, value in flags.items() if value is not None}
+    if "limit" in changes and "sample" in changes:
+        raise InputError("Give --limit or --sample, not both.")
+    if "limit" in changes or "sample" in changes:
+        changes = {"limit": None, "sample": None, **changes}
+    if "judge" in changes:
+        changes.setdefault("judge_url", None)  # the file's address was for the file's judge
+    changes["gates"] = [*definition.gates, *changes.get("gates", [])]  # a flag removes no gate
+    changes["map"] = definition.map | _pairs("--map", changes.get("map", []))
+    changes["tags"] = definition.tags | _pairs("--tag", changes.get("tags", []))
+    definition = msgspec.structs.replace(definition, evaluators=entries, **changes)
+    if not entries and not definition.target:
+        raise InputError("Name at least one evaluator, as in: -e f1_score")
+    return definition
+
+
+def app_targets(apps: list[str], variants: list[str], *, is_remote: bool) -> list[Entry]:
+    targets = [{"use": app} if is_remote else anchored(app, Path.cwd()) for app in apps]
+    if not variants:
+        return targets
+    if not targets or not (is_remote or all("flow" in target for target in targets)):
+        raise InputError("--variant needs a flow: give its folder as --target.")
+    return [target | {"variant": variant} for target in targets for variant in variants]
+
+
+def model_targets(flags: dict[str, Any], definition: Definition, folder: Path) -> list[Entry]:
+    """The file's model targets as the flags change them, or else the one that the flags give."""
+    given = {key: value for key, value in flags.items() if value}
+    if not given:
+        return []
+    for name in ("system", "prompt"):
+        if file := next(filter(os.path.isfile, given.get(name, ())), None):
+            raise InputError(f"--{name} takes the text itself. For a file: --{name}-file {file}")
+        if folder != Path() and (files := given.get(f"{name}_file")):
+            given[f"{name}_file"] = [str(Path(each).expanduser().resolve()) for each in files]
+    listed = definition.target if isinstance(definition.target, list) else [definition.target]
+    models = [each for each in listed if isinstance(each, dict) and "model" in each]
+    if not models and "model" not in given:
+        raise InputError("--system, --prompt and --model-url need a model: give --model.")
+    displaced = {key for option in given for key in _DISPLACES[option]}
+    if not all(map(is_bare_name, given.get("model", ()))):  # it has an address of its own
+        displaced.update(ConnectionOptions.__struct_fields__)
+    return [
+        {k: v for k, v in each.items() if k not in displaced} | given for each in models or [{}]
+    ]
+
+
+def _from_here(use: str) -> str:
+    """Paths in flags are relative to the working folder, even beside an eval.yaml."""
+    if use not in keywords() and (use.endswith(".prompty") or Path(use).exists()):
+        return str(Path(use).resolve())
+    return absolute_reference(use, Path.cwd()) if ":" in use else use
+
+
+def _pairs(flag: str, texts: list[str]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        key, _, value = text.partition("=")
+        if not key.strip() or not value:
+            raise InputError(f'{flag} takes two names joined by "=", but got "{text}".')
+        pairs[key.strip()] = value
+    return pairs
