@@ -86,3 +86,8 @@ def test_what_is_offered_is_built(offer, judge):
 def test_code_is_admitted_only_if_the_operator_says_so(offer):
     (job,) = Offer(offer.settings, allow_code=True).jobs(Definition("", {"g": PYTHON}), None)
     assert job.evaluators["g"](a=1)["score"] == 1
+
+
+def test_an_unknown_model_is_told_how_to_get_its_name(offer):
+    with pytest.raises(InputError, match=r'\[connections\."gpt-4\.1"\]'):
+        offer.model_named("gpt-4.1")

@@ -14,6 +14,12 @@ from gradewell._cli.console import StoreOption, command, tell
 from gradewell._core.errors import InputError
 from gradewell._core.settings import DEFAULT_PORT, load_settings
 
+_NO_MODELS = """none. Add each name that they use to gradewell.toml, and restart:
+  [connections."gpt-4o-mini"]
+  base_url = "http://127.0.0.1:8000/v1"
+  model = "my-model"\
+"""
+
 
 @command(
     "gradewell serve",
@@ -63,7 +69,7 @@ def serve(
         app = create_app(Context(opened, offer, api_key))
         name = f"[{host}]" if ":" in host else host
         tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
-        tell(f"Models for callers: {', '.join(offer.models) or 'none; add them in gradewell.toml'}")
+        tell(f"Models for callers: {', '.join(offer.models) or _NO_MODELS}")
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
         uvicorn.Server(config).run([listener])
 

@@ -79,6 +79,7 @@ class Offer:
             raise NoJudgeError(f"This server has no default judge, so name a model. {offered}")
         if isinstance(model, str):
             problem = f'This server has no model "{model}".{did_you_mean(model, self.models)}'
+            offered += f' A table [connections."{model}"] gives any model that name.'
         else:
             problem = "A model is chosen by name here, never by an address or a key."
         raise InputError(f"{problem} {offered}")
