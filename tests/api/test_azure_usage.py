@@ -2,7 +2,9 @@
 
 import json
 import os
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -149,3 +151,27 @@ def test_a_result_given_as_an_evaluator_is_explained():
     answer_length = AnswerLengthEvaluator()(answer="At noon.")
     with pytest.raises(gradewell.InputError, match="pass the evaluator itself"):
         evaluate(data=[ROW], evaluators={"answer_length": answer_length})
+
+
+class Credential:
+    def get_token(self, *scopes):
+        return SimpleNamespace(token="signed-in", expires_on=time.time() + 3600)
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("Violence", "violence", "Very low"),
+        ("ContentSafety", "self_harm_score", 0),
+        ("ProtectedMaterial", "protected_material_label", False),
+        ("IndirectAttack", "indirect_attack_label", False),
+        ("GroundednessPro", "groundedness_pro_label", False),
+    ],
+)
+def test_the_default_judge_stands_in_for_the_safety_service(judge, monkeypatch, name, key, value):
+    judge.script = 0
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", judge.azure_model_config["azure_endpoint"])
+    monkeypatch.setenv("GRADEWELL_JUDGE", "azure:safety")
+    evaluator = getattr(gradewell, f"{name}Evaluator")
+    assert evaluator(credential=Credential(), azure_ai_project={})(**ROW)[key] == value
+    assert judge.requests[0].headers["Authorization"] == "Bearer signed-in"
