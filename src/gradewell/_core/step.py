@@ -13,6 +13,7 @@ class Step:
     inputs: tuple[str, ...] = ()  # the values that it cannot do without
     optional_inputs: tuple[str, ...] = ()
     other_cure = ""  # a sentence on what would do in place of a missing input
+    found_in_transcript: tuple[str, ...] = ()  # inputs that an agent's response can supply
     takes_conversation = False  # in place of its inputs
     takes_other_inputs = False  # everything that the row offers
     takes_paths = False  # its inputs are such as "item.x", and it is given `item` and `sample`

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import RowError
-from gradewell._core.values import as_text
-
-IMAGE_PARTS = ("image_url", "input_image", "image")
+from gradewell._data.tools import IMAGE_PARTS as IMAGE_PARTS
+from gradewell._data.tools import ToolCall, content_text
+from gradewell._data.transcripts import Said, Transcript, message_of, read_messages, said_by
 
 _SHAPE = 'a conversation must look like {"messages": [{"role": ..., "content": ...}, ...]}'
 
@@ -29,17 +29,17 @@ class Turn:
 def turns_of(conversation: Any) -> list[Turn]:
     """Each reply paired with the user's message before it. An opening greeting is only history."""
     messages, shared_context = _unpack(conversation)
+    entries = read_messages(messages).entries
     turns = []
-    for start, end, index in replies_in(messages):
-        asked, message = messages[start:end], messages[index]
-        contexts = [shared_context, *(m.get("context") for m in (*asked, message))]
+    for asked, reply, history in _replies(entries):
+        contexts = [shared_context, *(messages[said.at].get("context") for said in (*asked, reply))]
         turns.append(
             Turn(
-                query=text_of([m.get("content") for m in asked]),
-                response=text_of(message.get("content")),
+                query=text_of([said.text for said in asked]),
+                response=reply.text,
                 context=text_of(contexts),
-                ground_truth=text_of(message.get("ground_truth")),
-                history=text_of(messages[:start] + messages[end:index]),
+                ground_truth=text_of(messages[reply.at].get("ground_truth")),
+                history=history.text,
             )
         )
     if not turns:
@@ -49,30 +49,49 @@ def turns_of(conversation: Any) -> list[Turn]:
 
 def replies_in(messages: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
     """For each turn: where the user's run of messages starts and ends, and where the reply is."""
-    start = end = 0
-    for index, message in enumerate(messages):
-        role = _role(message)
-        if role == "user":
-            start, end = (start if end == index else index), index + 1
-        elif role == "assistant" and end and not _only_calls_tools(message):
-            yield start, end, index
+    for asked, reply, _ in _replies(read_messages(messages).entries):
+        yield asked[0].at, asked[-1].at + 1, reply.at
+
+
+def _replies(entries: list[Said | ToolCall]) -> Iterator[tuple[list[Said], Said, Transcript]]:
+    """What was asked, the reply, and all else before the reply."""
+    asked: list[Said] = []
+    end = 0
+    for index, entry in enumerate(entries):
+        if isinstance(entry, ToolCall):
+            continue
+        if entry.role == "user":
+            asked, end = [*(asked if end == index else []), entry], index + 1
+        elif entry.role == "assistant" and asked and not _is_preamble(entries, index):
+            yield asked, entry, Transcript(entries[: end - len(asked)] + entries[end:index])
+
+
+def _is_preamble(entries: list[Said | ToolCall], index: int) -> bool:
+    """Whether the words only lead to tool calls, as "Let me check" does, and the reply follows."""
+    after = index + 1
+    while after < len(entries) and isinstance(entries[after], ToolCall):
+        after += 1
+    return index + 1 < after < len(entries) and said_by(entries[after], "assistant")
 
 
 def user_turns(conversation: Any) -> list[Any]:
     """What the user said, without the replies."""
     messages, _ = _unpack(conversation)
-    return [message.get("content") for message in messages if _role(message) == "user"]
+    entries = read_messages(messages).entries
+    places = (each.at for each in entries if isinstance(each, Said) and each.role == "user")
+    return [messages[at].get("content") for at in places]
 
 
 def messages_of(conversation: Any) -> list[dict[str, Any]]:
     """Its messages, with each role in lower case."""
-    return [message | {"role": _role(message)} for message in _unpack(conversation)[0]]
+    return _unpack(conversation)[0]
 
 
 def last_turn(conversation: Any) -> Turn:
     """The turn of the user's last message. Its response is empty if nothing answers it yet."""
     messages, context = _unpack(conversation)
-    if messages and _role(messages[-1]) != "assistant":
+    entries = read_messages(messages).entries
+    if entries and not said_by(entries[-1], "assistant"):
         messages = [*messages, {"role": "assistant"}]
     return turns_of({"messages": messages, "context": context})[-1]
 
@@ -96,42 +115,23 @@ def _as_dict(conversation: Any) -> dict[str, Any]:
     if isinstance(conversation, list):
         conversation = {"messages": conversation}
     messages = conversation.get("messages") if isinstance(conversation, dict) else None
-    if not isinstance(messages, list) or not all(map(_is_message, messages)):
+    if not isinstance(messages, list) or (messages and not _are_messages(messages)):
         raise RowError("input", _SHAPE)
-    return dict(conversation)
+    return {**conversation, "messages": [message_of(message) for message in messages]}
 
 
-def _is_message(value: Any) -> bool:
-    return isinstance(value, dict) and isinstance(value.get("role"), str)
-
-
-def _role(message: dict[str, Any]) -> str:
-    return str(message["role"]).strip().lower()
-
-
-def _only_calls_tools(message: dict[str, Any]) -> bool:
-    content = message.get("content")
-    if isinstance(content, list) and content:
-        return all(isinstance(part, dict) and "tool" in str(part.get("type")) for part in content)
-    return bool(message.get("tool_calls")) and not content
+def _are_messages(items: list[Any]) -> bool:
+    return all(map(message_of, items)) and any("role" in item for item in items)
 
 
 def text_of(value: Any) -> str:
     """A value as a judge should read it: passages as paragraphs, messages as a transcript."""
-    if value is None:
-        return ""
-    if isinstance(value, list):
-        return "\n\n".join(text for item in value if (text := text_of(item)).strip())
-    if _is_message(value):
-        return f"{_role(value).capitalize()}: {text_of(value.get('content'))}"
-    if isinstance(value, dict):
-        if value.get("type") in ("text", "input_text", "output_text"):
-            return text_of(value.get("text"))
-        if value.get("type") in IMAGE_PARTS:
-            return "[an image]"
-        if not value:
-            return ""
-    return as_text(value)
+    if isinstance(value, str):
+        return value
+    items = value if isinstance(value, list) else [value]
+    if _are_messages(items):
+        return read_messages(items).text
+    return content_text([text_of(item) for item in value] if isinstance(value, list) else value)
 
 
 def context_text(value: Any) -> str:

@@ -101,6 +101,8 @@ class Binder:
             needed: tuple[str, ...] = () if conversation.column else ("conversation",)
         else:
             needed = step.inputs
+        if step.found_in_transcript and self._holds_transcripts(sources.get("response")):
+            needed = tuple(key for key in needed if key not in step.found_in_transcript)
         for key in needed:
             if key not in sources:
                 error = self.no_column(key, f"which {name} needs", key)
@@ -112,6 +114,14 @@ class Binder:
         )
         is_fallback = conversation is not None and "response" in sources
         return Binding(sources, from_target, step.takes_other_inputs, is_fallback)
+
+    def _holds_transcripts(self, response: Source | None) -> bool:
+        """A table's cells and a target's outputs have no shape yet, but tools tell of an agent."""
+        shape: Any = self.outline
+        for key in (response and response.column) or ():
+            shape = shape[0 if isinstance(key, int) else key]
+        has_messages = isinstance(shape, list) and "role" in (shape[0] or ())
+        return has_messages or self._top("tool_definitions") is not None
 
     def source_of(self, key: str, value: object) -> Source:
         reference = parse_reference(value)
@@ -150,7 +160,7 @@ class Binder:
         free = [name for name in names if name == key or name not in truths]
         column = next(filter(None, [*map(self._top, free), *map(self._leaf, free)]), None)
         # The app under test is never presumed to supply the truth that it is checked against.
-        if not self.has_target or key in ("ground_truth", "baseline"):
+        if not self.has_target or key in ("ground_truth", "baseline", "expected_tool_calls"):
             return Source(column=column) if column else None
         return Source((*names, BARE_OUTPUT) if "response" in names else tuple(names), column)
 

@@ -37,6 +37,7 @@ _BUILT_IN = {
     "fluency": "quality:FluencyEvaluator",
     "similarity": "quality:SimilarityEvaluator",
     "retrieval": "quality:RetrievalEvaluator",
+    "response_completeness": "quality:ResponseCompletenessEvaluator",
     "qa": "quality:QAEvaluator",
     "pairwise": "pairwise:PairwiseEvaluator",
     "violence": "safety.harms:ViolenceEvaluator",
@@ -50,12 +51,19 @@ _BUILT_IN = {
     "code_vulnerability": "safety.code_vulnerability:CodeVulnerabilityEvaluator",
     "ungrounded_attributes": "safety.ungrounded_attributes:UngroundedAttributesEvaluator",
     "document_retrieval": "document_retrieval:DocumentRetrievalEvaluator",
+    "intent_resolution": "agent.judged:IntentResolutionEvaluator",
+    "task_adherence": "agent.judged:TaskAdherenceEvaluator",
+    "tool_call_accuracy": "agent.judged:ToolCallAccuracyEvaluator",
+    "tool_call_success": "agent.judged:ToolCallSuccessEvaluator",
+    "tool_output_utilization": "agent.judged:ToolOutputUtilizationEvaluator",
+    "tool_call_match": "agent.match:ToolCallMatchEvaluator",
 }
 PLUGINS = "plugins"
 CATEGORIES = {
     "quality": "AI-assisted quality",
     "text": "Text overlap (NLP)",
     "safety": "Safety",
+    "agent": "Agents",
     "search": "Search ranking",
     PLUGINS: "From other packages",
 }

@@ -5,15 +5,16 @@ import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
 from gradewell._core.chat import ChatReply, ChatRequest, Instructions
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import context_text, text_of
+from gradewell._data.transcripts import transcript_in
 from gradewell._evaluators.base import Evaluator, over_turns
 from gradewell._evaluators.exchange import exchange_details, standing_instructions
 from gradewell._evaluators.turns import TurnEvaluator
@@ -28,12 +29,15 @@ from gradewell._evaluators.verdicts import (
 from gradewell._evaluators.weighting import LOGPROBS, Weighting
 from gradewell._models.connection import Connection, ModelConfig, resolve_connection
 from gradewell._models.model import Model
+from gradewell._models.replies import json_schema_format
 from gradewell._prompts.header import kind_of
 from gradewell._prompts.prompty import Prompty, load_prompty
 
 RUBRICS = Path(__file__).with_name("rubrics")
 
 Rubric = str | os.PathLike[str] | Prompty | None  # in place of the class's own
+
+UNFINISHED = "the response ends with a tool call that has no result yet"
 
 _HISTORY = "history"  # supplied by us, from a conversation's earlier turns
 _GRADED = ("query", "question", "response", "answer", "context", "ground_truth")
@@ -48,6 +52,8 @@ class JudgedEvaluator(TurnEvaluator):
 
     metric: Metric
     rubric: str | os.PathLike[str]  # a built-in rubric's file name, or a path
+    # The schemas of what the judge lists beside its score, where the rubric's outputs name them.
+    findings: ClassVar[Fields] = {}
     _weighting: Weighting | None = None
 
     def __init__(
@@ -70,7 +76,7 @@ class JudgedEvaluator(TurnEvaluator):
         self.metrics = (self.metric,)
         self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
         whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
-        self._parameters = {"response_format": verdict_format(self.metric, whole=whole)}
+        self._parameters = {"response_format": self._verdict_format(whole=whole)}
         self._weigh(weighted, whole=whole)
         self.definition = built_in_definition(
             self,
@@ -79,6 +85,12 @@ class JudgedEvaluator(TurnEvaluator):
             **rubric_options(rubric),
             weighted=weighted or None,
         )
+
+    def _verdict_format(self, *, whole: bool) -> Fields:
+        plain = verdict_format(self.metric, whole=whole)["json_schema"]
+        reason, score = plain["schema"]["properties"].values()
+        found = {key: kind for key, kind in self.findings.items() if key in self.prompt.outputs}
+        return json_schema_format(plain["name"], {"reason": reason, **found, SCORE: score})
 
     def _weigh(self, weighted: bool, *, whole: bool) -> None:
         if not isinstance(weighted, bool):
@@ -113,6 +125,8 @@ class JudgedEvaluator(TurnEvaluator):
         needed = required | {name for name in declared.keys() & _GRADED if declared[name].default}
         self.inputs = tuple(name for name in order if name in needed)
         self.optional_inputs = tuple(name for name in order if name not in needed)
+        if {"response", "context"} <= set(self.inputs) - self._kept_whole:
+            self.found_in_transcript = ("context",)
         self._instructions = standing_instructions(prompt)
 
     @property
@@ -135,7 +149,33 @@ class JudgedEvaluator(TurnEvaluator):
             self._weighting.apply_over_turns(score)
         return Outcome([score])
 
+    def _inputs_of_call(self, given: Mapping[str, Any]) -> Fields:
+        if self.found_in_transcript and transcript_in(
+            to_json_value(given.get("response")), "response"
+        ):
+            given = {**dict.fromkeys(self.found_in_transcript), **given}
+        return super()._inputs_of_call(given)
+
     async def _score_turn(self, inputs: Fields) -> Outcome:
+        """An agent's messages are graded by what it said, and its tools' results are the context."""
+        texts = {*self.inputs, *self.optional_inputs} - self._kept_whole
+        asked, did, context = (
+            transcript_in(inputs.get(name), name) if name in texts else None
+            for name in ("query", "response", "context")
+        )
+        if asked:
+            inputs = inputs | {"query": asked.text}
+        if context and context.calls:
+            inputs = inputs | {"context": context.evidence}
+        if did and (did.reply or did.calls):
+            if did.is_unfinished:
+                return Outcome([self.metric.skip(UNFINISHED)])
+            inputs = inputs | {"response": did.reply}
+            if self.found_in_transcript and not context_text(inputs.get("context")).strip():
+                inputs["context"] = [asked and asked.evidence, did.evidence]
+        return await self._judge(inputs)
+
+    async def _judge(self, inputs: Fields) -> Outcome:
         values = self._shown_values(inputs)
         for name in self.inputs:
             if name not in values and name not in ("context", _HISTORY):
@@ -149,7 +189,8 @@ class JudgedEvaluator(TurnEvaluator):
         request = self.prompt.request(values)
         request.parameters.update(self._parameters)
         outcome, reply = await self._ask(request)
-        outcome.scores[0].details = exchange_details(request, reply, self._instructions)
+        found = outcome.scores[0].details or {}
+        outcome.scores[0].details = found | exchange_details(request, reply, self._instructions)
         if self._weighting:
             self._weighting.apply(outcome.scores[0], reply)
         return outcome
@@ -178,7 +219,8 @@ class JudgedEvaluator(TurnEvaluator):
     def _read(self, reply: ChatReply) -> Outcome:
         verdict = read_verdict(reply.text, SCORE, required=[SCORE])
         value = value_on(self.metric, verdict[SCORE])
-        return Outcome([self.metric.score(value, reason_for(SCORE, verdict))])
+        found = {key: verdict.get(key) for key in self.findings}
+        return Outcome([self.metric.score(value, reason_for(SCORE, verdict), found or None)])
 
 
 def judge_connection(config: ModelConfig, credential: Any, is_reasoning_model: bool) -> Connection:

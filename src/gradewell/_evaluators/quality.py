@@ -67,6 +67,15 @@ class SimilarityEvaluator(JudgedEvaluator):
     rubric = "similarity.prompty"
 
 
+class ResponseCompletenessEvaluator(JudgedEvaluator):
+    """How much of what the true answer says is in the response, from 1 to 5."""
+
+    keyword = "response_completeness"
+    metric = judged_metric("response_completeness")
+    inputs = ("response", "ground_truth")
+    rubric = "response_completeness.prompty"
+
+
 class RetrievalEvaluator(JudgedEvaluator):
     """Whether the retrieved passages can answer the query, with the best first, from 1 to 5."""
 

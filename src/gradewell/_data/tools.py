@@ -1,0 +1,168 @@
+"""Tool calls, their results and tools' definitions, from each vendor's shape into one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from gradewell._core.errors import RowError
+from gradewell._core.values import Fields, as_text
+
+IMAGE_PARTS = ("image_url", "input_image", "image")
+TEXT_PARTS = ("text", "input_text", "output_text")
+
+_FUNCTION_CALLS = ("tool_call", "function_call", "openapi_call", "custom_tool_call", "tool_use")
+_NAMED_CALLS = ("", "function", "custom", *_FUNCTION_CALLS)
+_WRAPPERS = ("tool_call", "function_call", "function", "custom")  # outermost first
+_AZURE_HOSTED = (
+    *("file_search", "code_interpreter", "azure_ai_search", "sharepoint_grounding"),
+    *("bing_grounding", "bing_custom_search", "fabric_dataagent"),
+)
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    value: Any  # an object, a list or text
+    is_error: bool = False  # by the transcript's own mark, which only some formats have
+
+
+@dataclass
+class ToolCall:
+    name: str
+    arguments: Fields | str  # text: the agent wrote something other than a JSON object
+    result: ToolResult | None = None
+    is_hosted: bool = False  # the provider runs the tool, so nobody defines it
+    id: Any = field(default=None, compare=False)
+
+    @property
+    def shown(self) -> Fields:
+        kind = "malformed_arguments" if isinstance(self.arguments, str) else "arguments"
+        shown = {"tool": self.name, kind: self.arguments}
+        if self.result:
+            shown["error" if self.result.is_error else "result"] = self.result.value
+        return shown
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Any  # a JSON Schema, or None
+
+
+def is_call(kind: str) -> bool:
+    return kind.endswith(("_call", "tool_use"))
+
+
+def is_result(kind: str) -> bool:
+    return kind.endswith(("_call_output", "tool_result"))
+
+
+def call_of(given: Fields) -> ToolCall:
+    """Its name is empty if it has none."""
+    kind, call = str(given.get("type") or ""), given
+    for wrapper in _WRAPPERS:
+        if isinstance(call.get(wrapper), dict):
+            call = call | call[wrapper]
+    name = call.get("name") or ("" if kind in _NAMED_CALLS else kind.removesuffix("_call"))
+    arguments = _first(call, "arguments", "input", "action")
+    if kind.startswith("custom"):  # such a tool takes free text
+        arguments = {"input": arguments}
+    elif arguments is None:
+        arguments = {key: call[key] for key in ("queries", "code") if key in call}
+    is_hosted = kind not in _NAMED_CALLS or name in _AZURE_HOSTED
+    made = ToolCall(as_text(name), _arguments(arguments), is_hosted=is_hosted)
+    made.id = _first(call, "tool_call_id", "call_id", "id")
+    if call.get("error") or call.get("status") == "failed":
+        made.result = result_of(call.get("error") or "failed", is_error=True)
+    elif (held := _first(call, "tool_result", "output", "outputs", "results")) is not None:
+        made.result = result_of(held)
+    elif kind not in _NAMED_CALLS and call.get("status") == "completed" and "call_id" not in call:
+        made.result = result_of("completed")  # the provider keeps what it found to itself
+    return made
+
+
+def _arguments(given: Any) -> Fields | str:
+    if isinstance(given, str) and not given.strip():
+        return {}
+    value = decoded(given)
+    return value if isinstance(value, dict) else as_text(given)
+
+
+def result_in(part: Fields) -> tuple[Any, ToolResult]:
+    """The id of the call that a part answers, if it says, and the answer."""
+    value = _first(part, "tool_result", part["type"], "output", "content")
+    result = result_of(value, is_error=bool(part.get("is_error")))
+    return _first(part, "tool_use_id", "tool_call_id", "call_id"), result
+
+
+def result_of(value: Any, *, is_error: bool = False) -> ToolResult:
+    """The same whether it was written as a value, as JSON in a string or as parts."""
+    if isinstance(value, list) and value and all(map(_is_content, value)):
+        value = content_text(value)
+    value = decoded(value)
+    return ToolResult(value if isinstance(value, dict | list) else content_text(value), is_error)
+
+
+def _is_content(part: Any) -> bool:
+    kind = part.get("type") if isinstance(part, dict) else None
+    if kind in IMAGE_PARTS:
+        return bool(part.keys() & {"image_url", "source", "file_id"})
+    return kind in TEXT_PARTS and "text" in part
+
+
+def content_text(content: Any) -> str:
+    if content is None or content == {}:
+        return ""
+    if isinstance(content, list):
+        return "\n\n".join(text for part in content if (text := content_text(part)).strip())
+    if isinstance(content, dict):
+        if content.get("type") in (*TEXT_PARTS, "refusal"):
+            return content_text(_first(content, "text", "refusal"))
+        if content.get("type") in IMAGE_PARTS:
+            return "[an image]"
+    return as_text(content)
+
+
+def tools_of(definitions: Any) -> dict[str, Tool]:
+    return {tool.name: tool for tool in _tools(listed(definitions, "tool_definitions"))}
+
+
+def _tools(definitions: list[Any]) -> Iterator[Tool]:
+    for number, given in enumerate(definitions, 1):
+        if not isinstance(given, dict) or not given.keys() & {"name", "type", "function"}:
+            raise RowError("input", f"tool_definitions: entry {number} is no object with a name")
+        if isinstance(group := _first(given, "functions", "tools"), list):  # OpenAPI; a namespace
+            yield from _tools(group)
+            continue
+        inner = _first(given, "function", "custom")
+        tool = inner if isinstance(inner, dict) else given
+        kind = given.get("type") or ""
+        if not (name := tool.get("name") or (kind not in _NAMED_CALLS and kind)):
+            raise RowError("input", f"tool_definitions: entry {number} has no name")
+        schema = decoded(_first(tool, "parameters", "input_schema", "inputSchema"))
+        yield Tool(as_text(name), content_text(tool.get("description")), schema)
+
+
+def listed(value: Any, name: str) -> list[Any]:
+    """A list, a lone entry, or either as JSON in a cell."""
+    if isinstance(value, str):
+        try:
+            value = msgspec.json.decode(value) if value.strip() else None
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise RowError("input", f"{name} is not valid JSON ({error})") from None
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def decoded(value: Any) -> Any:
+    """The object or list that a string holds as JSON. Anything else stays as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(value)
+    return value
+
+
+def _first(given: Fields, *keys: str) -> Any:
+    return next((given[key] for key in keys if given.get(key) is not None), None)

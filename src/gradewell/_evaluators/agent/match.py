@@ -1,0 +1,153 @@
+"""An agent's tool calls against the expected ones, with no model."""
+
+import enum
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
+from gradewell._core.scores import Metric, Outcome
+from gradewell._core.values import Fields, as_text
+from gradewell._data.tools import Tool, ToolCall, decoded, tools_of
+from gradewell._data.transcripts import calls_in
+from gradewell._evaluators.agent import pairing
+from gradewell._evaluators.agent.steps import response_of
+from gradewell._evaluators.base import PureEvaluator
+
+_EXPECTED = "expected_tool_calls"
+_MOST_CALLS = 500  # each is compared with each
+_SCHEMA_SECONDS = 1.0
+_MOST_NAMED, _MOST_CHARACTERS = 5, 200  # of each kind of fault, and of a value, in a reason
+
+
+class MatchingMode(enum.StrEnum):
+    EXACT = "exact"
+    IN_ORDER = "in_order"
+    ANY_ORDER = "any_order"
+
+
+class ToolCallMatchEvaluator(PureEvaluator):
+    """Whether the agent made the expected tool calls, with valid arguments: 1 or 0.
+
+    Args:
+        matching_mode: "exact" wants those calls and no others, in that order. "in_order" lets other
+            calls come between them, and "any_order" also lets them come in any order.
+        allow_extra_calls: False makes any other call a failure in those two modes as well.
+    """
+
+    keyword = "tool_call_match"
+    title = "Expected tool calls"
+    category = "agent"
+    inputs = (_EXPECTED,)
+    optional_inputs = ("response", "tool_calls", "tool_definitions")
+    metrics = (Metric(keyword, 0, 1, 1, style="standard"),)
+
+    def __init__(
+        self,
+        *,
+        matching_mode: MatchingMode | str = MatchingMode.EXACT,
+        allow_extra_calls: bool = True,
+        **unknown: object,
+    ) -> None:
+        warn_of_unknown_options(unknown, type(self))
+        if matching_mode not in list(MatchingMode):
+            modes = ", ".join(MatchingMode)
+            raise InputError(f"matching_mode must be one of {modes}, not {matching_mode!r}.")
+        if not isinstance(allow_extra_calls, bool):
+            raise InputError(f"allow_extra_calls must be true or false, not {allow_extra_calls!r}.")
+        self._mode = MatchingMode(matching_mode)
+        self._allows_extra = allow_extra_calls and self._mode != MatchingMode.EXACT
+        self.definition = self.config if self.is_built_in else None
+
+    @property
+    def config(self) -> dict[str, Any]:
+        mode = self._mode.value
+        return {"use": self.keyword, "matching_mode": mode, "allow_extra_calls": self._allows_extra}
+
+    def compute(self, inputs: Fields) -> Outcome:
+        expected, made = _expected(inputs.get(_EXPECTED)), response_of(inputs).calls
+        if max(len(expected), len(made)) > _MOST_CALLS:
+            raise RowError("input", f"the row has over {_MOST_CALLS} calls, which is the limit")
+        found = self._compare(expected, made)
+        found["invalid"] = list(_invalid(made, tools_of(inputs.get("tool_definitions"))))
+        tolerated = "extra" if self._allows_extra and expected else None
+        faults = [_listed(kind, each) for kind, each in found.items() if each and kind != tolerated]
+        agreed = "Every expected call was made." if expected else "No call was expected or made."
+        details = {f"{kind}_calls": each for kind, each in found.items()}
+        return Outcome([self.metrics[0].score(not faults, " ".join(faults) or agreed, details)])
+
+    def _compare(self, expected: list[ToolCall], made: list[ToolCall]) -> dict[str, list[str]]:
+        ordered = pairing.in_order(expected, made)
+        pairs = ordered if len(ordered) == len(expected) else pairing.in_any_order(expected, made)
+        misplaced = []
+        if self._mode != MatchingMode.ANY_ORDER:
+            if len(pairs) == len(ordered):
+                pairs = ordered
+            misplaced = [_shown(expected[i]) for i in pairs if i not in ordered]
+        used = set(pairs.values())
+        extra = [call for j, call in enumerate(made) if j not in used]
+        return {
+            "missing": [_missed(call, extra) for i, call in enumerate(expected) if i not in pairs],
+            "misplaced": misplaced,
+            "extra": [_shown(call) for call in extra],
+        }
+
+
+def _expected(value: Any) -> list[ToolCall]:
+    if isinstance(value, str) and not value.lstrip().startswith(("[", "{", '"')):
+        value = [name.strip() for name in value.split(",")] if value.strip() else None
+    if value is None:
+        raise RowError("input", f"{_EXPECTED} is missing or empty. Write [] to expect no call")
+    calls = calls_in(value, _EXPECTED)
+    for number, call in enumerate(calls, 1):
+        if isinstance(call.arguments, str):
+            raise RowError("input", f"{_EXPECTED}: call {number}'s arguments are no JSON object")
+    for item in items if isinstance(items := decoded(value), list) else [items]:
+        # Or every call of that name would fit, and nobody would know.
+        for key in item.keys() & {"args", "parameters", "params"} if isinstance(item, dict) else ():
+            raise RowError("input", f'{_EXPECTED} has "{key}". Name it "arguments"')
+    return calls
+
+
+def _invalid(made: list[ToolCall], tools: dict[str, Tool]) -> Iterator[str]:
+    @cache
+    def schema_of(name: str) -> Any:
+        from gradewell._data.schemas import SafeSchema  # jsonschema is slow to import
+
+        schema, label = tools[name].parameters, f"the schema of {name}"
+        if not isinstance(schema, dict):
+            raise InputError(f"{label} is no JSON object.")
+        return SafeSchema(schema, label, seconds=_SCHEMA_SECONDS, skips_patterns=True)
+
+    for number, call in enumerate(made, 1):
+        problem = None
+        if isinstance(call.arguments, str):
+            problem = f"its arguments are no JSON object: {_cut(call.arguments)}"
+        elif call.name not in tools:
+            problem = "no such tool is defined" if tools and not call.is_hosted else None
+        elif tools[call.name].parameters is not None:
+            try:
+                problem = schema_of(call.name).problem_of(call.arguments)
+            except InputError as error:  # it came with this row, so it costs only this row
+                raise RowError("input", str(error)) from None
+        if problem:
+            yield f"call {number}, {_cut(call.name)}: {problem.removesuffix('.')}"
+
+
+def _missed(wanted: ToolCall, unused: list[ToolCall]) -> str:
+    near = [pairing.differing(wanted, call) for call in unused if call.name == wanted.name]
+    keys = min(near, key=len, default=None)
+    return _shown(wanted) + (f" (the nearest call differs in {', '.join(keys)})" if keys else "")
+
+
+def _shown(call: ToolCall) -> str:
+    return _cut(f"{call.name} {as_text(call.arguments)}" if call.arguments else call.name)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
+
+
+def _listed(kind: str, faults: list[str]) -> str:
+    more = f"; and {len(faults) - _MOST_NAMED} more" if len(faults) > _MOST_NAMED else ""
+    return f"{kind.capitalize()}: {'; '.join(faults[:_MOST_NAMED])}{more}."
