@@ -5,7 +5,7 @@ import pytest
 
 from gradewell import F1ScoreEvaluator, GradewellWarning, InputError, ModelTarget, evaluate
 from gradewell._models.replies import without_thinking
-from gradewell._targets.model import build_model_target
+from gradewell._targets.model_entry import build_model_target
 from gradewell.testing import Fault
 from gradewell.testing._answers import completion
 from gradewell.testing._script import choice
@@ -151,3 +151,8 @@ def test_a_bad_entry_names_its_field(judge, fields, message):
 )
 def test_only_opening_thinking_is_removed(text, answer):
     assert without_thinking(text) == answer
+
+
+def test_an_empty_list_of_targets_is_refused():
+    with pytest.raises(InputError, match="list of targets is empty"):
+        evaluate(data=[{"query": "Hi"}], target=[])

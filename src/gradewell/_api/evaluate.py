@@ -32,7 +32,8 @@ from gradewell._reports.exports import export, export_paths
 from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult, result_of
 from gradewell._store import Location
-from gradewell._targets.catalog import as_target, variants_of
+from gradewell._targets.catalog import as_target
+from gradewell._targets.variants import variants_of
 
 P = ParamSpec("P")
 T = TypeVar("T")

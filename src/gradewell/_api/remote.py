@@ -26,7 +26,7 @@ from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult
 from gradewell._store import Location, Store
 from gradewell._store.archive import archive_of, restore
-from gradewell._targets.model import read_prompt
+from gradewell._targets.model_entry import read_prompt
 
 _POLL_SECONDS = 0.25
 _LONGEST_OUTAGE = 300  # seconds; a server that restarts goes on with its runs

@@ -14,6 +14,7 @@ class Step:
     optional_inputs: tuple[str, ...] = ()
     other_cure = ""  # a sentence on what would do in place of a missing input
     found_in_transcript: tuple[str, ...] = ()  # inputs that an agent's response can supply
+    fills_optional_inputs = False  # as the target, from columns of the same name, unmapped
     takes_conversation = False  # in place of its inputs
     takes_other_inputs = False  # everything that the row offers
     takes_paths = False  # its inputs are such as "item.x", and it is given `item` and `sample`

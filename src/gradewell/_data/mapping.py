@@ -8,7 +8,7 @@ from gradewell._core.errors import InputError, did_you_mean, nearest, warn
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._data import namespaces
-from gradewell._data.namespaces import BARE_OUTPUT as BARE_OUTPUT
+from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
 from gradewell._data.references import Reference, parse_reference
 

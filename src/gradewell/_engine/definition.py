@@ -34,7 +34,8 @@ from gradewell._models.connection import (
 )
 from gradewell._prompts.yaml_text import parse_yaml
 from gradewell._store import Location, Store
-from gradewell._targets.catalog import build_target, entry_of, variants_of
+from gradewell._targets.catalog import build_target, entry_of
+from gradewell._targets.variants import variants_of
 
 Entry = dict[str, Any]
 

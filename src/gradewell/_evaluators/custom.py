@@ -13,7 +13,7 @@ from gradewell._core.outputs import worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score
 from gradewell._core.user_code import Parameters, call_user_code
 from gradewell._core.values import Fields, to_json_value
-from gradewell._data.mapping import BARE_OUTPUT
+from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.verdicts import reason_for
 from gradewell._models.scope import current_scope

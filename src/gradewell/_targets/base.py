@@ -10,15 +10,13 @@ from gradewell._data.namespaces import BARE_OUTPUT
 
 
 class Target(Step, ABC):
-    fills_optional_inputs = False  # from columns of the same name, without being mapped
-
     @abstractmethod
-    async def answer(self, inputs: Fields) -> Fields:
+    async def _answer(self, inputs: Fields) -> Fields:
         """The application's outputs for one row, or a RowError."""
 
     async def perform(self, inputs: Fields) -> Outcome:
         started = time.perf_counter()
-        output = await self.answer(inputs)
+        output = await self._answer(inputs)
         return Outcome(output=output, seconds=time.perf_counter() - started)
 
 

@@ -33,6 +33,6 @@ class FunctionTarget(Target):
     def config(self) -> dict[str, Any]:
         return describe_code(self._function)
 
-    async def answer(self, inputs: Fields) -> Fields:
+    async def _answer(self, inputs: Fields) -> Fields:
         call = self._parameters.bind(self._function, inputs)
         return as_outputs(await call_user_code(call, current_scope().timeout))

@@ -73,7 +73,7 @@ class HttpTarget(TemplatedTarget):
         config: dict[str, Any] = msgspec.to_builtins(self._request.shown)
         return config
 
-    async def answer(self, inputs: Fields) -> Fields:
+    async def _answer(self, inputs: Fields) -> Fields:
         from gradewell._targets.http_client import client_for  # aiohttp is slow to import
 
         request, item = self._request, self._item(inputs)

@@ -1,7 +1,6 @@
 """A chat model with a prompt as the target."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -9,24 +8,22 @@ from msgspec import Meta, Struct
 
 from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.settings import ConnectionOptions, refuse_unknown, validated
+from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import messages_of, text_of
-from gradewell._data.readers import read_text
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.model import Model
 from gradewell._models.replies import without_thinking
-from gradewell._targets.base import Target
 from gradewell._targets.messages import RowMessages
 from gradewell._targets.templates import RowTemplate, TemplatedTarget, column
 
-_WHERE = "The model target"
-_CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_response_length")
+WHERE = "The model target"
+CAP_NAMES = ("max_tokens", "max_completion_tokens", "max_response_length")
 _SET_BY_US = ("model", "messages", "stream")
 _MESSAGE_KEYS = ("role", "content", "name", "tool_calls", "tool_call_id")  # never the true answer
 
 
-class _Sampling(Struct, omit_defaults=True):
+class Sampling(Struct, omit_defaults=True):
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     max_tokens: Annotated[int, Meta(gt=0)] | None = None
@@ -74,13 +71,13 @@ class ModelTarget(TemplatedTarget):
         credential: Any = None,
     ) -> None:
         if not model:  # or the default judge would come to grade itself unnoticed
-            raise InputError(f"{_WHERE} names no model. Give NAME, azure:NAME or ollama:NAME.")
+            raise InputError(f"{WHERE} names no model. Give NAME, azure:NAME or ollama:NAME.")
         self._system = RowTemplate(system, "system") if system else None
         self._prompt = None if prompt is None else RowTemplate(prompt, "prompt")
         self._examples = _example_messages(examples or ())
         self._chat = None if messages is None else RowMessages(messages)
         if self._chat and (system or examples or prompt):
-            raise InputError(f"{_WHERE} has messages, so it takes no system, examples or prompt.")
+            raise InputError(f"{WHERE} has messages, so it takes no system, examples or prompt.")
         sampling = {
             "temperature": temperature,
             "top_p": top_p,
@@ -121,7 +118,7 @@ class ModelTarget(TemplatedTarget):
     def config(self) -> dict[str, Any]:
         return {"model": self._model.connection.identity, **self._settings}
 
-    async def answer(self, inputs: Fields) -> Fields:
+    async def _answer(self, inputs: Fields) -> Fields:
         messages = self._messages(self._item(inputs))
         reply = await self._model.complete(ChatRequest(messages, self._parameters))
         tokens = {
@@ -159,53 +156,12 @@ class ModelTarget(TemplatedTarget):
         raise RowError("input", "query is missing or empty")
 
 
-def build_model_target(entry: dict[str, Any], folder: Path) -> Target:
-    """From `{model: ..., system: ...}`. A connection's fields go in `model`, or beside it."""
-    own = ("system", "examples", "prompt", "messages", "parameters", *_Sampling.__struct_fields__)
-    connecting = ConnectionOptions.__struct_fields__
-    known = dict.fromkeys([*own, "system_file", "prompt_file", *_CAP_NAMES, *connecting])
-    refuse_unknown(entry, known, _WHERE)
-    options = {name: value for name, value in entry.items() if value is not None}
-    for name in ("system", "prompt"):
-        if _only_one(options, name, f"{name}_file") == f"{name}_file":
-            options[name] = read_prompt(options.pop(f"{name}_file"), folder)
-    if cap := _only_one(options, *_CAP_NAMES):
-        options["max_tokens"] = options.pop(cap)
-    fields = {name: options.pop(name) for name in connecting if name in options}
-    return ModelTarget(**_connection_options(fields, folder), **options)
-
-
-def read_prompt(file: object, folder: Path) -> str:
-    name: str = validated(file, str, "system_file or prompt_file")
-    return read_text(folder / Path(name).expanduser()).rstrip("\n")
-
-
-def _connection_options(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    model = validated(fields.pop("model", None), str | dict[str, Any], f"{_WHERE}: model")
-    base_url = validated(fields.pop("base_url", None), str | None, f"{_WHERE}: base_url")
-    if isinstance(model, dict):
-        refuse_unknown(model, (*ConnectionOptions.__struct_fields__, "credential"), "model")
-        model = model | fields
-    elif fields:
-        model, base_url = {"model": model, "base_url": base_url, **fields}, None
-    if isinstance(model, dict) and isinstance(bundle := model.get("ca_bundle"), str):
-        model["ca_bundle"] = folder / Path(bundle).expanduser()
-    return {"model": model, "base_url": base_url}
-
-
-def _only_one(options: Mapping[str, Any], *names: str) -> str | None:
-    given = [name for name in names if name in options]
-    if len(given) > 1:
-        raise InputError(f"{_WHERE} has both {given[0]} and {given[1]}. Give one.")
-    return given[0] if given else None
-
-
 def _parameters(sampling: dict[str, Any], others: object) -> dict[str, Any]:
-    checked = validated(to_json_value(sampling), _Sampling, _WHERE)
+    checked = validated(to_json_value(sampling), Sampling, WHERE)
     named: dict[str, Any] = msgspec.to_builtins(checked)
     extra: dict[str, Any] = validated(to_json_value(others), dict[str, Any], "parameters")
     for name in extra:
-        if name in _SET_BY_US or ("max_tokens" if name in _CAP_NAMES else name) in named:
+        if name in _SET_BY_US or ("max_tokens" if name in CAP_NAMES else name) in named:
             raise InputError(f'parameters cannot hold "{name}", which the target sets. Remove it.')
     return named | extra
 

@@ -30,7 +30,7 @@ class PromptyTarget(Target):
     def config(self) -> dict[str, Any]:
         return self._flow.config
 
-    async def answer(self, inputs: Fields) -> Fields:
+    async def _answer(self, inputs: Fields) -> Fields:
         self._defaults.see(inputs)
         return as_outputs(await self._flow.answer(inputs))
 

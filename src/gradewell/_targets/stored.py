@@ -20,5 +20,5 @@ class StoredOutputs(Target):
     def config(self) -> dict[str, Any]:
         return {"run": self.run_id}
 
-    async def answer(self, inputs: Fields) -> Fields:
+    async def _answer(self, inputs: Fields) -> Fields:
         raise RowError("input", f"run {self.run_id} has no output for this row")
