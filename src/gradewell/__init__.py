@@ -34,6 +34,16 @@ if TYPE_CHECKING:
         RunStoppedError,
     )
     from gradewell._core.scores import Usage
+    from gradewell._evaluators.agent.judged import (
+        IntentResolutionEvaluator,
+        TaskAdherenceEvaluator,
+        ToolCallAccuracyEvaluator,
+        ToolCallSuccessEvaluator,
+        ToolOutputUtilizationEvaluator,
+        _ToolCallSuccessEvaluator,
+        _ToolOutputUtilizationEvaluator,
+    )
+    from gradewell._evaluators.agent.match import ToolCallMatchEvaluator
     from gradewell._evaluators.document_retrieval import DocumentRetrievalEvaluator
     from gradewell._evaluators.graders.azure import (
         AzureOpenAIGrader,
@@ -50,6 +60,7 @@ if TYPE_CHECKING:
         GroundednessEvaluator,
         QAEvaluator,
         RelevanceEvaluator,
+        ResponseCompletenessEvaluator,
         RetrievalEvaluator,
         SimilarityEvaluator,
     )
@@ -113,6 +124,7 @@ __all__ = [
     "HttpTarget",
     "IndirectAttackEvaluator",
     "InputError",
+    "IntentResolutionEvaluator",
     "Message",
     "MeteorScoreEvaluator",
     "Metric",
@@ -122,6 +134,7 @@ __all__ = [
     "ProtectedMaterialEvaluator",
     "QAEvaluator",
     "RelevanceEvaluator",
+    "ResponseCompletenessEvaluator",
     "RetrievalEvaluator",
     "RougeScoreEvaluator",
     "RougeType",
@@ -131,9 +144,16 @@ __all__ = [
     "SelfHarmEvaluator",
     "SexualEvaluator",
     "SimilarityEvaluator",
+    "TaskAdherenceEvaluator",
+    "ToolCallAccuracyEvaluator",
+    "ToolCallMatchEvaluator",
+    "ToolCallSuccessEvaluator",
+    "ToolOutputUtilizationEvaluator",
     "UngroundedAttributesEvaluator",
     "Usage",
     "ViolenceEvaluator",
+    "_ToolCallSuccessEvaluator",
+    "_ToolOutputUtilizationEvaluator",
     "__version__",
     "aevaluate",
     "calibrate",
@@ -174,6 +194,15 @@ _HOMES = {
     "AzureOpenAIScoreModelGrader": "_evaluators.graders.azure",
     "AzureOpenAIStringCheckGrader": "_evaluators.graders.azure",
     "AzureOpenAITextSimilarityGrader": "_evaluators.graders.azure",
+    "IntentResolutionEvaluator": "_evaluators.agent.judged",
+    "TaskAdherenceEvaluator": "_evaluators.agent.judged",
+    "ToolCallAccuracyEvaluator": "_evaluators.agent.judged",
+    "ToolCallSuccessEvaluator": "_evaluators.agent.judged",
+    "ToolOutputUtilizationEvaluator": "_evaluators.agent.judged",
+    "_ToolCallSuccessEvaluator": "_evaluators.agent.judged",
+    "_ToolOutputUtilizationEvaluator": "_evaluators.agent.judged",
+    "ToolCallMatchEvaluator": "_evaluators.agent.match",
+    "ResponseCompletenessEvaluator": "_evaluators.quality",
     "PairwiseEvaluator": "_evaluators.pairwise",
     "CoherenceEvaluator": "_evaluators.quality",
     "FluencyEvaluator": "_evaluators.quality",

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
@@ -27,13 +27,7 @@ class MatchingMode(enum.StrEnum):
 
 
 class ToolCallMatchEvaluator(PureEvaluator):
-    """Whether the agent made the expected tool calls, with valid arguments: 1 or 0.
-
-    Args:
-        matching_mode: "exact" wants those calls and no others, in that order. "in_order" lets other
-            calls come between them, and "any_order" also lets them come in any order.
-        allow_extra_calls: False makes any other call a failure in those two modes as well.
-    """
+    """Whether the agent made the expected tool calls, with valid arguments: 1 or 0."""
 
     keyword = "tool_call_match"
     title = "Expected tool calls"
@@ -41,11 +35,16 @@ class ToolCallMatchEvaluator(PureEvaluator):
     inputs = (_EXPECTED,)
     optional_inputs = ("response", "tool_calls", "tool_definitions")
     metrics = (Metric(keyword, 0, 1, 1, style="standard"),)
+    option_help: ClassVar[dict[str, str]] = {
+        "matching_mode": "exact: just those calls, in that order. in_order: others may come "
+        "between. any_order: the order is free too.",
+        "allow_extra_calls": "Whether other calls may be made, where the mode allows them.",
+    }
 
     def __init__(
         self,
         *,
-        matching_mode: MatchingMode | str = MatchingMode.EXACT,
+        matching_mode: MatchingMode | Literal["exact", "in_order", "any_order"] = MatchingMode.EXACT,
         allow_extra_calls: bool = True,
         **unknown: object,
     ) -> None:

@@ -23,7 +23,7 @@ def steps_of(inputs: Fields, name: str, role: str) -> Transcript:
 
 def response_of(inputs: Fields) -> Transcript:
     """The calls in the response, if it has any, are taken over `tool_calls`."""
-    if "response" not in inputs and "tool_calls" not in inputs:
+    if inputs.get("response") is None and inputs.get("tool_calls") is None:
         raise RowError("input", "the row has neither a response nor tool_calls")
     did = steps_of(inputs, "response", "assistant")
     if did.calls:
