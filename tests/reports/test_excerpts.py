@@ -50,7 +50,9 @@ def test_a_row_is_shown_by_the_texts_that_were_mapped(options, asked, response):
 
 def test_comparisons_and_gates_quote_each_runs_own_response():
     old, new = scored("${data.Old}"), scored("${data.New}")
-    worst = compare(old, new).worst_rows[0]
+    comparison = compare(old, new)
+    assert comparison.pairing.by == 'the column "User question"'
+    worst = comparison.worst_rows[0]
     assert (worst.query, worst.responses) == ("Dock 0?", ("At nine", "Never"))
     with pytest.raises(AssertionError, match="Never"):
         assert_gates(new, "f1>=0.5")

@@ -133,6 +133,30 @@ def test_a_trial_runs_the_operators_code_in_another_process(store):
     assert str(os.getpid()) not in processes
 
 
+def test_a_prompty_file_under_flows_is_a_target(store, offer_judge):
+    offer_judge.script = "Gate 0"
+    Path("ask.prompty").write_text(
+        "---\ninputs: {query: {type: string}}\n---\nuser:\nSay {{query}}"
+    )
+    with Path("gradewell.toml").open("a") as file:
+        file.write('[flows]\nask = "ask.prompty"\n')
+    with client_of(store, "team") as client:
+        assert "/new?flow=ask" in client.get("/flows/ask").text
+        tried = poster(client)("try", kind="flow", flow="ask", metrics=["f1_score"]).text
+    assert "f1_score <b>1</b>" in tried
+    assert "Say Dock 0?" in [request.text for request in offer_judge.requests]
+
+
+def test_the_editor_fills_its_inputs_from_columns_of_other_names(client, store):
+    add_dataset(store, "sheet", [{"Bot answer": "Gate 9", "Expected answer": "Gate 1"}], None)
+    address = "/evaluator-editor?source=f1_score"
+    token = re.search(r'name="csrf_token" value="([^"]+)"', client.get(address).text)[1]
+    form = {"csrf_token": token, "action": "fill", "dataset": "sheet", "row": "1"}
+    page = client.post(address, data=form).text
+    filled = re.findall(r'name="column" value="([^"]+)".*?<textarea.*?>\s*(.*?)<', page, re.S)
+    assert filled[:2] == [("response", "Gate 9"), ("ground_truth", "Gate 1")]
+
+
 def test_a_missing_input_is_explained_without_flags_or_python(store):
     Path("app.py").write_text("def ask(question):\n    return {'text': 'Gate 1'}")
     Path("gradewell.toml").write_text('[targets]\nbot = "app.py:ask"\n')

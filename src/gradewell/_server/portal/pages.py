@@ -14,6 +14,7 @@ from gradewell._core.version import VERSION
 from gradewell._reports.html import page as report_page
 from gradewell._reports.listing import may_have_errors
 from gradewell._server.portal.assets import asset_url
+from gradewell._server.portal.wording import plain
 from gradewell._server.rerunning import can_be_rebuilt
 from gradewell._server.sessions import cookie_name, is_signed_in
 
@@ -73,6 +74,7 @@ def render(
         notice=unquote(notice),
         here=partial(here, request),
         query=request.query_params,
+        plain=partial(plain, server=request.app.state.context),
         is_signed_in=bool(api_key) and is_signed_in(request, api_key),
         **context,
     )

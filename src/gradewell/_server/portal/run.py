@@ -50,7 +50,6 @@ def overview(request: Request, server: Server, run: str) -> Response:
     context: dict[str, Any] = {
         "run": report.run,
         "summary": report.summary,
-        "plain": lambda text: plain(text, server),
         "warnings": [plain(text, server) for text in report.step_warnings()],
         "usages": usages,
         "total_usage": Usage.total(usages.values()),
@@ -62,6 +61,8 @@ def overview(request: Request, server: Server, run: str) -> Response:
         )
     severity = request.query_params.get("severity")
     reading, sections = reading_of(report), _sections(report)
+    named = {concern.name for concern in reading.concerns}
+    failing = (each for part in sections.values() for each in part if each.card.name in named)
     has_scores = any(step.metrics for step in report.summary.evaluators)
     troubled = max(reading.failed, reading.errors)
     shown = min(troubled, _ROWS_SHOWN) if has_scores else _ROWS_SHOWN
@@ -74,7 +75,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
         lines=row_lines(report, filtered_rows(report, RowFilter())[:shown]),
         gating=Gating(kept_gate_results(report) if report.run.status == "completed" else []),
         sections=sections,
-        counts_words_only={e.category for each in sections.values() for e in each} == {"text"},
+        only_overlap_failed={e.category for e in failing} == {"text"},
         defect_lines=defect_lines(report.summary),
         severities=DEFECT_LINES,
         latency=latency_of(report),

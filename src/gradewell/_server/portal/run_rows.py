@@ -62,7 +62,6 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         status=400 if problem else 200,
         run=report.run,
         problem=problem,
-        plain=lambda text: plain(text, server),
         wanted=wanted,
         columns=columns,
         bar_label=_bar_label(wanted, columns),

@@ -1,14 +1,11 @@
 """The three things to do with a finished draft."""
 
-from dataclasses import replace
-
 from fastapi import Request, Response
 from msgspec import structs
 
 from gradewell._api.eval_file import yaml_of
 from gradewell._engine.definition import Definition
 from gradewell._engine.library import DATASET_PREFIX
-from gradewell._server.errors import without_paths
 from gradewell._server.portal.compare import MOST_RUNS
 from gradewell._server.portal.new.page import show
 from gradewell._server.portal.new.rows import saved
@@ -38,10 +35,7 @@ def download(request: Request, setup: Setup) -> Response:
 def try_first_rows(request: Request, setup: Setup) -> Response:
     with checked(setup.server, setup.definition(), setup.data.first_rows()) as plans:
         trials = try_out(plans)
-    told = [
-        replace(t, problem=t.problem and without_paths(t.problem, setup.server)) for t in trials
-    ]
-    return show(request, setup, trials=told)
+    return show(request, setup, trials=trials)
 
 
 def _with_saved_data(setup: Setup) -> Definition:

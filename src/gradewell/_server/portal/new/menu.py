@@ -7,6 +7,7 @@ from typing import Any
 
 from gradewell._core.outputs import SEVERITIES
 from gradewell._engine.definition import Entry
+from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._evaluators.listing import Listing, listings
 from gradewell._server.context import Context
 from gradewell._server.portal.new.entries import number
@@ -66,9 +67,11 @@ def _saved(version: Version) -> MenuItem:
 
 @cache
 def _built_in() -> list[MenuItem]:
+    """In the order of their categories, which is then the order of a run's results."""
+    order = list(CATEGORIES)
     return [
         MenuItem(each.name, each.name, each.title, each.description, {}, each, _settings(each))
-        for each in listings()
+        for each in sorted(listings(), key=lambda each: order.index(each.category))
     ]
 
 

@@ -15,7 +15,7 @@ from gradewell._server.portal.new.entries import GRADER_TYPES
 from gradewell._server.portal.new.prompts import CATALOG
 from gradewell._server.portal.new.setup import Setup
 from gradewell._server.portal.pages import render
-from gradewell._server.portal.wording import in_our_terms
+from gradewell._server.portal.wording import plain
 from gradewell._server.submission import checked
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def show(request: Request, setup: Setup, problem: str | None = None, **more: Any
         request,
         "new/model.html" if draft.is_one_page else "new/wizard.html",
         status=400 if problem else 200,
-        problem=next(map(in_our_terms, problems), None),
+        problem=plain(problems[0], server) if problems else None,
         setup=setup,
         draft=draft,
         offer=server.offer,
@@ -63,7 +63,6 @@ def show(request: Request, setup: Setup, problem: str | None = None, **more: Any
         grader_types=GRADER_TYPES,
         catalog=CATALOG,
         in_words=in_words,
-        in_our_terms=in_our_terms,
         **parts | more,
     )
 
