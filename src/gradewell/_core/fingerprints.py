@@ -5,27 +5,27 @@ matter. Closure variables and settings count by value, unless the code is seen t
 """
 
 import ast
-import builtins
 import enum
 import functools
 import inspect
-import linecache
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from types import CodeType
 from typing import Any
 
+from gradewell._core.source_text import (
+    changed_names,
+    definitions_in,
+    file_text,
+    is_secret,
+    names_of_defaults,
+    surroundings,
+)
 from gradewell._core.step import Step
 from gradewell._core.values import to_json_value
 
-_SECRET = re.compile(r"(key|token)$|api_key|secret|password|credential|auth(?!or(?!i[sz]))", re.I)
-_READING_METHODS = {"get", "items", "keys", "values", "index", "count", "copy", "intersection"}
 _CONSTRUCTORS = ("__init__", "__post_init__")
-
-
-def is_secret(name: str) -> bool:
-    return bool(_SECRET.search(name))
 
 
 def essence_of(function: Any, within: tuple[int, ...] = ()) -> Any:
@@ -74,9 +74,9 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 def _used_by(function: Any, within: tuple[int, ...]) -> dict[str, Any]:
     """The definitions in its file that a function uses, directly or through one another."""
-    definitions = _definitions(_file_text(function))
+    definitions = definitions_in(file_text(function))
     pending = [name for code in _nested(function.__code__) for name in code.co_names]
-    pending += _names_of_defaults(function)
+    pending += names_of_defaults(function)
     used: dict[str, Any] = {}
     while pending:
         name = pending.pop()
@@ -92,60 +92,6 @@ def _used_by(function: Any, within: tuple[int, ...]) -> dict[str, Any]:
     return used
 
 
-def _names_of_defaults(function: Any) -> list[str]:
-    """A default such as `limit=LIMIT` is looked up outside the function's own code."""
-    signatures = (n for n in ast.walk(_surroundings(function)) if isinstance(n, ast.arguments))
-    return [n.id for each in signatures for n in ast.walk(each) if isinstance(n, ast.Name)]
-
-
-def _file_text(function: Any) -> str:
-    return "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
-
-
-@functools.lru_cache(maxsize=8)
-def _parsed(text: str) -> ast.Module:
-    """A file's syntax, with literal secrets blanked: a new key is not a new evaluator."""
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return ast.parse("")
-    for node in ast.walk(tree):
-        named: list[tuple[Any, Any]] = []
-        if isinstance(node, ast.keyword):
-            named = [(node.arg, node.value)]
-        elif isinstance(node, ast.Dict):
-            named = list(
-                zip([getattr(k, "value", "") for k in node.keys], node.values, strict=True)
-            )
-        for name, value in named:
-            if isinstance(value, ast.Constant) and is_secret(str(name)):
-                value.value = ""
-    return tree
-
-
-@functools.lru_cache(maxsize=8)
-def _definitions(text: str) -> dict[str, list[ast.AST]]:
-    found: dict[str, list[ast.AST]] = {}
-    pending: list[ast.AST] = [_parsed(text)]
-    for node in pending:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            found.setdefault(node.name, []).append(node)
-        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            for name in (n for t in targets for n in ast.walk(t) if isinstance(n, ast.Name)):
-                found.setdefault(name.id, []).append(node)
-        else:
-            pending.extend(ast.iter_child_nodes(node))
-    return found
-
-
-def _surroundings(function: Any) -> ast.AST:
-    """The top-level statement that holds a function, or an empty module if it has no source."""
-    statements = _parsed(_file_text(function)).body
-    line = function.__code__.co_firstlineno
-    return next((s for s in statements if line <= (s.end_lineno or 0)), _parsed(""))
-
-
 def _enclosed(function: Any, within: tuple[int, ...]) -> Any:
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -154,7 +100,7 @@ def _enclosed(function: Any, within: tuple[int, ...]) -> Any:
     for name, parameter in inspect.signature(function).parameters.items():
         if "<locals>" in function.__qualname__ or function.__name__ == "<lambda>":
             values[name] = parameter.default  # as in `lambda response, limit=limit:`
-    return _value(_without_state(values, [_surroundings(function)]), within, function)
+    return _value(_without_state(values, [surroundings(function)]), within, function)
 
 
 def _settings(instance: object, methods: list[Any], within: tuple[int, ...]) -> Any:
@@ -167,10 +113,10 @@ def _settings(instance: object, methods: list[Any], within: tuple[int, ...]) -> 
         for name, value in getattr(instance, "__dict__", {}).items()
         if {name, name.removeprefix("_")} & arguments or _holds_step(value)
     }
-    written = [method for method in methods if _file_text(method)]  # not a dataclass's own
+    written = [method for method in methods if file_text(method)]  # not a dataclass's own
     uses = [
         node
-        for scope in dict.fromkeys(map(_surroundings, written))
+        for scope in dict.fromkeys(map(surroundings, written))
         for kind in ast.walk(scope)
         if isinstance(kind, ast.ClassDef)
         for node in kind.body
@@ -193,35 +139,13 @@ def _without_state(values: dict[str, Any], scopes: list[Any]) -> dict[str, Any]:
     nodes = [node for scope in scopes for node in ast.walk(scope)]
     if not nodes:  # with no source, a counter cannot be told from a setting
         return {k: v for k, v in values.items() if isinstance(v, str | float) or _holds_step(v)}
-    assigned: set[str] = set()
-    exposed: list[Any] = []
-    for node in nodes:
-        match node:
-            case ast.Nonlocal():
-                assigned.update(node.names)
-            case ast.Attribute(ctx=ast.Store() | ast.Del()):
-                assigned.add(node.attr)
-            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Assign():
-                exposed.append(node.value)
-            case ast.Attribute() if node.attr not in _READING_METHODS:
-                exposed.append(node.value)
-            case ast.Call() if not hasattr(builtins, getattr(node.func, "id", "")):
-                exposed += [*node.args, *(keyword.value for keyword in node.keywords)]
-    changeable = {_container_name(node) for node in exposed}
+    assigned, changeable = changed_names(nodes)
     return {
         name: value
         for name, value in values.items()
         if name not in assigned
         and not (name in changeable and isinstance(value, list | set | Mapping))
     }
-
-
-def _container_name(node: ast.AST) -> str | None:
-    """`seen` for `self.seen`, `seen[0]` and `seen.get(key)`."""
-    match node:
-        case ast.Subscript(value=inner) | ast.Call(func=ast.Attribute(value=inner, attr="get")):
-            return _container_name(inner)
-    return getattr(node, "attr", getattr(node, "id", None))
 
 
 def _value(value: Any, within: tuple[int, ...], user: object = None) -> Any:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.fingerprints import is_secret
+from gradewell._core.source_text import is_secret
 from gradewell._core.values import Fields
 from gradewell._data.readers.limits import too_deep
 from gradewell._models import addresses
