@@ -96,3 +96,10 @@ def test_another_server_gets_the_files_prompt_but_not_its_key(gradewell, judge, 
 def test_another_model_is_asked_on_the_files_server(gradewell, judge):
     assert gradewell("run", "eval.yaml", "--model", "other").code == 0
     assert (judge.requests[0].body["model"], BAD in judge.requests[0].text) == ("other", True)
+
+
+@pytest.mark.parametrize(("rows", "warns"), [(4, True), (12, False)])
+def test_a_gate_that_passes_says_if_it_had_too_few_rows_to_fail(gradewell, rows, warns):
+    gradewell("run", "eval.yaml", "--limit", rows)
+    passed = gradewell("run", "eval.yaml", "--limit", rows, "--baseline", "latest")
+    assert (passed.code, "So few rows" in " ".join(passed.out.split())) == (0, warns)

@@ -155,6 +155,8 @@ def _regression(gate: Gate, against: _Against) -> GateResult:
         what = measures[0].label if gate.name else "the run"
         kept_up = "is not clearly worse" if gate.limit is None else "is at most that much worse"
         detail = f"On {counted(pairs, 'row')}, {what} {kept_up} than {comparison.baseline}."
+        if gate.limit is None and all(comparison[each.key].detectable is None for each in measures):
+            detail += " So few rows could not have shown a fall of any size. Add more."
         return GateResult(gate.text, True, detail)
     culprits = [
         _culprit(
