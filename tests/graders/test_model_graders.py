@@ -6,6 +6,7 @@ from gradewell import (
     AzureOpenAIGrader,
     AzureOpenAILabelGrader,
     AzureOpenAIScoreModelGrader,
+    InputError,
     RowError,
     evaluate,
 )
@@ -149,3 +150,19 @@ def test_unusable_embeddings_are_an_error(judge, vectors):
     judge.embed = vectors.get
     with pytest.raises(RowError, match="unreadable"):
         AzureOpenAIGrader(model_config=judge.model_config, grader_config=COSINE)(a="x", b="y")
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([], "input must be a list of messages"),
+        ([{"role": "usr", "content": "a"}], r'input\[0\].role .*Did you mean "user"'),
+        ([{"role": "user", "contnet": "a"}], r"input\[0\].content: give text"),
+        ([{"role": "user", "content": []}], r"input\[0\].content: give text"),
+        ([{"role": "user", "content": {"type": "input_audio"}}], "input_image"),
+        ([{"role": "user", "content": "{{row.x}}"}], r"input\[0\].content: .*namespace"),
+    ],
+)
+def test_a_wrong_message_is_refused_by_its_place(judge, messages, cause):
+    with pytest.raises(InputError, match=cause):
+        AzureOpenAIScoreModelGrader(model_config=judge.model_config, name="s", input=messages)

@@ -7,11 +7,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from gradewell._core.chat import ChatReply, ChatRequest
+from gradewell._core.chat import ChatMessage, ChatReply, ChatRequest
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields, as_text
-from gradewell._evaluators.graders.messages import Messages, with_instruction
 from gradewell._evaluators.graders.rule import (
     Rule,
     Spec,
@@ -22,6 +21,8 @@ from gradewell._evaluators.graders.rule import (
 from gradewell._models.connection import Connect
 from gradewell._models.model import Model
 from gradewell._models.replies import json_schema_format, read_json_object, read_number
+from gradewell._prompts.item_template import ItemTemplate
+from gradewell._prompts.messages import MessageTemplates
 
 _RESULT = "result"  # as prompts written for OpenAI's graders name the verdict
 _DEFAULT_CAP = 1024
@@ -65,7 +66,7 @@ class _ModelRule(Rule, ABC):
 
     def __init__(self, spec: ModelSpec, connect: Connect, schema: Fields, wanted: str) -> None:
         self.spec = spec
-        self._messages = Messages(spec.input)
+        self._messages = MessageTemplates(spec.input, "input", ItemTemplate)
         self.paths = self._messages.paths
         self._instruction = (
             'Reply with one JSON object. First give "reason", a short explanation. '
@@ -84,7 +85,7 @@ class _ModelRule(Rule, ABC):
         """What a reply's result means, or a RowError that tells the model what is wrong."""
 
     async def score(self, row: Fields) -> Score:
-        messages = with_instruction(self._messages.render(row), self._instruction)
+        messages = _with_instruction(self._messages.render(row), self._instruction)
         request = ChatRequest(messages, self._parameters)
         ((value, details), reason), reply = await self._model.ask(request, self._read)
         return self.metric.score(value, reason, {**details, "sample": _exchange(request, reply)})
@@ -161,6 +162,19 @@ def _parameters(sampling_params: Fields) -> Fields:
     given = msgspec.to_builtins(read_fields(sampling_params, _Sampling, "sampling_params"))
     caps = [given.pop(name) for name in list(given) if name.startswith("max_")]
     return {"temperature": 0, "max_tokens": min(caps, default=_DEFAULT_CAP), **given}
+
+
+def _with_instruction(messages: list[ChatMessage], instruction: str) -> list[ChatMessage]:
+    """Some servers need the user to speak last, and some allow a system message only first."""
+    first = messages[0]
+    if messages[-1]["role"] != "user":
+        return [*messages, {"role": "user", "content": instruction}]
+    if first["role"] != "system":
+        return [{"role": "system", "content": instruction}, *messages]
+    own = first["content"]
+    part = {"type": "text", "text": instruction}
+    content = f"{own}\n\n{instruction}" if isinstance(own, str) else [*own, part]
+    return [{"role": "system", "content": content}, *messages[1:]]
 
 
 def _exchange(request: ChatRequest, reply: ChatReply) -> Fields:
