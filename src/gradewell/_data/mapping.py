@@ -65,7 +65,18 @@ class Binding:
                 inputs[name] = value
         if output and self.conversation_is_fallback and self._target_said_nothing(output):
             inputs.pop("conversation", None)  # or the replies on record would be graded instead
+        if output and "tool_calls" in self.sources:
+            self._drop_steps_on_record(inputs, output)
         return inputs
+
+    def _drop_steps_on_record(self, inputs: Fields, output: Fields) -> None:
+        """A target that answers with no calls must not be credited with those of an earlier run."""
+        steps = {
+            k: s for k in ("response", "tool_calls") if (s := self.sources.get(k)) and s.outputs
+        }
+        absent = [key for key, source in steps.items() if source.in_output(output) is MISSING]
+        if len(steps) == 2 and len(absent) == 1:
+            inputs.pop(absent[0], None)
 
     def _target_said_nothing(self, output: Fields) -> bool:
         return self.sources["response"].in_output(output) in (None, "", [], {})

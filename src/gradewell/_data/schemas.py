@@ -68,7 +68,7 @@ def _checked(text: str, name: str, skips_patterns: bool) -> tuple[Any, Fields]:
     try:
         schema = msgspec.json.decode(text)
         dialect = {"$schema": str(schema.get("$schema"))}
-        cls = validators.validator_for(dialect, default=Draft202012Validator)
+        cls: Any = validators.validator_for(dialect, default=Draft202012Validator)
         schema = _harmless(schema, name, skips_patterns)
         cls.check_schema(schema, format_checker=None)
     except exceptions.SchemaError as error:

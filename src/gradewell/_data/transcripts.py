@@ -22,7 +22,10 @@ _UNSEEN = (
     *("reasoning", "thinking", "redacted_thinking", "compaction", "item_reference"),
     *("mcp_list_tools", "mcp_approval_response", _APPROVAL),
 )
-_OPENS_AS_MESSAGES = re.compile(r'\s*(\{\s*"messages"|\[\s*\{[^{}]{0,500}"(role|call_id)"\s*:)')
+_OPENS_AS_MESSAGES = re.compile(
+    r'\s*(?:\{\s*"messages"\s*:\s*)?\[\s*\{[^{}]{0,500}'
+    rf'(?:"role"\s*:\s*"(?:{"|".join(_ROLES)})"|"type"\s*:\s*"(?:function_call|reasoning)")'
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def message_of(item: Any) -> Fields | None:
 
 
 def transcript_in(value: Any, name: str) -> Transcript | None:
-    """None if the value, or the JSON in it, is not meant as messages. A RowError if it is broken."""
+    """None if the value, or the JSON in it, is not meant as messages. Broken ones raise."""
     if isinstance(value, str) and _OPENS_AS_MESSAGES.match(value):
         held = tools.listed(value, name)  # which says where JSON that was cut short ends
         value = held if value.lstrip().startswith("[") else held[0]
@@ -111,7 +114,8 @@ def _is_surely_message(item: Any) -> bool:
     if message is None or message["role"] not in _ROLES:
         return False
     if "role" not in item:
-        return bool(item.keys() & {"arguments", "input", "call_id", "queries", "action", "code"})
+        has_call = item.keys() & {"arguments", "input", "queries"}
+        return bool(has_call) or _kind(item) == "function_call_output"
     return bool(item.keys() & {"content", "tool_calls", "function_call"})
 
 
@@ -156,7 +160,7 @@ def _parts(
     message: Fields, at: int, *, is_last: bool
 ) -> Iterator[Said | ToolCall | tuple[Any, ToolResult]]:
     role, content = message["role"], message.get("content") or message.get("refusal")
-    parts = content if isinstance(content, list) else [content]
+    parts: list[Any] = content if isinstance(content, list) else [content]
     if role in ("tool", "function") and not any(tools.is_result(_kind(each)) for each in parts):
         yield message.get("tool_call_id"), tools.result_of(message.get("content"))
         return

@@ -157,7 +157,7 @@ class JudgedEvaluator(TurnEvaluator):
         return super()._inputs_of_call(given)
 
     async def _score_turn(self, inputs: Fields) -> Outcome:
-        """An agent's messages are graded by what it said, and its tools' results are the context."""
+        """Of an agent's messages, its words are graded, and its tools' results are the context."""
         texts = {*self.inputs, *self.optional_inputs} - self._kept_whole
         asked, did, context = (
             transcript_in(inputs.get(name), name) if name in texts else None

@@ -44,7 +44,8 @@ class ToolCallMatchEvaluator(PureEvaluator):
     def __init__(
         self,
         *,
-        matching_mode: MatchingMode | Literal["exact", "in_order", "any_order"] = MatchingMode.EXACT,
+        matching_mode: MatchingMode
+        | Literal["exact", "in_order", "any_order"] = MatchingMode.EXACT,
         allow_extra_calls: bool = True,
         **unknown: object,
     ) -> None:
