@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import threading
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -98,7 +99,9 @@ def worker(
 
     stop = threading.Event()
     if until_input_ends:
-        threading.Thread(target=_set_at_end_of_input, args=[stop], daemon=True).start()
+        threading.Thread(
+            target=_set_at_end_of_input, args=[_taken_input(), stop], daemon=True
+        ).start()
     _log_to_the_terminal()
     with Store(store) as opened, contextlib.suppress(KeyboardInterrupt):
         if not until_input_ends:
@@ -106,8 +109,16 @@ def worker(
         Worker(opened, runs).work_until(stop)
 
 
-def _set_at_end_of_input(event: threading.Event) -> None:
-    while os.read(sys.stdin.fileno(), 1024):  # unbuffered, so that it cannot block the exit
+def _taken_input() -> int:
+    """Others get an empty one. On Windows, whatever touches a pipe that is being read hangs."""
+    taken = os.dup(sys.stdin.fileno())
+    with Path(os.devnull).open("rb") as empty:
+        os.dup2(empty.fileno(), sys.stdin.fileno())
+    return taken
+
+
+def _set_at_end_of_input(descriptor: int, event: threading.Event) -> None:
+    while os.read(descriptor, 1024):  # unbuffered, so that it cannot block the exit
         pass
     event.set()
 
