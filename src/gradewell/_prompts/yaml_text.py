@@ -20,9 +20,7 @@ def parse_yaml(text: str, *, origin: str) -> Any:
         if error.context and error.context_mark:
             problem += f" ({error.context}, line {error.context_mark.line + 1})"
         if problem.startswith("expected ',' or"):  # as for {default: Why?}
-            problem += (
-                ". Inside { } or [ ], put quotes round text that holds one of ?,[]{}"
-            )
+            problem += ". Inside { } or [ ], put quotes round text that holds one of ?,[]{}"
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         problem = f"it holds the control character U+{error.character:04X}. Remove it"
