@@ -82,9 +82,12 @@ class PlainLoader(yaml.SafeLoader):
 
 
 class PlainDumper(yaml.SafeDumper):
-    """Quotes whatever `PlainLoader` would not read as a string, and keeps lines as lines."""
+    """Quotes what `PlainLoader`, or any other, would not read as a string. Lines stay lines."""
 
-    yaml_implicit_resolvers = PlainLoader.yaml_implicit_resolvers
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        **yaml.SafeDumper.yaml_implicit_resolvers,
+        **PlainLoader.yaml_implicit_resolvers,
+    }
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
         if re.search("[\x85\u2028\u2029]", value):  # YAML's other line breaks survive only escaped

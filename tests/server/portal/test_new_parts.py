@@ -1,13 +1,13 @@
 import pytest
+from msgspec import json
 
 from gradewell import evaluate
-from gradewell._api.eval_file import yaml_of
 from gradewell._api.library import add_dataset, add_dataset_apart
 from gradewell._api.sampling import spread_rows
 from gradewell._data.guessing import guess_roles
 from gradewell._data.references import spelled
 from gradewell._engine.definition import Definition, definition_of
-from gradewell._prompts.yaml_text import parse_yaml
+from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._store import Store
 
 
@@ -64,7 +64,8 @@ def test_a_written_definition_reads_back_the_same():
     ]
     tags = {text: text for text in texts}
     definition = Definition("dataset:a@1", {"f1_score": {"threshold": 1e-7}}, tags=tags)
-    assert definition_of(parse_yaml(yaml_of(definition), origin="x"), "x") == definition
+    written = yaml_of(json.decode(json.encode(definition)))
+    assert definition_of(parse_yaml(written, origin="x"), "x") == definition
 
 
 def test_other_rows_under_a_taken_name_become_another_dataset():

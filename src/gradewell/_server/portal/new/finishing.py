@@ -1,11 +1,11 @@
 """The three things to do with a finished draft."""
 
 from fastapi import Request, Response
-from msgspec import structs
+from msgspec import json, structs
 
-from gradewell._api.eval_file import yaml_of
 from gradewell._engine.definition import Definition
 from gradewell._engine.library import DATASET_PREFIX
+from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.portal.compare import MOST_RUNS
 from gradewell._server.portal.new.page import show
 from gradewell._server.portal.new.rows import saved
@@ -29,7 +29,8 @@ def start(request: Request, setup: Setup) -> Response:
 
 def download(request: Request, setup: Setup) -> Response:
     headers = {"content-disposition": 'attachment; filename="eval.yaml"'}
-    return Response(_HEADING + yaml_of(_with_saved_data(setup)), 200, headers, "application/yaml")
+    text = yaml_of(json.decode(json.encode(_with_saved_data(setup))))
+    return Response(_HEADING + text, 200, headers, "application/yaml")
 
 
 def try_first_rows(request: Request, setup: Setup) -> Response:
