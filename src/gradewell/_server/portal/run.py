@@ -26,7 +26,7 @@ from gradewell._reports.table.slices import slices_of
 from gradewell._server.context import Context, Server
 from gradewell._server.portal import run_export, run_rows
 from gradewell._server.portal.pages import link, render
-from gradewell._server.portal.run_rows import DEFECT_LINES, is_under_way, report_for
+from gradewell._server.portal.run_rows import DEFECT_LINES, report_for
 from gradewell._server.portal.wording import plain
 
 router = APIRouter()
@@ -55,7 +55,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
         "total_usage": Usage.total(usages.values()),
         "set_up": set_up_of(report.run.spec),
     }
-    if is_under_way(report.run):
+    if report.run.is_active:
         return render(
             request, "run_live.html", measured=list(measures_of(report.summary)), **context
         )

@@ -18,7 +18,6 @@ from gradewell._reports.table.metric_columns import MetricColumn, metric_columns
 from gradewell._server.context import Context, Server
 from gradewell._server.portal.pages import render
 from gradewell._server.portal.wording import plain
-from gradewell._store.runs import Run
 
 router = APIRouter()
 
@@ -28,14 +27,10 @@ _PAGE_SIZE = 50
 T = TypeVar("T")
 
 
-def is_under_way(run: Run) -> bool:
-    return run.status in ("queued", "running")
-
-
 def report_for(request: Request, server: Context, reference: str) -> Report:
     """Under the defect threshold that the address names, if it names one."""
     report = Report(server.store, server.store.runs.find(reference))
-    if is_under_way(report.run):
+    if report.run.is_active:
         report.summary = summary_so_far(server.store, report.run)
     elif line := DEFECT_LINES.get(request.query_params.get("severity", "")):
         return at_severity(report, line)
