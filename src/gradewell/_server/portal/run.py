@@ -104,9 +104,9 @@ def _sections(report: Report) -> dict[str, list[Described]]:
     for card in cards:
         listing = _listing(steps[card.step], card.summary.metric)
         title = CATEGORIES[listing.category] if listing else "Your own metrics"
-        described = Described(
-            card, listing and _about(listing, card.summary.metric), listing and listing.category
-        )
+        described = Described(card, None, None)
+        if listing:
+            described = Described(card, _about(listing, card.summary.metric), listing.category)
         sections.setdefault(title if len(cards) > _MOST_UNGROUPED else "", []).append(described)
     return sections
 
