@@ -81,4 +81,9 @@ def row(write=chat, rounds=ROUNDS):
     return {"query": "Rain in Oslo?", "response": response, "tool_definitions": definitions(write)}
 
 
+def conversation():
+    messages = [{"role": "user", "content": "Rain in Oslo?"}, *chat(ROUNDS)]
+    return {"messages": messages, "tools": definitions(chat)}
+
+
 FORMATS = [azure, chat, responses, anthropic]

@@ -128,8 +128,9 @@ def test_groundedness_takes_its_context_from_the_tools(judge, write):
     evaluator(**row(write))
     evaluator(**row(write), context="Given.")
     g.evaluate(data=[{"response": row(write)["response"]}], evaluators={"g": evaluator})
+    evaluator(**row(write), context=row(write)["response"])
     contexts = [fenced(request, "context") for request in judge.requests]
-    assert contexts == ['{"sky": "rain"}', "Given.", '{"sky": "rain"}']
+    assert contexts == ['{"sky": "rain"}', "Given.", '{"sky": "rain"}', '{"sky": "rain"}']
     assert fenced(judge.requests[0], "response") == "Let me look.\n\nRain."
 
 

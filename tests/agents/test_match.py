@@ -121,6 +121,7 @@ def test_a_target_cannot_supply_what_is_expected_of_it():
     assert result["rows"][0]["outputs.m.tool_call_match_reason"] == "Missing: a. Extra: b."
 
 
+@pytest.mark.filterwarnings("error::gradewell.GradewellWarning")
 @pytest.mark.parametrize("output", [{"response": "No need."}, {"tool_calls": []}])
 def test_a_target_is_not_credited_with_the_calls_on_record(output):
     on_record = row() | {"tool_calls": [call("forecast", city="Oslo")]}

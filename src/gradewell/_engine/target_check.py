@@ -17,7 +17,7 @@ class TargetCheck:
             (bound, key) for bound in plan.evaluators for key in bound.binding.from_target_only
         ]
         self._stale = [
-            (bound.name, source)
+            (bound, source)
             for bound in plan.evaluators
             if (source := bound.binding.sources.get("response"))
             and source.outputs
@@ -26,11 +26,15 @@ class TargetCheck:
         self.notice: str | None = None
 
     def see(self, output: Fields) -> None:
-        for name, source in self._stale:
+        for bound, source in self._stale:
+            calls = bound.binding.sources.get("tool_calls")
+            if calls and calls.in_output(output) is not MISSING:
+                continue  # they are scored, and the column is not
             if self.notice is None and source.in_output(output) is MISSING:
                 self.notice = (
                     f"The target returned no response (only {', '.join(output) or 'nothing'}), so "
-                    f"{name} scored the data's own column. Map response to score the target's."
+                    f"{bound.name} scored the data's own column. "
+                    "Map response to score the target's."
                 )
         if not self._lacking:
             return

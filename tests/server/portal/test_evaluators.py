@@ -16,6 +16,7 @@ from gradewell._server.admission import Offer
 from gradewell._server.portal.evaluator_draft import Draft
 from gradewell._store import Store
 from gradewell.testing import Fault
+from tests.agents import formats
 
 ROW = {
     "query": "When do you open?",
@@ -170,11 +171,16 @@ def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge
     original, copy = job.evaluators.values()
     as_a_worker_builds_it = as_evaluator("copy", copy.definition)
     row = {name: ROW.get(name, "At nine.") for name in (*listing.inputs, *ROW)}
+    if listing.category == "agent":
+        row |= formats.row()
+        offer_judge.script = 1  # which is on every scale
 
     def scored(evaluator):
         offer_judge.requests.clear()
         results = [evaluator(**row)]
-        if listing.takes_conversation and "ground_truth" not in listing.inputs:
+        if listing.takes_conversation and listing.category == "agent":
+            results.append(evaluator(conversation=formats.conversation()))
+        elif listing.takes_conversation and "ground_truth" not in listing.inputs:
             results.append(evaluator(conversation={"messages": TALK}))
         requests = sorted(str(each.body) for each in offer_judge.requests)
         return results, requests, evaluator.takes_conversation, evaluator.metrics

@@ -11,9 +11,9 @@ from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import IMAGE_PARTS, messages_of, replies_in, text_of
 from gradewell._data.images import Picture, picture_of
+from gradewell._data.tools import TEXT_PARTS
 
 _DEEPEST = 5
-_TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 class Block(Struct):
@@ -84,7 +84,7 @@ def _blocks(value: Any, depth: int) -> list[Block]:
         return [block for item in value for block in _blocks(item, depth + 1)]
     if not isinstance(value, dict):
         return [Block("text", as_text(value))]
-    if value.get("type") in _TEXT_PARTS and "text" in value:
+    if value.get("type") in TEXT_PARTS and "text" in value:
         return [Block("text", text_of(value))]
     return _tool_call(value) or fields_of(value, depth)
 
