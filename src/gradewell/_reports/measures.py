@@ -1,7 +1,7 @@
 """Each number that a run reports, and where a result's rows hold the values behind it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -166,13 +166,12 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
 class ByKey(dict[str, T], Generic[T]):
     """Lists each measure once, but finds it under any of its keys in `metrics`."""
 
-    def __init__(self) -> None:
+    def __init__(self, entries: Iterable[tuple[Sequence[str], T]] = ()) -> None:
         super().__init__()
         self._aliases: dict[str, str] = {}
-
-    def put(self, keys: Sequence[str], value: T) -> None:
-        self[keys[0]] = value
-        self._aliases |= dict.fromkeys(keys, keys[0])
+        for keys, value in entries:
+            self[keys[0]] = value
+            self._aliases |= dict.fromkeys(keys, keys[0])
 
     def __missing__(self, key: str) -> T:
         if key not in self._aliases:

@@ -60,10 +60,7 @@ class Report:
         return self.store.results.rows(self.run)
 
     def estimates(self) -> ByKey[Estimate]:
-        estimates = ByKey[Estimate]()
-        for measure, estimate in measures_of(self.summary):
-            estimates.put(measure.keys, estimate)
-        return estimates
+        return ByKey((measure.keys, each) for measure, each in measures_of(self.summary))
 
     def metrics(self) -> dict[str, Any]:
         """The Azure SDK's `metrics`. What no row was scored on has no key."""

@@ -23,9 +23,10 @@ def compare_runs(pairs: Sequence[PairedRuns]) -> list[Comparison]:
     adjusted = iter(holm([each.p_value for of_runs in differences for each in of_runs]))
     comparisons = []
     for runs, of_runs in zip(pairs, differences, strict=True):
-        comparison = Comparison()
-        for (measure, keys), difference in zip(runs.tests, of_runs, strict=True):
-            comparison.put(keys, _change(runs, measure, difference, next(adjusted)))
+        comparison = Comparison(
+            (keys, _change(runs, measure, difference, next(adjusted)))
+            for (measure, keys), difference in zip(runs.tests, of_runs, strict=True)
+        )
         comparison.baseline, comparison.candidate = _labels(runs.baseline, runs.candidate)
         comparison.baseline_id, comparison.candidate_id = (
             runs.baseline.run_id,
