@@ -78,8 +78,12 @@ class Results:
         """Rows from anywhere, in the order given and in flat memory."""
         size = max(1, _ROWS_PER_LOOK_UP // run.spec.repeats)
         for start in range(0, len(positions), size):
-            lines = self._datasets.lines_at(run.dataset_key, positions[start : start + size])
-            yield from self._joined(run, lines, results.c.position.in_(lines))
+            some = list(positions[start : start + size])
+            if some == list(range(some[0], some[0] + len(some))):  # a long list is slow to bind
+                yield from self.rows(run, some[0], some[-1] + 1)
+            else:
+                lines = self._datasets.lines_at(run.dataset_key, some)
+                yield from self._joined(run, lines, results.c.position.in_(lines))
 
     def rows(
         self, run: Run, start: int = 0, stop: int | None = None, *, only_worded: bool = False
