@@ -133,6 +133,8 @@ def test_repeats_errors_and_a_run_that_has_not_begun(serve, visit):
             first.spec, first.dataset_key, None, name=None, description=None, tags={}
         )
     page.goto(f"/compare?baseline={old}&run={queued.id}")
+    expect(page.get_by_role("heading", name="Waiting for the runs to end")).to_be_visible()
+    assert page.request.post(f"/api/v1/runs/{queued.id}/cancel").ok
     expect(page.get_by_label("Verdict")).to_contain_text("nothing can be compared")
     page.get_by_role("link", name="Rows side by side").click()
-    expect(page.get_by_label("Warnings")).to_contain_text("is queued")
+    expect(page.get_by_label("Warnings")).to_contain_text("is canceled")
