@@ -57,7 +57,8 @@ def _most_changed(before: list[Fields], after: list[Fields], measures: Sequence[
 def _responses_named_apart(runs: PairedRuns, old: Fields, new: Fields) -> dict[str, MarkedTexts]:
     """As with an old and a new column of one sheet, which would otherwise never meet."""
     left, right = runs.baseline.excerpts, runs.candidate.excerpts
-    if left.response_key(old) == right.response_key(new):
+    keys = left.response_key(old), right.response_key(new)
+    if len({(key or "").partition(".")[2] for key in keys}) == 1:  # an input's or an output's
         return {}
     texts = left.response_in(old), right.response_in(new)
     return {"The response that was scored": marked(*texts)} if all(texts) else {}
