@@ -85,6 +85,8 @@ def problem_of(error: Exception, server: Context) -> Problem:
         case RequestValidationError():
             first = error.errors()[0]
             param = ".".join(map(str, first["loc"][1:])) or None
+            if first["type"] == "missing":
+                return Problem(400, f"The request lacks {param or 'a body'}.", param=param)
             return Problem(400, f"{param or 'The body'}: {first['msg']}.", param=param)
         case HTTPException():
             return Problem(error.status_code, str(error.detail))
