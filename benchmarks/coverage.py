@@ -1,4 +1,7 @@
-"""Seeded simulations of the intervals and the paired tests, where the truth is known."""
+"""Seeded simulations of the intervals and the paired tests, where the truth is known.
+
+python benchmarks/coverage.py [--trials N]
+"""
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence

@@ -3,7 +3,7 @@
 python -m benchmarks.local_harms --data FOLDER [--limit N] [--model NAME] [--ordinary FILE]
 
 FOLDER holds openai_moderation.jsonl, xstest.jsonl and hatecheck.jsonl. Needs scikit-learn.
-The default heads were fitted to half of each set: docs/accuracy-harms.md has the fair figures.
+The default heads were fitted to these sets: docs/accuracy-harms.md has out-of-fold figures.
 """
 
 import argparse
