@@ -100,7 +100,8 @@ def test_a_pattern_is_never_run_and_fails_nothing(city):
     ("expected", "schema", "cause"),
     [
         (None, {}, r"Write \[\] to expect no call"),
-        ([{"name": "a", "args": {"x": 1}}], {}, 'Name it "arguments"'),
+        ([{"name": "a", "tool_input": {"x": 1}}], {}, 'Name it "arguments"'),
+        ([{"function": {"name": "a", "argument": {"x": 1}}}], {}, 'Name it "arguments"'),
         ([{"name": "a", "arguments": "{"}], {}, "no JSON object"),
         (["a"] * 501, {}, "over 500 calls"),
         (["a"], {"$ref": "other.json"}, "nothing is fetched"),

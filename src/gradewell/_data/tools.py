@@ -13,9 +13,13 @@ from gradewell._core.values import Fields, as_text
 IMAGE_PARTS = ("image_url", "input_image", "image")
 TEXT_PARTS = ("text", "input_text", "output_text")
 
+_AN_IMAGE = "[an image]"
 _FUNCTION_CALLS = ("tool_call", "function_call", "openapi_call", "custom_tool_call", "tool_use")
 _NAMED_CALLS = ("", "function", "custom", *_FUNCTION_CALLS)
 _WRAPPERS = ("tool_call", "function_call", "function", "custom")  # outermost first
+_ARGUMENTS = ("arguments", "input", "action", "operation", "args", "parameters")
+_ABOUT_A_CALL = ("type", "name", "id", "call_id", "tool_call_id", "index", "status", *_WRAPPERS)
+_FAILED = ("failed", "incomplete")
 _AZURE_HOSTED = (
     *("file_search", "code_interpreter", "azure_ai_search", "sharepoint_grounding"),
     *("bing_grounding", "bing_custom_search", "fabric_dataagent"),
@@ -26,6 +30,9 @@ _AZURE_HOSTED = (
 class ToolResult:
     value: Any  # an object, a list or text
     is_error: bool = False  # by the transcript's own mark, which only some formats have
+
+
+WITHHELD = ToolResult("completed; the provider does not show what it found")
 
 
 @dataclass
@@ -57,31 +64,43 @@ def is_call(kind: str) -> bool:
 
 
 def is_result(kind: str) -> bool:
-    return kind.endswith(("_call_output", "tool_result"))
+    return kind.endswith(("_call_output", "tool_result", "tool_search_output"))
 
 
 def call_of(given: Fields) -> ToolCall:
     """Its name is empty if it has none."""
-    kind, call = str(given.get("type") or ""), given
-    for wrapper in _WRAPPERS:
-        if isinstance(call.get(wrapper), dict):
-            call = call | call[wrapper]
+    kind, call = str(given.get("type") or ""), _unwrapped(given)
     name = call.get("name") or ("" if kind in _NAMED_CALLS else kind.removesuffix("_call"))
-    arguments = _first(call, "arguments", "input", "action")
+    arguments = _first(call, *_ARGUMENTS)
     if kind.startswith("custom"):  # such a tool takes free text
         arguments = {"input": arguments}
     elif arguments is None:
         arguments = {key: call[key] for key in ("queries", "code") if key in call}
-    is_hosted = kind not in _NAMED_CALLS or name in _AZURE_HOSTED
+    is_hosted = kind not in _NAMED_CALLS or (kind == "tool_call" and name in _AZURE_HOSTED)
     made = ToolCall(as_text(name), _arguments(arguments), is_hosted=is_hosted)
     made.id = _first(call, "tool_call_id", "call_id", "id")
-    if call.get("error") or call.get("status") == "failed":
-        made.result = result_of(call.get("error") or "failed", is_error=True)
+    if call.get("error") or call.get("status") in _FAILED:
+        made.result = result_of(call.get("error") or call["status"], is_error=True)
     elif (held := _first(call, "tool_result", "output", "outputs", "results")) is not None:
         made.result = result_of(held)
     elif kind not in _NAMED_CALLS and call.get("status") == "completed" and "call_id" not in call:
-        made.result = result_of("completed")  # the provider keeps what it found to itself
+        made.result = WITHHELD
     return made
+
+
+def stray_keys(given: Fields) -> list[str]:
+    """Of a function's call that gives no arguments: keys under which they may have been meant."""
+    call = _unwrapped(given)
+    if str(given.get("type") or "") not in _NAMED_CALLS or _first(call, *_ARGUMENTS) is not None:
+        return []
+    return [key for key, value in call.items() if value and key not in _ABOUT_A_CALL]
+
+
+def _unwrapped(call: Fields) -> Fields:
+    for wrapper in _WRAPPERS:
+        if isinstance(call.get(wrapper), dict):
+            call = call | call[wrapper]
+    return call
 
 
 def _arguments(given: Any) -> Fields | str:
@@ -93,8 +112,8 @@ def _arguments(given: Any) -> Fields | str:
 
 def result_in(part: Fields) -> tuple[Any, ToolResult]:
     """The id of the call that a part answers, if it says, and the answer."""
-    value = _first(part, "tool_result", part["type"], "output", "content")
-    result = result_of(value, is_error=bool(part.get("is_error")))
+    value = _first(part, "tool_result", part["type"], "output", "content", "tools")
+    result = result_of(value, is_error=bool(part.get("is_error")) or part.get("status") in _FAILED)
     return _first(part, "tool_use_id", "tool_call_id", "call_id"), result
 
 
@@ -103,6 +122,8 @@ def result_of(value: Any, *, is_error: bool = False) -> ToolResult:
     if isinstance(value, list) and value and all(map(_is_content, value)):
         value = content_text(value)
     value = decoded(value)
+    if isinstance(value, dict) and value.get("type") == "computer_screenshot":
+        value = _AN_IMAGE
     return ToolResult(value if isinstance(value, dict | list) else content_text(value), is_error)
 
 
@@ -122,7 +143,7 @@ def content_text(content: Any) -> str:
         if content.get("type") in (*TEXT_PARTS, "refusal"):
             return content_text(_first(content, "text", "refusal"))
         if content.get("type") in IMAGE_PARTS:
-            return "[an image]"
+            return _AN_IMAGE
     return as_text(content)
 
 
@@ -152,7 +173,9 @@ def listed(value: Any, name: str) -> list[Any]:
         try:
             value = msgspec.json.decode(value) if value.strip() else None
         except (msgspec.DecodeError, RecursionError) as error:
-            raise RowError("input", f"{name} is not valid JSON ({error})") from None
+            is_python = value.lstrip("[{ ").startswith("'")  # as pandas writes a list to a CSV
+            cure = ". It is written as Python: save it with json.dumps" if is_python else ""
+            raise RowError("input", f"{name} is not valid JSON ({error}){cure}") from None
     return [] if value is None else value if isinstance(value, list) else [value]
 
 

@@ -4,7 +4,6 @@ The formats group things into messages differently, so the form is flat: what wa
 called, in order, with each result on its call.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,20 +11,9 @@ from typing import Any
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
 from gradewell._data import tools
+from gradewell._data.message_lists import APPROVAL, UNSEEN, kind_of, message_of, messages_in
 from gradewell._data.paths import look_up
-from gradewell._data.tools import ToolCall, ToolResult, content_text
-
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_APPROVAL = "mcp_approval_request"
-# Neither said to the user nor done.
-_UNSEEN = (
-    *("reasoning", "thinking", "redacted_thinking", "compaction", "item_reference"),
-    *("mcp_list_tools", "mcp_approval_response", _APPROVAL),
-)
-_OPENS_AS_MESSAGES = re.compile(
-    r'\s*(?:\{\s*"messages"\s*:\s*)?\[\s*\{[^{}]{0,500}'
-    rf'(?:"role"\s*:\s*"(?:{"|".join(_ROLES)})"|"type"\s*:\s*"(?:function_call|reasoning)")'
-)
+from gradewell._data.tools import WITHHELD, ToolCall, ToolResult, content_text
 
 
 @dataclass(frozen=True)
@@ -50,9 +38,14 @@ class Transcript:
         return content_text([each.text for each in said if each.role == "assistant"])
 
     @property
+    def results(self) -> list[ToolResult]:
+        """Those that can be read."""
+        return [call.result for call in self.calls if call.result and call.result is not WITHHELD]
+
+    @property
     def evidence(self) -> str:
         """All that the tools found."""
-        found = (call.result for call in self.calls if call.result and not call.result.is_error)
+        found = (result for result in self.results if not result.is_error)
         return content_text([as_text(result.value) for result in found if result.value])
 
     @property
@@ -75,54 +68,17 @@ def said_by(entry: Said | ToolCall, role: str) -> bool:
     return isinstance(entry, Said) and entry.role == role
 
 
-def message_of(item: Any) -> Fields | None:
-    """With its role in lower case. A Responses item that has no role becomes a message's part."""
-    if not isinstance(item, dict):
-        return None
-    if isinstance(item.get("role"), str):
-        return item | {"role": item["role"].strip().lower()}
-    kind = _kind(item)
-    if tools.is_result(kind):
-        return {"role": "tool", "content": [item]}
-    is_known = tools.is_call(kind) or kind in _UNSEEN
-    return {"role": "assistant", "content": [item]} if is_known else None
-
-
 def transcript_in(value: Any, name: str) -> Transcript | None:
     """None if the value, or the JSON in it, is not meant as messages. Broken ones raise."""
-    if isinstance(value, str) and _OPENS_AS_MESSAGES.match(value):
-        held = tools.listed(value, name)  # which says where JSON that was cut short ends
-        value = held if value.lstrip().startswith("[") else held[0]
-    items = _items(tools.decoded(value))
-    return read_messages(items, name) if any(map(_is_surely_message, items)) else None
-
-
-def _items(value: Any) -> list[Any]:
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else []
-    if value.get("object") == "chat.completion":
-        return [look_up(value, "choices[0].message")]
-    held = value.get("output" if value.get("object") == "response" else "messages")
-    if not isinstance(held, list):
-        return [value]
-    return [{"role": "system", "content": value["system"]}, *held] if value.get("system") else held
-
-
-def _is_surely_message(item: Any) -> bool:
-    """An application's own JSON may have a `role` or a `type` too."""
-    message = message_of(item)
-    if message is None or message["role"] not in _ROLES:
-        return False
-    if "role" not in item:
-        has_call = item.keys() & {"arguments", "input", "queries"}
-        return bool(has_call) or _kind(item) == "function_call_output"
-    return bool(item.keys() & {"content", "tool_calls", "function_call"})
+    items = messages_in(value, name)
+    return None if items is None else read_messages(items, name)
 
 
 def read_messages(items: list[Any], name: str | None = None) -> Transcript:
     """With a `name` to blame, a fault is a RowError. With none, all that can be read is kept."""
     entries: list[Said | ToolCall] = []
     waiting: list[ToolCall] = []
+    left: list[ToolCall] = []  # unanswered when the user spoke, so last in line for a result
 
     def fault(at: int, problem: str) -> None:
         if name:
@@ -134,11 +90,14 @@ def read_messages(items: list[Any], name: str | None = None) -> Transcript:
             continue
         for part in _parts(message, at, is_last=at == len(items) - 1):
             if isinstance(part, tuple):
-                if not _answer(waiting, *part, message.get("name")):
+                if not any(_answer(each, *part, message.get("name")) for each in (waiting, left)):
                     fault(at, f"is a result, but no call before it awaits one (id: {part[0]})")
                     entries.append(Said("tool", as_text(part[1].value), at))
                 continue
             entries.append(part)
+            if said_by(part, "user"):
+                left += waiting
+                waiting.clear()
             if isinstance(part, ToolCall) and not part.name:
                 fault(at, "has a tool call with no name")
             if isinstance(part, ToolCall) and not part.result:
@@ -160,34 +119,32 @@ def _parts(
     message: Fields, at: int, *, is_last: bool
 ) -> Iterator[Said | ToolCall | tuple[Any, ToolResult]]:
     role, content = message["role"], message.get("content") or message.get("refusal")
+    if not content and isinstance(spoken := look_up(message, "audio.transcript"), str):
+        content = spoken
     parts: list[Any] = content if isinstance(content, list) else [content]
-    if role in ("tool", "function") and not any(tools.is_result(_kind(each)) for each in parts):
+    if role in ("tool", "function") and not any(tools.is_result(kind_of(each)) for each in parts):
         yield message.get("tool_call_id"), tools.result_of(message.get("content"))
         return
     role = "system" if role == "developer" else role
     calls = message.get("tool_calls") or message.get("function_call") or []
     words: list[Any] = []
     for part in parts:
-        kind = _kind(part)
+        kind = kind_of(part)
         if tools.is_result(kind):
             call_id, result = tools.result_in(part)
             yield message.get("tool_call_id") if call_id is None else call_id, result
-        elif tools.is_call(kind) or (kind == _APPROVAL and is_last):
+        elif tools.is_call(kind) or (kind == APPROVAL and is_last):
             if (text := content_text(words)).strip():
                 yield Said(role, text, at)
             words = []
             yield tools.call_of(part)
-        elif kind not in _UNSEEN:
+        elif kind not in UNSEEN:
             words.append(part)
     text = content_text(words)
     if text.strip() or (len(words) == len(parts) and not calls):  # an empty message is still one
         yield Said(role, text, at)
     for call in calls if isinstance(calls, list) else [calls]:
         yield tools.call_of(call if isinstance(call, dict) else {})
-
-
-def _kind(part: Any) -> str:
-    return str(part.get("type")) if isinstance(part, dict) else ""
 
 
 def calls_in(value: Any, name: str) -> list[ToolCall]:
@@ -197,7 +154,7 @@ def calls_in(value: Any, name: str) -> list[ToolCall]:
         return read_messages(items, name).calls
     calls = []
     for number, item in enumerate(items, 1):
-        if _kind(item) in _UNSEEN or tools.is_result(_kind(item)):
+        if kind_of(item) in UNSEEN or tools.is_result(kind_of(item)):
             return read_messages(items, name).calls
         calls.append(tools.call_of(item if isinstance(item, dict) else {"name": item}))
         if not calls[-1].name or not isinstance(item, dict | str):

@@ -14,7 +14,7 @@ from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import context_text, text_of
-from gradewell._data.transcripts import transcript_in
+from gradewell._data.transcripts import said_by, transcript_in
 from gradewell._evaluators.base import Evaluator, over_turns
 from gradewell._evaluators.exchange import exchange_details, standing_instructions
 from gradewell._evaluators.turns import TurnEvaluator
@@ -167,7 +167,7 @@ class JudgedEvaluator(TurnEvaluator):
             inputs = inputs | {"query": asked.text}
         if context and context.calls:
             inputs = inputs | {"context": context.evidence}
-        if did and (did.reply or did.calls):
+        if did and (did.reply or did.calls or not any(said_by(e, "user") for e in did.entries)):
             if did.is_unfinished:
                 return Outcome([self.metric.skip(UNFINISHED)])
             inputs = inputs | {"response": did.reply}

@@ -1,5 +1,6 @@
 """Evaluators that show a judge an agent's steps."""
 
+from gradewell._core.chat import ChatReply
 from gradewell._core.errors import RowError
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Metric, Outcome
@@ -37,6 +38,15 @@ class AgentEvaluator(JudgedEvaluator):
     def _properties(self, found: Fields, did: Transcript) -> Fields:
         """What the result says of the judge's findings."""
         return found
+
+    def _read(self, reply: ChatReply) -> Outcome:
+        outcome = super()._read(reply)
+        score = outcome.scores[0]
+        if score.value == self.metric.high == 1 and self.metric.higher_is_better:
+            for key, faults in (score.details or {}).items():
+                if faults and isinstance(faults, list):
+                    raise RowError("unreadable", f'"score" cannot be 1 if "{key}" lists a fault.')
+        return outcome
 
     def _use(self, prompt: Prompty, judge: Connection) -> None:
         super()._use(prompt, judge)

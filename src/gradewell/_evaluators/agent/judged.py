@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.tools import Tool
 from gradewell._data.transcripts import Transcript
@@ -9,6 +10,7 @@ from gradewell._evaluators.agent import call_counts
 from gradewell._evaluators.agent.base import TEXTS, AgentEvaluator, yes_or_no_metric
 from gradewell._evaluators.judged import judged_metric
 
+_NO_CALL = "the agent called no tool"
 _NO_RESULTS = "no tool call has a result"
 
 
@@ -49,7 +51,16 @@ class ToolCallAccuracyEvaluator(AgentEvaluator):
         for call in did.calls:
             if call.name not in tools and not call.is_hosted:
                 return f'tool_definitions has no "{call.name}"'
-        return None if did.calls else "the agent called no tool"
+        return None if did.calls else _NO_CALL
+
+    def _over_turns(self, turns: list[Outcome]) -> Outcome:
+        """A mean of the other turns would hide an invented tool, even from a gate."""
+        outcome = super()._over_turns(turns)
+        for turn in turns:
+            score = turn.scores[0]
+            if score.status == "skipped" and score.reason != _NO_CALL:
+                return outcome if outcome.first_failure else turn
+        return outcome
 
     def _properties(self, found: Fields, did: Transcript) -> Fields:
         return call_counts.counted(found, did.calls)
@@ -86,7 +97,7 @@ class ToolOutputUtilizationEvaluator(AgentEvaluator):
     findings: ClassVar[Fields] = {"faulty_details": TEXTS}
 
     def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
-        has_results = any(call.result for call in (*asked.calls, *did.calls))
+        has_results = asked.results or did.results
         return super()._why_skip(asked, did, tools) if has_results else _NO_RESULTS
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
-from gradewell._data.tools import Tool, ToolCall, decoded, tools_of
+from gradewell._data.tools import Tool, ToolCall, decoded, stray_keys, tools_of
 from gradewell._data.transcripts import calls_in
 from gradewell._evaluators.agent import pairing
 from gradewell._evaluators.agent.steps import response_of
@@ -104,8 +104,8 @@ def _expected(value: Any) -> list[ToolCall]:
             raise RowError("input", f"{_EXPECTED}: call {number}'s arguments are no JSON object")
     for item in items if isinstance(items := decoded(value), list) else [items]:
         # Or every call of that name would fit, and nobody would know.
-        for key in item.keys() & {"args", "parameters", "params"} if isinstance(item, dict) else ():
-            raise RowError("input", f'{_EXPECTED} has "{key}". Name it "arguments"')
+        for key in stray_keys(item) if isinstance(item, dict) and "role" not in item else ():
+            raise RowError("input", f'{_EXPECTED} has "{key}". Name it "arguments", or remove it')
     return calls
 
 

@@ -23,12 +23,14 @@ def steps_of(inputs: Fields, name: str, role: str) -> Transcript:
 
 def response_of(inputs: Fields) -> Transcript:
     """The calls in the response, if it has any, are taken over `tool_calls`."""
-    if inputs.get("response") is None and inputs.get("tool_calls") is None:
-        raise RowError("input", "the row has neither a response nor tool_calls")
     did = steps_of(inputs, "response", "assistant")
     if did.calls:
         return did
-    return Transcript([*calls_in(inputs.get("tool_calls"), "tool_calls"), *did.entries])
+    calls = inputs.get("tool_calls")
+    # An agent that crashed must not pass for one that chose to call nothing.
+    if not did.reply and (calls is None or not as_text(calls).strip()):
+        raise RowError("input", "response is missing or empty, and there are no tool_calls")
+    return Transcript([*calls_in(calls, "tool_calls"), *did.entries])
 
 
 def exchanges_in(whole: Transcript) -> list[tuple[Transcript, Transcript]]:

@@ -11,7 +11,8 @@ from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import IMAGE_PARTS, messages_of, replies_in, text_of
 from gradewell._data.images import Picture, picture_of
-from gradewell._data.tools import TEXT_PARTS
+from gradewell._data.message_lists import is_surely_call
+from gradewell._data.tools import TEXT_PARTS, call_of
 
 _DEEPEST = 5
 
@@ -109,10 +110,12 @@ def _said(message: dict[str, Any], depth: int) -> list[Block]:
 
 
 def _tool_call(part: dict[str, Any]) -> list[Block]:
-    if part.get("type") not in ("function", "function_call", "tool_call", "tool_use"):
+    if not is_surely_call(part):
         return []
-    call = part.get("function") or part
-    if not isinstance(call, dict) or not call.keys() & {"arguments", "input"}:
-        return []
-    arguments = Block("code", as_text(call.get("arguments", call.get("input"))))
-    return [Block("field", f"Calls {as_text(call.get('name', 'a tool'))}", [arguments])]
+    call = call_of(part)
+    blocks = [Block("code", as_text(call.arguments))]
+    if result := call.result:
+        blocks += fields_of(
+            {"error" if result.is_error else "result": as_text(result.value)}, _DEEPEST
+        )
+    return [Block("field", f"Calls {call.name or 'a tool'}", blocks)]
