@@ -80,9 +80,9 @@ def evaluate(
         target: Your application, which is called for each row: a function, a ModelTarget, an
             HttpTarget or a flow. Several give one run each, and a list of results.
         evaluator_config: `{name or "default": {"column_mapping": {input: "${data.column}"}}}`.
-        output_path: A .json, .jsonl or .csv file to write the result to.
+        output_path: A .json, .jsonl, .csv, .html, .md or JUnit .xml file to write the result to.
         fail_on_evaluator_errors: Raise at the end if any row failed. The run is stored either way.
-        store: The store's folder. The default is GRADEWELL_STORE, or else .gradewell.
+        store: A folder or a PostgreSQL URL. The default is GRADEWELL_STORE, or else .gradewell.
         limit: Use only the first rows.
         sample: Use this many rows, drawn at random but the same each time.
         repeats: How many times each row is run. Its scores are averaged before any mean.
