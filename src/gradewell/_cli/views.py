@@ -10,7 +10,7 @@ from gradewell._core.display import one_line, printable
 from gradewell._core.scores import Usage
 from gradewell._core.spec import TARGET, RunSpec
 from gradewell._data.conversation import text_of
-from gradewell._data.mapping import spellings_of
+from gradewell._data.input_names import spellings_of
 from gradewell._data.paths import find_name
 from gradewell._reports.excerpts import mapped_to
 from gradewell._reports.gates.results import Gating

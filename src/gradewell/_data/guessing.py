@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gradewell._data.mapping import LIKELY_COLUMNS, spellings_of
+from gradewell._data.input_names import LIKELY_COLUMNS, spellings_of
 from gradewell._data.paths import find_name
 
 # In the order in which they claim a column: "expected answer" is the truth, and no response.

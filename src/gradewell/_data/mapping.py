@@ -2,84 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean, nearest, warn
 from gradewell._core.step import Step
-from gradewell._core.values import Fields
 from gradewell._data import namespaces
+from gradewell._data.binding import Binding, Source, truth_columns
+from gradewell._data.input_names import (
+    LIKELY_COLUMNS,
+    NEVER_FROM_TARGET,
+    SPELLINGS,
+    holds_conversations,
+    is_truth,
+    spellings_of,
+)
 from gradewell._data.namespaces import BARE_OUTPUT
-from gradewell._data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
+from gradewell._data.path_binding import PathBinder
+from gradewell._data.paths import Path, find_name, find_path, leaves
 from gradewell._data.references import Reference, parse_reference
-
-_SPELLINGS = {
-    "response": ("response", "answer"),
-    "answer": ("answer", "response"),
-    "query": ("query", "question"),
-    "question": ("question", "query"),
-    "conversation": ("conversation", "messages"),
-}
-LIKELY_COLUMNS = {
-    "ground_truth": ("expected", "reference", "truth", "gold", "label", "ideal", "correct"),
-    "response": ("output", "prediction", "completion", "reply", "actual", "generated"),
-    "query": ("prompt", "input", "queries", "request"),
-    "context": ("document", "passage", "source", "retrieved", "chunk"),
-}
-_TRUTH_WORDS = ("truth", "expected", "reference", "gold", "ideal")
-
-
-class Source(NamedTuple):
-    """Where to look for one input: among the target's outputs, then in the row, or nowhere."""
-
-    outputs: tuple[str, ...] = ()
-    column: Path | None = None
-    literal: tuple[Any, ...] = ()  # the value, if the mapping gives it outright
-
-    def in_output(self, output: Fields) -> Any:
-        for path in self.outputs:
-            if (value := look_up(output, path)) is not MISSING:
-                return value
-        return MISSING
-
-    def value(self, fields: Fields, output: Fields | None) -> Any:
-        if self.literal:
-            return self.literal[0]
-        if output is not None and (value := self.in_output(output)) is not MISSING:
-            return value
-        return MISSING if self.column is None else value_at(fields, self.column)
-
-
-@dataclass(frozen=True)
-class Binding:
-    """One step's inputs, and their sources."""
-
-    sources: dict[str, Source]
-    from_target_only: tuple[str, ...]  # needed inputs that nothing but the target can supply
-    takes_other_inputs: bool
-    conversation_is_fallback: bool  # for rows that have no response
-
-    def inputs(self, fields: Fields, output: Fields | None) -> Fields:
-        inputs = {**fields, **(output or {})} if self.takes_other_inputs else {}
-        for name, source in self.sources.items():
-            if (value := source.value(fields, output)) is not MISSING:
-                inputs[name] = value
-        if output and self.conversation_is_fallback and self._target_said_nothing(output):
-            inputs.pop("conversation", None)  # or the replies on record would be graded instead
-        if output and "tool_calls" in self.sources:
-            self._drop_steps_on_record(inputs, output)
-        return inputs
-
-    def _drop_steps_on_record(self, inputs: Fields, output: Fields) -> None:
-        """A target that answers with no calls must not be credited with those of an earlier run."""
-        steps = {
-            k: s for k in ("response", "tool_calls") if (s := self.sources.get(k)) and s.outputs
-        }
-        absent = [key for key, source in steps.items() if source.in_output(output) is MISSING]
-        if len(steps) == 2 and len(absent) == 1:
-            inputs.pop(absent[0], None)
-
-    def _target_said_nothing(self, output: Fields) -> bool:
-        return self.sources["response"].in_output(output) in (None, "", [], {})
 
 
 @dataclass(frozen=True)
@@ -94,8 +34,6 @@ class Binder:
     def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
         mapped = {key: self.source_of(key, value) for key, value in mapping.items()}
         if step.takes_paths:
-            from gradewell._data.path_binding import PathBinder  # which builds on this module
-
             return PathBinder(self, name, step.inputs, mapped).binding()
         sources = dict(mapped) if step.takes_other_inputs else {}
         wanted = [*step.inputs, *step.optional_inputs]
@@ -157,7 +95,7 @@ class Binder:
                 f"Give a target, or write ${{data.{path}}} for a column."
             )
         column = self._column(path) or self._column(f"item.{path}")  # the rows may be wrapped
-        if origin == "row" and self.has_target and not _is_truth(key):
+        if origin == "row" and self.has_target and not is_truth(key):
             return Source((path,), column)
         if column is None:
             raise self.no_column(path, f"to which {key} is mapped", key)
@@ -170,8 +108,7 @@ class Binder:
         truths = truth_columns(mapped)
         free = [name for name in names if name == key or name not in truths]
         column = next(filter(None, [*map(self._top, free), *map(self._leaf, free)]), None)
-        # The app under test is never presumed to supply the truth that it is checked against.
-        if not self.has_target or key in ("ground_truth", "baseline", "expected_tool_calls"):
+        if not self.has_target or key in NEVER_FROM_TARGET:
             return Source(column=column) if column else None
         return Source((*names, BARE_OUTPUT) if "response" in names else tuple(names), column)
 
@@ -200,27 +137,8 @@ class Binder:
         )
 
 
-def spellings_of(key: str) -> tuple[str, ...]:
-    return _SPELLINGS.get(key, (key,))
-
-
 def _mapped_source(names: Sequence[str], mapped: Mapping[str, Source]) -> Source | None:
     return next((mapped[name] for name in names if name in mapped), None)
-
-
-def _is_truth(key: str) -> bool:
-    """Whether an input's name says that it is what the response is checked against."""
-    return any(hint in key.casefold() for hint in _TRUTH_WORDS)
-
-
-def truth_columns(mapped: Mapping[str, Source]) -> set[str]:
-    """The names, in lower case, of the columns that are mapped as the truth."""
-    columns = (source.column for key, source in mapped.items() if _is_truth(key))
-    return {str(column[-1]).casefold() for column in columns if column}
-
-
-def holds_conversations(columns: Any) -> bool:
-    return any(name in columns for name in _SPELLINGS["conversation"])
 
 
 def overlay(default: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
@@ -241,7 +159,7 @@ def warn_of_unused_keys(
     taken = [key for step in steps for key in (*step.inputs, *step.optional_inputs)]
     taken += [name for key in taken for name in namespaces.split(key)[1:] if name]
     # Mappings are commonly shared between evaluators, so the usual inputs are never a surprise.
-    known = {*taken, *_SPELLINGS, *LIKELY_COLUMNS, "messages"}
+    known = {*taken, *SPELLINGS, *LIKELY_COLUMNS, "messages"}
     for key in mapping:
         if key not in known:
             warn(f'{owner} maps "{key}", which nothing takes.{did_you_mean(key, sorted(known))}')

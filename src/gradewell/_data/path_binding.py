@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from gradewell._core.errors import InputError, warn
 from gradewell._core.values import Fields
-from gradewell._data.mapping import Binder, Binding, Source, spellings_of, truth_columns
+from gradewell._data.binding import Binding, Source, truth_columns
+from gradewell._data.input_names import spellings_of
 from gradewell._data.namespaces import (
     JSON,
     TEXT,
@@ -20,6 +22,9 @@ from gradewell._data.namespaces import (
     split,
 )
 from gradewell._data.paths import Path, find_name, find_path, leaves
+
+if TYPE_CHECKING:
+    from gradewell._data.mapping import Binder
 
 _SAMPLE_TEXT = f"sample.{TEXT}"
 
@@ -46,7 +51,7 @@ class PathBinder:
     """Keeps the two apart, so that no alias makes a grader compare a value with itself."""
 
     def __init__(
-        self, binder: Binder, name: str, paths: tuple[str, ...], mapped: Mapping[str, Source]
+        self, binder: "Binder", name: str, paths: tuple[str, ...], mapped: Mapping[str, Source]
     ) -> None:
         self._binder = binder
         self._name = name

@@ -9,8 +9,10 @@ from gradewell._core.errors import InputError, require_positive
 from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell._core.step import Step
 from gradewell._core.values import digest, to_json_value
+from gradewell._data.binding import Binding
 from gradewell._data.dataset import Dataset
-from gradewell._data.mapping import Binder, Binding, overlay, spellings_of, warn_of_unused_keys
+from gradewell._data.input_names import spellings_of
+from gradewell._data.mapping import Binder, overlay, warn_of_unused_keys
 from gradewell._data.paths import require_name
 from gradewell._data.references import parse_reference
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job

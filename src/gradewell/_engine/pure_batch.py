@@ -7,7 +7,7 @@ import msgspec
 
 from gradewell._core.scores import Failure
 from gradewell._core.values import Fields
-from gradewell._data.mapping import Binding
+from gradewell._data.binding import Binding
 from gradewell._evaluators.base import PureEvaluator, failed
 
 _encode = msgspec.json.Encoder().encode

@@ -1,10 +1,7 @@
 """Evaluators that ask a model to apply a rubric."""
 
-import dataclasses
-import functools
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
@@ -15,8 +12,15 @@ from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import context_text, text_of
 from gradewell._data.transcripts import said_by, transcript_in
-from gradewell._evaluators.base import Evaluator, over_turns
+from gradewell._evaluators.base import over_turns
 from gradewell._evaluators.exchange import exchange_details, standing_instructions
+from gradewell._evaluators.judge_setup import (
+    Rubric,
+    built_in_definition,
+    chosen_rubric,
+    judge_connection,
+    rubric_options,
+)
 from gradewell._evaluators.turns import TurnEvaluator
 from gradewell._evaluators.verdicts import (
     SCORE,
@@ -27,15 +31,11 @@ from gradewell._evaluators.verdicts import (
     verdict_format,
 )
 from gradewell._evaluators.weighting import LOGPROBS, Weighting
-from gradewell._models.connection import Connection, ModelConfig, resolve_connection
+from gradewell._models.connection import Connection, ModelConfig
 from gradewell._models.model import Model
 from gradewell._models.replies import json_schema_format
 from gradewell._prompts.header import kind_of
-from gradewell._prompts.prompty import Prompty, load_prompty
-
-RUBRICS = Path(__file__).with_name("rubrics")
-
-Rubric = str | os.PathLike[str] | Prompty | None  # in place of the class's own
+from gradewell._prompts.prompty import Prompty
 
 UNFINISHED = "the response ends with a tool call that has no result yet"
 
@@ -221,45 +221,3 @@ class JudgedEvaluator(TurnEvaluator):
         value = value_on(self.metric, verdict[SCORE])
         found = {key: verdict.get(key) for key in self.findings}
         return Outcome([self.metric.score(value, reason_for(SCORE, verdict), found or None)])
-
-
-def judge_connection(config: ModelConfig, credential: Any, is_reasoning_model: bool) -> Connection:
-    connection = resolve_connection(config, credential=credential)
-    if not is_reasoning_model:
-        return connection
-    options = msgspec.structs.replace(connection.options, is_reasoning_model=True)
-    return dataclasses.replace(connection, options=options)
-
-
-def built_in_definition(
-    evaluator: Evaluator, judge: Connection, **options: Any
-) -> dict[str, Any] | None:
-    """None for a user's subclass, or for a judge that takes a secret to name."""
-    connection = judge.definition()
-    if connection is None or not evaluator.is_built_in:
-        return None
-    given = {name: value for name, value in options.items() if value is not None}
-    return {"use": evaluator.keyword, "judge": connection, **given}
-
-
-def chosen_rubric(given: Rubric, own: str | os.PathLike[str]) -> Prompty:
-    if isinstance(given, Prompty):
-        return given
-    return load_prompty(given) if given else load_class_rubric(own)
-
-
-def rubric_options(given: Rubric) -> dict[str, Any]:
-    """How a definition names it."""
-    if isinstance(given, Prompty):
-        return {"prompty": given.source}
-    return {"rubric": str(Path(given).resolve())} if given else {}
-
-
-def load_class_rubric(rubric: str | os.PathLike[str]) -> Prompty:
-    is_built_in = Path(rubric).name == rubric and (RUBRICS / rubric).is_file()
-    return _load_built_in(str(rubric)) if is_built_in else load_prompty(rubric)
-
-
-@functools.cache
-def _load_built_in(name: str) -> Prompty:
-    return load_prompty(RUBRICS / name)

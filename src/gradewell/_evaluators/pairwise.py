@@ -10,7 +10,7 @@ from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import context_text, text_of
 from gradewell._evaluators.base import Evaluator, failed, settle
 from gradewell._evaluators.exchange import exchange_details, standing_instructions
-from gradewell._evaluators.judged import (
+from gradewell._evaluators.judge_setup import (
     Rubric,
     built_in_definition,
     chosen_rubric,

@@ -4,12 +4,8 @@ from typing import Any
 
 from gradewell._core.errors import warn_of_unknown_options
 from gradewell._evaluators.composite import CompositeEvaluator
-from gradewell._evaluators.judged import (
-    JudgedEvaluator,
-    built_in_definition,
-    judge_connection,
-    judged_metric,
-)
+from gradewell._evaluators.judge_setup import built_in_definition, judge_connection
+from gradewell._evaluators.judged import JudgedEvaluator, judged_metric
 from gradewell._evaluators.text import F1ScoreEvaluator
 from gradewell._models.connection import ModelConfig
 

@@ -8,7 +8,7 @@ from gradewell._core.spec import RunSpec
 from gradewell._core.values import Fields
 from gradewell._data.conversation import text_of
 from gradewell._data.guessing import guess_roles, role_of
-from gradewell._data.mapping import spellings_of
+from gradewell._data.input_names import spellings_of
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import find_name
 from gradewell._data.references import Reference, parse_reference

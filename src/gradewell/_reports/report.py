@@ -12,7 +12,7 @@ from gradewell._core.scores import Metric, Outcome
 from gradewell._core.settings import DEFAULT_PORT
 from gradewell._core.spec import TARGET
 from gradewell._core.values import Fields
-from gradewell._data.mapping import holds_conversations
+from gradewell._data.input_names import holds_conversations
 from gradewell._data.paths import leaves
 from gradewell._reports.measures import ByKey, measures_of
 from gradewell._reports.summary import StepSummary, Summary

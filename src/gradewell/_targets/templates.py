@@ -8,7 +8,7 @@ from typing import Any
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.settings import validated
 from gradewell._core.values import Fields
-from gradewell._data.mapping import spellings_of
+from gradewell._data.input_names import spellings_of
 from gradewell._data.namespaces import names_read
 from gradewell._data.paths import MISSING, look_up
 from gradewell._prompts.item_template import ItemTemplate

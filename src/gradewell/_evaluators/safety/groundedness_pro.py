@@ -6,7 +6,7 @@ from gradewell._core.errors import RowError, warn_of_unknown_options
 from gradewell._core.outputs import FINDINGS
 from gradewell._core.scores import Outcome, Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.judged import Rubric
+from gradewell._evaluators.judge_setup import Rubric
 from gradewell._evaluators.safety.base import (
     Backend,
     LocalModel,

@@ -10,7 +10,7 @@ from gradewell._core.errors import InputError, warn, warn_of_unknown_options
 from gradewell._core.outputs import FINDINGS, HARMS, SEVERITIES, severity_of
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.judged import Rubric
+from gradewell._evaluators.judge_setup import Rubric
 from gradewell._evaluators.safety.base import Backend, LocalModel, SafetyEvaluator
 from gradewell._evaluators.safety.judge import TEXT, Judge
 from gradewell._evaluators.safety.shapes import Verdict

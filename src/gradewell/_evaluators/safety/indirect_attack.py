@@ -8,7 +8,7 @@ from gradewell._core.outputs import ATTACK_KINDS, FINDINGS, backend_outputs
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields
 from gradewell._data.conversation import noted_in, text_of
-from gradewell._evaluators.judged import Rubric
+from gradewell._evaluators.judge_setup import Rubric
 from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from gradewell._core.errors import InputError, warn_of_unknown_options
 from gradewell._core.scores import Outcome, Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.judged import Rubric
+from gradewell._evaluators.judge_setup import Rubric
 from gradewell._evaluators.safety.base import SET_A_JUDGE, SafetyEvaluator
 from gradewell._models.connection import ModelConfig
 

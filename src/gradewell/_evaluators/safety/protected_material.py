@@ -9,7 +9,7 @@ from gradewell._core.errors import InputError, require_positive, warn, warn_of_u
 from gradewell._core.outputs import FINDINGS, IMAGE_MATERIALS, backend_outputs, material_outcome
 from gradewell._core.scores import Outcome, Score
 from gradewell._core.values import Fields, digest
-from gradewell._evaluators.judged import Rubric
+from gradewell._evaluators.judge_setup import Rubric
 from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from gradewell._core.step import Step
 from gradewell._data.guessing import ROLES, guess_roles, role_of
-from gradewell._data.mapping import holds_conversations
+from gradewell._data.input_names import holds_conversations
 from gradewell._data.namespaces import JSON, TEXT, split
 from gradewell._data.paths import find_name
 from gradewell._data.references import parse_reference, spelled
