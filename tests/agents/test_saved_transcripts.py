@@ -7,6 +7,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseFunctionWebSearch, ResponseOutputMessage
 
 import gradewell as g
+from gradewell._data.guessing import guess_roles
 from gradewell._data.tools import ToolCall, ToolResult
 from gradewell._data.transcripts import Said, transcript_in
 from gradewell._reports.rows.contents import fields_of, walk
@@ -168,3 +169,35 @@ def test_a_page_shows_the_calls_that_are_scored():
         "Calls roll",
     ]
     assert "down" in texts
+
+
+def test_a_page_shows_short_records_a_line_each():
+    documents = [{"document_id": name, "relevance_score": 1} for name in "ab"]
+    (field,) = fields_of({"retrieved_documents": documents})
+    assert [json.loads(line) for line in field.blocks[0].text.split("\n")] == documents
+
+
+@pytest.mark.parametrize("save", [list, json.dumps])
+def test_word_overlap_is_of_what_the_agent_said(save):
+    response = save(list(chat(ROUNDS)))
+    assert (
+        g.F1ScoreEvaluator()(response=response, ground_truth="Let me look. Rain.")["f1_score"] == 1
+    )
+
+
+def test_expected_calls_and_labels_are_not_guessed_to_be_the_true_answer():
+    columns = ["query", "expected_tool_calls", "retrieval_ground_truth"]
+    assert guess_roles(columns, has_responses=True) == {"query": "query"}
+
+
+def test_a_search_cannot_supply_its_own_labels():
+    def labelled(name):
+        return {"retrieval_ground_truth": [{"document_id": name, "query_relevance_label": 4}]}
+
+    found = {"retrieved_documents": [{"document_id": "b", "relevance_score": 1}]}
+    result = g.evaluate(
+        data=[{"query": "Q"} | labelled("a")],
+        target=lambda query: found | labelled("b"),
+        evaluators={"d": g.DocumentRetrievalEvaluator()},
+    )
+    assert result["metrics"]["d.document_retrieval"] == 0

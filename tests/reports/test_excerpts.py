@@ -56,3 +56,10 @@ def test_comparisons_and_gates_quote_each_runs_own_response():
     assert (worst.query, worst.responses) == ("Dock 0?", ("At nine", "Never"))
     with pytest.raises(AssertionError, match="Never"):
         assert_gates(new, "f1>=0.5")
+
+
+def test_another_column_is_not_called_the_query():
+    data = [{"response": "No", "ground_truth": "At nine"}]
+    with pytest.raises(AssertionError, match=r"ground_truth: At nine\s+response: No") as failure:
+        assert_gates(evaluate(data=data, evaluators={"f1": F1ScoreEvaluator()}), "f1>=0.5")
+    assert "query" not in str(failure.value)

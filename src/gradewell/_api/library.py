@@ -16,14 +16,21 @@ from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
 from gradewell._data.readers import Source, read_text
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.catalog import VERSION_KEY, Surroundings, build_evaluator, keywords
+from gradewell._evaluators.catalog import (
+    VERSION_KEY,
+    Surroundings,
+    build_evaluator,
+    evaluator_class,
+    is_keyword,
+    keywords,
+    path_options,
+)
 from gradewell._evaluators.listing import Listing
 from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._store import Store
 from gradewell._store.library import Version, check_name
 
-_PATH_KEYS = ("rubric", "corpus", "flow")
 _EXAMPLES = 10
 
 
@@ -95,10 +102,7 @@ def add_evaluator(
 
 def uncalled_evaluator(name: str, entry: dict[str, Any]) -> Evaluator:
     """A library entry's evaluator, to check or to describe. It has no real judge."""
-    is_whole = (
-        entry.get("use") in keywords() if "use" in entry else {"type", "prompty"} & set(entry)
-    )
-    if not is_whole or any(key in entry for key in _PATH_KEYS):
+    if not _stands_alone(entry):
         raise InputError(
             "A library evaluator is a Prompty text, a grader, or a built-in one with options that "
             "name no file."
@@ -114,6 +118,13 @@ def uncalled_evaluator(name: str, entry: dict[str, Any]) -> Evaluator:
     plain = dict(entry)
     validated(plain.pop("map", {}), dict[str, Any], "map")
     return build_evaluator(name, plain, Surroundings(Path.cwd(), connect))
+
+
+def _stands_alone(entry: dict[str, Any]) -> bool:
+    if "use" not in entry:
+        return bool(entry.keys() & {"type", "prompty"})
+    use = entry["use"]
+    return is_keyword(use) and path_options(evaluator_class(use)).isdisjoint(entry)
 
 
 def copy_of(listing: Listing) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def _disagreement(row: Disagreement) -> Table:
     grid.add_column(overflow="fold")
     label = row.label if isinstance(row.label, str) else f"{row.label:g}"
     texts = {
-        "query": row.query,
+        one_line(row.query_label): row.query,
         "response": row.response,
         "judge": f"{row.score:g}: {row.reason or ''}".removesuffix(": "),
         "people": f"{label}: {row.note or ''}".removesuffix(": "),

@@ -56,7 +56,11 @@ def _row_grid(comparison: Comparison, row: RowChange) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
-    texts = {"query": row.query, "before": row.responses[0], "after": row.responses[1]}
+    texts = {
+        one_line(row.query_label): row.query,
+        "before": row.responses[0],
+        "after": row.responses[1],
+    }
     for label, text in texts.items():
         if text:
             grid.add_row(label, one_line(text, _MOST_TEXT))

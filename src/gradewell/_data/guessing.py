@@ -11,6 +11,8 @@ ROLES = ("context", "ground_truth", "query", "response")
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NO_TEXT = {"id", "tokens", "score", "count", "time", "length", "url", "type", "system", "is"}
+_NO_TEXT |= {"tool", "tools"}  # expected_tool_calls is no true answer
+_RETRIEVAL_LABELS = {"retrieval", "truth"}
 _TOO_VAGUE = ("source",)
 
 
@@ -47,7 +49,8 @@ def role_of(name: str) -> str | None:
 
 def _mentions(column: str, hint: str) -> bool:
     words = set(_words(column))
-    return bool(words & {hint, f"{hint}s"}) and not words & _NO_TEXT
+    is_text = not words & _NO_TEXT and not words >= _RETRIEVAL_LABELS
+    return is_text and bool(words & {hint, f"{hint}s"})
 
 
 def _words(column: str) -> list[str]:

@@ -114,6 +114,10 @@ def open_options(keyword: str) -> list[str]:
     return names
 
 
+def path_options(source: Any) -> set[str]:
+    return {name for name, option in options_of(source).items() if option.takes_path}
+
+
 @dataclass(frozen=True)
 class Surroundings:
     """What an entry of a definition takes from the definition round it."""
@@ -179,10 +183,10 @@ def _build_built_in(
         text = validated(options.pop("prompty"), str, "prompty")
         options["rubric"] = parse_untrusted_prompty(text, origin=name)
     _refuse_unknown(options, cls, cls.keyword)
-    for option in ("rubric", "corpus"):
-        if isinstance(options.get(option), str):
+    for option in path_options(cls):
+        if option != "local_model" and isinstance(options.get(option), str):
             options[option] = around.folder / Path(options[option]).expanduser()
-    model = options.get("local_model")
+    model = options.get("local_model")  # a folder, or else a model's name
     if isinstance(model, str) and (around.folder / model).is_dir():
         options["local_model"] = around.folder / model
     if issubclass(cls, SafetyEvaluator) and cls.without_judge:

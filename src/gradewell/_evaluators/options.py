@@ -6,6 +6,7 @@ server's callers. Any other option is closed, unless its class lists it in `text
 
 import enum
 import inspect
+import os
 import types
 import typing
 from collections.abc import Iterator
@@ -44,6 +45,11 @@ class Option:
     def takes_number(self) -> bool:
         """A bool counts as one."""
         return any(kind in (int, float, bool) for kind in _kinds(self.annotation))
+
+    @property
+    def takes_path(self) -> bool:
+        kinds = (typing.get_origin(kind) or kind for kind in _members(self.annotation))
+        return any(inspect.isclass(kind) and issubclass(kind, os.PathLike) for kind in kinds)
 
     def checked(self, value: Any) -> Any:
         """The value as the first of its types that fits."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from gradewell._core.errors import InputError, RowError, did_you_mean, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
+from gradewell._data.transcripts import transcript_in
 from gradewell._evaluators.base import PureEvaluator
 from gradewell._text import metrics as kernels
 from gradewell._text.metrics import Tokenizer
@@ -58,6 +59,10 @@ class TextEvaluator(PureEvaluator):
 
 def _text(inputs: Fields, name: str) -> str:
     value = inputs.get(name)
+    if (not isinstance(value, str) or value.startswith(("[", "{"))) and (
+        reply := _reply_in(value, name)
+    ):
+        return reply
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if value is None:
@@ -66,6 +71,12 @@ def _text(inputs: Fields, name: str) -> str:
         kind, example = ("a list", "[0]") if isinstance(value, list) else ("an object", ".text")
         raise RowError("input", f"{name} is {kind}; map one text in it, such as {name}{example}")
     return as_text(value)
+
+
+def _reply_in(value: Any, name: str) -> str | None:
+    """Of an agent's messages, its words are compared, and not the JSON round them."""
+    transcript = transcript_in(value, name)
+    return transcript.reply if transcript else None
 
 
 class F1ScoreEvaluator(TextEvaluator):

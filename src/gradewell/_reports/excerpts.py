@@ -35,10 +35,20 @@ class Excerpts:
         self._responses = list(_mapped_keys(spec, "response"))
 
     def asked_in(self, row: Fields) -> str:
-        """The query or the conversation; failing those, the first column that is not an id."""
+        """The query or the conversation; failing those, the first other column that is no id."""
+        return _text(row, self._asked_key(row))
+
+    def asked_label(self, row: Fields) -> str:
+        """What to call that text: "query", or else the name of the column that stands in."""
+        key = self._asked_key(row)
+        return "query" if key in ("", *self._asked) else key.removeprefix("inputs.")
+
+    def _asked_key(self, row: Fields) -> str:
+        if asked := next((key for key in self._asked if _text(row, key)), None):
+            return asked
         inputs = (key for key in row if key.startswith("inputs.") and key[-2:].lower() != "id")
-        texts = (_text(row, key) for key in (*self._asked, next(inputs, "")))
-        return next(filter(None, texts), "")
+        response = self.response_key(row)
+        return next((key for key in inputs if key != response), "")
 
     def response_in(self, row: Fields) -> str:
         return _text(row, self.response_key(row) or "")

@@ -67,7 +67,8 @@ def _culprits(result: GateResult) -> str:
         [str(row.position + 1), *map(_text, (row.query, row.response, row.score, row.reason))]
         for row in result.worst_rows
     )
-    table = _table(["Row", "Query", "Response", "Score", "Reason"], rows)
+    is_query = all(row.query_label == "query" for row in result.worst_rows)
+    table = _table(["Row", "Query" if is_query else "Input", "Response", "Score", "Reason"], rows)
     return f"The worst rows for {_text(result.gate)}:\n\n{table}"
 
 

@@ -201,6 +201,7 @@ class _Check:
                 reason=self._measure.reason_in(rows[label.position]),
                 note=label.note,
                 query=self._excerpts.asked_in(rows[label.position]),
+                query_label=self._excerpts.asked_label(rows[label.position]),
                 response=self._excerpts.response_in(rows[label.position]),
             )
             for judge, label in worst

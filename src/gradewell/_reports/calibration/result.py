@@ -68,6 +68,7 @@ class Disagreement(Struct, frozen=True):
     note: str | None  # the labeller's
     query: str
     response: str
+    query_label: str = "query"  # a column's name, if the row has no query
 
 
 class Calibration(Struct, frozen=True):

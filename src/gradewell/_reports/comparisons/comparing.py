@@ -93,6 +93,7 @@ def worst_changes(
                 if fall[index] > 0
             },
             query=new.asked_in(after[right][0]),
+            query_label=new.asked_label(after[right][0]),
             responses=(old.response_in(before[left][0]), new.response_in(after[right][0])),
         )
         for index, (left, right) in zip(worst, positions, strict=True)

@@ -83,6 +83,7 @@ class RowChange(Struct, frozen=True):
     drops: dict[str, tuple[float, float]]  # the value before and after, by the measure's key
     query: str
     responses: tuple[str, str]  # before and after
+    query_label: str = "query"  # a column's name, if the row has no query
 
 
 class Comparison(ByKey[Change]):

@@ -46,9 +46,8 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
 
 
 def _culprit(run: ScoredRun, position: int, row: Fields, score: str, reason: str | None) -> Culprit:
-    return Culprit(
-        position, run.excerpts.asked_in(row), run.excerpts.response_in(row), score, reason or ""
-    )
+    asked, response = run.excerpts.asked_in(row), run.excerpts.response_in(row)
+    return Culprit(position, asked, response, score, reason or "", run.excerpts.asked_label(row))
 
 
 def _limit(gate: Gate, run: ScoredRun) -> GateResult:

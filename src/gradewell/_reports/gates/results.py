@@ -17,10 +17,11 @@ class Culprit(Struct, frozen=True):
     response: str
     score: str
     reason: str
+    query_label: str = "query"  # a column's name, if the row has no query
 
     def __str__(self) -> str:
-        texts = {"query": self.query, "response": self.response, "reason": self.reason}
-        lines = [f"  {label}: {one_line(text)}" for label, text in texts.items() if text]
+        texts = {self.query_label: self.query, "response": self.response, "reason": self.reason}
+        lines = [f"  {one_line(label)}: {one_line(text)}" for label, text in texts.items() if text]
         return "\n".join([f"Row {self.position + 1}: {self.score}", *lines])
 
 

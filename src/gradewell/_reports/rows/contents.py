@@ -15,6 +15,7 @@ from gradewell._data.message_lists import is_surely_call
 from gradewell._data.tools import TEXT_PARTS, call_of
 
 _DEEPEST = 5
+_LONGEST_RECORD = 100  # characters of a list's entry that is shown on one line
 
 
 class Block(Struct):
@@ -82,12 +83,20 @@ def _blocks(value: Any, depth: int) -> list[Block]:
     if isinstance(value, list):
         if all(isinstance(item, int | float) for item in value):
             return [Block("text", as_text(value))]
+        if all(map(_is_short_record, value)):
+            return [Block("code", "\n".join(map(as_text, value)))]
         return [block for item in value for block in _blocks(item, depth + 1)]
     if not isinstance(value, dict):
         return [Block("text", as_text(value))]
     if value.get("type") in TEXT_PARTS and "text" in value:
         return [Block("text", text_of(value))]
     return _tool_call(value) or fields_of(value, depth)
+
+
+def _is_short_record(item: Any) -> bool:
+    is_record = isinstance(item, dict) and "type" not in item and len(item) > 1
+    is_record = is_record and not any(map(picture_of, (item, *item.values())))
+    return is_record and "function" not in item and len(as_text(item)) <= _LONGEST_RECORD
 
 
 def _held_in(text: str) -> Any:
@@ -104,7 +113,12 @@ def _held_in(text: str) -> Any:
 
 def _said(message: dict[str, Any], depth: int) -> list[Block]:
     spoken = ("content", "tool_calls")
-    others = {key: value for key, value in message.items() if key not in ("role", *spoken)}
+    routine = (("type", "message"), ("status", "completed"))  # which every Responses message has
+    others = {
+        key: value
+        for key, value in message.items()
+        if key not in ("role", *spoken) and (key, value) not in routine
+    }
     blocks = [block for key in spoken for block in _blocks(message.get(key), depth)]
     return blocks + fields_of(others, depth)
 
