@@ -8,6 +8,8 @@ from gradewell._data.guessing import guess_roles
 from gradewell._data.references import spelled
 from gradewell._engine.definition import Definition, definition_of
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
+from gradewell._server.portal.new.rows import Data
+from gradewell._server.portal.new.wiring import Wiring
 from gradewell._store import Store
 
 
@@ -81,3 +83,9 @@ def test_a_sample_spans_the_dataset_and_repeats_no_row(total):
         positions = [row["n"] for row in spread_rows(store, version)]
     assert len(set(positions)) == len(positions) == min(total, 100)
     assert positions[-1] >= 0.95 * (total - 1)
+
+
+@pytest.mark.parametrize("name", ["expected_tool_calls", "retrieval_ground_truth"])
+def test_a_target_is_not_guessed_to_supply_what_it_is_checked_against(name):
+    wiring = Wiring(Data("rows", 1, [name], [{name: []}]), {}, ["response", name], True)
+    assert wiring.wire("metrics", name).source == spelled("data", name)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from gradewell._core.step import Step
 from gradewell._data.guessing import ROLES, guess_roles, role_of
-from gradewell._data.input_names import holds_conversations
+from gradewell._data.input_names import NEVER_FROM_TARGET, holds_conversations
 from gradewell._data.namespaces import JSON, TEXT, split
 from gradewell._data.paths import find_name
 from gradewell._data.references import parse_reference, spelled
@@ -132,7 +132,7 @@ class Wiring:
 
     def _output_for(self, name: str, role: str | None) -> str | None:
         outputs = self.outputs or []
-        if role in ("ground_truth", "query"):  # which the target is never presumed to supply
+        if role in ("ground_truth", "query") or name in NEVER_FROM_TARGET:
             return None
         if role == "response" and not self.declares_outputs:
             return WHATEVER_IT_RETURNS if name == "response" else spelled("target", "response")
