@@ -22,9 +22,10 @@ Rate from 1 to 5, in JSON: {{ response }}
 
 
 @pytest.mark.skipif(not URL, reason="GRADEWELL_TEST_JUDGE_URL is not set")
-def test_a_built_in_rubric_gets_a_verdict_in_its_schema():
+def test_a_built_in_rubric_gets_a_verdict_in_its_schema(monkeypatch):
     evaluator = FluencyEvaluator({"base_url": URL, "model": "smol"})
-    evaluator.prompt.parameters["max_tokens"] = 100  # this model may never end its reason
+    # This model may never end its reason. The rubric is shared, so the change must be undone.
+    monkeypatch.setitem(evaluator.prompt.parameters, "max_tokens", 100)
     try:
         result = evaluator(response="The ferry leaves at noon.")
     except RowError as error:

@@ -1,7 +1,7 @@
 from pathlib import Path
 
+import httpx2
 import pytest
-import requests
 from playwright.sync_api import expect
 
 from gradewell import CoherenceEvaluator, F1ScoreEvaluator, evaluate
@@ -158,10 +158,10 @@ def test_a_retry_outlives_its_worker_and_the_server_builds_only_what_it_may(
     server = serve("--no-worker")
 
     def post(run, action, **caps):
-        return requests.post(f"{server.url}/api/v1/runs/{run}/{action}", params=caps, timeout=60)
+        return httpx2.post(f"{server.url}/api/v1/runs/{run}/{action}", params=caps, timeout=60)
 
     def read(run):
-        return requests.get(f"{server.url}/api/v1/runs/{run}", timeout=60).json()
+        return httpx2.get(f"{server.url}/api/v1/runs/{run}", timeout=60).json()
 
     assert "nothing to resume" in post(failed, "resume").text
     assert post(failed, "retry", max_cost="nan").status_code == 400
