@@ -13,6 +13,7 @@ import typer
 
 from gradewell._cli.console import StoreOption, command, tell
 from gradewell._core.errors import InputError
+from gradewell._core.garbage import rarer_collections
 from gradewell._core.settings import DEFAULT_PORT, load_settings
 
 _NO_MODELS = """none. Add each name that they use to gradewell.toml, and restart:
@@ -72,7 +73,8 @@ def serve(
         tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
         tell(f"Models for callers: {', '.join(offer.models) or _NO_MODELS}")
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
-        uvicorn.Server(config).run([listener])
+        with rarer_collections():
+            uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

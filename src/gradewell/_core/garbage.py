@@ -1,4 +1,4 @@
-"""Less time in the garbage collector while rows stream through."""
+"""Less time in the garbage collector while rows or requests stream through."""
 
 import gc
 from collections.abc import Iterator

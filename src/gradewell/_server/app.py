@@ -13,7 +13,14 @@ _UPLOAD_PATHS = ("/files", "/uploads")  # the endings of those whose bodies are 
 
 
 def create_app(context: Context) -> FastAPI:
-    app = FastAPI(title="gradewell", version=VERSION, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="gradewell",
+        version=VERSION,
+        docs_url=None,
+        redoc_url=None,
+        # Or a variable that is set for another program could send requests' errors elsewhere.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
     app.state.context = context
     app.include_router(evals.router)
     app.include_router(api.router)
