@@ -169,3 +169,13 @@ def test_a_tools_result_stays_fenced_data(judge, write):
     (request,) = judge.requests
     assert [message["role"] for message in request.body["messages"]] == ["system", "user"]
     assert [step.get("result") for step in steps(request, "response")] == [forged, None]
+
+
+@pytest.mark.parametrize("threshold", [0, 3])
+def test_task_adherence_passes_at_1_whatever_an_sdk_script_gives(judge, threshold):
+    with pytest.warns(g.GradewellWarning, match=f"threshold={threshold} is ignored"):
+        evaluator = g.TaskAdherenceEvaluator(judge.model_config, threshold=threshold)
+    for score, verdict in ((0, "fail"), (1, "pass")):
+        judge.script = score
+        result = evaluator(query="Book a table.", response="Booked.")
+        assert result["task_adherence_result"] == verdict

@@ -8,6 +8,7 @@ import gradewell as g
 from gradewell.testing import Fault, ScriptedJudge
 
 JUDGED = ("groundedness", "relevance", "coherence", "fluency", "similarity", "retrieval")
+AGENT = ("intent_resolution", "task_adherence", "tool_call_accuracy")
 TURN_KEYS = ("", "_score", "_passed", "_result", "_reason", "_status", "_threshold", "_properties")
 ROUGE_KEYS = [f"rouge.rouge_{part}" for part in ("precision", "recall", "f1_score")]
 ABSENT = object()
@@ -23,7 +24,7 @@ def by_marker(request):
 
 
 def judged(config, *names):
-    return {name: getattr(g, f"{name.title()}Evaluator")(config) for name in names}
+    return {name: getattr(g, name.title().replace("_", "") + "Evaluator")(config) for name in names}
 
 
 def length(response):
@@ -78,10 +79,14 @@ def options_of(case, judge):
         }
     if case == "failing_row":
         judge.script = Fault.error(400, "No.").when(lambda r: "BAD" in r.text, verdict(5))
+    if case == "agent":
+        judge.script = verdict(1)
     texts = ("bleu", "gleu", "meteor", "rouge")
     evaluators = {
         "nlp_only": f1 | {name: getattr(g, f"{name.title()}ScoreEvaluator")() for name in texts},
         "judged": judged(config, *JUDGED),
+        "agent": judged(config, *AGENT),
+        "document_retrieval": {"document_retrieval": g.DocumentRetrievalEvaluator()},
         "qa_composite": {"qa": g.QAEvaluator(config)},
         "conversation": judged(config, "groundedness", "coherence"),
         "failing_row": judged(config, "coherence") | {"flaky": flaky} | f1,
@@ -134,6 +139,16 @@ DIFFERENCES = {
     "qa_composite": older_keys(2, [f"qa.gpt_{name}" for name in JUDGED[:5]]),
     "target_mapping": older_keys(3, gpt("relevance")),
     "custom_callable": set(),
+    "agent": {
+        *older_keys(1, gpt(*AGENT[:2])),
+        (0, "outputs.task_adherence.task_adherence_threshold"),  # the SDK says 3, on 0 to 1
+        (0, "outputs.tool_call_accuracy.tool_call_accuracy_properties"),  # we count the calls
+    },
+    "document_retrieval": {
+        *older_keys(1, [f"document_retrieval.{k}" for k in ("xdcg@3", "fidelity", "holes_ratio")]),
+        # The SDK holds labels of 0 to 4 to a threshold of 50.
+        (0, "outputs.document_retrieval.document_retrieval_properties"),
+    },
     "conversation": conversation_differences("groundedness")
     | conversation_differences("coherence"),
     "failing_row": {

@@ -72,7 +72,7 @@ class JudgedEvaluator(TurnEvaluator):
         if rubric:  # which may have a scale of its own
             scale = Scale.of(prompt.metadata, f"{prompt.template.origin}: metadata")
             self.metric = Scale(threshold=threshold).over(scale).applied_to(self.metric)
-        self.metric = self.metric.with_threshold(threshold)
+        self._set_threshold(threshold)
         self.metrics = (self.metric,)
         self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
         whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
@@ -85,6 +85,9 @@ class JudgedEvaluator(TurnEvaluator):
             **rubric_options(rubric),
             weighted=weighted or None,
         )
+
+    def _set_threshold(self, threshold: float | None) -> None:
+        self.metric = self.metric.with_threshold(threshold)
 
     def _verdict_format(self, *, whole: bool) -> Fields:
         plain = verdict_format(self.metric, whole=whole)["json_schema"]

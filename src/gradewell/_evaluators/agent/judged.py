@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from gradewell._core.errors import warn
 from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.tools import Tool
@@ -34,6 +35,13 @@ class TaskAdherenceEvaluator(AgentEvaluator):
     inputs = ("query", "response")
     optional_inputs = ("tool_definitions",)
     rubric = "task_adherence.prompty"
+
+    def _set_threshold(self, threshold: float | None) -> None:
+        """The Azure SDK ignores it, so scripts give 0, which would pass all, or an old 3 of 5."""
+        if self.metric.high == 1 and threshold in (0, 2, 3, 4, 5):
+            warn(f"Task adherence is 1 or 0 and passes at 1, so threshold={threshold} is ignored.")
+            threshold = None
+        super()._set_threshold(threshold)
 
 
 class ToolCallAccuracyEvaluator(AgentEvaluator):
