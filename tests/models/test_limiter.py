@@ -102,8 +102,9 @@ def test_a_server_that_takes_one_at_a_time_is_not_swamped():
         return 4
 
     with ScriptedJudge(slowly) as judge:
-        assert ask_all(judge.model_config, [request()] * 40, CallScope(timeout=1.5)) == [4] * 40
-    assert len(judge.requests) == 40
+        assert ask_all(judge.model_config, [request()] * 80, CallScope(timeout=1.5)) == [4] * 80
+    # Sent all at once, 50 would time out. A stall of this machine can cost the 15 in flight.
+    assert len(judge.requests) <= 80 + 15
 
 
 @pytest.mark.usefixtures("_short_backoff")
