@@ -1,12 +1,12 @@
 import json
 import os
-import secrets
 import shutil
 from pathlib import Path
 
 import pytest
 
 from gradewell.testing import ScriptedJudge
+from tests.stores import KINDS, empty_store
 
 REPOSITORY = Path(__file__).parent.parent
 OUR_VARIABLES = ("GRADEWELL_", "OPENAI_", "AZURE_", "OLLAMA_")
@@ -65,20 +65,10 @@ def pytest_runtest_setup(item):
         pytest.skip("run by `make test-ray`")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=KINDS)
 def any_store(request, monkeypatch):
     """GRADEWELL_STORE names an empty store of each kind in turn."""
-    if request.param == "sqlite":
-        yield ".gradewell"
-        return
-    if not (server := os.environ.get("GRADEWELL_TEST_POSTGRES")):
-        pytest.skip("needs a PostgreSQL server's URL in GRADEWELL_TEST_POSTGRES")
-    import psycopg
-
-    name = f"test_{secrets.token_hex(6)}"
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        url = f"{server.rpartition('/')[0]}/{name}"
-        monkeypatch.setenv("GRADEWELL_STORE", url)
-        yield url
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    with empty_store(request.param) as location:
+        if request.param == "postgres":
+            monkeypatch.setenv("GRADEWELL_STORE", location)
+        yield location

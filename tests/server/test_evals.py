@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import secrets
 import subprocess
 import sys
 import threading
@@ -12,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import openai
-import psycopg
 import pytest
 
 from gradewell.testing import Fault, ScriptedJudge
 from gradewell.testing._answers import completion
 from gradewell.testing._script import choice
+from tests.stores import KINDS, empty_store
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -39,19 +38,11 @@ JUDGED = {
 ASK = {"type": "template", "template": [{"role": "user", "content": "{{item.query}}"}]}
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+@pytest.fixture(scope="module", params=KINDS)
 def location(request):
     """As `any_store`, but for the whole module, since a server is slow to start."""
-    if request.param == "sqlite":
-        yield ".gradewell"
-        return
-    if not (postgres := os.environ.get("GRADEWELL_TEST_POSTGRES")):
-        pytest.skip("needs a PostgreSQL server's URL in GRADEWELL_TEST_POSTGRES")
-    name = f"test_{secrets.token_hex(6)}"
-    with psycopg.connect(postgres, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        yield f"{postgres.rpartition('/')[0]}/{name}"
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    with empty_store(request.param) as location:
+        yield location
 
 
 @pytest.fixture(scope="module")

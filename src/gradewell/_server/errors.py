@@ -9,6 +9,7 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 
 from gradewell._core.errors import GradewellError, NotFoundError
 from gradewell._core.values import whole_text
@@ -53,11 +54,15 @@ def is_for_a_program(path: str) -> bool:
     return path.startswith(("/api/", "/v1/", "/openai/", "/openapi.json"))
 
 
+def wants_a_page(request: HTTPConnection) -> bool:
+    is_browser = "text/html" in request.headers.get("accept", "")
+    return is_browser and not is_for_a_program(request["path"])
+
+
 def handle_errors(app: FastAPI, error_page: Callable[[Request, int, str], Response]) -> None:
     async def respond(request: Request, error: Exception) -> Response:
         problem = problem_of(error, request.app.state.context)
-        wants_page = "text/html" in request.headers.get("accept", "")
-        if wants_page and not is_for_a_program(request.scope["path"]):
+        if wants_a_page(request):
             return error_page(request, problem.status, problem.message)
         return error_response(**problem._asdict())
 

@@ -15,6 +15,12 @@ _BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes wri
 
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
+# Polls repeat it, and building a query costs more than running it.
+_LINES_AT = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
+    dataset_rows.c.dataset_key == sa.bindparam("key"),
+    dataset_rows.c.position.in_(sa.bindparam("positions")),
+)
+
 
 class Datasets:
     def __init__(self, database: Database) -> None:
@@ -54,11 +60,9 @@ class Datasets:
 
     def lines_at(self, key: int, positions: Sequence[int]) -> dict[int, str]:
         """In the order given."""
-        query = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
-            dataset_rows.c.dataset_key == key, dataset_rows.c.position.in_(positions)
-        )
         with self._database.read() as connection:
-            found = {each.position: each.fields for each in connection.execute(query)}
+            records = connection.execute(_LINES_AT, {"key": key, "positions": positions})
+            found = {each.position: each.fields for each in records}
         return {position: found[position] for position in positions if position in found}
 
     def lines(self, key: int, start: int, stop: int) -> list[str]:

@@ -15,7 +15,7 @@ from gradewell._core.values import Fields, as_text
 from gradewell._store.database import Database
 from gradewell._store.evals import Cursor, no_eval
 from gradewell._store.runs import EVAL_RUN_PREFIX, Run, run_of
-from gradewell._store.schema import dataset_rows, derived, eval_runs, evals, results, runs
+from gradewell._store.schema import derived, eval_runs, evals, results, runs
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
@@ -47,10 +47,6 @@ _FINISHED = (
     .order_by(results.c.position)
 )
 _FINISHED_AT, _FINISHED_WITHIN = _FINISHED.where(_AT), _FINISHED.where(_WITHIN)
-_FIELDS_AT = sa.select(*dataset_rows.c["position", "fields"]).where(
-    dataset_rows.c.dataset_key == sa.bindparam("key"),
-    dataset_rows.c.position.in_(sa.bindparam("positions")),
-)
 
 
 class EvalRun(NamedTuple):
@@ -141,11 +137,6 @@ class EvalRuns:
         with self._database.read() as connection:
             records = connection.execute(query, values).all()
         return [record for record in records if record[0] in wanted]
-
-    def fields(self, run: Run, positions: Sequence[int]) -> dict[int, Fields]:
-        with self._database.read() as connection:
-            found = connection.execute(_FIELDS_AT, {"key": run.dataset_key, "positions": positions})
-            return {position: msgspec.json.decode(line) for position, line in found}
 
 
 def _linked(record: sa.Row[Any]) -> EvalRun:

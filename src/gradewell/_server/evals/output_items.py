@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from gradewell._core.errors import NotFoundError, RowError
 from gradewell._core.outputs import deciding_names
 from gradewell._core.scores import Failure, Outcome, Score, Usage
@@ -60,11 +62,11 @@ class OutputItems:
         """Of those that are finished."""
         run = self._linked.run
         outcomes = self._store.eval_runs.outcomes(run, positions)
-        rows = self._store.eval_runs.fields(run, positions)
+        lines = self._store.datasets.lines_at(run.dataset_key, positions)
         return [
-            self._item(position, rows[position], outcomes[position])
+            self._item(position, msgspec.json.decode(lines[position]), outcomes[position])
             for position in positions
-            if position in rows and outcomes[position].keys() >= self._types.keys()
+            if position in lines and outcomes[position].keys() >= self._types.keys()
         ]
 
     def _item(self, position: int, row: Fields, outcomes: dict[str, Outcome]) -> Fields:
