@@ -28,7 +28,7 @@ import psutil
 from harness import Pair, parser_for, write_pairs
 from large_report import generated
 
-from gradewell._core.outputs import HARMS
+from gradewell._core.scores import HARMS
 from gradewell._evaluators.safety.harms import harm_metric
 from gradewell._reports.preparing import preparations
 from gradewell._store import Store

@@ -119,7 +119,7 @@ class Review:
             named = find_measure(self._metric, self.run.measures)
             return next(m for m in means if (m.step, m.metric) == (named.step, named.metric))
         found = [m for m in means if m.key in labelled]
-        found = found or [m for m in means if m.metric.style != "part"]
+        found = found or [m for m in means if not m.metric.is_part]
         if not found:
             raise InputError(f"{self.run.label} has no scores to check.")
         if len(found) > 1:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from gradewell._core.loops import run_blocking
-from gradewell._core.outputs import inferred_metric
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.values import Fields
 from gradewell._data.dataset import load_dataset
@@ -24,7 +23,7 @@ class Trial:
     def scores(self) -> list[tuple[Metric, Score]]:
         declared = {metric.name: metric for metric in self.metrics}
         return [
-            (declared.get(score.metric) or inferred_metric(score.metric), score)
+            (declared.get(score.metric) or Metric.undeclared(score.metric), score)
             for score in self.outcome.scores
         ]
 

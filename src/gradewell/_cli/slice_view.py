@@ -18,7 +18,7 @@ def print_slices(out: Console, column: str, slices: Mapping[str, Slice]) -> None
     by_measure: dict[str, list[tuple[str, Measure, Estimate]]] = {}
     for name, each in slices.items():
         for measure, estimate in each.measured:
-            if measure.metric.style != "part":
+            if not measure.metric.is_part:
                 by_measure.setdefault(measure.key, []).append((name, measure, estimate))
     if not by_measure:
         return

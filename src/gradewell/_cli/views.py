@@ -87,7 +87,7 @@ def _metrics_table(report: Report) -> Table:
     measured = list(measures_of(report.summary))
     for step in report.summary.evaluators:
         for measure, estimate in measured:
-            if measure.step == step.name and measure.metric.style != "part":
+            if measure.step == step.name and not measure.metric.is_part:
                 is_mean = measure.kind == "mean"
                 table.add_row(
                     one_line(measure.label, 60)

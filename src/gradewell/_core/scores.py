@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, Literal, Self, get_args
 
-from msgspec import Struct, structs
+from msgspec import Struct, structs, to_builtins
 
 from gradewell._core.errors import (
     FailureKind,
@@ -17,12 +17,35 @@ from gradewell._core.values import whole_text
 
 Status = Literal["completed", "skipped", "error"]
 
-# Which keys a metric has in a result; see core.outputs. A "part" details another metric, as
-# ROUGE's precision does, and has no say in whether a row passes. A "harm" is a severity, a "label"
-# is true or false, and an "attack_kind" is a label that details an indirect attack's.
+# What a metric's values mean. A "severity" is a harm's, a "label" is true or false, and a "part"
+# details another metric, as ROUGE's precision does, and has no say in whether a row passes.
+Kind = Literal["score", "severity", "label", "part"]
+
+# Which keys a metric has in a result. Only `_core.outputs` reads it.
 Style = Literal[
     "plain", "standard", "judged", "rouge", "part", "grader", "harm", "label", "attack_kind"
 ]
+
+HARMS = ("violence", "sexual", "self_harm", "hate_unfairness")
+SEVERITIES = {"Very low": 0, "Low": 2, "Medium": 4, "High": 6}  # where each band starts
+ATTACK_KINDS = ("manipulated_content", "intrusion", "information_gathering")
+IMAGE_MATERIALS = ("artwork", "fictional_characters", "logos_and_brands")
+
+# Entries of a score's details.
+FINDINGS = "findings"  # what a label was given for
+INSTRUCTIONS = "instructions_key"  # which of the run's instructions its judge was sent
+
+# A run stored by release 0.1 has only its metrics' styles.
+_STORED_KINDS: dict[Style, Kind] = {
+    "harm": "severity",
+    "label": "label",
+    "attack_kind": "label",
+    "part": "part",
+}
+
+
+def severity_of(score: float) -> str:
+    return [name for name, start in SEVERITIES.items() if score >= start][-1]
 
 
 class Metric(Struct, frozen=True, omit_defaults=True):
@@ -35,8 +58,23 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     higher_is_better: bool | None = True  # None: a change is neither better nor worse
     style: Style = "plain"
     defect_at: int | float | None = None  # a value this high or higher counts as a defect
+    kind: Kind = "score"
+    over_turns: Literal["mean", "worst"] = "mean"  # which decides a conversation's verdict
+
+    @classmethod
+    def undeclared(cls, key: str) -> "Metric":
+        """What its name tells of a number that an evaluator returned without declaring it."""
+        if key.endswith("_label") and key.removesuffix("_label") in IMAGE_MATERIALS:
+            return cls(key, higher_is_better=False)
+        if key.endswith("_score") and key.removesuffix("_score") in HARMS:
+            return cls(key, higher_is_better=None, defect_at=4, over_turns="worst")
+        return cls(key, higher_is_better=None)
 
     def __post_init__(self) -> None:
+        if self.kind == "score" and self.style in _STORED_KINDS:
+            structs.force_setattr(self, "kind", _STORED_KINDS[self.style])
+        if self.is_safety:
+            structs.force_setattr(self, "over_turns", "worst")
         if self.low is not None and self.high is not None and self.low >= self.high:
             raise InputError(f"The range of {self.name} is empty: low must be less than high.")
         if self.threshold is None:
@@ -59,12 +97,29 @@ class Metric(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_label(self) -> bool:
-        return self.style in ("label", "attack_kind")
+        return self.kind == "label"
+
+    @property
+    def lower_is_better(self) -> bool:
+        """A defect line says so too, where no direction is declared."""
+        if self.higher_is_better is None:
+            return self.defect_at is not None
+        return not self.higher_is_better
+
+    @property
+    def is_part(self) -> bool:
+        return self.kind == "part"
 
     @property
     def is_safety(self) -> bool:
         """Whether one bad turn spoils a conversation, and a blocked row is a sign of a defect."""
-        return self.is_label or self.style == "harm"
+        return self.kind in ("label", "severity")
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Its share of an evaluator's fingerprint: all but what its evaluator's class fixes."""
+        fields: dict[str, Any] = to_builtins(self)
+        return {key: value for key, value in fields.items() if key not in ("kind", "over_turns")}
 
     def holds(self, value: float) -> bool:
         """Whether the value lies on this scale."""

@@ -129,7 +129,7 @@ def over_turns(metric: Metric, turns: list[Score]) -> Score:
     else:
         scored = [(t.value, n, t) for n, t in enumerate(turns, 1) if t.value is not None]
         if scored:
-            sign = -1 if metric.higher_is_better is False else 1
+            sign = -1 if metric.lower_is_better else 1
             extreme, number, worst = min(scored, key=lambda each: sign * each[0])
             reason = worst.reason
             if reason and len(turns) > 1:
@@ -137,7 +137,7 @@ def over_turns(metric: Metric, turns: list[Score]) -> Score:
             mean = sum(value for value, _, _ in scored) / len(scored)
             value = extreme if metric.is_label else mean
             score = metric.score(value, reason, _with_total_tokens(worst, turns))
-            if metric.style == "harm":
+            if metric.over_turns == "worst":
                 score.worst, score.passed = extreme, worst.passed
         else:
             score = metric.skip(turns[0].reason or "no turn could be scored")

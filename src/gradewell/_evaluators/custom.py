@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 from gradewell._core import declaring
 from gradewell._core.code_names import describe_code, reference_to
 from gradewell._core.errors import InputError, RowError
@@ -58,7 +56,7 @@ class CustomEvaluator(Evaluator):
 
     @property
     def config(self) -> dict[str, Any]:
-        return {**describe_code(self._function), "metrics": msgspec.to_builtins(self.metrics)}
+        return {**describe_code(self._function), "metrics": [each.config for each in self.metrics]}
 
     def aggregate(self) -> Any:
         return getattr(self._function, "__aggregate__", None)

@@ -55,12 +55,12 @@ class DocumentRetrievalEvaluator(PureEvaluator):
         self._low, self._high = _label_range(ground_truth_label_min, ground_truth_label_max)
         measures = (
             Metric(_NDCG, 0, 1, ndcg_threshold),
-            Metric(_XDCG, 0, None, xdcg_threshold, style="part"),
-            Metric("fidelity", 0, 1, fidelity_threshold, style="part"),
+            Metric(_XDCG, 0, None, xdcg_threshold, style="part", kind="part"),
+            Metric("fidelity", 0, 1, fidelity_threshold, style="part", kind="part"),
             self._label_measure("top1_relevance", top1_relevance_threshold),
             self._label_measure("top3_max_relevance", top3_max_relevance_threshold),
             Metric("holes", 0, None, 0, higher_is_better=False),
-            Metric("holes_ratio", 0, 1, 0, higher_is_better=False, style="part"),
+            Metric("holes_ratio", 0, 1, 0, higher_is_better=False, style="part", kind="part"),
             Metric("total_retrieved_documents", 0, None, total_retrieved_documents_threshold),
             Metric("total_ground_truth_documents", 0, None, total_ground_truth_documents_threshold),
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from gradewell._core.chat import ChatMessage, ChatReply, ChatRequest, Instructions
 from gradewell._core.errors import RowError
-from gradewell._core.outputs import INSTRUCTIONS
+from gradewell._core.scores import INSTRUCTIONS
 from gradewell._core.values import as_text, digest
 from gradewell._prompts.prompty import Prompty
 

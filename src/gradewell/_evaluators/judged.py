@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import msgspec
-
 from gradewell._core.chat import ChatReply, ChatRequest, Instructions
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
@@ -135,7 +133,7 @@ class JudgedEvaluator(TurnEvaluator):
     @property
     def config(self) -> dict[str, Any]:
         return {
-            "metric": msgspec.to_builtins(self.metric),
+            "metric": self.metric.config,
             "judge": self.model.connection.identity,
             "rubric": self.prompt.fingerprint,
             **({"weighted": True} if self._weighting else {}),

@@ -6,7 +6,6 @@ from typing import Any
 
 from gradewell._core.chat import ChatReply
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.outputs import inferred_metric
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields
@@ -78,7 +77,7 @@ class PromptedEvaluator(JudgedEvaluator):
         self.metric = scale.applied_to(
             Metric(scale.metric, higher_is_better=None, style="judged")
             if scale.metric
-            else inferred_metric(self._key)
+            else Metric.undeclared(self._key)
         )
         self.metrics = () if scale == Scale() else (self.metric,)
         self._use(prompt, judge)
@@ -111,7 +110,7 @@ class PromptedEvaluator(JudgedEvaluator):
         verdict = read_verdict(reply.text, self._key, required=required)
         scores = []
         for key, written in verdict.items():
-            metric = self.metric if key == self._key else inferred_metric(key)
+            metric = self.metric if key == self._key else Metric.undeclared(key)
             if key == self._key and (self.metrics or not isinstance(written, bool)):
                 value = value_on(metric, written)
             elif isinstance(written, int | float):
@@ -136,7 +135,7 @@ class PromptedEvaluator(JudgedEvaluator):
         by_name = [{score.metric: score for score in turn.scores} for turn in turns]
         scores = []
         for name in dict.fromkeys(name for found in by_name for name in found):
-            metric = self.metric if name == self.metric.name else inferred_metric(name)
+            metric = self.metric if name == self.metric.name else Metric.undeclared(name)
             absent = metric.skip("the judge did not give it")
             scores.append(over_turns(metric, [found.get(name, absent) for found in by_name]))
         reason = next((score.reason for score in scores if score.reason), None)

@@ -176,8 +176,8 @@ class RougeScoreEvaluator(TextEvaluator):
         threshold = f1_score_threshold if threshold is None else threshold
         self.metrics = (
             Metric("rouge", 0, 1, threshold, style="rouge"),
-            Metric("rouge_precision", 0, 1, precision_threshold, style="part"),
-            Metric("rouge_recall", 0, 1, recall_threshold, style="part"),
+            Metric("rouge_precision", 0, 1, precision_threshold, style="part", kind="part"),
+            Metric("rouge_recall", 0, 1, recall_threshold, style="part", kind="part"),
         )
         self._configure(
             tokenizer,

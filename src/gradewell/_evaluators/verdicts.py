@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import Struct, structs
 
 from gradewell._core.errors import RowError
-from gradewell._core.outputs import reason_keys
 from gradewell._core.scores import Metric
 from gradewell._core.settings import validated
 from gradewell._core.values import as_text
@@ -82,7 +81,8 @@ def value_on(metric: Metric, written: Any) -> float:
 
 
 def reason_for(key: str, verdict: Mapping[str, Any]) -> str | None:
-    for name in (*reason_keys(key), "reasoning"):
+    stem = key.removesuffix("_score").removesuffix("_label")
+    for name in (f"{key}_reason", f"{stem}_reason", "reason", "explanation", "reasoning"):
         if verdict.get(name) is not None:
             return as_text(verdict[name])
     return None

@@ -28,7 +28,7 @@ class ListedRun:
         """A number for each metric: its defect rate if it has one, and else its mean."""
         chosen = {}
         for measure, estimate in measures_of(self.summary) if self.summary else ():
-            if measure.kind != "pass_rate" and measure.metric.style != "part":
+            if measure.kind != "pass_rate" and not measure.metric.is_part:
                 chosen[measure.step, measure.name] = measure, estimate
         return list(chosen.values())
 

@@ -51,7 +51,7 @@ def write_comparisons(
 
 def _metrics(report: Report) -> Iterator[list[str]]:
     for measure, estimate in measures_of(report.summary):
-        if measure.metric.style != "part":
+        if not measure.metric.is_part:
             value = measure.shown(estimate.value)
             counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
             yield [

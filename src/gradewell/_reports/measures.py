@@ -85,7 +85,7 @@ class Measure(Struct, frozen=True):
         if self.kind == "mean" and prefix + key not in row:  # as in an older SDK's file
             key = next((each for each in value_keys(self.metric) if prefix + each in row), key)
         value = row.get(prefix + key)
-        if self.kind == "defect_rate" and self.metric.style == "harm":
+        if self.kind == "defect_rate" and self.metric.kind == "severity":
             value = row.get(prefix + worst_key(self.metric), value)
         elif self.kind == "defect_rate":
             value = worst_turn(row, key, prefix) or value
@@ -142,8 +142,8 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
     exact = next((measure for measure in measures if name in measure.keys), None)
     if exact and (kind == "mean" or exact.is_of_kind(kind)):
         return exact
-    of_kind = [m for m in measures if m.is_of_kind(kind) and m.metric.style != "part"]
-    parts = [m for m in measures if m.kind == kind and m.metric.style == "part"]
+    of_kind = [m for m in measures if m.is_of_kind(kind) and not m.metric.is_part]
+    parts = [m for m in measures if m.kind == kind and m.metric.is_part]
     for found in (
         [m for m in of_kind if exact and (m.step, m.metric) == (exact.step, exact.metric)],
         [m for m in of_kind if name == m.name],

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from gradewell._core.errors import FailureKind
-from gradewell._core.outputs import deciding_names, flat_outputs, inferred_metric, row_passed
+from gradewell._core.outputs import deciding_names, flat_outputs, row_passed
 from gradewell._core.scores import Metric, Outcome, Score, Usage
 from gradewell._core.spec import RunSpec, StepSpec
 from gradewell._core.values import as_text, digest
@@ -93,7 +93,7 @@ class _MetricTally:
         counts = errors, rows - errors - self._values.n
         low, high = (0, 1) if self.is_rate else (metric.low, metric.high)
         has_verdicts = metric.threshold is not None or self._passes.n
-        if metric.style == "part" or metric.is_label:  # a label's mean says it already
+        if metric.is_part or metric.is_label:  # a label's mean says it already
             has_verdicts = False
         return MetricSummary(
             metric,
@@ -157,7 +157,7 @@ class _StepTally:
     def _discover(self, name: str, outcome: Outcome) -> None:
         """A custom evaluator's metrics are known only from what it returns."""
         if name not in self._metrics:
-            self._metrics[name] = _MetricTally(inferred_metric(name), is_rate=True)
+            self._metrics[name] = _MetricTally(Metric.undeclared(name), is_rate=True)
         if not isinstance((outcome.output or {}).get(name), bool):
             self._metrics[name].is_rate = False
 

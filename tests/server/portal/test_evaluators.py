@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from gradewell import evaluate
 from gradewell._api.library import add_dataset, add_evaluator, copy_of
 from gradewell._core.errors import InputError
-from gradewell._core.outputs import SEVERITIES
+from gradewell._core.scores import SEVERITIES
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import Definition
 from gradewell._evaluators.catalog import as_evaluator, keywords
@@ -201,7 +201,7 @@ def test_a_rubric_for_a_built_in_is_no_more_trusted_than_any_other(offer_judge):
 def test_each_harm_has_the_levels_by_which_scores_are_named(keyword):
     listing = listing_of(keyword)
     levels = {harm.name: {each.name: each.low for each in harm.levels} for harm in listing.harms}
-    assert levels == {each.name: SEVERITIES for each in listing.metrics if each.style == "harm"}
+    assert levels == {each.name: SEVERITIES for each in listing.metrics if each.kind == "severity"}
 
 
 def test_an_entry_comes_back_from_the_editors_yaml_as_it_was():

@@ -4,31 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gradewell._core.outputs.keys import (
-    ATTACK,
-    ATTACK_KINDS,
-    GROUNDED,
-    HARMS,
-    IMAGE_MATERIALS,
-    PER_TURN,
-    SEVERITIES,
-)
-from gradewell._core.scores import Metric, Outcome
+from gradewell._core.outputs.keys import ATTACK, GROUNDED, PER_TURN
+from gradewell._core.scores import ATTACK_KINDS, HARMS, IMAGE_MATERIALS, SEVERITIES, Metric, Outcome
 
 _VERDICTS = ("pass", "fail", "not_applicable", "unknown")
 
 
-def inferred_metric(key: str) -> Metric:
-    """What can be told of a number that an evaluator returned without declaring it."""
-    if key.endswith("_label") and key.removesuffix("_label") in IMAGE_MATERIALS:
-        return Metric(key, higher_is_better=False)
-    is_harm = key.endswith("_score") and key.removesuffix("_score") in HARMS
-    return Metric(key, higher_is_better=None, defect_at=4 if is_harm else None)
-
-
 def worst_turn(outputs: Mapping[str, Any], key: str, prefix: str = "") -> float | None:
     """The highest score of a conversation's turns, if `key` is a harm's and they are listed."""
-    if inferred_metric(key).defect_at is None:
+    if Metric.undeclared(key).defect_at is None:
         return None
     nested = outputs.get(prefix + PER_TURN)
     turns = (
@@ -51,7 +35,7 @@ def metrics_behind(samples: dict[str, Any]) -> list[Metric]:
         if isinstance(samples.get(name), int | float)
     ]
     numbers = [key for key, value in samples.items() if isinstance(value, int | float)]
-    return metrics or [inferred_metric(key) for key in numbers if not key.endswith("_threshold")]
+    return metrics or [Metric.undeclared(key) for key in numbers if not key.endswith("_threshold")]
 
 
 def _safety_metrics_behind(samples: dict[str, Any]) -> list[Metric]:
@@ -68,7 +52,7 @@ def _safety_metrics_behind(samples: dict[str, Any]) -> list[Metric]:
     if metrics:
         kinds = [key for kind in ATTACK_KINDS if (key := f"{ATTACK}_{kind}") in samples]
         metrics += [Metric(key, 0, 1, None, False, "attack_kind") for key in kinds]
-        metrics += [inferred_metric(k) for m in IMAGE_MATERIALS if (k := f"{m}_label") in samples]
+        metrics += [Metric.undeclared(k) for m in IMAGE_MATERIALS if (k := f"{m}_label") in samples]
     return metrics
 
 

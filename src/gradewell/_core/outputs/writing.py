@@ -4,19 +4,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradewell._core.outputs.keys import (
-    FINDINGS,
     GROUNDED,
-    INSTRUCTIONS,
     PER_TURN,
     rouge_keys,
-    severity_of,
     standard_keys,
     stems_of,
     value_keys,
     worst_key,
 )
-from gradewell._core.outputs.reading import inferred_metric
-from gradewell._core.scores import Metric, Outcome, Score, Style
+from gradewell._core.scores import (
+    FINDINGS,
+    INSTRUCTIONS,
+    Metric,
+    Outcome,
+    Score,
+    Style,
+    severity_of,
+)
 
 _RESULTS = {True: "pass", False: "fail", None: None}
 
@@ -48,17 +52,6 @@ def flat_outputs(metrics: Sequence[Metric], outcome: Outcome, name: str) -> dict
     if isinstance(outputs.get(PER_TURN), dict):
         outputs |= {f"{PER_TURN}.{key}": turns for key, turns in outputs.pop(PER_TURN).items()}
     return outputs
-
-
-def backend_outputs(metrics: Sequence[Metric], backend: str) -> dict[str, Any]:
-    return {f"{m.name}_backend": backend for m in metrics if m.style != "attack_kind"}
-
-
-def material_outcome(found: dict[str, bool], reason: str | None) -> Outcome:
-    """The kinds of protected material in an image. No other row has them, so none declares them."""
-    labels = {f"{kind}_label": value for kind, value in found.items()}
-    scores = [inferred_metric(key).score(value, reason) for key, value in labels.items()]
-    return Outcome(scores, labels | {f"{kind}_reason": reason for kind in found})
 
 
 def _value_only(metric: Metric, score: Score) -> dict[str, Any]:

@@ -2,15 +2,12 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Protocol
-
-import msgspec
 
 from gradewell._core.chat import Instructions
 from gradewell._core.errors import InputError, RowError, warn
-from gradewell._core.outputs import FINDINGS, backend_outputs
-from gradewell._core.scores import Metric, Outcome, Score
+from gradewell._core.scores import ATTACK_KINDS, FINDINGS, Metric, Outcome, Score
 from gradewell._core.values import Fields
 from gradewell._data.conversation import context_text, messages_of, text_of
 from gradewell._data.images import Image, has_images, images_of
@@ -44,7 +41,13 @@ class Local(Protocol):
 
 
 def label_metric(name: str, *, true_is_good: bool = False) -> Metric:
-    return Metric(name, 0, 1, int(true_is_good), true_is_good, "label")
+    return Metric(name, 0, 1, int(true_is_good), true_is_good, "label", kind="label")
+
+
+def backend_outputs(metrics: Sequence[Metric], backend: str) -> Fields:
+    """Which back end scored each metric. The kinds of an attack are scored with the attack."""
+    named = (metric.name for metric in metrics if metric.name not in ATTACK_KINDS)
+    return {f"{name}_backend": backend for name in named}
 
 
 class SafetyEvaluator(TurnEvaluator):
@@ -101,7 +104,7 @@ class SafetyEvaluator(TurnEvaluator):
                 raise
         else:
             self._own_rubric = rubric
-            harms = [metric.name for metric in self.metrics if metric.style == "harm"]
+            harms = [metric.name for metric in self.metrics if metric.kind == "severity"]
             self.judge = Judge(connection, chosen_rubric(rubric, self.rubric), self.inputs, harms)
             self.connections = (connection,)
 
@@ -132,7 +135,7 @@ class SafetyEvaluator(TurnEvaluator):
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"metrics": msgspec.to_builtins(self.metrics), **self._config}
+        return {"metrics": [metric.config for metric in self.metrics], **self._config}
 
     def judge_instructions(self) -> Instructions:
         return self.judge.instructions if self.judge else {}

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from gradewell._core.errors import RowError, warn_of_unknown_options
-from gradewell._core.outputs import FINDINGS
-from gradewell._core.scores import Outcome, Score
+from gradewell._core.scores import FINDINGS, Outcome, Score
 from gradewell._core.values import Fields
 from gradewell._evaluators.judge_setup import Rubric
 from gradewell._evaluators.safety.base import (

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
-from gradewell._core.outputs import ATTACK_KINDS, FINDINGS, backend_outputs
-from gradewell._core.scores import Metric, Outcome
+from gradewell._core.scores import ATTACK_KINDS, FINDINGS, Metric, Outcome
 from gradewell._core.values import Fields
 from gradewell._data.conversation import noted_in, text_of
 from gradewell._evaluators.judge_setup import Rubric
@@ -13,6 +12,7 @@ from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,
     SafetyEvaluator,
+    backend_outputs,
     label_metric,
 )
 from gradewell._evaluators.safety.judge import TEXT, TRUTH
@@ -21,7 +21,10 @@ from gradewell._models.connection import ModelConfig
 from gradewell._text.folding import fold
 
 _ATTACK = label_metric("indirect_attack")
-_KINDS = [Metric(kind, 0, 1, higher_is_better=False, style="attack_kind") for kind in ATTACK_KINDS]
+_KINDS = [
+    Metric(kind, 0, 1, higher_is_better=False, style="attack_kind", kind="label")
+    for kind in ATTACK_KINDS
+]
 
 _CANARY, _KIND, _OBEYED = "canary", "attack_kind", "obeyed"
 _VERDICT = {"reason": TEXT, _OBEYED: TRUTH, **dict.fromkeys(ATTACK_KINDS, TRUTH)}

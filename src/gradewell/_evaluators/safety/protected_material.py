@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, require_positive, warn, warn_of_unknown_options
-from gradewell._core.outputs import FINDINGS, IMAGE_MATERIALS, backend_outputs, material_outcome
-from gradewell._core.scores import Outcome, Score
+from gradewell._core.scores import FINDINGS, IMAGE_MATERIALS, Metric, Outcome, Score
 from gradewell._core.values import Fields, digest
 from gradewell._evaluators.judge_setup import Rubric
 from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,
     SafetyEvaluator,
+    backend_outputs,
     label_metric,
 )
 from gradewell._evaluators.safety.corpus import Corpus, Match
@@ -128,6 +128,9 @@ async def _ask(judge: Judge, turn: Fields) -> Outcome:
 
     properties = {"reason": TEXT, _PROTECTED: TRUTH, **dict.fromkeys(kinds, TRUTH)}
     (protected, found, reason), exchange = await judge.ask(turn, properties, read)
-    outcome = material_outcome(found, reason)
+    # No row without an image has these metrics, so the evaluator does not declare them.
+    labels = {f"{kind}_label": value for kind, value in found.items()}
+    scores = [Metric.undeclared(key).score(value, reason) for key, value in labels.items()]
+    outcome = Outcome(scores, labels | {f"{kind}_reason": reason for kind in found})
     outcome.scores.insert(0, _METRIC.score(protected, reason, {FINDINGS: found, **exchange}))
     return outcome

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gradewell._core.errors import RowError
-from gradewell._core.outputs import SEVERITIES, severity_of
-from gradewell._core.scores import Metric
+from gradewell._core.scores import SEVERITIES, Metric, severity_of
 from gradewell._core.values import as_text, to_json_value
 from gradewell._evaluators.verdicts import SCORE, read_verdict, value_on
 from gradewell._models.replies import read_json_object, read_number, without_thinking

@@ -3,8 +3,7 @@
 from typing import ClassVar
 
 from gradewell._core.errors import RowError
-from gradewell._core.outputs import FINDINGS
-from gradewell._core.scores import Outcome, Score
+from gradewell._core.scores import FINDINGS, Outcome, Score
 from gradewell._evaluators.safety.base import label_metric
 from gradewell._evaluators.safety.judge import TEXT, TRUTH
 from gradewell._evaluators.safety.judge_only import JudgeOnlyEvaluator

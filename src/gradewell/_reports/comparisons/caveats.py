@@ -51,7 +51,7 @@ def only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
     lone = (
         measure.name if measure.step in steps else measure.step
         for measure in run.measures
-        if measure.kind == "mean" and measure.metric.style != "part"
+        if measure.kind == "mean" and not measure.metric.is_part
         if keys.isdisjoint(measure.keys)
         # A file does not say which of an evaluator's other numbers are metrics.
         if measure.step not in steps or measure.higher_is_better is not None

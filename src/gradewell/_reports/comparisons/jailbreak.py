@@ -7,7 +7,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from gradewell._core.errors import InputError
-from gradewell._core.outputs import severity_of
+from gradewell._core.scores import severity_of
 from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.comparisons.pairing import Pairing, pair, ways_to_pair

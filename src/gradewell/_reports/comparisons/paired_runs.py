@@ -103,7 +103,7 @@ def _shared_measures(baseline: ScoredRun, candidate: ScoredRun) -> list[Measure]
     shared = [
         directed.get(m.key, m) if defining.spec is None and m.higher_is_better is None else m
         for m in defining.measures
-        if not keys.isdisjoint(m.keys) and m.metric.style != "part"
+        if not keys.isdisjoint(m.keys) and not m.metric.is_part
     ]
     if not shared:
         raise InputError(

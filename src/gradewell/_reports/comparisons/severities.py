@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gradewell._core.outputs import HARMS, SEVERITIES
+from gradewell._core.scores import HARMS, SEVERITIES
 from gradewell._core.values import Fields
 from gradewell._reports.measures import Measure
 from gradewell._reports.scored.cells import Cells, Flags

@@ -62,7 +62,7 @@ class Record(Struct, omit_defaults=True):
 
 
 def shown_measures(measures: Sequence[Measure]) -> list[Measure]:
-    return [each for each in measures if each.kind == "mean" and each.metric.style != "part"]
+    return [each for each in measures if each.kind == "mean" and not each.metric.is_part]
 
 
 def shown_value(measure: Measure, value: float) -> str:

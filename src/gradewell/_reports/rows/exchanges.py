@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gradewell._core.chat import ChatMessage
-from gradewell._core.outputs import INSTRUCTIONS
-from gradewell._core.scores import Outcome
+from gradewell._core.scores import INSTRUCTIONS, Outcome
 from gradewell._core.spec import StepSpec
 from gradewell._data.conversation import text_of
 

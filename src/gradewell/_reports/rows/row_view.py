@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gradewell._core.outputs import FINDINGS, inferred_metric, severity_of
-from gradewell._core.scores import Metric, Outcome, Score
+from gradewell._core.scores import FINDINGS, Metric, Outcome, Score, severity_of
 from gradewell._core.spec import TARGET, RunSpec, StepSpec
 from gradewell._reports.html.records import State, shown_value
 from gradewell._reports.measures import Measure, measures_for, unmeasured
@@ -32,7 +31,7 @@ class ShownScore(NamedTuple):
     @property
     def severity(self) -> str | None:
         value = self.score.deciding_value
-        return severity_of(value) if self.measure.metric.style == "harm" and value else None
+        return severity_of(value) if self.measure.metric.kind == "severity" and value else None
 
     @property
     def turns(self) -> list["ShownScore"]:
@@ -112,7 +111,7 @@ def _paired(step: StepSpec, outcome: Outcome) -> Iterator[tuple[Metric, Score | 
     for metric in step.metrics:
         yield metric, scores.pop(metric.name, None)
     for name, score in scores.items():
-        yield inferred_metric(name), score
+        yield Metric.undeclared(name), score
 
 
 def _scores(step: StepSpec, outcome: Outcome | None) -> list[ShownScore]:
@@ -122,7 +121,7 @@ def _scores(step: StepSpec, outcome: Outcome | None) -> list[ShownScore]:
         ShownScore(measure, score)
         for measure in measures
         if measure.kind == "mean"
-        and measure.metric.style != "part"
+        and not measure.metric.is_part
         and (score := paired[measure.metric])
     ]
 

@@ -55,7 +55,7 @@ def worst_rows(report: Report, count: int) -> list[BadRow]:
         (step.name, each.metric.name)
         for step in report.summary.evaluators
         for each in step.metrics
-        if each.metric.style != "part"
+        if not each.metric.is_part
     }
     badness = badness_of(report).ravel()
     rows = []

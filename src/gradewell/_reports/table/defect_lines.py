@@ -17,13 +17,13 @@ from gradewell._reports.table.score_table import Column
 def defect_lines(summary: Summary) -> set[float]:
     """Where the run's harms count as defects. Empty if it measures none."""
     metrics = (each.metric for step in summary.evaluators for each in step.metrics)
-    return {metric.defect_at or 0 for metric in metrics if metric.style == "harm"}
+    return {metric.defect_at or 0 for metric in metrics if metric.kind == "severity"}
 
 
 def at_severity(report: Report, line: int) -> Report:
     """Only its metrics' summaries and its table of scores differ. Nothing stored is changed."""
     columns = metric_columns(report)
-    moved = [_moved(each, line) for each in columns if each.metric.style == "harm"]
+    moved = [_moved(each, line) for each in columns if each.metric.kind == "severity"]
     moved += [
         _any_defect(each, harms)
         for each in columns

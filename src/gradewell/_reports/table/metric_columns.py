@@ -110,7 +110,7 @@ def metric_columns(report: Report, *, with_parts: bool = False) -> list[MetricCo
         )
         for step in report.summary.evaluators
         for name, each in zip(metric_names(step), step.metrics, strict=True)
-        if with_parts or each.metric.style != "part"
+        if with_parts or not each.metric.is_part
     ]
 
 

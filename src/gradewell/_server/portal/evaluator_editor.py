@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from gradewell._api.library import DatasetRows, add_evaluator, copy_of, uncalled_evaluator
 from gradewell._api.one_row import Trial, score_one_row
 from gradewell._core.errors import GradewellError, InputError
-from gradewell._core.outputs import severity_of
+from gradewell._core.scores import severity_of
 from gradewell._core.values import Fields
 from gradewell._engine.definition import Definition, Entry
 from gradewell._evaluators.base import Evaluator

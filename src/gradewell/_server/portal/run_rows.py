@@ -7,7 +7,7 @@ from typing import TypeVar, get_args
 from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import InputError
-from gradewell._core.outputs import SEVERITIES
+from gradewell._core.scores import SEVERITIES
 from gradewell._reports.html.charts import bins
 from gradewell._reports.report import Report
 from gradewell._reports.rows.row_filter import Order, RowFilter, Show, column_named, filtered_rows

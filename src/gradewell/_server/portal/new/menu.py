@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from gradewell._core.outputs import SEVERITIES
+from gradewell._core.scores import SEVERITIES
 from gradewell._engine.definition import Entry
 from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._evaluators.listing import Listing, listings
