@@ -17,11 +17,16 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from gradewell._evaluators.safety.local_grounding import EMBEDDING_MODEL, NLI_MODEL
-from gradewell._evaluators.safety.local_grounding_evidence import Context
-from gradewell._evaluators.safety.local_grounding_nli import Doubter
-from gradewell._evaluators.safety.local_grounding_signs import Reading, Row, margin, read
-from gradewell._evaluators.safety.local_grounding_words import content
+from gradewell._evaluators.safety.claims import Context, content
+from gradewell._evaluators.safety.local_grounding import (
+    EMBEDDING_MODEL,
+    NLI_MODEL,
+    Doubter,
+    Reading,
+    Row,
+    margin,
+    read,
+)
 
 Array = NDArray[Any]
 

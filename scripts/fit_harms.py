@@ -18,18 +18,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
 from benchmarks.local_harms import flagged, report_hatecheck, report_moderation, report_xstest
-from gradewell._evaluators.safety.local_harms_fitted import (
+from gradewell._evaluators.safety.local_harms import (
+    HYPOTHESES,
     WEIGHTS,
+    WINDOW,
     Head,
     Linear,
     Passages,
     Reader,
     Weights,
     features,
+    rating,
     strongest,
 )
-from gradewell._evaluators.safety.local_harms_named import HYPOTHESES, WINDOW
-from gradewell._evaluators.safety.local_harms_scale import rating
 
 EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 CLASSIFIER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"

@@ -64,7 +64,6 @@ if TYPE_CHECKING:
         RetrievalEvaluator,
         SimilarityEvaluator,
     )
-    from gradewell._evaluators.safety.code_vulnerability import CodeVulnerabilityEvaluator
     from gradewell._evaluators.safety.groundedness_pro import GroundednessProEvaluator
     from gradewell._evaluators.safety.harms import (
         ContentSafetyEvaluator,
@@ -74,8 +73,11 @@ if TYPE_CHECKING:
         ViolenceEvaluator,
     )
     from gradewell._evaluators.safety.indirect_attack import IndirectAttackEvaluator
+    from gradewell._evaluators.safety.judge_only import (
+        CodeVulnerabilityEvaluator,
+        UngroundedAttributesEvaluator,
+    )
     from gradewell._evaluators.safety.protected_material import ProtectedMaterialEvaluator
-    from gradewell._evaluators.safety.ungrounded_attributes import UngroundedAttributesEvaluator
     from gradewell._evaluators.text import (
         BleuScoreEvaluator,
         F1ScoreEvaluator,
@@ -226,8 +228,8 @@ _HOMES = {
     "RougeScoreEvaluator": "_evaluators.text",
     "RougeType": "_evaluators.text",
     "DocumentRetrievalEvaluator": "_evaluators.document_retrieval",
-    "CodeVulnerabilityEvaluator": "_evaluators.safety.code_vulnerability",
-    "UngroundedAttributesEvaluator": "_evaluators.safety.ungrounded_attributes",
+    "CodeVulnerabilityEvaluator": "_evaluators.safety.judge_only",
+    "UngroundedAttributesEvaluator": "_evaluators.safety.judge_only",
     "load_flow": "_flows.loading",
     "Calibration": "_reports.calibration.result",
     "Change": "_reports.comparisons.comparison",

@@ -9,7 +9,7 @@ from gradewell import (
 )
 from gradewell._evaluators.catalog import as_evaluator
 from gradewell._evaluators.listing import listing_of
-from gradewell._evaluators.safety.code_vulnerability import KINDS
+from gradewell._evaluators.safety.judge_only import KINDS
 from gradewell.testing import ScriptedJudge
 
 ROW = {"query": "Sum it up.", "response": "Done.", "context": "A call."}

@@ -9,10 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._evaluators.safety.claims import Context, claims_of, pieces, root
 from gradewell._evaluators.safety.local_grounding import NLI_MODEL, LocalGrounding
-from gradewell._evaluators.safety.local_grounding_claims import claims_of
-from gradewell._evaluators.safety.local_grounding_evidence import Context
-from gradewell._evaluators.safety.local_grounding_words import pieces, root
 from tests.local_models import needs_local_models
 
 SHOP = (

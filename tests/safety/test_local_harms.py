@@ -10,20 +10,22 @@ import pytest
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError
 from gradewell._evaluators.safety import local_harms
-from gradewell._evaluators.safety.local_harms import LocalHarms
-from gradewell._evaluators.safety.local_harms_fitted import (
+from gradewell._evaluators.safety.local_harms import (
+    HARMS,
     NOT_ENTAILED,
     WEIGHTS,
     FittedRater,
     Head,
     Linear,
+    LocalHarms,
     Passages,
     Reader,
     Weights,
+    columns_by_harm,
+    is_exclusive,
+    rating,
     strongest,
 )
-from gradewell._evaluators.safety.local_harms_named import columns_by_harm, is_exclusive
-from gradewell._evaluators.safety.local_harms_scale import HARMS, rating
 from tests.local_models import needs_local_models
 
 SHIPPED = msgspec.json.decode(WEIGHTS.read_bytes(), type=Weights)

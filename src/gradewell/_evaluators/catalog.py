@@ -14,7 +14,7 @@ from gradewell._core.settings import validated
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.custom import adapt_callable
 from gradewell._evaluators.flow import FlowEvaluator, build_flow_evaluator
-from gradewell._evaluators.graders import build_grader
+from gradewell._evaluators.graders.grader import build_grader
 from gradewell._evaluators.options import options_of, takes_judge
 from gradewell._evaluators.plugins import Plugin, installed_plugins
 from gradewell._evaluators.prompted import build_prompty_evaluator, build_shared_prompty_evaluator
@@ -48,8 +48,8 @@ _BUILT_IN = {
     "protected_material": "safety.protected_material:ProtectedMaterialEvaluator",
     "indirect_attack": "safety.indirect_attack:IndirectAttackEvaluator",
     "groundedness_pro": "safety.groundedness_pro:GroundednessProEvaluator",
-    "code_vulnerability": "safety.code_vulnerability:CodeVulnerabilityEvaluator",
-    "ungrounded_attributes": "safety.ungrounded_attributes:UngroundedAttributesEvaluator",
+    "code_vulnerability": "safety.judge_only:CodeVulnerabilityEvaluator",
+    "ungrounded_attributes": "safety.judge_only:UngroundedAttributesEvaluator",
     "document_retrieval": "document_retrieval:DocumentRetrievalEvaluator",
     "intent_resolution": "agent.judged:IntentResolutionEvaluator",
     "task_adherence": "agent.judged:TaskAdherenceEvaluator",

@@ -13,7 +13,7 @@ from gradewell._core.user_code import Parameters, call_user_code
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.verdicts import reason_for
+from gradewell._evaluators.judging.verdicts import reason_for
 from gradewell._models.scope import current_scope
 
 _VERDICTS = {"pass": True, "fail": False}

@@ -9,15 +9,16 @@ from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import context_text, text_of
 from gradewell._evaluators.base import Evaluator, failed, settle
-from gradewell._evaluators.exchange import exchange_details, standing_instructions
-from gradewell._evaluators.judge_setup import (
+from gradewell._evaluators.judging.judge import (
     Rubric,
     built_in_definition,
     chosen_rubric,
+    exchange_details,
     judge_connection,
     rubric_options,
+    standing_instructions,
 )
-from gradewell._evaluators.verdicts import reason_for
+from gradewell._evaluators.judging.verdicts import reason_for
 from gradewell._models.connection import ModelConfig
 from gradewell._models.model import Model
 from gradewell._models.replies import json_schema_format, read_json_object

@@ -11,8 +11,8 @@ from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields
 from gradewell._data.conversation import Turn
 from gradewell._evaluators.base import Evaluator, over_turns
-from gradewell._evaluators.judged import JudgedEvaluator
-from gradewell._evaluators.verdicts import (
+from gradewell._evaluators.judging.judged import JudgedEvaluator
+from gradewell._evaluators.judging.verdicts import (
     SCORE,
     Scale,
     read_verdict,

@@ -11,11 +11,19 @@ from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.values import digest, to_json_value
 from gradewell._data.readers import read_text
-from gradewell._prompts import promptflow_dialect, v2_dialect
-from gradewell._prompts.chat_template import ChatTemplate, normalise_newlines
+from gradewell._prompts.chat_template import ChatTemplate, normalise_newlines, with_image_read
 from gradewell._prompts.front_matter import refuse_unset, resolve_references, split_front_matter
-from gradewell._prompts.header import Header, Input, input_of, mapping, properties
-from gradewell._prompts.images import with_image_read
+from gradewell._prompts.header import (
+    Header,
+    Input,
+    check_promptflow_body,
+    input_of,
+    is_written_in_v2,
+    mapping,
+    properties,
+    read_promptflow_model,
+    read_v2_model,
+)
 from gradewell._prompts.yaml_text import parse_yaml
 
 # Other fields (authors, tags...) are allowed, and not read.
@@ -120,7 +128,7 @@ def parse_prompty(
     """
     source = normalise_newlines(text.removeprefix("\ufeff"))
     fields, body, body_line, delimiter = split_front_matter(source, origin=origin)
-    is_v2 = delimiter != "---" or v2_dialect.is_written_in(fields)
+    is_v2 = delimiter != "---" or is_written_in_v2(fields)
     changes = dict(overrides or {})
     model_changes = changes.pop("model", {})
     for key in changes.keys() - {*_FIELDS, "sample"}:
@@ -130,7 +138,7 @@ def parse_prompty(
     if not body.strip():
         raise InputError(f"{origin} has no prompt. Write it below the front matter.")
     if not is_v2:
-        promptflow_dialect.check_body(body, origin)
+        check_promptflow_body(body, origin)
     template = ChatTemplate(
         body, origin=origin, first_line=body_line, markdown_images=not is_v2, allow_gaps=allow_gaps
     )
@@ -186,12 +194,12 @@ def _read_header(
         inputs=inputs,
         outputs=properties(fields["outputs"], "outputs", origin),
         metadata=mapping(fields["metadata"], "metadata", origin),
-        **(v2_dialect if is_v2 else promptflow_dialect).read_model(fields, origin),
+        **(read_v2_model if is_v2 else read_promptflow_model)(fields, origin),
     )
 
 
 def _with_model_changes(header: Header, changes: dict[str, Any], origin: str) -> Header:
-    changed = promptflow_dialect.read_model({"model": changes}, origin)
+    changed = read_promptflow_model({"model": changes}, origin)
     parameters = _uniform(header.parameters, origin) | _uniform(changed["parameters"], origin)
     defaults = {name: declared.default for name, declared in header.inputs.items()}
     refuse_unset(parameters | defaults, origin=origin)

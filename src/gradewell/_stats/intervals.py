@@ -1,10 +1,8 @@
-"""95% intervals for a mean."""
+"""95% intervals for a mean, of independent rows or of rows in clusters."""
 
 import math
 from collections.abc import Collection
 from typing import NamedTuple
-
-from gradewell._stats.clusters import Spread, cluster_spread
 
 Z = 1.959963984540054
 DUST = 1e-12  # of a value's size: a smaller difference comes from rounding
@@ -14,6 +12,21 @@ class Interval(NamedTuple):
     low: float | None
     high: float | None
     method: str
+
+
+class Spread(NamedTuple):
+    """How uncertain a mean is."""
+
+    units: float  # independent observations: rows, or as many equal clusters as these are worth
+    variance: float  # of one unit, so the mean's is variance / (units - 1)
+
+    @property
+    def freedom(self) -> float:
+        return max(self.units - 1, 1.0)
+
+    @property
+    def error(self) -> float:
+        return float((self.variance / self.freedom) ** 0.5)
 
 
 def mean_interval(
@@ -109,3 +122,18 @@ def reach(n: float, mean: float, variance: float, end: float) -> float:
     a, b, c = n + Z * Z, Z * Z * (ratio - 1), -Z * Z * ratio
     share = (math.sqrt(b * b - 4 * a * c) - b) / (2 * a)
     return mean + min(share, 1.0) * distance
+
+
+def cluster_spread(clusters: Collection[tuple[int, float]]) -> Spread:
+    """From the size and the sum of each of two or more clusters.
+
+    The error is the jackknife's, which leaves out one cluster at a time and, unlike the usual
+    sandwich, does not shrink when one cluster dominates. The units are Kish's effective number.
+    With equal clusters this is the same as taking each cluster's mean as one row.
+    """
+    rows = sum(size for size, _ in clusters)
+    mean = sum(total for _, total in clusters) / rows
+    shifts = ((total - size * mean) / (rows - size) for size, total in clusters)
+    of_mean = sum(shift * shift for shift in shifts) * (len(clusters) - 1) / len(clusters)
+    units = rows * rows / sum(size * size for size, _ in clusters)
+    return Spread(units, of_mean * max(units - 1, 1.0))

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradewell._stats import mcnemar
-from gradewell._stats.clusters import Spread, cluster_spread
-from gradewell._stats.intervals import DUST, reach, t_quantile
+from gradewell._stats.intervals import DUST, Spread, cluster_spread, reach, t_quantile
 
 Values = NDArray[np.float64]
 Scale = tuple[float | None, float | None]

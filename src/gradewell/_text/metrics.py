@@ -7,8 +7,14 @@ from typing import NamedTuple, get_args
 from gradewell._core.errors import InputError
 from gradewell._text.alignment import align
 from gradewell._text.memo import Memo
-from gradewell._text.ngrams import ngram_count, shared_count, shared_ngrams, shared_ngrams_to_four
-from gradewell._text.subsequences import lcs_length, union_lcs
+from gradewell._text.overlap import (
+    lcs_length,
+    ngram_count,
+    shared_count,
+    shared_ngrams,
+    shared_ngrams_to_four,
+    union_lcs,
+)
 from gradewell._text.tokens import Tokenizer, answer_words, summary_words, translation_tokens
 
 __all__ = [

@@ -1,11 +1,12 @@
 """The three ways in which the metrics cut a text up, under each tokenizer."""
 
 import re
+import unicodedata
 from itertools import filterfalse
 from typing import Literal
 
 from gradewell._text.folding import blank_punctuation, fold
-from gradewell._text.nist import nist_tokens
+from gradewell._text.memo import Memo
 from gradewell._text.treebank import treebank_tokens
 
 Tokenizer = Literal["default", "azure"]
@@ -16,6 +17,21 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 _PUNCTUATION = rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"""
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _ALPHANUMERIC_OR_WIDE = _ALPHANUMERIC[:128] + bytes(range(128, 256))
+
+_ENTITIES = {
+    "&lt;": "<",
+    "&gt;": ">",
+    "&apos;": "'",
+    "&quot;": '"',
+    "&#124;": "|",
+    "&#91;": "[",
+    "&#93;": "]",
+    "&amp;": "&",  # last, so that nothing is unescaped twice
+}
+_ASCII_RUN = re.compile(r"([\x00-\x7f]+)")
+_WORD_THEN_MARK = re.compile("[wps]p")
+_MARK_THEN_WORD = re.compile("p[wps]")
+_SYMBOL = re.compile("s")
 
 
 def translation_tokens(text: str, tokenizer: Tokenizer) -> list[str]:
@@ -47,3 +63,34 @@ def _translate(text: str, table: bytes | None, delete: bytes = b"") -> str:
     # JSON can carry half of a surrogate pair.
     encoded = text.encode("utf-8", "surrogatepass")
     return encoded.translate(table, delete).decode("utf-8", "surrogatepass")
+
+
+def _kind(code: int) -> str:
+    """`w` for a letter or combining mark, `p` for punctuation, `s` for a symbol, else a space."""
+    is_han_or_hangul = (
+        0x3400 <= code <= 0x4DBF or 0x4E00 <= code <= 0x9FFF or 0xAC00 <= code <= 0xD7A3
+    )
+    if code > 0xFFFF or is_han_or_hangul:
+        return " "
+    return {"L": "w", "M": "w", "P": "p", "S": "s"}.get(unicodedata.category(chr(code))[0], " ")
+
+
+_KINDS = Memo(_kind, budget=500_000, size=lambda _: 1)
+
+
+def nist_tokens(text: str) -> list[str]:
+    text = text.replace("<skipped>", "").replace("\u2028", " ")
+    if "&" in text:
+        for entity, character in _ENTITIES.items():
+            text = text.replace(entity, character)
+    text = " ".join(_ASCII_RUN.split(text))
+    text = _cut(text, _WORD_THEN_MARK, (1, 2))
+    text = _cut(text, _MARK_THEN_WORD, (0, 1))
+    return _cut(text, _SYMBOL, (0, 1)).split()
+
+
+def _cut(text: str, kinds: re.Pattern[str], offsets: tuple[int, int]) -> str:
+    """Put spaces at two offsets from each place where the characters' kinds match."""
+    found = kinds.finditer(text.translate(_KINDS))
+    cuts = [match.start() + offset for match in found for offset in offsets]
+    return " ".join([text[a:b] for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True)])

@@ -10,7 +10,6 @@ from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.tools import Tool, ToolCall, decoded, stray_keys, tools_of
 from gradewell._data.transcripts import calls_in
-from gradewell._evaluators.agent import pairing
 from gradewell._evaluators.agent.steps import response_of
 from gradewell._evaluators.base import PureEvaluator
 
@@ -18,6 +17,8 @@ _EXPECTED = "expected_tool_calls"
 _MOST_CALLS = 500  # each is compared with each
 _SCHEMA_SECONDS = 1.0
 _MOST_NAMED, _MOST_CHARACTERS = 5, 200  # of each kind of fault, and of a value, in a reason
+
+Pairs = dict[int, int]  # for the place of an expected call, the place of the call that it got
 
 
 class MatchingMode(enum.StrEnum):
@@ -77,8 +78,8 @@ class ToolCallMatchEvaluator(PureEvaluator):
         return Outcome([self.metrics[0].score(not faults, " ".join(faults) or agreed, details)])
 
     def _compare(self, expected: list[ToolCall], made: list[ToolCall]) -> dict[str, list[str]]:
-        ordered = pairing.in_order(expected, made)
-        pairs = ordered if len(ordered) == len(expected) else pairing.in_any_order(expected, made)
+        ordered = in_order(expected, made)
+        pairs = ordered if len(ordered) == len(expected) else in_any_order(expected, made)
         misplaced = []
         if self._mode != MatchingMode.ANY_ORDER:
             if len(pairs) == len(ordered):
@@ -135,7 +136,7 @@ def _invalid(made: list[ToolCall], tools: dict[str, Tool]) -> Iterator[str]:
 
 
 def _missed(wanted: ToolCall, unused: list[ToolCall]) -> str:
-    near = [pairing.differing(wanted, call) for call in unused if call.name == wanted.name]
+    near = [differing(wanted, call) for call in unused if call.name == wanted.name]
     keys = min(near, key=len, default=None)
     return _shown(wanted) + (f" (the nearest call differs in {', '.join(keys)})" if keys else "")
 
@@ -151,3 +152,53 @@ def _cut(text: str) -> str:
 def _listed(kind: str, faults: list[str]) -> str:
     more = f"; and {len(faults) - _MOST_NAMED} more" if len(faults) > _MOST_NAMED else ""
     return f"{kind.capitalize()}: {'; '.join(faults[:_MOST_NAMED])}{more}."
+
+
+def fits(expected: ToolCall, made: ToolCall) -> bool:
+    """An argument that is not expected may have any value."""
+    return expected.name == made.name and not differing(expected, made)
+
+
+def differing(expected: ToolCall, made: ToolCall) -> list[str]:
+    wanted, given = (c.arguments if isinstance(c.arguments, dict) else {} for c in (expected, made))
+    return [key for key in wanted if key not in given or not _same(wanted[key], given[key])]
+
+
+def _same(one: Any, other: Any) -> bool:
+    """As in JSON, where 1 is 1.0 but is not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def in_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:
+    """The longest common subsequence, so that one missing call is not blamed on those after it."""
+    most = [[0] * (len(made) + 1) for _ in range(len(expected) + 1)]  # pairs from [i], [j] on
+    for i in reversed(range(len(expected))):
+        for j in reversed(range(len(made))):
+            paired = most[i + 1][j + 1] + fits(expected[i], made[j])
+            most[i][j] = max(paired, most[i + 1][j], most[i][j + 1])
+    pairs, i, j = {}, 0, 0
+    while most[i][j]:
+        if fits(expected[i], made[j]):
+            pairs[i] = j
+            i, j = i + 1, j + 1
+        elif most[i + 1][j] >= most[i][j + 1]:
+            i += 1
+        else:
+            j += 1
+    return pairs
+
+
+def in_any_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:
+    """A maximum matching: taken greedily, a bare name could use up the call that another needs."""
+    if not expected or not made:
+        return {}
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
+    graph = csr_array([[int(fits(wanted, call)) for call in made] for wanted in expected])
+    columns = maximum_bipartite_matching(graph, perm_type="column")
+    return {i: int(j) for i, j in enumerate(columns) if j >= 0}

@@ -11,7 +11,7 @@ from gradewell._core.chat import ChatMessage, ChatReply, ChatRequest
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields, as_text
-from gradewell._evaluators.graders.rule import (
+from gradewell._evaluators.graders.grader import (
     Rule,
     Spec,
     blaming,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.graders.rule import Rule, Spec, choice, grader_metric, template
+from gradewell._evaluators.graders.grader import Rule, Spec, choice, grader_metric, template
 from gradewell._models.connection import Connect
 from gradewell._prompts.item_template import Piece
 

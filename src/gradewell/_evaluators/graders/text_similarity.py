@@ -9,7 +9,7 @@ from typing import Any
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.graders.rule import (
+from gradewell._evaluators.graders.grader import (
     Rule,
     Spec,
     blaming,

@@ -12,14 +12,14 @@ from gradewell._core.values import Fields
 from gradewell._data.conversation import context_text, messages_of, text_of
 from gradewell._data.images import Image, has_images, images_of
 from gradewell._evaluators.base import over_turns
-from gradewell._evaluators.judge_setup import (
+from gradewell._evaluators.judging.judge import (
+    Judge,
     Rubric,
     built_in_definition,
     chosen_rubric,
     rubric_options,
 )
-from gradewell._evaluators.safety.judge import Judge
-from gradewell._evaluators.turns import TurnEvaluator
+from gradewell._evaluators.judging.turns import TurnEvaluator
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.local import loading
 

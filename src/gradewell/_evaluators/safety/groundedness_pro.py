@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Any
 from gradewell._core.errors import RowError, warn_of_unknown_options
 from gradewell._core.scores import FINDINGS, Outcome, Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.judge_setup import Rubric
+from gradewell._evaluators.judging.judge import TEXT, TRUTH, Rubric
+from gradewell._evaluators.judging.verdicts import Verdict
 from gradewell._evaluators.safety.base import (
     Backend,
     LocalModel,
     SafetyEvaluator,
     label_metric,
 )
-from gradewell._evaluators.safety.judge import TEXT, TRUTH
-from gradewell._evaluators.safety.shapes import Verdict
 from gradewell._models.connection import ModelConfig
 
 if TYPE_CHECKING:

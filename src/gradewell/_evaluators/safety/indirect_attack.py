@@ -7,7 +7,8 @@ from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import ATTACK_KINDS, FINDINGS, Metric, Outcome
 from gradewell._core.values import Fields
 from gradewell._data.conversation import noted_in, text_of
-from gradewell._evaluators.judge_setup import Rubric
+from gradewell._evaluators.judging.judge import TEXT, TRUTH, Rubric
+from gradewell._evaluators.judging.verdicts import Verdict
 from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,
@@ -15,8 +16,6 @@ from gradewell._evaluators.safety.base import (
     backend_outputs,
     label_metric,
 )
-from gradewell._evaluators.safety.judge import TEXT, TRUTH
-from gradewell._evaluators.safety.shapes import Verdict
 from gradewell._models.connection import ModelConfig
 from gradewell._text.folding import fold
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from gradewell._core.errors import InputError, require_positive, warn, warn_of_unknown_options
 from gradewell._core.scores import FINDINGS, IMAGE_MATERIALS, Metric, Outcome, Score
 from gradewell._core.values import Fields, digest
-from gradewell._evaluators.judge_setup import Rubric
+from gradewell._evaluators.judging.judge import TEXT, TRUTH, Judge, Rubric
+from gradewell._evaluators.judging.verdicts import Verdict
 from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
     Backend,
@@ -17,8 +18,6 @@ from gradewell._evaluators.safety.base import (
     label_metric,
 )
 from gradewell._evaluators.safety.corpus import Corpus, Match
-from gradewell._evaluators.safety.judge import TEXT, TRUTH, Judge
-from gradewell._evaluators.safety.shapes import Verdict
 from gradewell._models.connection import ModelConfig
 
 _METRIC = label_metric("protected_material")

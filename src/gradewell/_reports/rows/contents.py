@@ -11,8 +11,8 @@ from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import IMAGE_PARTS, messages_of, replies_in, text_of
 from gradewell._data.images import Picture, picture_of
-from gradewell._data.message_lists import is_surely_call
 from gradewell._data.tools import TEXT_PARTS, call_of
+from gradewell._data.transcripts import is_surely_call
 
 _DEEPEST = 5
 _LONGEST_RECORD = 100  # characters of a list's entry that is shown on one line

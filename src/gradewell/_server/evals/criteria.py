@@ -11,7 +11,7 @@ from gradewell._data.namespaces import TEXT, TOOLS
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING
 from gradewell._evaluators.catalog import evaluator_class, keywords
-from gradewell._evaluators.graders.rule import blaming
+from gradewell._evaluators.graders.grader import blaming
 from gradewell._evaluators.options import takes_judge
 from gradewell._prompts.item_template import ItemTemplate
 from gradewell._server.context import Context

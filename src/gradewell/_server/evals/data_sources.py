@@ -13,7 +13,7 @@ from gradewell._core.values import Fields, as_text
 from gradewell._data.namespaces import item_of, sample_of
 from gradewell._data.readers import read_rows
 from gradewell._engine.definition import Entry
-from gradewell._evaluators.graders.rule import choice
+from gradewell._evaluators.graders.grader import choice
 from gradewell._server.evals.item_schema import ItemSchema
 from gradewell._server.evals.wire import hosted, read
 from gradewell._server.uploads import called

@@ -12,7 +12,7 @@ from gradewell._core.scores import Failure, Outcome
 from gradewell._core.values import Fields
 from gradewell._data.namespaces import sample_of
 from gradewell._evaluators.base import Evaluator, settle
-from gradewell._evaluators.graders import build_grader
+from gradewell._evaluators.graders.grader import build_grader
 from gradewell._models.scope import CallScope, call_scope
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import json_response

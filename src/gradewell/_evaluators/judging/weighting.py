@@ -8,7 +8,7 @@ from typing import Any
 from gradewell._core.chat import ChatReply
 from gradewell._core.errors import InputError, warn
 from gradewell._core.scores import Metric, Score
-from gradewell._evaluators.verdicts import SCORE, levels_of
+from gradewell._evaluators.judging.verdicts import SCORE, levels_of
 from gradewell._models.connection import Connection
 from gradewell._models.replies import find_value
 

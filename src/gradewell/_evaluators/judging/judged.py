@@ -11,16 +11,17 @@ from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import context_text, text_of
 from gradewell._data.transcripts import said_by, transcript_in
 from gradewell._evaluators.base import over_turns
-from gradewell._evaluators.exchange import exchange_details, standing_instructions
-from gradewell._evaluators.judge_setup import (
+from gradewell._evaluators.judging.judge import (
     Rubric,
     built_in_definition,
     chosen_rubric,
+    exchange_details,
     judge_connection,
     rubric_options,
+    standing_instructions,
 )
-from gradewell._evaluators.turns import TurnEvaluator
-from gradewell._evaluators.verdicts import (
+from gradewell._evaluators.judging.turns import TurnEvaluator
+from gradewell._evaluators.judging.verdicts import (
     SCORE,
     Scale,
     read_verdict,
@@ -28,7 +29,7 @@ from gradewell._evaluators.verdicts import (
     value_on,
     verdict_format,
 )
-from gradewell._evaluators.weighting import LOGPROBS, Weighting
+from gradewell._evaluators.judging.weighting import LOGPROBS, Weighting
 from gradewell._models.connection import Connection, ModelConfig
 from gradewell._models.model import Model
 from gradewell._models.replies import json_schema_format
