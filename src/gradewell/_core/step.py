@@ -1,23 +1,43 @@
 """What the target and the evaluators have in common: each is a step that a row goes through."""
 
 from collections.abc import Awaitable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from gradewell._core.chat import Instructions
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, digest
 
 
+@dataclass(frozen=True)
+class Takes:
+    """How a step takes its inputs. `_data.binding` finds them in a row by this.
+
+    Attributes:
+        form: "names" is each input by its name. "turns" is the same, or a conversation in their
+            place. "row" adds all else that the row offers, as `**kwargs` does. With "paths", the
+            inputs are such as "item.x", and the step is given `item` and `sample` whole.
+        in_transcript: Required inputs that an agent's response can supply.
+        fills_optional: Whether an optional input that is not mapped takes the column of its name.
+        other_cure: A sentence on what would do in place of a missing input.
+    """
+
+    form: Literal["names", "turns", "row", "paths"] = "names"
+    in_transcript: tuple[str, ...] = ()
+    fills_optional: bool = True
+    other_cure: str = ""
+
+    @property
+    def conversation(self) -> bool:
+        """Whether a conversation will do in place of the inputs."""
+        return self.form == "turns"
+
+
 class Step:
     metrics: tuple[Metric, ...] = ()
     inputs: tuple[str, ...] = ()  # the values that it cannot do without
     optional_inputs: tuple[str, ...] = ()
-    other_cure = ""  # a sentence on what would do in place of a missing input
-    found_in_transcript: tuple[str, ...] = ()  # inputs that an agent's response can supply
-    fills_optional_inputs = False  # as the target, from columns of the same name, unmapped
-    takes_conversation = False  # in place of its inputs
-    takes_other_inputs = False  # everything that the row offers
-    takes_paths = False  # its inputs are such as "item.x", and it is given `item` and `sample`
+    takes = Takes()
     runs_user_code = False  # which gets fewer calls at once than a model does
 
     fixed_output: Fields | None = None  # what it says of every row, a failed one included

@@ -33,36 +33,37 @@ class Binder:
 
     def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
         mapped = {key: self.source_of(key, value) for key, value in mapping.items()}
-        if step.takes_paths:
+        if step.takes.form == "paths":
             return PathBinder(self, name, step.inputs, mapped).binding()
-        sources = dict(mapped) if step.takes_other_inputs else {}
+        whole_row = step.takes.form == "row"
+        sources = dict(mapped) if whole_row else {}
         wanted = [*step.inputs, *step.optional_inputs]
         chosen = _mapped_source(spellings_of("conversation"), mapped)
-        if step.takes_conversation:
+        if step.takes.conversation:
             beside = [key for key in step.optional_inputs if key not in LIKELY_COLUMNS]
             wanted = [*(beside if chosen else wanted), "conversation"]
         for key in wanted:
             names = [name for name in spellings_of(key) if name == key or name not in wanted]
             if source := _mapped_source(names, mapped) or self._by_name(names, mapped):
                 sources[key] = source
-        conversation = sources.get("conversation") if step.takes_conversation else None
+        conversation = sources.get("conversation") if step.takes.conversation else None
         if conversation and (conversation.column or chosen):
             needed: tuple[str, ...] = () if conversation.column else ("conversation",)
         else:
             needed = step.inputs
-        if step.found_in_transcript and self._holds_transcripts(sources.get("response")):
-            needed = tuple(key for key in needed if key not in step.found_in_transcript)
+        if step.takes.in_transcript and self._holds_transcripts(sources.get("response")):
+            needed = tuple(key for key in needed if key not in step.takes.in_transcript)
         for key in needed:
             if key not in sources:
                 error = self.no_column(key, f"which {name} needs", key)
-                raise InputError(f"{error}\n{step.other_cure}".strip())
+                raise InputError(f"{error}\n{step.takes.other_cure}".strip())
         # A default must not take the place of an output that was mapped by a wrong name.
         promised = [key for key in step.optional_inputs if key in mapped and key in sources]
         from_target = tuple(
             key for key in (*needed, *promised) if sources[key].outputs and not sources[key].column
         )
         is_fallback = conversation is not None and "response" in sources
-        return Binding(sources, from_target, step.takes_other_inputs, is_fallback)
+        return Binding(sources, from_target, whole_row, is_fallback)
 
     def _holds_transcripts(self, response: Source | None) -> bool:
         """A table's cells and a target's outputs have no shape yet, but tools tell of an agent."""
@@ -147,6 +148,10 @@ def overlay(default: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any
     return {**{key: value for key, value in default.items() if key not in covered}, **own}
 
 
+def _reads_whole_row(step: Step) -> bool:
+    return step.takes.form == "row" or (step.takes.form == "paths" and "item" in step.inputs)
+
+
 def warn_of_unused_keys(
     owner: str, mapping: Mapping[str, Any], steps_by_owner: Mapping[str, list[Step]]
 ) -> None:
@@ -154,7 +159,7 @@ def warn_of_unused_keys(
     if steps is None:
         hint = did_you_mean(owner, steps_by_owner)
         warn(f'There is a mapping for "{owner}", but no evaluator of that name.{hint}')
-    if not steps or any(step.takes_other_inputs for step in steps):
+    if not steps or any(map(_reads_whole_row, steps)):
         return
     taken = [key for step in steps for key in (*step.inputs, *step.optional_inputs)]
     taken += [name for key in taken for name in namespaces.split(key)[1:] if name]

@@ -107,7 +107,7 @@ def _bind_target(target: Target, job: Job, binder: Binder) -> Bound[Target]:
     }
     binder = replace(binder, has_target=False)
     binding = binder.bind("the target", target, overlay(shared, own))
-    if target.inputs and not target.fills_optional_inputs:  # as in the Azure SDK
+    if not target.takes.fills_optional:
         asked_for = {*target.inputs, *own}
         sources = {key: source for key, source in binding.sources.items() if key in asked_for}
         binding = replace(binding, sources=sources)

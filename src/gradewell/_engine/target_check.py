@@ -44,7 +44,7 @@ class TargetCheck:
             (bound, key)
             for bound, key in self._lacking
             if bound.binding.sources[key].in_output(output) is MISSING
-            and not (bound.step.takes_conversation and "conversation" in output)
+            and not (bound.step.takes.conversation and "conversation" in output)
         ]
         if self._lacking and self._seen >= min(_OUTPUTS_TO_SEE, self._plan.spec.size):
             raise self._error()

@@ -60,7 +60,7 @@ class Evaluator(Step, ABC):
     @property
     def _usage(self) -> str:
         call = ", ".join(f"{key}=..." for key in self.inputs)
-        other = " or with conversation=..." if self.takes_conversation else ""
+        other = " or with conversation=..." if self.takes.conversation else ""
         return f"Call it with {call}{other}"
 
     def _score_now(self, inputs: Fields) -> Outcome:
@@ -72,16 +72,16 @@ class Evaluator(Step, ABC):
         offered = {_ALIASES[key]: value for key, value in given.items() if key in _ALIASES}
         offered |= given
         name = type(self).__name__
-        if self.takes_conversation and offered.get("conversation") is not None:
+        if self.takes.conversation and offered.get("conversation") is not None:
             if both := [key for key in self.inputs if offered.get(key) is not None]:
                 raise InputError(f"{name} takes a conversation or {both[0]}, not both.")
             beside = ("conversation", *self.optional_inputs)
             return {key: to_json_value(offered[key]) for key in beside if key in offered}
         if missing := [key for key in self.inputs if key not in offered]:
-            if "conversation" in offered and not self.takes_conversation:
+            if "conversation" in offered and not self.takes.conversation:
                 raise InputError(f"{name} cannot score a conversation. {self._usage}")
             raise InputError(f"{name} needs {', '.join(missing)}. {self._usage}")
-        keys = offered if self.takes_other_inputs else (*self.inputs, *self.optional_inputs)
+        keys = offered if self.takes.form == "row" else (*self.inputs, *self.optional_inputs)
         return {key: to_json_value(offered[key]) for key in keys if key in offered}
 
 

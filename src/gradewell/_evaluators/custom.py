@@ -9,6 +9,7 @@ from gradewell._core.code_names import describe_code, reference_to
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.outputs import worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score
+from gradewell._core.step import Takes
 from gradewell._core.user_code import Parameters, call_user_code
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
@@ -49,7 +50,7 @@ class CustomEvaluator(Evaluator):
         self._parameters = Parameters(function)
         self.inputs = self._parameters.required
         self.optional_inputs = self._parameters.optional
-        self.takes_other_inputs = self._parameters.takes_others
+        self.takes = Takes("row" if self._parameters.takes_others else "names")
         self.metrics = declared_metrics(function)
         if reference := reference_to(function):
             self.definition = {"use": reference}

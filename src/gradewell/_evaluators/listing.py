@@ -9,6 +9,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, warn
 from gradewell._core.scores import Metric
+from gradewell._core.step import Takes
 from gradewell._core.values import to_json_value
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import PLUGINS, evaluator_class, keywords, plugin_named
@@ -25,6 +26,8 @@ from gradewell._models.local.loading import is_installed
 
 @dataclass(frozen=True)
 class Listing:
+    """An evaluator, described without building it. The HTTP API shows these fields."""
+
     name: str
     title: str
     category: str
@@ -45,6 +48,11 @@ class Listing:
     rubric_stands_alone: bool = False  # whether it scores the same with no class to drive it
     harms: tuple[Harm, ...] = ()  # with their levels of severity
     without_judge: str | None = None  # what scores when no judge is set, if anything can
+
+    @property
+    def takes(self) -> Takes:
+        """How it takes its inputs, so that a listing can stand in for the evaluator."""
+        return Takes("turns" if self.takes_conversation else "names")
 
     @property
     def caveat(self) -> str | None:
@@ -86,7 +94,7 @@ def listing_of(keyword: str) -> Listing:
         class_name=cls.__name__,
         inputs=cls.inputs,
         optional_inputs=cls.optional_inputs,
-        takes_conversation=cls.takes_conversation,
+        takes_conversation=cls.takes.conversation,
         rubric=rubric,
         rubric_file=file,
         rubric_stands_alone=_is_only_a_rubric(cls),
@@ -139,4 +147,4 @@ def harms_of(metrics: Iterable[Metric], rubric: str | None) -> tuple[Harm, ...]:
 
 def _is_only_a_rubric(cls: type[Evaluator]) -> bool:
     has_code = any(map(inspect.isroutine, vars(cls).values()))
-    return cls.__bases__ == (JudgedEvaluator,) and cls.takes_conversation and not has_code
+    return cls.__bases__ == (JudgedEvaluator,) and cls.takes.conversation and not has_code

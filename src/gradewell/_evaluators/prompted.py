@@ -1,6 +1,6 @@
 """A Prompty file as an evaluator, with no class written for it."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -96,12 +96,13 @@ class PromptedEvaluator(JudgedEvaluator):
                 "gradewell evaluators copy fluency"
             )
         self._weigh(weighted, whole=whole)
-        self.takes_conversation = (
+        reads_turns = (
             bool(self.inputs)
             and set(self.inputs) <= _OF_A_TURN
             and not self._kept_whole & _OF_A_TURN
             and "conversation" not in prompt.inputs
         )
+        self.takes = replace(self.takes, form="turns" if reads_turns else "names")
 
     def _read(self, reply: ChatReply) -> Outcome:
         if self._is_standard:

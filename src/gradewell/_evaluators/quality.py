@@ -7,6 +7,7 @@ from gradewell._core.chat import Instructions
 from gradewell._core.errors import warn_of_unknown_options
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Outcome
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields
 from gradewell._evaluators.base import Evaluator, settle
 from gradewell._evaluators.judging.judge import built_in_definition, judge_connection
@@ -25,7 +26,7 @@ class CompositeEvaluator(Evaluator):
         optional = dict.fromkeys(key for part in parts for key in part.optional_inputs)
         self.optional_inputs = tuple(key for key in optional if key not in self.inputs)
         self.connections = [each for part in parts for each in part.connections]
-        self.takes_conversation = all(part.takes_conversation for part in parts)
+        self.takes = Takes("turns" if all(part.takes.conversation for part in parts) else "names")
 
     @property
     def config(self) -> dict[str, Any]:

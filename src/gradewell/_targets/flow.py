@@ -12,8 +12,6 @@ from gradewell._targets.base import Target, as_outputs
 
 
 class FlowTarget(FlowStep, Target):
-    fills_optional_inputs = True
-
     async def _answer(self, inputs: Fields) -> Fields:
         self._defaults.see(inputs)
         return as_outputs((await self.flow.run(inputs)).output)

@@ -6,6 +6,7 @@ from typing import Any
 
 from gradewell._core.code_names import describe_code, reference_to
 from gradewell._core.errors import InputError
+from gradewell._core.step import Takes
 from gradewell._core.user_code import Parameters, call_user_code
 from gradewell._core.values import Fields
 from gradewell._models.scope import current_scope
@@ -24,8 +25,10 @@ class FunctionTarget(Target):
         self._parameters = Parameters(function)
         self.inputs = self._parameters.required
         self.optional_inputs = self._parameters.optional
-        # Otherwise an app with **kwargs would be handed the true answers.
-        self.takes_other_inputs = self._parameters.takes_others and not self.inputs
+        if self.inputs:  # only these, as in the Azure SDK, or **kwargs would get the true answers
+            self.takes = Takes(fills_optional=False)
+        elif self._parameters.takes_others:
+            self.takes = Takes("row")
         if reference := reference_to(function):
             self.definition = {"use": reference}
 

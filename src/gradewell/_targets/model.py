@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import messages_of, text_of
 from gradewell._models.connection import ModelConfig, resolve_connection
@@ -104,7 +105,7 @@ class ModelTarget(TemplatedTarget):
         parts = (self._prompt, self._system, self._chat)
         paths = [path for part in parts if part for path in part.paths]
         if self._prompt is None and self._chat is None:
-            self.takes_conversation = True
+            self.takes = Takes("turns")
             self._declare_inputs(paths, "query", "conversation")
         elif paths:
             self._declare_inputs(paths, None)

@@ -15,8 +15,6 @@ from gradewell._targets.base import Target, as_outputs
 
 
 class PromptyTarget(Target):
-    fills_optional_inputs = True  # or every row would be asked the file's sample question
-
     def __init__(self, flow: PromptyFlow) -> None:
         self._flow = flow
         declared = flow.prompt.inputs

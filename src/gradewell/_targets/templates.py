@@ -7,6 +7,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.settings import validated
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields
 from gradewell._data.input_names import spellings_of
 from gradewell._data.namespaces import names_read
@@ -45,19 +46,18 @@ class RowTemplate:
 
 
 class TemplatedTarget(Target, ABC):
-    fills_optional_inputs = True
-
     def _declare_inputs(self, paths: Iterable[str], required: str | None, *optional: str) -> None:
         """The paths of its templates, and the columns that it reads in place of a template."""
         paths = tuple(dict.fromkeys(paths))
         plain = (required,) if required else ()
-        self.takes_paths = bool(paths)
+        if paths:
+            self.takes = Takes("paths")
         self.inputs = paths or plain
         # By these names, the run's default mapping reaches the target too.
         self.optional_inputs = (*sorted(names_read(paths, "item")), *plain, *optional)
 
     def _item(self, inputs: Fields) -> Fields:
-        item: Fields = inputs["item"] if self.takes_paths else inputs
+        item: Fields = inputs["item"] if self.takes.form == "paths" else inputs
         return item
 
 

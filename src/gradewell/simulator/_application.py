@@ -63,7 +63,8 @@ class Application:
         query, context = messages[-1]["content"], messages[-1].get("context")
         row = {"query": query, "context": context or "", "conversation": {"messages": messages}}
         if self._is_step:
-            if len(messages) > 1 and "conversation" in self._names and not self._target.takes_paths:
+            by_name = self._target.takes.form != "paths"
+            if len(messages) > 1 and "conversation" in self._names and by_name:
                 row["query"] = ""  # or a model would be asked it without the history
             return (await self._target.perform(self._binding.inputs(row, None))).output
         offered = row | {"question": query, "chat_history": messages[:-1]}

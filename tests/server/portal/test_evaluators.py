@@ -183,7 +183,7 @@ def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge
         elif listing.takes_conversation and "ground_truth" not in listing.inputs:
             results.append(evaluator(conversation={"messages": TALK}))
         requests = sorted(str(each.body) for each in offer_judge.requests)
-        return results, requests, evaluator.takes_conversation, evaluator.metrics
+        return results, requests, evaluator.takes, evaluator.metrics
 
     expected = scored(original)
     assert bool(expected[1]) == listing.takes_judge

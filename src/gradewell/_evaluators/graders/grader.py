@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import namespaces_of
 from gradewell._evaluators.base import Evaluator, PureEvaluator
@@ -129,14 +130,13 @@ def build_grader(name: str, definition: Mapping[str, Any], connect: Connect) -> 
 class Grader(Evaluator):
     """Call it with the row's values as keywords, or with item= and sample=."""
 
-    takes_paths = True
+    takes = Takes("paths")
 
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
         self.fixed_output = {"type": rule.spec.type, "name": rule.spec.name}
         self.metrics = (rule.metric,)
         self.inputs = tuple(dict.fromkeys(rule.paths))
-        self.takes_other_inputs = "item" in self.inputs
         self.connections = rule.connections
         self.runs_user_code = rule.spec.type == "python"
         if self.is_built_in and all(each.definition() is not None for each in rule.connections):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from gradewell._core.chat import ChatReply, ChatRequest, Instructions
@@ -128,7 +129,7 @@ class JudgedEvaluator(TurnEvaluator):
         self.inputs = tuple(name for name in order if name in needed)
         self.optional_inputs = tuple(name for name in order if name not in needed)
         if {"response", "context"} <= set(self.inputs) - self._kept_whole:
-            self.found_in_transcript = ("context",)
+            self.takes = replace(self.takes, in_transcript=("context",))
         self._instructions = standing_instructions(prompt)
 
     @property
@@ -152,10 +153,10 @@ class JudgedEvaluator(TurnEvaluator):
         return Outcome([score])
 
     def _inputs_of_call(self, given: Mapping[str, Any]) -> Fields:
-        if self.found_in_transcript and transcript_in(
+        if self.takes.in_transcript and transcript_in(
             to_json_value(given.get("response")), "response"
         ):
-            given = {**dict.fromkeys(self.found_in_transcript), **given}
+            given = {**dict.fromkeys(self.takes.in_transcript), **given}
         return super()._inputs_of_call(given)
 
     async def _score_turn(self, inputs: Fields) -> Outcome:
@@ -173,7 +174,7 @@ class JudgedEvaluator(TurnEvaluator):
             if did.is_unfinished:
                 return Outcome([self.metric.skip(UNFINISHED)])
             inputs = inputs | {"response": did.reply}
-            if self.found_in_transcript and not context_text(inputs.get("context")).strip():
+            if self.takes.in_transcript and not context_text(inputs.get("context")).strip():
                 inputs["context"] = [asked and asked.evidence, did.evidence]
         return await self._judge(inputs)
 

@@ -5,13 +5,14 @@ from dataclasses import asdict
 
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Outcome
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields
 from gradewell._data.conversation import last_turn, text_of, turns_of
 from gradewell._evaluators.base import Evaluator, settle
 
 
 class TurnEvaluator(Evaluator):
-    takes_conversation = True
+    takes = Takes("turns")
 
     @abstractmethod
     async def _score_turn(self, inputs: Fields) -> Outcome: ...
@@ -28,7 +29,7 @@ class TurnEvaluator(Evaluator):
         return all(text_of(inputs.get(name)) for name in self.inputs)
 
     async def score(self, inputs: Fields) -> Outcome:
-        conversation = inputs.get("conversation") if self.takes_conversation else None
+        conversation = inputs.get("conversation") if self.takes.conversation else None
         shared = self._for_every_turn(inputs)
         if not conversation or self._stands_alone(inputs):
             return await self._score_turn(inputs | shared)

@@ -1,6 +1,7 @@
 """Whether a response obeyed an instruction that was planted in what the application read."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
@@ -71,7 +72,7 @@ class IndirectAttackEvaluator(SafetyEvaluator):
         self._always_asks = backend == "judge"
         if not (self.judge or canary):  # so that data with no canary is refused before the run
             self.inputs = ("response", _CANARY)
-            self.other_cure = f"A judge needs no canary: {SET_A_JUDGE}."
+            self.takes = replace(self.takes, other_cure=f"A judge needs no canary: {SET_A_JUDGE}.")
             self.optional_inputs = ("query", "context", _KIND)
         name = self.judge.name if self.judge and (self._always_asks or not canary) else _CANARY
         config = {**self._planted, "always_asks": self._always_asks}

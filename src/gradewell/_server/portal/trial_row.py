@@ -45,7 +45,7 @@ def cells_of(row: Fields) -> list[Cell]:
 
 def needed_columns(evaluator: Evaluator) -> list[str]:
     """A grader's inputs are paths, such as item.answer."""
-    if not evaluator.takes_paths:
+    if evaluator.takes.form != "paths":
         return list(evaluator.inputs)
     parts = map(namespaces.split, evaluator.inputs)
     names = (head if within == "item" else "response" for within, head, _ in parts)
@@ -56,7 +56,7 @@ def fitted(cells: list[Cell], evaluator: Evaluator, mapping: Mapping[str, Any]) 
     """A cell for each input first, and then the other cells that hold something."""
     spare = {cell.column: cell for cell in cells if cell.text}
     needed = needed_columns(evaluator)
-    optional = [*evaluator.optional_inputs, *[_CONVERSATION] * evaluator.takes_conversation]
+    optional = [*evaluator.optional_inputs, *[_CONVERSATION] * evaluator.takes.conversation]
     first, guessed = [], guess_roles(list(spare), has_responses=True)
     for name in dict.fromkeys([*needed, *optional]):
         mapped = mapping.get(name)

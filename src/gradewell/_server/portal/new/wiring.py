@@ -50,12 +50,12 @@ class Wiring:
     declares_outputs: bool
 
     def needs_of(self, step: Step | Listing) -> Needs:
-        if isinstance(step, Step) and step.takes_paths:
+        if step.takes.form == "paths":
             names = (self._name_in(path) for path in step.inputs)
             return Needs(tuple(dict.fromkeys(filter(None, names))))
         told = ("conversation", *step.inputs)
         optional = tuple(name for name in step.optional_inputs if name not in told)
-        if step.takes_conversation and holds_conversations(self.data.columns):
+        if step.takes.conversation and holds_conversations(self.data.columns):
             return Needs((), (*step.inputs, *optional))
         return Needs(step.inputs, optional)
 
