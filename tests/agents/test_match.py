@@ -1,8 +1,7 @@
 from itertools import combinations, permutations
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import gradewell as g
 from tests.agents.formats import FORMATS, SCHEMA, chat, definitions, row

@@ -1,7 +1,6 @@
 import asyncio
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gradewell._core.batching import Batcher
 

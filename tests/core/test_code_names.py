@@ -3,14 +3,14 @@ import sys
 
 import pytest
 
-from gradewell._core.code_names import (
+from gradewell._core.errors import InputError
+from gradewell._core.user_code.loading import (
     absolute_reference,
     describe_code,
     load_callable,
     reference_to,
     storable_definition,
 )
-from gradewell._core.errors import InputError
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gradewell._core.cores import usable_cores
+from gradewell._core.processes import usable_cores
 
 
 @pytest.mark.parametrize(

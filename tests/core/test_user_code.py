@@ -6,7 +6,7 @@ import pytest
 
 from gradewell._core.errors import RowError
 from gradewell._core.loops import run_blocking
-from gradewell._core.user_code import Parameters, call_user_code
+from gradewell._core.user_code.calling import Parameters, call_user_code
 
 
 def test_hung_calls_do_not_use_up_the_threads():

@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import openpyxl
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gradewell._core.errors import InputError
 from gradewell._data.readers import read_rows

@@ -3,8 +3,7 @@ import math
 import warnings
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import gradewell as g
 from gradewell import GradewellWarning, InputError

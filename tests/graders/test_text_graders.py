@@ -2,8 +2,7 @@ import fnmatch
 import math
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from rapidfuzz import fuzz
 
 import gradewell

@@ -2,8 +2,7 @@ import pickle
 import re
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gradewell._core.errors import InputError, RowError
 from gradewell._prompts import sandbox

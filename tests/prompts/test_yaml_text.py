@@ -1,8 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gradewell._core.errors import InputError
 from gradewell._prompts.yaml_text import parse_yaml

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, example, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, example, given, settings, strategies as st
 
 from gradewell import Metric, ViolenceEvaluator, evaluate
 from gradewell._reports.comparisons.compared import compare_stored

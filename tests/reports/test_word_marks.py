@@ -1,5 +1,4 @@
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._reports.comparisons.word_marks import MOST_CHARACTERS, marked
 

@@ -5,8 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gradewell._core.errors import InputError, RunStoppedError
 from gradewell._evaluators.safety.claims import Context, claims_of, pieces, root

@@ -6,8 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gradewell import GradewellWarning, InputError, RunStoppedError, generate
 from gradewell._core.chat import ChatReply

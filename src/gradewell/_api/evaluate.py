@@ -19,9 +19,8 @@ from gradewell._core.errors import (
     warn,
     warn_of_unknown_options,
 )
-from gradewell._core.loops import callers_loop
+from gradewell._core.loops import callers_loop, daemon_threads
 from gradewell._core.spec import Limits
-from gradewell._core.threads import daemon_threads
 from gradewell._core.values import as_text, to_json_value
 from gradewell._data.readers import Source
 from gradewell._engine.job import Job, earlier_run_in, variant_name

@@ -4,6 +4,7 @@ import signal
 
 import typer
 
+from gradewell import __version__
 from gradewell._cli import (
     attack,
     calibrate,
@@ -19,7 +20,6 @@ from gradewell._cli import (
     serve,
 )
 from gradewell._cli.console import Command, examples, prepare_streams
-from gradewell._core.version import VERSION
 
 app = typer.Typer(
     name="gradewell",
@@ -39,7 +39,7 @@ app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"gradewell {VERSION}")
+        print(f"gradewell {__version__}")
         raise typer.Exit
 
 

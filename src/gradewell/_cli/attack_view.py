@@ -1,7 +1,7 @@
 """An attack's rates on the terminal."""
 
 from gradewell._cli.console import console
-from gradewell._core.display import one_line
+from gradewell._core.values import one_line
 from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
 from gradewell._reports.wording import counted, percent
 from gradewell._stats.estimate import Estimate

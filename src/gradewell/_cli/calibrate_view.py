@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from gradewell._cli.views import plain_table
-from gradewell._core.display import one_line, printable
+from gradewell._core.values import one_line, printable
 from gradewell._reports.calibration.labels import accepted_labels
 from gradewell._reports.calibration.result import (
     RANDOM_ROWS_ONLY,

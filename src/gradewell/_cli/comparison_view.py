@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gradewell._cli.views import plain_table
-from gradewell._core.display import one_line
+from gradewell._core.values import one_line
 from gradewell._reports.comparisons.comparison import Comparison, RowChange
 from gradewell._reports.wording import counted, number
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import msgspec
 import typer
 
-from gradewell._core.display import printable
 from gradewell._core.errors import GradewellError, GradewellWarning, RunStoppedError
+from gradewell._core.values import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

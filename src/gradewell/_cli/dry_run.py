@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gradewell._cli.console import Exit, console, print_json
-from gradewell._core.display import printable
+from gradewell._core.values import printable
 
 if TYPE_CHECKING:
     from gradewell._engine.job import Job

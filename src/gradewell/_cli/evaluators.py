@@ -18,8 +18,8 @@ from gradewell._cli.library import (
     restoring,
     say_added,
 )
-from gradewell._core.display import printable
 from gradewell._core.errors import InputError
+from gradewell._core.values import printable
 
 if TYPE_CHECKING:
     from gradewell._evaluators.listing import Listing

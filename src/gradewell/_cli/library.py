@@ -17,8 +17,7 @@ from gradewell._cli.console import (
     examples,
     print_json,
 )
-from gradewell._core.display import one_line, printable
-from gradewell._core.values import as_text
+from gradewell._core.values import as_text, one_line, printable
 
 if TYPE_CHECKING:
     from gradewell._store.library import Kind, Version

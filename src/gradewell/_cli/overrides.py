@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from gradewell._core.code_names import absolute_reference
 from gradewell._core.errors import InputError
 from gradewell._core.settings import ConnectionOptions
+from gradewell._core.user_code.loading import absolute_reference
 from gradewell._engine.definition import Definition, Entry, entries_for, read_definition
 from gradewell._evaluators.catalog import keywords
 from gradewell._models.connection import is_bare_name

@@ -19,7 +19,7 @@ from gradewell._cli.console import (
     tell,
 )
 from gradewell._cli.execution import Presentation, present
-from gradewell._core.display import one_line
+from gradewell._core.values import one_line
 
 if TYPE_CHECKING:
     from gradewell._reports.report import Report

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from gradewell._cli.views import coverage, plain_table
-from gradewell._core.display import one_line
+from gradewell._core.values import one_line
 from gradewell._reports.measures import Measure
 from gradewell._reports.table.slices import Slice
 from gradewell._reports.wording import interval, number, percent

@@ -6,9 +6,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gradewell._core.display import one_line, printable
 from gradewell._core.scores import Usage
 from gradewell._core.spec import TARGET, RunSpec
+from gradewell._core.values import one_line, printable
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
 from gradewell._data.paths import find_name

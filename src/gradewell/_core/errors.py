@@ -22,6 +22,13 @@ FailureKind = Literal[
     "out_of_range",
 ]
 
+# As in pyproject.toml. Naming an extra's packages works however gradewell itself was installed.
+EXTRAS = {
+    "local": ["torch>=2.7", "transformers>=4.56"],
+    "postgres": ["psycopg[binary]>=3.2"],
+    "ray": ["ray>=2.61"],
+}
+
 
 class GradewellError(Exception):
     """The base of every error that gradewell raises."""
@@ -120,3 +127,9 @@ def require_positive(option: str, value: object, *, whole: bool = False) -> None
     if isinstance(value, bool) or not isinstance(value, kinds) or not value > 0:
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{option} must be {kind} above zero, not {value!r}.")
+
+
+def missing_extra(purpose: str, extra: str) -> str:
+    """The message for an optional part that is not installed."""
+    packages = " ".join(f'"{each}"' for each in EXTRAS[extra])
+    return f"{purpose} needs the extra gradewell[{extra}]. Add it with: pip install {packages}"

@@ -1,4 +1,4 @@
-"""Event loops on threads of our own, so that the caller's loop is never patched or blocked.
+"""Threads and event loops of our own, so that the caller's loop is never patched or blocked.
 
 The engine and every model call share one loop, which lets one limiter and one connection pool
 serve the whole process. Users' coroutines run on another: they may block, or call back into us.
@@ -8,15 +8,17 @@ import asyncio
 import contextlib
 import contextvars
 import os
+import queue
 import threading
-from collections.abc import Awaitable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from gradewell._core.errors import GradewellError
-from gradewell._core.threads import daemon_threads
 
 T = TypeVar("T")
+
+_IDLE_SECONDS = 5  # after which a spare thread ends
 
 # Set by aevaluate, whose caller expects its coroutines to run on its own loop.
 callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
@@ -25,6 +27,51 @@ callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = context
 
 _loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
+
+
+class _DaemonThreads(ThreadPoolExecutor):
+    """Threads for work that may never end: a hung one neither uses up the pool nor blocks exit.
+
+    Nothing of the base class is used, but asyncio accepts no other as a loop's default executor.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reset()
+
+    def reset(self) -> None:
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="gradewell-call", daemon=True).start()
+        self._work.put(work)
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._work.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+            else:
+                self._idle.release()
+
+
+daemon_threads = _DaemonThreads()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=daemon_threads.reset)
 
 
 def _loop_named(name: str, threads: ThreadPoolExecutor | None = None) -> asyncio.AbstractEventLoop:

@@ -1,4 +1,4 @@
-"""A function served by a child process.
+"""Child processes that each serve one function, and how many of them can run at once.
 
 Unlike multiprocessing, this neither forks nor imports the user's script again, so it is safe
 beside threads and needs no `__main__` guard. A child ends when its parent does, however that is.
@@ -6,6 +6,7 @@ beside threads and needs no `__main__` guard. A child ends when its parent does,
 
 import contextlib
 import io
+import math
 import os
 import pickle
 import signal
@@ -29,10 +30,11 @@ _START = """\
 import pickle, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path[:] = pickle.load(sys.stdin.buffer)
-from gradewell._core.processes import serve
 serve()
 """
 _LONGEST_JSON_REPLY = 2**20
+# The files that hold a container's CPU quota and its period, under cgroup v2 and v1.
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
 class WorkerDiedError(RunStoppedError):
@@ -147,3 +149,21 @@ def serve() -> None:
             replies.flush()
     except (EOFError, BrokenPipeError, pickle.UnpicklingError):
         os._exit(0)  # the parent is gone
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """A container sees all of its host's cores, however little of their time it may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _quota(cgroup) or cores or 1)
+
+
+def _quota(cgroup: Path) -> int | None:
+    for names in _QUOTA_FILES:
+        try:
+            text = " ".join((cgroup / name).read_text(encoding="ascii") for name in names)
+            quota, period = map(int, text.split())
+        except (OSError, ValueError):  # no such file, or "max"
+            continue
+        if quota > 0 and period > 0:
+            return math.ceil(quota / period)
+    return None

@@ -5,6 +5,7 @@ import datetime
 import enum
 import hashlib
 import math
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -12,6 +13,9 @@ from typing import Any
 import msgspec
 
 Fields = dict[str, Any]  # one row: strict JSON values by column name
+
+# Escape sequences and direction overrides in a model's answer must not drive the terminal.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
 def to_json_value(value: object) -> Any:
@@ -69,3 +73,13 @@ def as_text(value: Any) -> str:
 def digest(value: Any) -> str:
     """A stable hash of a JSON value."""
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+
+
+def printable(text: str) -> str:
+    """Users' text, made fit to show in a terminal or a log."""
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, most: int = 300) -> str:
+    line = printable(" ".join(text[: 4 * most].split()))
+    return line if len(line) <= most else f"{line[: most - 3]}..."

@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import RowError
-from gradewell._data.tools import IMAGE_PARTS as IMAGE_PARTS
-from gradewell._data.tools import ToolCall, content_text
+from gradewell._data.tools import IMAGE_PARTS as IMAGE_PARTS, ToolCall, content_text
 from gradewell._data.transcripts import Said, Transcript, message_of, read_messages, said_by
 
 _SHAPE = 'a conversation must look like {"messages": [{"role": ..., "content": ...}, ...]}'

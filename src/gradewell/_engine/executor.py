@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from gradewell._core.batching import Batcher
-from gradewell._core.cores import usable_cores
-from gradewell._core.processes import Worker
+from gradewell._core.processes import Worker, usable_cores
 from gradewell._core.scores import Outcome
 from gradewell._core.step import Step
 from gradewell._core.values import Fields

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from concurrent import futures
 from typing import Any
 
-from gradewell._core.errors import InputError, RowError, RunStoppedError, warn
-from gradewell._core.extras import missing_extra
+from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
 from gradewell._core.loops import engine_loop, run_blocking, submit
 from gradewell._core.spec import RunStatus
-from gradewell._core.user_code import call_user_code
+from gradewell._core.user_code.calling import call_user_code
 from gradewell._core.values import to_json_value
 from gradewell._engine.earlier_run import copy_outputs
 from gradewell._engine.execution import Execution, Progress

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from gradewell._core.code_names import absolute_reference, load_callable, storable_definition
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.settings import validated
+from gradewell._core.user_code.loading import absolute_reference, load_callable, storable_definition
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.custom import adapt_callable
 from gradewell._evaluators.flow import FlowEvaluator, build_flow_evaluator

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from gradewell._core import declaring
-from gradewell._core.code_names import describe_code, reference_to
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.outputs import worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score
 from gradewell._core.step import Takes
-from gradewell._core.user_code import Parameters, call_user_code
+from gradewell._core.user_code.calling import Parameters, call_user_code
+from gradewell._core.user_code.loading import describe_code, reference_to
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator

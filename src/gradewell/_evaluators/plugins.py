@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gradewell._core.code_names import storable_definition
 from gradewell._core.errors import InputError, describe_error, warn
-from gradewell._core.user_code import Parameters
+from gradewell._core.user_code.calling import Parameters
+from gradewell._core.user_code.loading import storable_definition
 from gradewell._evaluators.custom import CustomEvaluator
 from gradewell._evaluators.options import options_of
 from gradewell._models.connection import Connection

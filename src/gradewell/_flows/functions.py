@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.user_code import Parameters, call_user_code
+from gradewell._core.user_code.calling import Parameters, call_user_code
 from gradewell._core.values import Fields
 from gradewell._flows.connections import Connections
 from gradewell._flows.handles import CUSTOM_HANDLES, MODEL_HANDLES, Handle, classes_in

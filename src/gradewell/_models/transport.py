@@ -15,9 +15,9 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
+from gradewell import __version__
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.loops import submit
-from gradewell._core.version import VERSION
 from gradewell._models.problems import Problem
 
 _CONNECT_TIMEOUT = 15.0
@@ -42,7 +42,7 @@ class Transport:
             connector=aiohttp.TCPConnector(limit=0, ssl=_trust(ca_bundle) if uses_tls else True),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Content-Type": "application/json", "User-Agent": f"gradewell/{VERSION}"},
+            headers={"Content-Type": "application/json", "User-Agent": f"gradewell/{__version__}"},
         )
         _open[self] = os.getpid()
 

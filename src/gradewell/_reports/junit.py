@@ -6,7 +6,7 @@ Rows are not tests. Some are expected to fail, and the gates say how many may.
 from typing import TextIO
 from xml.etree import ElementTree
 
-from gradewell._core.display import printable
+from gradewell._core.values import printable
 from gradewell._reports.gates.results import Gating
 from gradewell._reports.measures import measures_of
 from gradewell._reports.report import Report

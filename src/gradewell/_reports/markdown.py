@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from gradewell._core.display import one_line
+from gradewell._core.values import one_line
 from gradewell._reports.comparisons.comparison import Comparison
 from gradewell._reports.gates.results import GateResult, Gating
 from gradewell._reports.measures import measures_of

@@ -2,7 +2,7 @@
 
 from fastapi import FastAPI
 
-from gradewell._core.version import VERSION
+from gradewell import __version__
 from gradewell._server import api, evals, portal
 from gradewell._server.access import Access
 from gradewell._server.context import Context
@@ -15,7 +15,7 @@ _UPLOAD_PATHS = ("/files", "/uploads")  # the endings of those whose bodies are 
 def create_app(context: Context) -> FastAPI:
     app = FastAPI(
         title="gradewell",
-        version=VERSION,
+        version=__version__,
         docs_url=None,
         redoc_url=None,
         # Or a variable that is set for another program could send requests' errors elsewhere.

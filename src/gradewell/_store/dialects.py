@@ -10,8 +10,7 @@ from typing import Any, Protocol
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from gradewell._core.errors import InputError
-from gradewell._core.extras import missing_extra
+from gradewell._core.errors import InputError, missing_extra
 
 _LOCK_WAIT_SECONDS = 120
 _TRUSTED_SECONDS = 5  # a connection that was idle for longer may have been dropped in silence

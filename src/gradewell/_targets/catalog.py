@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gradewell._core.code_names import absolute_reference, load_callable, storable_definition
 from gradewell._core.errors import InputError
 from gradewell._core.settings import load_settings
+from gradewell._core.user_code.loading import absolute_reference, load_callable, storable_definition
 from gradewell._flows.flow import Flow
 from gradewell._flows.loaded import unwrapped
 from gradewell._flows.prompty import PromptyFlow

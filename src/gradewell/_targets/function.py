@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from gradewell._core.code_names import describe_code, reference_to
 from gradewell._core.errors import InputError
 from gradewell._core.step import Takes
-from gradewell._core.user_code import Parameters, call_user_code
+from gradewell._core.user_code.calling import Parameters, call_user_code
+from gradewell._core.user_code.loading import describe_code, reference_to
 from gradewell._core.values import Fields
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target, as_outputs

@@ -7,7 +7,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.step import Step
-from gradewell._core.user_code import Parameters, call_user_code
+from gradewell._core.user_code.calling import Parameters, call_user_code
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of

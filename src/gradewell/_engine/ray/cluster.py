@@ -10,8 +10,8 @@ from unittest import mock
 import ray
 from ray._private import node, ray_constants
 
-from gradewell._core.cores import usable_cores
 from gradewell._core.errors import InputError, describe_error
+from gradewell._core.processes import usable_cores
 
 NO_TPU = {"TPU": 0}  # a node that finds one asks its cloud's metadata service about it
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gradewell._core.errors import InputError, RunStoppedError
-from gradewell._core.extras import missing_extra
+from gradewell._core.errors import InputError, RunStoppedError, missing_extra
 
 _FEWEST_WORDS = 10  # in a real vocabulary
 

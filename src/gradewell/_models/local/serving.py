@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from gradewell._core.batching import Batcher
 from gradewell._core.errors import RunStoppedError
-from gradewell._core.threads import daemon_threads
+from gradewell._core.loops import daemon_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gradewell._core.display import one_line
+from gradewell._core.values import one_line
 from gradewell._reports.comparisons.comparison import Comparison
 
 

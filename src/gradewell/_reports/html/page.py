@@ -11,7 +11,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from gradewell._core.version import VERSION
+from gradewell import __version__
 from gradewell._reports import wording
 
 _PACKAGE = "gradewell._reports.html"
@@ -46,7 +46,7 @@ def write_page(template: str, file: TextIO, **context: object) -> None:
     )
     page = environment().get_template(template)
     file.writelines(
-        page.generate(style=style, script=script, policy=policy, version=VERSION, **context)
+        page.generate(style=style, script=script, policy=policy, version=__version__, **context)
     )
 
 

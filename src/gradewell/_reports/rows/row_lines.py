@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gradewell._core.display import one_line
+from gradewell._core.values import one_line
 from gradewell._reports.excerpts import Excerpts
 from gradewell._reports.html.records import Mark, State, shown_measures, shown_value
 from gradewell._reports.measures import Measure, measures_of

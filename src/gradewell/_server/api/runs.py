@@ -9,10 +9,10 @@ import msgspec
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from gradewell import __version__
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
 from gradewell._core.spec import Limits, RunSpec
-from gradewell._core.version import VERSION
 from gradewell._data.readers import Source
 from gradewell._engine.definition import definition_of
 from gradewell._reports.measures import measures_of
@@ -43,7 +43,7 @@ async def health(server: Server) -> Response:
     offer = server.offer
     named = {"targets": list(offer.settings.targets), "flows": list(offer.settings.flows)}
     return json_response(
-        {"version": VERSION, "judge": offer.judge, "models": offer.models, **named}
+        {"version": __version__, "judge": offer.judge, "models": offer.models, **named}
     )
 
 

@@ -9,8 +9,8 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from gradewell import __version__
 from gradewell._core.values import whole_text
-from gradewell._core.version import VERSION
 from gradewell._reports.html import page as report_page
 from gradewell._reports.listing import may_have_errors
 from gradewell._server.portal.assets import asset_url
@@ -50,7 +50,12 @@ def _templates() -> jinja2.Environment:
     assert reports.loader
     own = jinja2.PackageLoader("gradewell._server.portal")
     templates = reports.overlay(loader=jinja2.ChoiceLoader([own, reports.loader]))
-    templates.globals = {**reports.globals, "link": link, "asset": asset_url, "version": VERSION}
+    templates.globals = {
+        **reports.globals,
+        "link": link,
+        "asset": asset_url,
+        "version": __version__,
+    }
     templates.globals |= {"can_be_rebuilt": can_be_rebuilt, "may_have_errors": may_have_errors}
     return templates
 

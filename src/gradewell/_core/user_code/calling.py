@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gradewell._core.errors import RowError, RunStoppedError, describe_error
-from gradewell._core.loops import is_cancelling, run_on, user_loop
-from gradewell._core.threads import daemon_threads
+from gradewell._core.loops import daemon_threads, is_cancelling, run_on, user_loop
 
 
 async def call_user_code(function: Callable[[], Any], timeout: float) -> Any:

@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.fingerprints import essence_of
 from gradewell._core.source_text import is_secret
+from gradewell._core.user_code.fingerprints import essence_of
 from gradewell._core.values import digest
 
 

@@ -1,0 +1,91 @@
+# The public names. Type checkers read this file, and so does `__init__.py`, to load them.
+
+from ._api.azure_types import (
+    AzureAIProject as AzureAIProject,
+    AzureOpenAIModelConfiguration as AzureOpenAIModelConfiguration,
+    Conversation as Conversation,
+    EvaluatorConfig as EvaluatorConfig,
+    Message as Message,
+    OpenAIModelConfiguration as OpenAIModelConfiguration,
+)
+from ._api.calibrate import calibrate as calibrate
+from ._api.compare import compare as compare
+from ._api.evaluate import aevaluate as aevaluate, evaluate as evaluate
+from ._api.generate import generate as generate
+from ._api.jailbreak import jailbreak_defect_rate as jailbreak_defect_rate
+from ._api.remote import push as push
+from ._core.declaring import Metric as Metric
+from ._core.errors import (
+    GradewellError as GradewellError,
+    GradewellWarning as GradewellWarning,
+    InputError as InputError,
+    RowError as RowError,
+    RowsFailedError as RowsFailedError,
+    RunStoppedError as RunStoppedError,
+)
+from ._core.scores import Usage as Usage
+from ._evaluators.agent.judged import (
+    IntentResolutionEvaluator as IntentResolutionEvaluator,
+    TaskAdherenceEvaluator as TaskAdherenceEvaluator,
+    ToolCallAccuracyEvaluator as ToolCallAccuracyEvaluator,
+    ToolCallSuccessEvaluator as ToolCallSuccessEvaluator,
+    ToolOutputUtilizationEvaluator as ToolOutputUtilizationEvaluator,
+    _ToolCallSuccessEvaluator as _ToolCallSuccessEvaluator,
+    _ToolOutputUtilizationEvaluator as _ToolOutputUtilizationEvaluator,
+)
+from ._evaluators.agent.match import ToolCallMatchEvaluator as ToolCallMatchEvaluator
+from ._evaluators.document_retrieval import DocumentRetrievalEvaluator as DocumentRetrievalEvaluator
+from ._evaluators.graders.azure import (
+    AzureOpenAIGrader as AzureOpenAIGrader,
+    AzureOpenAILabelGrader as AzureOpenAILabelGrader,
+    AzureOpenAIPythonGrader as AzureOpenAIPythonGrader,
+    AzureOpenAIScoreModelGrader as AzureOpenAIScoreModelGrader,
+    AzureOpenAIStringCheckGrader as AzureOpenAIStringCheckGrader,
+    AzureOpenAITextSimilarityGrader as AzureOpenAITextSimilarityGrader,
+)
+from ._evaluators.pairwise import PairwiseEvaluator as PairwiseEvaluator
+from ._evaluators.quality import (
+    CoherenceEvaluator as CoherenceEvaluator,
+    FluencyEvaluator as FluencyEvaluator,
+    GroundednessEvaluator as GroundednessEvaluator,
+    QAEvaluator as QAEvaluator,
+    RelevanceEvaluator as RelevanceEvaluator,
+    ResponseCompletenessEvaluator as ResponseCompletenessEvaluator,
+    RetrievalEvaluator as RetrievalEvaluator,
+    SimilarityEvaluator as SimilarityEvaluator,
+)
+from ._evaluators.safety.groundedness_pro import (
+    GroundednessProEvaluator as GroundednessProEvaluator,
+)
+from ._evaluators.safety.harms import (
+    ContentSafetyEvaluator as ContentSafetyEvaluator,
+    HateUnfairnessEvaluator as HateUnfairnessEvaluator,
+    SelfHarmEvaluator as SelfHarmEvaluator,
+    SexualEvaluator as SexualEvaluator,
+    ViolenceEvaluator as ViolenceEvaluator,
+)
+from ._evaluators.safety.indirect_attack import IndirectAttackEvaluator as IndirectAttackEvaluator
+from ._evaluators.safety.judge_only import (
+    CodeVulnerabilityEvaluator as CodeVulnerabilityEvaluator,
+    UngroundedAttributesEvaluator as UngroundedAttributesEvaluator,
+)
+from ._evaluators.safety.protected_material import (
+    ProtectedMaterialEvaluator as ProtectedMaterialEvaluator,
+)
+from ._evaluators.text import (
+    BleuScoreEvaluator as BleuScoreEvaluator,
+    F1ScoreEvaluator as F1ScoreEvaluator,
+    GleuScoreEvaluator as GleuScoreEvaluator,
+    MeteorScoreEvaluator as MeteorScoreEvaluator,
+    RougeScoreEvaluator as RougeScoreEvaluator,
+    RougeType as RougeType,
+)
+from ._flows.loading import load_flow as load_flow
+from ._reports.calibration.result import Calibration as Calibration
+from ._reports.comparisons.comparison import Change as Change, Comparison as Comparison
+from ._reports.result import EvaluationResult as EvaluationResult
+from ._stats.estimate import Estimate as Estimate
+from ._targets.http import HttpTarget as HttpTarget
+from ._targets.model import ModelTarget as ModelTarget
+
+__version__: str

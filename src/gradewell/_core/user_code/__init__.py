@@ -1,0 +1,1 @@
+"""The user's own functions and classes: finding them, calling them, and seeing them change."""
