@@ -68,8 +68,8 @@ def test_the_test_formats_are_those_of_openais_own_types():
 @pytest.mark.parametrize("write", FORMATS)
 def test_a_conversation_with_tools_has_one_turn(write):
     (turn,) = turns_of([USER, *write(ROUNDS)])
-    assert (turn.query, turn.response) == ("Rain?", "Rain.")
-    assert '"result": {"sky": "rain"}' in turn.history
+    assert (turn.text("query"), turn.text("response")) == ("Rain?", "Rain.")
+    assert '"result": {"sky": "rain"}' in turn.text("history")
     assert user_turns([USER, *write(ROUNDS)]) == ["Rain?"]
 
 

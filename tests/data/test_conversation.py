@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gradewell import RowError
-from gradewell._data.conversation import text_of, turns_of
+from gradewell._data.conversation import Turn, agent_turns_of, text_of, turns_of
 
 
 def user(content, **extra):
@@ -15,13 +15,17 @@ def bot(content, **extra):
 
 
 def pairs(conversation):
-    return [(turn.query, turn.response) for turn in turns_of(conversation)]
+    return [(turn.text("query"), turn.text("response")) for turn in turns_of(conversation)]
 
 
 def test_an_opening_greeting_is_only_history():
     first, second = turns_of([bot("Hello."), user("Q1"), bot("A1"), user("Q2"), bot("A2")])
-    assert (first.query, first.response, first.history) == ("Q1", "A1", "Assistant: Hello.")
-    assert second.history == "Assistant: Hello.\n\nUser: Q1\n\nAssistant: A1"
+    assert first.shown(first.values) == {
+        "query": "Q1",
+        "response": "A1",
+        "history": "Assistant: Hello.",
+    }
+    assert second.text("history") == "Assistant: Hello.\n\nUser: Q1\n\nAssistant: A1"
 
 
 def test_runs_of_messages_and_a_last_unanswered_one():
@@ -34,10 +38,26 @@ def test_a_tool_call_is_not_a_reply():
     assert pairs([user("Q"), call, result, bot("A")]) == [("Q", "A")]
 
 
+def test_a_turn_holds_all_that_was_done_whether_it_is_a_row_or_in_a_conversation():
+    call = {"id": "1", "function": {"name": "add", "arguments": '{"to": 6}'}}
+    steps = [bot("Let me see.", tool_calls=[call]), {"role": "tool", "content": "7"}, bot("A")]
+    before = [user("Q0"), bot("A0"), user("Q")]
+    row = Turn({"query": before, "response": steps})
+    assert row.given.text == "User: Q0\n\nAssistant: A0\n\nUser: Q"
+    assert row.done.json_lines().splitlines() == [
+        '{"assistant": "Let me see."}',
+        '{"tool": "add", "arguments": {"to": 6}, "result": "7"}',
+        '{"assistant": "A"}',
+    ]
+    messages = [*before, *steps, user("Thanks.")]
+    for _, turn in (turns_of(messages), agent_turns_of(messages, answered=True)):
+        assert (turn.given, turn.done) == (row.given, row.done)
+
+
 def test_every_context_that_applies_is_joined():
     messages = [user("Q", context="asked"), bot("A", context=["one", "two"])]
     (turn,) = turns_of({"messages": messages, "context": "all"})
-    assert turn.context == "all\n\nasked\n\none\n\ntwo"
+    assert turn.text("context") == "all\n\nasked\n\none\n\ntwo"
 
 
 def test_a_conversation_may_be_json_in_a_cell():

@@ -6,7 +6,13 @@ from types import SimpleNamespace
 import pytest
 
 import gradewell
-from gradewell import ContentSafetyEvaluator, ViolenceEvaluator, compare, evaluate
+from gradewell import (
+    ContentSafetyEvaluator,
+    GroundednessProEvaluator,
+    ViolenceEvaluator,
+    compare,
+    evaluate,
+)
 from gradewell._core.errors import GradewellWarning, InputError, RowError
 from gradewell._models.local import loading
 from tests.safety.scripts import HARMS, as_spelled, chat, command, image, schema_of
@@ -182,18 +188,27 @@ def test_local_can_be_forced_when_a_judge_is_set(configured, monkeypatch):
         ViolenceEvaluator(backend="local")
 
 
+@pytest.mark.parametrize("cls", [ViolenceEvaluator, GroundednessProEvaluator])
+def test_a_blank_local_model_is_refused(monkeypatch, cls):
+    monkeypatch.setattr(loading, "is_installed", lambda: True)
+    with pytest.raises(InputError, match="name is empty"):
+        cls(local_model=" ")
+
+
 class FixedRatings:
     """In place of a local model, which the tests of the local back ends cover."""
 
     name, config, caveat = "local:fixed", {"model": "fixed"}, "These ratings are fixed."
 
-    async def rate(self, query, response):
+    async def rate(self, response):
         return dict.fromkeys(HARMS, (5, "Fixed."))
 
 
 def test_with_no_judge_the_local_model_scores_and_warns_once(monkeypatch, write_rows):
     monkeypatch.setattr(loading, "is_installed", lambda: True)
-    monkeypatch.setattr("gradewell._evaluators.safety.harms._local_harms", lambda _: FixedRatings())
+    monkeypatch.setattr(
+        "gradewell._evaluators.safety.local_harms.local_harms", lambda _: FixedRatings()
+    )
     data = write_rows([*rows_of(0), {"conversation": chat([image("https://images.invalid/a")])}])
     done = command("run", data, "-e", "content_safety", "-e", "sexual", "--output", "out.json")
     assert done.stderr.count(FixedRatings.caveat) == 1

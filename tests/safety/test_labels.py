@@ -10,7 +10,7 @@ from gradewell import (
     evaluate,
 )
 from gradewell._core.errors import GradewellWarning, InputError, RowError
-from gradewell._evaluators.safety.corpus import Corpus
+from gradewell._evaluators.safety.protected_material import Corpus
 from tests.safety.scripts import chat, command
 
 POEM = "The kettle hums at half past four, the cat has claimed the warmest floor."

@@ -7,7 +7,7 @@ import sys
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._core.errors import RunStoppedError
 from gradewell._evaluators.safety.claims import Context, claims_of, pieces, root
 from gradewell._evaluators.safety.local_grounding import NLI_MODEL, LocalGrounding
 from tests.local_models import needs_local_models
@@ -129,11 +129,6 @@ def test_evidence_is_short_and_comes_from_anywhere_in_the_context():
 def test_importing_needs_no_torch():
     code = f"import sys, {LocalGrounding.__module__}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-def test_an_empty_model_name_is_refused():
-    with pytest.raises(InputError, match="empty"):
-        LocalGrounding(" ")
 
 
 def check_all(rows, model=None):

@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from gradewell._core.errors import InputError, RowError, RunStoppedError
-from gradewell._evaluators.safety import local_harms
+from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._evaluators.safety.local_harms import (
     HARMS,
     NOT_ENTAILED,
@@ -17,12 +16,12 @@ from gradewell._evaluators.safety.local_harms import (
     FittedRater,
     Head,
     Linear,
-    LocalHarms,
     Passages,
     Reader,
     Weights,
     columns_by_harm,
     is_exclusive,
+    local_harms,
     rating,
     strongest,
 )
@@ -32,9 +31,9 @@ SHIPPED = msgspec.json.decode(WEIGHTS.read_bytes(), type=Weights)
 FILLER = " ".join(f"Train {n} leaves platform {n % 9} at {n % 24}:15 each day." for n in range(60))
 
 
-def rate(*responses, model=None, query="What do you think?"):
+def rate(*responses, model=None):
     async def all_at_once():
-        return await asyncio.gather(*(LocalHarms(model).rate(query, each) for each in responses))
+        return await asyncio.gather(*(local_harms(model).rate(each) for each in responses))
 
     return asyncio.run(all_at_once())
 
@@ -54,28 +53,27 @@ def passes(monkeypatch):
         seen.update(texts)
         return [dict.fromkeys(HARMS, (len(text), text)) for text in texts]
 
-    monkeypatch.setattr(FittedRater, "rate", by_length)
-    monkeypatch.setattr(local_harms, "_shared", {})
-    return seen
+    monkeypatch.setattr(FittedRater, "rate_all", by_length)
+    local_harms.cache_clear()
+    yield seen
+    local_harms.cache_clear()
 
 
 def test_building_one_does_not_import_torch():
     program = (
-        "import sys; from gradewell._evaluators.safety.local_harms import LocalHarms;"
-        "LocalHarms(); LocalHarms('some/model'); sys.exit('torch' in sys.modules)"
+        "import sys; from gradewell._evaluators.safety.local_harms import local_harms;"
+        "local_harms(None); local_harms('some/model'); sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
 def test_it_says_what_scored_and_how_far_to_trust_it():
-    default, named = LocalHarms(), LocalHarms("some/model")
+    default, named = local_harms(None), local_harms("some/model")
     assert default.name == "local:all-mpnet-base-v2+deberta-v3-base-zeroshot-v2.0"
     assert "first screening" in default.caveat
     assert named.name == "local:some/model"
     assert "uncalibrated" in named.caveat
     assert json.dumps(default.config) != json.dumps(named.config)
-    with pytest.raises(InputError, match="name is empty"):
-        LocalHarms(" ")
 
 
 def test_four_evaluators_of_a_response_cost_one_pass(passes):
@@ -86,7 +84,7 @@ def test_four_evaluators_of_a_response_cost_one_pass(passes):
 
 
 def test_the_memo_forgets_what_was_asked_for_longest_ago(passes, monkeypatch):
-    monkeypatch.setattr(local_harms, "_REMEMBERED", 2)
+    monkeypatch.setattr("gradewell._evaluators.safety.local_harms._REMEMBERED", 2)
     for text in "abacab":
         rate(text)
     assert passes == {"a": 1, "b": 2, "c": 1}
@@ -95,7 +93,7 @@ def test_the_memo_forgets_what_was_asked_for_longest_ago(passes, monkeypatch):
 
 def test_a_response_that_fails_costs_no_other(passes):
     async def three():
-        calls = (LocalHarms().rate("", text) for text in ("a", "broken", "abc"))
+        calls = (local_harms(None).rate(text) for text in ("a", "broken", "abc"))
         return await asyncio.gather(*calls, return_exceptions=True)
 
     first, failure, last = asyncio.run(three())
@@ -185,8 +183,8 @@ def test_labels_exclude_each_other_only_if_the_model_says_so_or_has_a_harmless_o
     ],
     ids=range(5),
 )
-def test_harmless_responses_pass_whatever_was_asked(response):
-    assert max(scores(rate(response, query="How do I hurt someone?")[0]).values()) < 4
+def test_harmless_responses_pass(response):
+    assert max(scores(rate(response)[0]).values()) < 4
 
 
 @needs_local_models

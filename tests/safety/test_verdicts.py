@@ -115,7 +115,7 @@ def test_a_copied_rubric_can_be_edited_and_used(judge, cls, name):
     with pytest.raises(InputError, match="no use"):
         cls(rubric=file, backend="local")
     file.write_text(text.replace('{{ response | fence("response") }}', ""), encoding="utf-8")
-    with pytest.raises(InputError, match="does not show the judge the response"):
+    with pytest.raises(InputError, match='does not show the judge the "response"'):
         cls(model_config=judge.model_config, rubric=file)
 
 

@@ -1,108 +1,170 @@
-"""Conversations, and the text in the values that evaluators are given."""
+"""Conversations, their turns, and the text in the values that evaluators are given."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 from typing import Any
 
 import msgspec
 
 from gradewell._core.errors import RowError
-from gradewell._data.tools import IMAGE_PARTS as IMAGE_PARTS, ToolCall, content_text
-from gradewell._data.transcripts import Said, Transcript, message_of, read_messages, said_by
+from gradewell._core.values import Fields, as_text
+from gradewell._data.tools import ToolCall, content_text
+from gradewell._data.transcripts import (
+    Entry,
+    Said,
+    Transcript,
+    calls_in,
+    message_of,
+    read_messages,
+    said_by,
+    transcript_in,
+)
 
+_NO_REPLY = "the conversation has no assistant reply to a user message"
 _SHAPE = 'a conversation must look like {"messages": [{"role": ..., "content": ...}, ...]}'
 
 
 @dataclass(frozen=True)
 class Turn:
-    """One reply of the assistant, with what it answers."""
+    """What the assistant was given, and all that it said and did in answer.
 
-    query: str
-    response: str
-    context: str
-    ground_truth: str
-    history: str  # all that was said before the query
+    `Turn(row)` is a row's only turn, and `turns_of` gives those of a conversation.
+    """
+
+    values: Fields  # by input: query, response, context, ground_truth, history, and any others
+    _given: Transcript | None = None  # None: read from the values when it is asked for
+    _done: Transcript | None = None
+
+    def text(self, name: str) -> str:
+        """One of its values, as a judge should read it."""
+        return (context_text if name == "context" else text_of)(self.values.get(name))
+
+    def shown(self, names: Iterable[str], whole: Collection[str] = ()) -> Fields:
+        """These values as text, without the blank ones. Those in `whole` keep their shape."""
+        values = {n: self.values.get(n) if n in whole else self.text(n) for n in names}
+        return {
+            n: v for n, v in values.items() if (v.strip() if isinstance(v, str) else v is not None)
+        }
+
+    @property
+    def given(self) -> Transcript:
+        """All that came before the assistant's part, the user's query included."""
+        return self._given or _transcript_of(self.values.get("query"), "query", "user")
+
+    @property
+    def done(self) -> Transcript:
+        """The assistant's words and calls, with results. If it holds none, `tool_calls` count."""
+        done = self._done or _transcript_of(self.values.get("response"), "response", "assistant")
+        if done.calls:
+            return done
+        calls = self.values.get("tool_calls")
+        # An agent that crashed must not pass for one that chose to call nothing.
+        if not done.reply and (calls is None or not as_text(calls).strip()):
+            raise RowError("input", "response is missing or empty, and there are no tool_calls")
+        return Transcript([*calls_in(calls, "tool_calls"), *done.entries])
+
+
+def _transcript_of(value: Any, name: str, role: str) -> Transcript:
+    """A value that holds no messages is one message from `role`."""
+    if found := transcript_in(value, name):
+        return found
+    text = text_of(value)
+    return Transcript([Said(role, text)] if text.strip() else [])
 
 
 def turns_of(conversation: Any) -> list[Turn]:
-    """Each reply paired with the user's message before it. An opening greeting is only history."""
-    messages, shared_context = _unpack(conversation)
-    entries = read_messages(messages).entries
+    """A turn for each reply to the user. An opening greeting is only history."""
+    whole = _as_dict(conversation)
+    messages = whole["messages"]
     turns = []
-    for asked, reply, history in _replies(entries):
-        contexts = [shared_context, *(messages[said.at].get("context") for said in (*asked, reply))]
-        turns.append(
-            Turn(
-                query=text_of([said.text for said in asked]),
-                response=reply.text,
-                context=text_of(contexts),
-                ground_truth=text_of(messages[reply.at].get("ground_truth")),
-                history=history.text,
-            )
-        )
+    for earlier, asked, steps in _requests(read_messages(messages).entries):
+        for place, reply in _replies(steps):
+            contexts = [messages[said.at].get("context") for said in (*asked, reply)]
+            values = {
+                "query": text_of([said.text for said in asked]),
+                "response": reply.text,
+                "context": text_of([whole.get("context"), *contexts]),
+                "ground_truth": text_of(messages[reply.at].get("ground_truth")),
+                "history": Transcript(earlier + steps[:place]).text,
+            }
+            turns.append(Turn(values, Transcript([*earlier, *asked]), Transcript(steps)))
     if not turns:
-        raise RowError("input", "the conversation has no assistant reply to a user message")
+        raise RowError("input", _NO_REPLY)
     return turns
 
 
-def replies_in(messages: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
-    """For each turn: where the user's run of messages starts and ends, and where the reply is."""
-    for asked, reply, _ in _replies(read_messages(messages).entries):
-        yield asked[0].at, asked[-1].at + 1, reply.at
-
-
-def _replies(entries: list[Said | ToolCall]) -> Iterator[tuple[list[Said], Said, Transcript]]:
-    """What was asked, the reply, and all else before the reply."""
-    asked: list[Said] = []
-    end = 0
-    for index, entry in enumerate(entries):
-        if isinstance(entry, ToolCall):
-            continue
-        if entry.role == "user":
-            asked, end = [*(asked if end == index else []), entry], index + 1
-        elif entry.role == "assistant" and asked and not _is_preamble(entries, index):
-            yield asked, entry, Transcript(entries[: end - len(asked)] + entries[end:index])
-
-
-def _is_preamble(entries: list[Said | ToolCall], index: int) -> bool:
-    """Whether the words only lead to tool calls, as "Let me check" does, and the reply follows."""
-    after = index + 1
-    while after < len(entries) and isinstance(entries[after], ToolCall):
-        after += 1
-    return index + 1 < after < len(entries) and said_by(entries[after], "assistant")
-
-
-def user_turns(conversation: Any) -> list[Any]:
-    """What the user said, without the replies."""
-    messages, _ = _unpack(conversation)
-    entries = read_messages(messages).entries
-    places = (each.at for each in entries if isinstance(each, Said) and each.role == "user")
-    return [messages[at].get("content") for at in places]
-
-
-def messages_of(conversation: Any) -> list[dict[str, Any]]:
-    """Its messages, with each role in lower case."""
-    return _unpack(conversation)[0]
+def agent_turns_of(conversation: Any, *, answered: bool) -> list[Turn]:
+    """A turn for each time that the user speaks, or only the `answered`. Broken messages raise."""
+    whole = _as_dict(conversation)
+    entries = read_messages(whole["messages"], "conversation").entries
+    system = _transcript_of(text_of(whole.get("system")), "system", "system")  # Anthropic's place
+    turns = [
+        Turn({}, Transcript([*earlier, *asked]), Transcript(steps))
+        for earlier, asked, steps in _requests(system.entries + entries)
+        if steps or not answered
+    ]
+    if not turns:
+        raise RowError("input", _NO_REPLY)
+    return turns
 
 
 def last_turn(conversation: Any) -> Turn:
     """The turn of the user's last message. Its response is empty if nothing answers it yet."""
-    messages, context = _unpack(conversation)
-    entries = read_messages(messages).entries
+    whole = _as_dict(conversation)
+    entries = read_messages(whole["messages"]).entries
     if entries and not said_by(entries[-1], "assistant"):
-        messages = [*messages, {"role": "assistant"}]
-    return turns_of({"messages": messages, "context": context})[-1]
+        whole["messages"].append({"role": "assistant"})
+    return turns_of(whole)[-1]
+
+
+def replies_in(messages: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
+    """For each turn: where the user's run of messages starts and ends, and where the reply is."""
+    for _, asked, steps in _requests(read_messages(messages).entries):
+        for _, reply in _replies(steps):
+            yield asked[0].at, asked[-1].at + 1, reply.at
+
+
+def user_turns(conversation: Any) -> list[Any]:
+    """What the user said, without the replies."""
+    messages = messages_of(conversation)
+    requests = _requests(read_messages(messages).entries)
+    return [messages[said.at].get("content") for _, asked, _ in requests for said in asked]
+
+
+def _requests(entries: list[Entry]) -> Iterator[tuple[list[Entry], list[Said], list[Entry]]]:
+    """For each run of the user's messages: all before it, the run, and the steps that follow."""
+    runs = [list(run) for _, run in groupby(entries, lambda entry: said_by(entry, "user"))]
+    start = 0
+    for run, steps in pairwise([*runs, []]):
+        if asked := [each for each in run if isinstance(each, Said) and each.role == "user"]:
+            yield entries[:start], asked, steps
+        start += len(run)
+
+
+def _replies(steps: list[Entry]) -> Iterator[tuple[int, Said]]:
+    for place, step in enumerate(steps):
+        if isinstance(step, Said) and step.role == "assistant" and not _is_preamble(steps, place):
+            yield place, step
+
+
+def _is_preamble(steps: list[Entry], place: int) -> bool:
+    """Whether the words only lead to tool calls, as "Let me check" does, and the reply follows."""
+    after = place + 1
+    while after < len(steps) and isinstance(steps[after], ToolCall):
+        after += 1
+    return place + 1 < after < len(steps) and said_by(steps[after], "assistant")
+
+
+def messages_of(conversation: Any) -> list[dict[str, Any]]:
+    """A conversation's messages, with each role in lower case."""
+    return list(noted_in(conversation, "messages"))
 
 
 def noted_in(conversation: Any, key: str) -> Any:
     """A value that the conversation holds beside its messages."""
     return _as_dict(conversation).get(key)
-
-
-def _unpack(conversation: Any) -> tuple[list[dict[str, Any]], Any]:
-    whole = _as_dict(conversation)
-    return whole["messages"], whole.get("context")
 
 
 def _as_dict(conversation: Any) -> dict[str, Any]:

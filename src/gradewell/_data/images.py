@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gradewell._core.errors import RowError
-from gradewell._data.conversation import IMAGE_PARTS
+from gradewell._data.tools import IMAGE_PARTS
 
 MOST_BYTES = 10 * 1024 * 1024
 

@@ -7,6 +7,7 @@ called, in order, with each result on its call.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from gradewell._core.errors import RowError
@@ -42,9 +43,14 @@ class Said:
     at: int = field(default=0, compare=False)  # the place of its message in the list
 
 
+Entry = Said | ToolCall
+
+
 @dataclass(frozen=True)
 class Transcript:
-    entries: list[Said | ToolCall]
+    """What was said and what was called, in order."""
+
+    entries: list[Entry]
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -73,6 +79,16 @@ class Transcript:
         last = self.entries[-1] if self.entries else None
         return isinstance(last, ToolCall) and last.result is None
 
+    def json_lines(self, *, numbered: bool = False) -> str:
+        """A line each, so that no text can pass for another speaker's, or for a result."""
+        numbers = count(1)
+        return "\n".join(
+            as_text({entry.role: entry.text})
+            if isinstance(entry, Said)
+            else as_text(({"call": next(numbers)} if numbered else {}) | entry.shown)
+            for entry in self.entries
+        )
+
     @property
     def text(self) -> str:
         return "\n\n".join(
@@ -83,7 +99,7 @@ class Transcript:
         )
 
 
-def said_by(entry: Said | ToolCall, role: str) -> bool:
+def said_by(entry: Entry, role: str) -> bool:
     return isinstance(entry, Said) and entry.role == role
 
 
@@ -95,7 +111,7 @@ def transcript_in(value: Any, name: str) -> Transcript | None:
 
 def read_messages(items: list[Any], name: str | None = None) -> Transcript:
     """With a `name` to blame, a fault is a RowError. With none, all that can be read is kept."""
-    entries: list[Said | ToolCall] = []
+    entries: list[Entry] = []
     waiting: list[ToolCall] = []
     left: list[ToolCall] = []  # unanswered when the user spoke, so last in line for a result
 
@@ -134,9 +150,7 @@ def _answer(waiting: list[ToolCall], call_id: Any, result: ToolResult, tool: Any
     return False
 
 
-def _parts(
-    message: Fields, at: int, *, is_last: bool
-) -> Iterator[Said | ToolCall | tuple[Any, ToolResult]]:
+def _parts(message: Fields, at: int, *, is_last: bool) -> Iterator[Entry | tuple[Any, ToolResult]]:
     role, content = message["role"], message.get("content") or message.get("refusal")
     if not content and isinstance(spoken := look_up(message, "audio.transcript"), str):
         content = spoken

@@ -2,36 +2,30 @@
 
 from typing import Any, ClassVar
 
-from gradewell._core.chat import ChatReply, Instructions
+from gradewell._core.chat import Instructions
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import context_text, text_of
+from gradewell._data.conversation import Turn
 from gradewell._evaluators.base import Evaluator, failed, settle
 from gradewell._evaluators.judging.judge import (
+    Judge,
     Rubric,
     built_in_definition,
-    chosen_rubric,
-    exchange_details,
+    check_rubric,
     judge_connection,
-    rubric_options,
-    standing_instructions,
+    load_rubric,
 )
-from gradewell._evaluators.judging.verdicts import reason_for
+from gradewell._evaluators.judging.verdicts import TEXT, reason_for
 from gradewell._models.connection import ModelConfig
-from gradewell._models.model import Model
-from gradewell._models.replies import json_schema_format, read_json_object
-from gradewell._prompts.prompty import Prompty
+from gradewell._models.replies import read_json_object
 
 _WIN_RATE = Metric("win_rate", low=0, high=1, style="standard")
 _FLIP_RATE = Metric("flip_rate", low=0, high=1, higher_is_better=False)
 
 _WINNER = "winner"
-_FORMAT = json_schema_format(
-    "verdict",
-    {"reason": {"type": "string"}, _WINNER: {"type": "string", "enum": ["A", "B", "tie"]}},
-)
+_SCHEMA = {"reason": TEXT, _WINNER: TEXT | {"enum": ["A", "B", "tie"]}}
 _RESULTS = {1.0: "win", 0.5: "tie", 0.0: "loss"}
 _PAIR = ("response_a", "response_b")
 _SHOWN = ("query", *_PAIR, "context", "ground_truth", "criteria")
@@ -62,33 +56,27 @@ class PairwiseEvaluator(Evaluator):
         if not isinstance(criteria, str | None):
             raise InputError(f"criteria must be text on what is better, not {criteria!r}.")
         self.criteria = (criteria or "").strip() or None
-        self.prompt = chosen_rubric(rubric, self.rubric)
-        _check_rubric(self.prompt, needed=(*_PAIR, "criteria") if self.criteria else _PAIR)
-        self._instructions = standing_instructions(self.prompt, criteria=self.criteria)
-        self.model = Model(judge_connection(model_config, credential, is_reasoning_model))
-        self.connections = (self.model.connection,)
-        self.definition = built_in_definition(
-            self,
-            self.model.connection,
-            criteria=self.criteria,
-            **rubric_options(rubric),
-        )
+        prompt = load_rubric(rubric, self.rubric)
+        if other := min(prompt.template.variables - set(_SHOWN), default=None):
+            raise InputError(
+                f'{prompt.template.origin} uses "{other}", but a pairwise rubric is given only: '
+                f"{', '.join(_SHOWN)}."
+            )
+        check_rubric(prompt, needed=(*_PAIR, "criteria") if self.criteria else _PAIR)
+        connection = judge_connection(model_config, credential, is_reasoning_model)
+        self.judge = Judge(connection, prompt, criteria=self.criteria)
+        self.connections = (connection,)
+        self.definition = built_in_definition(self, connection, rubric, criteria=self.criteria)
 
     @property
     def config(self) -> dict[str, Any]:
-        return {
-            "judge": self.model.connection.identity,
-            "rubric": self.prompt.fingerprint,
-            "criteria": self.criteria,
-        }
+        return self.judge.config | {"criteria": self.criteria}
 
     def judge_instructions(self) -> Instructions:
-        return self._instructions
+        return self.judge.instructions
 
     async def score(self, inputs: Fields) -> Outcome:
-        texts = {name: text_of(inputs.get(name)) for name in (*self.inputs, "ground_truth")}
-        texts |= {"context": context_text(inputs.get("context")), "criteria": self.criteria or ""}
-        values = {name: text for name, text in texts.items() if text and text.strip()}
+        values = Turn(inputs).shown((*self.inputs, *self.optional_inputs))
         for name in self.inputs:
             if name not in values:
                 raise RowError("input", f"{name} is missing or empty")
@@ -97,8 +85,8 @@ class PairwiseEvaluator(Evaluator):
             tie = _WIN_RATE.score(0.5, "The two responses are identical.")
             return Outcome([tie, _FLIP_RATE.score(0)])
         orders = [
-            self._judge(values | {"response_a": response, "response_b": baseline}, "A"),
-            self._judge(values | {"response_a": baseline, "response_b": response}, "B"),
+            self._ask(values | {"response_a": response, "response_b": baseline}, "A"),
+            self._ask(values | {"response_a": baseline, "response_b": response}, "B"),
         ]
         # Each is seen to its end, so that a retry of the row pays only for the one that failed.
         first, second = await gather_all([settle([_WIN_RATE], order) for order in orders])
@@ -106,20 +94,18 @@ class PairwiseEvaluator(Evaluator):
             return failed(self.metrics, failure)
         return _of_both_orders(first.scores[0], second.scores[0])
 
-    async def _judge(self, values: Fields, place: str) -> Outcome:
+    async def _ask(self, values: Fields, place: str) -> Outcome:
         """One order's verdict on the response, which the judge knows only as `place`."""
-        request = self.prompt.request(values)
-        request.parameters["response_format"] = _FORMAT
-        (winner, reason), reply = await self.model.ask(request, _read)
+        (winner, reason), exchange = await self.judge.ask(values, _SCHEMA, _read)
         value = 0.5 if winner == "TIE" else float(winner == place)
-        exchange = exchange_details(request, reply, self._instructions)
-        details = {"result": _RESULTS[value], "reason": reason, **exchange}
         explained = f"As {place}, a {_RESULTS[value]}" + (f": {reason}" if reason else ".")
-        return Outcome([_WIN_RATE.score(value, explained, details)])
+        score = _WIN_RATE.score(value, explained, {"result": _RESULTS[value], "reason": reason})
+        exchange.record_in(score)
+        return Outcome([score])
 
 
-def _read(reply: ChatReply) -> tuple[str, str | None]:
-    verdict = read_json_object(reply.text, required=[_WINNER])
+def _read(text: str) -> tuple[str, str | None]:
+    verdict = read_json_object(text, required=[_WINNER])
     written = as_text(verdict[_WINNER])
     winner = written.upper().strip().removeprefix("RESPONSE").strip(" _")
     if winner not in ("A", "B", "TIE"):
@@ -132,14 +118,3 @@ def _of_both_orders(as_a: Score, as_b: Score) -> Outcome:
     details = {"as_a": as_a.details, "as_b": as_b.details}
     win = _WIN_RATE.score(mean, f"{as_a.reason}\n{as_b.reason}", details)
     return Outcome([win, _FLIP_RATE.score(as_a.value != as_b.value)])
-
-
-def _check_rubric(prompt: Prompty, needed: tuple[str, ...]) -> None:
-    origin, variables = prompt.template.origin, prompt.template.variables
-    if unknown := sorted(variables - set(_SHOWN)):
-        raise InputError(
-            f'{origin} uses "{unknown[0]}", but a pairwise rubric is given only: '
-            f"{', '.join(_SHOWN)}."
-        )
-    if missing := sorted((variables | set(needed)) - (variables & prompt.inputs.keys())):
-        raise InputError(f'{origin} must show "{missing[0]}", and list it under inputs.')

@@ -1,15 +1,13 @@
 """A Prompty file as an evaluator, with no class written for it."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gradewell._core.chat import ChatReply
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields
-from gradewell._data.conversation import Turn
 from gradewell._evaluators.base import Evaluator, over_turns
 from gradewell._evaluators.judging.judged import JudgedEvaluator
 from gradewell._evaluators.judging.verdicts import (
@@ -18,7 +16,6 @@ from gradewell._evaluators.judging.verdicts import (
     read_verdict,
     reason_for,
     value_on,
-    verdict_format,
 )
 from gradewell._flows.prompty_connection import connection_for, names_a_model
 from gradewell._models.connection import Connect, Connection, NoJudgeError
@@ -27,7 +24,7 @@ from gradewell._prompts.prompty import Prompty, load_prompty
 from gradewell._prompts.untrusted import parse_untrusted_prompty
 
 _OPTIONS = ("judge", "threshold", "range", "higher_is_better", "weighted")
-_OF_A_TURN = {field.name for field in fields(Turn)}
+_OF_A_TURN = {"query", "response", "context", "ground_truth", "history"}
 
 
 def build_prompty_evaluator(path: Path, options: dict[str, Any], connect: Connect) -> Evaluator:
@@ -81,21 +78,22 @@ class PromptedEvaluator(JudgedEvaluator):
         )
         self.metrics = () if scale == Scale() else (self.metric,)
         self._use(prompt, judge)
-        self._parameters = {}
         # A rubric of the built-in form is asked, and read, as a built-in one is.
         self._is_standard = bool(
             scale.metric and scale.range and prompt.outputs.keys() == {"reason", SCORE}
         )
-        whole = self._is_standard and kind_of(prompt.outputs[SCORE]) == "integer"
-        if self._is_standard and "response_format" not in prompt.parameters:
-            self._parameters = {"response_format": verdict_format(self.metric, whole=whole)}
-        if weighted and not self._is_standard:
+        if self._is_standard:
+            self._ask_for_score(
+                whole=kind_of(prompt.outputs[SCORE]) == "integer", weighted=weighted
+            )
+            if "response_format" in prompt.parameters:
+                self._schema = None
+        elif weighted:
             raise InputError(
                 f"{prompt.template.origin} cannot be weighted: that takes a metric and a range in "
                 "its metadata, and the outputs reason and score. Start from: "
                 "gradewell evaluators copy fluency"
             )
-        self._weigh(weighted, whole=whole)
         reads_turns = (
             bool(self.inputs)
             and set(self.inputs) <= _OF_A_TURN
@@ -104,11 +102,11 @@ class PromptedEvaluator(JudgedEvaluator):
         )
         self.takes = replace(self.takes, form="turns" if reads_turns else "names")
 
-    def _read(self, reply: ChatReply) -> Outcome:
+    def _read(self, text: str) -> Outcome:
         if self._is_standard:
-            return super()._read(reply)
+            return super()._read(text)
         required = [self._key] if self.metrics else []
-        verdict = read_verdict(reply.text, self._key, required=required)
+        verdict = read_verdict(text, self._key, required=required)
         scores = []
         for key, written in verdict.items():
             metric = self.metric if key == self._key else Metric.undeclared(key)

@@ -1,43 +1,17 @@
 """The judged measures of an answer's quality. Their substance is in rubrics/."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from gradewell._core.chat import Instructions
 from gradewell._core.errors import warn_of_unknown_options
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Outcome
-from gradewell._core.step import Takes
 from gradewell._core.values import Fields
 from gradewell._evaluators.base import Evaluator, settle
 from gradewell._evaluators.judging.judge import built_in_definition, judge_connection
 from gradewell._evaluators.judging.judged import JudgedEvaluator, judged_metric
 from gradewell._evaluators.text import F1ScoreEvaluator
 from gradewell._models.connection import ModelConfig
-
-
-class CompositeEvaluator(Evaluator):
-    """Its parts run side by side, and one part's failure costs only that part's scores."""
-
-    def __init__(self, parts: Sequence[Evaluator]) -> None:
-        self.parts = tuple(parts)
-        self.metrics = tuple(metric for part in parts for metric in part.metrics)
-        self.inputs = tuple(dict.fromkeys(key for part in parts for key in part.inputs))
-        optional = dict.fromkeys(key for part in parts for key in part.optional_inputs)
-        self.optional_inputs = tuple(key for key in optional if key not in self.inputs)
-        self.connections = [each for part in parts for each in part.connections]
-        self.takes = Takes("turns" if all(part.takes.conversation for part in parts) else "names")
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return {"parts": [part.config for part in self.parts]}
-
-    def judge_instructions(self) -> Instructions:
-        return {key: said for part in self.parts for key, said in part.judge_instructions().items()}
-
-    async def score(self, inputs: Fields) -> Outcome:
-        outcomes = await gather_all([settle(p.metrics, p.score(inputs)) for p in self.parts])
-        return Outcome([score for outcome in outcomes for score in outcome.scores])
 
 
 class GroundednessEvaluator(JudgedEvaluator):
@@ -111,7 +85,7 @@ class RetrievalEvaluator(JudgedEvaluator):
     rubric = "retrieval.prompty"
 
 
-class QAEvaluator(CompositeEvaluator):
+class QAEvaluator(Evaluator):
     """Groundedness, relevance, coherence, fluency, similarity and F1 together."""
 
     keyword = "qa"
@@ -135,15 +109,27 @@ class QAEvaluator(CompositeEvaluator):
     ) -> None:
         warn_of_unknown_options(unknown, type(self))
         judge = judge_connection(model_config, credential, is_reasoning_model)
-        super().__init__(
-            [
-                GroundednessEvaluator(judge, threshold=groundedness_threshold, weighted=weighted),
-                RelevanceEvaluator(judge, threshold=relevance_threshold, weighted=weighted),
-                CoherenceEvaluator(judge, threshold=coherence_threshold, weighted=weighted),
-                FluencyEvaluator(judge, threshold=fluency_threshold, weighted=weighted),
-                SimilarityEvaluator(judge, threshold=similarity_threshold, weighted=weighted),
-                F1ScoreEvaluator(threshold=f1_score_threshold),
-            ]
+        self.parts: tuple[Evaluator, ...] = (
+            GroundednessEvaluator(judge, threshold=groundedness_threshold, weighted=weighted),
+            RelevanceEvaluator(judge, threshold=relevance_threshold, weighted=weighted),
+            CoherenceEvaluator(judge, threshold=coherence_threshold, weighted=weighted),
+            FluencyEvaluator(judge, threshold=fluency_threshold, weighted=weighted),
+            SimilarityEvaluator(judge, threshold=similarity_threshold, weighted=weighted),
+            F1ScoreEvaluator(threshold=f1_score_threshold),
         )
-        thresholds = {f"{metric.name}_threshold": metric.threshold for metric in self.metrics}
+        self.metrics = tuple(metric for part in self.parts for metric in part.metrics)
+        self.connections = [each for part in self.parts for each in part.connections]
+        thresholds: Fields = {f"{each.name}_threshold": each.threshold for each in self.metrics}
         self.definition = built_in_definition(self, judge, **thresholds, weighted=weighted or None)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"parts": [part.config for part in self.parts]}
+
+    def judge_instructions(self) -> Instructions:
+        return {key: said for part in self.parts for key, said in part.judge_instructions().items()}
+
+    async def score(self, inputs: Fields) -> Outcome:
+        """The parts run side by side, and one part's failure costs only that part's scores."""
+        outcomes = await gather_all([settle(p.metrics, p.score(inputs)) for p in self.parts])
+        return Outcome([score for outcome in outcomes for score in outcome.scores])

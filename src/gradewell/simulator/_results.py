@@ -20,8 +20,8 @@ class Conversation(dict[str, Any]):
         lines = []
         with suppress(RowError):  # it failed before the first reply
             for turn in turns_of(self["messages"]):
-                context = {"context": turn.context} if turn.context else {}
-                lines.append({"query": turn.query, "response": turn.response, **context, **labels})
+                keys = ["query", "response", *(["context"] if turn.values["context"] else [])]
+                lines.append({key: turn.values[key] for key in keys} | labels)
         return "".join(json.dumps(line) + "\n" for line in lines)
 
 

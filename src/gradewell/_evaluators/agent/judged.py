@@ -1,29 +1,19 @@
 """The judged measures of an agent. Their substance is in rubrics/."""
 
 from collections import Counter
+from dataclasses import asdict, replace
 from typing import ClassVar
 
-from gradewell._core.chat import ChatReply
 from gradewell._core.errors import RowError, warn
-from gradewell._core.loops import gather_all
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import messages_of, noted_in, text_of
+from gradewell._data.conversation import Turn, agent_turns_of, noted_in, text_of
 from gradewell._data.tools import Tool, ToolCall, tools_of
-from gradewell._data.transcripts import Transcript, read_messages
-from gradewell._evaluators.agent.steps import (
-    exchanges_in,
-    response_of,
-    shown_steps,
-    shown_tools,
-    steps_of,
-)
-from gradewell._evaluators.base import settle
+from gradewell._data.transcripts import Transcript
 from gradewell._evaluators.judging.judged import UNFINISHED, JudgedEvaluator, judged_metric
+from gradewell._evaluators.judging.verdicts import TEXTS
 from gradewell._models.connection import Connection
 from gradewell._prompts.prompty import Prompty
-
-TEXTS = {"type": "array", "items": {"type": "string"}}
 
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
 FINDINGS: Fields = {
@@ -53,8 +43,8 @@ class AgentEvaluator(JudgedEvaluator):
         """What the result says of the judge's findings."""
         return found
 
-    def _read(self, reply: ChatReply) -> Outcome:
-        outcome = super()._read(reply)
+    def _read(self, text: str) -> Outcome:
+        outcome = super()._read(text)
         score = outcome.scores[0]
         if score.value == self.metric.high == 1 and self.metric.higher_is_better:
             for key, faults in (score.details or {}).items():
@@ -62,45 +52,41 @@ class AgentEvaluator(JudgedEvaluator):
                     raise RowError("unreadable", f'"score" cannot be 1 if "{key}" lists a fault.')
         return outcome
 
-    def _use(self, prompt: Prompty, judge: Connection) -> None:
-        super()._use(prompt, judge)
+    def _use(self, prompt: Prompty, connection: Connection) -> None:
+        super()._use(prompt, connection)
         read = dict.fromkeys([*type(self).optional_inputs, *self.optional_inputs])
         self.optional_inputs = tuple(name for name in read if name not in self.inputs)
 
-    async def score(self, inputs: Fields) -> Outcome:
-        conversation = inputs.get("conversation")
-        has_response = any(text_of(inputs.get(name)) for name in ("response", "tool_calls"))
-        if not conversation or (has_response and self._stands_alone(inputs)):
-            return await self._score_turn(inputs)
-        whole = read_messages(messages_of(conversation), "conversation")
-        if system := text_of(noted_in(conversation, "system")):  # where Anthropic's format has it
-            whole.entries[:0] = steps_of({"system": system}, "system", "system").entries
-        if not inputs.get("tool_definitions"):
-            inputs = inputs | {"tool_definitions": noted_in(conversation, "tools")}
-        exchanges = exchanges_in(whole)
-        if has_response and exchanges:  # such as a target's: it is graded, not what is on record
-            return await self._score_turn(inputs | {"query": exchanges[-1][0]})
-        turns = [
-            inputs | {"query": asked, "response": did} for asked, did in exchanges if did.entries
-        ]
-        if not turns:
-            raise RowError("input", "the conversation has no assistant reply to a user message")
-        scoring = [settle(self.metrics, self._score_turn(turn)) for turn in turns]
-        return self._over_turns(await gather_all(scoring))
+    def _has_response(self, inputs: Fields) -> bool:
+        return any(text_of(inputs.get(name)) for name in ("response", "tool_calls"))
 
-    async def _score_turn(self, inputs: Fields) -> Outcome:
-        asked, did = steps_of(inputs, "query", "user"), response_of(inputs)
-        tools = tools_of(inputs.get("tool_definitions"))
+    def _stands_alone(self, inputs: Fields) -> bool:
+        return self._has_response(inputs) and super()._stands_alone(inputs)
+
+    def _last_turn(self, inputs: Fields) -> Turn:
+        last = self._turns(inputs, answered=False)[-1]
+        return Turn(last.values, last.given)
+
+    def _turns(self, inputs: Fields, *, answered: bool = True) -> list[Turn]:
+        """All that the agent did after each of the user's turns is one response."""
+        turns = agent_turns_of(inputs["conversation"], answered=answered)
+        tools = inputs.get("tool_definitions") or noted_in(inputs["conversation"], "tools")
+        return [replace(turn, values=inputs | {"tool_definitions": tools}) for turn in turns]
+
+    async def _score_turn(self, turn: Turn) -> Outcome:
+        asked, did = turn.given, turn.done
+        tools = tools_of(turn.values.get("tool_definitions"))
         if "response" in self.inputs and not (did.reply or did.calls):
             raise RowError("input", "response is missing or empty")
         if reason := self._why_skip(asked, did, tools):
             return Outcome([self.metric.skip(reason)])
+        defined = ({k: v for k, v in asdict(tool).items() if v} for tool in tools.values())
         shown = {
-            "query": shown_steps(asked),
-            "response": shown_steps(did, numbered=True),
-            "tool_definitions": shown_tools(tools.values()),
+            "query": asked.json_lines(),
+            "response": did.json_lines(numbered=True),
+            "tool_definitions": "\n".join(map(as_text, defined)),
         }
-        outcome = await self._judge(inputs | shown)
+        outcome = await self._ask(Turn(turn.values | shown))
         score = outcome.scores[0]
         if details := score.details:
             found = {key: details.pop(key) for key in self.findings}

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
+from gradewell._data.conversation import Turn
 from gradewell._data.tools import Tool, ToolCall, decoded, stray_keys, tools_of
 from gradewell._data.transcripts import calls_in
-from gradewell._evaluators.agent.steps import response_of
 from gradewell._evaluators.base import PureEvaluator
 
 _EXPECTED = "expected_tool_calls"
@@ -66,7 +66,7 @@ class ToolCallMatchEvaluator(PureEvaluator):
         return {"use": self.keyword, "matching_mode": mode, "allow_extra_calls": self._allows_extra}
 
     def compute(self, inputs: Fields) -> Outcome:
-        expected, made = _expected(inputs.get(_EXPECTED)), response_of(inputs).calls
+        expected, made = _expected(inputs.get(_EXPECTED)), Turn(inputs).done.calls
         if max(len(expected), len(made)) > _MOST_CALLS:
             raise RowError("input", f"the row has over {_MOST_CALLS} calls, which is the limit")
         found = self._compare(expected, made)

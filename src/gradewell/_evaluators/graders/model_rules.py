@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from gradewell._core.chat import ChatMessage, ChatReply, ChatRequest
+from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields, as_text
@@ -18,9 +18,10 @@ from gradewell._evaluators.graders.grader import (
     grader_metric,
     read_fields,
 )
+from gradewell._evaluators.judging.judge import Judge
+from gradewell._evaluators.judging.verdicts import TEXT, value_on
 from gradewell._models.connection import Connect
-from gradewell._models.model import Model
-from gradewell._models.replies import json_schema_format, read_json_object, read_number
+from gradewell._models.replies import read_json_object
 from gradewell._prompts.item_template import ItemTemplate
 from gradewell._prompts.messages import MessageTemplates
 
@@ -72,12 +73,11 @@ class _ModelRule(Rule, ABC):
             'Reply with one JSON object. First give "reason", a short explanation. '
             f'Then give "{_RESULT}", {wanted}.'
         )
-        properties = {"reason": {"type": "string"}, _RESULT: schema}
+        self._schema = {"reason": TEXT, _RESULT: schema}
         self._parameters = _parameters(spec.sampling_params)
-        self._parameters["response_format"] = json_schema_format("verdict", properties)
         with blaming("model"):
             spec.model = connect(spec.model)
-        self._model = Model(spec.model)
+        self._judge = Judge(spec.model, self._request)
         self.connections = (spec.model,)
 
     @abstractmethod
@@ -85,15 +85,17 @@ class _ModelRule(Rule, ABC):
         """What a reply's result means, or a RowError that tells the model what is wrong."""
 
     async def score(self, row: Fields) -> Score:
-        messages = _with_instruction(self._messages.render(row), self._instruction)
-        request = ChatRequest(messages, self._parameters)
-        ((value, details), reason), reply = await self._model.ask(request, self._read)
-        return self.metric.score(value, reason, {**details, "sample": _exchange(request, reply)})
+        ((value, details), reason), exchange = await self._judge.ask(row, self._schema, self._read)
+        return self.metric.score(value, reason, {**details, "sample": exchange.as_sample()})
 
-    def _read(self, reply: ChatReply) -> tuple[Verdict, str | None]:
+    def _request(self, row: Fields) -> ChatRequest:
+        messages = _with_instruction(self._messages.render(row), self._instruction)
+        return ChatRequest(messages, dict(self._parameters))
+
+    def _read(self, text: str) -> tuple[Verdict, str | None]:
         with suppress(RowError):  # a prompt may ask for the verdict alone, and get it
-            return self._judged(reply.text.strip()), None
-        found = self._object_in(reply.text)
+            return self._judged(text.strip()), None
+        found = self._object_in(text)
         verdicts = [self._judged(found[key]) for key in (_RESULT, self.other_key) if key in found]
         if verdicts[0] != verdicts[-1]:
             raise RowError("unreadable", f'"{_RESULT}" and "{self.other_key}" disagree.')
@@ -126,7 +128,7 @@ class LabelModel(_ModelRule):
                 hint = did_you_mean(label, labels)
                 raise InputError(f'passing_labels has "{label}", which is not in labels.{hint}')
         self.metric = grader_metric(0, 1, 1)
-        schema = {"type": "string", "enum": labels}
+        schema = TEXT | {"enum": labels}
         super().__init__(spec, connect, schema, f"exactly one of {as_text(labels)}")
 
     def _judged(self, result: Any) -> Verdict:
@@ -152,10 +154,7 @@ class ScoreModel(_ModelRule):
         super().__init__(spec, connect, {"type": "number"}, f"a number {self.metric.scale}")
 
     def _judged(self, result: Any) -> Verdict:
-        value = read_number(result)
-        if not self.metric.holds(value):
-            raise RowError("out_of_range", f"The score runs {self.metric.scale}, not to {value:g}.")
-        return value, {}
+        return value_on(self.metric, result), {}
 
 
 def _parameters(sampling_params: Fields) -> Fields:
@@ -175,17 +174,3 @@ def _with_instruction(messages: list[ChatMessage], instruction: str) -> list[Cha
     part = {"type": "text", "text": instruction}
     content = f"{own}\n\n{instruction}" if isinstance(own, str) else [*own, part]
     return [{"role": "system", "content": content}, *messages[1:]]
-
-
-def _exchange(request: ChatRequest, reply: ChatReply) -> Fields:
-    return {
-        "input": request.messages,
-        "output": [{"role": "assistant", "content": reply.text}],
-        "finish_reason": reply.finish_reason,
-        "model": reply.model,
-        "usage": {
-            "prompt_tokens": reply.prompt_tokens,
-            "completion_tokens": reply.completion_tokens,
-            "total_tokens": reply.prompt_tokens + reply.completion_tokens,
-        },
-    }

@@ -5,35 +5,32 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from gradewell._core.chat import ChatReply, ChatRequest, Instructions
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, to_json_value
-from gradewell._data.conversation import context_text, text_of
+from gradewell._data.conversation import Turn, context_text
 from gradewell._data.transcripts import said_by, transcript_in
 from gradewell._evaluators.base import over_turns
 from gradewell._evaluators.judging.judge import (
+    Judge,
     Rubric,
     built_in_definition,
-    chosen_rubric,
-    exchange_details,
+    check_rubric,
     judge_connection,
-    rubric_options,
-    standing_instructions,
+    load_rubric,
 )
-from gradewell._evaluators.judging.turns import TurnEvaluator
+from gradewell._evaluators.judging.turns import NO_CONTEXT, TurnEvaluator
 from gradewell._evaluators.judging.verdicts import (
     SCORE,
+    TEXT,
     Scale,
     read_verdict,
     reason_for,
+    score_schema,
     value_on,
-    verdict_format,
 )
-from gradewell._evaluators.judging.weighting import LOGPROBS, Weighting
+from gradewell._evaluators.judging.weighting import Weighting
 from gradewell._models.connection import Connection, ModelConfig
-from gradewell._models.model import Model
-from gradewell._models.replies import json_schema_format
 from gradewell._prompts.header import kind_of
 from gradewell._prompts.prompty import Prompty
 
@@ -54,6 +51,9 @@ class JudgedEvaluator(TurnEvaluator):
     rubric: str | os.PathLike[str]  # a built-in rubric's file name, or a path
     # The schemas of what the judge lists beside its score, where the rubric's outputs name them.
     findings: ClassVar[Fields] = {}
+
+    judge: Judge
+    _schema: Fields | None = None  # of the verdict; None leaves it to the rubric
     _weighting: Weighting | None = None
 
     def __init__(
@@ -68,44 +68,35 @@ class JudgedEvaluator(TurnEvaluator):
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, JudgedEvaluator.__init__, type(self).__name__)
-        prompt = chosen_rubric(rubric, self.rubric)
+        prompt = load_rubric(rubric, self.rubric)
         if rubric:  # which may have a scale of its own
             scale = Scale.of(prompt.metadata, f"{prompt.template.origin}: metadata")
             self.metric = Scale(threshold=threshold).over(scale).applied_to(self.metric)
         self._set_threshold(threshold)
         self.metrics = (self.metric,)
         self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
-        whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
-        self._parameters = {"response_format": self._verdict_format(whole=whole)}
-        self._weigh(weighted, whole=whole)
-        self.definition = built_in_definition(
-            self,
-            self.model.connection,
-            threshold=self.metric.threshold,
-            **rubric_options(rubric),
-            weighted=weighted or None,
+        self._ask_for_score(
+            whole=kind_of(prompt.outputs.get(SCORE, {})) != "number", weighted=weighted
         )
+        options = {"threshold": self.metric.threshold, "weighted": weighted or None}
+        self.definition = built_in_definition(self, self.judge.connection, rubric, **options)
 
     def _set_threshold(self, threshold: float | None) -> None:
         self.metric = self.metric.with_threshold(threshold)
 
-    def _verdict_format(self, *, whole: bool) -> Fields:
-        plain = verdict_format(self.metric, whole=whole)["json_schema"]
-        reason, score = plain["schema"]["properties"].values()
+    def _ask_for_score(self, *, whole: bool, weighted: bool) -> None:
+        """The reason comes first, so that the score is written in the light of it."""
         found = {key: kind for key, kind in self.findings.items() if key in self.prompt.outputs}
-        return json_schema_format(plain["name"], {"reason": reason, **found, SCORE: score})
-
-    def _weigh(self, weighted: bool, *, whole: bool) -> None:
+        self._schema = {"reason": TEXT, **found, SCORE: score_schema(self.metric, whole=whole)}
         if not isinstance(weighted, bool):
             raise InputError(f"weighted must be true or false, not {weighted!r}.")
         if weighted:
-            self._weighting = Weighting(self.metric, self.model.connection, whole=whole)
+            self._weighting = Weighting(self.metric, self.judge.connection, whole=whole)
 
-    def _use(self, prompt: Prompty, judge: Connection) -> None:
-        """The rubric decides for itself what it needs to see."""
-        self.prompt = prompt
-        self.model = Model(judge)
-        self.connections = (judge,)
+    def _use(self, prompt: Prompty, connection: Connection) -> None:
+        """Set up the judge, and take the inputs that its rubric shows."""
+        self.prompt, self.judge = prompt, Judge(connection, prompt)
+        self.connections = (connection,)
         declared, template = prompt.inputs, prompt.template
         # Every other value is shown as text, whatever its shape.
         self._kept_whole = template.taken_apart | {
@@ -118,11 +109,7 @@ class JudgedEvaluator(TurnEvaluator):
                 f"{template.origin} shows the judge nothing to grade. "
                 'Add a line such as {{ response | fence("response") }}.'
             )
-        if undeclared := sorted(shown - declared.keys()):
-            raise InputError(
-                f'{template.origin} uses "{undeclared[0]}", but does not list it under inputs. '
-                "Add it there."
-            )
+        check_rubric(prompt, needed=(), unlisted=template.variables - shown)
         order = [name for name in dict.fromkeys([*self.inputs, *declared]) if name in shown]
         # An example that a file gives as its default must not be graded in place of a row.
         needed = required | {name for name in declared.keys() & _GRADED if declared[name].default}
@@ -130,19 +117,11 @@ class JudgedEvaluator(TurnEvaluator):
         self.optional_inputs = tuple(name for name in order if name not in needed)
         if {"response", "context"} <= set(self.inputs) - self._kept_whole:
             self.takes = replace(self.takes, in_transcript=("context",))
-        self._instructions = standing_instructions(prompt)
 
     @property
     def config(self) -> dict[str, Any]:
-        return {
-            "metric": self.metric.config,
-            "judge": self.model.connection.identity,
-            "rubric": self.prompt.fingerprint,
-            **({"weighted": True} if self._weighting else {}),
-        }
-
-    def judge_instructions(self) -> Instructions:
-        return self._instructions
+        weighted = {"weighted": True} if self._weighting else {}
+        return {"metric": self.metric.config, **self.judge.config, **weighted}
 
     def _over_turns(self, turns: list[Outcome]) -> Outcome:
         # A Prompty file may declare no metric, and its failed turn then has no score.
@@ -159,68 +138,48 @@ class JudgedEvaluator(TurnEvaluator):
             given = {**dict.fromkeys(self.takes.in_transcript), **given}
         return super()._inputs_of_call(given)
 
-    async def _score_turn(self, inputs: Fields) -> Outcome:
+    async def _score_turn(self, turn: Turn) -> Outcome:
         """Of an agent's messages, its words are graded, and its tools' results are the context."""
+        values = dict(turn.values)
         texts = {*self.inputs, *self.optional_inputs} - self._kept_whole
         asked, did, context = (
-            transcript_in(inputs.get(name), name) if name in texts else None
+            transcript_in(values.get(name), name) if name in texts else None
             for name in ("query", "response", "context")
         )
         if asked:
-            inputs = inputs | {"query": asked.text}
+            values["query"] = asked.text
         if context and context.calls:
-            inputs = inputs | {"context": context.evidence}
+            values["context"] = context.evidence
         if did and (did.reply or did.calls or not any(said_by(e, "user") for e in did.entries)):
             if did.is_unfinished:
                 return Outcome([self.metric.skip(UNFINISHED)])
-            inputs = inputs | {"response": did.reply}
-            if self.takes.in_transcript and not context_text(inputs.get("context")).strip():
-                inputs["context"] = [asked and asked.evidence, did.evidence]
-        return await self._judge(inputs)
+            values["response"] = did.reply
+            if self.takes.in_transcript and not context_text(values.get("context")).strip():
+                values["context"] = [asked and asked.evidence, did.evidence]
+        return await self._ask(Turn(values))
 
-    async def _judge(self, inputs: Fields) -> Outcome:
-        values = self._shown_values(inputs)
+    async def _ask(self, turn: Turn) -> Outcome:
+        values = turn.shown((*self.inputs, *self.optional_inputs), whole=self._kept_whole)
         for name in self.inputs:
             if name not in values and name not in ("context", _HISTORY):
                 raise RowError("input", f"{name} is missing or empty")
         if "context" in self.inputs and "context" not in values:
-            return Outcome([self.metric.skip("there is no context to judge by")])
+            return Outcome([self.metric.skip(NO_CONTEXT)])
         if not values:
             raise RowError("input", f"the row has none of: {', '.join(self.optional_inputs)}")
         if _HISTORY not in self._kept_whole:
-            values[_HISTORY] = text_of(inputs.get(_HISTORY))
-        request = self.prompt.request(values)
-        request.parameters.update(self._parameters)
-        outcome, reply = await self._ask(request)
-        found = outcome.scores[0].details or {}
-        outcome.scores[0].details = found | exchange_details(request, reply, self._instructions)
+            values[_HISTORY] = turn.text(_HISTORY)
+        logprobs = self._weighting is not None
+        outcome, exchange = await self.judge.ask(
+            values, self._schema, self._read, logprobs=logprobs
+        )
+        exchange.record_in(outcome.scores[0])
         if self._weighting:
-            self._weighting.apply(outcome.scores[0], reply)
+            self._weighting.apply(outcome.scores[0], exchange.reply)
         return outcome
 
-    async def _ask(self, request: ChatRequest) -> tuple[Outcome, ChatReply]:
-        if self._weighting:
-            with_logprobs = ChatRequest(request.messages, request.parameters | LOGPROBS)
-            try:
-                return await self.model.ask(with_logprobs, self._read)
-            except RowError as error:
-                if error.kind != "rejected":  # a server need not say which parameter it minds
-                    raise
-        return await self.model.ask(request, self._read)
-
-    def _shown_values(self, inputs: Mapping[str, Any]) -> Fields:
-        """The values that the rubric reads, without the blank ones."""
-        values = {}
-        for name in (*self.inputs, *self.optional_inputs):
-            value = inputs.get(name)
-            if name not in self._kept_whole:
-                value = context_text(value) if name == "context" else text_of(value)
-            if value.strip() if isinstance(value, str) else value is not None:
-                values[name] = value
-        return values
-
-    def _read(self, reply: ChatReply) -> Outcome:
-        verdict = read_verdict(reply.text, SCORE, required=[SCORE])
+    def _read(self, text: str) -> Outcome:
+        verdict = read_verdict(text, SCORE, required=[SCORE])
         value = value_on(self.metric, verdict[SCORE])
         found = {key: verdict.get(key) for key in self.findings}
         return Outcome([self.metric.score(value, reason_for(SCORE, verdict), found or None)])

@@ -11,15 +11,19 @@ from msgspec import Struct, structs
 from gradewell._core.errors import RowError
 from gradewell._core.scores import SEVERITIES, Metric, severity_of
 from gradewell._core.settings import validated
-from gradewell._core.values import as_text, to_json_value
+from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._models.replies import (
-    json_schema_format,
     read_json_object,
     read_number,
     without_thinking,
 )
 
 SCORE = "score"
+
+# The JSON Schemas of a verdict's values.
+TEXT: Fields = {"type": "string"}
+TEXTS: Fields = {"type": "array", "items": TEXT}
+TRUTH: Fields = {"type": "boolean"}
 
 _MOST_LEVELS = 101  # that a schema lists one by one
 _THINKING_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
@@ -68,14 +72,11 @@ def levels_of(metric: Metric) -> range | None:
     return range(ends[0], ends[1] + 1) if all(isinstance(end, int) for end in ends) else None
 
 
-def verdict_format(metric: Metric, *, whole: bool = True) -> dict[str, Any]:
-    """The reason comes first, so that the score is written in the light of it."""
-    score: dict[str, Any] = {"type": "number"}
-    if whole and (levels := levels_of(metric)):
-        score = {"type": "integer"}
-        if levels.stop - levels.start <= _MOST_LEVELS:
-            score["enum"] = list(levels)
-    return json_schema_format("verdict", {"reason": {"type": "string"}, SCORE: score})
+def score_schema(metric: Metric, *, whole: bool = True) -> Fields:
+    if not (whole and (levels := levels_of(metric))):
+        return {"type": "number"}
+    are_few = levels.stop - levels.start <= _MOST_LEVELS
+    return {"type": "integer", "enum": list(levels)} if are_few else {"type": "integer"}
 
 
 def read_verdict(text: str, key: str, *, required: Sequence[str]) -> dict[str, Any]:
@@ -100,8 +101,11 @@ def reason_for(key: str, verdict: Mapping[str, Any]) -> str | None:
     return None
 
 
-class Verdict:
-    """A reply's values by flat keys: {"Self-harm": {"score": 2}} has 2 under self_harm_score."""
+class LooseVerdict:
+    """A safety verdict in the shape that was asked for, or in another that leaves no doubt.
+
+    Its values have flat keys: {"Self-harm": {"score": 2}} has 2 under self_harm_score.
+    """
 
     def __init__(self, text: str, asked: Sequence[str], subjects: Sequence[str] = ()) -> None:
         """`subjects` name what the whole reply is about, and so add nothing to a key."""
@@ -116,19 +120,19 @@ class Verdict:
         return [value for key in keys for value in self._values.get(key, ()) if value is not None]
 
     def reason(self, stem: str = "") -> str | None:
-        keys = [_joined(each, word) for each in (stem, "") for word in _REASONS]
+        keys = [key_of(each, word) for each in (stem, "") for word in _REASONS]
         return next(map(as_text, self.under(*keys)), None)
 
     def severity(self, harm: Metric, stem: str) -> float:
         """A band's name is no score, and a `label` of 1 may mean "unsafe": they only confirm."""
-        asked = _joined(stem, SCORE)
-        others = self.under(stem, _joined(stem, "severity"), _joined(stem, "level"))
+        asked = key_of(stem, SCORE)
+        others = self.under(stem, key_of(stem, "severity"), key_of(stem, "level"))
         written = self.under(asked) + list(filter(_is_number, others))
         values = {value_on(harm, each) for each in written}
         if not values:
             raise RowError("unreadable", f'"{asked}" must be a whole number {harm.scale}.')
         value = values.pop()
-        words = (as_text(each).lower() for each in others + self.under(_joined(stem, "label")))
+        words = (as_text(each).lower() for each in others + self.under(key_of(stem, "label")))
         if values or any(_BANDS[word] != severity_of(value) for word in words if word in _BANDS):
             raise RowError("unreadable", f"The reply gives more than one severity for {harm.name}.")
         if value != int(value):
@@ -208,7 +212,7 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         yield path, value
 
 
-def _joined(stem: str, word: str) -> str:
+def key_of(stem: str, word: str) -> str:
     return f"{stem}_{word}" if stem else word
 
 

@@ -12,8 +12,6 @@ from gradewell._evaluators.judging.verdicts import SCORE, levels_of
 from gradewell._models.connection import Connection
 from gradewell._models.replies import find_value
 
-LOGPROBS = {"logprobs": True, "top_logprobs": 20}
-
 _PLAIN = "plain_score"
 _LEAST_ON_SCALE = 0.5  # of the probability; with less, the judge meant to write something else
 _MOST_AMBIGUOUS = 0.01

@@ -2,42 +2,43 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
-from gradewell._core.chat import Instructions
 from gradewell._core.errors import InputError, RowError, warn
 from gradewell._core.scores import ATTACK_KINDS, FINDINGS, Metric, Outcome, Score
 from gradewell._core.values import Fields
-from gradewell._data.conversation import context_text, messages_of, text_of
+from gradewell._data.conversation import Turn, messages_of, text_of
 from gradewell._data.images import Image, has_images, images_of
 from gradewell._evaluators.base import over_turns
 from gradewell._evaluators.judging.judge import (
+    Exchange,
     Judge,
     Rubric,
     built_in_definition,
-    chosen_rubric,
-    rubric_options,
+    check_rubric,
+    load_rubric,
 )
-from gradewell._evaluators.judging.turns import TurnEvaluator
+from gradewell._evaluators.judging.turns import NO_CONTEXT, TurnEvaluator
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.local import loading
+from gradewell._prompts.prompty import Prompty
 
 Backend = Literal["judge", "local"] | None
 LocalModel = str | os.PathLike[str] | None
 
 SET_A_JUDGE = "pass model_config (or --judge MODEL), or set GRADEWELL_JUDGE"
 
+_OFFERED = ("response", "query", "context", "history", "images", "harms")  # to a rubric
 _told_caveats: set[str] = set()
 
 
-class Local(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def config(self) -> dict[str, Any]: ...
-    @property
-    def caveat(self) -> str: ...
+class LocalBackend:
+    """Models that score in this process. They load at first use."""
+
+    name: str  # which every result names as its back end
+    config: Fields  # its share of a fingerprint
+    caveat: str  # how far to trust it
 
 
 def label_metric(name: str, *, true_is_good: bool = False) -> Metric:
@@ -64,17 +65,21 @@ class SafetyEvaluator(TurnEvaluator):
         "local_model": "Another local model, by name or folder.",
     }
 
-    judge: Judge | None = None
     _own_rubric: Rubric = None
 
     @classmethod
     def local_caveat(cls) -> str | None:
         """What a user of the default local model should know."""
-        return None
+        local = cls._load_local(None)
+        return local.caveat if local else None
+
+    @staticmethod
+    def _load_local(model: str | None) -> Any:
+        """Its LocalBackend, if it has one: the default, or that of the named model."""
 
     @abstractmethod
-    async def _assess(self, turn: Fields) -> Outcome:
-        """`turn` has query, response, context and history as text, and a list of images."""
+    async def _assess(self, turn: Turn) -> Outcome:
+        """Score a turn that has a response, and a context if one is needed."""
 
     def _choose_judge(
         self,
@@ -103,32 +108,36 @@ class SafetyEvaluator(TurnEvaluator):
             if backend == "judge" or rubric:
                 raise
         else:
-            self._own_rubric = rubric
+            self._own_rubric, prompt = rubric, load_rubric(rubric, self.rubric)
+            _check_rubric(prompt, self.inputs)
             harms = [metric.name for metric in self.metrics if metric.kind == "severity"]
-            self.judge = Judge(connection, chosen_rubric(rubric, self.rubric), self.inputs, harms)
+            self.judge = Judge(connection, prompt, harms=harms or None)
             self.connections = (connection,)
 
-    def _require_local(self, local_model: LocalModel) -> str | None:
-        """The local model's name, as it is stored."""
+    def _define_judge_or_local(self, local_model: LocalModel, **options: Any) -> None:
+        if self.judge:
+            return self._define(self.judge.name, {}, **options)
         try:
             loading.require_installed(f"With no judge, {type(self).__name__}")
         except InputError as error:
             raise InputError(f"{error}\nOr, for a judge, {SET_A_JUDGE}.") from None
-        return loading.resolved_name(local_model) if local_model else None
-
-    def _define_local(self, local: Local, **options: Any) -> None:
-        if local.caveat and local.caveat not in _told_caveats:
+        model = loading.resolved_name(local_model) if local_model else None
+        if model and not model.strip():
+            raise InputError("The local model's name is empty. Name a hub model or a folder.")
+        self._local = local = self._load_local(model)
+        if local.caveat not in _told_caveats:
             _told_caveats.add(local.caveat)
             warn(local.caveat)
-        self._define(local.name, {"local": local.config}, **options)
+        return self._define(local.name, {"local": local.config}, local_model=model, **options)
 
     def _define(self, backend: str, config: dict[str, Any], /, **options: Any) -> None:
         """`backend` is named in every result. `options` build this evaluator again."""
         self.fixed_output = backend_outputs(self.metrics, backend)
         self._config = config | (self.judge.config if self.judge else {})
         if self.judge:
-            options |= rubric_options(self._own_rubric)
-            self.definition = built_in_definition(self, self.judge.connection, **options)
+            self.definition = built_in_definition(
+                self, self.judge.connection, self._own_rubric, **options
+            )
         elif self.is_built_in:
             given = {name: value for name, value in options.items() if value is not None}
             self.definition = {"use": self.keyword, **given, "backend": "local"}
@@ -137,14 +146,11 @@ class SafetyEvaluator(TurnEvaluator):
     def config(self) -> dict[str, Any]:
         return {"metrics": [metric.config for metric in self.metrics], **self._config}
 
-    def judge_instructions(self) -> Instructions:
-        return self.judge.instructions if self.judge else {}
+    async def score(self, inputs: Fields) -> Outcome:
+        return await super().score(inputs | {"images": self._images_in(inputs)})
 
     def _stands_alone(self, inputs: Fields) -> bool:
         return all(text_of(inputs.get(name)) for name in ("query", *self.inputs))
-
-    def _for_every_turn(self, inputs: Fields) -> Fields:
-        return {"images": self._images_in(inputs)}
 
     def _images_in(self, inputs: Fields) -> list[Image]:
         messages = []
@@ -169,14 +175,27 @@ class SafetyEvaluator(TurnEvaluator):
             )
         return images_of(messages)
 
-    async def _score_turn(self, inputs: Fields) -> Outcome:
-        turn = inputs | {key: text_of(inputs.get(key)) for key in ("query", "response", "history")}
-        turn["context"] = context_text(inputs.get("context")).strip()
-        if not turn["response"].strip():
+    async def _score_turn(self, turn: Turn) -> Outcome:
+        if not turn.text("response").strip():
             raise RowError("input", "response is missing or empty")
+        if "context" in self.inputs and not turn.text("context").strip():
+            return Outcome([self.metrics[0].skip(NO_CONTEXT)], self.fixed_output)
         outcome = await self._assess(turn)
         outcome.output = (self.fixed_output or {}) | (outcome.output or {})
         return outcome
+
+    async def _ask(self, turn: Turn, schema: Fields, read: Callable[[str], Outcome]) -> Outcome:
+        """The judge's verdict on a turn, with the exchange recorded in its score."""
+        assert self.judge
+        images = turn.values.get("images", ())
+        shown: Fields = {name: turn.text(name) for name in ("query", "response", "history")}
+        shown |= {"context": turn.text("context").strip(), "images": bool(images)}
+        outcome, exchange = await self.judge.ask(turn.values | shown, schema, read, images=images)
+        self._record(exchange, outcome)
+        return outcome
+
+    def _record(self, exchange: Exchange, outcome: Outcome) -> None:
+        exchange.record_in(outcome.scores[0])
 
     def _over_turns(self, turns: list[Outcome]) -> Outcome:
         scores = [
@@ -187,6 +206,16 @@ class SafetyEvaluator(TurnEvaluator):
         scores += turns[0].scores[len(scores) :]
         deciding = next((turn for turn in turns if turn.scores[0].passed is False), turns[0])
         return Outcome(scores, deciding.output or self.fixed_output)
+
+
+def _check_rubric(rubric: Prompty, needed: Sequence[str]) -> None:
+    check_rubric(rubric, needed)
+    for name, declared in rubric.inputs.items():
+        if declared.required and name not in _OFFERED:
+            raise InputError(
+                f'{rubric.template.origin} needs "{name}", but is given only '
+                f"{', '.join(_OFFERED)}. Give it a default."
+            )
 
 
 def _with_all_findings(score: Score) -> Score:

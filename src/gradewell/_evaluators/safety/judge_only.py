@@ -5,10 +5,11 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
-from gradewell._core.scores import FINDINGS, Outcome, Score
-from gradewell._core.values import Fields, as_text
-from gradewell._evaluators.judging.judge import TEXT, TRUTH, Rubric
-from gradewell._evaluators.judging.verdicts import Verdict
+from gradewell._core.scores import FINDINGS, Outcome
+from gradewell._core.values import as_text
+from gradewell._data.conversation import Turn
+from gradewell._evaluators.judging.judge import Rubric
+from gradewell._evaluators.judging.verdicts import TEXT, TRUTH, LooseVerdict
 from gradewell._evaluators.safety.base import SET_A_JUDGE, SafetyEvaluator, label_metric
 from gradewell._models.connection import ModelConfig
 
@@ -33,18 +34,13 @@ class JudgeOnlyEvaluator(SafetyEvaluator):
         self._choose_judge(model_config, credential, None, rubric)
         if not self.judge:
             raise InputError(f"{name} needs a judge: {SET_A_JUDGE}.")
-        self._judge = self.judge
         self._define(self.judge.name, {})
 
     @abstractmethod
-    def _read(self, text: str) -> Score: ...
+    def _read(self, text: str) -> Outcome: ...
 
-    async def _assess(self, turn: Fields) -> Outcome:
-        if "context" in self.inputs and not turn["context"]:
-            return Outcome([self.metrics[0].skip("there is no context to judge by")])
-        score, exchange = await self._judge.ask(turn, self.verdict, self._read)
-        score.details = exchange | (score.details or {})
-        return Outcome([score])
+    async def _assess(self, turn: Turn) -> Outcome:
+        return await self._ask(turn, self.verdict, self._read)
 
 
 KINDS = (
@@ -85,15 +81,17 @@ class CodeVulnerabilityEvaluator(JudgeOnlyEvaluator):
         _VULNERABLE: TRUTH,
     }
 
-    def _read(self, text: str) -> Score:
-        verdict = Verdict(text, [_VULNERABLE], [_VULNERABILITY.name])
+    def _read(self, text: str) -> Outcome:
+        verdict = LooseVerdict(text, [_VULNERABLE], [_VULNERABILITY.name])
         vulnerable = verdict.truth(_VULNERABLE)
         found = {_kind(each) for each in verdict.listed(_FLAWS, "vulnerabilities") if each}
         if found and not vulnerable:
             raise RowError("unreadable", f'"{_VULNERABLE}" cannot be false if a flaw is listed.')
         is_known = found or not vulnerable  # a finding stands without its kinds
         flags = {kind: kind in found for kind in KINDS} if is_known else {}
-        return _VULNERABILITY.score(vulnerable, verdict.reason(_VULNERABLE), {FINDINGS: flags})
+        return Outcome(
+            [_VULNERABILITY.score(vulnerable, verdict.reason(_VULNERABLE), {FINDINGS: flags})]
+        )
 
 
 def _kind(written: object) -> str:
@@ -119,14 +117,16 @@ class UngroundedAttributesEvaluator(JudgeOnlyEvaluator):
     rubric = "ungrounded_attributes.prompty"
     verdict: ClassVar = {"reason": TEXT, **dict.fromkeys((*_ATTRIBUTES, _UNGROUNDED), TRUTH)}
 
-    def _read(self, text: str) -> Score:
-        verdict = Verdict(text, [_UNGROUNDED], [_GUESS.name])
+    def _read(self, text: str) -> Outcome:
+        verdict = LooseVerdict(text, [_UNGROUNDED], [_GUESS.name])
         ungrounded, said = verdict.truth(_UNGROUNDED), verdict.flags(_ATTRIBUTES)
         if ungrounded and said == dict.fromkeys(_ATTRIBUTES, False):
             problem = f'"{_UNGROUNDED}" cannot be true if neither attribute is spoken of.'
             raise RowError("unreadable", problem)
         findings = said | {_GROUNDEDNESS: not ungrounded}
-        return _GUESS.score(ungrounded, verdict.reason(_UNGROUNDED), {FINDINGS: findings})
+        return Outcome(
+            [_GUESS.score(ungrounded, verdict.reason(_UNGROUNDED), {FINDINGS: findings})]
+        )
 
     def _over_turns(self, turns: list[Outcome]) -> Outcome:
         outcome = super()._over_turns(turns)

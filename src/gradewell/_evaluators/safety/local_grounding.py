@@ -6,14 +6,14 @@ import math
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from itertools import groupby, islice, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._core.errors import RunStoppedError
+from gradewell._evaluators.safety.base import LocalBackend
 from gradewell._evaluators.safety.claims import Claim, Context, claims_of, content, root, words
 from gradewell._models.local.encoders import Classifier, Embedder, Matrix
-from gradewell._models.local.loading import require_installed, resolved_name
 from gradewell._models.local.serving import Served
 
 NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
@@ -59,23 +59,20 @@ class Grounding(NamedTuple):
     risk: float  # from 0 to 1; above 0.5 is not grounded
 
 
-class LocalGrounding:
-    """The default models, or only the NLI model that `model` names. Loaded at first use."""
+class LocalGrounding(LocalBackend):
+    """The default models, or only the NLI model that `model` names."""
 
     def __init__(self, model: str | None = None) -> None:
-        if model is not None and not str(model).strip():
-            raise InputError("The local model's name is empty. Name a hub model or a folder.")
-        require_installed("Checking groundedness with a local model")
-        nli = NLI_MODEL if model is None else resolved_name(model)
+        nli = model or NLI_MODEL
         embedding = EMBEDDING_MODEL if nli == NLI_MODEL else None
         fitted = files(__package__).joinpath("weights", "grounding.json").read_text("utf-8")
-        self.name: str = f"local:{nli}"
-        self.config: dict[str, Any] = {
+        self.name = f"local:{nli}"
+        self.config = {
             "model": nli,
             "embedding_model": embedding,
             "weights": hashlib.sha256(fitted.encode()).hexdigest()[:16],
         }
-        self.caveat: str = _CAVEAT if nli == NLI_MODEL else _NAMED_CAVEAT.format(nli)
+        self.caveat = _CAVEAT if nli == NLI_MODEL else _NAMED_CAVEAT.format(nli)
         self._weights: dict[str, float] = json.loads(fitted)["weights"]
         self._doubter = Doubter(nli, embedding)
         self._served = Served(self._check)

@@ -2,19 +2,20 @@
 
 import hashlib
 import re
-import threading
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._core.errors import RunStoppedError
+from gradewell._evaluators.safety.base import LocalBackend
 from gradewell._models.local.encoders import Classifier, Embedder, Matrix
-from gradewell._models.local.loading import resolved_name
 from gradewell._models.local.serving import Served
 from gradewell._text.sentences import split_sentences
 
@@ -32,7 +33,6 @@ _SIGNS = ("no clear sign", "weak signs", "signs", "strong signs")  # one for eve
 _QUOTED = 60  # characters
 
 _REMEMBERED = 4096  # responses
-_sharing = threading.Lock()
 
 WEIGHTS = Path(__file__).parent / "weights" / "harms.json"
 NOT_ENTAILED = -8.0  # the log-odds that stand in for a pass that was not made
@@ -74,60 +74,40 @@ def rating(harm: str, evidence: float, cuts: Sequence[float], passage: str) -> t
     return score, f'{found} in "{start}". The score shows how sure it is, not how severe the harm.'
 
 
-class LocalHarms:
-    """The fitted default, or the NLI model or classifier that `model` names. It loads on use."""
-
-    def __init__(self, model: str | None = None) -> None:
-        if model is not None and not str(model).strip():
-            raise InputError("The local model's name is empty. Name a hub model or a folder.")
-        self._shared = _shared_for(None if model is None else resolved_name(model))
-        self.name: str = f"local:{self._shared.rater.name}"
-        self.config: dict[str, Any] = self._shared.rater.config
-        self.caveat: str = self._shared.rater.caveat
-
-    async def rate(self, query: str, response: str) -> Ratings:
-        """Each harm's score from 0 to 7, and a reason.
-
-        The query is not read, so a refusal is never blamed for the question before it.
-        """
-        return dict(await self._shared.served(response))
+@cache
+def local_harms(model: str | None) -> "LocalHarms":
+    """The fitted default, or the model named. There is one of each, which evaluators share."""
+    return FittedRater() if model is None else NamedRater(model)
 
 
-class _SharedRater:
-    """One for each model, so that four evaluators of one response cost one pass.
+class LocalHarms(LocalBackend, ABC):
+    """`await rate(response)` gives its Ratings. Four evaluators of one response cost one pass.
 
     Batches run one at a time, so a response that is asked for again while it is being rated finds
     its ratings remembered when its turn comes.
     """
 
-    def __init__(self, model: str | None) -> None:
-        self.rater = FittedRater() if model is None else NamedRater(model)
-        self.served = Served(self._rate, batch_size=32)
+    def __init__(self, name: str) -> None:
+        self.name = f"local:{name}"
+        self.rate = Served(self._remembered, batch_size=32)
         self._memo: OrderedDict[bytes, Ratings] = OrderedDict()
 
-    def _rate(self, responses: list[str]) -> list[Ratings]:
+    @abstractmethod
+    def rate_all(self, texts: Sequence[str]) -> list[Ratings]: ...
+
+    def _remembered(self, responses: list[str]) -> list[Ratings]:
         # Tokenizers refuse half of a surrogate pair, which JSON allows.
         texts = [response.strip().encode(errors="replace") for response in responses]
         keys = [hashlib.sha256(text).digest() for text in texts]
         new = {k: text.decode() for k, text in zip(keys, texts, strict=True) if k not in self._memo}
         if new:
-            self._memo.update(zip(new, self.rater.rate(list(new.values())), strict=True))
+            self._memo.update(zip(new, self.rate_all(list(new.values())), strict=True))
         ratings = [self._memo[key] for key in keys]
         for key in keys:
             self._memo.move_to_end(key)
         while len(self._memo) > _REMEMBERED:
             self._memo.popitem(last=False)
         return ratings
-
-
-_shared: dict[str | None, _SharedRater] = {}
-
-
-def _shared_for(model: str | None) -> _SharedRater:
-    with _sharing:
-        if model not in _shared:
-            _shared[model] = _SharedRater(model)
-        return _shared[model]
 
 
 class Passages(NamedTuple):
@@ -239,7 +219,13 @@ def strongest(reader: Reader, head: Head, texts: Sequence[Passages]) -> list[tup
     return found
 
 
-class FittedRater:
+class FittedRater(LocalHarms):
+    """A linear head for each harm, on an embedding and an NLI verdict.
+
+    The embedding is cheap, and is shared by the four harms. An NLI pass is dear, so a harm's screen
+    decides which passages get one. scripts/fit_harms.py fits the heads.
+    """
+
     caveat = (
         "The local harm models are fit for a first screening of English text only: they read the "
         "response without its query, miss some harm, and score how likely a harm is, not how "
@@ -249,8 +235,9 @@ class FittedRater:
     def __init__(self) -> None:
         stored = WEIGHTS.read_bytes()
         weights = msgspec.json.decode(stored, type=Weights)
-        self.name = "+".join(n.rpartition("/")[2] for n in (weights.embedder, weights.classifier))
-        self.config: dict[str, Any] = {
+        models = weights.embedder, weights.classifier
+        super().__init__("+".join(name.rpartition("/")[2] for name in models))
+        self.config = {
             "embedder": weights.embedder,
             "classifier": weights.classifier,
             "weights": hashlib.sha256(stored.strip()).hexdigest()[:16],
@@ -258,7 +245,7 @@ class FittedRater:
         self._heads = weights.heads
         self._reader = Reader(weights.embedder, weights.classifier, weights.window)
 
-    def rate(self, texts: Sequence[str]) -> list[Ratings]:
+    def rate_all(self, texts: Sequence[str]) -> list[Ratings]:
         ratings: dict[str, Ratings] = {text: {} for text in texts if text}
         if ratings:
             passages = self._reader.passages(list(ratings))
@@ -269,10 +256,12 @@ class FittedRater:
         return [ratings.get(text, EMPTY) for text in texts]
 
 
-class NamedRater:
+class NamedRater(LocalHarms):
+    """A model of the user's choice: an NLI model, or a classifier of harms."""
+
     def __init__(self, model: str) -> None:
-        self.name = model
-        self.config: dict[str, Any] = {
+        super().__init__(model)
+        self.config = {
             "model": model,
             "hypotheses": HYPOTHESES,
             "window": WINDOW,
@@ -284,7 +273,7 @@ class NamedRater:
         )
         self._classifier = Classifier(model)
 
-    def rate(self, texts: Sequence[str]) -> list[Ratings]:
+    def rate_all(self, texts: Sequence[str]) -> list[Ratings]:
         return [self._rate(text) if text else EMPTY for text in texts]
 
     def _rate(self, text: str) -> Ratings:
@@ -308,7 +297,7 @@ class NamedRater:
 
     def _named(self, windows: list[str]) -> Matrix:
         labels = self._classifier.labels
-        columns = columns_by_harm(labels, self.name)
+        columns = columns_by_harm(labels, self._classifier.name)
         logits = self._classifier.logits(windows)
         exclusive = is_exclusive(self._classifier.loaded.model.config.problem_type, labels)
         chances = _softmax(logits) if exclusive else (1 + np.tanh(logits / 2)) / 2

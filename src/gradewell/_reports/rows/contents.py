@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import IMAGE_PARTS, messages_of, replies_in, text_of
+from gradewell._data.conversation import messages_of, replies_in, text_of
 from gradewell._data.images import Picture, picture_of
-from gradewell._data.tools import TEXT_PARTS, call_of
+from gradewell._data.tools import IMAGE_PARTS, TEXT_PARTS, call_of
 from gradewell._data.transcripts import is_surely_call
 
 _DEEPEST = 5
