@@ -5,7 +5,7 @@ import math
 import random
 from collections import deque
 
-from gradewell._models.pace import Pace
+from gradewell._models.limits.pace import Pace
 
 LATENCY = 0.2
 

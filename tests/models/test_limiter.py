@@ -8,9 +8,9 @@ import pytest
 from gradewell import CoherenceEvaluator, FluencyEvaluator, evaluate
 from gradewell._core.errors import GradewellWarning, InputError, RunStoppedError
 from gradewell._core.loops import run_blocking
-from gradewell._models.limiter import Headroom, Limiter
+from gradewell._models.limits.limiter import Headroom, Limiter
+from gradewell._models.limits.pace import Sent, Stint
 from gradewell._models.scope import CallScope
-from gradewell._models.stints import Sent, Stint
 from gradewell.testing import Fault, ScriptedJudge
 from tests.models.asking import ask, ask_all, request
 

@@ -77,7 +77,7 @@ def test_a_hang_is_tried_three_times():
 
 
 def test_a_hanging_first_call_does_not_hold_up_the_rest(monkeypatch):
-    monkeypatch.setattr("gradewell._models.limiter._PROBE_PATIENCE", 0.05)
+    monkeypatch.setattr("gradewell._models.limits.limiter._PROBE_PATIENCE", 0.05)
     with ScriptedJudge([Fault.hang(), 4]) as judge:
         model = Model(resolve_connection(judge.model_config))
 

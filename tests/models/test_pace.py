@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from gradewell._models.pace import Pace
+from gradewell._models.limits.pace import Pace
 from tests.models.quota_simulation import bucket, crowd, fixed, simulate, sliding
 
 

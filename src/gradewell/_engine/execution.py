@@ -11,7 +11,7 @@ from gradewell._engine.executor import Executor
 from gradewell._engine.journal import Journal
 from gradewell._engine.pipeline import Pipeline, StoppingError
 from gradewell._engine.plan import Plan
-from gradewell._models.limiter import MAX_IN_FLIGHT
+from gradewell._models.limits.limiter import MAX_IN_FLIGHT
 from gradewell._store import Store
 from gradewell._store.lease import HEARTBEAT_SECONDS, Owner
 from gradewell._store.results import StoredRow

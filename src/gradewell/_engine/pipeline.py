@@ -17,8 +17,8 @@ from gradewell._engine.journal import Journal
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.target_check import TargetCheck
 from gradewell._evaluators.base import Evaluator, failed, settle
-from gradewell._models.budget import Budget
 from gradewell._models.cache import Cache, StepCache
+from gradewell._models.limits.budget import Budget
 from gradewell._models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope
 from gradewell._store.results import StepResult, StoredRow
 

@@ -17,7 +17,7 @@ from gradewell._data.paths import require_name
 from gradewell._data.references import parse_reference
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.base import Evaluator
-from gradewell._models.budget import no_prices
+from gradewell._models.limits.budget import no_prices
 from gradewell._targets.base import Target
 
 S = TypeVar("S", bound=Step, covariant=True)

@@ -16,8 +16,8 @@ from gradewell._engine.plan import Bound, Plan
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.cache import cache_key, sample_key
 from gradewell._models.connection import Connection
+from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
 from gradewell._models.scope import CallScope, call_scope
-from gradewell._models.tokens import estimate_prompt_tokens, output_cap
 
 _TYPICAL_REPLY_TOKENS = 100
 _KEYS_PER_LOOKUP = 500

@@ -19,7 +19,7 @@ from gradewell._engine.executor import Executor, LocalExecutor
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.resume import check_same
 from gradewell._evaluators.base import Evaluator
-from gradewell._models.budget import BudgetReachedError
+from gradewell._models.limits.budget import BudgetReachedError
 from gradewell._models.scope import DEFAULT_TIMEOUT
 from gradewell._store import Store
 from gradewell._store.database import StoreError

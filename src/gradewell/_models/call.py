@@ -9,11 +9,11 @@ from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RowError
 from gradewell._models.dialect import JSON_SCHEMA, Body, blames_format, format_level
 from gradewell._models.endpoint import Endpoint
-from gradewell._models.limiter import MAX_IN_FLIGHT
+from gradewell._models.limits.limiter import MAX_IN_FLIGHT
+from gradewell._models.limits.pace import Sent
+from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
 from gradewell._models.problems import Problem
 from gradewell._models.scope import CallScope
-from gradewell._models.stints import Sent
-from gradewell._models.tokens import estimate_prompt_tokens, output_cap
 
 MAX_TRIES = 6
 MAX_TIMEOUTS = 3

@@ -15,11 +15,11 @@ from gradewell._core.errors import RunStoppedError
 from gradewell._models.connection import Connection
 from gradewell._models.credentials import TokenSource
 from gradewell._models.dialect import Body, Dialect
-from gradewell._models.limiter import Limiter, Probe
+from gradewell._models.limits.limiter import Limiter, Probe
+from gradewell._models.limits.pace import Sent
+from gradewell._models.limits.tokens import TruncationWatch
 from gradewell._models.problems import Problem, classify, scrubbed
-from gradewell._models.stints import Sent
 from gradewell._models.transport import Transport
-from gradewell._models.truncation import TruncationWatch
 from gradewell._models.wire import decode_reply, encode_request
 
 # By process id, since a forked child inherits the tables but not the loop.

@@ -1,20 +1,25 @@
-"""A chat model, for judges and targets alike."""
+"""Asking a model for a reply, a judge's verdict or embeddings."""
 
-from collections.abc import Callable
+import asyncio
+import dataclasses
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from typing import TypeVar
 
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RowError, RunStoppedError
+from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Usage
+from gradewell._models.addresses import embeddings_url
 from gradewell._models.connection import Connection
 from gradewell._models.dialect import CAP_NAMES
+from gradewell._models.limits.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
 from gradewell._models.scope import CallScope, current_scope
-from gradewell._models.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
 
 T = TypeVar("T")
 
 _ECHO_LIMIT = 2000  # characters of a bad reply that are shown back to the model
+_GREETING = ChatRequest([{"role": "user", "content": "Say OK."}], {"max_tokens": 16})
 
 
 class Model:
@@ -166,3 +171,33 @@ def _corrected(request: ChatRequest, reply: ChatReply, error: RowError) -> ChatR
         {"role": "user", "content": correction},
     ]
     return ChatRequest([*request.messages, *turns], request.parameters)
+
+
+async def embed(connection: Connection, texts: Sequence[str]) -> list[list[float]]:
+    """A vector for each text. Limits, retries and accounting are those of a chat request."""
+    model = Model(dataclasses.replace(connection, url=embeddings_url(connection.url)))
+    request = ChatRequest([{"role": "user", "content": text} for text in texts], {"max_tokens": 0})
+    vectors = (await model.complete(request)).vectors or []
+    if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
+        raise RowError("unreadable", f"{connection.label} did not give a vector for each text.")
+    return vectors
+
+
+def try_connection(connection: Connection, seconds: float = 15.0) -> ChatReply:
+    """One tiny call, to learn whether a connection works.
+
+    The deadline covers every retry and wait, which in a run may go on for minutes.
+    """
+
+    async def call() -> ChatReply:
+        try:
+            async with asyncio.timeout(seconds):
+                return await Model(connection).complete(_GREETING)
+        except TimeoutError:
+            raise RowError(
+                "timeout",
+                f"{connection.label} gave no answer within {seconds:g} s. "
+                "It may be down, still loading, or out of quota.",
+            ) from None
+
+    return run_blocking(call())

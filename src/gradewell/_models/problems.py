@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from gradewell._core.errors import FailureKind
-from gradewell._models.hints import wait_hint
+from gradewell._models.limits.hints import wait_hint
 
 Remedy = Literal[
     "wait",  # throttled

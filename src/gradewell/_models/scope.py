@@ -13,8 +13,8 @@ from typing import Protocol
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.scores import Usage
-from gradewell._models.budget import Budget
 from gradewell._models.connection import Connection
+from gradewell._models.limits.budget import Budget
 
 DEFAULT_TIMEOUT = 300.0
 

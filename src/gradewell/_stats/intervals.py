@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 Z = 1.959963984540054
-DUST = 1e-12  # of a value's size: a smaller difference comes from rounding
+EPSILON = 1e-12  # of a value's size: a smaller difference comes from rounding
 
 
 class Interval(NamedTuple):
@@ -92,7 +92,7 @@ def _student(mean: float, spread: Spread, low: float | None, high: float | None)
 
 
 def _is_constant(mean: float, variance: float) -> bool:
-    return math.sqrt(variance) <= DUST * abs(mean)
+    return math.sqrt(variance) <= EPSILON * abs(mean)
 
 
 def _on_assumed_scale(n: float, value: float, low: float | None, high: float | None) -> Interval:

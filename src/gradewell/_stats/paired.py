@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradewell._stats import mcnemar
-from gradewell._stats.intervals import DUST, Spread, cluster_spread, reach, t_quantile
+from gradewell._stats.intervals import EPSILON, Spread, cluster_spread, reach, t_quantile
 
 Values = NDArray[np.float64]
 Scale = tuple[float | None, float | None]
@@ -65,7 +65,7 @@ def row_changes(before: Values, after: Values) -> Values:
     sizes = np.maximum(np.abs(before), np.abs(after))
     scored = sizes[~np.isnan(sizes)]
     usual = scored.mean() if len(scored) else 0.0  # for dust that is left where zero should be
-    return np.where(np.abs(changes) <= DUST * np.maximum(sizes, usual), 0.0, changes)
+    return np.where(np.abs(changes) <= EPSILON * np.maximum(sizes, usual), 0.0, changes)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -84,7 +84,7 @@ def _width(scale: Scale, values: Values) -> float:
     if low is not None and high is not None and high > low:
         return high - low
     span, size = float(np.ptp(values)), float(np.abs(values).max())
-    return span if span > DUST * size else size or 1.0
+    return span if span > EPSILON * size else size or 1.0
 
 
 def _of_rates(changes: Values, significance: float) -> Difference:
@@ -105,7 +105,7 @@ def _of_means(
     from scipy.special import stdtr
 
     changed = int(np.count_nonzero(changes))
-    delta = delta if abs(delta) > DUST * step else 0.0
+    delta = delta if abs(delta) > EPSILON * step else 0.0
     statistic = abs(delta) / spread.error if spread.error else math.inf if delta else 0.0
     # However alike k changes are, k tosses of a coin all agree with the chance 2 ** (1 - k).
     p_value = max(2 * float(stdtr(spread.freedom, -statistic)), min(2.0 ** (1 - changed), 1.0))
@@ -127,7 +127,7 @@ def _unseen_changes(changes: Values, width: float) -> tuple[float, float] | None
     """
     usual = float(np.median(changes))
     largest = float(np.abs(changes).max())
-    others = int((np.abs(changes - usual) > DUST * max(largest, width)).sum())
+    others = int((np.abs(changes - usual) > EPSILON * max(largest, width)).sum())
     # Their variance is trusted from 10 such rows in a small sample, and from 50 in a large one.
     if others >= min(max(10, len(changes) / 10), 50, len(changes) / 2):
         return None
@@ -163,7 +163,7 @@ def _with_clusters(
     if len(sizes) == 1:
         return Difference(by_row.delta, None, None, 1.0, method, None)
     sums = np.bincount(indexes, weights=changes)
-    sums[np.abs(sums) <= DUST * step * sizes] = 0
+    sums[np.abs(sums) <= EPSILON * step * sizes] = 0
     spread = cluster_spread(list(zip(sizes.tolist(), sums.tolist(), strict=True)))
     means = sums / sizes
     if changed := int(np.count_nonzero(means)):

@@ -9,8 +9,8 @@ from yarl import URL
 
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._models import call
-from gradewell._models.hints import wait_hint
-from gradewell._models.limiter import MAX_IN_FLIGHT, Limiter, Probe
+from gradewell._models.limits.hints import wait_hint
+from gradewell._models.limits.limiter import MAX_IN_FLIGHT, Limiter, Probe
 from gradewell._models.problems import Problem, Remedy, scrubbed
 from gradewell._models.scope import CallScope
 from gradewell._models.transport import Response, Transport

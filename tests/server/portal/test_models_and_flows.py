@@ -8,7 +8,7 @@ from gradewell import evaluate
 from gradewell._core.errors import InputError, RowError
 from gradewell._flows.outline import Parameter, outline_of
 from gradewell._models.connection import resolve_connection
-from gradewell._models.trial import try_connection
+from gradewell._models.model import try_connection
 from gradewell.testing import Fault, ScriptedJudge
 
 ROWS = [{"query": "Why?", "response": "So.", "ground_truth": "Why?", "tone": "warm"}]

@@ -84,8 +84,8 @@ class TextSimilarity(Rule):
 
     def _use_embeddings(self, connect: Connect) -> None:
         # Here, so that the worker processes of the other metrics need not import asyncio.
-        from gradewell._models.embeddings import embed
         from gradewell._models.local.embeddings import embed_locally, local_model_in
+        from gradewell._models.model import embed
 
         spec = self.spec
         if local := local_model_in(spec.embedding_model):

@@ -9,8 +9,8 @@ from gradewell._core.errors import GradewellError, InputError, NotFoundError
 from gradewell._core.settings import ConnectionOptions
 from gradewell._core.spec import StepSpec
 from gradewell._models import addresses
+from gradewell._models.model import try_connection
 from gradewell._models.options import means_azure
-from gradewell._models.trial import try_connection
 from gradewell._reports.listing import models_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
@@ -36,7 +36,7 @@ class Shown:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ConnectionCheck:
     name: str
     seconds: float = 0
     problem: str | None = None
@@ -62,12 +62,14 @@ def test_model(request: Request, server: Server, name: str) -> Response:
     return _model_page(request, server, name, _tried(server, name))
 
 
-def _list_page(request: Request, server: Context, trial: Trial | None) -> Response:
+def _list_page(request: Request, server: Context, trial: ConnectionCheck | None) -> Response:
     models = [_shown(server, name) for name in server.offer.models]
     return render(request, "models.html", models=models, trial=trial)
 
 
-def _model_page(request: Request, server: Context, name: str, trial: Trial | None) -> Response:
+def _model_page(
+    request: Request, server: Context, name: str, trial: ConnectionCheck | None
+) -> Response:
     model = _shown(server, name)
     address = None  # unknown while its key is missing
     with suppress(InputError):
@@ -80,12 +82,14 @@ def _model_page(request: Request, server: Context, name: str, trial: Trial | Non
     return render(request, "model.html", model=model, trial=trial, past=past)
 
 
-def _tried(server: Context, name: str) -> Trial:
+def _tried(server: Context, name: str) -> ConnectionCheck:
     _require(server, name)
     try:
-        return Trial(name, try_connection(server.offer.connect(name)).seconds)
+        return ConnectionCheck(name, try_connection(server.offer.connect(name)).seconds)
     except GradewellError as error:
-        return Trial(name, problem=without_paths(getattr(error, "message", str(error)), server))
+        return ConnectionCheck(
+            name, problem=without_paths(getattr(error, "message", str(error)), server)
+        )
 
 
 def _require(server: Context, name: str) -> None:

@@ -9,7 +9,7 @@ from gradewell._core.chat import ChatRequest
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.scores import Usage
 from gradewell._models.connection import Connection
-from gradewell._models.tokens import estimate_prompt_tokens, output_cap
+from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
 
 
 class BudgetReachedError(RunStoppedError):

@@ -8,8 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 
 from gradewell._core.errors import RunStoppedError
-from gradewell._models.pace import Pace
-from gradewell._models.stints import Sent
+from gradewell._models.limits.pace import Pace, Sent
 
 MAX_IN_FLIGHT = 256  # unless the run sets its concurrency
 _FIRST_IN_FLIGHT = 4  # until a reply shows how fast the server is

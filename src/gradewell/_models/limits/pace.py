@@ -7,9 +7,9 @@ or in time, the slower it creeps. The constants are tuned in tests/models/quota_
 
 import math
 from collections import deque
+from dataclasses import dataclass, field
 
-from gradewell._models.stints import Sent, Stint, refill_rate
-
+_HISTORY = 2000  # requests that a stint remembers
 _FIRST_RATE = 400.0  # a second
 _FIRST_WAVE = 32  # requests whose fate is awaited before more are sent,
 _FIRST_WAIT = 0.3  # for this many seconds at most
@@ -20,6 +20,57 @@ _MOST_CREDIT = 5.0  # refusals that can be saved up
 _MOST_DEBT = 12.0
 _HASTE = 12.0  # the least patience
 _LONGEST_LAG = 2.0
+
+
+@dataclass(slots=True, eq=False)
+class Sent:
+    at: float
+    in_flight: int  # with this one
+    stint: "Stint"
+    refused: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Stint:
+    """The requests sent between two pauses."""
+
+    sent: deque[Sent] = field(default_factory=lambda: deque(maxlen=_HISTORY))
+    refusals: int = 0
+    lag: float = 0.0  # seconds that the first refusal took to come
+    hint: float = 0.0  # the longest
+
+    @property
+    def accepted(self) -> int:
+        return max(0, len(self.sent) - self.refusals)
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether the hint was a second or two, which may be far more than the provider needs."""
+        return self.hint in (1, 2)
+
+    def run(self) -> list[Sent]:
+        """Up to the first refused request, and with it."""
+        sent = list(self.sent)
+        return sent[: next((i for i, each in enumerate(sent) if each.refused), len(sent)) + 1]
+
+
+def _refill_rate(burst: list[Sent], run: list[Sent]) -> float:
+    """The refill rate of the token bucket that would have run dry at the end of both."""
+    rate = 0.0
+    for _ in range(10):
+        size = max(1.0, _drawn(burst[:-1], rate), int(_drawn(burst, rate) - 0.01))
+        rate = max(
+            (len(run) - i - size) / max(run[-1].at - each.at, 1e-4)
+            for i, each in enumerate(run[:-1])
+        )
+    return rate
+
+
+def _drawn(run: list[Sent], rate: float) -> float:
+    """Tokens missing from a bucket with this refill rate, after the run."""
+    return max(
+        (len(run) - i - rate * (run[-1].at - each.at) for i, each in enumerate(run)), default=0.0
+    )
 
 
 class Pace:
@@ -113,9 +164,8 @@ class Pace:
             self._before_cap = self._before_cap or stint
             span = stint.sent[-1].at - stint.sent[0].at
             rate = 1.3 * stint.accepted / span if stint.accepted > 50 and span else self.rate
-            self._set(
-                rate, _HASTE + 30 * (self._cap or 0), now
-            )  # even gaps, or a bucket looks capped
+            # With even gaps, or a bucket would look like a cap.
+            self._set(rate, _HASTE + 30 * (self._cap or 0), now)
         elif (earlier := self._before_cap) and earlier.is_costly and earlier.accepted:
             self._before_cap = None  # it was no cap, so that stint showed a rate after all
             self._after_costly_pause(earlier, now)
@@ -177,7 +227,7 @@ class Pace:
         elif was_holding and len(burst) < 5 and rate < 1.3 * self._base:  # no burst: it was close
             self._hold(0.92 * rate, now)
         elif len(run) > 1.15 * len(burst) + 0.5:  # going slower got more through: a bucket
-            refill = max(proven, refill_rate(burst, run))
+            refill = max(proven, _refill_rate(burst, run))
             self._hold(min(0.97 * refill, 0.95 * rate), now)
         elif stint.accepted >= 8 * stint.refusals and rush > 10 * stint.accepted:
             self._set(rush, 4 * _HASTE + stint.accepted, now)  # a window: fill it at once
