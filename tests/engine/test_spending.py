@@ -8,7 +8,7 @@ import pytest
 
 from gradewell import FluencyEvaluator, evaluate
 from gradewell._engine import runner
-from gradewell._models import call
+from gradewell._models import retries
 from gradewell._store import Store
 from gradewell._store.runs import Runs
 from gradewell.testing import Fault, ScriptedJudge
@@ -94,7 +94,7 @@ def test_a_cap_holds_with_many_calls_in_flight(judge, cap, amount):
 
 
 def test_a_misbehaving_judge_never_gives_a_wrong_score(monkeypatch):
-    monkeypatch.setattr(call, "backoff", lambda failures: 0.001)
+    monkeypatch.setattr(retries, "backoff", lambda failures: 0.001)
     readable = [
         '```json\n{"score": N}\n```',
         '<think>{"score": 1} or {"score": 5}?</think>{"score": N}',

@@ -1,8 +1,8 @@
 import pytest
 
-from gradewell._models import call
+from gradewell._models import retries
 
 
 @pytest.fixture
 def _short_backoff(monkeypatch):
-    monkeypatch.setattr(call, "backoff", lambda failures: 0.001)
+    monkeypatch.setattr(retries, "backoff", lambda failures: 0.001)

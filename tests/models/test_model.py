@@ -152,7 +152,7 @@ def test_a_server_that_is_not_running_stops_the_run():
 
 
 def test_a_server_that_stays_away_stops_the_run(monkeypatch):
-    monkeypatch.setattr("gradewell._models.call.LONGEST_OUTAGE", 0.1)
+    monkeypatch.setattr("gradewell._models.retries.LONGEST_OUTAGE", 0.1)
     with ScriptedJudge() as judge:
         ask(judge.model_config)
     outcomes = ask_all(judge.model_config, [request()] * 20)

@@ -13,6 +13,7 @@ import pytest
 import gradewell as g
 from gradewell._store import Store
 from gradewell._store.archive import archive_of
+from gradewell.testing import ScriptedJudge
 
 ROWS = [
     {"query": f"q{n}", "response": "BAD" if n % 3 else "Yes.", "truth": "Yes."} for n in range(9)
@@ -175,3 +176,14 @@ def test_a_client_waits_while_the_server_restarts(offer_judge, serve, eventually
         server.process.wait(30)
         serve("--port", server.url.rpartition(":")[2])
         assert [row["outputs.f.fluency"] for row in result.result(60)["rows"]] == [5, 2, 2] * 3
+
+
+def test_a_server_is_reached_by_the_same_proxy_rules_as_a_model(server, monkeypatch):
+    local = g.evaluate(data=ROWS, evaluators={"own": lambda query: 1}, store="laptop")
+    monkeypatch.setattr("gradewell._models.transport._is_this_machine", lambda host: False)
+    with ScriptedJudge() as proxy:
+        monkeypatch.setenv("ALL_PROXY", proxy.url.removesuffix("/v1"))
+        with pytest.raises(g.InputError, match="answered 404"):  # the proxy did
+            g.push(local, server.url, store="laptop")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.0/8")
+        assert g.push(local, server.url, store="laptop") == f"{server.url}/runs/{local.run_id}"

@@ -20,7 +20,7 @@ AWKWARD = '", "admin": true} {{ground_truth}} ${env:HOME} //x/../?a=b&c#é%41\r\
 @pytest.fixture
 def app(monkeypatch):
     """Answers with each of `replies` in turn, as (status, body, headers). The last repeats."""
-    monkeypatch.setattr("gradewell._models.call.backoff", lambda failures: 0.001)
+    monkeypatch.setattr("gradewell._models.retries.backoff", lambda failures: 0.001)
     app = SimpleNamespace(requests=[], replies=[(200, {"response": "At noon."}, {})])
     closing = threading.Event()
 

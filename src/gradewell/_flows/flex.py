@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 
 from gradewell._core.errors import InputError, RowError, describe_error, did_you_mean
-from gradewell._core.source_text import is_secret
+from gradewell._core.secrets import is_secret
 from gradewell._core.values import Fields, to_json_value
 from gradewell._flows.connections import Connections
 from gradewell._flows.flow import Flow, Line

@@ -1,174 +1,125 @@
-"""One request, seen through to a reply or an error: waiting, retrying and adapting on the way."""
+"""One call to a model: a request in the form that it accepts, signed, sent and read."""
 
-import asyncio
-import contextlib
-import random
-import time
+import os
+
+from msgspec.structs import replace
 
 from gradewell._core.chat import ChatReply, ChatRequest
-from gradewell._core.errors import RowError
-from gradewell._models.dialect import JSON_SCHEMA, Body, blames_format, format_level
-from gradewell._models.endpoint import Endpoint
-from gradewell._models.limits.limiter import MAX_IN_FLIGHT
-from gradewell._models.limits.pace import Sent
-from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
-from gradewell._models.problems import Problem
+from gradewell._core.secrets import scrubbed
+from gradewell._models.connection import Connection
+from gradewell._models.credentials import TokenSource
+from gradewell._models.dialect import JSON_SCHEMA, Body, Dialect, blames_format, format_level
+from gradewell._models.limits.limiter import MAX_IN_FLIGHT, Limiter
+from gradewell._models.limits.tokens import TruncationWatch, estimate_prompt_tokens, output_cap
+from gradewell._models.problems import Problem, classify
+from gradewell._models.retries import Call, Server, shared_server
 from gradewell._models.scope import CallScope
+from gradewell._models.transport import Transport
+from gradewell._models.wire import decode_reply, encode_request
 
-MAX_TRIES = 6
-MAX_TIMEOUTS = 3
-MAX_FAILED_CONNECTIONS = 3  # to a server that has never answered
-LONGEST_THROTTLE = 900.0  # seconds in which no call got through; then the run stops
-LONGEST_OUTAGE = 60.0  # seconds in which a server that had answered could not be reached
 _FAILURES_BEFORE_FALLBACK = 3  # some servers meet a format that they lack with a bare 500
-_LONGEST_BACKOFF = 30.0
-_SLOWEST_RECONNECTION = 4  # failures after which the wait stops growing
 
-_jitter = random.Random()  # the user's seeded sequence is left alone
-
-
-def backoff(failures: int) -> float:
-    """Up to 0.1 s after the first failure, and 4 s after the fifth."""
-    return min(_LONGEST_BACKOFF, 0.1 * 2.5 ** min(failures - 1, 10)) * _jitter.uniform(0.5, 1)
+# Connections that differ only in their key or prices share a quota.
+_limiters: dict[tuple[int, str, str], Limiter] = {}
 
 
-class Call:
-    def __init__(self, endpoint: Endpoint, request: ChatRequest, scope: CallScope) -> None:
-        self._endpoint = endpoint
+async def call_model(connection: Connection, request: ChatRequest, scope: CallScope) -> ChatReply:
+    call = _ModelCall(shared_server(connection, _ModelServer), request, scope.timeout)
+    most_in_flight = scope.concurrency or MAX_IN_FLIGHT
+    return await call.reply(scope.slots, most_in_flight, _spacing(connection, request))
+
+
+def _spacing(connection: Connection, request: ChatRequest) -> float:
+    """A request's share, in seconds, of the limits that the user set."""
+    options = connection.options
+    spacing = 60 / options.requests_per_minute if options.requests_per_minute else 0.0
+    if options.tokens_per_minute:
+        tokens = estimate_prompt_tokens(request) + output_cap(request)
+        spacing = max(spacing, 60 * tokens / options.tokens_per_minute)
+    return spacing
+
+
+class _ModelServer(Server):
+    def __init__(self, connection: Connection) -> None:
+        limiter = _limiters.setdefault((os.getpid(), connection.url, connection.model), Limiter())
+        transport = Transport(connection.url, connection.options.ca_bundle)
+        super().__init__(connection.label, transport, limiter)
+        self.connection = connection
+        self.dialect = Dialect(connection)
+        self.truncation = TruncationWatch(connection.label)
+        self.tokens = None if connection.credential is None else TokenSource(connection.credential)
+
+
+class _ModelCall(Call[ChatReply]):
+    """Between tries, it changes the request's form or signs in again, where that may help."""
+
+    _server: _ModelServer
+
+    def __init__(self, server: _ModelServer, request: ChatRequest, timeout: float) -> None:
+        super().__init__(server, timeout)
         self._request = request
-        self._scope = scope
+        self._sent: Body = {}  # in the latest try
         self._format_limit = JSON_SCHEMA
-        self._had_worked = endpoint.last_success is not None
-        self._failures = 0
-        self._timeouts = 0
-        self._reconnections = 0
-        self._throttled_since: float | None = None
+        self._had_worked = server.last_success is not None
         self._has_signed_in_again = False
 
-    async def reply(self) -> ChatReply:
-        endpoint = self._endpoint
-        slot = self._scope.slots or contextlib.nullcontext()
-        most, spacing = self._scope.concurrency or MAX_IN_FLIGHT, self._spacing()
-        try:
-            while True:
-                # The outcome is dealt with before the turn passes on, so the next call knows it.
-                async with slot, endpoint.probe, endpoint.turn(most, spacing) as turn:
-                    endpoint.raise_if_stopped()
-                    body = endpoint.dialect.body(self._request, self._format_limit)
-                    outcome = await endpoint.send(body, self._scope.timeout)
-                    self._inform_limiter(turn, outcome)
-                    if isinstance(outcome, ChatReply):
-                        endpoint.truncation.check(self._request, outcome)
-                        self._succeeded(body)
-                        return outcome
-                    delay = self._recover(body, outcome)
-                await asyncio.sleep(delay)
-        finally:
-            if endpoint.stopped:
-                await endpoint.close_if_idle()
+    async def _try(self) -> ChatReply | Problem:
+        server = self._server
+        self._sent = server.dialect.body(self._request, self._format_limit)
+        token = await server.tokens.token() if server.tokens else None
+        headers = _headers(server.connection, token)
+        response = await server.transport.send(encode_request(self._sent), headers)
+        if isinstance(response, Problem):
+            return response
+        if response.status < 300 and (reply := decode_reply(response.body)):
+            server.truncation.check(self._request, reply)
+            # Server errors before any success may have been an outage, and not the format's fault.
+            is_proof = self._had_worked or self._failures < _FAILURES_BEFORE_FALLBACK
+            server.dialect.accepted(self._sent, self._format_limit if is_proof else JSON_SCHEMA)
+            return replace(reply, seconds=response.seconds)
+        if response.status == 401 and server.tokens and token:
+            server.tokens.discard(token)
+        secrets = (*server.connection.secrets, token or "")
+        text = scrubbed(response.body.decode("utf-8", "replace"), secrets)
+        has_worked = server.last_success is not None
+        return classify(response.status, response.headers, text, has_worked=has_worked)
 
-    def _spacing(self) -> float:
-        """This request's share, in seconds, of the limits that the user set."""
-        options = self._endpoint.connection.options
-        spacing = 60 / options.requests_per_minute if options.requests_per_minute else 0.0
-        if options.tokens_per_minute:
-            tokens = estimate_prompt_tokens(self._request) + output_cap(self._request)
-            spacing = max(spacing, 60 * tokens / options.tokens_per_minute)
-        return spacing
-
-    def _inform_limiter(self, turn: Sent, outcome: ChatReply | Problem) -> None:
-        limiter, now = self._endpoint.limiter, time.monotonic()
-        if isinstance(outcome, ChatReply):
-            limiter.pace.replied()
-            limiter.headroom.replied(turn, now, self._scope.timeout)
-        elif outcome.kind == "timeout":
-            limiter.headroom.timed_out(turn, now, self._scope.timeout)
-        elif outcome.remedy == "wait":
-            self._stop_if_stuck(outcome, now)
-            limiter.pace.refused(turn, now, outcome.wait)
-
-    def _succeeded(self, sent: Body) -> None:
-        # Server errors before any success may have been an outage, which says nothing of formats.
-        is_conclusive = self._had_worked or self._failures < _FAILURES_BEFORE_FALLBACK
-        self._endpoint.dialect.accepted(sent, self._format_limit if is_conclusive else JSON_SCHEMA)
-        self._endpoint.probe.passed()
-
-    def _recover(self, sent: Body, problem: Problem) -> float:
-        """Prepare the next try and give the seconds until it, or raise if there is to be none."""
-        if problem.remedy in ("adapt", "retry") and self._adapt(sent, problem):
+    def _recover(self, problem: Problem) -> float:
+        server = self._server
+        if problem.remedy in ("adapt", "retry") and self._adapt(problem):
             return 0.0
-        match problem.remedy:
-            case "wait":
-                return 0.0  # the limiter holds everyone back
-            case "reconnect" if self._endpoint.has_answered:
-                return self._outlast(problem)
-            case "retry" | "reconnect":
-                return self._retry(sent, problem)
-            case "sign_in" if self._may_sign_in_again():
-                self._has_signed_in_again = True
-                return 0.0
-            case "sign_in" | "stop":
-                raise self._endpoint.stop(problem.message)
-            case _:
-                raise self._row_error(problem)
+        token_worked = server.tokens and server.last_success  # so it may have expired early
+        if problem.remedy == "sign_in" and token_worked and not self._has_signed_in_again:
+            self._has_signed_in_again = True
+            return 0.0
+        return super()._recover(problem)
 
-    def _may_sign_in_again(self) -> bool:
-        """A token that used to work may have expired early."""
-        endpoint = self._endpoint
-        token_worked = endpoint.connection.credential is not None and endpoint.last_success
-        return bool(token_worked) and not self._has_signed_in_again
-
-    def _adapt(self, sent: Body, problem: Problem) -> bool:
-        dialect = self._endpoint.dialect
-        if dialect.learn(sent, problem):
+    def _adapt(self, problem: Problem) -> bool:
+        dialect = self._server.dialect
+        if dialect.learn(self._sent, problem):
             return True
-        is_suspect = problem.remedy == "adapt" and dialect.format_is_untried(sent)
-        if is_suspect or blames_format(sent, problem):
-            self._format_limit = format_level(sent) - 1
+        is_suspect = problem.remedy == "adapt" and dialect.format_is_untried(self._sent)
+        if is_suspect or blames_format(self._sent, problem):
+            self._format_limit = format_level(self._sent) - 1
             return True
         return False
 
-    def _stop_if_stuck(self, problem: Problem, now: float) -> None:
-        self._throttled_since = self._throttled_since or now
-        wait = problem.wait or 0.0
-        stuck_since = max(self._throttled_since, self._endpoint.last_success or 0.0)
-        if now + wait - stuck_since > LONGEST_THROTTLE:
-            raise self._endpoint.stop(
-                f"{problem.message} Its quota allows no call for {now + wait - stuck_since:.0f} s "
-                "or more. Raise the quota, or run again later."
-            )
-
-    def _outlast(self, problem: Problem) -> float:
-        """An outage is no fault of this row's, so it uses up none of its tries."""
-        endpoint = self._endpoint
-        if endpoint.outage() > LONGEST_OUTAGE:
-            raise endpoint.stop(
-                f"{problem.message} It has been away for {LONGEST_OUTAGE:g} s. "
-                "Check that the server is running."
-            )
-        self._reconnections += 1
-        return backoff(min(self._reconnections, _SLOWEST_RECONNECTION))
-
-    def _retry(self, sent: Body, problem: Problem) -> float:
-        endpoint = self._endpoint
-        self._failures += 1
-        self._timeouts += problem.kind == "timeout"
-        if problem.remedy == "reconnect":
-            if endpoint.failed_connections >= MAX_FAILED_CONNECTIONS:
-                raise endpoint.stop(
-                    f"{problem.message} Check that the server is running, its address, "
-                    "and any proxy (HTTPS_PROXY, NO_PROXY)."
-                )
-        else:
-            endpoint.probe.passed()
-        if self._failures >= MAX_TRIES or self._timeouts >= MAX_TIMEOUTS:
-            raise self._row_error(problem, f" Tried {self._failures} times.")
+    def _retry(self, problem: Problem) -> float:
+        delay = super()._retry(problem)
         is_persistent = problem.kind == "server" and self._failures >= _FAILURES_BEFORE_FALLBACK
-        if is_persistent and endpoint.dialect.format_is_untried(sent):
-            self._format_limit = format_level(sent) - 1
-        return max(backoff(self._failures), min(problem.wait or 0.0, 2 * _LONGEST_BACKOFF))
+        if is_persistent and self._server.dialect.format_is_untried(self._sent):
+            self._format_limit = format_level(self._sent) - 1
+        return delay
 
-    def _row_error(self, problem: Problem, note: str = "") -> RowError:
-        self._endpoint.probe.passed()
-        message = f"{self._endpoint.connection.label} {problem.message}{note}"
-        return RowError(problem.kind, message, problem.raw)
+
+def _headers(connection: Connection, token: str | None) -> dict[str, str]:
+    headers = {}
+    if connection.api_key and connection.is_azure:
+        headers["api-key"] = connection.api_key
+    elif bearer := connection.api_key or token:
+        headers["authorization"] = f"Bearer {bearer}"
+    if connection.options.organization:
+        headers["openai-organization"] = connection.options.organization
+    for name, value in connection.options.extra_headers.items():
+        headers[name.lower()] = value
+    return headers

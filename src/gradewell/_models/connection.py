@@ -1,7 +1,6 @@
 """Every way to name a model, resolved to one address and one way to sign in."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.secrets import is_secret_header
 from gradewell._core.settings import ConnectionOptions, load_settings
 from gradewell._models import addresses
 from gradewell._models.credentials import check_credential, default_azure_credential
@@ -25,7 +25,6 @@ from gradewell._models.options import (
     moved,
 )
 
-SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|passw|signature|credential|jwt", re.I)
 NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
 _NO_JUDGE = (
     "No judge model is set. Pass model_config (or --judge MODEL), set GRADEWELL_JUDGE, or put "
@@ -63,7 +62,7 @@ class Connection:
         if self.options.is_reasoning_model:
             identity["is_reasoning_model"] = True
         headers = sorted(self.options.extra_headers.items())  # a gateway may route by them
-        if plain := {name: value for name, value in headers if not SECRET_HEADER.search(name)}:
+        if plain := {name: value for name, value in headers if not is_secret_header(name)}:
             identity["headers"] = plain
         return identity
 
@@ -87,7 +86,7 @@ class Connection:
     @property
     def _other_secrets(self) -> list[str]:
         headers = self.options.extra_headers.items()
-        in_headers = [value for name, value in headers if SECRET_HEADER.search(name)]
+        in_headers = [value for name, value in headers if is_secret_header(name)]
         return in_headers + addresses.private_query_values(self.url)
 
     def definition(self) -> str | dict[str, Any] | None:
@@ -175,7 +174,7 @@ def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = F
         options = replace(options, api_key_env=key_variable_for(url, is_azure))
     if key := key_of(options):
         return Connection(url, model, options, api_key=key)
-    signs_in_by_header = any(SECRET_HEADER.search(name) for name in options.extra_headers)
+    signs_in_by_header = any(is_secret_header(name) for name in options.extra_headers)
     if is_azure and not signs_in_by_header:
         chain = default_azure_credential(model)
         return Connection(url, model, options, credential=chain, uses_default_chain=True)

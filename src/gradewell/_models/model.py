@@ -53,11 +53,11 @@ class Model:
         return reply
 
     async def _paid_reply(self, request: ChatRequest, scope: CallScope) -> ChatReply:
-        from gradewell._models import call, endpoint  # aiohttp is slow to import
+        from gradewell._models.call import call_model  # aiohttp is slow to import
 
         budget = scope.budget
         async with budget.room_for(self.connection, request) if budget else nullcontext():
-            reply = await call.Call(endpoint.endpoint_for(self.connection), request, scope).reply()
+            reply = await call_model(self.connection, request, scope)
             usage = self._usage_of(request, reply)
             scope.usage.add(usage)
             if budget:

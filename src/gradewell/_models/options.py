@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gradewell._core.errors import InputError, did_you_mean, warn
+from gradewell._core.secrets import variable_label
 from gradewell._core.settings import ConnectionOptions, load_settings, validated
 from gradewell._models import addresses
 
@@ -112,8 +113,7 @@ def key_of(options: ConnectionOptions) -> str | None:
     if not key and variable:
         key = env(variable)
         if not key:
-            # Someone who pasted the key itself here must not find it in a log.
-            shown = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) else "a variable"
+            shown = variable_label(variable)
             raise InputError(f"api_key_env names {shown}, which is not set. Set it to the key.")
     if key and not (key.isascii() and key.isprintable()):
         raise InputError("The API key holds a line break or a non-ASCII character. Copy it again.")

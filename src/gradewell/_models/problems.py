@@ -1,7 +1,7 @@
 """What a failed exchange means. Providers agree on little, so status and wording both count."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -20,9 +20,8 @@ Remedy = Literal[
     "stop",  # no row can
 ]
 
-_RAW_LIMIT = 20_000
+RAW_LIMIT = 20_000  # characters of a reply that an error keeps
 _SAID_LIMIT = 400
-_SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
 
 _FILTERED = re.compile(
     r"content_filter|content_policy|ResponsibleAIPolicy|content management policy|invalid_prompt",
@@ -46,33 +45,31 @@ _NO_MODEL = re.compile(
 FORMAT_WORDS = re.compile(
     r"response.format|json.(schema|object|mode)|structured.output|guided|grammar", re.I
 )
+PROXY_LOGIN = "Put the user name and password in the proxy's URL."
+NO_REDIRECTS = "Redirects are not followed: give the final address."
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
     remedy: Remedy
     kind: FailureKind  # of the row's error, if it comes to that
-    message: str  # continues a sentence that starts with the model's label
+    message: str  # continues a sentence that starts with the server's label
     raw: str | None = None
     said: str = ""  # the server's own code and message
     parameter: str | None = None  # the one that the server blames
     wait: float | None = None  # seconds, as the server asked
 
 
-def scrubbed(text: str, secrets: Iterable[str]) -> str:
-    """A server's words, without any secret that it echoes."""
-    for secret in secrets:
-        bare = secret.rpartition(" ")[2]  # without a scheme such as "Bearer"
-        if len(bare) >= _SHORTEST_SECRET:
-            text = text.replace(bare, "[hidden]").replace(bare.replace("/", r"\/"), "[hidden]")
-    return text
+def excerpt(text: str) -> str:
+    """The start of a server's words, to quote in a sentence."""
+    return " ".join(text.split())[:_SAID_LIMIT].rstrip(".") or "an empty body"
 
 
 def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: bool) -> Problem:
     """The problem behind any HTTP response that is not a chat completion."""
     error = _error_fields(text)
-    raw = text[:_RAW_LIMIT]
-    message = " ".join(str(error.get("message") or raw)[:_RAW_LIMIT].split())
+    raw = text[:RAW_LIMIT]
+    message = " ".join(str(error.get("message") or raw)[:RAW_LIMIT].split())
     codes = (error.get(name) for name in ("code", "type", "innererror", "inner_error"))
     said = " ".join([*(str(code)[:_SAID_LIMIT] for code in codes if code), message])
     meant = _status_meant(status, error)
@@ -82,13 +79,12 @@ def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: 
     elif meant == 403 and has_worked and not error:
         remedy = "fail"  # a firewall's page, set off by this row's text
         cure = ""
-    quoted = message[:_SAID_LIMIT].rstrip(".") or "an empty body"
     unusable = " with no usable reply" if status < 300 else ""
     parameter = error.get("param")
     return Problem(
         remedy,
         kind,
-        f"answered {status}{unusable}: {quoted}. {cure}".strip(),
+        f"answered {status}{unusable}: {excerpt(message)}. {cure}".strip(),
         raw,
         said,
         parameter if isinstance(parameter, str) else None,
@@ -127,13 +123,13 @@ def _by_status(status: int, said: str) -> _Verdict:
     if FORMAT_WORDS.search(said):
         return "adapt", "rejected", ""
     if status < 400:
-        return "stop", "rejected", "Redirects are not followed: give the final address."
+        return "stop", "rejected", NO_REDIRECTS
     verdicts: dict[int, _Verdict] = {
         402: _EMPTY_ACCOUNT,
         403: ("stop", "rejected", "Check that the key or identity may use this model."),
         404: _WRONG_MODEL,
         405: _WRONG_MODEL,
-        407: ("stop", "connection", "Put the user name and password in the proxy's URL."),
+        407: ("stop", "connection", PROXY_LOGIN),
         410: _WRONG_MODEL,
         413: _TOO_LONG,
     }

@@ -1,4 +1,4 @@
-"""One HTTP exchange with a server: the connection pool, the proxy and trusted CAs."""
+"""One HTTP exchange, with a model, a target or a gradewell server: pool, proxy and CAs."""
 
 import asyncio
 import atexit
@@ -10,7 +10,7 @@ import time
 import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import aiohttp
 from yarl import URL
@@ -34,13 +34,18 @@ class Response(NamedTuple):
 
 
 class Transport:
-    def __init__(self, url: str, ca_bundle: str | None) -> None:
+    def __init__(
+        self, url: str, ca_bundle: str | None = None, silence: float | None = None
+    ) -> None:
+        """`silence` is how many seconds the server may take to send anything further."""
+        self.has_answered = False
+        self._unreachable_since: float | None = None
         self._url = URL(url)
         self._proxy = proxy_for(self._url)
         uses_tls = "https" in (self._url.scheme, self._proxy and self._proxy.scheme)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=_trust(ca_bundle) if uses_tls else True),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT, sock_read=silence),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"Content-Type": "application/json", "User-Agent": f"gradewell/{__version__}"},
         )
@@ -48,10 +53,11 @@ class Transport:
 
     async def send(
         self,
-        body: bytes | None,
+        body: bytes | IO[bytes] | None,
         headers: Mapping[str, str],
         method: str = "POST",
         url: URL | None = None,  # another on the same server
+        into: IO[bytes] | None = None,  # takes a successful reply's body, whatever its size
     ) -> Response | Problem:
         started = time.perf_counter()
         try:
@@ -63,9 +69,11 @@ class Transport:
                 proxy=self._proxy,
                 allow_redirects=False,  # the key would follow
             ) as response:
+                self.has_answered, self._unreachable_since = True, None
                 content = bytearray()
+                keep = into.write if into and response.status < 300 else content.extend
                 while chunk := await response.content.readany():
-                    content += chunk
+                    keep(chunk)
                     if len(content) > _LARGEST_REPLY:
                         message = f"sent a reply of over {_LARGEST_REPLY // 2**20} MB."
                         return Problem("fail", "unreadable", message)
@@ -73,6 +81,11 @@ class Transport:
                 return Response(response.status, response.headers, bytes(content), seconds)
         except (aiohttp.ClientError, OSError) as error:
             return self._problem(error)
+
+    def outage(self) -> float:
+        """Call it when a connection fails: the seconds since the first such failure in a row."""
+        self._unreachable_since = self._unreachable_since or time.monotonic()
+        return time.monotonic() - self._unreachable_since
 
     async def close(self) -> None:
         _open.pop(self, None)
@@ -97,6 +110,8 @@ class Transport:
             route = f" through the proxy {self._proxy.host}" if self._proxy else ""
             cause = getattr(error, "os_error", "no answer")
             return Problem("reconnect", "connection", f"cannot be reached{route} ({cause}).")
+        if isinstance(error, aiohttp.SocketTimeoutError):
+            return Problem("retry", "timeout", "has stopped answering.")
         return Problem("retry", "connection", f"dropped the connection ({type(error).__name__}).")
 
 

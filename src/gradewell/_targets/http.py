@@ -10,17 +10,17 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import InputError, RowError
+from gradewell._core.secrets import scrubbed
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._data.paths import MISSING, look_up
-from gradewell._models.problems import scrubbed
+from gradewell._models.problems import RAW_LIMIT
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target
 from gradewell._targets.http_request import HttpOptions, RequestTemplate
 from gradewell._targets.templates import TemplatedTarget
 
 _WHERE = "The HTTP target"
-_RAW_LIMIT = 20_000
 
 
 class HttpTarget(TemplatedTarget):
@@ -74,11 +74,11 @@ class HttpTarget(TemplatedTarget):
         return config
 
     async def _answer(self, inputs: Fields) -> Fields:
-        from gradewell._targets.http_client import client_for  # aiohttp is slow to import
+        from gradewell._targets.http_client import HttpCall  # aiohttp is slow to import
 
         request, item = self._request, self._item(inputs)
         path, body = request.path(item), request.body(item)
-        reply = await client_for(request.endpoint).send(path, body, current_scope())
+        reply = await HttpCall(request.endpoint, path, body, current_scope()).reply()
         kind = Message()
         kind["Content-Type"] = reply.headers.get("Content-Type", "")
         text = scrubbed(_decoded(reply.body, kind.get_content_charset()), request.keys)
@@ -107,7 +107,7 @@ class HttpTarget(TemplatedTarget):
         return value
 
     def _unreadable(self, fault: str, text: str) -> RowError:
-        return RowError("unreadable", f"{self._request.endpoint.label} {fault}.", text[:_RAW_LIMIT])
+        return RowError("unreadable", f"{self._request.endpoint.label} {fault}.", text[:RAW_LIMIT])
 
 
 def build_http_target(entry: dict[str, Any], folder: Path) -> Target:

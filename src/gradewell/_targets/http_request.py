@@ -12,11 +12,16 @@ import msgspec
 from msgspec import Struct
 
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.source_text import is_secret
+from gradewell._core.secrets import (
+    HIDDEN,
+    is_secret,
+    is_secret_header,
+    is_secret_in_query,
+    variable_label,
+)
 from gradewell._core.values import Fields
 from gradewell._data.readers.limits import too_deep
 from gradewell._models import addresses
-from gradewell._models.connection import SECRET_HEADER
 from gradewell._models.options import HEADER_NAME
 from gradewell._targets.templates import RowTemplate, column
 
@@ -24,7 +29,6 @@ _VARIABLE = re.compile(r"\$\{env:([^{}]*)\}")
 _URL = re.compile(r"([^/]*//[^/?#]*)([^?#]*)(\??[^#]*)")
 _QUERY_PAIR = re.compile(r"(?<=[?&])([^=&]*)=([^&]*)")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,14}")
-_SIGNING_PARAMETERS = ("code", "sig")  # as Azure Functions and Logic Apps call their keys
 _SET_BY_US = ("content-length", "transfer-encoding")
 _URL_MARKS = "%/?:@!$&'()*+,;=[]"
 
@@ -69,7 +73,7 @@ class RequestTemplate:
             options,
             url=_QUERY_PAIR.sub(self._shown_pair, options.url),
             headers={
-                name: self._shown(value, is_key=bool(SECRET_HEADER.search(name)))
+                name: self._shown(value, is_key=is_secret_header(name))
                 for name, value in options.headers.items()
             },
             body=self._shown_body(options.body),
@@ -151,12 +155,11 @@ class RequestTemplate:
             self._keys += [_variable(name.strip()) for name in names]
             return value
         self._keys.append(str(value))
-        return "[hidden]"
+        return HIDDEN
 
     def _shown_pair(self, pair: re.Match[str]) -> str:
         name, value = pair.groups()
-        is_key = name.lower() in _SIGNING_PARAMETERS or "signature" in name.lower()
-        return f"{name}={self._shown(value, is_key or is_secret(name))}"
+        return f"{name}={self._shown(value, is_secret_in_query(name))}"
 
     def _shown_body(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
@@ -195,8 +198,7 @@ def _split(url: str) -> tuple[str, str, str]:
 def _variable(name: str) -> str:
     if value := os.environ.get(name, "").strip():
         return value
-    # Someone who pasted the key itself here must not find it in a log.
-    shown = name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "a variable"
+    shown = variable_label(name)
     raise InputError(f"The HTTP target needs {shown}, which is not set in the environment.")
 
 

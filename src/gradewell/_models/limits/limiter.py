@@ -75,6 +75,10 @@ class Limiter:
             self._last_active = time.monotonic()
             self._admit()
 
+    def replied(self, sent: Sent, now: float, timeout: float) -> None:
+        self.pace.replied()
+        self.headroom.replied(sent, now, timeout)
+
     def turn_away(self, owner: object, message: str) -> None:
         """End the waits of a connection that has stopped, which might else last for minutes."""
         for admitted, _, _, whose in self._waiting:

@@ -1,0 +1,49 @@
+"""What counts as a secret, and how one is kept out of stores, logs and messages."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+HIDDEN = "[hidden]"
+
+# Such as api_key, accessToken and Authorization, but not keywords, max_tokens or author.
+_SECRET_NAME = re.compile(
+    r"(key|token)$|api.?key|secret|passw|credential|cookie|signature|jwt|auth(?!or(?!i[sz]))", re.I
+)
+# In a header these words may stand anywhere, as in X-Key-Id. An option like key_points is data.
+_SECRET_IN_HEADER = re.compile(r"key(?!word)|(?<!max.)token", re.I)
+_SIGNING_PARAMETERS = ("code", "sig")  # as Azure Functions and Logic Apps call their keys
+_SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
+
+
+def is_secret(name: str) -> bool:
+    """Whether an option, argument or field of this name holds a secret."""
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_secret_header(name: str) -> bool:
+    return is_secret(name) or bool(_SECRET_IN_HEADER.search(name))
+
+
+def is_secret_in_query(name: str) -> bool:
+    return is_secret(name) or name.lower() in _SIGNING_PARAMETERS
+
+
+def holds_secret(value: object) -> bool:
+    """Whether a JSON value has a field with a secret's name, at any depth."""
+    if isinstance(value, Mapping):
+        return any(is_secret(str(key)) or holds_secret(item) for key, item in value.items())
+    return isinstance(value, list) and any(map(holds_secret, value))
+
+
+def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    """A server's words, without any secret that it echoes."""
+    for secret in secrets:
+        bare = secret.rpartition(" ")[2]  # without a scheme such as "Bearer"
+        if len(bare) >= _SHORTEST_SECRET:
+            text = text.replace(bare, HIDDEN).replace(bare.replace("/", r"\/"), HIDDEN)
+    return text
+
+
+def variable_label(name: str) -> str:
+    """An environment variable's name for a message, unless the key itself may have been pasted."""
+    return name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "a variable"
