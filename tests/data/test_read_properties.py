@@ -10,9 +10,9 @@ from pathlib import Path
 import openpyxl
 from hypothesis import given, settings, strategies as st
 
+from gradewell._core.decoding import decode
 from gradewell._core.errors import InputError
 from gradewell._data.readers import read_rows
-from gradewell._data.readers.decoding import decode
 from gradewell._data.readers.json_rows import json_rows
 
 quick = settings(derandomize=True, deadline=None, max_examples=150, database=None)

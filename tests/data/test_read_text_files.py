@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import sys
 
 import pytest
 
@@ -111,10 +112,9 @@ def test_json_numbers_stay_exact(read):
         (bytes(1000), "binary file"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
         ("a\né\n".encode() + "é\n".encode("cp1252"), "line 3: .*mixes encodings"),
-        ("a\né\n".encode("cp1252") + "é\n".encode(), "line 3: .*mixes encodings"),
-        ("a\nПривет, мир\n".encode("cp1251"), "line 2: .*Save the file as UTF-8"),
-        ("a\nこんにちは\n".encode("shift_jis"), "line 2: .*Save the file as UTF-8"),
-        ("a\nIt’s a café\n".encode("mac_roman"), "line 2: .*Save the file as UTF-8"),
+        ("a\nThe café\n".encode("cp1252") + "It’s a café\n".encode(), "line 3: .*mixes encodings"),
+        ("a\nЖук\n".encode() + "Жук\n".encode("cp1251"), "line 3: .*mixes encodings"),
+        ("a\nb\nc".encode("utf-16")[:-1], "line 3: .*cut off"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -134,9 +134,36 @@ def test_line_numbers_hold_far_into_a_file(read):
         read((LINES * 10_000 + "{oops}").replace("\n", "\r\n"))
 
 
-def test_windows_1252_may_first_show_late(read):
-    text = "a\n" + ("x" * 999 + "\n") * 600 + "Größe “ação” 5 €\n"
-    assert read(text.encode("cp1252"))[-1] == {"a": "Größe “ação” 5 €"}
+@pytest.mark.parametrize(
+    ("code_page", "text"),
+    [
+        ("cp1250", "Łódź leży w środkowej Polsce i jest dużym miastem"),
+        ("cp1251", "Столица Франции стоит на реке Сене"),
+        ("cp1252", "Größe “ação” 5 €"),
+        ("cp1253", "Η πρωτεύουσα της Ελλάδας είναι η Αθήνα"),
+        ("cp1254", "Işık hızı boşlukta değişmez ve ağırlığı yoktur"),
+        ("cp1257", "Lietuvos sostinė Vilnius yra didžiausias šalies miestas"),
+        ("cp932", "日本の首都は東京です。"),
+        ("cp936", "中国的首都是北京，它是一个很大的城市。"),
+        *(("cp1252", word) for word in ("naïve", "mañana", "déjà vu", "Tromsø", "£5", "© 2024")),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 600])
+def test_a_windows_code_page_is_read_wherever_it_first_shows(read, code_page, text, plain_rows):
+    content = "query\n" + ("x" * 999 + "\n") * plain_rows + text
+    assert read(content.encode(code_page))[plain_rows:] == [{"query": text}]
+
+
+def test_a_code_page_is_told_by_all_of_a_file(read):
+    polish = "Łódź leży w środkowej Polsce, a Gdańsk nad Bałtykiem"
+    rows = ["Café", *["x" * 999] * 600, *[polish] * 20]
+    content = "query\n" + "".join(f'"{row}"\n' for row in rows)
+    assert read(content.encode("cp1250")) == [{"query": row} for row in rows]
+
+
+def test_utf_8_needs_no_detector(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)  # which is slow to load
+    assert read(TABLE) == CLEAN
 
 
 def test_large_cells_leave_the_csv_module_as_it_was(read):

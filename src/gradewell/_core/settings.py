@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from gradewell._core.decoding import decode
 from gradewell._core.errors import InputError, did_you_mean
 
 FILE_NAME = "gradewell.toml"
@@ -107,11 +108,7 @@ def _find_file() -> Path | None:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        content = path.read_bytes()
-        is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell's > writes
-        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        return tomllib.loads("".join(decode(iter([path.read_bytes()]), str(path))))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except OSError as error:

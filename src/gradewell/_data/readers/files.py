@@ -8,16 +8,21 @@ from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
+from gradewell._core.decoding import decode
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.values import Fields
 from gradewell._data.readers import limits, workbook
-from gradewell._data.readers.decoding import decode
 from gradewell._data.readers.delimited import delimited_rows
 from gradewell._data.readers.json_rows import json_rows
 
 STANDARD_INPUT = "-"
 
 _CHUNK_SIZE = 2**18
+_UNREAD_FORMATS = {
+    b"\x1f\x8b": "is compressed with gzip. Unpack it first.",
+    b"PAR1\x15": "is a Parquet file. Pass pandas.read_parquet(...) as the data, or save as JSONL.",
+    b"%PDF-": "is a PDF document. Save its data as JSONL, CSV or xlsx.",
+}
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 # A CSV header may also start with a bracket, as in "[id],query" or "{name},query".
 _JSON_START = re.compile(r"""[\s\ufeff]*(\{\s*(["'}]|\w+\s*:|\Z)|\[\s*([\[\]{"]|\Z))""")
@@ -46,8 +51,11 @@ def file_rows(name: str, label: str) -> Iterator[Fields]:
         chunks = chain([first], rest)
         if first.startswith(workbook.SIGNATURES):
             yield from workbook.workbook_rows(chunks, label, sheet)
-        else:
-            yield from _text_rows(decode(chunks, label), Path(name).suffix.lower(), label)
+            return
+        for signature, problem in _UNREAD_FORMATS.items():
+            if first.startswith(signature):
+                raise InputError(f"{label} {problem}")
+        yield from _text_rows(decode(chunks, label), Path(name).suffix.lower(), label)
 
 
 def _text_rows(pieces: Iterator[str], suffix: str, label: str) -> Iterator[Fields]:
