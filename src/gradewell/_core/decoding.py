@@ -89,7 +89,7 @@ def _detected(sample: bytes) -> str | None:
     )
     # The bytes of "naïve" spell a Baltic word too. So Windows-1252 wins a close call, and any
     # that rests on one or two letters.
-    letters = sum(byte > 0x9F for byte in set(sample))  # quotes and dashes lie below
+    letters = sum(byte > 0x97 for byte in set(sample))  # quotes and dashes lie below
     bar = 0.6 * ranked[0]["confidence"] if letters > 2 else 0
     close = [each["encoding"] for each in ranked if each["confidence"] >= bar]
     return _WESTERN if _WESTERN in close else close[0]
