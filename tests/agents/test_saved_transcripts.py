@@ -7,7 +7,7 @@ from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseFunctionWebSearch, ResponseOutputMessage
 
 import gradewell as g
-from gradewell._data.guessing import guess_roles
+from gradewell._data.input_names import guess_roles
 from gradewell._data.tools import ToolCall, ToolResult
 from gradewell._data.transcripts import Said, transcript_in
 from gradewell._reports.rows.contents import fields_of, walk

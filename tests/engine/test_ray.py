@@ -113,10 +113,10 @@ def test_a_local_run_does_not_import_ray():
 @pytest.mark.parametrize("asked", [{"executor": "ray"}, {"actors": 2}])
 def test_a_server_refuses_a_callers_executor(asked):
     from gradewell._core.settings import load_settings
-    from gradewell._server.admission import Offer
+    from gradewell._server.admission import ServerPolicy
 
     with pytest.raises(InputError, match="cannot choose an executor"):
-        Offer(load_settings()).jobs(Definition("-", ["f1_score"], **asked), store=None)
+        ServerPolicy(load_settings()).jobs(Definition("-", ["f1_score"], **asked), store=None)
 
 
 @on_ray

@@ -8,7 +8,7 @@ from gradewell import InputError, RougeType
 from gradewell._core.settings import load_settings
 from gradewell._evaluators.catalog import evaluator_class, keywords, open_options
 from gradewell._evaluators.options import options_of
-from gradewell._server.admission import Offer
+from gradewell._server.admission import ServerPolicy
 
 
 class Base:
@@ -69,11 +69,11 @@ def test_an_annotation_that_cannot_be_read_opens_nothing():
 
 @pytest.mark.parametrize("option", ["rubric", "corpus", "local_model", "is_reasoning_model"])
 def test_no_caller_may_name_a_file_or_a_model_of_any_evaluator(option):
-    offer = Offer(load_settings())
+    policy = ServerPolicy(load_settings())
     for keyword in keywords():
         assert option not in open_options(keyword)
         with pytest.raises(InputError, match=f'cannot set "{option}"'):
-            offer.evaluator(keyword, {option: "x"})
+            policy.evaluator(keyword, {option: "x"})
 
 
 @pytest.mark.parametrize("keyword", keywords())

@@ -7,7 +7,7 @@ import pytest
 from gradewell import InputError
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import Definition
-from gradewell._server.admission import Offer
+from gradewell._server.admission import ServerPolicy
 
 ELSEWHERE = "http://127.0.0.1:9/v1"  # never called: each request is refused before that
 PYTHON = {"type": "python", "source": "def grade(sample, item):\n    return 1.0"}
@@ -18,11 +18,11 @@ COSINE = {"type": "text_similarity", "input": "a", "reference": "b", "evaluation
 
 
 @pytest.fixture
-def offer(offer_judge):
+def policy(offer_judge):
     Path("served_app.py").write_text("def ask(query):\n    return query\n")
     with Path("gradewell.toml").open("a") as settings:
         settings.write('[targets]\nsupport = "served_app.py:ask"\n')
-    return Offer(load_settings(), "team")
+    return ServerPolicy(load_settings(), "team")
 
 
 @pytest.mark.parametrize(
@@ -69,25 +69,29 @@ def offer(offer_judge):
         {"target": {"run": "latest"}},
     ],
 )
-def test_what_is_not_offered_is_refused(offer, fields):
+def test_what_is_not_offered_is_refused(policy, fields):
     with pytest.raises(InputError):
-        offer.jobs(Definition("", **{"evaluators": ["bleu"], **fields}), None)
+        policy.jobs(Definition("", **{"evaluators": ["bleu"], **fields}), None)
 
 
-def test_what_is_offered_is_built(offer, judge):
+def test_what_is_offered_is_built(policy, judge):
     evaluators = {"fluency": {"threshold": 4}, "g": SCORED | {"model": "scripted"}}
     evaluators["p"] = {"prompty": PROMPT.format("", "{% if a %}{{ a | fence }}{% endif %}")}
-    jobs = offer.jobs(Definition("/etc/hostname", evaluators, ["support", {"model": "team"}]), None)
+    jobs = policy.jobs(
+        Definition("/etc/hostname", evaluators, ["support", {"model": "team"}]), None
+    )
     assert [job.data for job in jobs] == [None, None]
     steps = [*jobs[1].evaluators.values(), jobs[1].target]
     assert {step.connections[0].url for step in steps} == {f"{judge.url}/chat/completions"}
 
 
-def test_code_is_admitted_only_if_the_operator_says_so(offer):
-    (job,) = Offer(offer.settings, allow_code=True).jobs(Definition("", {"g": PYTHON}), None)
+def test_code_is_admitted_only_if_the_operator_says_so(policy):
+    (job,) = ServerPolicy(policy.settings, allow_code=True).jobs(
+        Definition("", {"g": PYTHON}), None
+    )
     assert job.evaluators["g"](a=1)["score"] == 1
 
 
-def test_an_unknown_model_is_told_how_to_get_its_name(offer):
+def test_an_unknown_model_is_told_how_to_get_its_name(policy):
     with pytest.raises(InputError, match=r'\[connections\."gpt-4\.1"\]'):
-        offer.model_named("gpt-4.1")
+        policy.model_named("gpt-4.1")

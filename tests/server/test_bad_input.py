@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 
 from gradewell import evaluate
 from gradewell._core.settings import load_settings
-from gradewell._server.admission import Offer
+from gradewell._server.admission import ServerPolicy
 from gradewell._server.app import create_app
 from gradewell._server.context import Context
 from gradewell._store import Store
@@ -30,7 +30,7 @@ def store(offer_judge):
 
 @pytest.fixture
 def client(store):
-    app = create_app(Context(store, Offer(load_settings(), "team")))
+    app = create_app(Context(store, ServerPolicy(load_settings(), "team")))
     with TestClient(app, "http://localhost") as client:  # it raises what would be a 500
         yield client
 

@@ -2,7 +2,7 @@ import pytest
 
 from gradewell._core.errors import InputError
 from gradewell._server.evals import item_schema
-from gradewell._server.evals.item_schema import ItemSchema
+from gradewell._server.evals.data_sources import ItemSchema
 
 
 def test_references_within_the_schema_work_and_a_column_may_be_called_pattern():

@@ -6,7 +6,7 @@ import pytest
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import Definition
 from gradewell._reports.report import Report
-from gradewell._server.admission import Offer
+from gradewell._server.admission import ServerPolicy
 from gradewell._server.context import Context
 from gradewell._server.submission import submit
 from gradewell._store import Store
@@ -25,7 +25,7 @@ def store(any_store, offer_judge):
 
 def queue(store, rows=ROWS):
     asked = Definition("", ["fluency"], concurrency=AT_ONCE, cache=False)
-    return submit(Context(store, Offer(load_settings(), "team")), asked, rows)[0]
+    return submit(Context(store, ServerPolicy(load_settings(), "team")), asked, rows)[0]
 
 
 def status(store, run):

@@ -5,7 +5,7 @@ import pytest
 
 from gradewell import F1ScoreEvaluator, GradewellWarning, InputError, ModelTarget, evaluate
 from gradewell._models.replies import without_thinking
-from gradewell._targets.model_entry import build_model_target
+from gradewell._targets.model import build_model_target
 from gradewell.testing import Fault
 from gradewell.testing._answers import completion
 from gradewell.testing._script import choice

@@ -23,16 +23,15 @@ from gradewell._core.loops import callers_loop, daemon_threads
 from gradewell._core.spec import Limits
 from gradewell._core.values import as_text, to_json_value
 from gradewell._data.readers import Source
-from gradewell._engine.job import Job, earlier_run_in, variant_name
-from gradewell._engine.library import dataset_in, expanded
+from gradewell._engine.definition import expanded
+from gradewell._engine.job import Job, dataset_in, earlier_run_in, variant_name
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.catalog import as_evaluator
 from gradewell._reports.exports import export, export_paths
 from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult, result_of
 from gradewell._store import Location
-from gradewell._targets.catalog import as_target
-from gradewell._targets.variants import variants_of
+from gradewell._targets.catalog import as_target, variants_of
 
 P = ParamSpec("P")
 T = TypeVar("T")

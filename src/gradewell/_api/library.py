@@ -18,7 +18,7 @@ from gradewell._data.readers import Source, read_text
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import (
     VERSION_KEY,
-    Surroundings,
+    BuildContext,
     build_evaluator,
     evaluator_class,
     is_keyword,
@@ -117,7 +117,7 @@ def uncalled_evaluator(name: str, entry: dict[str, Any]) -> Evaluator:
         raise InputError(f'The library numbers the versions itself. Remove "{VERSION_KEY}".')
     plain = dict(entry)
     validated(plain.pop("map", {}), dict[str, Any], "map")
-    return build_evaluator(name, plain, Surroundings(Path.cwd(), connect))
+    return build_evaluator(name, plain, BuildContext(Path.cwd(), connect))
 
 
 def _stands_alone(entry: dict[str, Any]) -> bool:

@@ -15,7 +15,7 @@ _SECONDS_PER_REQUEST = 60  # somebody is waiting
 
 
 @dataclass(frozen=True)
-class Trial:
+class RowResult:
     outcome: Outcome
     metrics: tuple[Metric, ...]
 
@@ -28,12 +28,12 @@ class Trial:
         ]
 
 
-def score_one_row(job: Job, row: Fields) -> Trial:
+def score_one_row(job: Job, row: Fields) -> RowResult:
     """The job has one evaluator, and no target."""
     with load_dataset([row]) as dataset:
         dataset.label = "The row"
         [bound] = make_plan(replace(job, data=[row]), dataset).evaluators
-        return Trial(run_blocking(_score(bound, row)), bound.step.metrics)
+        return RowResult(run_blocking(_score(bound, row)), bound.step.metrics)
 
 
 async def _score(bound: Bound[Evaluator], row: Fields) -> Outcome:

@@ -16,17 +16,16 @@ from gradewell._api.running import showing_if
 from gradewell._core.errors import InputError, RunStoppedError
 from gradewell._core.step import Step
 from gradewell._data.dataset import load_dataset
+from gradewell._data.mapping import parse_reference
 from gradewell._data.readers import Source, read_text
-from gradewell._data.references import parse_reference
 from gradewell._engine.definition import Definition, Entry
-from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, earlier_run_in
-from gradewell._engine.library import dataset_in
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
 from gradewell._engine.runner import Runner
 from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult
 from gradewell._store import Location, Store
 from gradewell._store.archive import archive_of, restore
-from gradewell._targets.model_entry import read_prompt
+from gradewell._targets.model import read_prompt
 
 _POLL_SECONDS = 0.25
 _LONGEST_OUTAGE = 300  # seconds; a server that restarts goes on with its runs

@@ -8,14 +8,13 @@ from gradewell._api.gating import pinned_baseline
 from gradewell._core.errors import InputError
 from gradewell._core.garbage import rarer_collections
 from gradewell._data.dataset import load_dataset
-from gradewell._engine.earlier_run import check_outputs, with_earlier_run
+from gradewell._engine.dry_run import Forecast, dry_run
 from gradewell._engine.execution import Progress
 from gradewell._engine.job import Job
-from gradewell._engine.library import with_dataset
 from gradewell._engine.plan import Plan, make_plan
-from gradewell._engine.rehearsal import Forecast, rehearse
 from gradewell._engine.resume import with_stored_parts
 from gradewell._engine.runner import Runner
+from gradewell._engine.stored_data import check_outputs, with_dataset, with_earlier_run
 from gradewell._reports.gates.conditions import check_gates, parse_gates
 from gradewell._reports.report import Report
 from gradewell._store import Location, NoStoreError, Store, opened
@@ -84,9 +83,9 @@ def forecast_of(plan: Plan, location: Location) -> Forecast:
     """What a plan would spend. Nothing is called, and nothing is stored."""
     try:
         with Store(location, create=False) as store:
-            return rehearse(plan, lambda keys: list(store.replies.find(keys)))
+            return dry_run(plan, lambda keys: list(store.replies.find(keys)))
     except NoStoreError:
-        return rehearse(plan, lambda keys: [])
+        return dry_run(plan, lambda keys: [])
 
 
 def showing_if(wanted: bool, progress: Progress) -> AbstractContextManager[None]:

@@ -6,8 +6,8 @@ from gradewell._cli.console import Exit, console, print_json
 from gradewell._core.values import printable
 
 if TYPE_CHECKING:
+    from gradewell._engine.dry_run import Forecast
     from gradewell._engine.job import Job
-    from gradewell._engine.rehearsal import Forecast
 
 
 def forecast(jobs: list["Job"], store: str | None, as_json: bool) -> Exit:

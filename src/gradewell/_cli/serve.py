@@ -50,7 +50,7 @@ def serve(
 
     from gradewell._models.connection import default_judge
     from gradewell._server.access import is_loopback
-    from gradewell._server.admission import Offer
+    from gradewell._server.admission import ServerPolicy
     from gradewell._server.app import create_app
     from gradewell._server.context import Context
     from gradewell._server.supervisor import supervised_worker
@@ -61,17 +61,17 @@ def serve(
         raise InputError(
             f"Serving on {host} would let anyone in. Set GRADEWELL_API_KEY to a long random key."
         )
-    offer = Offer(load_settings(), default_judge(), allow_code)
+    policy = ServerPolicy(load_settings(), default_judge(), allow_code)
     _log_to_the_terminal()
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         listener = stack.enter_context(_listen(host, port))
         opened = stack.enter_context(Store(store))
         if not no_worker:
             stack.enter_context(supervised_worker(opened))
-        app = create_app(Context(opened, offer, api_key))
+        app = create_app(Context(opened, policy, api_key))
         name = f"[{host}]" if ":" in host else host
         tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
-        tell(f"Models for callers: {', '.join(offer.models) or _NO_MODELS}")
+        tell(f"Models for callers: {', '.join(policy.models) or _NO_MODELS}")
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
         with rarer_collections():
             uvicorn.Server(config).run([listener])

@@ -1,6 +1,10 @@
-"""The usual inputs, and the other names that they go by."""
+"""The usual inputs, the other names that they go by, and guessing which columns hold them."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
+
+from gradewell._data.paths import find_name
 
 SPELLINGS = {
     "response": ("response", "answer"),
@@ -19,6 +23,15 @@ _TRUTH_WORDS = ("truth", "expected", "reference", "gold", "ideal")
 # The app under test is never presumed to supply the truth that it is checked against.
 NEVER_FROM_TARGET = ("ground_truth", "baseline", "expected_tool_calls", "retrieval_ground_truth")
 
+# In the order in which they claim a column: "expected answer" is the truth, and no response.
+ROLES = ("context", "ground_truth", "query", "response")
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_NO_TEXT = {"id", "tokens", "score", "count", "time", "length", "url", "type", "system", "is"}
+_NO_TEXT |= {"tool", "tools"}  # expected_tool_calls is no true answer
+_RETRIEVAL_LABELS = {"retrieval", "truth"}
+_TOO_VAGUE = ("source",)
+
 
 def spellings_of(key: str) -> tuple[str, ...]:
     return SPELLINGS.get(key, (key,))
@@ -31,3 +44,44 @@ def is_truth(key: str) -> bool:
 
 def holds_conversations(columns: Any) -> bool:
     return any(name in columns for name in SPELLINGS["conversation"])
+
+
+def guess_roles(columns: Sequence[str], *, has_responses: bool) -> dict[str, str]:
+    """Each role's column. No column gets two roles, or a text would be checked against itself."""
+    found: dict[str, str] = {}
+
+    def claim(role: str, column: str | None) -> None:
+        if column is not None and role not in found and column not in found.values():
+            found[role] = column
+
+    for role in ROLES:
+        claim(role, find_name(role, columns))
+    for role in ROLES:
+        if role == "response" and not has_responses:
+            break
+        hints = [*spellings_of(role), *LIKELY_COLUMNS[role]]
+        for hint in (each for each in hints if each not in _TOO_VAGUE):
+            claim(role, find_name(hint, columns))
+            for column in columns:
+                claim(role, column if _mentions(column, hint) else None)
+    for column in columns:  # an answer that is not the one under test is the true one
+        is_answer = [word.removesuffix("s") for word in _words(column)] == ["answer"]
+        claim("ground_truth", column if is_answer else None)
+    if not has_responses:
+        found.pop("response", None)
+    return found
+
+
+def role_of(name: str) -> str | None:
+    """The role that a flow's or a template's input plays, such as the query for "question"."""
+    return next(iter(guess_roles([name], has_responses=True)), None)
+
+
+def _mentions(column: str, hint: str) -> bool:
+    words = set(_words(column))
+    is_text = not words & _NO_TEXT and not words >= _RETRIEVAL_LABELS
+    return is_text and bool(words & {hint, f"{hint}s"})
+
+
+def _words(column: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(column)]

@@ -9,22 +9,28 @@ from typing import Any
 
 from msgspec import Struct
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, NotFoundError, warn
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.spec import Limits
 from gradewell._core.values import as_text
+from gradewell._data.mapping import name_as_reference
 from gradewell._data.readers import read_text
-from gradewell._data.references import name_as_reference
 from gradewell._engine.job import (
     DEFAULT_MAPPING,
     TARGET_MAPPING,
     Job,
     baseline_from,
+    dataset_in,
     earlier_run_in,
     variant_name,
 )
-from gradewell._engine.library import dataset_in, expanded
-from gradewell._evaluators.catalog import Surroundings, build_evaluator
+from gradewell._evaluators.catalog import (
+    VERSION_KEY,
+    BuildContext,
+    build_evaluator,
+    is_built_in,
+    plugin_named,
+)
 from gradewell._models.connection import (
     Connect,
     Connection,
@@ -33,9 +39,9 @@ from gradewell._models.connection import (
     resolve_connection,
 )
 from gradewell._prompts.yaml_text import parse_yaml
-from gradewell._store import Location, Store
-from gradewell._targets.catalog import build_target, entry_of
-from gradewell._targets.variants import variants_of
+from gradewell._store import Location, NoStoreError, Store, opened
+from gradewell._store.library import is_reference
+from gradewell._targets.catalog import build_target, entry_of, variants_of
 
 Entry = dict[str, Any]
 
@@ -122,7 +128,7 @@ def jobs_of(
         with _blaming(file, f"evaluators.{name}"):
             entry = expanded(name, given, store)
             mappings[name] = _references(entry.pop("map", {}))
-            evaluators[name] = build_evaluator(name, entry, Surroundings(folder, connect))
+            evaluators[name] = build_evaluator(name, entry, BuildContext(folder, connect))
     job = Job(
         data=definition.data if definition.data == "-" else folder / definition.data,
         dataset=dataset_in(definition.data, folder),
@@ -190,3 +196,23 @@ def _flag_mapping(key: str, column: str) -> str:
     if (key, column) == ("response", "COLUMN"):  # no column looks like one
         return "--map response=COLUMN, or get responses from --model MODEL or --target app.py:ask"
     return f'--map "{key}={column}"' if " " in column else f"--map {key}={column}"
+
+
+def expanded(name: str, entry: dict[str, Any], location: Location | Store) -> dict[str, Any]:
+    """A library evaluator's own entry, under the given options. Any other entry stays as it is."""
+    use = entry.get("use", None if {"type", "flow", "prompty"} & entry.keys() else name)
+    if not isinstance(use, str) or not is_reference(use) or is_built_in(use):
+        return entry
+    if use.endswith((".prompty", ".py", ".yaml", ".yml")):
+        return entry
+    try:
+        with opened(location, create=False) as store:
+            version = store.library.find("evaluator", use)
+    except (NoStoreError, NotFoundError):
+        if "@" in use:
+            raise
+        return entry  # it may be a flow, and if not, the catalog says what there is
+    if plugin := plugin_named(use):  # installing a package must not change what a name scores
+        warn(f'"{use}" is taken from the library, though {plugin.package} has one of that name.')
+    options = {key: value for key, value in entry.items() if key != "use"}
+    return {**version.content, **options, VERSION_KEY: version.reference}

@@ -8,10 +8,12 @@ from typing import Any
 from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
 from gradewell._evaluators.base import Evaluator
+from gradewell._store.library import is_reference
 from gradewell._targets.base import Target
 
 DEFAULT_MAPPING = "default"
 TARGET_MAPPING = "target"
+DATASET_PREFIX = "dataset:"
 _RUN_PREFIX = "run:"
 
 
@@ -66,3 +68,13 @@ def is_file_reference(reference: str) -> bool:
 
 def baseline_from(reference: str, folder: Path) -> str:
     return str((folder / reference).resolve()) if is_file_reference(reference) else reference
+
+
+def dataset_in(data: object, folder: Path) -> str | None:
+    """The library's dataset that the data may name. A file of that name comes first."""
+    if not isinstance(data, str):
+        return None
+    if data.startswith(DATASET_PREFIX):
+        return data.removeprefix(DATASET_PREFIX)
+    is_bare = is_reference(data) and not Path(data).suffix and not (folder / data).exists()
+    return data if is_bare else None

@@ -14,8 +14,7 @@ from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._engine.executor import Executor
 from gradewell._engine.journal import Journal
-from gradewell._engine.plan import Bound, Plan
-from gradewell._engine.target_check import TargetCheck
+from gradewell._engine.plan import Bound, Plan, TargetCheck
 from gradewell._evaluators.base import Evaluator, failed, settle
 from gradewell._models.cache import Cache, StepCache
 from gradewell._models.limits.budget import Budget

@@ -1,26 +1,27 @@
-"""Checking a job against its data, so that a run that cannot work never starts."""
+"""Checking a job against its data, so that a run that cannot work costs next to nothing."""
 
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from gradewell._core.errors import InputError, require_positive
+from gradewell._core.errors import InputError, nearest, require_positive
 from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell._core.step import Step
-from gradewell._core.values import digest, to_json_value
-from gradewell._data.binding import Binding
+from gradewell._core.values import Fields, digest, to_json_value
+from gradewell._data.binding import Binder, Binding
 from gradewell._data.dataset import Dataset
 from gradewell._data.input_names import spellings_of
-from gradewell._data.mapping import Binder, overlay, warn_of_unused_keys
-from gradewell._data.paths import require_name
-from gradewell._data.references import parse_reference
+from gradewell._data.mapping import overlay, parse_reference, warn_of_unused_keys
+from gradewell._data.paths import MISSING, require_name
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import no_prices
 from gradewell._targets.base import Target
 
 S = TypeVar("S", bound=Step, covariant=True)
+
+_OUTPUTS_TO_SEE = 5  # one odd row may lack an output; this many in a row is a wrong mapping
 
 
 @dataclass(frozen=True)
@@ -149,3 +150,61 @@ def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
         limit=job.limit,
         sample=job.sample,
     )
+
+
+class TargetCheck:
+    """What a target returns is known only once it has run, so its first outputs are checked."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._seen = 0
+        self._keys: dict[str, None] = {}
+        self._lacking = [
+            (bound, key) for bound in plan.evaluators for key in bound.binding.from_target_only
+        ]
+        self._stale = [
+            (bound, source)
+            for bound in plan.evaluators
+            if (source := bound.binding.sources.get("response"))
+            and source.outputs
+            and source.column
+        ]
+        self.notice: str | None = None
+
+    def see(self, output: Fields) -> None:
+        for bound, source in self._stale:
+            calls = bound.binding.sources.get("tool_calls")
+            if calls and calls.in_output(output) is not MISSING:
+                continue  # they are scored, and the column is not
+            if self.notice is None and source.in_output(output) is MISSING:
+                self.notice = (
+                    f"The target returned no response (only {', '.join(output) or 'nothing'}), so "
+                    f"{bound.name} scored the data's own column. "
+                    "Map response to score the target's."
+                )
+        if not self._lacking:
+            return
+        self._seen += 1
+        self._keys |= dict.fromkeys(output)
+        self._lacking = [
+            (bound, key)
+            for bound, key in self._lacking
+            if bound.binding.sources[key].in_output(output) is MISSING
+            and not (bound.step.takes.conversation and "conversation" in output)
+        ]
+        if self._lacking and self._seen >= min(_OUTPUTS_TO_SEE, self._plan.spec.size):
+            raise self._error()
+
+    def _error(self) -> InputError:
+        bound, key = self._lacking[0]
+        wanted = bound.binding.sources[key].outputs[0]
+        columns = self._plan.dataset.columns
+        guess = nearest(wanted, [*self._keys, *columns]) or next(iter(self._keys), "NAME")
+        cure = self._plan.job.suggest_mapping(key, guess)
+        if guess not in columns:
+            cure = cure.replace("${data.", "${target.")
+        return InputError(
+            f'The target returns no "{wanted}", which {bound.name} needs.\n'
+            f"It returns: {', '.join(self._keys) or 'nothing'}. "
+            f"The columns are: {', '.join(columns)}. Try {cure}"
+        )

@@ -10,7 +10,7 @@ from gradewell._core.errors import InputError, warn
 from gradewell._core.spec import Limits, RunSpec, StepSpec
 from gradewell._data.readers import Source
 from gradewell._engine.job import Job
-from gradewell._evaluators.catalog import Surroundings, build_evaluator
+from gradewell._evaluators.catalog import BuildContext, build_evaluator
 from gradewell._models.connection import resolve_connection
 from gradewell._store import Store
 from gradewell._store.runs import Run
@@ -95,11 +95,11 @@ def _stored_job(store: Store, run: Run) -> Job:
             "object, a function of a script, and a judge with a literal key.\n"
             f'Call evaluate() again with the same arguments and resume="{run.id}".'
         )
-    around = Surroundings(Path.cwd(), resolve_connection)
+    context = BuildContext(Path.cwd(), resolve_connection)
     return Job(
         **_stored_data(store, run),
         evaluators={
-            step.name: build_evaluator(step.name, step.definition or {}, around)
+            step.name: build_evaluator(step.name, step.definition or {}, context)
             for step in spec.evaluators
         },
         target=build_target(spec.target.definition or {}, Path.cwd(), resolve_connection)

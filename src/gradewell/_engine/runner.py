@@ -13,11 +13,11 @@ from gradewell._core.loops import engine_loop, run_blocking, submit
 from gradewell._core.spec import RunStatus
 from gradewell._core.user_code.calling import call_user_code
 from gradewell._core.values import to_json_value
-from gradewell._engine.earlier_run import copy_outputs
 from gradewell._engine.execution import Execution, Progress
 from gradewell._engine.executor import Executor, LocalExecutor
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.resume import check_same
+from gradewell._engine.stored_data import copy_outputs
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import BudgetReachedError
 from gradewell._models.scope import DEFAULT_TIMEOUT

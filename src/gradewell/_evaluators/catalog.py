@@ -119,7 +119,7 @@ def path_options(source: Any) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class BuildContext:
     """What an entry of a definition takes from the definition round it."""
 
     folder: Path  # paths are relative to it
@@ -132,7 +132,7 @@ def as_evaluator(name: str, given: Any) -> Evaluator:
         given = {"use": os.fspath(given)}
     if isinstance(given, Mapping):
         try:
-            return build_evaluator(name, given, Surroundings(Path.cwd(), resolve_connection))
+            return build_evaluator(name, given, BuildContext(Path.cwd(), resolve_connection))
         except InputError as error:
             if given and given.keys().isdisjoint(("use", "type", "flow", "prompty")):
                 error.add_note("If this dict is an evaluator's result, pass the evaluator itself.")
@@ -141,41 +141,41 @@ def as_evaluator(name: str, given: Any) -> Evaluator:
     return FlowEvaluator(flow) if isinstance(flow, Flow) else adapt_callable(name, given)
 
 
-def build_evaluator(name: str, entry: Mapping[str, Any], around: Surroundings) -> Evaluator:
+def build_evaluator(name: str, entry: Mapping[str, Any], context: BuildContext) -> Evaluator:
     """`use` says which evaluator it is, if its name does not. The other keys are its options."""
     options = dict(entry)
     version = options.pop(VERSION_KEY, None)
-    evaluator = _build(name, options, around)
+    evaluator = _build(name, options, context)
     evaluator.library_version = version
     return evaluator
 
 
-def _build(name: str, options: dict[str, Any], around: Surroundings) -> Evaluator:
+def _build(name: str, options: dict[str, Any], context: BuildContext) -> Evaluator:
     if "use" not in options and "prompty" in options:
-        return build_shared_prompty_evaluator(name, options, around.connect)
+        return build_shared_prompty_evaluator(name, options, context.connect)
     if "use" not in options and "type" in options:
-        return build_grader(name, options, around.connect)
+        return build_grader(name, options, context.connect)
     if "use" not in options and "flow" in options:
-        return build_flow_evaluator(options, around.folder, around.connect)
+        return build_flow_evaluator(options, context.folder, context.connect)
     use = options.pop("use", name)
     if not isinstance(use, str):
         raise InputError(f'"use" must name an evaluator, not {use!r}.')
     if use.endswith(".prompty"):
-        return build_prompty_evaluator(around.folder / use, options, around.connect)
-    if not is_keyword(use) and names_a_flow(use, around.folder):
-        return build_flow_evaluator({"flow": use, **options}, around.folder, around.connect)
+        return build_prompty_evaluator(context.folder / use, options, context.connect)
+    if not is_keyword(use) and names_a_flow(use, context.folder):
+        return build_flow_evaluator({"flow": use, **options}, context.folder, context.connect)
     if plugin := plugin_named(use):
-        return _build_plugin(plugin, options, around)
+        return _build_plugin(plugin, options, context)
     if ":" not in use and not use.endswith(".py"):
-        return _build_built_in(name, evaluator_class(use), options, around)
-    reference = absolute_reference(use, around.folder)
+        return _build_built_in(name, evaluator_class(use), options, context)
+    reference = absolute_reference(use, context.folder)
     evaluator = adapt_callable(name, load_callable(reference, options))
     evaluator.definition = storable_definition(reference, options)
     return evaluator
 
 
 def _build_built_in(
-    name: str, cls: type[Evaluator], options: dict[str, Any], around: Surroundings
+    name: str, cls: type[Evaluator], options: dict[str, Any], context: BuildContext
 ) -> Evaluator:
     if "rubric" in options_of(cls) and "prompty" in options:  # the text, in place of a file
         if "rubric" in options:
@@ -185,24 +185,24 @@ def _build_built_in(
     _refuse_unknown(options, cls, cls.keyword)
     for option in path_options(cls):
         if option != "local_model" and isinstance(options.get(option), str):
-            options[option] = around.folder / Path(options[option]).expanduser()
+            options[option] = context.folder / Path(options[option]).expanduser()
     model = options.get("local_model")  # a folder, or else a model's name
-    if isinstance(model, str) and (around.folder / model).is_dir():
-        options["local_model"] = around.folder / model
+    if isinstance(model, str) and (context.folder / model).is_dir():
+        options["local_model"] = context.folder / model
     if issubclass(cls, SafetyEvaluator) and cls.without_judge:
         judge = options.pop("judge", None)
         if options.get("backend") != "local" and not model:
             with contextlib.suppress(NoJudgeError):  # the evaluator knows what to do without one
-                options["model_config"] = around.connect(judge)
+                options["model_config"] = context.connect(judge)
     elif takes_judge(cls):
-        options["model_config"] = around.connect(options.pop("judge", None))
+        options["model_config"] = context.connect(options.pop("judge", None))
     return cls(**options)
 
 
-def _build_plugin(plugin: Plugin, options: dict[str, Any], around: Surroundings) -> Evaluator:
+def _build_plugin(plugin: Plugin, options: dict[str, Any], context: BuildContext) -> Evaluator:
     source = plugin.load()
     _refuse_unknown(options, source, plugin.keyword)
-    judge = around.connect(options.pop("judge", None)) if takes_judge(source) else None
+    judge = context.connect(options.pop("judge", None)) if takes_judge(source) else None
     return plugin.build(options, judge)
 
 

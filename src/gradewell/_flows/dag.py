@@ -10,7 +10,7 @@ from typing import Any
 from gradewell._core.errors import RowError
 from gradewell._core.loops import gather_all
 from gradewell._core.values import Fields
-from gradewell._data.readers.files import read_text
+from gradewell._data.readers import read_text
 from gradewell._flows.connections import Connections
 from gradewell._flows.flow import Flow, Line
 from gradewell._flows.functions import tool_in
@@ -113,8 +113,8 @@ class DagFlow(Flow):
 
     async def run(self, inputs: Fields, *, is_judging: bool = False) -> Line:
         values = _Values(self._with_history(typed_inputs(self.inputs, inputs)))
-        if current_scope().rehearse:
-            await self._rehearse(values, is_judging)
+        if current_scope().dry_run:
+            await self._dry_run(values, is_judging)
             raise RowError("input", "this is a dry run")
         await self._run_all(self._row_nodes, values, is_judging)
         with self._running("the flow's outputs"):
@@ -144,7 +144,7 @@ class DagFlow(Flow):
         tasks |= {node.name: asyncio.create_task(run(node)) for node in nodes}
         await gather_all(list(tasks.values()))
 
-    async def _rehearse(self, values: _Values, is_judging: bool) -> None:
+    async def _dry_run(self, values: _Values, is_judging: bool) -> None:
         """Offer every llm node's request, with placeholders for what code and models give."""
         for node in self._row_nodes:
             values.outputs[node.name] = f"(the output of {node.name})"

@@ -11,7 +11,7 @@ from typing import Any
 from gradewell._core.errors import InputError
 from gradewell._core.settings import validated
 from gradewell._core.values import digest
-from gradewell._data.readers.files import read_text
+from gradewell._data.readers import read_text
 from gradewell._prompts.yaml_text import parse_yaml
 
 DAG_FILE = "dag.yaml"

@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from gradewell._core.errors import InputError
 from gradewell._core.settings import validated
-from gradewell._data.readers.files import read_text
+from gradewell._data.readers import read_text
 from gradewell._flows.folder import DAG_FILE, find_definition
 from gradewell._flows.graph import Graph
 from gradewell._flows.graph_reading import read_graph

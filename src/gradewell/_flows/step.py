@@ -17,7 +17,7 @@ class DefaultWatch:
         self._unused = defaults
 
     def see(self, inputs: Fields) -> None:
-        if current_scope().rehearse:
+        if current_scope().dry_run:
             return
         for name in [name for name in self._unused if name not in inputs]:
             default = repr(self._unused.pop(name))[:60]

@@ -34,8 +34,8 @@ class Model:
         Raises RowError if this request cannot succeed, and RunStoppedError if none can.
         """
         scope = current_scope()
-        if scope.rehearse:
-            scope.rehearse(self.connection, request)
+        if scope.dry_run:
+            scope.dry_run(self.connection, request)
             raise RowError("input", "this is a dry run")
         if scope.relay:
             return await scope.relay(self.connection, request)

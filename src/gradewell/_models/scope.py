@@ -46,7 +46,7 @@ class CallScope:
     cache: ReplyCache | None = None
     is_target: bool = False  # the calls are those of the application under test
     # In a dry run, this is given each request in place of the model.
-    rehearse: Callable[[Connection, ChatRequest], None] | None = None
+    dry_run: Callable[[Connection, ChatRequest], None] | None = None
     # In a cluster's worker, this has the coordinator make each call, within the run's limits.
     relay: Callable[[Connection, ChatRequest], Awaitable[ChatReply]] | None = None
 

@@ -7,11 +7,10 @@ from gradewell._core.errors import InputError
 from gradewell._core.spec import RunSpec
 from gradewell._core.values import Fields
 from gradewell._data.conversation import text_of
-from gradewell._data.guessing import guess_roles, role_of
-from gradewell._data.input_names import spellings_of
+from gradewell._data.input_names import guess_roles, role_of, spellings_of
+from gradewell._data.mapping import Reference, parse_reference
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import find_name
-from gradewell._data.references import Reference, parse_reference
 
 
 def mapped_to(spec: RunSpec | None, role: str) -> Iterator[Reference]:

@@ -1,7 +1,11 @@
-"""Who may call, from where, and with how large a body."""
+"""Who may call, from where, and with how large a body.
+
+A browser's sign-in is a cookie signed with the API key, so that changing the key ends them all.
+"""
 
 import hmac
 import ipaddress
+import time
 from urllib.parse import urlencode, urlsplit
 
 from starlette.datastructures import Headers
@@ -11,12 +15,14 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gradewell._server.errors import error_response, is_for_a_program, wants_a_page
-from gradewell._server.sessions import SIGN_IN_PATH, is_signed_in
 
 MOST_JSON_BYTES = 64 * 2**20  # which are held in memory
 MOST_UPLOAD_BYTES = 512 * 2**20  # which are streamed to disk
 
 _SAFETY_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
+
+SIGN_IN_PATH = "/sign-in"
+SESSION_SECONDS = 14 * 24 * 3600
 
 
 def is_loopback(host: str) -> bool:
@@ -115,3 +121,28 @@ def _too_large(most: int) -> str:
     return (
         f"The body is over the limit of {most // 2**20} MB. Upload rows as a file, or split them."
     )
+
+
+def cookie_name(connection: HTTPConnection, purpose: str) -> str:
+    """A browser shares cookies among a host's ports, where several servers may run."""
+    port = connection.headers.get("host", "").rpartition(":")[2]
+    return f"gradewell-{purpose}" + (f"-{port}" if port.isascii() and port.isdecimal() else "")
+
+
+def new_session(api_key: str) -> str:
+    return _signed(str(int(time.time()) + SESSION_SECONDS), api_key)
+
+
+def is_signed_in(connection: HTTPConnection, api_key: str) -> bool:
+    session = connection.cookies.get(cookie_name(connection, "session"), "")
+    end = session.partition(".")[0]
+    return is_same_secret(session, _signed(end, api_key)) and int(end) > time.time()
+
+
+def is_same_secret(offered: str, secret: str) -> bool:
+    return hmac.compare_digest(offered.encode(errors="replace"), secret.encode(errors="replace"))
+
+
+def _signed(end: str, api_key: str) -> str:
+    message = f"session until {end}".encode(errors="replace")
+    return f"{end}.{hmac.new(api_key.encode(), message, 'sha256').hexdigest()}"

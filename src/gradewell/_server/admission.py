@@ -14,9 +14,8 @@ from msgspec import structs
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.settings import Settings, load_settings
 from gradewell._core.values import as_text
-from gradewell._engine.definition import Definition, Entry, jobs_of
+from gradewell._engine.definition import Definition, Entry, expanded, jobs_of
 from gradewell._engine.job import Job, is_file_reference
-from gradewell._engine.library import expanded
 from gradewell._evaluators.catalog import VERSION_KEY, is_keyword, keywords, open_options
 from gradewell._models.connection import (
     NAMED_PREFIX,
@@ -50,7 +49,7 @@ _FLOW_OPTIONS = {"name", "map", "flow", "variant"}
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServerPolicy:
     """What this server offers its callers."""
 
     settings: Settings

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from gradewell._server.admission import Offer
+from gradewell._server.admission import ServerPolicy
 from gradewell._store import Store
 
 
 @dataclass(frozen=True)
 class Context:
     store: Store
-    offer: Offer
+    policy: ServerPolicy
     api_key: str | None = field(default=None, repr=False)
 
 

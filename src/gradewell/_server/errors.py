@@ -42,7 +42,7 @@ def error_response(
 
 def without_paths(message: str, server: Context) -> str:
     """The operator's files are named from their own folder on."""
-    folder = server.offer.settings.folder
+    folder = server.policy.settings.folder
     message = message.replace(server.store.label, "the server's store")
     for each in {folder, folder.resolve()} - {folder.parent}:  # the root is its own parent
         message = message.replace(f"{each}{os.sep}", "").replace(str(each), ".")

@@ -1,13 +1,17 @@
-"""A prompt flow as the target."""
+"""A prompt flow or a Prompty file as the target."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gradewell._core.settings import refuse_unknown
 from gradewell._core.values import Fields
 from gradewell._flows.loading import flow_of_entry
-from gradewell._flows.step import FlowStep
+from gradewell._flows.prompty import PromptyFlow
+from gradewell._flows.prompty_connection import connection_for, names_a_model
+from gradewell._flows.step import DefaultWatch, FlowStep
 from gradewell._models.connection import Connect
+from gradewell._prompts.prompty import load_prompty
 from gradewell._targets.base import Target, as_outputs
 
 
@@ -19,3 +23,38 @@ class FlowTarget(FlowStep, Target):
 
 def build_flow_target(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Target:
     return FlowTarget(flow_of_entry(entry, folder, connect))
+
+
+class PromptyTarget(Target):
+    def __init__(self, flow: PromptyFlow) -> None:
+        self._flow = flow
+        declared = flow.prompt.inputs
+        self.inputs = tuple(name for name, each in declared.items() if each.required)
+        self.optional_inputs = tuple(name for name in declared if name not in self.inputs)
+        self.connections = flow.models
+        defaults = {name: each.default for name, each in declared.items() if each.default}
+        self._defaults = DefaultWatch(flow.prompt.template.origin, defaults)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._flow.config
+
+    async def _answer(self, inputs: Fields) -> Fields:
+        self._defaults.see(inputs)
+        return as_outputs(await self._flow.answer(inputs))
+
+
+def build_prompty_target(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Target:
+    """The model is the entry's, else the file's, else the run's judge."""
+    path = (folder / Path(entry["use"]).expanduser()).resolve()
+    refuse_unknown(entry, ("use", "model"), path.name)
+    prompt = load_prompty(path, allow_gaps=True)
+    given = entry.get("model")
+    is_the_files = given is None and names_a_model(prompt)
+    connection = connection_for(prompt, given) if given or is_the_files else connect(None)
+    target = PromptyTarget(PromptyFlow(prompt, connection))
+    if is_the_files:  # which can supply its secret again
+        target.definition = {"use": str(path)}
+    elif stored := connection.definition():
+        target.definition = {"use": str(path), "model": stored}
+    return target

@@ -1,6 +1,7 @@
 """A chat model with a prompt as the target."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -8,14 +9,16 @@ from msgspec import Meta, Struct
 
 from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.settings import ConnectionOptions, refuse_unknown, validated
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import messages_of, text_of
+from gradewell._data.readers import read_text
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.model import Model
 from gradewell._models.replies import without_thinking
-from gradewell._targets.messages import RowMessages
+from gradewell._prompts.messages import MessageTemplates, messages_in_data
+from gradewell._targets.base import Target
 from gradewell._targets.templates import RowTemplate, TemplatedTarget, column
 
 WHERE = "The model target"
@@ -194,3 +197,64 @@ def _until_last_question(conversation: Any) -> list[ChatMessage]:
     if not messages:
         raise RowError("input", "the conversation has no message from the user")
     return messages
+
+
+class RowMessages:
+    def __init__(self, given: object) -> None:
+        """`given` is the messages, or the path of the column that holds them."""
+        self._source: RowTemplate | MessageTemplates
+        if isinstance(given, str):
+            self._source = _template(given if "{{" in given else "{{" + given + "}}")
+        else:
+            self._source = MessageTemplates(to_json_value(given), "messages", _template)
+        self.paths = self._source.paths
+
+    def render(self, item: Fields) -> list[ChatMessage]:
+        if isinstance(self._source, MessageTemplates):
+            return self._source.render(item)
+        return messages_in_data(self._source.value(item), ", ".join(self.paths))
+
+
+def _template(text: str) -> RowTemplate:
+    return RowTemplate(text, "messages")
+
+
+def build_model_target(entry: dict[str, Any], folder: Path) -> Target:
+    """From `{model: ..., system: ...}`. A connection's fields go in `model`, or beside it."""
+    own = ("system", "examples", "prompt", "messages", "parameters", *Sampling.__struct_fields__)
+    connecting = ConnectionOptions.__struct_fields__
+    known = dict.fromkeys([*own, "system_file", "prompt_file", *CAP_NAMES, *connecting])
+    refuse_unknown(entry, known, WHERE)
+    options = {name: value for name, value in entry.items() if value is not None}
+    for name in ("system", "prompt"):
+        if _only_one(options, name, f"{name}_file") == f"{name}_file":
+            options[name] = read_prompt(options.pop(f"{name}_file"), folder)
+    if cap := _only_one(options, *CAP_NAMES):
+        options["max_tokens"] = options.pop(cap)
+    fields = {name: options.pop(name) for name in connecting if name in options}
+    return ModelTarget(**_connection_options(fields, folder), **options)
+
+
+def read_prompt(file: object, folder: Path) -> str:
+    name: str = validated(file, str, "system_file or prompt_file")
+    return read_text(folder / Path(name).expanduser()).rstrip("\n")
+
+
+def _connection_options(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    model = validated(fields.pop("model", None), str | dict[str, Any], f"{WHERE}: model")
+    base_url = validated(fields.pop("base_url", None), str | None, f"{WHERE}: base_url")
+    if isinstance(model, dict):
+        refuse_unknown(model, (*ConnectionOptions.__struct_fields__, "credential"), "model")
+        model = model | fields
+    elif fields:
+        model, base_url = {"model": model, "base_url": base_url, **fields}, None
+    if isinstance(model, dict) and isinstance(bundle := model.get("ca_bundle"), str):
+        model["ca_bundle"] = folder / Path(bundle).expanduser()
+    return {"model": model, "base_url": base_url}
+
+
+def _only_one(options: Mapping[str, Any], *names: str) -> str | None:
+    given = [name for name in names if name in options]
+    if len(given) > 1:
+        raise InputError(f"{WHERE} has both {given[0]} and {given[1]}. Give one.")
+    return given[0] if given else None

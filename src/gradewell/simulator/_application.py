@@ -9,9 +9,9 @@ from gradewell._core.errors import InputError, RowError
 from gradewell._core.step import Step
 from gradewell._core.user_code.calling import Parameters, call_user_code
 from gradewell._core.values import Fields, to_json_value
+from gradewell._data.binding import Binder
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
-from gradewell._data.mapping import Binder
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._flows.loaded import LoadedFlow
 from gradewell._models.scope import current_scope

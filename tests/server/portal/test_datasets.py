@@ -11,9 +11,8 @@ from starlette.datastructures import FormData, UploadFile
 from gradewell import evaluate
 from gradewell._core.errors import InputError
 from gradewell._data.readers import read_rows
-from gradewell._server.portal.cells import cell_text
-from gradewell._server.portal.forms import Form
-from gradewell._server.portal.uploaded import suggested_name, uploaded
+from gradewell._server.portal.datasets import cell_text
+from gradewell._server.portal.forms import Form, suggested_name, uploaded
 
 
 def upload(page, name, text):

@@ -12,8 +12,8 @@ from gradewell._engine.definition import Definition
 from gradewell._evaluators.catalog import as_evaluator, keywords
 from gradewell._evaluators.listing import listing_of
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
-from gradewell._server.admission import Offer
-from gradewell._server.portal.evaluator_draft import Draft
+from gradewell._server.admission import ServerPolicy
+from gradewell._server.portal.evaluator_editor import Draft
 from gradewell._store import Store
 from gradewell.testing import Fault
 from tests.agents import formats
@@ -162,12 +162,12 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
 
 @pytest.mark.parametrize("keyword", keywords())
 def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge):
-    listing, offer = listing_of(keyword), Offer(load_settings(), "team")
+    listing, policy = listing_of(keyword), ServerPolicy(load_settings(), "team")
     entry = Draft.of("copy", copy_of(listing)).entry()
     assert entry.get("prompty") == listing.rubric
     with Store() as store:
-        add_evaluator(store, "copy", offer.evaluator("copy", entry), None)
-        [job] = offer.jobs(Definition("-", [keyword, "copy"]), store)
+        add_evaluator(store, "copy", policy.evaluator("copy", entry), None)
+        [job] = policy.jobs(Definition("-", [keyword, "copy"]), store)
     original, copy = job.evaluators.values()
     as_a_worker_builds_it = as_evaluator("copy", copy.definition)
     row = {name: ROW.get(name, "At nine.") for name in (*listing.inputs, *ROW)}

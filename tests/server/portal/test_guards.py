@@ -13,7 +13,7 @@ from starlette.testclient import TestClient
 
 from gradewell._api.library import add_dataset, add_evaluator
 from gradewell._core.settings import load_settings
-from gradewell._server.admission import Offer
+from gradewell._server.admission import ServerPolicy
 from gradewell._server.app import create_app
 from gradewell._server.context import Context
 from gradewell._store import Store
@@ -34,7 +34,7 @@ FILTERS = ("q", "page", "min", "bar", "by", "metric", "sort", "severity", "repea
 
 
 def client_of(store):
-    app = create_app(Context(store, Offer(load_settings(), "team")))
+    app = create_app(Context(store, ServerPolicy(load_settings(), "team")))
     return TestClient(app, "http://127.0.0.1", headers={"accept": "text/html"})
 
 

@@ -11,7 +11,7 @@ from starlette.testclient import TestClient
 from gradewell._api.library import add_dataset, add_evaluator
 from gradewell._core.settings import load_settings
 from gradewell._prompts.yaml_text import parse_yaml
-from gradewell._server.admission import Offer
+from gradewell._server.admission import ServerPolicy
 from gradewell._server.app import create_app
 from gradewell._server.context import Context
 from gradewell._store import Store
@@ -46,7 +46,7 @@ def client(store, offer_judge):
 
 
 def client_of(store, judge):
-    app = create_app(Context(store, Offer(load_settings(), judge)))
+    app = create_app(Context(store, ServerPolicy(load_settings(), judge)))
     return TestClient(app, "http://127.0.0.1", headers={"accept": "text/html"})
 
 

@@ -11,8 +11,14 @@ from typing import NamedTuple
 
 from gradewell._core.values import Fields
 from gradewell._data.readers import limits
-from gradewell._data.readers.header import Cells, filled, find_header, usual_names
-from gradewell._data.readers.table import Record, table_rows
+from gradewell._data.readers.table import (
+    Cells,
+    Record,
+    filled,
+    find_header,
+    table_rows,
+    usual_names,
+)
 
 _DELIMITERS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*(?:\n|\Z)', re.IGNORECASE)

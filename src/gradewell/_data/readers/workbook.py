@@ -6,12 +6,12 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Context, Decimal
+from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
 
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.values import Fields
-from gradewell._data.readers.shown_cells import column_number, shown_cells
 from gradewell._data.readers.table import table_rows
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls and encrypted xlsx
@@ -21,6 +21,10 @@ MAX_WORKBOOK_SIZE = 512 * 2**20
 MAX_CELLS = 20_000_000
 
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
+_PERCENT = re.compile(r"[#,]*0(?:\.(0+))?%")
+_ADDRESS = re.compile(r"([A-Z]+)(\d+)")
 
 
 def workbook_rows(chunks: Iterable[bytes], label: str, sheet: str | None) -> Iterator[Fields]:
@@ -105,3 +109,66 @@ def _cell_text(cell: object) -> str:
             minutes, seconds = divmod(abs(round(cell.total_seconds())), 60)
             return f"{'-' * (cell.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return str(cell)  # dates and times come out in ISO order
+
+
+def shown_cells(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int, str]]:
+    """Each such cell's row and column, counted from 0, and its text."""
+    path = _sheet_path(archive, sheet)
+    if path is None:
+        return
+    decimals = _percent_styles(archive)
+    if not decimals and not re.search(rb"""t=["']e["']""", archive.read(path)):
+        return  # most sheets, and much quicker than parsing
+    with archive.open(path) as member:
+        for _, element in ElementTree.iterparse(member):
+            if element.tag.endswith("}row"):
+                for cell in element:
+                    address = _ADDRESS.fullmatch(cell.get("r", ""))
+                    if address and (text := _text(cell, decimals)):
+                        yield int(address[2]) - 1, column_number(address[1]) - 1, text
+                element.clear()
+
+
+def column_number(letters: str) -> int:
+    return sum((ord(letter) - ord("@")) * 26**at for at, letter in enumerate(reversed(letters)))
+
+
+def _text(cell: ElementTree.Element, decimals: dict[str, int]) -> str | None:
+    value, kind, style = cell.findtext("{*}v"), cell.get("t", "n"), cell.get("s", "0")
+    if kind == "e":
+        return value
+    if value and kind == "n" and style in decimals:
+        percent = Decimal(f"{float(value) * 100:.15g}")
+        step = Decimal(10) ** -decimals[style]
+        return f"{percent.quantize(step, ROUND_HALF_UP, Context(prec=400)):f}%"
+    return None
+
+
+def _part(archive: zipfile.ZipFile, name: str) -> ElementTree.Element:
+    return ElementTree.fromstring(archive.read(name) if name in archive.namelist() else b"<none/>")
+
+
+def _sheet_path(archive: zipfile.ZipFile, sheet: str) -> str | None:
+    links = _part(archive, "xl/_rels/workbook.xml.rels")
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    for entry in _part(archive, "xl/workbook.xml").iterfind("{*}sheets/{*}sheet"):
+        if entry.get("name") == sheet:
+            link = next((value for key, value in entry.items() if key.endswith("}id")), None)
+            target = targets.get(link, "")
+            path = target[1:] if target.startswith("/") else f"xl/{target}"
+            return path if path in archive.namelist() else None
+    return None
+
+
+def _percent_styles(archive: zipfile.ZipFile) -> dict[str, int]:
+    """The number of decimals of each style that shows a percentage."""
+    styles = _part(archive, "xl/styles.xml")
+    formats = _BUILT_IN_FORMATS | {
+        each.get("numFmtId", ""): each.get("formatCode", "")
+        for each in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    return {
+        str(number): len(percent[1] or "")
+        for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+        if (percent := _PERCENT.fullmatch(formats.get(style.get("numFmtId", ""), "")))
+    }

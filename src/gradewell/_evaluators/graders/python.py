@@ -68,7 +68,7 @@ class Python(Rule):
 
     async def score(self, row: Fields) -> Score:
         scope = current_scope()
-        if scope.rehearse:
+        if scope.dry_run:
             raise RowError("input", "this is a dry run")
         sample, item = row["sample"], row["item"]
         if sample:  # where code written for Foundry looks for it

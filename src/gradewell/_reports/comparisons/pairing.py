@@ -10,8 +10,7 @@ from msgspec import Struct
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import text_of, user_turns
-from gradewell._data.guessing import guess_roles
-from gradewell._data.input_names import spellings_of
+from gradewell._data.input_names import guess_roles, spellings_of
 from gradewell._reports.excerpts import mapped_to
 from gradewell._reports.scored.run import ScoredRun
 from gradewell._reports.scored.stored_rows import Naming

@@ -92,7 +92,7 @@ def save_evaluator(
     server: Server, name: str, entry: Annotated[dict[str, Any], Body()], note: Note = None
 ) -> Response:
     """The body is a grader, a built-in one with its options, or {"prompty": TEXT}."""
-    admitted = server.offer.evaluator(name, plain_definition(entry))
+    admitted = server.policy.evaluator(name, plain_definition(entry))
     return _added(*add_evaluator(server.store, name, admitted, note))
 
 

@@ -22,8 +22,7 @@ from gradewell._reports.tallies import RowsTally
 from gradewell._server.access import MOST_JSON_BYTES
 from gradewell._server.context import Context, Server, run_url
 from gradewell._server.errors import json_response, without_paths
-from gradewell._server.rerunning import resume, run_again
-from gradewell._server.submission import submit
+from gradewell._server.submission import resume, run_again, submit
 from gradewell._server.uploads import Upload, called, plain_definition
 from gradewell._store.archive import archive_of, restore
 from gradewell._store.results import StoredRow
@@ -40,10 +39,10 @@ _Tokens = Annotated[int | None, Query(gt=0, lt=10**15)]
 @router.get("/health")
 async def health(server: Server) -> Response:
     """The server's version, and the names of the models, targets and flows that it offers."""
-    offer = server.offer
-    named = {"targets": list(offer.settings.targets), "flows": list(offer.settings.flows)}
+    policy = server.policy
+    named = {"targets": list(policy.settings.targets), "flows": list(policy.settings.flows)}
     return json_response(
-        {"version": __version__, "judge": offer.judge, "models": offer.models, **named}
+        {"version": __version__, "judge": policy.judge, "models": policy.models, **named}
     )
 
 

@@ -46,7 +46,7 @@ def accepted(context: Context, given: list[Fields]) -> list[Fields]:
         taken.add(unique := next(each for each in ids if each not in taken))
         criteria.append(_with_defaults(criterion) | {"id": unique})
     asked = Definition("-", evaluators_of(criteria, has_target=True))
-    (job,) = context.offer.jobs(asked, context.store)
+    (job,) = context.policy.jobs(asked, context.store)
     for name, evaluator in job.evaluators.items():
         if all(metric.threshold is None for metric in evaluator.metrics):
             raise InputError(

@@ -1,4 +1,4 @@
-"""A run's data source, as rows and a target."""
+"""A run's data source, as a target and as rows that fit the eval's item_schema."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,12 +12,14 @@ from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.namespaces import item_of, sample_of
 from gradewell._data.readers import read_rows
+from gradewell._data.schemas import SafeSchema
 from gradewell._engine.definition import Entry
 from gradewell._evaluators.graders.grader import choice
-from gradewell._server.evals.item_schema import ItemSchema
 from gradewell._server.evals.wire import hosted, read
 from gradewell._server.uploads import called
 from gradewell._store import Store
+
+_SECONDS = 5.0
 
 _FOUNDRY_TARGET = "azure_ai_target_completions"
 _TYPES = ("jsonl", "csv", "completions", "responses", _FOUNDRY_TARGET)
@@ -26,6 +28,15 @@ _SAMPLING = ("temperature", "top_p", "seed", "max_completion_tokens", "max_token
 _CAP_SPELLINGS = ("max_completions_tokens", "max_output_tokens")
 _MOST_ECHOED = 2**14  # characters of inline rows, since every poll carries them
 _SEND_ROWS = "Send the rows, as a file_id or a file_content source."
+
+
+class ItemSchema(SafeSchema):
+    def __init__(self, schema: Fields) -> None:
+        super().__init__(schema, "item_schema", seconds=_SECONDS)
+
+    def check(self, item: Fields, place: str) -> None:
+        if problem := self.problem_of(item):
+            raise InputError(f"{place} does not fit the eval's item_schema: {problem}")
 
 
 class _Source(Struct):

@@ -10,7 +10,7 @@ from gradewell._core.values import Fields
 from gradewell._server.context import Server
 from gradewell._server.errors import json_response
 from gradewell._server.evals.criteria import accepted
-from gradewell._server.evals.item_schema import ItemSchema
+from gradewell._server.evals.data_sources import ItemSchema
 from gradewell._server.evals.runs import remove
 from gradewell._server.evals.wire import Json, Metadata, Name, Paging, hosted, listing, read
 from gradewell._store.evals import Cursor, Eval

@@ -42,7 +42,7 @@ class _Asked(Struct):
     grader: Fields
 
 
-class _Trial(_Asked):
+class _AskedToRun(_Asked):
     model_sample: str
     item: Fields | None = None
 
@@ -62,7 +62,7 @@ async def run_grader(server: Server, body: Json) -> Response:
 
 
 def _tried(server: Context, body: Fields) -> Response:
-    given = read(body, _Trial)
+    given = read(body, _AskedToRun)
     grader = _built(server, given.grader)
     row = {"item": given.item or {}, "sample": sample_of(given.model_sample, {})}
     scope, started = CallScope(), time.perf_counter()
@@ -92,8 +92,8 @@ def _tried(server: Context, body: Fields) -> Response:
 
 def _built(server: Context, grader: Fields) -> Evaluator:
     name = str(grader.get("name") or "grader")
-    entry = server.offer.evaluator(name, grader_entry(grader))
-    return build_grader(name, entry, server.offer.connect)
+    entry = server.policy.evaluator(name, grader_entry(grader))
+    return build_grader(name, entry, server.policy.connect)
 
 
 def _outcome(grader: Evaluator, row: Fields, scope: CallScope) -> Outcome:

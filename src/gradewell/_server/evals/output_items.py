@@ -19,7 +19,7 @@ from gradewell._server.evals.tallies import ERROR, FAIL, PASS, PENDING, verdict_
 from gradewell._store import Store
 from gradewell._store.evals import Cursor
 from gradewell._store.evals_runs import EvalRun
-from gradewell._targets.messages import RowMessages
+from gradewell._targets.model import RowMessages
 
 STATUSES = {PASS: "pass", FAIL: "fail", ERROR: "error"}
 

@@ -15,8 +15,7 @@ from gradewell._engine.definition import Definition
 from gradewell._server.context import Server, run_url
 from gradewell._server.errors import json_response
 from gradewell._server.evals.criteria import evaluators_of
-from gradewell._server.evals.data_sources import DataSource
-from gradewell._server.evals.item_schema import ItemSchema
+from gradewell._server.evals.data_sources import DataSource, ItemSchema
 from gradewell._server.evals.output_items import (
     OutputItems,
     no_item,

@@ -2,9 +2,10 @@
 
 import math
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
@@ -16,10 +17,8 @@ from gradewell._core.values import Fields, as_text, digest
 from gradewell._reports.exports import write_csv, write_jsonl
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
-from gradewell._server.portal.cells import cell_text
-from gradewell._server.portal.forms import Form, Posted
+from gradewell._server.portal.forms import Form, Posted, file_name, suggested_name, uploaded
 from gradewell._server.portal.pages import render
-from gradewell._server.portal.uploaded import file_name, suggested_name, uploaded
 from gradewell._server.portal.versions import go_to_added, history_of, pair_of, restore
 
 router = APIRouter(prefix="/datasets")
@@ -27,6 +26,8 @@ router = APIRouter(prefix="/datasets")
 _PAGE_SIZE = 25
 _MOST_COLUMNS = 50
 _DOWNLOADS = {"csv": (write_csv, "text/csv"), "jsonl": (write_jsonl, "application/x-ndjson")}
+
+_MOST_CHARACTERS = 2000
 
 
 @router.get("")
@@ -155,3 +156,33 @@ def _changed_cells(
             before, after = (cell_text(as_text([value])[1:-1]) for value in pair)
         cells.append((column, before, after))
     return cell_text(new.get(diff.matched_by or "")), cells[:_MOST_COLUMNS]
+
+
+def cell_text(value: Any) -> str:
+    """A nested value becomes an outline. A long one is cut, and says so."""
+    text = ""
+    for line in () if value is None else _outline(value):
+        text += line[: _MOST_CHARACTERS + 1] + "\n"
+        if len(text) > _MOST_CHARACTERS + 1:
+            return f"{text[:_MOST_CHARACTERS]}… (download the dataset for the rest)"
+    return text[:-1]
+
+
+def _outline(value: Any) -> Iterator[str]:
+    if not _is_nested(value):
+        yield as_text(value)
+    elif isinstance(value, list):
+        for item in value:
+            for place, line in enumerate(_outline(item)):
+                yield f"{'  ' if place else '• '}{line}"
+    else:
+        for key, item in value.items():
+            if _is_nested(item):
+                yield f"{key}:"
+                yield from (f"  {line}" for line in _outline(item))
+            else:
+                yield f"{key}: {as_text(item)}"
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, dict | list) and bool(value)

@@ -1,31 +1,104 @@
 """Copying or editing an evaluator, and trying it before it is saved. The form holds all state."""
 
 import contextlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from importlib.resources import files
+from typing import Any, Self
 
 from fastapi import APIRouter, Request, Response
 
 from gradewell._api.library import DatasetRows, add_evaluator, copy_of, uncalled_evaluator
-from gradewell._api.one_row import Trial, score_one_row
+from gradewell._api.one_row import RowResult, score_one_row
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.scores import severity_of
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, as_text
 from gradewell._engine.definition import Definition, Entry
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.catalog import keywords
+from gradewell._evaluators.catalog import evaluator_class, is_keyword, keywords
 from gradewell._evaluators.listing import listing_of
+from gradewell._evaluators.options import Option, options_of
+from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
-from gradewell._server.portal.evaluator_draft import Draft, starter
 from gradewell._server.portal.forms import Form, Posted
 from gradewell._server.portal.pages import render
 from gradewell._server.portal.trial_row import Cell, cells_in, cells_of, fitted, row_of
 from gradewell._server.portal.versions import go_to_added
+from gradewell._server.uploads import plain_definition
 from gradewell._store.library import Version
+
+_MOST_YAML_CHARACTERS = 200_000
 
 router = APIRouter(prefix="/evaluator-editor")
 
 _DRAFT = "The evaluator"  # its name in messages, until it is saved
+
+
+def options_for(use: object) -> list[Option]:
+    """Those of an evaluator that has a keyword. Anything else has none."""
+    return list(options_of(evaluator_class(use)).values()) if is_keyword(use) else []
+
+
+def _value_of(option: Option, typed: str) -> Any:
+    """What is typed stays text, unless the option takes a number, or true or false."""
+    return parse_yaml(typed[:100], origin=option.name) if option.takes_number else typed
+
+
+def starter(kind: str) -> Entry:
+    folder = files(__package__) / "starters"
+    if kind == "grader":
+        text = (folder / "grader.yaml").read_text(encoding="utf-8")
+        return dict(parse_yaml(text, origin="the starter"))
+    return {"prompty": (folder / "rubric.prompty").read_text(encoding="utf-8")}
+
+
+@dataclass
+class Draft:
+    """It is kept as it was typed, so that a mistake loses nothing."""
+
+    name: str
+    use: str  # the built-in evaluator that it rests on, if any
+    rubric: str | None
+    options: list[Option]
+    typed: dict[str, str] = field(default_factory=dict)  # by option
+    settings: str = ""  # the rest of the entry, as YAML
+    note: str = ""
+
+    @classmethod
+    def of(cls, name: str, entry: Entry) -> Self:
+        rest = dict(entry)
+        use = rest.pop("use", "")
+        options = [option for option in options_for(use) if option.is_open]
+        draft = cls(name, use, rest.pop("prompty", None), options)
+        for option in options:
+            text = as_text(rest.get(option.name, ""))
+            if text and text.isprintable():  # a one-line field would join the lines of any other
+                draft.typed[option.name] = text if rest.pop(option.name) is not None else ""
+        draft.settings = yaml_of(rest)
+        return draft
+
+    def take(self, form: Form) -> None:
+        self.name, self.note = form.text("name").strip(), form.text("note").strip()
+        self.settings = form.text("settings")
+        self.typed = {each.name: form.text(f"option.{each.name}") for each in self.options}
+        if self.rubric is not None:
+            self.rubric = form.text("rubric")
+
+    def entry(self) -> Entry:
+        if len(self.settings) > _MOST_YAML_CHARACTERS:
+            raise InputError(f"The YAML may have {_MOST_YAML_CHARACTERS:,} characters at most.")
+        rest = parse_yaml(self.settings, origin="The definition") or {}
+        if not isinstance(rest, dict):
+            raise InputError('The YAML must hold "key: value" lines, such as "threshold: 4".')
+        entry: Entry = {"use": self.use} if self.use else {}
+        for option in self.options:
+            if typed := self.typed.get(option.name, "").strip():
+                entry[option.name] = _value_of(option, typed)
+        if self.rubric is not None and (self.rubric.strip() or not self.use):
+            entry["prompty"] = self.rubric
+        if twice := sorted(entry.keys() & rest.keys()):
+            raise InputError(f'"{twice[0]}" is set by the form already. Take it out of the YAML.')
+        return plain_definition(entry | rest)
 
 
 @dataclass
@@ -36,7 +109,7 @@ class _Editor:
     earlier: Version | None = None  # the library's version that is being edited
 
     def built(self) -> tuple[Entry, Evaluator]:
-        entry = self.server.offer.evaluator(_DRAFT, self.draft.entry())
+        entry = self.server.policy.evaluator(_DRAFT, self.draft.entry())
         return entry, uncalled_evaluator(_DRAFT, entry)
 
     def fitted(self, cells: list[Cell]) -> list[Cell]:
@@ -102,10 +175,10 @@ def _chosen_row(server: Context, form: Form) -> Fields:
     return next(DatasetRows(server.store, version).between(number - 1, number))
 
 
-def _try(editor: _Editor, cells: list[Cell], judge: str) -> Trial:
+def _try(editor: _Editor, cells: list[Cell], judge: str) -> RowResult:
     entry, _ = editor.built()
     asked = Definition(data="-", evaluators={_DRAFT: entry}, judge=judge or None)
-    [job] = editor.server.offer.jobs(asked, editor.server.store)
+    [job] = editor.server.policy.jobs(asked, editor.server.store)
     job = replace(job, suggest_mapping=lambda key, column: "a dataset's row that has it.")
     return score_one_row(job, row_of(cells))
 
@@ -115,10 +188,10 @@ def _page(
     editor: _Editor,
     cells: list[Cell],
     form: Form | None = None,
-    trial: Trial | None = None,
+    trial: RowResult | None = None,
     problem: str = "",
 ) -> Response:
-    offer = editor.server.offer
+    policy = editor.server.policy
     needs_judge = True
     with contextlib.suppress(InputError):
         needs_judge = bool(editor.built()[1].connections)
@@ -133,8 +206,8 @@ def _page(
         trial=trial,
         problem=problem,
         needs_judge=needs_judge,
-        models=offer.models,
-        judge=form.text("judge") if form else offer.judge,
+        models=policy.models,
+        judge=form.text("judge") if form else policy.judge,
         datasets=[each.name for each in editor.server.store.library.newest("dataset")],
         severity_of=severity_of,
     )

@@ -14,7 +14,7 @@ from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal import evaluator_editor
-from gradewell._server.portal.evaluator_draft import options_for
+from gradewell._server.portal.evaluator_editor import options_for
 from gradewell._server.portal.pages import render
 from gradewell._server.portal.versions import history_of, pair_of, restore
 from gradewell._store.library import Version
@@ -89,7 +89,7 @@ def _show_stored(request: Request, server: Context, version: Version) -> Respons
     entry = dict(version.content)
     evaluator, problem = None, ""
     try:
-        evaluator = uncalled_evaluator(version.name, server.offer.evaluator(version.name, entry))
+        evaluator = uncalled_evaluator(version.name, server.policy.evaluator(version.name, entry))
     except InputError as error:  # it came by the command line, which allows more
         problem = f"This server cannot run it. {problem_of(error, server).message}"
     base = listing_of(entry["use"]) if entry.get("use") in keywords() else None

@@ -24,13 +24,13 @@ class Shown:
 
 @router.get("/flows")
 def list_flows(request: Request, server: Server) -> Response:
-    flows = [_shown(server, name) for name in server.offer.settings.flows]
+    flows = [_shown(server, name) for name in server.policy.settings.flows]
     return render(request, "flows.html", flows=flows)
 
 
 @router.get("/flows/{name:path}")
 def show_flow(request: Request, server: Server, name: str) -> Response:
-    if name not in server.offer.settings.flows:
+    if name not in server.policy.settings.flows:
         raise NotFoundError(f'This server has no flow "{name}".')
     flow = _shown(server, name)
     file = flow.outline and str(flow.outline.file)
@@ -39,7 +39,7 @@ def show_flow(request: Request, server: Server, name: str) -> Response:
 
 
 def _shown(server: Context, name: str) -> Shown:
-    settings = server.offer.settings
+    settings = server.policy.settings
     try:
         return Shown(name, outline_of(settings.folder / settings.flows[name]))
     except InputError as error:

@@ -63,7 +63,7 @@ def test_model(request: Request, server: Server, name: str) -> Response:
 
 
 def _list_page(request: Request, server: Context, trial: ConnectionCheck | None) -> Response:
-    models = [_shown(server, name) for name in server.offer.models]
+    models = [_shown(server, name) for name in server.policy.models]
     return render(request, "models.html", models=models, trial=trial)
 
 
@@ -73,7 +73,7 @@ def _model_page(
     model = _shown(server, name)
     address = None  # unknown while its key is missing
     with suppress(InputError):
-        address = server.offer.connect(name).identity["url"]
+        address = server.policy.connect(name).identity["url"]
 
     def calls_it(step: StepSpec) -> bool:
         return any(each == model.model and address in (url, None) for url, each in models_of(step))
@@ -85,7 +85,7 @@ def _model_page(
 def _tried(server: Context, name: str) -> ConnectionCheck:
     _require(server, name)
     try:
-        return ConnectionCheck(name, try_connection(server.offer.connect(name)).seconds)
+        return ConnectionCheck(name, try_connection(server.policy.connect(name)).seconds)
     except GradewellError as error:
         return ConnectionCheck(
             name, problem=without_paths(getattr(error, "message", str(error)), server)
@@ -93,14 +93,14 @@ def _tried(server: Context, name: str) -> ConnectionCheck:
 
 
 def _require(server: Context, name: str) -> None:
-    if name not in server.offer.models:
+    if name not in server.policy.models:
         raise NotFoundError(f'This server has no model "{name}".')
 
 
 def _shown(server: Context, name: str) -> Shown:
     """From the settings alone, so that a connection which cannot be made is still listed."""
     _require(server, name)
-    options = server.offer.settings.connections.get(name)
+    options = server.policy.settings.connections.get(name)
     if options is None:  # the default judge, as a MODEL string
         provider, _, model = name.partition(":")
         kind = {"azure": "Azure OpenAI", "ollama": "Ollama"}.get(provider)
@@ -115,7 +115,7 @@ def _shown(server: Context, name: str) -> Shown:
         model=options.azure_deployment or options.model,
         kind=kind or "OpenAI-compatible",
         host=host,
-        is_judge=name == server.offer.judge,
+        is_judge=name == server.policy.judge,
         prices=(options.input_price, options.output_price),
         requests_per_minute=options.requests_per_minute,
         tokens_per_minute=options.tokens_per_minute,

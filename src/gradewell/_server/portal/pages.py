@@ -13,10 +13,10 @@ from gradewell import __version__
 from gradewell._core.values import whole_text
 from gradewell._reports.html import page as report_page
 from gradewell._reports.listing import may_have_errors
+from gradewell._server.access import cookie_name, is_signed_in
 from gradewell._server.portal.assets import asset_url
 from gradewell._server.portal.wording import plain
-from gradewell._server.rerunning import can_be_rebuilt
-from gradewell._server.sessions import cookie_name, is_signed_in
+from gradewell._server.submission import can_be_rebuilt
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "

@@ -8,7 +8,7 @@ from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
 from gradewell._core.spec import Limits
 from gradewell._reports.listing import models_of
-from gradewell._server import rerunning
+from gradewell._server import submission
 from gradewell._server.context import Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted
@@ -39,7 +39,7 @@ def ask_for_caps(request: Request, server: Server, run_id: str) -> Response:
 def resume(request: Request, server: Server, run_id: str, form: Posted) -> Response:
     run = server.store.runs.find(run_id)
     try:
-        rerunning.resume(server, run, _caps(run, form))
+        submission.resume(server, run, _caps(run, form))
     except InputError as error:
         if run.status != "paused":
             raise
@@ -49,13 +49,13 @@ def resume(request: Request, server: Server, run_id: str, form: Posted) -> Respo
 
 @router.post("/runs/{run_id}/retry")
 def retry(request: Request, server: Server, run_id: str) -> Response:
-    run = rerunning.resume(server, server.store.runs.find(run_id), Limits(), retry_errors=True)
+    run = submission.resume(server, server.store.runs.find(run_id), Limits(), retry_errors=True)
     return _back(request, run, f"What failed in {_name(run)} is being tried again.")
 
 
 @router.post("/runs/{run_id}/again")
 def again(request: Request, server: Server, run_id: str) -> Response:
-    run = rerunning.run_again(server, server.store.runs.find(run_id))
+    run = submission.run_again(server, server.store.runs.find(run_id))
     notice = "This is a new run on the same rows."
     if run.spec.limits.cache and any(map(models_of, run.spec.evaluators)):
         notice += " Where a response is unchanged, the judge's earlier verdict is reused."

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
+from gradewell._server.access import SESSION_SECONDS, SIGN_IN_PATH, is_same_secret, new_session
 from gradewell._server.context import Server
 from gradewell._server.portal.forms import Posted
 from gradewell._server.portal.pages import go, on_this_server, render, set_cookie
-from gradewell._server.sessions import SESSION_SECONDS, SIGN_IN_PATH, is_same_secret, new_session
 
 router = APIRouter()
 

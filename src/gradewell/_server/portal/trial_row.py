@@ -10,8 +10,7 @@ import msgspec
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text
 from gradewell._data import namespaces
-from gradewell._data.guessing import guess_roles
-from gradewell._data.input_names import spellings_of
+from gradewell._data.input_names import guess_roles, spellings_of
 from gradewell._data.paths import find_name
 from gradewell._evaluators.base import Evaluator
 from gradewell._server.portal.forms import Form

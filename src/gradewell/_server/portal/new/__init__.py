@@ -3,23 +3,38 @@
 Every button posts the whole draft with an action, "VERB" or "VERB:SUBJECT".
 """
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from fastapi import APIRouter, Request, Response
+from msgspec import json, structs
 
 from gradewell._core.errors import GradewellError
+from gradewell._engine.definition import Definition
+from gradewell._engine.dry_run import Spending, spending_of
+from gradewell._engine.job import DATASET_PREFIX
+from gradewell._evaluators.catalog import CATEGORIES
+from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
-from gradewell._server.portal.forms import Form, Posted
+from gradewell._server.portal.compare import MOST_RUNS
+from gradewell._server.portal.forms import Form, Posted, file_name
 from gradewell._server.portal.new import rows
-from gradewell._server.portal.new.checks import check
-from gradewell._server.portal.new.draft import STEPS, Draft, Step, draft_in
-from gradewell._server.portal.new.edits import edit, new_draft, take_ticks
-from gradewell._server.portal.new.finishing import FINISHES
-from gradewell._server.portal.new.page import show
-from gradewell._server.portal.new.setup import Setup
-from gradewell._server.portal.pages import go, link
-from gradewell._server.portal.uploaded import file_name
+from gradewell._server.portal.new.draft import STEPS, Draft, StepName, draft_in
+from gradewell._server.portal.new.edits import CATALOG, edit, new_draft, take_ticks
+from gradewell._server.portal.new.entries import GRADER_TYPES
+from gradewell._server.portal.new.rows import saved
+from gradewell._server.portal.new.setup import Setup, check, in_words
+from gradewell._server.portal.new.trial import try_out
+from gradewell._server.portal.pages import go, link, render
+from gradewell._server.portal.wording import plain
+from gradewell._server.submission import checked, submit
 
 router = APIRouter()
+
+T = TypeVar("T")
+
+_HEADING = "# Run it in the server's folder, which has the dataset: gradewell run eval.yaml\n"
 
 
 @router.get("/new")
@@ -73,7 +88,7 @@ def _act(request: Request, server: Context, draft: Draft, form: Form) -> Respons
     return show(request, setup)
 
 
-def _move(setup: Setup, goal: Step) -> None:
+def _move(setup: Setup, goal: StepName) -> None:
     """Going back is always allowed. Going on stops at the first step that is not in order."""
     draft = setup.draft
     is_back = STEPS.index(goal) < STEPS.index(draft.step)
@@ -83,3 +98,87 @@ def _move(setup: Setup, goal: Step) -> None:
         check(step, setup)
     if not draft.is_one_page:
         draft.step = goal
+
+
+def show(request: Request, setup: Setup, problem: str | None = None, **more: Any) -> Response:
+    server, draft = setup.server, setup.draft
+    library = server.store.library
+    problems = [problem] if problem else []
+
+    def attempt(work: Callable[[], T], *, is_told: bool = False) -> T | None:
+        try:
+            return work()
+        except GradewellError as error:
+            if is_told:
+                problems.append(problem_of(error, server).message)
+            return None
+
+    data = attempt(lambda: setup.data)
+    is_wired = attempt(lambda: setup.wiring) is not None
+    if draft.step in STEPS[2:] and not is_wired:  # the dataset or the flow has gone meanwhile
+        draft.step = "target" if data else "data"
+    parts: dict[str, Any] = dict.fromkeys(("flow", "spending", "target_needs", "remark"))
+    parts["trials"] = []
+    if draft.step == "target" and draft.kind == "flow":
+        parts["flow"] = attempt(lambda: setup.flow, is_told=True)
+    if draft.step == "mapping" or draft.is_one_page:
+        parts["target_needs"] = attempt(lambda: setup.target_needs)
+    if draft.step == "review":
+        parts["spending"] = attempt(lambda: _spending(setup), is_told=True)
+    is_picked = data and draft.source == "library"
+    return render(
+        request,
+        "new/model.html" if draft.is_one_page else "new/wizard.html",
+        status=400 if problem else 200,
+        problem=plain(problems[0], server) if problems else None,
+        setup=setup,
+        draft=draft,
+        policy=server.policy,
+        data=data,
+        datasets=library.newest("dataset"),
+        versions=library.versions("dataset", data.name) if data and is_picked else [],
+        steps=STEPS,
+        categories=CATEGORIES,
+        grader_types=GRADER_TYPES,
+        catalog=CATALOG,
+        in_words=in_words,
+        **parts | more,
+    )
+
+
+def _spending(setup: Setup) -> Spending:
+    store = setup.server.store
+    with checked(setup.server, setup.definition(), setup.data.sample(store)) as plans:
+        return spending_of(plans, setup.data.total, store)
+
+
+def start(request: Request, setup: Setup) -> Response:
+    runs = submit(setup.server, _with_saved_data(setup), None)
+    if len(runs) == 1:
+        return go(request, link("runs", runs[0].id))
+    notice = f"Started {len(runs)} runs, one for each variant."
+    if not setup.picks or len(runs) > MOST_RUNS + 1:
+        return go(request, link("runs"), notice)
+    return go(request, link("compare", baseline=runs[0].id, run=[r.id for r in runs[1:]]), notice)
+
+
+def download(request: Request, setup: Setup) -> Response:
+    headers = {"content-disposition": 'attachment; filename="eval.yaml"'}
+    text = yaml_of(json.decode(json.encode(_with_saved_data(setup))))
+    return Response(_HEADING + text, 200, headers, "application/yaml")
+
+
+def try_first_rows(request: Request, setup: Setup) -> Response:
+    with checked(setup.server, setup.definition(), setup.data.first_rows()) as plans:
+        trials = try_out(plans)
+    return show(request, setup, trials=trials)
+
+
+def _with_saved_data(setup: Setup) -> Definition:
+    definition, data = setup.definition(), setup.data
+    with checked(setup.server, definition, data.first_rows()):  # so a refusal saves nothing
+        version = saved(data, setup.draft, setup.server.store)
+    return structs.replace(definition, data=DATASET_PREFIX + version.reference)
+
+
+FINISHES = {"submit": start, "download": download, "try": try_first_rows}

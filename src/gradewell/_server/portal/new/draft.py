@@ -8,8 +8,8 @@ from msgspec import Meta, Struct, structs
 from gradewell._core.errors import InputError
 from gradewell._server.portal.forms import Form
 
-Step = Literal["target", "data", "metrics", "mapping", "review"]
-STEPS: tuple[Step, ...] = ("target", "data", "metrics", "mapping", "review")
+StepName = Literal["target", "data", "metrics", "mapping", "review"]
+STEPS: tuple[StepName, ...] = ("target", "data", "metrics", "mapping", "review")
 
 MOST_EXAMPLES = 20
 MOST_GRADERS = 20
@@ -44,7 +44,7 @@ class Grader(Struct, omit_defaults=True):
 class Draft(Struct, omit_defaults=True):
     """Numbers stay as typed, so that a wrong one can be shown again."""
 
-    step: Step = "target"
+    step: StepName = "target"
     is_one_page: bool = False
     name: str = ""
     description: str = ""

@@ -10,17 +10,44 @@ from gradewell._server.context import Context
 from gradewell._server.portal.forms import Form
 from gradewell._server.portal.new.draft import MOST_EXAMPLES, MOST_GRADERS, Draft, Example
 from gradewell._server.portal.new.entries import GRADER_TYPES
-from gradewell._server.portal.new.prompts import CATALOG
 from gradewell._server.portal.new.setup import Setup
+
+CATALOG = {
+    "Customer support": (
+        "You answer questions from our customers. Be warm and brief: give the answer first, then "
+        "any steps in order. If you are not sure, say so and offer to pass the question to a "
+        "person. Never promise a refund or a date."
+    ),
+    "Answer from a document": (
+        "Answer from the document below, and from nothing else. If it does not hold the answer, "
+        "say that you could not find it.\n\nDocument:\n{{context}}"
+    ),
+    "Short factual answer": (
+        "Reply with the answer alone, in as few words as will do. Do not repeat the question, and "
+        "do not explain."
+    ),
+    "Summary": (
+        "Summarise the user's text in three sentences at most, for a busy reader. Keep every "
+        "name and figure exact, and add nothing that the text does not say."
+    ),
+    "Patient tutor": (
+        "You teach a beginner. Explain one idea at a time in everyday words, give a small "
+        "example, and end with a question that checks their understanding."
+    ),
+    "Sentiment label": (
+        "Decide how the writer of the user's text feels. Reply with one word: positive, negative "
+        "or neutral."
+    ),
+}
 
 
 def new_draft(server: Context, presets: Mapping[str, str]) -> Draft:
-    offer, settings = server.offer, server.offer.settings
-    default = offer.judge or next(iter(offer.models), "")
+    policy, settings = server.policy, server.policy.settings
+    default = policy.judge or next(iter(policy.models), "")
     draft = Draft(model=default, writer=default, judge=default, categories=["quality", "text"])
     draft.flow, draft.named = next(iter(settings.flows), ""), next(iter(settings.targets), "")
     if model := presets.get("model"):
-        draft.kind, draft.model = "model", offer.model_named(model)
+        draft.kind, draft.model = "model", policy.model_named(model)
     if flow := presets.get("flow"):
         if flow not in settings.flows:
             raise InputError(f'This server has no flow "{flow}".')

@@ -55,7 +55,7 @@ def menu_of(server: Context, pinned: str) -> dict[str, MenuItem]:
     saved = map(_saved, [*library.newest("evaluator"), *older])
     flows = [
         MenuItem(f"flow:{name}", name, name, "A flow, whose numbers become scores.", {"flow": name})
-        for name in server.offer.settings.flows
+        for name in server.policy.settings.flows
     ]
     return {each.key: each for each in (*_built_in(), *saved, *flows)}
 

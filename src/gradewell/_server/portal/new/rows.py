@@ -9,16 +9,14 @@ import msgspec
 
 from gradewell._api.generate import prepare_generation
 from gradewell._api.library import add_dataset_apart
-from gradewell._api.sampling import spread_rows
 from gradewell._core.errors import InputError
 from gradewell._core.loops import run_blocking
 from gradewell._core.values import Fields, as_text
 from gradewell._data.paths import MISSING, leaves, look_up
 from gradewell._server.context import Context
-from gradewell._server.portal.forms import Form
+from gradewell._server.portal.forms import Form, file_name, suggested_name, uploaded
 from gradewell._server.portal.new.draft import MOST_GENERATED, Draft
 from gradewell._server.portal.new.entries import whole_number
-from gradewell._server.portal.uploaded import file_name, suggested_name, uploaded
 from gradewell._store import Store
 from gradewell._store.library import Version
 
@@ -26,6 +24,8 @@ TRIED_ROWS = 3
 _PREVIEWED_ROWS = 5
 _MOST_NESTED_COLUMNS = 200
 _EXCERPT = 300
+_BLOCKS = 20
+_BLOCK_ROWS = 5
 _SECONDS_TO_GENERATE = 120
 
 
@@ -54,7 +54,7 @@ class Data:
         return self._with_every_column(self.preview[:TRIED_ROWS])
 
     def sample(self, store: Store) -> list[Fields]:
-        rows = spread_rows(store, self.version) if self.version else self.preview
+        rows = _spread_rows(store, self.version) if self.version else self.preview
         return self._with_every_column(rows)
 
     def _with_every_column(self, rows: list[Fields]) -> list[Fields]:
@@ -91,7 +91,7 @@ def generate(draft: Draft, server: Context) -> str | None:
     if not draft.topic.strip():
         raise InputError("Type a topic to ask about.")
     count = whole_number(draft.count, "The number of questions", MOST_GENERATED) or 10
-    model = server.offer.connect(draft.writer or None)
+    model = server.policy.connect(draft.writer or None)
     generation = prepare_generation(draft.topic, None, count, model, None, None)
     is_late = True
     with contextlib.suppress(TimeoutError):
@@ -107,3 +107,12 @@ def saved(data: Data, draft: Draft, store: Store) -> Version:
     """Generated questions enter the library here."""
     note = f"Generated on the topic: {draft.generated_topic[:200]}"
     return data.version or add_dataset_apart(store, data.name, data.preview, note)
+
+
+def _spread_rows(store: Store, version: Version) -> list[Fields]:
+    """A hundred rows at most, in short blocks from the dataset's start to its end."""
+    total, key = version.content["rows"], version.dataset_key or 0
+    stride = max(_BLOCK_ROWS, total / _BLOCKS)
+    starts = (int(block * stride) for block in range(_BLOCKS))
+    blocks = (store.datasets.lines(key, at, at + _BLOCK_ROWS) for at in starts if at < total)
+    return [msgspec.json.decode(line) for block in blocks for line in block]

@@ -1,4 +1,4 @@
-"""What a draft means on this server, down to the definition that is submitted."""
+"""What a draft means on this server, and whether each of its steps is in order."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +10,13 @@ from msgspec import structs
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.step import Step
 from gradewell._engine.definition import Definition, Entry
-from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
-from gradewell._engine.library import DATASET_PREFIX
+from gradewell._engine.job import DATASET_PREFIX, DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._flows.flow import Flow
 from gradewell._flows.step import FlowStep
 from gradewell._models.connection import NoJudgeError
 from gradewell._server.context import Context
 from gradewell._server.errors import problem_of
-from gradewell._server.portal.new.draft import Draft
+from gradewell._server.portal.new.draft import Draft, StepName
 from gradewell._server.portal.new.entries import grader_entry, listed, model_entry, tags_in
 from gradewell._server.portal.new.menu import MenuItem, menu_of
 from gradewell._server.portal.new.rows import Data, data_of
@@ -25,6 +24,8 @@ from gradewell._server.portal.new.wiring import Needs, Wiring
 
 _FIRST_INPUTS = ("query", "response", "context", "ground_truth")
 _NO_JUDGE = "It needs a model as the judge, and this server has none."
+
+_MOST_CHARACTERS = {"name": 200, "description": 10_000, "tags": 2000}
 
 
 @dataclass
@@ -122,7 +123,7 @@ class Setup:
         return self.wiring.missing(self.wiring.needs_of(item.listing)) if item.listing else []
 
     def lacks_judge(self, item: MenuItem) -> bool:
-        return bool(item.listing and item.listing.takes_judge and not self.server.offer.models)
+        return bool(item.listing and item.listing.takes_judge and not self.server.policy.models)
 
     def allowed(self, category: str) -> list[MenuItem]:
         return [e for e in self.usual(category) if not self.lacks(e) and not self.lacks_judge(e)]
@@ -200,4 +201,51 @@ class Setup:
     def _job(self, **parts: object) -> Job:
         """Some steps, built as they will be for the run."""
         asked = structs.replace(Definition("-", judge=self.draft.judge or None), **parts)
-        return self.server.offer.jobs(asked, self.server.store)[0]
+        return self.server.policy.jobs(asked, self.server.store)[0]
+
+
+def check(step: StepName, setup: Setup) -> None:
+    match step:
+        case "target":
+            _check_target(setup)
+        case "data":
+            _ = setup.data
+        case "metrics":
+            _check_metrics(setup)
+        case "mapping":
+            _check_mapping(setup)
+
+
+def in_words(names: list[str]) -> str:
+    return " and ".join(name.replace("_", " ") for name in names)
+
+
+def _check_target(setup: Setup) -> None:
+    for part, most in _MOST_CHARACTERS.items():
+        if len(getattr(setup.draft, part)) > most:
+            raise InputError(f"The {part} may have {most:,} characters at most.")
+    _ = setup.target
+
+
+def _check_metrics(setup: Setup) -> None:
+    if not setup.picks and not setup.target:
+        raise InputError("Choose at least one metric. Only a target can be run without any.")
+    for pick in setup.picks:
+        if pick.fault:
+            raise InputError(f"{pick.title} cannot run. {pick.fault}")
+
+
+def _check_mapping(setup: Setup) -> None:
+    if missing := setup.wiring.missing(setup.target_needs, "target"):
+        raise InputError(f"The target needs {in_words(missing)}. Choose the column to send it.")
+    for pick in setup.picks:
+        if pick.missing:
+            lack = f"{pick.title} needs {in_words(pick.missing)}."
+            raise InputError(f"{lack} Choose where that comes from, or drop the metric.")
+        sources = {name: setup.wiring.wire("metrics", name).source for name in pick.needs.required}
+        response = sources.pop("response", None)
+        if twins := [name for name, source in sources.items() if source == response]:
+            raise InputError(
+                f"{pick.title} would check the response against itself. "
+                f"Choose another column for {in_words(twins)}."
+            )

@@ -22,13 +22,13 @@ _at_once = threading.BoundedSemaphore(2)
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRun:
     name: str | None
     records: list[Record]
     problem: str | None
 
 
-def try_out(plans: Sequence[Plan]) -> list[Trial]:
+def try_out(plans: Sequence[Plan]) -> list[TrialRun]:
     if not _at_once.acquire(blocking=False):
         raise InputError("The server is busy with other trials. Try again in a moment.")
     try:
@@ -53,12 +53,12 @@ def _awaited(store: Store, ids: list[str]) -> list[Run]:
         time.sleep(0.05)
 
 
-def _trial(store: Store, run: Run) -> Trial:
+def _trial(store: Store, run: Run) -> TrialRun:
     if run.status != "completed":
         late = f"The trial was stopped after {_SECONDS} seconds. A real run has no such limit."
-        return Trial(run.name, [], run.stop_reason or late)
+        return TrialRun(run.name, [], run.stop_reason or late)
     scored = scored_report(Report(store, run))
     maker = PanelMaker(scored.measures, scored.steps)
     cases = enumerate(scored.cases())
     records = [record(at, at, [], rows, maker.panels(rows), scored.excerpts) for at, rows in cases]
-    return Trial(run.name, records, None)
+    return TrialRun(run.name, records, None)

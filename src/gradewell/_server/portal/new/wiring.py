@@ -6,11 +6,16 @@ from functools import cached_property
 from typing import Any, Literal
 
 from gradewell._core.step import Step
-from gradewell._data.guessing import ROLES, guess_roles, role_of
-from gradewell._data.input_names import NEVER_FROM_TARGET, holds_conversations
+from gradewell._data.input_names import (
+    NEVER_FROM_TARGET,
+    ROLES,
+    guess_roles,
+    holds_conversations,
+    role_of,
+)
+from gradewell._data.mapping import parse_reference, spelled
 from gradewell._data.namespaces import JSON, TEXT, split
 from gradewell._data.paths import find_name
-from gradewell._data.references import parse_reference, spelled
 from gradewell._evaluators.listing import Listing
 from gradewell._server.portal.new.rows import Data
 

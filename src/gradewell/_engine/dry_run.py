@@ -18,6 +18,7 @@ from gradewell._models.cache import cache_key, sample_key
 from gradewell._models.connection import Connection
 from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
 from gradewell._models.scope import CallScope, call_scope
+from gradewell._store import Store
 
 _TYPICAL_REPLY_TOKENS = 100
 _KEYS_PER_LOOKUP = 500
@@ -40,7 +41,7 @@ class Forecast:
     example: list[ChatMessage] | None = None
 
 
-def rehearse(plan: Plan, find_cached: FindCached) -> Forecast:
+def dry_run(plan: Plan, find_cached: FindCached) -> Forecast:
     forecast = Forecast(plan.spec.size)
     counted: set[int] = set()  # hashes of keys, which are smaller than the keys
     for bound in plan.steps:
@@ -48,13 +49,13 @@ def rehearse(plan: Plan, find_cached: FindCached) -> Forecast:
         forecast.steps.append(step)
         if bound.step.connections:
             is_cached = plan.spec.limits.cache and bound is not plan.target
-            rehearsal = _Rehearsal(plan, bound, step, forecast, is_cached, find_cached, counted)
-            run_blocking(rehearsal.run())
+            counter = _StepDryRun(plan, bound, step, forecast, is_cached, find_cached, counted)
+            run_blocking(counter.run())
     return forecast
 
 
 @dataclass
-class _Rehearsal:
+class _StepDryRun:
     plan: Plan
     bound: Bound[Step]
     step: StepForecast
@@ -66,7 +67,7 @@ class _Rehearsal:
     requests: list[tuple[str, Connection, ChatRequest]] = field(default_factory=list)
 
     async def run(self) -> None:
-        call_scope.set(CallScope(rehearse=self._note))
+        call_scope.set(CallScope(dry_run=self._note))
         for position, fields in enumerate(self.plan.dataset.rows()):
             self.asked_for_row.clear()
             inputs = self.bound.binding.inputs(fields, self._stand_in_output(position))
@@ -107,3 +108,35 @@ class _Rehearsal:
             tokens = estimate_prompt_tokens(request), reply_tokens
             self.step.usage.add(Usage(1, 0, *tokens, connection.cost(*tokens)))
         self.requests.clear()
+
+
+@dataclass(frozen=True)
+class Spending:
+    sampled: int  # the rows that it was worked out from
+    steps: dict[str, Usage]  # of those that call a model, over all the runs
+    uncounted: list[str]  # steps whose own code may call others
+
+    @property
+    def total(self) -> Usage:
+        return Usage.total(self.steps.values())
+
+
+def spending_of(plans: Sequence[Plan], total_rows: int, store: Store) -> Spending:
+    """The plans hold a sample of `total_rows` rows."""
+    steps: dict[str, Usage] = {}
+    uncounted: dict[str, None] = {}
+    for plan in plans:
+        for step in dry_run(plan, lambda keys: list(store.replies.find(keys))).steps:
+            if step.usage.calls or step.usage.cached_calls:
+                steps.setdefault(step.name, Usage()).add(step.usage)
+            if step.runs_user_code:
+                uncounted[step.name] = None
+    sampled = plans[0].dataset.row_count
+    scaled = {name: _times(usage, total_rows / sampled) for name, usage in steps.items()}
+    return Spending(sampled, scaled, list(uncounted))
+
+
+def _times(usage: Usage, factor: float) -> Usage:
+    counts = (usage.calls, usage.cached_calls, usage.prompt_tokens, usage.completion_tokens)
+    calls, cached, prompt, completion = (round(count * factor) for count in counts)
+    return Usage(calls, cached, prompt, completion, usage.cost and usage.cost * factor)

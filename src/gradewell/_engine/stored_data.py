@@ -1,4 +1,4 @@
-"""A stored run as the data of a new one."""
+"""Data from the store: a library's dataset, or an earlier run's rows and outputs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,8 +12,7 @@ from gradewell._core.spec import TARGET
 from gradewell._data.dataset import chosen_positions
 from gradewell._data.mapping import overlay
 from gradewell._engine.job import DEFAULT_MAPPING, Job
-from gradewell._engine.plan import Plan
-from gradewell._engine.target_check import TargetCheck
+from gradewell._engine.plan import Plan, TargetCheck
 from gradewell._store import Store
 from gradewell._store.lease import Owner
 from gradewell._store.results import StepResult
@@ -21,6 +20,12 @@ from gradewell._store.runs import Run
 from gradewell._targets.stored import StoredOutputs
 
 _OUTPUTS_PER_TRANSACTION = 2000
+
+
+def with_dataset(job: Job, store: Store) -> Job:
+    version = store.library.find("dataset", job.dataset or "")
+    rows = store.datasets.rows(version.dataset_key or 0)
+    return replace(job, data=rows, dataset=version.reference, data_label=version.reference)
 
 
 def with_earlier_run(job: Job, store: Store) -> Job:
