@@ -4,13 +4,17 @@ import sys
 import pytest
 
 from gradewell._core.errors import InputError
+from gradewell._core.user_code.fingerprints import CodeRecord
 from gradewell._core.user_code.loading import (
     absolute_reference,
-    describe_code,
     load_callable,
     reference_to,
     storable_definition,
 )
+
+
+def describe_code(function):
+    return CodeRecord(function).config
 
 
 @pytest.fixture
@@ -86,3 +90,20 @@ def test_a_fingerprint_follows_settings_but_not_state_or_secrets():
 def test_options_that_may_hold_a_secret_are_not_stored():
     assert storable_definition("a.py:f", {"limit": 3}) == {"use": "a.py:f", "limit": 3}
     assert storable_definition("a.py:f", {"servers": [{"Authorization": "x"}]}) is None
+
+
+def test_hashes_are_those_that_the_first_release_stored(load):
+    source = """
+LIMIT, API_KEY = 3, "k"
+def size(text): return len(text) / LIMIT
+def check(response, floor=LIMIT, key=API_KEY): return size(response) > floor
+class Check:
+    def __init__(self, words): self.words = words
+    def __call__(self, response): return response in self.words
+"""
+    made = load(source), load(source, floor=1), load(source, "my_checks.py:Check", words=["a"])
+    assert [describe_code(each)["source"] for each in made] == [
+        "4ae7b1fd77796c1a",
+        "7a79edb626265c52",
+        "943f0401de895308",
+    ]

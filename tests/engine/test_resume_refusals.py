@@ -1,3 +1,4 @@
+import operator
 import runpy
 from pathlib import Path
 
@@ -60,20 +61,20 @@ def load(name, code):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "name"),
+    ("old", "new", "name", "part"),
     [
-        ("LIMIT = 3", "LIMIT = 4", "plain"),
-        ("FLOOR = 7", "FLOOR = 8", "plain"),
-        ("len(text) /", "len(text) *", "plain"),
-        ("0.5", "0.9", "made"),
-        ('"red"', '"blue"', "made"),
-        ('"one": 2', '"one": 3', "object"),
-        ('"first"', '"second"', "object"),
+        ("LIMIT = 3", "LIMIT = 4", "plain", "source"),
+        ("FLOOR = 7", "FLOOR = 8", "plain", "source"),
+        ("len(text) /", "len(text) *", "plain", "source"),
+        ("0.5", "0.9", "made", "argument cut"),
+        ('"red"', '"blue"', "made", "argument words"),
+        ('"one": 2', '"one": 3', "object", "argument weights"),
+        ('"first"', '"second"', "object", "argument author"),
     ],
 )
-def test_a_changed_evaluator_is_refused(old, new, name):
+def test_a_changed_evaluator_is_refused(old, new, name, part):
     run_id = evaluate(data=ROWS, evaluators=load("a.py", CODE)).run_id
-    with pytest.raises(InputError, match=f"the evaluator {name} has changed"):
+    with pytest.raises(InputError, match=rf"the evaluator {name} has changed \(its {part}\)"):
         evaluate(evaluators=load("b.py", CODE.replace(old, new)), resume=run_id)
 
 
@@ -83,6 +84,33 @@ def test_state_keys_and_unused_code_are_no_change():
     edited = CODE.replace("old-key", "new-key").replace("UNUSED = 1", "UNUSED = 2")
     for evaluators in (used, load("b.py", edited)):
         assert evaluate(evaluators=evaluators, resume=first.run_id)["rows"] == first["rows"]
+
+
+class Banned:
+    """It hands its list to another function, and it keeps a counter and a cache."""
+
+    def __init__(self, words, calls=0, cache=None):
+        self.words, self.calls, self.cache = words, calls, cache or {}
+
+    def __call__(self, response):
+        self.calls += 1
+        return self.cache.setdefault(response, operator.contains(self.words, response))
+
+
+def test_an_edited_argument_is_refused_and_what_runs_changed_is_not():
+    banned = Banned(["one"])
+    call = {"data": [{"response": "one"}, {"response": "two"}], "evaluators": {"banned": banned}}
+    evaluate(**call)
+    call["resume"] = evaluate(**call).run_id  # which began with a used object
+    assert (banned.calls, banned.cache) == (4, {"one": True, "two": False})
+
+    banned.words.append("two")
+    for edited in (banned, Banned(["one", "two"])):
+        with pytest.raises(InputError, match=r"banned has changed \(its argument words\)"):
+            evaluate(**call | {"evaluators": {"banned": edited}})
+    banned.words.pop()
+    for same in (banned, Banned(["one"])):
+        assert evaluate(**call | {"evaluators": {"banned": same}}).status == "completed"
 
 
 def test_other_data_judges_rubrics_and_mappings_are_refused(judge):

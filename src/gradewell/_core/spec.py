@@ -33,6 +33,7 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     definition: dict[str, Any] | None = None  # how to build it again; None if only its caller can
     metrics: tuple[Metric, ...] = ()
     instructions: Instructions = {}  # to its judge, which its scores refer to
+    arguments: dict[str, str] = {}  # of the user's code: a hash of each, to name one that changes
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):

@@ -2,11 +2,14 @@
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gradewell._core.chat import Instructions
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, digest
+
+if TYPE_CHECKING:
+    from gradewell._core.user_code.fingerprints import CodeRecord
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Step:
     optional_inputs: tuple[str, ...] = ()
     takes = Takes()
     runs_user_code = False  # which gets fewer calls at once than a model does
+    code: "CodeRecord | None" = None  # if it wraps a function or an object of the user's
 
     fixed_output: Fields | None = None  # what it says of every row, a failed one included
     connections: Sequence[Any] = ()  # of the models that it is known to call

@@ -38,7 +38,7 @@ def _difference(old: RunSpec, new: RunSpec) -> str | None:
         return f"the evaluators have changed; it has {', '.join(before) or 'none'}"
     for name, step in before.items():
         if step.fingerprint != after[name].fingerprint:
-            return f"the evaluator {name} has changed ({_changed_keys(step, after[name])})"
+            return f"the evaluator {name} has changed ({_changed_parts(step, after[name])})"
     if bool(old.target) != bool(new.target):
         return f"it has {'a' if old.target else 'no'} target, and that has changed"
     if old.repeats != new.repeats:
@@ -50,7 +50,9 @@ def _difference(old: RunSpec, new: RunSpec) -> str | None:
     return None
 
 
-def _changed_keys(old: StepSpec, new: StepSpec) -> str:
+def _changed_parts(old: StepSpec, new: StepSpec) -> str:
+    if arguments := [k for k, then in old.arguments.items() if new.arguments.get(k, then) != then]:
+        return f"its argument{'s' * (len(arguments) > 1)} {', '.join(arguments)}"
     keys = {**old.config, **new.config}
     return "its " + ", ".join(key for key in keys if old.config.get(key) != new.config.get(key))
 

@@ -83,6 +83,10 @@ class Runner:
                 with contextlib.suppress(StoreError):  # the store may be the very thing that failed
                     leave(status, str(error) or None, {})
                 raise
+            finally:
+                for bound in plan.steps:
+                    if bound.step.code:
+                        bound.step.code.run_ended()
         run = store.runs.find(run.id)
         if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
             store.replies.clear(run.key)  # no step is left that could use them

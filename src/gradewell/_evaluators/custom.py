@@ -10,7 +10,8 @@ from gradewell._core.outputs import worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import Parameters, call_user_code
-from gradewell._core.user_code.loading import describe_code, reference_to
+from gradewell._core.user_code.fingerprints import CodeRecord
+from gradewell._core.user_code.loading import reference_to
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
@@ -47,6 +48,7 @@ class CustomEvaluator(Evaluator):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self.code: CodeRecord = CodeRecord(function)
         self._parameters = Parameters(function)
         self.inputs = self._parameters.required
         self.optional_inputs = self._parameters.optional
@@ -57,7 +59,7 @@ class CustomEvaluator(Evaluator):
 
     @property
     def config(self) -> dict[str, Any]:
-        return {**describe_code(self._function), "metrics": [each.config for each in self.metrics]}
+        return {**self.code.config, "metrics": [each.config for each in self.metrics]}
 
     def aggregate(self) -> Any:
         return getattr(self._function, "__aggregate__", None)

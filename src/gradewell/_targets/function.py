@@ -7,7 +7,8 @@ from typing import Any
 from gradewell._core.errors import InputError
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import Parameters, call_user_code
-from gradewell._core.user_code.loading import describe_code, reference_to
+from gradewell._core.user_code.fingerprints import CodeRecord
+from gradewell._core.user_code.loading import reference_to
 from gradewell._core.values import Fields
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target, as_outputs
@@ -22,6 +23,7 @@ class FunctionTarget(Target):
         if not callable(function):
             raise InputError(f"The target must be callable, but it is {function!r}.")
         self._function = function
+        self.code: CodeRecord = CodeRecord(function)
         self._parameters = Parameters(function)
         self.inputs = self._parameters.required
         self.optional_inputs = self._parameters.optional
@@ -34,7 +36,7 @@ class FunctionTarget(Target):
 
     @property
     def config(self) -> dict[str, Any]:
-        return describe_code(self._function)
+        return self.code.config
 
     async def _answer(self, inputs: Fields) -> Fields:
         call = self._parameters.bind(self._function, inputs)

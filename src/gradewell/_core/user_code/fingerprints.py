@@ -1,46 +1,84 @@
-"""What decides the results of the user's code, as opposed to the state that it gathers.
+"""What decides the results of the user's code: its source, what that uses, and its arguments.
 
-A module's constants and helpers count as they are written, so their values at run time do not
-matter. Closure variables and settings count by value, unless the code is seen to change them.
+The helpers and constants of its file count as they are written. Its arguments count by value:
+those of a `partial`, a function's closure variables, and an object's constructor arguments.
 """
 
 import ast
 import enum
 import functools
 import inspect
+import linecache
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import CodeType
 from typing import Any
 
-from gradewell._core.source_text import (
-    changed_names,
-    definitions_in,
-    file_text,
-    is_secret,
-    names_of_defaults,
-    surroundings,
-)
+from gradewell._core.secrets import is_secret
 from gradewell._core.step import Step
-from gradewell._core.values import to_json_value
+from gradewell._core.values import Fields, digest, to_json_value
 
-_CONSTRUCTORS = ("__init__", "__post_init__")
+_Path = tuple[int, ...]  # the ids of the objects that lead to this one, so that a circle ends
+
+# An argument's value at the start of a run, by its code, its name and its hash after that run.
+_before_runs: dict[tuple[str, str, str], Any] = {}
 
 
-def essence_of(function: Any, within: tuple[int, ...] = ()) -> Any:
-    """A JSON value that differs if the callable would score differently, as far as can be told."""
+class CodeRecord:
+    """A callable as it is when a run starts, before any row has changed it.
+
+    What a run does to an argument is no change of set-up. If a run takes a call counter from 0 to
+    40, then for the rest of this process that counter is recorded as 0 when it stands at 40.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        named = function.func if isinstance(function, functools.partial) else function
+        self._name: str = getattr(named, "__qualname__", type(named).__qualname__)
+        self._arguments: Fields = {}
+        self.config = {"code": self._name, "source": digest(_essence(function, self._record))[:16]}
+
+    @property
+    def argument_hashes(self) -> dict[str, str]:
+        return {name or "*args": digest(value)[:16] for name, value in self._arguments.items()}
+
+    def run_ended(self) -> None:
+        """Learn what the run did to the arguments."""
+        _essence(self._function, self._note_changes)
+
+    def _record(self, arguments: Fields) -> Fields:
+        recorded = {
+            name: _before_runs.get((self._name, name, digest(value)), value)
+            for name, value in arguments.items()
+        }
+        self._arguments |= recorded
+        return recorded
+
+    def _note_changes(self, arguments: Fields) -> Fields:
+        for name, value in arguments.items():
+            if value != self._arguments.get(name, value):
+                _before_runs[self._name, name, digest(value)] = self._arguments[name]
+        return arguments
+
+
+def _essence(function: Any, see: Callable[[Fields], Fields] = dict, within: _Path = ()) -> Any:
+    """A JSON value that differs if the callable would score differently, as far as can be told.
+
+    Its arguments pass through `see`. Stored runs hold hashes of this value, so its form must stay.
+    """
     if id(function) in within:
         return None
     within = (*within, id(function))
     if isinstance(function, functools.partial):
         given = _value({"": function.args, **function.keywords}, within, function.func)
-        return [essence_of(function.func, within), given]
+        return [_essence(function.func, see, within), see(given)]
     owner = getattr(function, "__self__", function)
     if inspect.isfunction(owner) or hasattr(owner, "__wrapped__"):
         function = inspect.unwrap(owner)
         if inspect.isfunction(function):
-            return [_source(function), _used_by(function, within), _enclosed(function, within)]
+            enclosed = _value(_enclosed(function), within, function)
+            return [_source(function), _used_by(function, within), see(enclosed)]
     if inspect.isroutine(owner) or inspect.ismodule(owner):
         return _source(function)
     kinds = [owner] if inspect.isclass(owner) else type(owner).__mro__
@@ -51,8 +89,65 @@ def essence_of(function: Any, within: tuple[int, ...] = ()) -> Any:
     return [
         [_source(kind) for kind in kinds],
         [_used_by(method, within) for method in methods],
-        _settings(owner, methods, within),
+        see(_value(_attributes(owner), within, owner)),
     ]
+
+
+def _enclosed(function: Any) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            values[name] = cell.cell_contents
+    if "<locals>" in function.__qualname__ or function.__name__ == "<lambda>":
+        for name, parameter in inspect.signature(function).parameters.items():
+            values[name] = parameter.default  # as in `lambda response, limit=limit:`
+    return values
+
+
+def _attributes(instance: object) -> dict[str, Any]:
+    """Those that are named after constructor arguments, and the evaluators that it holds."""
+    arguments: set[str] = set()
+    with suppress(TypeError, ValueError):
+        arguments.update(inspect.signature(type(instance)).parameters)
+    return {
+        name: value
+        for name, value in list(getattr(instance, "__dict__", {}).items())
+        if {name, name.removeprefix("_")} & arguments or _holds_step(value)
+    }
+
+
+def _holds_step(value: Any) -> bool:
+    """Whether it is an evaluator or a flow, or a collection of nothing else."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    items = value if isinstance(value, list | tuple) and value else [value]
+    return all(isinstance(item, Step) for item in items)
+
+
+def _value(value: Any, within: _Path, user: object = None) -> Any:
+    """Plain data, evaluators, and functions from the module of their `user`. The rest is None.
+
+    Collections are copied before they are read, since a call that timed out may still change them.
+    """
+    if id(value) in within:
+        return None
+    inner = (*within, id(value))
+    if isinstance(value, str | int | float | enum.Enum):
+        return to_json_value(value)
+    if isinstance(value, re.Pattern):
+        return [str(value.pattern), value.flags]
+    if isinstance(value, Mapping):
+        kept = {str(_value(key, inner)): item for key, item in list(value.items())}
+        return {key: _value(v, inner, user) for key, v in kept.items() if not is_secret(key)}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [_value(item, inner, user) for item in list(value)]
+        return items if isinstance(value, list | tuple) else sorted(items, key=repr)
+    if isinstance(value, Step):
+        with suppress(NotImplementedError):
+            return value.fingerprint
+    if inspect.isfunction(value) and value.__module__ == getattr(user, "__module__", None):
+        return _essence(value, within=within)
+    return None
 
 
 def _source(code: Any) -> str:
@@ -72,11 +167,16 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _used_by(function: Any, within: tuple[int, ...]) -> dict[str, Any]:
+def _used_by(function: Any, within: _Path) -> dict[str, Any]:
     """The definitions in its file that a function uses, directly or through one another."""
-    definitions = definitions_in(file_text(function))
-    pending = [name for code in _nested(function.__code__) for name in code.co_names]
-    pending += names_of_defaults(function)
+    code = function.__code__
+    tree, definitions = _parsed("".join(linecache.getlines(code.co_filename, function.__globals__)))
+    pending = [name for each in _nested(code) for name in each.co_names]
+    # A default such as `limit=LIMIT` is looked up outside the function's own code.
+    if statement := next(
+        (s for s in tree.body if code.co_firstlineno <= (s.end_lineno or 0)), None
+    ):
+        pending += _names_in([n for n in ast.walk(statement) if isinstance(n, ast.arguments)])
     used: dict[str, Any] = {}
     while pending:
         name = pending.pop()
@@ -86,86 +186,46 @@ def _used_by(function: Any, within: tuple[int, ...]) -> dict[str, Any]:
         if nodes := definitions.get(name):
             built = _value(value, within) if _holds_step(value) else None
             used[name] = [[ast.unparse(node) for node in nodes], built]
-            pending += [n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name)]
+            pending += _names_in(nodes)
         elif name.isupper() and isinstance(value, str | int | float):  # imported, or in a notebook
             used[name] = to_json_value(value)
     return used
 
 
-def _enclosed(function: Any, within: tuple[int, ...]) -> Any:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            values[name] = cell.cell_contents
-    for name, parameter in inspect.signature(function).parameters.items():
-        if "<locals>" in function.__qualname__ or function.__name__ == "<lambda>":
-            values[name] = parameter.default  # as in `lambda response, limit=limit:`
-    return _value(_without_state(values, [surroundings(function)]), within, function)
+@functools.lru_cache(maxsize=8)
+def _parsed(text: str) -> tuple[ast.Module, dict[str, list[ast.AST]]]:
+    """A file's syntax, and the statements that define each of its global names."""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        tree = ast.parse("")
+    _blank_secrets(tree)
+    definitions: dict[str, list[ast.AST]] = {}
+    pending: list[ast.AST] = [tree]
+    for node in pending:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            definitions.setdefault(node.name, []).append(node)
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            for name in _names_in(node.targets if isinstance(node, ast.Assign) else [node.target]):
+                definitions.setdefault(name, []).append(node)
+        else:
+            pending.extend(ast.iter_child_nodes(node))
+    return tree, definitions
 
 
-def _settings(instance: object, methods: list[Any], within: tuple[int, ...]) -> Any:
-    """Evaluators that it holds, and attributes named after constructor arguments."""
-    arguments: set[str] = set()
-    with suppress(TypeError, ValueError):
-        arguments.update(inspect.signature(type(instance)).parameters)
-    values = {
-        name: value
-        for name, value in getattr(instance, "__dict__", {}).items()
-        if {name, name.removeprefix("_")} & arguments or _holds_step(value)
-    }
-    written = [method for method in methods if file_text(method)]  # not a dataclass's own
-    uses = [
-        node
-        for scope in dict.fromkeys(map(surroundings, written))
-        for kind in ast.walk(scope)
-        if isinstance(kind, ast.ClassDef)
-        for node in kind.body
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        and node.name not in _CONSTRUCTORS
-    ]
-    return _value(_without_state(values, uses), within, instance)
+def _blank_secrets(tree: ast.Module) -> None:
+    """A new key, as in `Client(api_key="...")`, does not make a new evaluator."""
+    for node in ast.walk(tree):
+        named: list[tuple[Any, ast.expr]] = []
+        if isinstance(node, ast.keyword):
+            named = [(node.arg, node.value)]
+        elif isinstance(node, ast.Dict):
+            keys = [getattr(key, "value", "") for key in node.keys]
+            named = list(zip(keys, node.values, strict=True))
+        for name, value in named:
+            if isinstance(value, ast.Constant) and is_secret(str(name)):
+                value.value = ""
 
 
-def _holds_step(value: Any) -> bool:
-    """Whether it is an evaluator or a flow, or a collection of nothing else."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    items = value if isinstance(value, list | tuple) and value else [value]
-    return all(isinstance(item, Step) for item in items)
-
-
-def _without_state(values: dict[str, Any], scopes: list[Any]) -> dict[str, Any]:
-    """Leave out what the code assigns again, and containers that it may change in place."""
-    nodes = [node for scope in scopes for node in ast.walk(scope)]
-    if not nodes:  # with no source, a counter cannot be told from a setting
-        return {k: v for k, v in values.items() if isinstance(v, str | float) or _holds_step(v)}
-    assigned, changeable = changed_names(nodes)
-    return {
-        name: value
-        for name, value in values.items()
-        if name not in assigned
-        and not (name in changeable and isinstance(value, list | set | Mapping))
-    }
-
-
-def _value(value: Any, within: tuple[int, ...], user: object = None) -> Any:
-    """Plain data, evaluators, and functions from the module of their `user`. The rest is None."""
-    if id(value) in within:
-        return None
-    inner = (*within, id(value))
-    if isinstance(value, str | int | float | enum.Enum):
-        return to_json_value(value)
-    if isinstance(value, re.Pattern):
-        return [str(value.pattern), value.flags]
-    if isinstance(value, Mapping):
-        kept = {str(_value(key, inner)): item for key, item in value.items()}
-        return {key: _value(v, inner, user) for key, v in kept.items() if not is_secret(key)}
-    if isinstance(value, list | tuple | set | frozenset):
-        items = [_value(item, inner, user) for item in value]
-        return items if isinstance(value, list | tuple) else sorted(items, key=repr)
-    if isinstance(value, Step):
-        with suppress(NotImplementedError):
-            return value.fingerprint
-    if inspect.isfunction(value) and value.__module__ == getattr(user, "__module__", None):
-        return essence_of(value, within)
-    return None
+def _names_in(nodes: Sequence[ast.AST]) -> list[str]:
+    return [each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)]

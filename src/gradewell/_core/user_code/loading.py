@@ -1,4 +1,4 @@
-"""Naming the user's code: finding it from `file.py:name`, and telling when it has changed."""
+"""Finding the user's code from `file.py:name`, and naming it so that it can be found again."""
 
 import functools
 import hashlib
@@ -12,9 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.source_text import is_secret
-from gradewell._core.user_code.fingerprints import essence_of
-from gradewell._core.values import digest
+from gradewell._core.secrets import holds_secret
 
 
 def absolute_reference(reference: str, folder: Path) -> str:
@@ -94,17 +92,4 @@ def reference_to(function: Callable[..., Any]) -> str | None:
 
 def storable_definition(reference: str, options: Mapping[str, Any]) -> dict[str, Any] | None:
     """The entry that loads the code again, or None if its options may hold a secret."""
-    return None if _may_hold_secret(options) else {"use": reference, **options}
-
-
-def _may_hold_secret(value: object) -> bool:
-    if isinstance(value, Mapping):
-        return any(is_secret(str(key)) or _may_hold_secret(item) for key, item in value.items())
-    return isinstance(value, list) and any(map(_may_hold_secret, value))
-
-
-def describe_code(function: Callable[..., Any]) -> dict[str, str]:
-    """A callable's name, and a hash of its source, of what that uses, and of its settings."""
-    named = function.func if isinstance(function, functools.partial) else function
-    name = getattr(named, "__qualname__", type(named).__qualname__)
-    return {"code": name, "source": digest(essence_of(function))[:16]}
+    return None if holds_secret(options) else {"use": reference, **options}
