@@ -6,9 +6,8 @@ from gradewell._api.library import add_dataset, add_dataset_apart
 from gradewell._data.input_names import guess_roles
 from gradewell._data.mapping import spelled
 from gradewell._engine.definition import Definition, definition_of
-from gradewell._engine.dry_run import spread_rows
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
-from gradewell._server.portal.new.rows import Data
+from gradewell._server.portal.new.rows import Data, spread_rows
 from gradewell._server.portal.new.wiring import Wiring
 from gradewell._store import Store
 

@@ -54,7 +54,7 @@ class Data:
         return self._with_every_column(self.preview[:TRIED_ROWS])
 
     def sample(self, store: Store) -> list[Fields]:
-        rows = _spread_rows(store, self.version) if self.version else self.preview
+        rows = spread_rows(store, self.version) if self.version else self.preview
         return self._with_every_column(rows)
 
     def _with_every_column(self, rows: list[Fields]) -> list[Fields]:
@@ -109,7 +109,7 @@ def saved(data: Data, draft: Draft, store: Store) -> Version:
     return data.version or add_dataset_apart(store, data.name, data.preview, note)
 
 
-def _spread_rows(store: Store, version: Version) -> list[Fields]:
+def spread_rows(store: Store, version: Version) -> list[Fields]:
     """A hundred rows at most, in short blocks from the dataset's start to its end."""
     total, key = version.content["rows"], version.dataset_key or 0
     stride = max(_BLOCK_ROWS, total / _BLOCKS)
