@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from gradewell._core.errors import InputError
-from gradewell._core.user_code.fingerprints import CodeRecord
+from gradewell._core.user_code.fingerprints import CodeStep
 from gradewell._core.user_code.loading import (
     absolute_reference,
     load_callable,
@@ -14,7 +14,7 @@ from gradewell._core.user_code.loading import (
 
 
 def describe_code(function):
-    return CodeRecord(function).config
+    return CodeStep(function).config
 
 
 @pytest.fixture

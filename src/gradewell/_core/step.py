@@ -2,14 +2,11 @@
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from gradewell._core.chat import Instructions
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, digest
-
-if TYPE_CHECKING:
-    from gradewell._core.user_code.fingerprints import CodeRecord
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,6 @@ class Step:
     optional_inputs: tuple[str, ...] = ()
     takes = Takes()
     runs_user_code = False  # which gets fewer calls at once than a model does
-    code: "CodeRecord | None" = None  # if it wraps a function or an object of the user's
 
     fixed_output: Fields | None = None  # what it says of every row, a failed one included
     connections: Sequence[Any] = ()  # of the models that it is known to call
@@ -59,6 +55,13 @@ class Step:
     @property
     def fingerprint(self) -> str:
         return digest(self.config)[:16]
+
+    def argument_hashes(self) -> dict[str, str]:
+        """A hash of each argument of the user's code, so that one that changes can be named."""
+        return {}
+
+    def run_ended(self) -> None:
+        """Called when a run has stopped using this step, however that run ended."""
 
     def judge_instructions(self) -> Instructions:
         """What its judge is told on many rows alike, so that a run need keep it only once."""

@@ -136,7 +136,7 @@ def _describe(bound: Bound[Step]) -> StepSpec:
         step.definition,
         step.metrics,
         step.judge_instructions(),
-        step.code.argument_hashes if step.code else {},
+        step.argument_hashes(),
     )
 
 

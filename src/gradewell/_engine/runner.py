@@ -85,8 +85,7 @@ class Runner:
                 raise
             finally:
                 for bound in plan.steps:
-                    if bound.step.code:
-                        bound.step.code.run_ended()
+                    bound.step.run_ended()
         run = store.runs.find(run.id)
         if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
             store.replies.clear(run.key)  # no step is left that could use them

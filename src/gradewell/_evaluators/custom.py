@@ -10,7 +10,7 @@ from gradewell._core.outputs import worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import Parameters, call_user_code
-from gradewell._core.user_code.fingerprints import CodeRecord
+from gradewell._core.user_code.fingerprints import CodeStep
 from gradewell._core.user_code.loading import reference_to
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
@@ -41,14 +41,11 @@ def adapt_callable(name: str, candidate: Any) -> Evaluator:
     return CustomEvaluator(candidate)
 
 
-class CustomEvaluator(Evaluator):
+class CustomEvaluator(CodeStep, Evaluator):
     """Every number that the function returns is a metric, whether it declares it or not."""
 
-    runs_user_code = True
-
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self.code: CodeRecord = CodeRecord(function)
+        super().__init__(function)
         self._parameters = Parameters(function)
         self.inputs = self._parameters.required
         self.optional_inputs = self._parameters.optional
@@ -59,7 +56,7 @@ class CustomEvaluator(Evaluator):
 
     @property
     def config(self) -> dict[str, Any]:
-        return {**self.code.config, "metrics": [each.config for each in self.metrics]}
+        return {**super().config, "metrics": [each.config for each in self.metrics]}
 
     def aggregate(self) -> Any:
         return getattr(self._function, "__aggregate__", None)

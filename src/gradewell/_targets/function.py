@@ -7,23 +7,20 @@ from typing import Any
 from gradewell._core.errors import InputError
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import Parameters, call_user_code
-from gradewell._core.user_code.fingerprints import CodeRecord
+from gradewell._core.user_code.fingerprints import CodeStep
 from gradewell._core.user_code.loading import reference_to
 from gradewell._core.values import Fields
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target, as_outputs
 
 
-class FunctionTarget(Target):
-    runs_user_code = True
-
+class FunctionTarget(CodeStep, Target):
     def __init__(self, function: Callable[..., Any]) -> None:
         if inspect.isclass(function):
             raise InputError(f"The target is a class. Pass an instance: {function.__name__}(...).")
         if not callable(function):
             raise InputError(f"The target must be callable, but it is {function!r}.")
-        self._function = function
-        self.code: CodeRecord = CodeRecord(function)
+        super().__init__(function)
         self._parameters = Parameters(function)
         self.inputs = self._parameters.required
         self.optional_inputs = self._parameters.optional
@@ -33,10 +30,6 @@ class FunctionTarget(Target):
             self.takes = Takes("row")
         if reference := reference_to(function):
             self.definition = {"use": reference}
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return self.code.config
 
     async def _answer(self, inputs: Fields) -> Fields:
         call = self._parameters.bind(self._function, inputs)

@@ -25,21 +25,26 @@ _Path = tuple[int, ...]  # the ids of the objects that lead to this one, so that
 _before_runs: dict[tuple[str, str, str], Any] = {}
 
 
-class CodeRecord:
-    """A callable as it is when a run starts, before any row has changed it.
+class CodeStep(Step):
+    """A step that calls the user's code, and records it before any row has changed it.
 
     What a run does to an argument is no change of set-up. If a run takes a call counter from 0 to
     40, then for the rest of this process that counter is recorded as 0 when it stands at 40.
     """
+
+    runs_user_code = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         named = function.func if isinstance(function, functools.partial) else function
         self._name: str = getattr(named, "__qualname__", type(named).__qualname__)
         self._arguments: Fields = {}
-        self.config = {"code": self._name, "source": digest(_essence(function, self._record))[:16]}
+        self._hash = digest(_essence(function, self._record))[:16]
 
     @property
+    def config(self) -> dict[str, Any]:
+        return {"code": self._name, "source": self._hash}
+
     def argument_hashes(self) -> dict[str, str]:
         return {name or "*args": digest(value)[:16] for name, value in self._arguments.items()}
 
