@@ -1,7 +1,7 @@
 import pytest
 
 from gradewell._core.errors import InputError
-from gradewell._server.evals import item_schema
+from gradewell._server.evals import data_sources
 from gradewell._server.evals.data_sources import ItemSchema
 
 
@@ -31,7 +31,7 @@ def test_a_schema_that_cannot_be_checked_safely_is_refused(schema, message):
 
 
 def test_a_schema_that_would_take_for_ever_is_given_up(monkeypatch):
-    monkeypatch.setattr(item_schema, "_SECONDS", 0.05)
+    monkeypatch.setattr(data_sources, "_SECONDS", 0.05)
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     doubling = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2, **dialect} for n in range(40)}
     with pytest.raises(InputError, match="takes too long"):

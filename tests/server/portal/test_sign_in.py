@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from gradewell._server import sessions
+from gradewell._server import access
 
 
 def test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page(serve, visit):
@@ -22,8 +22,8 @@ def test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page(serve, visit):
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("status")).to_have_text("You are signed out.")
     (session,) = (each for each in cookies if "session" in each["name"])
-    expired = sessions._signed("1", "right-key")
-    for value in ("", "9" * 12 + session["value"][10:], sessions.new_session("old-key"), expired):
+    expired = access._signed("1", "right-key")
+    for value in ("", "9" * 12 + session["value"][10:], access.new_session("old-key"), expired):
         page.context.add_cookies([session | {"value": value}])
         page.goto("/docs")
         expect(page.get_by_role("heading")).to_have_text("Sign in")
