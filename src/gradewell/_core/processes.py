@@ -30,6 +30,7 @@ _START = """\
 import pickle, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path[:] = pickle.load(sys.stdin.buffer)
+from gradewell._core.processes import serve
 serve()
 """
 _LONGEST_JSON_REPLY = 2**20
