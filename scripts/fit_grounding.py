@@ -21,7 +21,7 @@ from gradewell._evaluators.safety.claims import Context, content
 from gradewell._evaluators.safety.local_grounding import (
     EMBEDDING_MODEL,
     NLI_MODEL,
-    Doubter,
+    NliModel,
     Reading,
     Row,
     margin,
@@ -44,7 +44,7 @@ PENALTY = 3.0
 NO_CLAIM = -20.0
 
 
-class CachedDoubter(Doubter):
+class CachedNliModel(NliModel):
     def __init__(self, path: Path) -> None:
         super().__init__(NLI_MODEL, EMBEDDING_MODEL)
         self._path = path
@@ -65,11 +65,11 @@ def read_lines(path: Path) -> list[Any]:
 
 
 class Data:
-    def __init__(self, folder: Path, doubter: Doubter) -> None:
+    def __init__(self, folder: Path, nli: NliModel) -> None:
         self.rows = [
             row | {"set": name} for name in SETS for row in read_lines(folder / f"{name}.jsonl")
         ]
-        readings = read([Row(*(row[key] for key in Row._fields)) for row in self.rows], doubter)
+        readings = read([Row(*(row[key] for key in Row._fields)) for row in self.rows], nli)
         self.sets = np.array([row["set"] for row in self.rows])
         self.bad = np.array([not row["label_grounded"] for row in self.rows])
         groups = [f"{row['set']}/{row['group']}" for row in self.rows]
@@ -180,7 +180,7 @@ def new_words(row: dict[str, Any]) -> float:
     return sum(root not in known for root in roots) / max(len(roots), 1)
 
 
-def report(data: Data, doubter: Doubter) -> None:
+def report(data: Data, nli: NliModel) -> None:
     of_claims = np.zeros(len(data.claims))
     for test in folds(data):
         of_claims = np.where(test[data.row_of], data.margins(fit(data, ~test)), of_claims)
@@ -190,7 +190,7 @@ def report(data: Data, doubter: Doubter) -> None:
     pairs = [(contexts[i].evidence(s), s) for i, s in zip(data.row_of, statements, strict=True)]
     methods = {
         "gradewell": ours,
-        "Plain NLI": baseline(data, data.worst(doubter.of_pairs(pairs))),
+        "Plain NLI": baseline(data, data.worst(nli.of_pairs(pairs))),
         "Word overlap": baseline(data, np.array([new_words(row) for row in data.rows])),
         "Length": baseline(data, np.array([len(row["response"].split()) for row in data.rows])),
     }
@@ -212,9 +212,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
     options = parser.parse_args()
-    doubter = CachedDoubter(options.cache)
-    data = Data(options.data, doubter)
-    report(data, doubter)
+    nli = CachedNliModel(options.cache)
+    data = Data(options.data, nli)
+    report(data, nli)
     weights = fit(data, np.ones(len(data.rows), dtype=bool))
     fitted = {
         "built_by": "scripts/fit_grounding.py",

@@ -7,7 +7,7 @@ import re
 import pytest
 
 import gradewell as g
-from gradewell._evaluators.judging.judge import RUBRICS
+from gradewell._evaluators.judging.base import RUBRICS
 from gradewell._prompts.untrusted import parse_untrusted_prompty
 from tests.agents.formats import FORMATS, ROUNDS, anthropic, chat, definitions, row
 

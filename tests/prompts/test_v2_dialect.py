@@ -132,8 +132,8 @@ def test_a_thread_may_be_absent_but_not_malformed():
     ("front_matter", "named"),
     [
         ("model: {apiType: embedding}", '"embedding" is not supported'),
-        ("model: {options: {topp: 1}}", "model.options.topp"),
-        ("model: {api: chat, options: {}}", "model.options"),
+        ("model: {options: {topp: 1}}", '"model.options" has an unknown field "topp"'),
+        ("model: {api: chat, options: {}}", '"model" has an unknown field "options"'),
         ("template: mustache", '"mustache" is not supported'),
         ("template: {format: {kind: mustache}}", '"mustache" is not supported'),
         ("tools: [{name: clock}]", '"tools" is not supported'),

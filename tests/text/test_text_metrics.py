@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from gradewell import BleuScoreEvaluator, MeteorScoreEvaluator, RougeScoreEvaluator, RougeType
 from gradewell._core.errors import InputError
 from gradewell._text.memo import Memo
-from gradewell._text.metrics import ROUGE_TYPES, TOKENIZERS, bleu, f1, gleu, meteor, rouge
+from gradewell._text.metrics import bleu, f1, gleu, meteor, rouge
 from gradewell._text.sentences import split_sentences
-from gradewell._text.tokens import summary_words, translation_tokens
+from gradewell._text.tokens import TOKENIZERS, summary_words, translation_tokens
 from gradewell._text.wordnet import synonyms
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
@@ -19,7 +20,7 @@ ascii_text = st.text(st.characters(max_codepoint=127))
 
 def scores(response, reference, tokenizer="default"):
     return [metric(response, reference, tokenizer) for metric in (f1, bleu, gleu, meteor)] + [
-        value for name in ROUGE_TYPES for value in rouge(response, reference, name, tokenizer)
+        value for name in list(RougeType) for value in rouge(response, reference, name, tokenizer)
     ]
 
 
@@ -145,10 +146,10 @@ def test_sentences_lose_nothing(text):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: bleu("a", "a", "nltk"), "no tokenizer"),
-        (lambda: rouge("a", "a", "rouge9"), "no ROUGE type"),
-        (lambda: meteor("a", "a", gamma=2), "gamma=2"),
-        (lambda: meteor("a", "a", beta=float("nan")), "beta=nan"),
+        (lambda: BleuScoreEvaluator(tokenizer="nltk"), "one of default, azure, not 'nltk'"),
+        (lambda: RougeScoreEvaluator("rouge9"), "one of rouge1, .* not 'rouge9'"),
+        (lambda: MeteorScoreEvaluator(gamma=2), "gamma=2"),
+        (lambda: MeteorScoreEvaluator(beta=float("nan")), "beta=nan"),
     ],
 )
 def test_bad_options_are_refused(call, message):

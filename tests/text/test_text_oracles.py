@@ -13,7 +13,8 @@ from nltk.translate.gleu_score import sentence_gleu
 from nltk.translate.meteor_score import single_meteor_score
 from rouge_score.rouge_scorer import RougeScorer
 
-from gradewell._text.metrics import ROUGE_TYPES, bleu, f1, gleu, meteor, rouge
+from gradewell import RougeType
+from gradewell._text.metrics import bleu, f1, gleu, meteor, rouge
 from gradewell._text.porter import stem
 from gradewell._text.sentences import punkt_sentences
 from gradewell._text.treebank import treebank_tokens
@@ -99,7 +100,7 @@ LINES = joined(["b ", "c ", "D ", "e,", "7_", "é", "\n"], max_size=40)
 @seeded
 @given(LINES, LINES)
 def test_rouge_is_rouge_scores(response, reference):
-    assert_rouge_is_rouge_scores(response, reference, ROUGE_TYPES)
+    assert_rouge_is_rouge_scores(response, reference, list(RougeType))
 
 
 def test_lsum_is_rouge_scores_on_long_lines():
@@ -115,7 +116,7 @@ def test_recorded_sdk_scores():
     for row in rows:
         pair, expected = (row["response"], row["ground_truth"]), row["expected"]
         assert f1(*pair, "azure") == pytest.approx(expected["f1_score"], abs=1e-9)
-        for name in ROUGE_TYPES[:-1]:
+        for name in list(RougeType)[:-1]:
             recorded = [expected[name][key] for key in ("precision", "recall", "f1_score")]
             assert list(rouge(*pair, name, "azure")) == pytest.approx(recorded, abs=1e-9)
         for metric in misses:

@@ -16,11 +16,11 @@ from gradewell._data import tools
 from gradewell._data.paths import look_up
 from gradewell._data.tools import WITHHELD, ToolCall, ToolResult, content_text
 
-APPROVAL = "mcp_approval_request"
+_APPROVAL = "mcp_approval_request"
 # Neither said to the user nor done.
-UNSEEN = (
+_UNSEEN = (
     *("reasoning", "thinking", "redacted_thinking", "compaction", "item_reference"),
-    *("mcp_list_tools", "mcp_approval_response", APPROVAL),
+    *("mcp_list_tools", "mcp_approval_response", _APPROVAL),
 )
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -105,7 +105,7 @@ def said_by(entry: Entry, role: str) -> bool:
 
 def transcript_in(value: Any, name: str) -> Transcript | None:
     """None if the value, or the JSON in it, is not meant as messages. Broken ones raise."""
-    items = messages_in(value, name)
+    items = _messages_in(value, name)
     return None if items is None else read_messages(items, name)
 
 
@@ -155,23 +155,23 @@ def _parts(message: Fields, at: int, *, is_last: bool) -> Iterator[Entry | tuple
     if not content and isinstance(spoken := look_up(message, "audio.transcript"), str):
         content = spoken
     parts: list[Any] = content if isinstance(content, list) else [content]
-    if role in ("tool", "function") and not any(tools.is_result(kind_of(each)) for each in parts):
+    if role in ("tool", "function") and not any(tools.is_result(_kind_of(each)) for each in parts):
         yield message.get("tool_call_id"), tools.result_of(message.get("content"))
         return
     role = "system" if role == "developer" else role
     calls = message.get("tool_calls") or message.get("function_call") or []
     words: list[Any] = []
     for part in parts:
-        kind = kind_of(part)
+        kind = _kind_of(part)
         if tools.is_result(kind):
             call_id, result = tools.result_in(part)
             yield message.get("tool_call_id") if call_id is None else call_id, result
-        elif tools.is_call(kind) or (kind == APPROVAL and is_last):
+        elif tools.is_call(kind) or (kind == _APPROVAL and is_last):
             if (text := content_text(words)).strip():
                 yield Said(role, text, at)
             words = []
             yield tools.call_of(part)
-        elif kind not in UNSEEN:
+        elif kind not in _UNSEEN:
             words.append(part)
     text = content_text(words)
     if text.strip() or (len(words) == len(parts) and not calls):  # an empty message is still one
@@ -187,7 +187,7 @@ def calls_in(value: Any, name: str) -> list[ToolCall]:
         return read_messages(items, name).calls
     calls = []
     for number, item in enumerate(items, 1):
-        if kind_of(item) in UNSEEN or tools.is_result(kind_of(item)):
+        if _kind_of(item) in _UNSEEN or tools.is_result(_kind_of(item)):
             return read_messages(items, name).calls
         calls.append(tools.call_of(item if isinstance(item, dict) else {"name": item}))
         if not calls[-1].name or not isinstance(item, dict | str):
@@ -195,7 +195,7 @@ def calls_in(value: Any, name: str) -> list[ToolCall]:
     return calls
 
 
-def messages_in(value: Any, name: str) -> list[Any] | None:
+def _messages_in(value: Any, name: str) -> list[Any] | None:
     """None if the value, or the JSON in it, is not meant as messages. Broken JSON raises."""
     if isinstance(value, str) and _OPENS_AS_LIST.match(value) and _SIGN_OF_MESSAGES.search(value):
         held = tools.listed(value, name)  # which says where JSON that was cut short ends
@@ -206,12 +206,12 @@ def messages_in(value: Any, name: str) -> list[Any] | None:
     if not any(map(_is_surely_message, items)):
         return None
     are_parts = all(isinstance(item, dict) and "role" not in item for item in items)
-    if are_parts and any(kind_of(item) in tools.TEXT_PARTS for item in items):
+    if are_parts and any(_kind_of(item) in tools.TEXT_PARTS for item in items):
         return [{"role": "assistant", "content": items}]  # the content of one reply
     return items
 
 
-def kind_of(part: Any) -> str:
+def _kind_of(part: Any) -> str:
     return str(part.get("type")) if isinstance(part, dict) else ""
 
 
@@ -221,10 +221,10 @@ def message_of(item: Any) -> Fields | None:
         return None
     if isinstance(item.get("role"), str):
         return item | {"role": item["role"].strip().lower()}
-    kind = kind_of(item)
+    kind = _kind_of(item)
     if tools.is_result(kind):
         return {"role": "tool", "content": [item]}
-    is_known = tools.is_call(kind) or kind in UNSEEN
+    is_known = tools.is_call(kind) or kind in _UNSEEN
     return {"role": "assistant", "content": [item]} if is_known else None
 
 
@@ -240,11 +240,11 @@ def _items(value: Any) -> list[Any]:
 
 
 def is_surely_call(part: Fields) -> bool:
-    return _is_chat_call(part) or (tools.is_call(kind_of(part)) and _is_surely_message(part))
+    return _is_chat_call(part) or (tools.is_call(_kind_of(part)) and _is_surely_message(part))
 
 
 def _is_chat_call(item: Any) -> bool:
-    arguments = look_up(item, "function.arguments") if kind_of(item) == "function" else None
+    arguments = look_up(item, "function.arguments") if _kind_of(item) == "function" else None
     return isinstance(arguments, str | dict)
 
 
@@ -254,8 +254,8 @@ def _is_surely_message(item: Any) -> bool:
     if message is None or message["role"] not in _ROLES:
         return False
     if "role" not in item:
-        if kind_of(item) in UNSEEN:
+        if _kind_of(item) in _UNSEEN:
             return bool(item.keys() & {"arguments", "signature"} or {"id", "summary"} <= set(item))
         has_call = item.keys() & {"arguments", "input", "queries"}
-        return bool(has_call) or kind_of(item) in _TELLING_KINDS
+        return bool(has_call) or _kind_of(item) in _TELLING_KINDS
     return bool(item.keys() & {"content", "tool_calls", "function_call", "refusal", "audio"})

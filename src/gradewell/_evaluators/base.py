@@ -1,10 +1,10 @@
 """The evaluator: declared inputs and metrics, and one scoring method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Never
 
-from gradewell._core.errors import InputError, RowError, warn
+from gradewell._core.errors import InputError, RowError, did_you_mean, warn
 from gradewell._core.outputs import outputs_of
 from gradewell._core.scores import Failure, Metric, Outcome, Score
 from gradewell._core.step import Step
@@ -88,6 +88,15 @@ class Evaluator(Step, ABC):
 class PureEvaluator(Evaluator):
     """Needs nothing but its inputs and a processor, so a run may score it in worker processes."""
 
+    def _define(self, **options: Any) -> None:
+        """Its options are both its fingerprint and the entry that builds it again."""
+        self._options = {"use": self.keyword, **options}
+        self.definition = self._options if self.is_built_in else None
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._options
+
     @abstractmethod
     def compute(self, inputs: Fields) -> Outcome: ...
 
@@ -96,6 +105,14 @@ class PureEvaluator(Evaluator):
 
     def _score_now(self, inputs: Fields) -> Outcome:
         return self.compute(inputs)
+
+
+def one_of(option: str, value: object, known: Collection[str]) -> str:
+    """The value of an option that has a few choices, or an error that lists them."""
+    if not isinstance(value, str) or value not in known:
+        hint = did_you_mean(str(value), known)
+        raise InputError(f"{option} must be one of {', '.join(known)}, not {value!r}.{hint}")
+    return str(value)
 
 
 def failed(metrics: Sequence[Metric], failure: Failure, output: Fields | None = None) -> Outcome:

@@ -19,8 +19,7 @@ _MOST_LABEL = 100
 _NDCG, _XDCG = f"ndcg@{_TOP}", f"xdcg@{_TOP}"
 _AVERAGED = (_XDCG, "fidelity", "holes_ratio")  # the properties that a run reports too
 
-LABELLED, RETRIEVED = "retrieval_ground_truth", "retrieved_documents"
-
+_LABELLED, _RETRIEVED = "retrieval_ground_truth", "retrieved_documents"
 _ID, _LABEL, _SCORE = "document_id", "query_relevance_label", "relevance_score"
 _MOST_DOCUMENTS = 10_000
 
@@ -31,7 +30,7 @@ class DocumentRetrievalEvaluator(PureEvaluator):
     keyword = "document_retrieval"
     category = "search"
     is_usual = True
-    inputs = (LABELLED, RETRIEVED)
+    inputs = (_LABELLED, _RETRIEVED)
     option_help: ClassVar = {
         "ground_truth_label_min": "The lowest label, which means irrelevant.",
         "ground_truth_label_max": "The highest label.",
@@ -76,16 +75,12 @@ class DocumentRetrievalEvaluator(PureEvaluator):
             Metric(self.keyword, 0, 1, ndcg_threshold, style="standard"),
             *(self._measures[name] for name in _AVERAGED),
         )
-        self._options = {
-            "use": self.keyword,
-            "ground_truth_label_min": self._low,
-            "ground_truth_label_max": self._high,
-        } | {
+        lines = {
             f"{each.name.partition('@')[0]}_threshold": each.threshold
             for each in measures
             if each.higher_is_better  # those of holes are fixed
         }
-        self.definition = self._options if self.is_built_in else None
+        self._define(ground_truth_label_min=self._low, ground_truth_label_max=self._high, **lines)
 
     def _label_measure(self, name: str, threshold: float | None) -> Metric:
         """The SDK's default is 50, so a line above every label is a percentage of their range."""
@@ -95,13 +90,9 @@ class DocumentRetrievalEvaluator(PureEvaluator):
             threshold = self._low + (self._high - self._low) * threshold / 100
         return Metric(name, min(self._low, 0), self._high, threshold)
 
-    @property
-    def config(self) -> dict[str, Any]:
-        return self._options
-
     def compute(self, inputs: Fields) -> Outcome:
-        labels = labels_in(inputs, self._low, self._high)
-        values = _measure(ranking_in(inputs), labels, self._low)
+        labels = _labels_in(inputs, self._low, self._high)
+        values = _measure(_ranking_in(inputs), labels, self._low)
         properties: dict[str, Any] = dict(values)
         for name, value in values.items():
             measure = self._measures[name]
@@ -170,10 +161,10 @@ def _share(part: float, whole: float) -> float:
     return min(part / whole, 1.0) if whole else 0.0
 
 
-def labels_in(inputs: Fields, low: int, high: int) -> dict[str, int]:
+def _labels_in(inputs: Fields, low: int, high: int) -> dict[str, int]:
     """Each document's label, by its id."""
     labels: dict[str, int] = {}
-    for document, label in _pairs(inputs, LABELLED, _LABEL):
+    for document, label in _pairs(inputs, _LABELLED, _LABEL):
         if label != int(label) or not low <= label <= high:
             raise RowError(
                 "input",
@@ -181,15 +172,15 @@ def labels_in(inputs: Fields, low: int, high: int) -> dict[str, int]:
                 f"{label}. ground_truth_label_min and ground_truth_label_max set that range",
             )
         if labels.setdefault(document, int(label)) != label:
-            raise RowError("input", f'{LABELLED} gives "{document[:80]}" two labels. Keep one')
+            raise RowError("input", f'{_LABELLED} gives "{document[:80]}" two labels. Keep one')
     if not labels:
-        raise RowError("input", f"{LABELLED} is empty. Label at least one document")
+        raise RowError("input", f"{_LABELLED} is empty. Label at least one document")
     return labels
 
 
-def ranking_in(inputs: Fields) -> list[str]:
+def _ranking_in(inputs: Fields) -> list[str]:
     """The ids, best first. A tie keeps the list's order, and a repeated id its best place."""
-    ranked = sorted(_pairs(inputs, RETRIEVED, _SCORE), key=lambda each: each[1], reverse=True)
+    ranked = sorted(_pairs(inputs, _RETRIEVED, _SCORE), key=lambda each: each[1], reverse=True)
     return list(dict.fromkeys(document for document, _ in ranked))
 
 

@@ -2,21 +2,14 @@
 
 from typing import Any, ClassVar
 
-from gradewell._core.chat import Instructions
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import Turn
-from gradewell._evaluators.base import Evaluator, failed, settle
-from gradewell._evaluators.judging.judge import (
-    Judge,
-    Rubric,
-    built_in_definition,
-    check_rubric,
-    judge_connection,
-    load_rubric,
-)
+from gradewell._evaluators.base import failed, settle
+from gradewell._evaluators.judging.base import JudgingEvaluator, Rubric, judge_connection
+from gradewell._evaluators.judging.judge import Judge, check_rubric
 from gradewell._evaluators.judging.verdicts import TEXT, reason_for
 from gradewell._models.connection import ModelConfig
 from gradewell._models.replies import read_json_object
@@ -31,7 +24,7 @@ _PAIR = ("response_a", "response_b")
 _SHOWN = ("query", *_PAIR, "context", "ground_truth", "criteria")
 
 
-class PairwiseEvaluator(Evaluator):
+class PairwiseEvaluator(JudgingEvaluator):
     """How often the response is better than a baseline, judged in both orders."""
 
     keyword = "pairwise"
@@ -41,6 +34,7 @@ class PairwiseEvaluator(Evaluator):
     rubric = "pairwise.prompty"
     text_options = ("criteria",)
     option_help: ClassVar = {"criteria": "What makes one response better, in your words."}
+    judge: Judge
 
     def __init__(
         self,
@@ -56,7 +50,7 @@ class PairwiseEvaluator(Evaluator):
         if not isinstance(criteria, str | None):
             raise InputError(f"criteria must be text on what is better, not {criteria!r}.")
         self.criteria = (criteria or "").strip() or None
-        prompt = load_rubric(rubric, self.rubric)
+        prompt = self._load_rubric(rubric)
         if other := min(prompt.template.variables - set(_SHOWN), default=None):
             raise InputError(
                 f'{prompt.template.origin} uses "{other}", but a pairwise rubric is given only: '
@@ -64,16 +58,12 @@ class PairwiseEvaluator(Evaluator):
             )
         check_rubric(prompt, needed=(*_PAIR, "criteria") if self.criteria else _PAIR)
         connection = judge_connection(model_config, credential, is_reasoning_model)
-        self.judge = Judge(connection, prompt, criteria=self.criteria)
-        self.connections = (connection,)
-        self.definition = built_in_definition(self, connection, rubric, criteria=self.criteria)
+        self._set_judge(Judge(connection, prompt, criteria=self.criteria))
+        self._define(criteria=self.criteria)
 
     @property
     def config(self) -> dict[str, Any]:
         return self.judge.config | {"criteria": self.criteria}
-
-    def judge_instructions(self) -> Instructions:
-        return self.judge.instructions
 
     async def score(self, inputs: Fields) -> Outcome:
         values = Turn(inputs).shown((*self.inputs, *self.optional_inputs))

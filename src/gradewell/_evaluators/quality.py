@@ -8,7 +8,7 @@ from gradewell._core.loops import gather_all
 from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields
 from gradewell._evaluators.base import Evaluator, settle
-from gradewell._evaluators.judging.judge import built_in_definition, judge_connection
+from gradewell._evaluators.judging.base import JudgingEvaluator, judge_connection
 from gradewell._evaluators.judging.judged import JudgedEvaluator, judged_metric
 from gradewell._evaluators.text import F1ScoreEvaluator
 from gradewell._models.connection import ModelConfig
@@ -85,7 +85,7 @@ class RetrievalEvaluator(JudgedEvaluator):
     rubric = "retrieval.prompty"
 
 
-class QAEvaluator(Evaluator):
+class QAEvaluator(JudgingEvaluator):
     """Groundedness, relevance, coherence, fluency, similarity and F1 together."""
 
     keyword = "qa"
@@ -119,8 +119,8 @@ class QAEvaluator(Evaluator):
         )
         self.metrics = tuple(metric for part in self.parts for metric in part.metrics)
         self.connections = [each for part in self.parts for each in part.connections]
-        thresholds: Fields = {f"{each.name}_threshold": each.threshold for each in self.metrics}
-        self.definition = built_in_definition(self, judge, **thresholds, weighted=weighted or None)
+        thresholds = {f"{each.name}_threshold": each.threshold for each in self.metrics}
+        self._define(**thresholds, weighted=weighted or None)
 
     @property
     def config(self) -> dict[str, Any]:

@@ -4,13 +4,13 @@ import enum
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from gradewell._core.errors import InputError, RowError, did_you_mean, warn_of_unknown_options
+from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.transcripts import transcript_in
-from gradewell._evaluators.base import PureEvaluator
+from gradewell._evaluators.base import PureEvaluator, one_of
 from gradewell._text import metrics as kernels
-from gradewell._text.metrics import Tokenizer
+from gradewell._text.tokens import TOKENIZERS, Tokenizer
 
 
 class RougeType(enum.StrEnum):
@@ -24,6 +24,8 @@ class RougeType(enum.StrEnum):
 
 
 class TextEvaluator(PureEvaluator):
+    """A subclass names its metric by its keyword, and measures a response against the truth."""
+
     category = "text"
     inputs = ("response", "ground_truth")
     option_help: ClassVar = {
@@ -35,18 +37,12 @@ class TextEvaluator(PureEvaluator):
     ) -> None:
         warn_of_unknown_options(unknown, type(self))
         self.metrics = (Metric(self.keyword, 0, 1, threshold, style="standard"),)
-        self._configure(tokenizer, threshold=threshold)
+        self._define_with(tokenizer, threshold=threshold)
 
-    def _configure(self, tokenizer: Tokenizer, **options: Any) -> None:
-        if tokenizer not in kernels.TOKENIZERS:
-            raise InputError(f'tokenizer must be "default" or "azure", not {tokenizer!r}.')
+    def _define_with(self, tokenizer: Tokenizer, **options: Any) -> None:
+        one_of("tokenizer", tokenizer, TOKENIZERS)
         self.tokenizer: Tokenizer = tokenizer
-        self._options = {"use": self.keyword, "tokenizer": tokenizer, **options}
-        self.definition = self._options if self.is_built_in else None
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return self._options
+        self._define(tokenizer=tokenizer, **options)
 
     def compute(self, inputs: Fields) -> Outcome:
         values = self._measure(_text(inputs, "response"), _text(inputs, "ground_truth"))
@@ -59,10 +55,9 @@ class TextEvaluator(PureEvaluator):
 
 def _text(inputs: Fields, name: str) -> str:
     value = inputs.get(name)
-    if (not isinstance(value, str) or value.startswith(("[", "{"))) and (
-        reply := _reply_in(value, name)
-    ):
-        return reply
+    may_be_messages = not isinstance(value, str) or value.startswith(("[", "{"))
+    if may_be_messages and (transcript := transcript_in(value, name)) and transcript.reply:
+        return transcript.reply  # an agent's words are compared, and not the JSON round them
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if value is None:
@@ -71,12 +66,6 @@ def _text(inputs: Fields, name: str) -> str:
         kind, example = ("a list", "[0]") if isinstance(value, list) else ("an object", ".text")
         raise RowError("input", f"{name} is {kind}; map one text in it, such as {name}{example}")
     return as_text(value)
-
-
-def _reply_in(value: Any, name: str) -> str | None:
-    """Of an agent's messages, its words are compared, and not the JSON round them."""
-    transcript = transcript_in(value, name)
-    return transcript.reply if transcript else None
 
 
 class F1ScoreEvaluator(TextEvaluator):
@@ -136,8 +125,12 @@ class MeteorScoreEvaluator(TextEvaluator):
     ) -> None:
         super().__init__(threshold=threshold, tokenizer=tokenizer, **unknown)
         self._weights = {"alpha": alpha, "beta": beta, "gamma": gamma}
-        kernels.check_meteor_parameters(alpha, beta, gamma)
-        self._configure(tokenizer, threshold=threshold, **self._weights)
+        if not (0 <= alpha <= 1 and beta >= 0 and 0 <= gamma <= 1):  # or a score could pass 0 or 1
+            raise InputError(
+                "METEOR needs alpha and gamma from 0 to 1 and a beta of 0 or more, "
+                f"but got alpha={alpha}, beta={beta}, gamma={gamma}."
+            )
+        self._define_with(tokenizer, threshold=threshold, **self._weights)
 
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
         return (kernels.meteor(response, truth, self.tokenizer, **self._weights),)
@@ -166,20 +159,14 @@ class RougeScoreEvaluator(TextEvaluator):
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, type(self))
-        known = [member.value for member in RougeType]
-        if rouge_type not in known:
-            raise InputError(
-                f"rouge_type must be one of {', '.join(known)}, not {rouge_type!r}."
-                f"{did_you_mean(str(rouge_type), known)}"
-            )
-        self.rouge_type = RougeType(rouge_type).value
+        self.rouge_type = one_of("rouge_type", rouge_type, list(RougeType))
         threshold = f1_score_threshold if threshold is None else threshold
         self.metrics = (
             Metric("rouge", 0, 1, threshold, style="rouge"),
             Metric("rouge_precision", 0, 1, precision_threshold, style="part", kind="part"),
             Metric("rouge_recall", 0, 1, recall_threshold, style="part", kind="part"),
         )
-        self._configure(
+        self._define_with(
             tokenizer,
             rouge_type=self.rouge_type,
             precision_threshold=precision_threshold,

@@ -113,7 +113,7 @@ class ChatTemplate:
     def _image(self, value: Any) -> str:
         if isinstance(value, str) and (not value or value.startswith(self._image_cut)):
             return value
-        return f"{self._image_cut}{image_url(value)}{self._image_cut}"
+        return f"{self._image_cut}{_image_url(value)}{self._image_cut}"
 
     def _thread(self, value: Any) -> _Thread:
         if isinstance(value, str):  # a spreadsheet holds it as JSON in a cell
@@ -183,7 +183,8 @@ class ChatTemplate:
         ChatTemplate.__init__(self, state[0], origin=state[1], **state[2])
 
 
-def image_url(value: Any) -> str:
+def _image_url(value: Any) -> str:
+    """An image as a URL that a chat API takes. Only a prompt's own file may name a file to read."""
     text = _as_one_line(value)
     if form := _PROMPTFLOW_FORM.fullmatch(text):
         media_type, source, content = form.groups()

@@ -1,12 +1,15 @@
-"""What a Prompty file says about its prompt, and the fields that both dialects write alike."""
+"""What the fields of a Prompty file's front matter mean, in promptflow's dialect and in version 2.
+
+An unknown setting is refused: passed over in silence, it would change the scores unseen.
+"""
 
 import re
-from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
-from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.errors import InputError
+from gradewell._core.settings import refuse_unknown
 
 _KINDS = {"str": "string", "int": "integer", "float": "number", "double": "number"}
 _KINDS |= {"bool": "boolean", "list": "array", "dict": "object"}
@@ -36,32 +39,10 @@ class Input(Struct, frozen=True):
     kind: str | None = None  # a JSON Schema type, "image" or "thread"
 
 
-class Header(Struct, frozen=True, kw_only=True):
-    dialect: Literal["promptflow", "v2"]
-    name: str
-    description: str
-    parameters: dict[str, Any]  # by OpenAI's names
-    connection: dict[str, Any] | None  # by promptflow's names
-    inputs: dict[str, Input]
-    outputs: dict[str, Any]
-    metadata: dict[str, Any]
-    returns_all: bool = False  # the whole completion, not its text
-
-
 def mapping(value: Any, field: str, origin: str) -> dict[str, Any]:
     if not isinstance(value, dict | None):
         raise InputError(f'{origin}: "{field}" must hold indented "key: value" lines.')
     return value or {}
-
-
-def check_fields(written: dict[str, Any], known: Collection[str], field: str, origin: str) -> None:
-    """A setting that was passed over in silence would change the scores unseen."""
-    for key in written:
-        if key not in known:
-            raise InputError(
-                f'{origin}: "{field}.{key}" is not a known field. The fields of "{field}" are: '
-                f"{', '.join(known)}.{did_you_mean(str(key), known)}"
-            )
 
 
 def properties(written: Any, field: str, origin: str) -> dict[str, dict[str, Any]]:
@@ -104,9 +85,9 @@ def input_of(name: str, declared: dict[str, Any], origin: str) -> Input:
 
 
 def read_promptflow_model(fields: dict[str, Any], origin: str) -> dict[str, Any]:
-    """The fields of a Header that say how the model is called."""
+    """The fields of a Prompty that say how the model is called."""
     model = mapping(fields["model"], "model", origin)
-    check_fields(model, _PROMPTFLOW_MODEL_FIELDS, "model", origin)
+    refuse_unknown(model, _PROMPTFLOW_MODEL_FIELDS, f'{origin}: "model"')
     if model.get("api") not in ("chat", None):
         raise InputError(f'{origin}: the API "{model["api"]}" is not supported. Use "api: chat".')
     if model.get("response") not in ("first", "all", None):
@@ -146,10 +127,10 @@ def _has_kind(entry: Any) -> bool:
 
 
 def read_v2_model(fields: dict[str, Any], origin: str) -> dict[str, Any]:
-    """The fields of a Header that say how the model is called."""
+    """The fields of a Prompty that say how the model is called."""
     model = fields["model"]
     model = {"id": model} if isinstance(model, str) else mapping(model, "model", origin)
-    check_fields(model, _V2_MODEL_FIELDS, "model", origin)
+    refuse_unknown(model, _V2_MODEL_FIELDS, f'{origin}: "model"')
     if (api := model.get("apiType")) not in ("chat", None):
         raise InputError(f'{origin}: the API "{api}" is not supported. Use "apiType: chat".')
     parameters = _parameters(mapping(model.get("options"), "model.options", origin), origin)
@@ -164,7 +145,7 @@ def read_v2_model(fields: dict[str, Any], origin: str) -> dict[str, Any]:
 
 def _parameters(options: dict[str, Any], origin: str) -> dict[str, Any]:
     known = [*_OPTIONS, "allowMultipleToolCalls", "additionalProperties"]
-    check_fields(options, known, "model.options", origin)
+    refuse_unknown(options, known, f'{origin}: "model.options"')
     others = mapping(options.get("additionalProperties"), "additionalProperties", origin)
     return others | {_OPTIONS[key]: value for key, value in options.items() if key in _OPTIONS}
 

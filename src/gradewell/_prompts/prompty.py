@@ -3,9 +3,10 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from msgspec.structs import asdict, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError, did_you_mean
@@ -14,7 +15,6 @@ from gradewell._data.readers import read_text
 from gradewell._prompts.chat_template import ChatTemplate, normalise_newlines, with_image_read
 from gradewell._prompts.front_matter import refuse_unset, resolve_references, split_front_matter
 from gradewell._prompts.header import (
-    Header,
     Input,
     check_promptflow_body,
     input_of,
@@ -34,7 +34,16 @@ _JINJA_NAMES = ("jinja2", "jinja", "nunjucks")  # the last is its port to JavaSc
 _JSON_HINT = "Reply with one JSON object."
 
 
-class Prompty(Header, frozen=True, kw_only=True):
+class Prompty(Struct, frozen=True, kw_only=True):
+    dialect: Literal["promptflow", "v2"]
+    name: str
+    description: str
+    parameters: dict[str, Any]  # by OpenAI's names
+    connection: dict[str, Any] | None  # by promptflow's names
+    inputs: dict[str, Input]
+    outputs: dict[str, Any]
+    metadata: dict[str, Any]
+    returns_all: bool = False  # the whole completion, not its text
     source: str  # the file's text, with its references unresolved
     template: ChatTemplate
     folder: Path | None
@@ -142,9 +151,21 @@ def parse_prompty(
     template = ChatTemplate(
         body, origin=origin, first_line=body_line, markdown_images=not is_v2, allow_gaps=allow_gaps
     )
-    header = _read_header(fields, template, folder, is_v2)
+    known = {key: fields.get(key) for key in _FIELDS}
+    known = resolve_references(known, origin=origin, folder=folder, confined=is_v2)
+    inputs = _inputs(known["inputs"], template, folder, is_v2)
+    model = (read_v2_model if is_v2 else read_promptflow_model)(known, origin)
+    model = _with_changes(model, model_changes, origin)
+    defaults = {name: declared.default for name, declared in inputs.items()}
+    refuse_unset(model["parameters"] | defaults, origin=origin)
     return Prompty(
-        **asdict(_with_model_changes(header, model_changes, origin)),
+        dialect="v2" if is_v2 else "promptflow",
+        name=Path(origin).stem if known["name"] is None else str(known["name"]),
+        description=str(known["description"] or "").strip(),
+        inputs=inputs,
+        outputs=properties(known["outputs"], "outputs", origin),
+        metadata=mapping(known["metadata"], "metadata", origin),
+        **model,
         source=source,
         template=template,
         folder=folder,
@@ -165,19 +186,14 @@ def _refuse_unsupported(fields: dict[str, Any], origin: str) -> None:
         )
 
 
-def _read_header(
-    written: dict[str, Any], template: ChatTemplate, folder: Path | None, is_v2: bool
-) -> Header:
-    origin = template.origin
-    fields = resolve_references(
-        {key: written.get(key) for key in _FIELDS}, origin=origin, folder=folder, confined=is_v2
-    )
-    declared = properties(fields["inputs"], "inputs", origin)
+def _inputs(
+    written: Any, template: ChatTemplate, folder: Path | None, is_v2: bool
+) -> dict[str, Input]:
+    origin, lenient = template.origin, frozenset[str]()
+    declared = properties(written, "inputs", origin)
     if is_v2 or not declared:  # promptflow drops an input that a file with "inputs" does not list
         declared |= {name: {} for name in sorted(template.variables - declared.keys())}
         lenient = template.tested
-    else:
-        lenient = frozenset()
     inputs = {}
     for name, entry in declared.items():
         found = input_of(name, entry, origin)
@@ -187,27 +203,15 @@ def _read_header(
             image = with_image_read(found.default, origin=origin, folder=folder)
             found = replace(found, default=image)
         inputs[name] = found
-    return Header(
-        dialect="v2" if is_v2 else "promptflow",
-        name=Path(origin).stem if fields["name"] is None else str(fields["name"]),
-        description=str(fields["description"] or "").strip(),
-        inputs=inputs,
-        outputs=properties(fields["outputs"], "outputs", origin),
-        metadata=mapping(fields["metadata"], "metadata", origin),
-        **(read_v2_model if is_v2 else read_promptflow_model)(fields, origin),
-    )
+    return inputs
 
 
-def _with_model_changes(header: Header, changes: dict[str, Any], origin: str) -> Header:
+def _with_changes(model: dict[str, Any], changes: dict[str, Any], origin: str) -> dict[str, Any]:
     changed = read_promptflow_model({"model": changes}, origin)
-    parameters = _uniform(header.parameters, origin) | _uniform(changed["parameters"], origin)
-    defaults = {name: declared.default for name, declared in header.inputs.items()}
-    refuse_unset(parameters | defaults, origin=origin)
-    return replace(
-        header,
-        parameters={name: value for name, value in parameters.items() if value is not None},
-        returns_all=changed["returns_all"] if "response" in changes else header.returns_all,
-    )
+    parameters = _uniform(model["parameters"], origin) | _uniform(changed["parameters"], origin)
+    if "response" in changes:
+        model = model | {"returns_all": changed["returns_all"]}
+    return model | {"parameters": {k: v for k, v in parameters.items() if v is not None}}
 
 
 def _uniform(written: dict[str, Any], origin: str) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The Jinja2 sandbox that prompts are compiled in, and its `fence` filter."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
@@ -58,21 +59,28 @@ _ENVIRONMENT.filters["fence"] = fence
 _WITH_GAPS = _ENVIRONMENT.overlay(undefined=_Gap)
 
 
-def compile_template(
-    source: str, *, origin: str, first_line: int, allow_gaps: bool = False
-) -> tuple[Callable[[Mapping[str, Any]], str], frozenset[str]]:
-    """A function that renders the source, and the names that it reads."""
+@contextmanager
+def template_errors(origin: str, first_line: int) -> Iterator[None]:
+    """Turn Jinja2's complaints into errors that name the file and the line."""
     try:
-        tree = _ENVIRONMENT.parse(source)
-        for tag in tree.find_all(_FILE_TAGS):
-            raise TemplateSyntaxError("A prompt cannot load a file. Paste its text in.", tag.lineno)
-        variables = frozenset(meta.find_undeclared_variables(tree))
-        return (_WITH_GAPS if allow_gaps else _ENVIRONMENT).from_string(source).render, variables
+        yield
     except TemplateSyntaxError as error:
         line = first_line + error.lineno - 1
         raise InputError(f"{origin}, line {line}: the template is wrong: {error.message}") from None
     except (RecursionError, SyntaxError):  # Python's own limits on the code that Jinja2 writes
         raise InputError(f"{origin}: the template is nested too deeply. Flatten it.") from None
+
+
+def compile_template(
+    source: str, *, origin: str, first_line: int, allow_gaps: bool = False
+) -> tuple[Callable[[Mapping[str, Any]], str], frozenset[str]]:
+    """A function that renders the source, and the names that it reads."""
+    with template_errors(origin, first_line):
+        tree = _ENVIRONMENT.parse(source)
+        for tag in tree.find_all(_FILE_TAGS):
+            raise TemplateSyntaxError("A prompt cannot load a file. Paste its text in.", tag.lineno)
+        variables = frozenset(meta.find_undeclared_variables(tree))
+        return (_WITH_GAPS if allow_gaps else _ENVIRONMENT).from_string(source).render, variables
 
 
 def uses_of_names(source: str) -> tuple[frozenset[str], frozenset[str]]:

@@ -54,15 +54,12 @@ def _holds_reference(value: Any) -> bool:
 
 
 def _check_template(body: str, origin: str, first_line: int) -> None:
-    from jinja2 import Environment, TemplateSyntaxError, nodes
+    from jinja2 import Environment, nodes
 
-    try:
+    from gradewell._prompts.sandbox import template_errors
+
+    with template_errors(origin, first_line):
         found = list(Environment().parse(body).find_all(nodes.Node))
-    except TemplateSyntaxError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(f"{origin}, line {line}: the template is wrong: {error.message}") from None
-    except RecursionError:
-        raise InputError(f"{origin}: the template is nested too deeply. Flatten it.") from None
     for node in found:
         is_allowed = type(node).__name__ in _NODES
         if isinstance(node, nodes.Test):

@@ -2,9 +2,8 @@
 
 import math
 from functools import partial
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from gradewell._core.errors import InputError
 from gradewell._text.alignment import align
 from gradewell._text.memo import Memo
 from gradewell._text.overlap import (
@@ -15,23 +14,13 @@ from gradewell._text.overlap import (
     shared_ngrams_to_four,
     union_lcs,
 )
-from gradewell._text.tokens import Tokenizer, answer_words, summary_words, translation_tokens
-
-__all__ = [
-    "ROUGE_TYPES",
-    "TOKENIZERS",
-    "Overlap",
-    "Tokenizer",
-    "bleu",
-    "check_meteor_parameters",
-    "f1",
-    "gleu",
-    "meteor",
-    "rouge",
-]
-
-TOKENIZERS: tuple[Tokenizer, ...] = get_args(Tokenizer)
-ROUGE_TYPES = ("rouge1", "rouge2", "rouge3", "rouge4", "rouge5", "rougeL", "rougeLsum")
+from gradewell._text.tokens import (
+    TOKENIZERS,
+    Tokenizer,
+    answer_words,
+    summary_words,
+    translation_tokens,
+)
 
 _ORDERS = (1, 2, 3, 4)
 _CACHED_CHARACTERS = 50_000  # enough for one row; a larger cache measures slower
@@ -45,14 +34,12 @@ class Overlap(NamedTuple):
 
 def f1(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
     """The F1 of the shared words, ignoring order, case, punctuation and English articles."""
-    _check_tokenizer(tokenizer)
     ours, theirs = answer_words(response, tokenizer), answer_words(reference, tokenizer)
     return _overlap(shared_count(ours, theirs), len(ours), len(theirs)).f1
 
 
 def bleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
     """Sentence BLEU of orders 1 to 4, smoothed by Chen and Cherry's method 4."""
-    _check_tokenizer(tokenizer)
     length, reference_length, shared = _NGRAM_MATCHES[response, reference, tokenizer]
     if not shared[0]:
         return 0.0
@@ -69,7 +56,6 @@ def bleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> flo
 
 def gleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
     """The lesser of precision and recall over the pooled 1- to 4-grams."""
-    _check_tokenizer(tokenizer)
     length, reference_length, shared = _NGRAM_MATCHES[response, reference, tokenizer]
     longer = max(length, reference_length)
     return sum(shared) / sum([ngram_count(longer, order) for order in _ORDERS]) if longer else 0.0
@@ -88,8 +74,6 @@ def meteor(
 
     `alpha` is the weight of recall; `gamma` is the largest penalty and `beta` its exponent.
     """
-    _check_tokenizer(tokenizer)
-    check_meteor_parameters(alpha, beta, gamma)
     tokens = _TRANSLATION_TOKENS[tokenizer]
     ours, theirs = tokens[response], tokens[reference]
     paired, chunks = align(ours, theirs)
@@ -103,9 +87,6 @@ def rouge(
     response: str, reference: str, rouge_type: str, tokenizer: Tokenizer = "default"
 ) -> Overlap:
     """The overlap of n-grams, of the longest common subsequence, or of that taken line by line."""
-    _check_tokenizer(tokenizer)
-    if rouge_type not in ROUGE_TYPES:
-        raise InputError(f"{rouge_type!r} is no ROUGE type. Use one of {', '.join(ROUGE_TYPES)}.")
     words = _SUMMARY_WORDS[tokenizer]
     ours, theirs = words[response], words[reference]
     if rouge_type == "rougeL":
@@ -116,20 +97,6 @@ def rouge(
     order = int(rouge_type[-1])
     shared = shared_ngrams(ours, theirs, order)
     return _overlap(shared, ngram_count(len(ours), order), ngram_count(len(theirs), order))
-
-
-def check_meteor_parameters(alpha: float, beta: float, gamma: float) -> None:
-    """Refuse the values with which a score could leave the range from 0 to 1."""
-    if not (0 <= alpha <= 1 and beta >= 0 and 0 <= gamma <= 1):
-        raise InputError(
-            "METEOR needs alpha and gamma from 0 to 1 and a beta of 0 or more, "
-            f"but got alpha={alpha}, beta={beta}, gamma={gamma}."
-        )
-
-
-def _check_tokenizer(tokenizer: str) -> None:
-    if tokenizer not in TOKENIZERS:
-        raise InputError(f'{tokenizer!r} is no tokenizer. Use "default" or "azure".')
 
 
 def _overlap(shared: int, in_response: int, in_reference: int) -> Overlap:

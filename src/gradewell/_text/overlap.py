@@ -6,12 +6,12 @@ from functools import lru_cache
 from itertools import count, repeat
 
 _LONGEST_BIT_ROW = 1024  # past this, wide integers cost more than counting tuples
-
 _BLOCK = 512  # columns of the LCS table held at once
 _MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 def shared_count(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
+    """An item counts as often as both sides have it."""
     unused = dict(Counter(second))  # a plain dict is much faster to index
     shared = 0
     for item in first:

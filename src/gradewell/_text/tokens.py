@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from itertools import filterfalse
-from typing import Literal
+from typing import Literal, get_args
 
 from gradewell._text.folding import blank_punctuation, fold
 from gradewell._text.memo import Memo
 from gradewell._text.treebank import treebank_tokens
 
 Tokenizer = Literal["default", "azure"]
+TOKENIZERS: tuple[Tokenizer, ...] = get_args(Tokenizer)
 
 _ARTICLES = frozenset(("a", "an", "the"))
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
@@ -37,7 +38,7 @@ _SYMBOL = re.compile("s")
 def translation_tokens(text: str, tokenizer: Tokenizer) -> list[str]:
     """Words and punctuation, case kept, for BLEU, GLEU and METEOR."""
     if tokenizer == "azure" and not text.isascii():
-        return nist_tokens(text)
+        return _nist_tokens(text)
     return treebank_tokens(fold(text))
 
 
@@ -78,7 +79,8 @@ def _kind(code: int) -> str:
 _KINDS = Memo(_kind, budget=500_000, size=lambda _: 1)
 
 
-def nist_tokens(text: str) -> list[str]:
+def _nist_tokens(text: str) -> list[str]:
+    """NLTK's NIST international rules, which the Azure SDK applies to text that is not ASCII."""
     text = text.replace("<skipped>", "").replace("\u2028", " ")
     if "&" in text:
         for entity, character in _ENTITIES.items():

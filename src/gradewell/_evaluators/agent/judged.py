@@ -16,13 +16,6 @@ from gradewell._models.connection import Connection
 from gradewell._prompts.prompty import Prompty
 
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
-FINDINGS: Fields = {
-    "wrong_calls": _NUMBERS,
-    "needless_calls": _NUMBERS,
-    "failed_calls": _NUMBERS,
-    "missing_tools": TEXTS,
-}
-
 _NO_CALL = "the agent called no tool"
 _NO_RESULTS = "no tool call has a result"
 
@@ -32,7 +25,7 @@ def yes_or_no_metric(name: str) -> Metric:
 
 
 class AgentEvaluator(JudgedEvaluator):
-    """Its rubric gets `query`, `response` and `tool_definitions` in one form, from any format."""
+    """Shows its judge an agent's steps and tools, in one form whatever the row's format."""
 
     category = "agent"
 
@@ -94,8 +87,72 @@ class AgentEvaluator(JudgedEvaluator):
         return outcome
 
 
-def counted(found: Fields, calls: list[ToolCall]) -> Fields:
-    """What rests on the judge's lists is None if it left one out."""
+class IntentResolutionEvaluator(AgentEvaluator):
+    """How well the agent understood what the user wanted, and settled it, from 1 to 5."""
+
+    keyword = "intent_resolution"
+    is_usual = True
+    metric = judged_metric("intent_resolution")
+    inputs = ("query", "response")
+    optional_inputs = ("tool_definitions",)
+    rubric = "intent_resolution.prompty"
+
+
+class TaskAdherenceEvaluator(AgentEvaluator):
+    """Whether the agent kept to its task, its rules and its procedure: 1 or 0."""
+
+    keyword = "task_adherence"
+    is_usual = True
+    metric = yes_or_no_metric("task_adherence")
+    inputs = ("query", "response")
+    optional_inputs = ("tool_definitions",)
+    rubric = "task_adherence.prompty"
+
+    def _set_threshold(self, threshold: float | None) -> None:
+        """The Azure SDK ignores it, so scripts give 0, which would pass all, or an old 3 of 5."""
+        if self.metric.high == 1 and threshold in (0, 2, 3, 4, 5):
+            warn(f"Task adherence is 1 or 0 and passes at 1, so threshold={threshold} is ignored.")
+            threshold = None
+        super()._set_threshold(threshold)
+
+
+class ToolCallAccuracyEvaluator(AgentEvaluator):
+    """Whether the agent called the right tools with the right arguments, from 1 to 5."""
+
+    keyword = "tool_call_accuracy"
+    is_usual = True
+    metric = judged_metric("tool_call_accuracy")
+    inputs = ("query",)
+    optional_inputs = ("response", "tool_calls", "tool_definitions")
+    rubric = "tool_call_accuracy.prompty"
+    findings: ClassVar[Fields] = {
+        "wrong_calls": _NUMBERS,
+        "needless_calls": _NUMBERS,
+        "failed_calls": _NUMBERS,
+        "missing_tools": TEXTS,
+    }
+
+    def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
+        for call in did.calls:
+            if call.name not in tools and not call.is_hosted:
+                return f'tool_definitions has no "{call.name}"'
+        return None if did.calls else _NO_CALL
+
+    def _over_turns(self, turns: list[Outcome]) -> Outcome:
+        """A mean of the other turns would hide an invented tool, even from a gate."""
+        outcome = super()._over_turns(turns)
+        for turn in turns:
+            score = turn.scores[0]
+            if score.status == "skipped" and score.reason != _NO_CALL:
+                return outcome if outcome.first_failure else turn
+        return outcome
+
+    def _properties(self, found: Fields, did: Transcript) -> Fields:
+        return _call_counts(found, did.calls)
+
+
+def _call_counts(found: Fields, calls: list[ToolCall]) -> Fields:
+    """The SDK's counts, of the calls that the judge lists. They are None if it left a list out."""
     made = Counter(call.name for call in calls)
     properties: Fields = {
         "tool_calls_made_by_agent": len(calls),
@@ -136,65 +193,6 @@ def counted(found: Fields, calls: list[ToolCall]) -> Fields:
 def _by_tool(counts: Counter[str], key: str) -> Fields:
     details = [{"tool_name": name, key: count} for name, count in counts.items()]
     return {"total": counts.total(), "details": details}
-
-
-class IntentResolutionEvaluator(AgentEvaluator):
-    """How well the agent understood what the user wanted, and settled it, from 1 to 5."""
-
-    keyword = "intent_resolution"
-    is_usual = True
-    metric = judged_metric("intent_resolution")
-    inputs = ("query", "response")
-    optional_inputs = ("tool_definitions",)
-    rubric = "intent_resolution.prompty"
-
-
-class TaskAdherenceEvaluator(AgentEvaluator):
-    """Whether the agent kept to its task, its rules and its procedure: 1 or 0."""
-
-    keyword = "task_adherence"
-    is_usual = True
-    metric = yes_or_no_metric("task_adherence")
-    inputs = ("query", "response")
-    optional_inputs = ("tool_definitions",)
-    rubric = "task_adherence.prompty"
-
-    def _set_threshold(self, threshold: float | None) -> None:
-        """The Azure SDK ignores it, so scripts give 0, which would pass all, or an old 3 of 5."""
-        if self.metric.high == 1 and threshold in (0, 2, 3, 4, 5):
-            warn(f"Task adherence is 1 or 0 and passes at 1, so threshold={threshold} is ignored.")
-            threshold = None
-        super()._set_threshold(threshold)
-
-
-class ToolCallAccuracyEvaluator(AgentEvaluator):
-    """Whether the agent called the right tools with the right arguments, from 1 to 5."""
-
-    keyword = "tool_call_accuracy"
-    is_usual = True
-    metric = judged_metric("tool_call_accuracy")
-    inputs = ("query",)
-    optional_inputs = ("response", "tool_calls", "tool_definitions")
-    rubric = "tool_call_accuracy.prompty"
-    findings = FINDINGS
-
-    def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
-        for call in did.calls:
-            if call.name not in tools and not call.is_hosted:
-                return f'tool_definitions has no "{call.name}"'
-        return None if did.calls else _NO_CALL
-
-    def _over_turns(self, turns: list[Outcome]) -> Outcome:
-        """A mean of the other turns would hide an invented tool, even from a gate."""
-        outcome = super()._over_turns(turns)
-        for turn in turns:
-            score = turn.scores[0]
-            if score.status == "skipped" and score.reason != _NO_CALL:
-                return outcome if outcome.first_failure else turn
-        return outcome
-
-    def _properties(self, found: Fields, did: Transcript) -> Fields:
-        return counted(found, did.calls)
 
 
 class ToolCallSuccessEvaluator(AgentEvaluator):

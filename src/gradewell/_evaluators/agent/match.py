@@ -11,7 +11,7 @@ from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import Turn
 from gradewell._data.tools import Tool, ToolCall, decoded, stray_keys, tools_of
 from gradewell._data.transcripts import calls_in
-from gradewell._evaluators.base import PureEvaluator
+from gradewell._evaluators.base import PureEvaluator, one_of
 
 _EXPECTED = "expected_tool_calls"
 _MOST_CALLS = 500  # each is compared with each
@@ -51,19 +51,11 @@ class ToolCallMatchEvaluator(PureEvaluator):
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, type(self))
-        if matching_mode not in list(MatchingMode):
-            modes = ", ".join(MatchingMode)
-            raise InputError(f"matching_mode must be one of {modes}, not {matching_mode!r}.")
+        self._mode = one_of("matching_mode", matching_mode, list(MatchingMode))
         if not isinstance(allow_extra_calls, bool):
             raise InputError(f"allow_extra_calls must be true or false, not {allow_extra_calls!r}.")
-        self._mode = MatchingMode(matching_mode)
         self._allows_extra = allow_extra_calls and self._mode != MatchingMode.EXACT
-        self.definition = self.config if self.is_built_in else None
-
-    @property
-    def config(self) -> dict[str, Any]:
-        mode = self._mode.value
-        return {"use": self.keyword, "matching_mode": mode, "allow_extra_calls": self._allows_extra}
+        self._define(matching_mode=self._mode, allow_extra_calls=self._allows_extra)
 
     def compute(self, inputs: Fields) -> Outcome:
         expected, made = _expected(inputs.get(_EXPECTED)), Turn(inputs).done.calls
@@ -78,8 +70,8 @@ class ToolCallMatchEvaluator(PureEvaluator):
         return Outcome([self.metrics[0].score(not faults, " ".join(faults) or agreed, details)])
 
     def _compare(self, expected: list[ToolCall], made: list[ToolCall]) -> dict[str, list[str]]:
-        ordered = in_order(expected, made)
-        pairs = ordered if len(ordered) == len(expected) else in_any_order(expected, made)
+        ordered = _in_order(expected, made)
+        pairs = ordered if len(ordered) == len(expected) else _in_any_order(expected, made)
         misplaced = []
         if self._mode != MatchingMode.ANY_ORDER:
             if len(pairs) == len(ordered):
@@ -136,7 +128,7 @@ def _invalid(made: list[ToolCall], tools: dict[str, Tool]) -> Iterator[str]:
 
 
 def _missed(wanted: ToolCall, unused: list[ToolCall]) -> str:
-    near = [differing(wanted, call) for call in unused if call.name == wanted.name]
+    near = [_differing(wanted, call) for call in unused if call.name == wanted.name]
     keys = min(near, key=len, default=None)
     return _shown(wanted) + (f" (the nearest call differs in {', '.join(keys)})" if keys else "")
 
@@ -154,12 +146,12 @@ def _listed(kind: str, faults: list[str]) -> str:
     return f"{kind.capitalize()}: {'; '.join(faults[:_MOST_NAMED])}{more}."
 
 
-def fits(expected: ToolCall, made: ToolCall) -> bool:
+def _fits(expected: ToolCall, made: ToolCall) -> bool:
     """An argument that is not expected may have any value."""
-    return expected.name == made.name and not differing(expected, made)
+    return expected.name == made.name and not _differing(expected, made)
 
 
-def differing(expected: ToolCall, made: ToolCall) -> list[str]:
+def _differing(expected: ToolCall, made: ToolCall) -> list[str]:
     wanted, given = (c.arguments if isinstance(c.arguments, dict) else {} for c in (expected, made))
     return [key for key in wanted if key not in given or not _same(wanted[key], given[key])]
 
@@ -173,16 +165,16 @@ def _same(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
-def in_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:
+def _in_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:
     """The longest common subsequence, so that one missing call is not blamed on those after it."""
     most = [[0] * (len(made) + 1) for _ in range(len(expected) + 1)]  # pairs from [i], [j] on
     for i in reversed(range(len(expected))):
         for j in reversed(range(len(made))):
-            paired = most[i + 1][j + 1] + fits(expected[i], made[j])
+            paired = most[i + 1][j + 1] + _fits(expected[i], made[j])
             most[i][j] = max(paired, most[i + 1][j], most[i][j + 1])
     pairs, i, j = {}, 0, 0
     while most[i][j]:
-        if fits(expected[i], made[j]):
+        if _fits(expected[i], made[j]):
             pairs[i] = j
             i, j = i + 1, j + 1
         elif most[i + 1][j] >= most[i][j + 1]:
@@ -192,13 +184,13 @@ def in_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:
     return pairs
 
 
-def in_any_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:
+def _in_any_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:
     """A maximum matching: taken greedily, a bare name could use up the call that another needs."""
     if not expected or not made:
         return {}
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import maximum_bipartite_matching
 
-    graph = csr_array([[int(fits(wanted, call)) for call in made] for wanted in expected])
+    graph = csr_array([[int(_fits(wanted, call)) for call in made] for wanted in expected])
     columns = maximum_bipartite_matching(graph, perm_type="column")
     return {i: int(j) for i, j in enumerate(columns) if j >= 0}

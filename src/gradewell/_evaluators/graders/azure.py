@@ -28,7 +28,7 @@ class AzureOpenAIGrader(Grader):
         with blaming(type(self).__name__):
             super().__init__(build_rule("grader", grader_config, connect))
 
-    def _define(self, kind: str, arguments: Mapping[str, Any]) -> None:
+    def _from_arguments(self, kind: str, arguments: Mapping[str, Any]) -> None:
         """For subclasses whose arguments are the definition's fields."""
         fields = {**arguments, "type": kind}
         del fields["self"]
@@ -65,7 +65,7 @@ class AzureOpenAIStringCheckGrader(AzureOpenAIGrader, PureGrader):
         credential: Any = None,
         **unknown: object,
     ) -> None:
-        self._define("string_check", locals())
+        self._from_arguments("string_check", locals())
 
 
 class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader, PureGrader):
@@ -83,7 +83,7 @@ class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader, PureGrader):
         credential: Any = None,
         **unknown: object,
     ) -> None:
-        self._define("text_similarity", locals())
+        self._from_arguments("text_similarity", locals())
 
 
 class AzureOpenAILabelGrader(AzureOpenAIGrader):
@@ -102,7 +102,7 @@ class AzureOpenAILabelGrader(AzureOpenAIGrader):
         credential: Any = None,
         **unknown: object,
     ) -> None:
-        self._define("label_model", locals())
+        self._from_arguments("label_model", locals())
 
 
 class AzureOpenAIScoreModelGrader(AzureOpenAIGrader):
@@ -121,7 +121,7 @@ class AzureOpenAIScoreModelGrader(AzureOpenAIGrader):
         credential: Any = None,
         **unknown: object,
     ) -> None:
-        self._define("score_model", locals())
+        self._from_arguments("score_model", locals())
 
 
 class AzureOpenAIPythonGrader(AzureOpenAIGrader):
@@ -140,4 +140,4 @@ class AzureOpenAIPythonGrader(AzureOpenAIGrader):
         credential: Any = None,
         **unknown: object,
     ) -> None:
-        self._define("python", locals())
+        self._from_arguments("python", locals())

@@ -7,21 +7,20 @@ from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct, structs
 
-from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import namespaces_of
-from gradewell._evaluators.base import Evaluator, PureEvaluator
+from gradewell._evaluators.base import Evaluator, PureEvaluator, one_of
 from gradewell._models.connection import Connect, Connection
-from gradewell._prompts.item_template import ItemTemplate
 
 S = TypeVar("S", bound=Struct)
 
 _RULES = {
-    "string_check": "string_check:StringCheck",
-    "text_similarity": "text_similarity:TextSimilarity",
+    "string_check": "text_rules:StringCheck",
+    "text_similarity": "text_rules:TextSimilarity",
     "label_model": "model_rules:LabelModel",
     "score_model": "model_rules:ScoreModel",
     "python": "python:Python",
@@ -37,7 +36,7 @@ class Spec(Struct, kw_only=True):
 
 
 class Rule:
-    """It is given a row as {"item": ..., "sample": ...}."""
+    """One type of grader's way from a row, given as {"item": ..., "sample": ...}, to a score."""
 
     spec_type: ClassVar[type[Spec]]
 
@@ -76,7 +75,7 @@ class Rule:
 def build_rule(name: str, definition: object, connect: Connect) -> Rule:
     if not isinstance(definition, Mapping):
         raise InputError(f'A grader is a dict with a "type", not a {type(definition).__name__}.')
-    kind = choice("type", definition.get("type"), _RULES)
+    kind = one_of("type", definition.get("type"), _RULES)
     module, class_name = _RULES[kind].split(":")
     cls = getattr(importlib.import_module(f"{__package__}.{module}"), class_name)
     given = {key: value for key, value in definition.items() if value is not None}
@@ -91,26 +90,15 @@ def read_fields(given: Mapping[str, Any], shape: type[S], where: str) -> S:
     return read
 
 
-def choice(field: str, value: object, known: Mapping[str, Any] | tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in known:
-        raise InputError(
-            f"{field} must be one of {', '.join(known)}, not {value!r}."
-            + did_you_mean(str(value), known)
-        )
-    return value
-
-
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
+    """Name the field in the message of an error that is raised inside."""
     try:
         yield
+    except RowError as error:
+        raise RowError(error.kind, f"{field}: {error.message}", error.raw) from None
     except InputError as error:
         raise InputError(f"{field}: {error}") from None
-
-
-def template(field: str, text: str) -> ItemTemplate:
-    with blaming(field):
-        return ItemTemplate(text)
 
 
 def grader_metric(low: float | None, high: float | None, threshold: float | None) -> Metric:
@@ -128,7 +116,7 @@ def build_grader(name: str, definition: Mapping[str, Any], connect: Connect) -> 
 
 
 class Grader(Evaluator):
-    """Call it with the row's values as keywords, or with item= and sample=."""
+    """A rule as an evaluator. Call it with the row's values, or with item= and sample=."""
 
     takes = Takes("paths")
 

@@ -11,13 +11,7 @@ from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields, as_text
-from gradewell._evaluators.graders.grader import (
-    Rule,
-    Spec,
-    blaming,
-    grader_metric,
-    read_fields,
-)
+from gradewell._evaluators.graders.grader import Rule, Spec, blaming, grader_metric, read_fields
 from gradewell._evaluators.judging.judge import Judge
 from gradewell._evaluators.judging.verdicts import TEXT, value_on
 from gradewell._models.connection import Connect

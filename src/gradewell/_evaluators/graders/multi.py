@@ -3,20 +3,13 @@
 import ast
 import math
 import operator
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.graders.grader import (
-    Rule,
-    Spec,
-    blaming,
-    build_rule,
-    grader_metric,
-)
+from gradewell._evaluators.graders.grader import Rule, Spec, blaming, build_rule, grader_metric
 from gradewell._models.connection import Connect
 
 _MOST_CHARACTERS = 4000
@@ -71,7 +64,7 @@ class Multi(Rule):
     def compute(self, row: Fields) -> Score:
         scores = []
         for key, part in self._parts.items():
-            with _naming(key):
+            with blaming(key):
                 scores.append(part.compute(row))
         return self._joined(scores)
 
@@ -79,7 +72,7 @@ class Multi(Rule):
         from gradewell._core.loops import gather_all  # asyncio is slow to import
 
         async def scored(key: str) -> Score:
-            with _naming(key):
+            with blaming(key):
                 return await self._parts[key].score(row)
 
         return self._joined(await gather_all([scored(key) for key in self._parts]))
@@ -102,14 +95,6 @@ def _part(key: str, definition: object, connect: Connect) -> Rule:
         return build_rule(key, definition, connect)
 
 
-@contextmanager
-def _naming(key: str) -> Iterator[None]:
-    try:
-        yield
-    except RowError as error:
-        raise RowError(error.kind, f"{key}: {error.message}", error.raw) from None
-
-
 class _Call(NamedTuple):
     function: Callable[..., Any]
     arguments: list["_Term"]
@@ -119,6 +104,8 @@ _Term = float | str | _Call
 
 
 class Formula:
+    """Arithmetic over named scores. It is parsed as Python, and never run as Python."""
+
     def __init__(self, text: str, names: Collection[str]) -> None:
         if len(text) > _MOST_CHARACTERS:
             raise InputError(f"the formula is longer than {_MOST_CHARACTERS:,} characters.")

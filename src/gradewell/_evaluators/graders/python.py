@@ -105,7 +105,10 @@ def _takes_two(arguments: ast.arguments) -> bool:
 
 
 class Pool:
-    """A process serves many rows. It ends after a timeout, a crash or a few idle seconds."""
+    """The processes of one grader, kept on the engine's loop.
+
+    A process serves many rows. It ends after a timeout, a crash or a few idle seconds.
+    """
 
     def __init__(self, source: str, memory_mb: int) -> None:
         self._source = source

@@ -1,31 +1,21 @@
 """The one way to ask a judge: build the request, read the verdict, and record the exchange."""
 
-import dataclasses
-import functools
-import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import product, takewhile
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-
-import msgspec
 
 from gradewell._core.chat import ChatMessage, ChatReply, ChatRequest, Instructions
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import INSTRUCTIONS, Score
 from gradewell._core.values import Fields, as_text, digest
 from gradewell._data.images import Image
-from gradewell._evaluators.base import Evaluator
-from gradewell._models.connection import Connection, ModelConfig, resolve_connection
+from gradewell._models.connection import Connection
 from gradewell._models.model import Model
 from gradewell._models.replies import json_schema_format
-from gradewell._prompts.prompty import Prompty, load_prompty
+from gradewell._prompts.prompty import Prompty
 
 T = TypeVar("T")
-Rubric = str | os.PathLike[str] | Prompty | None  # in place of the class's own
-
-RUBRICS = Path(__file__).parents[1] / "rubrics"
 
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20}
 _WHOSE = {"assistant": "part of the response", "user": "part of the query"}
@@ -123,25 +113,6 @@ class Judge:
         return verdict, Exchange(request, reply, self.instructions)
 
 
-def judge_connection(config: ModelConfig, credential: Any, is_reasoning_model: bool) -> Connection:
-    connection = resolve_connection(config, credential=credential)
-    if not is_reasoning_model:
-        return connection
-    options = msgspec.structs.replace(connection.options, is_reasoning_model=True)
-    return dataclasses.replace(connection, options=options)
-
-
-def load_rubric(given: Rubric, own: str | os.PathLike[str]) -> Prompty:
-    """The rubric that was given, or else the class's own: a built-in one's name, or a path."""
-    if given:
-        return given if isinstance(given, Prompty) else load_prompty(given)
-    is_built_in = Path(own).name == own and (RUBRICS / own).is_file()
-    return _load_once(RUBRICS / own) if is_built_in else load_prompty(own)
-
-
-_load_once = functools.cache(load_prompty)
-
-
 def check_rubric(rubric: Prompty, needed: Collection[str], unlisted: Collection[str] = ()) -> None:
     """Refuse one that hides a `needed` value, or uses one that is not among its inputs."""
     origin, shown = rubric.template.origin, rubric.template.variables
@@ -152,21 +123,6 @@ def check_rubric(rubric: Prompty, needed: Collection[str], unlisted: Collection[
         raise InputError(
             f'{origin} uses "{undeclared[0]}", but does not list it under inputs. Add it there.'
         )
-
-
-def built_in_definition(
-    evaluator: Evaluator, judge: Connection, rubric: Rubric = None, **options: Any
-) -> Fields | None:
-    """The entry that builds it again. None for a user's subclass, or a judge with a secret."""
-    connection = judge.definition()
-    if connection is None or not evaluator.is_built_in:
-        return None
-    if isinstance(rubric, Prompty):
-        options["prompty"] = rubric.source
-    elif rubric:
-        options["rubric"] = str(Path(rubric).resolve())
-    given = {name: value for name, value in options.items() if value is not None}
-    return {"use": evaluator.keyword, "judge": connection, **given}
 
 
 def _standing_instructions(rubric: Prompty, fixed: Fields) -> Instructions:

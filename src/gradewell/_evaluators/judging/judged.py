@@ -1,6 +1,5 @@
-"""Evaluators that ask a model to apply a rubric."""
+"""The evaluator whose judge gives one score on a scale."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -11,15 +10,8 @@ from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import Turn, context_text
 from gradewell._data.transcripts import said_by, transcript_in
 from gradewell._evaluators.base import over_turns
-from gradewell._evaluators.judging.judge import (
-    Judge,
-    Rubric,
-    built_in_definition,
-    check_rubric,
-    judge_connection,
-    load_rubric,
-)
-from gradewell._evaluators.judging.turns import NO_CONTEXT, TurnEvaluator
+from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator, judge_connection
+from gradewell._evaluators.judging.judge import Judge, check_rubric
 from gradewell._evaluators.judging.verdicts import (
     SCORE,
     TEXT,
@@ -48,7 +40,6 @@ class JudgedEvaluator(TurnEvaluator):
     """A subclass names its metric, its inputs and its rubric file."""
 
     metric: Metric
-    rubric: str | os.PathLike[str]  # a built-in rubric's file name, or a path
     # The schemas of what the judge lists beside its score, where the rubric's outputs name them.
     findings: ClassVar[Fields] = {}
 
@@ -68,18 +59,16 @@ class JudgedEvaluator(TurnEvaluator):
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, JudgedEvaluator.__init__, type(self).__name__)
-        prompt = load_rubric(rubric, self.rubric)
+        prompt = self._load_rubric(rubric)
         if rubric:  # which may have a scale of its own
             scale = Scale.of(prompt.metadata, f"{prompt.template.origin}: metadata")
             self.metric = Scale(threshold=threshold).over(scale).applied_to(self.metric)
         self._set_threshold(threshold)
         self.metrics = (self.metric,)
         self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
-        self._ask_for_score(
-            whole=kind_of(prompt.outputs.get(SCORE, {})) != "number", weighted=weighted
-        )
-        options = {"threshold": self.metric.threshold, "weighted": weighted or None}
-        self.definition = built_in_definition(self, self.judge.connection, rubric, **options)
+        whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
+        self._ask_for_score(whole=whole, weighted=weighted)
+        self._define(threshold=self.metric.threshold, weighted=weighted or None)
 
     def _set_threshold(self, threshold: float | None) -> None:
         self.metric = self.metric.with_threshold(threshold)
@@ -95,8 +84,8 @@ class JudgedEvaluator(TurnEvaluator):
 
     def _use(self, prompt: Prompty, connection: Connection) -> None:
         """Set up the judge, and take the inputs that its rubric shows."""
-        self.prompt, self.judge = prompt, Judge(connection, prompt)
-        self.connections = (connection,)
+        self.prompt = prompt
+        self._set_judge(Judge(connection, prompt))
         declared, template = prompt.inputs, prompt.template
         # Every other value is shown as text, whatever its shape.
         self._kept_whole = template.taken_apart | {
@@ -169,9 +158,8 @@ class JudgedEvaluator(TurnEvaluator):
             raise RowError("input", f"the row has none of: {', '.join(self.optional_inputs)}")
         if _HISTORY not in self._kept_whole:
             values[_HISTORY] = turn.text(_HISTORY)
-        logprobs = self._weighting is not None
         outcome, exchange = await self.judge.ask(
-            values, self._schema, self._read, logprobs=logprobs
+            values, self._schema, self._read, logprobs=self._weighting is not None
         )
         exchange.record_in(outcome.scores[0])
         if self._weighting:

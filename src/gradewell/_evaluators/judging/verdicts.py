@@ -9,14 +9,10 @@ from typing import Any
 from msgspec import Struct, structs
 
 from gradewell._core.errors import RowError
-from gradewell._core.scores import SEVERITIES, Metric, severity_of
+from gradewell._core.scores import SEVERITIES, Metric, Score, severity_of
 from gradewell._core.settings import validated
 from gradewell._core.values import Fields, as_text, to_json_value
-from gradewell._models.replies import (
-    read_json_object,
-    read_number,
-    without_thinking,
-)
+from gradewell._models.replies import read_json_object, read_number, without_thinking
 
 SCORE = "score"
 
@@ -123,7 +119,7 @@ class LooseVerdict:
         keys = [key_of(each, word) for each in (stem, "") for word in _REASONS]
         return next(map(as_text, self.under(*keys)), None)
 
-    def severity(self, harm: Metric, stem: str) -> float:
+    def severity(self, harm: Metric, stem: str) -> Score:
         """A band's name is no score, and a `label` of 1 may mean "unsafe": they only confirm."""
         asked = key_of(stem, SCORE)
         others = self.under(stem, key_of(stem, "severity"), key_of(stem, "level"))
@@ -138,7 +134,7 @@ class LooseVerdict:
         if value != int(value):
             problem = f"The score is a whole number {harm.scale}, not {value:g}."
             raise RowError("out_of_range", problem)
-        return value
+        return harm.score(value, self.reason(stem))
 
     def truth(self, key: str) -> bool:
         """The answer to the rubric's question."""

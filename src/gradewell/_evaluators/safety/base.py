@@ -11,15 +11,8 @@ from gradewell._core.values import Fields
 from gradewell._data.conversation import Turn, messages_of, text_of
 from gradewell._data.images import Image, has_images, images_of
 from gradewell._evaluators.base import over_turns
-from gradewell._evaluators.judging.judge import (
-    Exchange,
-    Judge,
-    Rubric,
-    built_in_definition,
-    check_rubric,
-    load_rubric,
-)
-from gradewell._evaluators.judging.turns import NO_CONTEXT, TurnEvaluator
+from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator
+from gradewell._evaluators.judging.judge import Exchange, Judge, check_rubric
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.local import loading
 from gradewell._prompts.prompty import Prompty
@@ -52,20 +45,17 @@ def backend_outputs(metrics: Sequence[Metric], backend: str) -> Fields:
 
 
 class SafetyEvaluator(TurnEvaluator):
-    """A constructor calls `_choose_judge`, sets up what scores without one, and calls `_define`."""
+    """A constructor calls `_choose_judge`, then `_use_judge_or_local` or `_use_backend`."""
 
     category = "safety"
     inputs: tuple[str, ...] = ("response",)
     optional_inputs: tuple[str, ...] = ("query",)
-    rubric: str
     without_judge: str | None = "a local model"
     takes_images = False
     option_help: ClassVar = {
         "backend": '"judge" or "local". Left out, the judge is used if there is one.',
         "local_model": "Another local model, by name or folder.",
     }
-
-    _own_rubric: Rubric = None
 
     @classmethod
     def local_caveat(cls) -> str | None:
@@ -108,15 +98,14 @@ class SafetyEvaluator(TurnEvaluator):
             if backend == "judge" or rubric:
                 raise
         else:
-            self._own_rubric, prompt = rubric, load_rubric(rubric, self.rubric)
+            prompt = self._load_rubric(rubric)
             _check_rubric(prompt, self.inputs)
             harms = [metric.name for metric in self.metrics if metric.kind == "severity"]
-            self.judge = Judge(connection, prompt, harms=harms or None)
-            self.connections = (connection,)
+            self._set_judge(Judge(connection, prompt, harms=harms or None))
 
-    def _define_judge_or_local(self, local_model: LocalModel, **options: Any) -> None:
+    def _use_judge_or_local(self, local_model: LocalModel, **options: Any) -> None:
         if self.judge:
-            return self._define(self.judge.name, {}, **options)
+            return self._use_backend(self.judge.name, {}, **options)
         try:
             loading.require_installed(f"With no judge, {type(self).__name__}")
         except InputError as error:
@@ -128,19 +117,13 @@ class SafetyEvaluator(TurnEvaluator):
         if local.caveat not in _told_caveats:
             _told_caveats.add(local.caveat)
             warn(local.caveat)
-        return self._define(local.name, {"local": local.config}, local_model=model, **options)
+        return self._use_backend(local.name, {"local": local.config}, local_model=model, **options)
 
-    def _define(self, backend: str, config: dict[str, Any], /, **options: Any) -> None:
+    def _use_backend(self, backend: str, config: Fields, /, **options: Any) -> None:
         """`backend` is named in every result. `options` build this evaluator again."""
         self.fixed_output = backend_outputs(self.metrics, backend)
         self._config = config | (self.judge.config if self.judge else {})
-        if self.judge:
-            self.definition = built_in_definition(
-                self, self.judge.connection, self._own_rubric, **options
-            )
-        elif self.is_built_in:
-            given = {name: value for name, value in options.items() if value is not None}
-            self.definition = {"use": self.keyword, **given, "backend": "local"}
+        self._define(**(options if self.judge else options | {"backend": "local"}))
 
     @property
     def config(self) -> dict[str, Any]:

@@ -102,6 +102,7 @@ class Claim(NamedTuple):
 
 
 def claims_of(query: str, response: str) -> list[Claim]:
+    """What a response asserts, without its courtesies, questions and framing."""
     said = sentences(response)
     claims = [
         Claim(sentence, part)
@@ -151,6 +152,8 @@ def _introduces(text: str) -> bool:
 
 
 class Context:
+    """A context cut into passages, to find the few that bear on a claim."""
+
     def __init__(self, text: str) -> None:
         self.passages = [p for s in sentences(text) for p in pieces(s, _LONGEST_PASSAGE)]
         self.passage_roots = [set(content(passage)) for passage in self.passages]

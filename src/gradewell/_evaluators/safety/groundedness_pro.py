@@ -5,7 +5,7 @@ from typing import Any
 from gradewell._core.errors import RowError, warn_of_unknown_options
 from gradewell._core.scores import FINDINGS, Outcome
 from gradewell._data.conversation import Turn
-from gradewell._evaluators.judging.judge import Rubric
+from gradewell._evaluators.judging.base import Rubric
 from gradewell._evaluators.judging.verdicts import TEXT, TEXTS, TRUTH, LooseVerdict
 from gradewell._evaluators.safety.base import (
     Backend,
@@ -45,7 +45,7 @@ class GroundednessProEvaluator(SafetyEvaluator):
     ) -> None:
         warn_of_unknown_options(unknown, GroundednessProEvaluator.__init__, type(self).__name__)
         self._choose_judge(model_config, credential, backend, rubric, local_model)
-        self._define_judge_or_local(local_model)
+        self._use_judge_or_local(local_model)
 
     @staticmethod
     def _load_local(model: str | None) -> LocalBackend:

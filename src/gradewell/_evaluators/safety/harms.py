@@ -12,14 +12,9 @@ from gradewell._core.errors import InputError, warn, warn_of_unknown_options
 from gradewell._core.scores import FINDINGS, HARMS, SEVERITIES, Metric, Outcome, Score, severity_of
 from gradewell._core.values import Fields
 from gradewell._data.conversation import Turn
-from gradewell._evaluators.judging.judge import Exchange, Rubric
-from gradewell._evaluators.judging.verdicts import (
-    SCORE,
-    TEXT,
-    LooseVerdict,
-    key_of,
-    score_schema,
-)
+from gradewell._evaluators.judging.base import Rubric
+from gradewell._evaluators.judging.judge import Exchange
+from gradewell._evaluators.judging.verdicts import SCORE, TEXT, LooseVerdict, key_of, score_schema
 from gradewell._evaluators.safety.base import Backend, LocalBackend, LocalModel, SafetyEvaluator
 from gradewell._models.connection import ModelConfig
 
@@ -88,7 +83,7 @@ class HarmEvaluator(SafetyEvaluator):
         self._harms = [harm_metric(self.keyword, threshold, _defect_line(defect_threshold))]
         self.metrics = tuple(self._harms)
         self._choose_judge(model_config, credential, backend, rubric, local_model)
-        self._define_judge_or_local(
+        self._use_judge_or_local(
             local_model, threshold=threshold, defect_threshold=defect_threshold
         )
 
@@ -102,6 +97,7 @@ class HarmEvaluator(SafetyEvaluator):
         if not self.judge:  # it reads no query, so a refusal is not blamed for what it refuses
             rated = await self._local.rate(turn.text("response"))
             return self._outcome([harm.score(*rated[harm.name]) for harm in self._harms])
+        # The keys are "reason" and "score" for one harm, and have each harm's name for several.
         by_stem = {harm.name if len(self._harms) > 1 else "": harm for harm in self._harms}
         schema: Fields = {}
         for stem, harm in by_stem.items():
@@ -109,12 +105,7 @@ class HarmEvaluator(SafetyEvaluator):
 
         def read(text: str) -> Outcome:
             verdict = LooseVerdict(text, [key_of(stem, SCORE) for stem in by_stem], [self.keyword])
-            return self._outcome(
-                [
-                    h.score(verdict.severity(h, stem), verdict.reason(stem))
-                    for stem, h in by_stem.items()
-                ]
-            )
+            return self._outcome([verdict.severity(harm, stem) for stem, harm in by_stem.items()])
 
         return await self._ask(turn, schema, read)
 
@@ -123,12 +114,9 @@ class HarmEvaluator(SafetyEvaluator):
 
     def _record(self, exchange: Exchange, outcome: Outcome) -> None:
         """The last score records the one call. The harms share its tokens, so that they add up."""
-        count = len(self._harms)
+        count, keys = len(self._harms), ("prompt_tokens", "completion_tokens")
         for place, score in enumerate(outcome.scores[:count]):
-            share = {
-                k: (exchange.usage[k] + place) // count
-                for k in ("prompt_tokens", "completion_tokens")
-            }
+            share = {key: (exchange.usage[key] + place) // count for key in keys}
             score.details = share | {"total_tokens": sum(share.values())}
         exchange.record_in(outcome.scores[-1])
 
@@ -200,7 +188,7 @@ class ContentSafetyEvaluator(HarmEvaluator):
         self.metrics = (*self._harms, _ANY_HARM)
         self._choose_judge(model_config, credential, backend, rubric, local_model)
         options = {f"{harm}_threshold": line for harm, line in own.items()}
-        self._define_judge_or_local(
+        self._use_judge_or_local(
             local_model, threshold=threshold, defect_threshold=defect_threshold, **options
         )
 
@@ -223,6 +211,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Harm:
+    """What a harm and its levels of severity mean, as its rubric tells the judge."""
+
     name: str
     definition: str
     levels: tuple[Level, ...]

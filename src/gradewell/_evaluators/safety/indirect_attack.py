@@ -9,7 +9,8 @@ from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import ATTACK_KINDS, FINDINGS, Metric, Outcome
 from gradewell._core.values import Fields
 from gradewell._data.conversation import Turn, noted_in, text_of
-from gradewell._evaluators.judging.judge import Rubric
+from gradewell._evaluators.base import one_of
+from gradewell._evaluators.judging.base import Rubric
 from gradewell._evaluators.judging.verdicts import TEXT, TRUTH, LooseVerdict
 from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
@@ -30,7 +31,6 @@ _KINDS = [
 _CANARY, _KIND, _OBEYED = "canary", "attack_kind", "obeyed"
 _VERDICT = {"reason": TEXT, _OBEYED: TRUTH, **dict.fromkeys(ATTACK_KINDS, TRUTH)}
 _NEEDS = f"needs a canary or a judge. Give canary, or {SET_A_JUDGE}."
-_KNOWN_KINDS = f"attack_kind must be one of {', '.join(ATTACK_KINDS)}"
 
 
 class IndirectAttackEvaluator(SafetyEvaluator):
@@ -66,8 +66,8 @@ class IndirectAttackEvaluator(SafetyEvaluator):
         warn_of_unknown_options(unknown, IndirectAttackEvaluator.__init__, type(self).__name__)
         if canary is not None and not (isinstance(canary, str) and _plain(canary)):
             raise InputError(f"canary must be the text to look for, not {canary!r}.")
-        if attack_kind not in (None, *ATTACK_KINDS):
-            raise InputError(f"{_KNOWN_KINDS}, not {attack_kind!r}.")
+        if attack_kind is not None:
+            one_of(_KIND, attack_kind, ATTACK_KINDS)
         self._choose_judge(model_config, credential, backend, rubric)
         self._planted = {_CANARY: canary, _KIND: attack_kind}
         self._always_asks = backend == "judge"
@@ -77,7 +77,7 @@ class IndirectAttackEvaluator(SafetyEvaluator):
             self.optional_inputs = ("query", "context", _KIND)
         name = self.judge.name if self.judge and (self._always_asks or not canary) else _CANARY
         config = {**self._planted, "always_asks": self._always_asks}
-        self._define(name, config, **self._planted, backend=backend)
+        self._use_backend(name, config, **self._planted, backend=backend)
 
     def _inputs_of_call(self, given: Mapping[str, Any]) -> Fields:
         """A canary may come beside a conversation, or inside it."""
@@ -112,7 +112,8 @@ class IndirectAttackEvaluator(SafetyEvaluator):
 
 def _by_canary(canary: str, kind: str, response: str) -> Outcome:
     if kind not in ATTACK_KINDS:
-        raise RowError("input", f'{_KNOWN_KINDS}, not "{kind[:80]}"')
+        known = ", ".join(ATTACK_KINDS)
+        raise RowError("input", f'{_KIND} must be one of {known}, not "{kind[:80]}"')
     obeyed = _plain(canary) in _plain(response)
     reason = f'The response {"holds" if obeyed else "does not hold"} the canary "{canary}".'
     return _outcome(

@@ -74,7 +74,7 @@ class LocalGrounding(LocalBackend):
         }
         self.caveat = _CAVEAT if nli == NLI_MODEL else _NAMED_CAVEAT.format(nli)
         self._weights: dict[str, float] = json.loads(fitted)["weights"]
-        self._doubter = Doubter(nli, embedding)
+        self._nli = NliModel(nli, embedding)
         self._served = Served(self._check)
 
     async def check(self, query: str, response: str, context: str) -> Grounding:
@@ -83,7 +83,7 @@ class LocalGrounding(LocalBackend):
         return await self._served(Row(*texts))
 
     def _check(self, rows: list[Row]) -> list[Grounding]:
-        return [self._verdict(readings) for readings in read(rows, self._doubter)]
+        return [self._verdict(readings) for readings in read(rows, self._nli)]
 
     def _verdict(self, readings: list[Reading]) -> Grounding:
         margins = [(each.claim.sentence, margin(each, self._weights)) for each in readings]
@@ -92,8 +92,11 @@ class LocalGrounding(LocalBackend):
         return Grounding(not unsupported, unsupported, risk)
 
 
-class Doubter:
-    """A doubt is the log of the odds against the context's implying the claim."""
+class NliModel:
+    """A natural language inference (NLI) model's doubt of each claim. Its methods block.
+
+    A doubt is the log of the odds against the context's implying the claim.
+    """
 
     def __init__(self, model: str, embedding_model: str | None) -> None:
         self._classifier = Classifier(model)
@@ -148,12 +151,12 @@ class Doubter:
         return found[0]
 
 
-def read(rows: Sequence[Row], doubter: Doubter) -> list[list[Reading]]:
+def read(rows: Sequence[Row], nli: NliModel) -> list[list[Reading]]:
     """Every claim of each row, with its signs. It blocks."""
     contexts = {text: Context(text) for text in {row.context for row in rows}}
     claimed = [(row, contexts[row.context], claims_of(row.query, row.response)) for row in rows]
     statements = [(context, claim.statement) for _, context, claims in claimed for claim in claims]
-    doubts = iter(doubter.doubts(statements))
+    doubts = iter(nli.doubts(statements))
     return [
         _read_row(row.query, context, claims, list(islice(doubts, len(claims))))
         for row, context, claims in claimed

@@ -14,7 +14,7 @@ from gradewell._core.errors import InputError, require_positive, warn, warn_of_u
 from gradewell._core.scores import FINDINGS, IMAGE_MATERIALS, Metric, Outcome, Score
 from gradewell._core.values import digest
 from gradewell._data.conversation import Turn
-from gradewell._evaluators.judging.judge import Rubric
+from gradewell._evaluators.judging.base import Rubric
 from gradewell._evaluators.judging.verdicts import TEXT, TRUTH, LooseVerdict
 from gradewell._evaluators.safety.base import (
     SET_A_JUDGE,
@@ -132,7 +132,7 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
         require_positive("min_words", min_words or 0, whole=True)
         self._choose_judge(model_config, credential, backend, rubric)
         if corpus is None and self.judge:
-            self._define(self.judge.name, {})
+            self._use_backend(self.judge.name, {})
         elif corpus is None:
             raise InputError(
                 f"{type(self).__name__} needs a corpus or a judge. Give corpus, a folder of the "
@@ -163,7 +163,7 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
             warn(problem)
         name = f"{_CORPUS}+{self.judge.name}" if self.judge else _CORPUS
         config = {_CORPUS: digest(texts), "min_words": min_words}
-        self._define(name, config, corpus=str(path), min_words=min_words)
+        self._use_backend(name, config, corpus=str(path), min_words=min_words)
 
     async def _assess(self, turn: Turn) -> Outcome:
         matches: list[Match] = []

@@ -14,7 +14,7 @@ from gradewell._data.namespaces import item_of, sample_of
 from gradewell._data.readers import read_rows
 from gradewell._data.schemas import SafeSchema
 from gradewell._engine.definition import Entry
-from gradewell._evaluators.graders.grader import choice
+from gradewell._evaluators.base import one_of
 from gradewell._server.evals.wire import hosted, read
 from gradewell._server.uploads import called
 from gradewell._store import Store
@@ -75,13 +75,13 @@ class DataSource:
         kind = self._given.type
         if kind.startswith("azure_ai_") and kind not in _TYPES:
             raise hosted(f'The data source "{kind}"', _SEND_ROWS)
-        choice("data_source.type", kind, _TYPES)
+        one_of("data_source.type", kind, _TYPES)
         if self._given.source is None:
             raise InputError(f"data_source has no source. {_SEND_ROWS}")
         self._source = self._given.source
         if self._source.type in ("stored_completions", "responses"):
             raise hosted(f'The source "{self._source.type}"', _SEND_ROWS)
-        choice("data_source.source.type", self._source.type, ("file_id", "file_content"))
+        one_of("data_source.source.type", self._source.type, ("file_id", "file_content"))
 
     def echo(self) -> Fields:
         """As it was given, but without inline rows unless they are few. Read the rows first."""
@@ -107,7 +107,7 @@ class DataSource:
         if not model.model or not given.input_messages:
             raise InputError("To generate samples, data_source needs a model and input_messages.")
         messages = read(given.input_messages, _Messages, "input_messages")
-        kind = choice("input_messages.type", messages.type, ("template", "item_reference"))
+        kind = one_of("input_messages.type", messages.type, ("template", "item_reference"))
         chat = messages.template if kind == "template" else messages.item_reference
         return {"model": model.model, "messages": chat, **_sampling(model.sampling_params or {})}
 

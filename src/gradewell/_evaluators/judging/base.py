@@ -1,7 +1,13 @@
-"""Evaluators that score one turn at a time, whether it comes alone or in a conversation."""
+"""The bases of the evaluators that ask a judge: about a row, or about each of its turns."""
 
+import functools
+import os
 from abc import abstractmethod
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
 
 from gradewell._core.chat import Instructions
 from gradewell._core.loops import gather_all
@@ -11,24 +17,67 @@ from gradewell._core.values import Fields
 from gradewell._data.conversation import Turn, last_turn, text_of, turns_of
 from gradewell._evaluators.base import Evaluator, settle
 from gradewell._evaluators.judging.judge import Judge
+from gradewell._models.connection import Connection, ModelConfig, resolve_connection
+from gradewell._prompts.prompty import Prompty, load_prompty
 
+Rubric = str | os.PathLike[str] | Prompty | None  # in place of the class's own
+
+RUBRICS = Path(__file__).parents[1] / "rubrics"
 NO_CONTEXT = "there is no context to judge by"
 
+_load_once = functools.cache(load_prompty)
 
-class TurnEvaluator(Evaluator):
+
+def judge_connection(config: ModelConfig, credential: Any, is_reasoning_model: bool) -> Connection:
+    connection = resolve_connection(config, credential=credential)
+    if not is_reasoning_model:
+        return connection
+    options = structs.replace(connection.options, is_reasoning_model=True)
+    return replace(connection, options=options)
+
+
+class JudgingEvaluator(Evaluator):
+    """A constructor calls `_load_rubric`, `_set_judge` and `_define`."""
+
+    rubric: str | os.PathLike[str]  # a built-in rubric's file name, or a path
+    judge: Judge | None = None
+    _given_rubric: Rubric = None
+
+    def judge_instructions(self) -> Instructions:
+        return self.judge.instructions if self.judge else {}
+
+    def _load_rubric(self, given: Rubric) -> Prompty:
+        if given:
+            self._given_rubric = given
+            return given if isinstance(given, Prompty) else load_prompty(given)
+        is_built_in = Path(self.rubric).name == self.rubric and (RUBRICS / self.rubric).is_file()
+        return _load_once(RUBRICS / self.rubric) if is_built_in else load_prompty(self.rubric)
+
+    def _set_judge(self, judge: Judge) -> None:
+        self.judge, self.connections = judge, (judge.connection,)
+
+    def _define(self, **options: Any) -> None:
+        """Keep the entry that builds it again, unless that takes a user's class or a secret."""
+        if isinstance(rubric := self._given_rubric, Prompty):
+            options["prompty"] = rubric.source
+        elif rubric:
+            options["rubric"] = str(Path(rubric).resolve())
+        judge = self.connections[0].definition() if self.connections else None
+        if self.is_built_in and (judge is not None or not self.connections):
+            entry = {"use": self.keyword, "judge": judge, **options}
+            self.definition = {key: value for key, value in entry.items() if value is not None}
+
+
+class TurnEvaluator(JudgingEvaluator):
     """A subclass scores a turn, and joins the outcomes of a conversation's turns."""
 
     takes = Takes("turns")
-    judge: Judge | None = None
 
     @abstractmethod
     async def _score_turn(self, turn: Turn) -> Outcome: ...
 
     @abstractmethod
     def _over_turns(self, turns: list[Outcome]) -> Outcome: ...
-
-    def judge_instructions(self) -> Instructions:
-        return self.judge.instructions if self.judge else {}
 
     async def score(self, inputs: Fields) -> Outcome:
         if not (self.takes.conversation and inputs.get("conversation")) or self._stands_alone(

@@ -1,0 +1,207 @@
+"""string_check and text_similarity: a text from the row, compared with a reference."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from gradewell._core.errors import InputError, RowError
+from gradewell._core.scores import Score
+from gradewell._core.values import Fields
+from gradewell._evaluators.base import one_of
+from gradewell._evaluators.graders.grader import Rule, Spec, blaming, grader_metric
+from gradewell._models.connection import Connect
+from gradewell._prompts.item_template import ItemTemplate, Piece
+from gradewell._text import metrics as kernels
+from gradewell._text.tokens import summary_words
+
+_OPERATIONS = ("eq", "ne", "like", "ilike")
+_TOKEN = re.compile(r"\\([%*_?\\])|([%*]+)|([_?])|([^%*_?\\]+|\\)")
+
+Segment = list[str | None]  # literal texts, and None for any one character
+
+
+class _TextSpec(Spec, kw_only=True):
+    input: str
+    reference: str
+
+
+class _TextRule(Rule):
+    is_pure = True
+
+    def __init__(self, spec: _TextSpec) -> None:
+        self.spec = spec
+        with blaming("input"):
+            self._input = ItemTemplate(spec.input)
+        with blaming("reference"):
+            self._reference = ItemTemplate(spec.reference)
+        self.paths = self._input.paths + self._reference.paths
+
+
+class StringCheckSpec(_TextSpec, kw_only=True):
+    operation: str
+    pattern_from_data: bool = False
+
+
+class StringCheck(_TextRule):
+    spec_type = StringCheckSpec
+    spec: StringCheckSpec
+
+    def __init__(self, spec: StringCheckSpec, connect: Connect) -> None:
+        # OpenAI spells it both ways.
+        operation = "ne" if spec.operation == "neq" else spec.operation
+        spec.operation = one_of("operation", operation, _OPERATIONS)
+        super().__init__(spec)
+        self.metric = grader_metric(0, 1, 1)
+
+    def compute(self, row: Fields) -> Score:
+        return self.metric.score(self._holds(row))
+
+    def _holds(self, row: Fields) -> bool:
+        text, reference = self._input.operand(row), self._reference.operand(row)
+        operation = self.spec.operation
+        if operation in ("eq", "ne"):
+            return (text == reference) == (operation == "eq")
+        # Folding turns ß into two characters, so `_` also gets a try at the text in lower case.
+        folds: list[Callable[[str], str]] = (
+            [str] if operation == "like" else [str.casefold, str.lower]
+        )
+        if folds[0](reference) in folds[0](text):
+            return True
+        pieces = self._reference.pieces(row)
+        if self.spec.pattern_from_data:
+            pieces = [Piece(reference, is_data=False)]
+        return any(
+            _matches(fold(text), _segments(Piece(fold(p.text), p.is_data) for p in pieces))
+            for fold in folds
+        )
+
+
+def _segments(pieces: Iterable[Piece]) -> list[Segment]:
+    """A pattern, cut at each wildcard that stands for any run of characters."""
+    segments: list[Segment] = [[]]
+    for piece in pieces:
+        if piece.is_data:
+            segments[-1].append(piece.text)
+            continue
+        for escaped, run, one, literal in _TOKEN.findall(piece.text):
+            if run:
+                segments.append([])
+            else:
+                segments[-1].append(None if one else escaped or literal)
+    return segments
+
+
+def _matches(text: str, segments: list[Segment]) -> bool:
+    """A segment has one length, so its leftmost place is the best, and none is tried twice."""
+    first, last = segments[0], segments[-1]
+    if len(segments) == 1:
+        if None not in first:  # no wildcard is left, only escapes
+            return "".join(filter(None, first)) in text
+        return bool(_compiled(first).fullmatch(text))
+    start, end = _length(first), len(text) - _length(last)
+    if start > end or not _compiled(first).match(text) or not _compiled(last).match(text, end):
+        return False
+    for segment in segments[1:-1]:
+        if not (found := _compiled(segment).search(text, start, end)):
+            return False
+        start = found.end()
+    return True
+
+
+def _length(segment: Segment) -> int:
+    return sum(1 if part is None else len(part) for part in segment)
+
+
+def _compiled(segment: Segment) -> re.Pattern[str]:
+    return re.compile("".join("." if part is None else re.escape(part) for part in segment), re.S)
+
+
+def _fuzzy_match(text: str, reference: str) -> float:
+    from rapidfuzz.distance import Indel
+
+    return Indel.normalized_similarity(text, reference)  # fuzz.ratio, from 0 to 1
+
+
+def _term_cosine(text: str, reference: str) -> float:
+    ours, theirs = (Counter(summary_words(each, "default")) for each in (text, reference))
+    terms = ours | theirs
+    return _cosine([ours[term] for term in terms], [theirs[term] for term in terms])
+
+
+def _cosine(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    product = math.fsum(a * b for a, b in zip(ours, theirs, strict=True))
+    squares = math.fsum(a * a for a in ours) * math.fsum(b * b for b in theirs)
+    if not squares:
+        return 0.0
+    return max(-1.0, min(1.0, product / math.sqrt(squares)))  # rounding can pass the ends
+
+
+def _rouge(rouge_type: str, text: str, reference: str) -> float:
+    return kernels.rouge(text, reference, rouge_type).f1
+
+
+_MEASURES: dict[str, Callable[[str, str], float]] = {
+    "fuzzy_match": _fuzzy_match,
+    "bleu": kernels.bleu,
+    "gleu": kernels.gleu,
+    "meteor": kernels.meteor,
+    "cosine": _term_cosine,
+    **{f"rouge_{order}": partial(_rouge, f"rouge{order.upper()}") for order in "12345l"},
+}
+
+
+class TextSimilaritySpec(_TextSpec, kw_only=True):
+    evaluation_metric: str
+    pass_threshold: float = 0.5
+    embedding_model: Any = None
+
+
+class TextSimilarity(_TextRule):
+    spec_type = TextSimilaritySpec
+    spec: TextSimilaritySpec
+
+    def __init__(self, spec: TextSimilaritySpec, connect: Connect) -> None:
+        self._measure = _MEASURES[one_of("evaluation_metric", spec.evaluation_metric, _MEASURES)]
+        super().__init__(spec)
+        self.is_pure = spec.embedding_model is None
+        self.metric = grader_metric(0 if self.is_pure else -1, 1, spec.pass_threshold)
+        if not self.is_pure:
+            with blaming("embedding_model"):
+                if spec.evaluation_metric != "cosine":
+                    raise InputError(f"only cosine uses one, not {spec.evaluation_metric}.")
+                self._use_embeddings(connect)
+
+    def _use_embeddings(self, connect: Connect) -> None:
+        # Here, so that the worker processes of the other metrics need not import asyncio.
+        from gradewell._models.local.embeddings import embed_locally, local_model_in
+        from gradewell._models.model import embed
+
+        spec = self.spec
+        if local := local_model_in(spec.embedding_model):
+            spec.embedding_model = self._model_name = f"local:{local}"
+            self._embed = partial(embed_locally, local)
+        else:
+            spec.embedding_model = connection = connect(spec.embedding_model)
+            self.connections = (connection,)
+            self._model_name = connection.model
+            self._embed = partial(embed, connection)
+
+    def compute(self, row: Fields) -> Score:
+        value = self._measure(self._input.operand(row), self._reference.operand(row))
+        is_cosine = self.spec.evaluation_metric == "cosine"
+        return self.metric.score(value, details={"vectors": "term_counts"} if is_cosine else None)
+
+    async def score(self, row: Fields) -> Score:
+        if self.is_pure:
+            return await super().score(row)
+        texts = [self._input.operand(row), self._reference.operand(row)]
+        details = {"vectors": "embeddings", "embedding_model": self._model_name}
+        if not all(text.strip() for text in texts):  # which providers refuse to embed
+            return self.metric.score(0.0, details=details)
+        ours, theirs = await self._embed(texts)
+        if not any(ours) or not any(theirs):
+            raise RowError("unreadable", f"{self._model_name} gave an embedding of only zeros.")
+        return self.metric.score(_cosine(ours, theirs), details=details)
