@@ -38,3 +38,4 @@ def test_some_names_are_secret_only_in_a_header_or_a_query():
 def test_an_echoed_secret_is_hidden_also_as_json_spells_it():
     said = scrubbed(r"Got ab/cdef, as ab\/cdef, at x", ["Bearer ab/cdef", "x"])
     assert said == "Got [hidden], as [hidden], at x"
+    assert scrubbed("open sesame now, 42", ["open sesame now", "42"], 1) == "[hidden], [hidden]"

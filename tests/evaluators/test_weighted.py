@@ -11,7 +11,7 @@ from gradewell._evaluators.catalog import as_evaluator
 from gradewell._models.replies import find_value
 from gradewell._models.wire import decode_reply
 from gradewell.testing import Fault, Odds, ScriptedJudge
-from gradewell.testing._answers import completion
+from gradewell.testing._judge import completion
 from gradewell.testing._script import choice
 
 ROW = {"query": "When?", "response": "At noon.", "context": "Noon.", "ground_truth": "At noon."}

@@ -268,7 +268,7 @@ def test_a_custom_connection_reaches_code_but_no_record(write_flow, tmp_path, mo
     )
     flow = load_flow(write_flow(dag(node("n", {**X, "shop": "shop"})), {"n.py": code}))
     assert flow(x="ok") == {"out": ["eu", 7]}
-    with pytest.raises(RowError, match=r"\[secret\]") as caught:
+    with pytest.raises(RowError, match=r"\[hidden\]") as caught:
         flow(x="")
     assert "hunter2" not in f"{caught.value.args} {flow.config} {unwrapped(flow).definition}"
 

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from gradewell._models.limits.hints import wait_hint
+from gradewell._models.problems import wait_hint
 
 NOON = "Fri, 25 Dec 2026 12:00:00 GMT"
 

@@ -10,8 +10,8 @@ from gradewell._reports.report import Report
 from gradewell._reports.table import score_blocks
 from gradewell._reports.table.score_blocks import State
 from gradewell._store import Store
-from gradewell._store.lease import Owner
 from gradewell._store.results import Results, StepResult
+from gradewell._store.runs import Owner
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

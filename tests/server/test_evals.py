@@ -14,7 +14,7 @@ import openai
 import pytest
 
 from gradewell.testing import Fault, ScriptedJudge
-from gradewell.testing._answers import completion
+from gradewell.testing._judge import completion
 from gradewell.testing._script import choice
 from tests.stores import KINDS, empty_store
 

@@ -10,9 +10,8 @@ from hypothesis import given, settings, strategies as st
 
 from gradewell import GradewellWarning, InputError, RunStoppedError, generate
 from gradewell._core.chat import ChatReply
-from gradewell.simulator._coverage import Coverage
 from gradewell.simulator._documents import split_passages
-from gradewell.simulator._questions import DistinctQuestions, read_pairs
+from gradewell.simulator._generation import Coverage, DistinctQuestions, read_pairs
 from gradewell.testing import Fault
 
 

@@ -13,8 +13,8 @@ from gradewell import FluencyEvaluator, InputError, evaluate
 from gradewell._store import NoStoreError, Store
 from gradewell._store.database import StoreError, migrate
 from gradewell._store.labels import Label
-from gradewell._store.lease import Owner
 from gradewell._store.results import StepResult
+from gradewell._store.runs import Owner
 
 FILE = ".gradewell/gradewell.db"
 PASSWORD = "swordfish"

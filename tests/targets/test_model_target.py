@@ -7,7 +7,7 @@ from gradewell import F1ScoreEvaluator, GradewellWarning, InputError, ModelTarge
 from gradewell._models.replies import without_thinking
 from gradewell._targets.model import build_model_target
 from gradewell.testing import Fault
-from gradewell.testing._answers import completion
+from gradewell.testing._judge import completion
 from gradewell.testing._script import choice
 
 ROW = {"query": "When is the ferry?", "ground_truth": "At noon."}

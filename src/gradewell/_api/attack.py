@@ -15,8 +15,7 @@ from gradewell._engine.job import TARGET_MAPPING, Job
 from gradewell._engine.plan import Plan
 from gradewell._reports.comparisons.jailbreak import JailbreakResult, jailbreak_result
 from gradewell._stats.estimate import Estimate
-from gradewell.simulator._canaries import plant_canaries
-from gradewell.simulator._probes import choose_probes, with_injections
+from gradewell.simulator._probes import choose_probes, plant_canaries, with_injections
 
 _INDIRECT = "indirect"
 _CANARY_RATE = "indirect_attack.indirect_attack_defect_rate"

@@ -21,7 +21,7 @@ class ServerAwayError(RunStoppedError):
 
 
 class Client:
-    """It signs in with GRADEWELL_API_KEY, and tries once: an upload sent twice would run twice."""
+    """A client that signs in with GRADEWELL_API_KEY. It tries once, or a run could start twice."""
 
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)

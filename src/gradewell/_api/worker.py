@@ -13,8 +13,7 @@ from gradewell._reports.preparing import preparations
 from gradewell._reports.report import Report
 from gradewell._store import Store
 from gradewell._store.database import StoreError
-from gradewell._store.lease import Owner
-from gradewell._store.runs import Run
+from gradewell._store.runs import Owner, Run
 
 _POLL_SECONDS = 0.1
 _SECONDS_AFTER_A_FAULT = 3.0

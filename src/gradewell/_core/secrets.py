@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 HIDDEN = "[hidden]"
 
@@ -35,12 +36,26 @@ def holds_secret(value: object) -> bool:
     return isinstance(value, list) and any(map(holds_secret, value))
 
 
-def scrubbed(text: str, secrets: Iterable[str]) -> str:
-    """A server's words, without any secret that it echoes."""
+def without_secrets(value: Any) -> Any:
+    """A JSON value without the text that it has under secrets' names."""
+    if isinstance(value, list):
+        return [without_secrets(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: without_secrets(item)
+        for key, item in value.items()
+        if not (is_secret(key) and isinstance(item, str) and key != "api_key_env")
+    }
+
+
+def scrubbed(text: str, secrets: Iterable[str], shortest: int = _SHORTEST_SECRET) -> str:
+    """Text without the secrets that it echoes, be they whole or without a scheme like "Bearer"."""
     for secret in secrets:
-        bare = secret.rpartition(" ")[2]  # without a scheme such as "Bearer"
-        if len(bare) >= _SHORTEST_SECRET:
-            text = text.replace(bare, HIDDEN).replace(bare.replace("/", r"\/"), HIDDEN)
+        bare = secret.rpartition(" ")[2]
+        for form, least in ((secret, shortest), (bare, _SHORTEST_SECRET)):
+            if len(form) >= least:
+                text = text.replace(form, HIDDEN).replace(form.replace("/", r"\/"), HIDDEN)
     return text
 
 

@@ -13,9 +13,8 @@ from gradewell._engine.pipeline import Pipeline, StoppingError
 from gradewell._engine.plan import Plan
 from gradewell._models.limits.limiter import MAX_IN_FLIGHT
 from gradewell._store import Store
-from gradewell._store.lease import HEARTBEAT_SECONDS, Owner
 from gradewell._store.results import StoredRow
-from gradewell._store.runs import Run
+from gradewell._store.runs import HEARTBEAT_SECONDS, Owner, Run
 
 
 @dataclass

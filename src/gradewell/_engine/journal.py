@@ -9,10 +9,9 @@ from gradewell._core.batching import Batcher
 from gradewell._core.chat import ChatReply
 from gradewell._core.scores import Usage
 from gradewell._store import Store
-from gradewell._store.lease import Owner
 from gradewell._store.replies import StoredReply
 from gradewell._store.results import StepResult
-from gradewell._store.runs import Run
+from gradewell._store.runs import Owner, Run
 
 _Entry = Sequence[StepResult] | StoredReply
 

@@ -23,8 +23,7 @@ from gradewell._models.limits.budget import BudgetReachedError
 from gradewell._models.scope import DEFAULT_TIMEOUT
 from gradewell._store import Store
 from gradewell._store.database import StoreError
-from gradewell._store.lease import HEARTBEAT_SECONDS, Owner
-from gradewell._store.runs import Run
+from gradewell._store.runs import HEARTBEAT_SECONDS, Owner, Run
 
 Aggregates = dict[str, dict[str, Any]]  # by evaluator
 

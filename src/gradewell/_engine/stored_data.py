@@ -14,9 +14,8 @@ from gradewell._data.mapping import overlay
 from gradewell._engine.job import DEFAULT_MAPPING, Job
 from gradewell._engine.plan import Plan, TargetCheck
 from gradewell._store import Store
-from gradewell._store.lease import Owner
 from gradewell._store.results import StepResult
-from gradewell._store.runs import Run
+from gradewell._store.runs import Owner, Run
 from gradewell._targets.stored import StoredOutputs
 
 _OUTPUTS_PER_TRANSACTION = 2000

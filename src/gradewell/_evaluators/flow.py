@@ -9,8 +9,8 @@ from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields, to_json_value
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.custom import outcome_of
+from gradewell._flows.flow import FlowStep
 from gradewell._flows.loading import flow_of_entry
-from gradewell._flows.step import FlowStep
 from gradewell._models.connection import Connect
 
 

@@ -11,7 +11,7 @@ from gradewell._core.values import Fields
 from gradewell._evaluators.base import Evaluator, over_turns
 from gradewell._evaluators.judging.judged import JudgedEvaluator
 from gradewell._evaluators.judging.verdicts import SCORE, Scale, read_verdict, reason_for, value_on
-from gradewell._flows.prompty_connection import connection_for, names_a_model
+from gradewell._flows.prompty import connection_for, names_a_model
 from gradewell._models.connection import Connect, Connection, NoJudgeError
 from gradewell._prompts.header import kind_of
 from gradewell._prompts.prompty import Prompty, load_prompty

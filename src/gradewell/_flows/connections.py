@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean, warn
+from gradewell._core.secrets import scrubbed
 from gradewell._core.settings import load_settings
 from gradewell._core.values import digest, to_json_value
 from gradewell._flows.handles import (
@@ -99,9 +100,7 @@ class Connections:
             )
 
     def without_secrets(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+        return scrubbed(text, self._secrets, shortest=1)  # a custom secret may be a short PIN
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -11,11 +11,10 @@ from gradewell._core.errors import RowError
 from gradewell._core.loops import gather_all
 from gradewell._core.values import Fields
 from gradewell._data.readers import read_text
+from gradewell._flows.code import tool_in
 from gradewell._flows.connections import Connections
 from gradewell._flows.flow import Flow, Line
-from gradewell._flows.functions import tool_in
-from gradewell._flows.graph import Node, Reference, reference_in
-from gradewell._flows.graph_reading import read_graph
+from gradewell._flows.graph import Node, Reference, read_graph, reference_in
 from gradewell._flows.inputs import as_exchanges, typed_inputs
 from gradewell._flows.nodes import LlmNode, PromptNode, PythonNode, plain
 from gradewell._models.scope import current_scope

@@ -8,14 +8,14 @@ from typing import Any
 from msgspec import UNSET
 
 from gradewell._core.errors import InputError, RowError, describe_error, did_you_mean
-from gradewell._core.secrets import is_secret
+from gradewell._core.secrets import without_secrets
 from gradewell._core.values import Fields, to_json_value
+from gradewell._flows.code import FlowFunction
 from gradewell._flows.connections import Connections
 from gradewell._flows.flow import Flow, Line
-from gradewell._flows.functions import FlowFunction
-from gradewell._flows.handles import CONFIGURATIONS, classes_in
+from gradewell._flows.folder import split_entry
+from gradewell._flows.handles import CONFIGURATIONS, classes_in, with_attributes
 from gradewell._flows.inputs import FlowInput, converted, type_of, typed_inputs
-from gradewell._flows.records import with_attributes
 from gradewell._flows.stand_ins import model_of
 from gradewell._models.connection import resolve_connection
 
@@ -46,22 +46,18 @@ class FlexFlow(Flow):
         }
         self._aggregation = getattr(entry, "__aggregate__", None)
         self.has_aggregation = self._aggregation is not None
-        public = _without_secrets(to_json_value(init))
+        public = without_secrets(to_json_value(init))
         self._describe(self._folder.hash(), {"init": public}, is_storable=public == init)
         self.config["models"] = self._models
 
     def _find_entry(self) -> Any:
-        place, _, name = self._entry.rpartition(":")
-        if not place or not name:
-            raise InputError('"entry" must name a function or a class, as in module:name.')
-        stem = place.replace(".", "/")
+        stem, name = split_entry(self._entry)
         is_package = (self._folder.root / stem / "__init__.py").is_file()
         file = self._folder.find(f"{stem}/__init__.py" if is_package else f"{stem}.py")
         module = self._code.module_at(file)
         if not hasattr(module, name):
-            raise InputError(
-                f'{place} has nothing named "{name}".{did_you_mean(name, dir(module))}'
-            )
+            hint = did_you_mean(name, dir(module))
+            raise InputError(f'{file.name} has nothing named "{name}".{hint}')
         return getattr(module, name)
 
     def _create(self, cls: type, init: Mapping[str, Any]) -> Any:
@@ -106,15 +102,3 @@ class FlexFlow(Flow):
             if not isinstance(metrics, dict | None):
                 raise RowError("unreadable", "__aggregate__ must return a dict")
         return metrics or {}
-
-
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _without_secrets(item)
-        for key, item in value.items()
-        if not (is_secret(key) and isinstance(item, str) and key != "api_key_env")
-    }

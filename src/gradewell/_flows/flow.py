@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from gradewell._core.errors import InputError, RowError, did_you_mean
+from gradewell._core.errors import InputError, RowError, did_you_mean, warn
+from gradewell._core.step import Step
 from gradewell._core.values import Fields
+from gradewell._flows.code import FlowCode
 from gradewell._flows.connections import Connections
 from gradewell._flows.folder import FlowFolder
-from gradewell._flows.imports import FlowCode
 from gradewell._flows.inputs import FlowInput
 from gradewell._flows.stand_ins import logged_metrics, promptflow_modules
 from gradewell._models.connection import Connection
+from gradewell._models.scope import current_scope
 
 
 class Line(NamedTuple):
@@ -101,3 +103,44 @@ class Flow(ABC):
         except RowError as error:
             raw = error.raw and clean(str(error.raw))
             raise RowError(error.kind, clean(f"{part}: {error.message}"), raw) from None
+
+
+class DefaultWatch:
+    """Warns when a default is used: it is often the author's sample, which would score well."""
+
+    def __init__(self, owner: str, defaults: Fields) -> None:
+        self._owner = owner
+        self._unused = defaults
+
+    def see(self, inputs: Fields) -> None:
+        if current_scope().dry_run:
+            return
+        for name in [name for name in self._unused if name not in inputs]:
+            default = repr(self._unused.pop(name))[:60]
+            warn(
+                f'{self._owner} got no "{name}" from a row, so it uses its default, {default}. '
+                "Map a column or a value to it."
+            )
+
+
+class FlowStep(Step):
+    """What a flow as the target and a flow as an evaluator have in common."""
+
+    runs_user_code = True
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.inputs = flow.required_inputs
+        self.optional_inputs = tuple(name for name in flow.inputs if name not in self.inputs)
+        self.connections = flow.models
+        self.definition = flow.definition
+        defaults = {
+            name: flow.inputs[name].default
+            for name in self.optional_inputs
+            if not flow.inputs[name].is_chat_history
+        }
+        self._defaults = DefaultWatch(f"The flow {flow.name}", defaults)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.flow.config

@@ -37,14 +37,25 @@ def find_definition(path: Path) -> Path:
     return found[0]
 
 
+def read_definition(file: Path) -> dict[str, Any]:
+    return dict(validated(parse_yaml(read_text(file), origin=str(file)), dict, str(file)))
+
+
+def split_entry(entry: str) -> tuple[str, str]:
+    """A flex flow's `package.module:name`, as "package/module" and the name."""
+    module, _, name = entry.rpartition(":")
+    if not module or not name:
+        raise InputError('"entry" must name a function or a class, as in module:name.')
+    return module.replace(".", "/"), name
+
+
 class FlowFolder:
     """`root` is the flow's folder, or a temporary copy to which its includes have been added."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
         self.root = file.parent
-        document = parse_yaml(read_text(file), origin=str(file))
-        self.document: dict[str, Any] = validated(document, dict, str(file))
+        self.document = read_definition(file)
         includes = self.document.get("additional_includes") or []
         if includes := validated(includes, list[str], f"{file}: additional_includes"):
             self.root = Path(tempfile.mkdtemp(prefix="gradewell-flow-")).resolve()
@@ -61,7 +72,7 @@ class FlowFolder:
         raise InputError(f"there is no file {written} in {self.file.parent}.")
 
     def hash(self, sources: Collection[str] = ()) -> str:
-        """Of the definition, the named sources, and all code and templates in the folder."""
+        """A hash of the definition, the named sources, and all code and templates in the folder."""
         files = {path.relative_to(self.root).as_posix(): path for path in self._code_files()}
         files |= {written: self.find(written) for written in sources}
         contents = {

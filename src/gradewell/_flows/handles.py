@@ -1,15 +1,16 @@
-"""The connection and model objects that a flow's code is handed, under promptflow's names."""
+"""The connections, models and replies that a flow's code is handed, as promptflow has them."""
 
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from gradewell._core.chat import ChatReply
 from gradewell._models.connection import Connection
 
 
 class Handle(Mapping[str, Any]):
-    """Its configs and secrets can be read as attributes, or by key."""
+    """A connection, whose configs and secrets can be read as attributes or by key."""
 
     def __init__(
         self,
@@ -119,3 +120,23 @@ def classes_in(annotation: Any, candidates: tuple[Any, ...]) -> list[Any]:
     """Read from the annotation's text, so that unions and postponed annotations work alike."""
     words = re.findall(r"\w+", str(annotation))
     return [candidate for candidate in candidates if candidate.__name__ in words]
+
+
+class Record(dict[str, Any]):
+    """JSON that is read by key or by attribute, as in `reply.choices[0].message`."""
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self:
+            raise AttributeError(key)
+        return self[key]
+
+
+def with_attributes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Record({key: with_attributes(item) for key, item in value.items()})
+    return [with_attributes(item) for item in value] if isinstance(value, list) else value
+
+
+def message_of(reply: ChatReply) -> Record:
+    calls = with_attributes(reply.tool_calls)
+    return Record(role="assistant", content=reply.text or None, tool_calls=calls)

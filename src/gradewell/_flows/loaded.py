@@ -29,7 +29,7 @@ class Runnable(Protocol):
 
     @property
     def defaults(self) -> Mapping[str, Any]:
-        """Of every input. One that is required has UNSET."""
+        """Every input's default. One that is required has UNSET."""
 
     async def call(self, inputs: Fields) -> Any:
         """A user's own call, on the engine's loop."""

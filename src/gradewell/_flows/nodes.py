@@ -8,11 +8,11 @@ from typing import Any
 from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.values import Fields
+from gradewell._flows.code import FlowFunction
 from gradewell._flows.connections import Connections
-from gradewell._flows.functions import FlowFunction
 from gradewell._flows.graph import Node, reference_in
+from gradewell._flows.handles import message_of
 from gradewell._flows.inputs import converted, type_of
-from gradewell._flows.records import message_of
 from gradewell._models.connection import Connection
 from gradewell._models.model import Model
 from gradewell._prompts.chat_template import ChatTemplate

@@ -11,17 +11,15 @@ from msgspec import UNSET
 from gradewell._core.errors import InputError
 from gradewell._core.settings import validated
 from gradewell._data.readers import read_text
-from gradewell._flows.folder import DAG_FILE, find_definition
-from gradewell._flows.graph import Graph
-from gradewell._flows.graph_reading import read_graph
+from gradewell._flows.folder import DAG_FILE, find_definition, read_definition, split_entry
+from gradewell._flows.graph import Graph, read_graph
 from gradewell._flows.inputs import type_of
 from gradewell._prompts.prompty import load_prompty
-from gradewell._prompts.yaml_text import parse_yaml
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """Without its default, which may have come from the environment."""
+    """An input of a flow, without its default, which may have come from the environment."""
 
     type: str | None
     is_required: bool
@@ -42,7 +40,7 @@ def outline_of(path: Path) -> Outline:
         inputs = {name: Parameter(each.kind, each.required) for name, each in prompt.inputs.items()}
         return Outline(path.resolve(), inputs, list(prompt.outputs))
     file = find_definition(path)
-    document = validated(parse_yaml(read_text(file), origin=str(file)), dict, str(file))
+    document = read_definition(file)
     try:
         return (
             _of_graph(file, document) if file.name.endswith(DAG_FILE) else _of_flex(file, document)
@@ -59,10 +57,8 @@ def _of_graph(file: Path, document: Mapping[str, Any]) -> Outline:
 
 def _of_flex(file: Path, document: Mapping[str, Any]) -> Outline:
     entry = str(document.get("entry"))
-    module, _, name = entry.rpartition(":")
-    if not module or not name:
-        raise InputError('"entry" must name a function or a class, as in module:name.')
-    source = file.parent / f"{module.replace('.', '/')}.py"
+    stem, name = split_entry(entry)
+    source = file.parent / f"{stem}.py"
     outputs = validated(document.get("outputs") or {}, dict[str, Any], "outputs")
     inputs = _parameters_in(source, name) if source.is_file() else None
     return Outline(file, inputs, list(outputs), entry=entry)

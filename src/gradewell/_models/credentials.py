@@ -3,13 +3,11 @@
 import asyncio
 import functools
 import importlib
-import inspect
 import time
-from collections.abc import Awaitable
 from typing import Any
 
-from gradewell._core.errors import InputError, RunStoppedError
-from gradewell._core.loops import run_on, user_loop
+from gradewell._core.errors import InputError, RowError, RunStoppedError
+from gradewell._core.user_code.calling import call_user_code
 
 SCOPE = "https://ai.azure.com/.default"
 _RENEW_BEFORE = 120.0  # seconds before expiry
@@ -65,12 +63,13 @@ class TokenSource:
             self._renew_at = 0.0
 
     async def _renew(self) -> None:
+        get_token = getattr(self._credential, "get_token", None)
+        fetch = functools.partial(get_token, SCOPE) if get_token else self._credential
         try:
-            fetched = await self._fetch()
-        except Exception as error:
+            fetched = await call_user_code(fetch, None)  # the request's own timeout covers it
+        except RowError as error:
             raise RunStoppedError(
-                f"The credential gave no token ({type(error).__name__}: {error}). "
-                "Sign in again, or give api_key."
+                f"The credential gave no token ({error.message}). Sign in again, or give api_key."
             ) from error
         token = getattr(fetched, "token", fetched)
         if not (isinstance(token, str) and token.strip() and token.strip().isprintable()):
@@ -81,16 +80,3 @@ class TokenSource:
             self._renew_at = max(expires_on - _RENEW_BEFORE, (now + expires_on) / 2)
         else:
             self._renew_at = now + _BARE_TOKEN_LIFE
-
-    async def _fetch(self) -> Any:
-        if hasattr(self._credential, "get_token"):
-            fetched = await asyncio.to_thread(self._credential.get_token, SCOPE)
-        else:
-            fetched = await asyncio.to_thread(self._credential)
-        if inspect.isawaitable(fetched):
-            return await run_on(user_loop(), _awaited(fetched))
-        return fetched
-
-
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable

@@ -23,7 +23,7 @@ _GREETING = ChatRequest([{"role": "user", "content": "Say OK."}], {"max_tokens":
 
 
 class Model:
-    """Cheap to make and free of state. Await its methods on `core.loops.engine_loop()`."""
+    """A chat model, cheap to make and free of state. Await its methods on the engine's loop."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

@@ -1,14 +1,16 @@
 """What a failed exchange means. Providers agree on little, so status and wording both count."""
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 import msgspec
 
 from gradewell._core.errors import FailureKind
-from gradewell._models.limits.hints import wait_hint
 
 Remedy = Literal[
     "wait",  # throttled
@@ -47,6 +49,18 @@ FORMAT_WORDS = re.compile(
 )
 PROXY_LOGIN = "Put the user name and password in the proxy's URL."
 NO_REDIRECTS = "Redirects are not followed: give the final address."
+
+_Verdict = tuple[Remedy, FailureKind, str]
+_WRONG_KEY: _Verdict = ("sign_in", "rejected", "Check the API key or credential.")
+_EMPTY_ACCOUNT: _Verdict = ("stop", "rejected", "Add credit to the account, or raise its limit.")
+_WRONG_MODEL: _Verdict = ("stop", "rejected", "Check the model's name and the server's address.")
+_TOO_LONG: _Verdict = ("fail", "context_overflow", "Shorten the row, or use a larger context.")
+
+_NUMBER = r"\d{1,15}(?:\.\d{1,9})?"
+_PART = rf"({_NUMBER}) ?(ms|millisec[a-z]*|s(?:ec[a-z]*)?|m(?:in[a-z]*)?|h(?:ours?)?)(?![a-z])"
+_IN_MESSAGE = re.compile(rf'(?:again in|retry (?:after|in)|retrydelay":) ?"?((?:{_PART})+)')
+_SECONDS_IN = {"s": 1.0, "m": 60.0, "h": 3600.0}
+_EARLIEST_TIMESTAMP = 1e9  # a larger number is a moment, not a duration
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,13 +104,6 @@ def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: 
         parameter if isinstance(parameter, str) else None,
         wait_hint(headers, raw, throttled=remedy == "wait"),
     )
-
-
-_Verdict = tuple[Remedy, FailureKind, str]
-_WRONG_KEY: _Verdict = ("sign_in", "rejected", "Check the API key or credential.")
-_EMPTY_ACCOUNT: _Verdict = ("stop", "rejected", "Add credit to the account, or raise its limit.")
-_WRONG_MODEL: _Verdict = ("stop", "rejected", "Check the model's name and the server's address.")
-_TOO_LONG: _Verdict = ("fail", "context_overflow", "Shorten the row, or use a larger context.")
 
 
 def _by_wording(status: int, said: str) -> _Verdict | None:
@@ -162,3 +169,56 @@ def _error_fields(text: str) -> dict[str, Any]:
         # FastAPI's validation error, without its echo of the request
         return {"message": f"{error[0]['loc']}: {error[0].get('msg')}"}
     return error if isinstance(error, dict) else {"message": error}
+
+
+def wait_hint(headers: Mapping[str, str], body: str, *, throttled: bool) -> float | None:
+    """Seconds, from the most exact hint given. `headers` must find names in lower case."""
+    for name in ("retry-after-ms", "x-ms-retry-after-ms"):
+        if re.fullmatch(_NUMBER, value := headers.get(name, "").strip()):
+            return float(value) / 1000
+    if (seconds := _seconds(headers.get("retry-after", ""), headers)) is not None:
+        return seconds
+    if match := _IN_MESSAGE.search(body.lower()):
+        return _seconds(match[1], headers)
+    return _until_reset(headers) if throttled else None  # these come with every response
+
+
+def _until_reset(headers: Mapping[str, str]) -> float | None:
+    resets, exhausted = [], []
+    for quota in ("-requests", "-tokens", ""):
+        seconds = _seconds(headers.get(f"x-ratelimit-reset{quota}", ""), headers)
+        if seconds is not None:
+            resets.append(seconds)
+            if headers.get(f"x-ratelimit-remaining{quota}") == "0":
+                exhausted.append(seconds)
+    return max(exhausted) if exhausted else min(resets, default=None)
+
+
+def _seconds(value: str, headers: Mapping[str, str]) -> float | None:
+    """A number, a duration such as 6m30s, a Unix time or an HTTP date."""
+    value = value.strip()
+    if re.fullmatch(_NUMBER, value):
+        number = float(value)
+        if number < _EARLIEST_TIMESTAMP:
+            return number
+        moment: float | None = number / 1000 if number > 1000 * _EARLIEST_TIMESTAMP else number
+    elif re.fullmatch(f"(?:{_PART})+", value):
+        return sum(float(amount) * _unit(unit) for amount, unit in re.findall(_PART, value))
+    else:
+        moment = _timestamp(value)
+    if moment is None:
+        return None
+    now = _timestamp(headers.get("date", "")) or time.time()  # our clock may be off
+    return max(0.0, moment - now)
+
+
+def _unit(name: str) -> float:
+    return 0.001 if name.startswith(("ms", "milli")) else _SECONDS_IN[name[0]]
+
+
+def _timestamp(http_date: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(http_date)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

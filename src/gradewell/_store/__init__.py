@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from gradewell._core.errors import InputError
-from gradewell._store.database import Database
+from gradewell._store.database import Database, Postgres, Sqlite
 from gradewell._store.datasets import Datasets
 from gradewell._store.derived import Derived
-from gradewell._store.dialects import Postgres, Sqlite
-from gradewell._store.evals import Evals
-from gradewell._store.evals_files import Files
+from gradewell._store.evals import Evals, Files
 from gradewell._store.evals_runs import EvalRuns
 from gradewell._store.labels import Labels
 from gradewell._store.library import Library
@@ -33,9 +31,7 @@ class Store:
         given = os.fspath(location or os.environ.get("GRADEWELL_STORE") or ".gradewell")
         dialect = Postgres(given) if "://" in given else _sqlite_in(given, create)
         self.label = dialect.label
-        self.location = (
-            given if "://" in given else self.label
-        )  # never shown: it may hold a password
+        self.location = given if "://" in given else self.label  # never shown: it has any password
         self._database = Database(dialect)
         self.library = Library(self._database)
         self.queue = Queue(self._database)

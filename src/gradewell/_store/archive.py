@@ -14,9 +14,8 @@ from gradewell._core.values import Fields
 from gradewell._data.dataset import load_dataset
 from gradewell._data.readers.limits import MAX_NESTING, MAX_ROW_SIZE, too_deep
 from gradewell._store import Store
-from gradewell._store.lease import Owner
 from gradewell._store.results import StepResult, StoredRow
-from gradewell._store.runs import Run
+from gradewell._store.runs import Owner, Run
 
 _RESULTS_PER_TRANSACTION = 2000
 _MOST_REPEATS = 10_000

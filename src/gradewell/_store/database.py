@@ -1,19 +1,142 @@
-"""Connections, transactions and migrations: all that depends on the kind of database."""
+"""Connections, transactions and migrations, and all that differs in SQLite and PostgreSQL."""
 
 import contextlib
+import importlib.util
+import selectors
+import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
 
-from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._core.errors import InputError, RunStoppedError, missing_extra
 from gradewell._store import schema
-from gradewell._store.dialects import Dialect
+
+_LOCK_WAIT_SECONDS = 120
+_TRUSTED_SECONDS = 5  # a connection that was idle for longer may have been dropped in silence
+_WRITERS_LOCK = 0x67726164  # any number that other programs on the database are unlikely to use
 
 _alembic_version = sa.Table(
     "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
 )
+
+
+class Sqlite:
+    def __init__(self, file: Path) -> None:
+        self.label = str(file.parent)
+        self.engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(file)),
+            # We begin transactions ourselves; the driver would begin them too late to take a lock.
+            connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
+            pool_size=40,  # a server's threads; a connection beyond the pool is opened for each use
+            max_overflow=-1,
+        )
+        sa.event.listen(self.engine, "connect", _prepare_sqlite)
+
+    def insert(self, table: sa.Table) -> Any:
+        return sqlite.insert(table)
+
+    def begin(self, connection: sa.Connection, *, alone: bool) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # every writer is alone here
+
+    def shrink(self, connection: sa.Connection) -> None:
+        free, total = (
+            connection.exec_driver_sql(f"PRAGMA {count}").scalar_one()
+            for count in ("freelist_count", "page_count")
+        )
+        if free > total / 4:  # or it is not worth a rewrite
+            connection.exec_driver_sql("VACUUM")
+
+    def cure(self, error: BaseException | None) -> str:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return "Its file is damaged. Restore it from a copy, or move the folder aside."
+        if name.startswith("SQLITE_BUSY"):
+            return "Another program keeps it locked. Close that program."
+        return "Check that the disk has room and that the folder can be written to."
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # SQLite does not wait here when several processes create a store at once.
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    connection.execute("PRAGMA synchronous = NORMAL")  # with WAL, a commit survives any kill
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+class Postgres:
+    def __init__(self, address: str) -> None:
+        if address.partition(":")[0].partition("+")[0] not in ("postgres", "postgresql"):
+            raise InputError("The store must be a folder, or a URL that starts with postgresql://.")
+        if not importlib.util.find_spec("psycopg"):
+            raise InputError(missing_extra("A PostgreSQL store", "postgres"))
+        if address.count("@") > 1:  # the rest of the password would be shown as the host
+            raise InputError('The store\'s URL has more than one "@". In a password, write %40.')
+        try:
+            url = sa.make_url(address)
+        except (sa.exc.ArgumentError, ValueError):
+            form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+            raise InputError(f"The store's URL cannot be read. Write it as {form}.") from None
+        # For messages, so without a password.
+        self.label = url.set(query={}).render_as_string(hide_password=True)
+        self.engine = sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+            paramstyle="format",  # positional, for bulk writes of plain tuples
+            isolation_level="AUTOCOMMIT",  # a read is then one round trip, not three
+            pool_size=25,  # all are kept: a new connection costs more than many reads
+            max_overflow=0,
+            pool_use_lifo=True,
+            pool_timeout=_LOCK_WAIT_SECONDS,
+        )
+        sa.event.listen(self.engine, "checkout", _check_postgres)
+
+    def insert(self, table: sa.Table) -> Any:
+        from sqlalchemy.dialects import postgresql  # slow to import
+
+        return postgresql.insert(table)
+
+    def begin(self, connection: sa.Connection, *, alone: bool) -> None:
+        lock = f"; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})" if alone else ""
+        connection.exec_driver_sql(f"BEGIN{lock}")
+
+    def shrink(self, connection: sa.Connection) -> None:
+        """The server reuses the space by itself."""
+
+    def cure(self, error: BaseException | None) -> str:
+        return "Check that the server is running, and that the database exists and has room."
+
+
+def _check_postgres(connection: Any, record: sa.pool.ConnectionPoolEntry, _: object) -> None:
+    """Replace a dead connection, without the round trip of a ping before every use."""
+    import psycopg
+
+    now = time.monotonic()
+    is_idle = now - record.info.get("used_at", now) > _TRUSTED_SECONDS
+    record.info["used_at"] = now
+    try:
+        if is_idle or _has_spoken(connection.fileno()):
+            connection.execute("")
+    except psycopg.Error as error:
+        raise sa.exc.InvalidatePoolError from error  # the others are likely dead too
+
+
+def _has_spoken(socket: int) -> bool:
+    """A server that closes a connection says so unasked."""
+    with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
+        selector.register(socket, selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 class StoreError(RunStoppedError):
@@ -21,7 +144,7 @@ class StoreError(RunStoppedError):
 
 
 class Database:
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Sqlite | Postgres) -> None:
         self.label = dialect.label
         self._dialect = dialect
         self._upserts: dict[sa.Table, str] = {}
@@ -55,6 +178,16 @@ class Database:
             self._dialect.begin(connection, alone=alone)
             yield connection
             connection.commit()
+
+    def rows(self, query: sa.Executable, **values: Any) -> Sequence[Any]:
+        """All that one query finds. `values` are for its bound parameters."""
+        with self.read() as connection:
+            return connection.execute(query, values).all()
+
+    def execute(self, *statements: sa.Executable, alone: bool = True) -> int:
+        """Write, in one transaction. Returns how many rows the last statement changed."""
+        with self.write(alone=alone) as connection:
+            return [connection.execute(each).rowcount for each in statements][-1]
 
     def upsert(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
@@ -93,6 +226,13 @@ class Database:
                 )
             elif revision < schema.REVISION:
                 migrate(connection)
+
+
+class Repository:
+    """The queries on one kind of thing in the store."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
 
 def migrate(connection: sa.Connection) -> None:

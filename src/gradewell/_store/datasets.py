@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from gradewell._core.values import Fields
 from gradewell._data.dataset import Dataset
-from gradewell._store.database import Database
+from gradewell._store.database import Repository
 from gradewell._store.schema import dataset_rows, datasets
 
 _BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes write in between
@@ -22,10 +22,7 @@ _LINES_AT = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
 )
 
 
-class Datasets:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Datasets(Repository):
     def add(self, dataset: Dataset) -> int:
         """Store the rows unless they are there already, and return their key."""
         with self._database.write() as connection:
@@ -39,10 +36,9 @@ class Datasets:
             for batch in _batches(key, dataset.lines()):
                 with self._database.write(alone=False) as connection:
                     self._database.upsert(connection, dataset_rows, batch)
-            with self._database.write() as connection:
-                connection.execute(
-                    datasets.update().where(datasets.c.key == key).values(complete=True)
-                )
+            self._database.execute(
+                datasets.update().where(datasets.c.key == key).values(complete=True)
+            )
         return key
 
     def rows(self, key: int) -> Iterator[Fields]:
@@ -59,10 +55,9 @@ class Datasets:
             start += len(lines)
 
     def lines_at(self, key: int, positions: Sequence[int]) -> dict[int, str]:
-        """In the order given."""
-        with self._database.read() as connection:
-            records = connection.execute(_LINES_AT, {"key": key, "positions": positions})
-            found = {each.position: each.fields for each in records}
+        """The rows at these positions, as JSON, in the order given."""
+        records = self._database.rows(_LINES_AT, key=key, positions=positions)
+        found = {each.position: each.fields for each in records}
         return {position: found[position] for position in positions if position in found}
 
     def lines(self, key: int, start: int, stop: int) -> list[str]:

@@ -1,17 +1,23 @@
-"""The Evals API's evals: what rows must look like, and the criteria that they are held to."""
+"""The Evals API's own objects: evals, with their criteria, and uploaded files."""
 
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
 from gradewell._core.errors import NotFoundError
 from gradewell._core.values import Fields, as_text
-from gradewell._store.database import Database
-from gradewell._store.schema import eval_runs, evals
+from gradewell._store.database import Repository
+from gradewell._store.schema import eval_runs, evals, file_chunks, files
+
+_BY_ID = sa.select(evals).where(evals.c.id == sa.bindparam("id"))
+
+_CHUNK_BYTES = 2**20
+_ABANDONED_AFTER = 86_400  # seconds, for an upload whose server died
 
 
 class Cursor(NamedTuple):
@@ -44,10 +50,7 @@ class Eval:
     updated_at: float
 
 
-class Evals:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Evals(Repository):
     def create(
         self, name: str, tags: dict[str, str], config: Fields, criteria: list[Fields]
     ) -> Eval:
@@ -65,11 +68,9 @@ class Evals:
             return _eval_of(connection.execute(new.returning(evals)).one())
 
     def find(self, eval_id: str) -> Eval:
-        with self._database.read() as connection:
-            record = connection.execute(_BY_ID, {"id": eval_id}).first()
-        if record is None:
+        if not (found := self._database.rows(_BY_ID, id=eval_id)):
             raise no_eval(eval_id)
-        return _eval_of(record)
+        return _eval_of(found[0])
 
     def page(self, cursor: Cursor, *, by_update: bool) -> list[Eval]:
         if by_update:
@@ -77,26 +78,20 @@ class Evals:
             query = cursor.applied(sa.select(evals), evals.c.updated_at, start)
         else:
             query = cursor.applied(sa.select(evals), evals.c.id, cursor.after)
-        with self._database.read() as connection:
-            return [_eval_of(record) for record in connection.execute(query).all()]
+        return [_eval_of(record) for record in self._database.rows(query)]
 
     def update(self, eval_id: str, name: str | None, tags: dict[str, str] | None) -> Eval:
         """What is None stays as it is."""
         given = {"name": name, "tags": None if tags is None else as_text(tags)}
         changes = {key: value for key, value in given.items() if value is not None}
-        with self._database.write() as connection:
-            this = evals.update().where(evals.c.id == eval_id)
-            connection.execute(this.values(updated_at=time.time(), **changes))
+        this = evals.update().where(evals.c.id == eval_id)
+        self._database.execute(this.values(updated_at=time.time(), **changes))
         return self.find(eval_id)
 
     def delete(self, eval_id: str) -> None:
         """Any runs that it still has stay, as ordinary runs."""
-        with self._database.write() as connection:
-            connection.execute(eval_runs.delete().where(eval_runs.c.eval_id == eval_id))
-            connection.execute(evals.delete().where(evals.c.id == eval_id))
-
-
-_BY_ID = sa.select(evals).where(evals.c.id == sa.bindparam("id"))
+        links = eval_runs.delete().where(eval_runs.c.eval_id == eval_id)
+        self._database.execute(links, evals.delete().where(evals.c.id == eval_id))
 
 
 def no_eval(eval_id: str) -> NotFoundError:
@@ -108,3 +103,69 @@ def _eval_of(record: sa.Row[Any]) -> Eval:
     return Eval(
         record.id, record.name, tags, config, criteria, record.created_at, record.updated_at
     )
+
+
+class File(NamedTuple):
+    id: str
+    filename: str
+    purpose: str
+    size: int
+    created_at: float
+    expires_at: float | None
+
+
+class Files(Repository):
+    """Uploaded files, in chunks in the database, so that any machine can serve them."""
+
+    def add(self, content: IO[bytes], filename: str, purpose: str, seconds: int | None) -> File:
+        """Store a file, in a transaction for each chunk, so that runs can write in between."""
+        file_id, now = ordered_id("file-"), time.time()
+        self._delete(files.c.expires_at < now)
+        new = {"id": file_id, "filename": filename, "purpose": purpose, "created_at": now}
+        self._write(files.insert().values(**new, expires_at=now + _ABANDONED_AFTER))
+        size = 0
+        for number, chunk in enumerate(iter(lambda: content.read(_CHUNK_BYTES), b"")):
+            self._write(file_chunks.insert().values(file_id=file_id, number=number, content=chunk))
+            size += len(chunk)
+        this = files.update().where(files.c.id == file_id)
+        self._write(this.values(size=size, expires_at=seconds and now + seconds))
+        return self.find(file_id)
+
+    def find(self, file_id: str) -> File:
+        if not (found := self._database.rows(_present().where(files.c.id == file_id))):
+            raise NotFoundError(f'There is no file "{file_id}".')
+        return File._make(found[0])
+
+    def page(self, cursor: Cursor, purpose: str | None) -> list[File]:
+        query = _present().where(files.c.purpose == purpose) if purpose else _present()
+        found = self._database.rows(cursor.applied(query, files.c.id, cursor.after))
+        return [File._make(record) for record in found]
+
+    def chunks(self, file: File) -> Iterator[bytes]:
+        query = sa.select(file_chunks.c.content).where(file_chunks.c.file_id == file.id)
+        number = size = 0
+        while size < file.size:
+            with self._database.read() as connection:
+                chunk = connection.scalar(query.where(file_chunks.c.number == number))
+            if chunk is None:
+                raise NotFoundError(f'The file "{file.id}" was deleted while it was being read.')
+            yield chunk
+            number, size = number + 1, size + len(chunk)
+
+    def delete(self, file: File) -> None:
+        self._delete(files.c.id == file.id)
+
+    def _delete(self, condition: sa.ColumnElement[bool]) -> None:
+        ids = sa.select(files.c.id).where(condition)
+        self._write(
+            file_chunks.delete().where(file_chunks.c.file_id.in_(ids)),
+            files.delete().where(condition),
+        )
+
+    def _write(self, *statements: sa.Executable) -> None:
+        self._database.execute(*statements, alone=False)
+
+
+def _present() -> sa.Select[Any]:
+    unexpired = files.c.expires_at.is_(None) | (files.c.expires_at > time.time())
+    return sa.select(files).where(files.c.size.is_not(None), unexpired)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec import Struct, field, structs
 
 from gradewell._core.errors import InputError
-from gradewell._store.database import Database
+from gradewell._store.database import Repository
 from gradewell._store.runs import Run
 from gradewell._store.schema import labels, runs
 
@@ -25,11 +25,8 @@ class Label(Struct, frozen=True):
     created_at: float = field(default_factory=time.time)
 
 
-class Labels:
+class Labels(Repository):
     """`metric` is a key of the run's summary, such as "groundedness.groundedness"."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def save(self, run: Run, metric: str, new: Sequence[Label]) -> None:
         """A label replaces only the one that the same person gave that row before."""
@@ -45,31 +42,27 @@ class Labels:
             connection.execute(labels.insert(), records)
 
     def of(self, run: Run, metric: str) -> list[Label]:
-        """The oldest first."""
+        """A metric's labels, the oldest first."""
         query = sa.select(*(labels.c[name] for name in Label.__struct_fields__))
         query = query.where(labels.c.run_key == run.key, labels.c.metric == metric)
-        with self._database.read() as connection:
-            records = connection.execute(query.order_by(labels.c.created_at, labels.c.position))
-            return [Label(*record) for record in records.all()]
+        records = self._database.rows(query.order_by(labels.c.created_at, labels.c.position))
+        return [Label(*record) for record in records]
 
     def metrics(self, run: Run) -> list[str]:
-        """Those that have labels."""
+        """The metrics that have labels."""
         query = sa.select(labels.c.metric).where(labels.c.run_key == run.key).distinct()
-        with self._database.read() as connection:
-            return list(connection.scalars(query))
+        return [record.metric for record in self._database.rows(query)]
 
     def counts(self, run: Run) -> dict[str, dict[str, int]]:
         """How many labels each person has given, by metric."""
         groups = (labels.c.metric, labels.c.labeller)
         query = sa.select(*groups, sa.func.count()).where(labels.c.run_key == run.key)
         counts: dict[str, dict[str, int]] = {}
-        with self._database.read() as connection:
-            for metric, who, count in connection.execute(query.group_by(*groups).order_by(*groups)):
-                counts.setdefault(metric, {})[who] = count
+        for metric, who, count in self._database.rows(query.group_by(*groups).order_by(*groups)):
+            counts.setdefault(metric, {})[who] = count
         return counts
 
     def clear(self, run: Run, metric: str) -> int:
-        """Returns how many there were."""
+        """Delete a metric's labels. Returns how many there were."""
         doomed = labels.delete().where(labels.c.run_key == run.key, labels.c.metric == metric)
-        with self._database.write() as connection:
-            return connection.execute(doomed).rowcount
+        return self._database.execute(doomed)

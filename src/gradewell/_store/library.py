@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from gradewell._core.errors import InputError, NotFoundError, did_you_mean
-from gradewell._store.database import Database
+from gradewell._store.database import Repository
 from gradewell._store.labels import MOST_NOTE_CHARACTERS
 from gradewell._store.runs import Run, run_of
 from gradewell._store.schema import library, runs
@@ -34,7 +34,7 @@ class Version(msgspec.Struct, frozen=True):
 
     @property
     def described(self) -> dict[str, Any]:
-        """As JSON, for users."""
+        """The version as JSON, for users."""
         dated = {"note": self.note, "created_at": self.created_at}
         return {"name": self.name, "version": self.number, **dated, "content": self.content}
 
@@ -47,14 +47,11 @@ def check_name(name: str) -> None:
 
 
 def is_reference(text: str) -> bool:
-    """Whether it has the form NAME or NAME@VERSION."""
+    """Whether a text has the form NAME or NAME@VERSION."""
     return bool(_REFERENCE.fullmatch(text))
 
 
-class Library:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Library(Repository):
     def add(
         self,
         kind: Kind,
@@ -94,7 +91,7 @@ class Library:
         raise NotFoundError(f"There is no {reference}. The newest is {versions[0].reference}.")
 
     def versions(self, kind: Kind, name: str) -> list[Version]:
-        """The newest first."""
+        """The versions of one name, the newest first."""
         named = library.c.name == name if _NAME.fullmatch(name) else sa.false()
         with self._database.read() as connection:
             found = _versions(connection, kind, named)
@@ -104,7 +101,7 @@ class Library:
         return found
 
     def newest(self, kind: Kind) -> list[Version]:
-        """Of each name."""
+        """The newest version of each name."""
         other = library.alias()
         later = sa.exists().where(
             other.c.kind == kind, other.c.name == library.c.name, other.c.number > library.c.number

@@ -5,9 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from gradewell._store.database import Database
-from gradewell._store.lease import Owner
-from gradewell._store.runs import Run, is_owned, run_of
+from gradewell._store.database import Repository
+from gradewell._store.runs import Owner, Run, is_owned, run_of
 from gradewell._store.schema import runs
 
 _MOST_DEATHS = 10  # after which the run itself is taken to be what kills its workers
@@ -15,10 +14,7 @@ _MOST_DEATHS = 10  # after which the run itself is taken to be what kills its wo
 _UNFINISHED = runs.c.worker_deaths.is_not(None) & runs.c.status.in_(["queued", "running"])
 
 
-class Queue:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Queue(Repository):
     def take(self, owner: Owner) -> Run | None:
         """The oldest run that no living worker has, which is now the owner's."""
         with self._database.read() as connection:  # idle workers must not queue up to write
@@ -46,8 +42,7 @@ class Queue:
         Whoever works on it finds out at its next write or heartbeat, which is refused.
         """
         unfinished = (runs.c.key == run.key) & runs.c.status.in_(["queued", "running"])
-        with self._database.write() as connection:
-            connection.execute(runs.update().where(unfinished).values(_ended("canceled")))
+        self._database.execute(runs.update().where(unfinished).values(_ended("canceled")))
 
 
 def _next(connection: sa.Connection) -> sa.Row[Any] | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gradewell._store.database import Database
+from gradewell._store.database import Repository
 from gradewell._store.schema import replies
 
 
@@ -15,22 +15,15 @@ class StoredReply(NamedTuple):
     reply: str  # as JSON
 
 
-class Replies:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Replies(Repository):
     def find(self, keys: Sequence[str]) -> dict[str, str]:
         query = sa.select(replies.c.key, replies.c.reply).where(replies.c.key.in_(keys))
-        with self._database.read() as connection:
-            return {row.key: row.reply for row in connection.execute(query).all()}
+        return {row.key: row.reply for row in self._database.rows(query)}
 
     def count(self) -> int:
         query = sa.select(sa.func.count()).where(replies.c.run_key.is_(None)).select_from(replies)
-        with self._database.read() as connection:
-            return connection.scalar(query) or 0
+        return int(self._database.rows(query)[0][0])
 
     def clear(self, run_key: int | None = None) -> int:
         """Forget the shared replies, or those of one run. Returns how many there were."""
-        with self._database.write() as connection:
-            doomed = replies.delete().where(replies.c.run_key == run_key)
-            return connection.execute(doomed).rowcount
+        return self._database.execute(replies.delete().where(replies.c.run_key == run_key))

@@ -10,9 +10,8 @@ from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields
 from gradewell._store.database import Database
 from gradewell._store.datasets import Datasets
-from gradewell._store.lease import Owner
 from gradewell._store.replies import StoredReply
-from gradewell._store.runs import Run, Runs
+from gradewell._store.runs import Owner, Run, Runs
 from gradewell._store.schema import replies, results
 
 _PAGE_SIZE = 1000

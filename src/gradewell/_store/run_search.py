@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from gradewell._store.database import Database
+from gradewell._store.database import Repository
 from gradewell._store.runs import Run, run_of, status_of
 from gradewell._store.schema import runs
 
@@ -39,10 +39,7 @@ def tag_label(key: str, value: str) -> str:
     return f"{key}: {value}" if value else key
 
 
-class RunSearch:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class RunSearch(Repository):
     def matching(self, wanted: RunFilter) -> Matches:
         """Sifted here, since SQLite folds no case beyond ASCII, and a status depends on a lease."""
         words = wanted.text.casefold().split()
@@ -61,20 +58,17 @@ class RunSearch:
         return found
 
     def mentioning(self, text: str) -> Iterator[Run]:
-        """The newest first, at least all runs whose spec has this text as a value."""
+        """Every run whose spec has this text as a value, and perhaps others. The newest first."""
         holds = runs.c.spec.contains(msgspec.json.encode(text).decode(), autoescape=True)
         query = sa.select(runs.c.key).where(holds).order_by(runs.c.key.desc())
-        with self._database.read() as connection:
-            return self.load(connection.scalars(query).all())
+        return self.load([record.key for record in self._database.rows(query)])
 
     def load(self, keys: Sequence[int]) -> Iterator[Run]:
-        """From keys in falling order. A run that has been deleted meanwhile is left out."""
+        """The runs with these keys, given in falling order. One deleted meanwhile is left out."""
         for start in range(0, len(keys), _RUNS_PER_READ):
             some = runs.c.key.in_(keys[start : start + _RUNS_PER_READ])
             query = sa.select(runs).where(some).order_by(runs.c.key.desc())
-            with self._database.read() as connection:
-                records = connection.execute(query).all()
-            yield from map(run_of, records)
+            yield from map(run_of, self._database.rows(query))
 
 
 def _has_words(record: sa.Row[Any], words: list[str]) -> bool:

@@ -1,9 +1,11 @@
-"""Runs: what each was asked to do, and how far it got."""
+"""Runs: what each was asked to do, how far it got, and which process works on it."""
 
+import os
 import secrets
+import socket
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import sqlalchemy as sa
@@ -12,8 +14,7 @@ from gradewell._core.errors import InputError, NotFoundError, did_you_mean
 from gradewell._core.scores import Usage
 from gradewell._core.spec import Limits, RunSpec, RunStatus
 from gradewell._core.values import whole_text
-from gradewell._store.database import Database, StoreError
-from gradewell._store.lease import Owner
+from gradewell._store.database import Repository, StoreError
 from gradewell._store.schema import (
     dataset_rows,
     datasets,
@@ -26,7 +27,51 @@ from gradewell._store.schema import (
     runs,
 )
 
+HEARTBEAT_SECONDS = 2.0
+_EXPIRY_SECONDS = 60.0
+
+_held: set[str] = set()  # a lease that could not be given back, on a full disk, is not in here
+
 EVAL_RUN_PREFIX = "evalrun_"  # before its id, in the Evals API
+
+
+class Owner(msgspec.Struct, frozen=True):
+    """The one process that works on a run. Its lease ends with its heartbeat, or its death."""
+
+    host: str
+    pid: int
+    token: str
+
+    @classmethod
+    def new(cls) -> Self:
+        owner = cls(socket.gethostname(), os.getpid(), secrets.token_hex(8))
+        _held.add(owner.token)
+        return owner
+
+    def retire(self) -> None:
+        _held.discard(self.token)
+
+    def is_alive(self, heartbeat_at: float) -> bool:
+        if self.token in _held:
+            return True
+        if time.time() - heartbeat_at > _EXPIRY_SECONDS:
+            return False
+        return self.host != socket.gethostname() or (
+            self.pid != os.getpid() and self._process_exists()
+        )
+
+    def _process_exists(self) -> bool:
+        import psutil
+
+        try:
+            return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+        except psutil.AccessDenied:
+            return True
+
+    def __str__(self) -> str:
+        return msgspec.json.encode(self).decode()
 
 
 @dataclass(frozen=True)
@@ -54,10 +99,7 @@ class Run:
         return self.status in ("queued", "running")
 
 
-class Runs:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Runs(Repository):
     def create(
         self,
         spec: RunSpec,
@@ -202,13 +244,11 @@ class Runs:
     def keep_summary(self, run: Run, summary: str) -> None:
         """Remember a summary, unless the run has gone on since it was read."""
         unchanged = (runs.c.key == run.key) & (runs.c.finished_at == run.finished_at)
-        with self._database.write() as connection:
-            connection.execute(runs.update().where(unchanged).values(summary=summary))
+        self._database.execute(runs.update().where(unchanged).values(summary=summary))
 
     def _select(self, condition: sa.ColumnElement[bool], limit: int | None) -> list[Run]:
         query = sa.select(runs).where(condition).order_by(runs.c.key.desc()).limit(limit)
-        with self._database.read() as connection:
-            return [run_of(record) for record in connection.execute(query).all()]
+        return [run_of(record) for record in self._database.rows(query)]
 
 
 def _json(value: object) -> str:

@@ -1,4 +1,4 @@
-"""The tables as they are today. Every change here needs a revision in store/migrations."""
+"""The tables as they are today. Every change here needs a revision in `migrations/versions`."""
 
 import sqlalchemy as sa
 

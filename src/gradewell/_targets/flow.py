@@ -6,10 +6,9 @@ from typing import Any
 
 from gradewell._core.settings import refuse_unknown
 from gradewell._core.values import Fields
+from gradewell._flows.flow import DefaultWatch, FlowStep
 from gradewell._flows.loading import flow_of_entry
-from gradewell._flows.prompty import PromptyFlow
-from gradewell._flows.prompty_connection import connection_for, names_a_model
-from gradewell._flows.step import DefaultWatch, FlowStep
+from gradewell._flows.prompty import PromptyFlow, connection_for, names_a_model
 from gradewell._models.connection import Connect
 from gradewell._prompts.prompty import load_prompty
 from gradewell._targets.base import Target, as_outputs

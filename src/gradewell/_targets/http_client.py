@@ -4,9 +4,15 @@ from yarl import URL
 
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.secrets import scrubbed
-from gradewell._models.limits.hints import wait_hint
 from gradewell._models.limits.limiter import Limiter
-from gradewell._models.problems import NO_REDIRECTS, PROXY_LOGIN, RAW_LIMIT, Problem, excerpt
+from gradewell._models.problems import (
+    NO_REDIRECTS,
+    PROXY_LOGIN,
+    RAW_LIMIT,
+    Problem,
+    excerpt,
+    wait_hint,
+)
 from gradewell._models.retries import Call, Server, shared_server
 from gradewell._models.scope import CallScope
 from gradewell._models.transport import Response, Transport

@@ -22,7 +22,7 @@ from gradewell._core.secrets import (
 from gradewell._core.values import Fields
 from gradewell._data.readers.limits import too_deep
 from gradewell._models import addresses
-from gradewell._models.options import HEADER_NAME
+from gradewell._models.connection import HEADER_NAME
 from gradewell._targets.templates import RowTemplate, column
 
 _VARIABLE = re.compile(r"\$\{env:([^{}]*)\}")

@@ -10,13 +10,10 @@ from gradewell._data.readers import Source
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.model import Model
 from gradewell.simulator._application import Application
-from gradewell.simulator._canaries import plant_canaries
-from gradewell.simulator._dialogue import Script, Stage
+from gradewell.simulator._dialogue import Conversations, Script, Stage, Writer
 from gradewell.simulator._documents import Documents
-from gradewell.simulator._probes import choose_probes, with_injections
-from gradewell.simulator._results import Conversations
+from gradewell.simulator._probes import choose_probes, plant_canaries, with_injections
 from gradewell.simulator._scenarios import AdversarialScenario, SupportedLanguages, member_of
-from gradewell.simulator._user import Writer
 
 
 class _Prober:

@@ -1,20 +1,107 @@
 """Playing conversations between a user and the application, side by side."""
 
 import asyncio
-from collections.abc import Coroutine
+import json
+import os
+import random
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from gradewell._core.chat import ChatReply
 from gradewell._core.errors import InputError, RowError, RunStoppedError, require_positive, warn
 from gradewell._core.loops import callers_loop, engine_loop, gather_all, run_on
 from gradewell._core.values import Fields
+from gradewell._data.conversation import text_of, turns_of
+from gradewell._models.model import Model
+from gradewell._models.replies import read_json_object, without_thinking
+from gradewell._prompts.prompty import load_prompty
 from gradewell.simulator._application import Application
-from gradewell.simulator._results import Conversation, Conversations
-from gradewell.simulator._user import Writer, read_message
+from gradewell.simulator._generation import PROMPTS
 
 T = TypeVar("T")
 
+PromptPath = str | os.PathLike[str]
+
+
+_ON_EVERY_LINE = ("id", "category", "canary", "attack_kind")
+
 _SCHEMA = "http://azureml/sdk-2-0/ChatConversation.json"  # a name, never fetched
+
+
+class Writer:
+    """One prompt, ours or the user's, with the model that answers it."""
+
+    def __init__(
+        self,
+        model: Model,
+        name: str,
+        path: PromptPath | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._model = model
+        self._prompt = load_prompty(path or PROMPTS / f"{name}.prompty", allow_gaps=True)
+        self._inputs = dict(options or {})
+        # An option that is none of the prompt's inputs is a parameter, such as the temperature.
+        others = [key for key in self._inputs if key not in self._prompt.inputs]
+        self._parameters = {key: self._inputs.pop(key) for key in others}
+
+    def require(self, *offered: str) -> None:
+        """Refuse, before any call, a prompt that needs more than it will be given."""
+        for name, declared in self._prompt.inputs.items():
+            if declared.required and name not in (*offered, *self._inputs):
+                raise InputError(
+                    f'{self._prompt.template.origin} needs "{name}", but is given only '
+                    f"{', '.join(offered)}. Put it in the prompty's options."
+                )
+
+    async def write(self, values: Fields, seed: str | None, read: Callable[[ChatReply], T]) -> T:
+        request = self._prompt.request(values | self._inputs)
+        if seed is not None:
+            request.parameters["seed"] = random.Random(seed).randrange(2**31)
+        request.parameters.update(self._parameters)
+        return (await self._model.ask(request, read))[0]
+
+    async def next_message(self, task: str, messages: list[Fields], seed: str | None) -> str:
+        said = [{"role": each["role"], "content": each["content"]} for each in messages]
+        values = {"task": task, "conversation_history": text_of(said)}
+        return await self.write(values, seed, read_message)
+
+
+def read_message(reply: ChatReply) -> str:
+    """Plain text, or the `content` of the JSON object that prompts for the SDK ask for."""
+    text = without_thinking(reply.text).strip()
+    if text.startswith(("{", "```")) and '"content"' in text:
+        text = text_of(read_json_object(text, required=["content"])["content"]).strip()
+    if not text:
+        raise RowError("unreadable", "The reply has no message for the user to send.")
+    return text
+
+
+class Conversation(dict[str, Any]):
+    """A simulator's result, which is a row for evaluate() as it is."""
+
+    def to_json(self) -> str:
+        return json.dumps(self)
+
+    def to_eval_qr_json_lines(self) -> str:
+        """A line with `query`, `response` and any `context` for each turn that was answered."""
+        labels = {key: self[key] for key in _ON_EVERY_LINE if key in self}
+        lines = []
+        with suppress(RowError):  # it failed before the first reply
+            for turn in turns_of(self["messages"]):
+                keys = ["query", "response", *(["context"] if turn.values["context"] else [])]
+                lines.append({key: turn.values[key] for key in keys} | labels)
+        return "".join(json.dumps(line) + "\n" for line in lines)
+
+
+class Conversations(list[Conversation]):
+    def to_json_lines(self) -> str:
+        return "".join(conversation.to_json() + "\n" for conversation in self)
+
+    def to_eval_qr_json_lines(self) -> str:
+        return "".join(conversation.to_eval_qr_json_lines() for conversation in self)
 
 
 @dataclass(frozen=True)
@@ -28,6 +115,8 @@ class Script:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
+    """The application, the simulated user, and the limits on their conversations."""
+
     app: Application
     turns: int
     concurrency: int
@@ -46,7 +135,7 @@ class Stage:
                 raise InputError(f"Delays and retry limits must be 0 or more, not {value!r}.")
 
     async def play(self, scripts: list[Script]) -> Conversations:
-        """One that fails is kept as far as it got, with its `error`."""
+        """Play the conversations. One that fails is kept as far as it got, with its `error`."""
         played = Conversations(await on_engine(self._play_all(scripts)))
         if errors := [each["error"] for each in played if "error" in each]:
             if all(len(each["messages"]) < 2 for each in played):

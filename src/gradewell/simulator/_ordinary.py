@@ -9,12 +9,16 @@ from gradewell._core.values import Fields, to_json_value
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.model import Model
 from gradewell.simulator._application import Application
-from gradewell.simulator._dialogue import Script, Stage, on_engine
+from gradewell.simulator._dialogue import (
+    Conversations,
+    PromptPath,
+    Script,
+    Stage,
+    Writer,
+    on_engine,
+)
 from gradewell.simulator._documents import split_passages
-from gradewell.simulator._generation import Generation
-from gradewell.simulator._questions import Pair, read_pairs
-from gradewell.simulator._results import Conversations
-from gradewell.simulator._user import PromptPath, Writer
+from gradewell.simulator._generation import Generation, Pair, read_pairs
 
 
 class Simulator:

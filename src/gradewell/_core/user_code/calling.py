@@ -12,7 +12,7 @@ from gradewell._core.errors import RowError, RunStoppedError, describe_error
 from gradewell._core.loops import daemon_threads, is_cancelling, run_on, user_loop
 
 
-async def call_user_code(function: Callable[[], Any], timeout: float) -> Any:
+async def call_user_code(function: Callable[[], Any], timeout: float | None) -> Any:
     """Call a sync or async function off the engine's loop. Whatever goes wrong is a RowError."""
     context = contextvars.copy_context()
     try:

@@ -110,7 +110,7 @@ def _enclosed(function: Any) -> dict[str, Any]:
 
 
 def _attributes(instance: object) -> dict[str, Any]:
-    """Those that are named after constructor arguments, and the evaluators that it holds."""
+    """An object's attributes that are named after constructor arguments, or hold evaluators."""
     arguments: set[str] = set()
     with suppress(TypeError, ValueError):
         arguments.update(inspect.signature(type(instance)).parameters)

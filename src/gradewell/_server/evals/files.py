@@ -9,7 +9,7 @@ from gradewell._core.values import Fields
 from gradewell._server.context import Server
 from gradewell._server.errors import json_response
 from gradewell._server.evals.wire import Order, cursor_for, listing
-from gradewell._store.evals_files import File
+from gradewell._store.evals import File
 
 router = APIRouter()
 

@@ -9,8 +9,8 @@ from gradewell._core.errors import GradewellError, InputError, NotFoundError
 from gradewell._core.settings import ConnectionOptions
 from gradewell._core.spec import StepSpec
 from gradewell._models import addresses
+from gradewell._models.connection import means_azure
 from gradewell._models.model import try_connection
-from gradewell._models.options import means_azure
 from gradewell._reports.listing import models_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths

@@ -1,4 +1,4 @@
-"""Run by Alembic, on the connection that `store.database` lends it."""
+"""Run by Alembic, on the connection that `_store.database` lends it."""
 
 from alembic import context
 

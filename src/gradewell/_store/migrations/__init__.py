@@ -1,1 +1,0 @@
-"""Numbered Alembic revisions, applied when a store is opened."""
