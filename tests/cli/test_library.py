@@ -72,3 +72,13 @@ def test_an_evaluator_keeps_every_version(gradewell, answers, judge):
 def test_what_cannot_be_kept_is_refused(gradewell, name, entry, message):
     Path("entry.yaml").write_text(entry)
     assert message in gradewell("evaluators", "add", name, "entry.yaml").err
+
+
+def test_an_evaluator_s_own_map_holds_in_python_too(gradewell):
+    Path("mine.yaml").write_text("use: f1_score\nmap: {ground_truth: expected}\n", "utf-8")
+    gradewell("evaluators", "add", "mine", "mine.yaml")
+    data = [{"response": "yes", "expected": "yes", "other": "no"}]
+    assert evaluate(data=data, evaluators={"m": "mine"})["metrics"]["m.f1_score"] == 1
+    config = {"m": {"column_mapping": {"ground_truth": "${data.other}"}}}
+    result = evaluate(data=data, evaluators={"m": "mine"}, evaluator_config=config)
+    assert result["metrics"]["m.f1_score"] == 0

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gradewell import DocumentRetrievalEvaluator, InputError, RowError, evaluate
-from gradewell._evaluators.catalog import as_evaluator
+from gradewell._evaluators.entries import as_evaluator
 
 LABELS = {"a": 4, "b": 2, "c": 0, "d": 1}
 

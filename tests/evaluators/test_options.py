@@ -7,6 +7,7 @@ import pytest
 from gradewell import InputError, RougeType
 from gradewell._core.settings import load_settings
 from gradewell._evaluators.catalog import evaluator_class, keywords, open_options
+from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.options import options_of
 from gradewell._server.admission import ServerPolicy
 
@@ -73,7 +74,7 @@ def test_no_caller_may_name_a_file_or_a_model_of_any_evaluator(option):
     for keyword in keywords():
         assert option not in open_options(keyword)
         with pytest.raises(InputError, match=f'cannot set "{option}"'):
-            policy.evaluator(keyword, {option: "x"})
+            policy.admit(parse_entry(keyword, {option: "x"}))
 
 
 @pytest.mark.parametrize("keyword", keywords())

@@ -184,3 +184,12 @@ def test_the_advice_for_a_copied_pairwise_rubric_works(judge, write_rows):
     Path("eval.yaml").write_text(f"data: {data}\nevaluators:\n{entry}")
     run = cli("run", "eval.yaml", "--judge", "m", "--judge-url", judge.url, "--json")
     assert json.loads(run.stdout)["metrics"]["pairwise.win_rate"] == 0.5
+
+
+def test_a_file_s_ending_may_be_in_capitals(judge):
+    judge.script = 3
+    file = write(SCALE).rename("TONE.PROMPTY")
+    entry = {"use": str(file), "judge": judge.model_config}
+    result = g.evaluate(data=[ROW], evaluators={"tone": entry})
+    assert result["rows"][0]["outputs.tone.rudeness"] == 3
+    assert "Rate: At nine." in judge.requests[0].text

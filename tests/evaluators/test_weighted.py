@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 import gradewell as g
 from gradewell import GradewellWarning, InputError
-from gradewell._evaluators.catalog import as_evaluator
+from gradewell._evaluators.entries import as_evaluator
 from gradewell._models.replies import find_value
 from gradewell._models.wire import decode_reply
 from gradewell.testing import Fault, Odds, ScriptedJudge

@@ -8,7 +8,7 @@ import pytest
 
 import gradewell as g
 from gradewell import GradewellWarning, InputError, RowError
-from gradewell._evaluators.catalog import as_evaluator
+from gradewell._evaluators.entries import as_evaluator
 from gradewell.testing import Fault
 
 # As such files are often written: a format that no API takes, no word of JSON in the prompt,

@@ -7,7 +7,7 @@ from gradewell import (
     UngroundedAttributesEvaluator,
     evaluate,
 )
-from gradewell._evaluators.catalog import as_evaluator
+from gradewell._evaluators.entries import as_evaluator
 from gradewell._evaluators.listing import listing_of
 from gradewell._evaluators.safety.judge_only import KINDS
 from gradewell.testing import ScriptedJudge

@@ -22,11 +22,12 @@ from gradewell._core.errors import (
 from gradewell._core.loops import callers_loop, daemon_threads
 from gradewell._core.spec import Limits
 from gradewell._core.values import as_text, to_json_value
+from gradewell._data.mapping import overlay
 from gradewell._data.readers import Source
-from gradewell._engine.definition import expanded
+from gradewell._engine.definition import from_library
 from gradewell._engine.job import Job, dataset_in, earlier_run_in, variant_name
 from gradewell._engine.runner import Runner
-from gradewell._evaluators.catalog import as_evaluator
+from gradewell._evaluators.entries import BuildContext, as_evaluator, build_evaluator, parse_entry
 from gradewell._reports.exports import export, export_paths
 from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult, result_of
@@ -145,13 +146,23 @@ def evaluate(
 def _jobs(
     job: Job, evaluators: dict[str, Any], variants: list[tuple[str | None, Any]], store: Location
 ) -> list[Job]:
-    built = {}
+    built, mappings = {}, dict(job.mappings)
     for name, given in evaluators.items():
-        entry = {"use": given} if isinstance(given, str) else given
-        built[name] = as_evaluator(
-            name, expanded(name, entry, store) if type(entry) is dict else entry
-        )
-    job = replace(job, evaluators=built)
+        if not isinstance(given, str | os.PathLike | Mapping):
+            built[name] = as_evaluator(name, given)
+            continue
+        written = given if isinstance(given, Mapping) else {"use": os.fspath(given)}
+        try:
+            entry = parse_entry(name, written)
+            entry = entry if isinstance(given, os.PathLike) else from_library(entry, store)
+            built[name] = build_evaluator(entry, BuildContext())
+        except InputError as error:
+            if written and written.keys().isdisjoint(("use", "type", "flow", "prompty")):
+                error.add_note("If this dict is an evaluator's result, pass the evaluator itself.")
+            raise
+        if entry.mapping:
+            mappings[name] = overlay(entry.mapping, mappings.get(name, {}))
+    job = replace(job, evaluators=built, mappings=mappings)
     return [
         replace(job, target=as_target(each), name=variant_name(job.name, label))
         for label, each in variants

@@ -10,26 +10,19 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import InputError
-from gradewell._core.settings import validated
 from gradewell._core.values import Fields, as_text, digest
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
 from gradewell._data.readers import Source, read_text
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.catalog import (
-    VERSION_KEY,
-    BuildContext,
-    build_evaluator,
-    evaluator_class,
-    is_keyword,
-    keywords,
-    path_options,
-)
+from gradewell._evaluators.catalog import evaluator_class, keywords, path_options
+from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
 from gradewell._evaluators.listing import Listing
 from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._store import Store
 from gradewell._store.library import Version, check_name
+from gradewell._targets.catalog import is_prompty_file
 
 _EXAMPLES = 10
 
@@ -78,7 +71,7 @@ class DatasetRows:
 
 def entry_in(file: Path) -> dict[str, Any]:
     """A .prompty file, or an entry of eval.yaml's `evaluators` as YAML or JSON."""
-    if file.suffix == ".prompty":
+    if is_prompty_file(file):
         return {"prompty": read_text(file)}
     entry = parse_yaml(read_text(file), origin=str(file)) if file.suffix != ".py" else None
     if not isinstance(entry, dict):
@@ -96,13 +89,17 @@ def add_evaluator(
     check_name(name)
     if name in keywords():
         raise InputError(f"{name} is a built-in evaluator or a plugin. Choose another name.")
-    uncalled_evaluator(name, entry)
+    uncalled_evaluator(parse_entry(name, entry))
     return store.library.add("evaluator", name, entry, note=note)
 
 
-def uncalled_evaluator(name: str, entry: dict[str, Any]) -> Evaluator:
+def uncalled_evaluator(entry: EvaluatorEntry) -> Evaluator:
     """A library entry's evaluator, to check or to describe. It has no real judge."""
-    if not _stands_alone(entry):
+    stands_alone = entry.kind in ("grader", "rubric") or (
+        entry.kind == "keyword"
+        and path_options(evaluator_class(entry.source)).isdisjoint(entry.options)
+    )
+    if not stands_alone:
         raise InputError(
             "A library evaluator is a Prompty text, a grader, or a built-in one with options that "
             "name no file."
@@ -113,18 +110,7 @@ def uncalled_evaluator(name: str, entry: dict[str, Any]) -> Evaluator:
             raise InputError("The library holds a model's name only, never its address or key.")
         return resolve_connection(UNCALLED_MODEL)  # which model it is, is settled when it runs
 
-    if VERSION_KEY in entry:
-        raise InputError(f'The library numbers the versions itself. Remove "{VERSION_KEY}".')
-    plain = dict(entry)
-    validated(plain.pop("map", {}), dict[str, Any], "map")
-    return build_evaluator(name, plain, BuildContext(Path.cwd(), connect))
-
-
-def _stands_alone(entry: dict[str, Any]) -> bool:
-    if "use" not in entry:
-        return bool(entry.keys() & {"type", "prompty"})
-    use = entry["use"]
-    return is_keyword(use) and path_options(evaluator_class(use)).isdisjoint(entry)
+    return build_evaluator(entry, BuildContext(connect=connect))
 
 
 def copy_of(listing: Listing) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from gradewell._data.readers import Source, read_text
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
 from gradewell._engine.runner import Runner
+from gradewell._evaluators.entries import parse_entry
 from gradewell._reports.report import Report
 from gradewell._reports.result import EvaluationResult
 from gradewell._store import Location, Store
@@ -93,7 +94,9 @@ def start_runs(client: Client, definition: Definition, data: Source, folder: Pat
     """Queue a definition's runs. Rows are sent along, unless they are the server's own."""
     asked = structs.replace(
         definition,
-        evaluators={name: _inlined(entry, folder) for name, entry in definition.entries().items()},
+        evaluators={
+            name: _inlined(name, each, folder) for name, each in definition.entries().items()
+        },
         target=_with_prompts(definition.target, folder),
         gates=[],  # which are applied here, once the run is back
         baseline=None,
@@ -117,17 +120,17 @@ def start_runs(client: Client, definition: Definition, data: Source, folder: Pat
         return [run["id"] for run in client.upload("/runs/uploads", lines)["data"]]
 
 
-def _inlined(entry: Entry, folder: Path) -> Entry:
+def _inlined(name: str, written: Entry, folder: Path) -> Entry:
     """A rubric on this machine travels as its text."""
-    use = entry.get("use")
-    if not isinstance(use, str) or not use.endswith(".prompty"):
-        return entry
-    options = {key: value for key, value in entry.items() if key != "use"}
-    return {"prompty": read_text(folder / use), **options}
+    entry = parse_entry(name, written)
+    if entry.kind != "rubric_file":
+        return written
+    rest = {key: value for key, value in written.items() if key != "use"}
+    return {"prompty": read_text(folder / entry.source), **rest}
 
 
 def _with_prompts(target: Any, folder: Path) -> Any:
-    """So do a model's prompts."""
+    """A model target's prompt files travel as their text."""
     if isinstance(target, list):
         return [_with_prompts(each, folder) for each in target]
     for name in ("system", "prompt"):

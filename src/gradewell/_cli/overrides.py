@@ -12,7 +12,7 @@ from gradewell._core.user_code.loading import absolute_reference
 from gradewell._engine.definition import Definition, Entry, entries_for, read_definition
 from gradewell._evaluators.catalog import keywords
 from gradewell._models.connection import is_bare_name
-from gradewell._targets.catalog import anchored
+from gradewell._targets.catalog import anchored, is_prompty_file
 
 # What an option of a model target displaces in the file's. A key stays with the file's address.
 _DISPLACES = {
@@ -87,7 +87,7 @@ def model_targets(flags: dict[str, Any], definition: Definition, folder: Path) -
 
 def _from_here(use: str) -> str:
     """Paths in flags are relative to the working folder, even beside an eval.yaml."""
-    if use not in keywords() and (use.endswith(".prompty") or Path(use).exists()):
+    if use not in keywords() and (is_prompty_file(use) or Path(use).exists()):
         return str(Path(use).resolve())
     return absolute_reference(use, Path.cwd()) if ":" in use else use
 

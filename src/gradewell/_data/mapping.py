@@ -1,4 +1,4 @@
-"""The values of a column mapping: `${data.x}`, `${target.x}` and their other spellings."""
+"""A column mapping as users write it: `${data.x}`, `${target.x}` and their other spellings."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from gradewell._core.errors import InputError, did_you_mean, warn
+from gradewell._core.settings import validated
 from gradewell._core.step import Step
 from gradewell._data import namespaces
 from gradewell._data.input_names import LIKELY_COLUMNS, SPELLINGS, spellings_of
@@ -53,8 +54,13 @@ def spelled(origin: Origin, path: str) -> str:
     return f"${{{origin}.{path}}}" if is_plain else f"${{{origin}[{json.dumps(path)}]}}"
 
 
-def name_as_reference(value: object) -> object:
-    """On the command line and in eval.yaml, a bare name means a column or a target's output."""
+def references_in(written: object) -> dict[str, Any]:
+    """A `map` of eval.yaml or the command line, where a bare name means a column or an output."""
+    names: dict[str, Any] = validated(written, dict[str, Any], "map")
+    return {key: _as_reference(value) for key, value in names.items()}
+
+
+def _as_reference(value: object) -> object:
     if isinstance(value, dict) and value.keys() == {"literal"}:
         return value["literal"]
     return f"${{row.{value}}}" if isinstance(value, str) and "${" not in value else value

@@ -1,6 +1,6 @@
 """A run as eval.yaml and the command line describe it: names and paths, not objects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,7 @@ from gradewell._core.errors import InputError, NotFoundError, warn
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.spec import Limits
 from gradewell._core.values import as_text
-from gradewell._data.mapping import name_as_reference
+from gradewell._data.mapping import references_in
 from gradewell._data.readers import read_text
 from gradewell._engine.job import (
     DEFAULT_MAPPING,
@@ -24,13 +24,8 @@ from gradewell._engine.job import (
     earlier_run_in,
     variant_name,
 )
-from gradewell._evaluators.catalog import (
-    VERSION_KEY,
-    BuildContext,
-    build_evaluator,
-    is_built_in,
-    plugin_named,
-)
+from gradewell._evaluators.catalog import is_built_in, plugin_named
+from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
 from gradewell._models.connection import (
     Connect,
     Connection,
@@ -41,9 +36,9 @@ from gradewell._models.connection import (
 from gradewell._prompts.yaml_text import parse_yaml
 from gradewell._store import Location, NoStoreError, Store, opened
 from gradewell._store.library import is_reference
-from gradewell._targets.catalog import build_target, entry_of, variants_of
+from gradewell._targets.catalog import build_target, entry_of, is_prompty_file, variants_of
 
-Entry = dict[str, Any]
+Entry = dict[str, Any]  # an evaluator or a target, as it is written
 
 
 class Definition(Struct, frozen=True, omit_defaults=True):
@@ -93,7 +88,7 @@ def entries_for(uses: list[str]) -> dict[str, Entry]:
 
 def _name_for(use: str) -> str:
     path = Path(use)
-    if path.suffix == ".prompty":
+    if is_prompty_file(use):
         return path.stem
     if path.suffix in (".yaml", ".yml"):  # a flow is known by its folder
         return path.resolve().parent.name
@@ -119,16 +114,21 @@ def jobs_of(
     *,
     store: Location | Store = None,
     connect: Connect | None = None,
+    admit: Callable[[EvaluatorEntry], EvaluatorEntry] = lambda entry: entry,
 ) -> list[Job]:
-    """A job for each of a definition's targets. `file` is where it was read from, for messages."""
+    """A job for each of a definition's targets.
+
+    `file` is where it was read from, for messages. A server gives its own `connect`, and an
+    `admit` that each evaluator must pass before it is built.
+    """
     connect = connect or partial(_connect, definition)
-    mappings = {DEFAULT_MAPPING: _references(definition.map)}
+    mappings = {DEFAULT_MAPPING: references_in(definition.map)}
     evaluators = {}
     for name, given in definition.entries().items():
         with _blaming(file, f"evaluators.{name}"):
-            entry = expanded(name, given, store)
-            mappings[name] = _references(entry.pop("map", {}))
-            evaluators[name] = build_evaluator(name, entry, BuildContext(folder, connect))
+            entry = admit(from_library(parse_entry(name, given), store))
+            mappings[name] = entry.mapping or {}
+            evaluators[name] = build_evaluator(entry, BuildContext(folder, connect))
     job = Job(
         data=definition.data if definition.data == "-" else folder / definition.data,
         dataset=dataset_in(definition.data, folder),
@@ -154,6 +154,26 @@ def jobs_of(
         return [_aimed(job, label, target, folder, connect) for label, target in variants]
 
 
+def from_library(entry: EvaluatorEntry, location: Location | Store) -> EvaluatorEntry:
+    """The library's evaluator that an entry names, under its options. Any other stays as it is."""
+    use = entry.source
+    is_name = entry.kind in ("keyword", "reference") and is_reference(use)
+    if not is_name or is_built_in(use) or use.endswith((".py", ".yaml", ".yml")):
+        return entry
+    try:
+        with opened(location, create=False) as store:
+            version = store.library.find("evaluator", use)
+    except (NoStoreError, NotFoundError):
+        if "@" in use:
+            raise
+        return entry  # it may be a flow, and if not, the catalog says what there is
+    if plugin := plugin_named(use):  # installing a package must not change what a name scores
+        warn(f'"{use}" is taken from the library, though {plugin.package} has one of that name.')
+    stored = parse_entry(entry.name, version.content | entry.options)
+    mapping = stored.mapping if entry.mapping is None else entry.mapping
+    return replace(stored, mapping=mapping, library_version=version.reference)
+
+
 def _connect(definition: Definition, model: ModelConfig) -> Connection:
     if model is None or model == definition.judge:
         return resolve_connection(definition.judge, base_url=definition.judge_url)
@@ -164,18 +184,13 @@ def _connect(definition: Definition, model: ModelConfig) -> Connection:
 
 def _aimed(job: Job, label: str | None, target: str | Entry, folder: Path, connect: Connect) -> Job:
     entry = entry_of(target, folder)
-    own = _references(entry.pop("map", {}))
+    own = references_in(entry.pop("map", {}))
     return replace(
         job,
         target=build_target(entry, folder, connect),
         mappings=job.mappings | ({TARGET_MAPPING: own} if own else {}),
         name=variant_name(job.name, label),
     )
-
-
-def _references(mapping: object) -> dict[str, Any]:
-    names: dict[str, Any] = validated(mapping, dict[str, Any], "map")
-    return {key: name_as_reference(value) for key, value in names.items()}
 
 
 @contextmanager
@@ -196,23 +211,3 @@ def _flag_mapping(key: str, column: str) -> str:
     if (key, column) == ("response", "COLUMN"):  # no column looks like one
         return "--map response=COLUMN, or get responses from --model MODEL or --target app.py:ask"
     return f'--map "{key}={column}"' if " " in column else f"--map {key}={column}"
-
-
-def expanded(name: str, entry: dict[str, Any], location: Location | Store) -> dict[str, Any]:
-    """A library evaluator's own entry, under the given options. Any other entry stays as it is."""
-    use = entry.get("use", None if {"type", "flow", "prompty"} & entry.keys() else name)
-    if not isinstance(use, str) or not is_reference(use) or is_built_in(use):
-        return entry
-    if use.endswith((".prompty", ".py", ".yaml", ".yml")):
-        return entry
-    try:
-        with opened(location, create=False) as store:
-            version = store.library.find("evaluator", use)
-    except (NoStoreError, NotFoundError):
-        if "@" in use:
-            raise
-        return entry  # it may be a flow, and if not, the catalog says what there is
-    if plugin := plugin_named(use):  # installing a package must not change what a name scores
-        warn(f'"{use}" is taken from the library, though {plugin.package} has one of that name.')
-    options = {key: value for key, value in entry.items() if key != "use"}
-    return {**version.content, **options, VERSION_KEY: version.reference}

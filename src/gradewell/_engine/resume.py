@@ -10,11 +10,10 @@ from gradewell._core.errors import InputError, warn
 from gradewell._core.spec import Limits, RunSpec, StepSpec
 from gradewell._data.readers import Source
 from gradewell._engine.job import Job
-from gradewell._evaluators.catalog import BuildContext, build_evaluator
-from gradewell._models.connection import resolve_connection
+from gradewell._evaluators.entries import as_evaluator
 from gradewell._store import Store
 from gradewell._store.runs import Run
-from gradewell._targets.catalog import build_target
+from gradewell._targets.catalog import as_target
 
 _CURE = "Undo the change to resume it, or start a new run: cached judge calls are not paid again."
 
@@ -97,16 +96,12 @@ def _stored_job(store: Store, run: Run) -> Job:
             "object, a function of a script, and a judge with a literal key.\n"
             f'Call evaluate() again with the same arguments and resume="{run.id}".'
         )
-    context = BuildContext(Path.cwd(), resolve_connection)
     return Job(
         **_stored_data(store, run),
         evaluators={
-            step.name: build_evaluator(step.name, step.definition or {}, context)
-            for step in spec.evaluators
+            step.name: as_evaluator(step.name, step.definition) for step in spec.evaluators
         },
-        target=build_target(spec.target.definition or {}, Path.cwd(), resolve_connection)
-        if spec.target
-        else None,
+        target=as_target(spec.target.definition) if spec.target else None,
         mappings=spec.mappings,
         repeats=spec.repeats,
         limits=spec.limits,

@@ -1,7 +1,5 @@
 """An evaluation flow as an evaluator."""
 
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from gradewell._core.loops import run_blocking
@@ -10,8 +8,6 @@ from gradewell._core.values import Fields, to_json_value
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.custom import outcome_of
 from gradewell._flows.flow import FlowStep
-from gradewell._flows.loading import flow_of_entry
-from gradewell._models.connection import Connect
 
 
 class FlowEvaluator(FlowStep, Evaluator):
@@ -31,7 +27,3 @@ class FlowEvaluator(FlowStep, Evaluator):
 
     def to_aggregate(self, outcome: Outcome) -> Fields:
         return outcome.kept or {}
-
-
-def build_flow_evaluator(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Evaluator:
-    return FlowEvaluator(flow_of_entry(entry, folder, connect))

@@ -14,9 +14,10 @@ from msgspec import structs
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.settings import Settings, load_settings
 from gradewell._core.values import as_text
-from gradewell._engine.definition import Definition, Entry, expanded, jobs_of
+from gradewell._engine.definition import Definition, Entry, jobs_of
 from gradewell._engine.job import Job, is_file_reference
-from gradewell._evaluators.catalog import VERSION_KEY, is_keyword, keywords, open_options
+from gradewell._evaluators.catalog import keywords, open_options
+from gradewell._evaluators.entries import EvaluatorEntry, parse_entry
 from gradewell._models.connection import (
     NAMED_PREFIX,
     Connection,
@@ -26,7 +27,7 @@ from gradewell._models.connection import (
 )
 from gradewell._store import Store
 from gradewell._store.library import is_reference
-from gradewell._targets.catalog import anchored
+from gradewell._targets.catalog import anchored, is_prompty_file
 
 _MOST = {"repeats": 100, "concurrency": 1024, "timeout": 3600}
 _MOST |= dict.fromkeys(("limit", "sample"), 2**31)
@@ -41,16 +42,15 @@ _MODEL_OPTIONS = {
     *("name", "map", "model", "system", "examples", "prompt", "temperature", "top_p", "seed"),
     *("max_tokens", "max_completion_tokens", "max_response_length", "parameters", "messages"),
 }
-_PROMPTY_OPTIONS = {
+_RUBRIC_OPTIONS = {
     *("prompty", "map", "judge", "metric", "range", "threshold", "higher_is_better", "weighted"),
-    VERSION_KEY,
 }
 _FLOW_OPTIONS = {"name", "map", "flow", "variant"}
 
 
 @dataclass(frozen=True)
 class ServerPolicy:
-    """What this server offers its callers."""
+    """What this server lets its callers use: models, targets, flows and code."""
 
     settings: Settings
     judge: str | None = None  # the default, as a MODEL string
@@ -102,49 +102,39 @@ class ServerPolicy:
         _check_names(asked)
         if asked.executor or asked.actors:
             raise InputError("A request cannot choose an executor or its actors.")
-        entries = asked.entries()
-        if any(VERSION_KEY in entry for entry in entries.values()):
-            raise InputError(f'A request cannot set "{VERSION_KEY}".')
         targets = asked.target if isinstance(asked.target, list) else [asked.target]
-        if len(entries) > _MOST_STEPS or sum(map(_mixes, targets)) > _MOST_TARGETS:
+        if len(asked.entries()) > _MOST_STEPS or sum(map(_mixes, targets)) > _MOST_TARGETS:
             raise InputError(
                 f"A request may have {_MOST_STEPS} evaluators and {_MOST_TARGETS} targets at most."
             )
         judge = None if asked.judge is None else self.model_named(asked.judge)
-        admitted = structs.replace(
-            asked,
-            data="-",
-            evaluators={
-                name: self.evaluator(name, expanded(name, entry, store))
-                for name, entry in entries.items()
-            },
-            target=None if asked.target is None else list(map(self._target, targets)),
-        )
+        admitted = None if asked.target is None else list(map(self._target, targets))
         jobs = jobs_of(
-            admitted,
+            structs.replace(asked, data="-", target=admitted),
             self.settings.folder,
             store=store,
             connect=lambda model: self.connect(judge if model is None else model),
+            admit=self.admit,
         )
         return [replace(job, data=None) for job in jobs]
 
-    def evaluator(self, name: str, entry: Entry) -> Entry:
+    def admit(self, entry: EvaluatorEntry) -> EvaluatorEntry:
         """The entry, if it may be built. Its models are checked later, by `connect`."""
-        _check_size(entry, name)
-        if "use" not in entry and "type" in entry:
-            self.check_grader(entry)
-            return entry
-        if "use" not in entry and "prompty" in entry:
-            _only(entry, _PROMPTY_OPTIONS, name)
-            return entry
-        use = entry.get("use", entry.get("flow", name))
-        if is_keyword(use) and "flow" not in entry:
-            _only(entry, {"use", "map", VERSION_KEY, *open_options(use)}, name)
-            return entry
-        if isinstance(use, str) and use in self.settings.flows:
-            return self._flow({key: entry[key] for key in entry.keys() - {"use"}}, use)
-        known = [*keywords(), *self.settings.flows]
-        raise InputError(f'This server has no evaluator "{use}".{did_you_mean(str(use), known)}')
+        name, source, options = entry.name, entry.source, entry.options
+        _check_size([source, options, entry.mapping], name)
+        if entry.kind == "grader":
+            self.check_grader(options)
+        elif entry.kind == "rubric":
+            _only(options, _RUBRIC_OPTIONS, name)
+        elif entry.kind == "keyword":
+            _only(options, {"map", *open_options(source)}, name)
+        elif source in self.settings.flows:
+            return replace(parse_entry(name, self._flow(options, source)), mapping=entry.mapping)
+        else:
+            known = [*keywords(), *self.settings.flows]
+            hint = did_you_mean(source, known)
+            raise InputError(f'This server has no evaluator "{source}".{hint}')
+        return entry
 
     def check_grader(self, value: object, depth: int = 0) -> None:
         """At any depth, since a multi grader holds others."""
@@ -184,7 +174,7 @@ class ServerPolicy:
     def _flow(self, entry: Entry, name: str) -> Entry:
         _only(entry, _FLOW_OPTIONS, f"the flow {name}")
         path = self.settings.folder / self.settings.flows[name]
-        if path.suffix == ".prompty":
+        if is_prompty_file(path):
             rest = {key: entry[key] for key in entry.keys() - {"flow"}}
             return rest | {"use": str(path)}
         return entry | {"flow": str(path)}
@@ -210,7 +200,7 @@ def _check_names(asked: Definition) -> None:
             raise InputError(f'This server has no evaluator "{use}".')
 
 
-def _check_size(entry: Entry, owner: str) -> None:
+def _check_size(entry: object, owner: str) -> None:
     """Each slot of a template may put a whole row in."""
     text = as_text(entry)
     if len(text) > _MOST_CHARACTERS or text.count("{{") > _MOST_SLOTS:

@@ -12,6 +12,7 @@ from gradewell._data.readers import Source
 from gradewell._engine.definition import Definition
 from gradewell._engine.job import DATASET_PREFIX, earlier_run_in
 from gradewell._engine.plan import Plan
+from gradewell._evaluators.entries import parse_entry
 from gradewell._server.context import Context
 from gradewell._store.runs import Run
 
@@ -65,5 +66,5 @@ def _admit(context: Context, run: Run) -> None:
             f'resume="{run.id}" to go on with it.'
         )
     for step in run.spec.evaluators:  # it may date from a time when callers could send code
-        if "type" in (step.definition or {}):
+        if parse_entry(step.name, step.definition or {}).kind == "grader":
             context.policy.check_grader(step.definition)

@@ -11,13 +11,13 @@ from gradewell._core.settings import load_settings
 from gradewell._core.user_code.loading import absolute_reference, load_callable, storable_definition
 from gradewell._flows.flow import Flow
 from gradewell._flows.loaded import unwrapped
+from gradewell._flows.loading import flow_of_entry
 from gradewell._flows.prompty import PromptyFlow
 from gradewell._models.connection import Connect, resolve_connection
 from gradewell._targets.base import Target
 from gradewell._targets.flow import (
     FlowTarget,
     PromptyTarget,
-    build_flow_target,
     build_prompty_target,
 )
 from gradewell._targets.function import FunctionTarget
@@ -43,12 +43,12 @@ def as_target(given: Any) -> Target:
 
 def build_target(entry: str | Mapping[str, Any], folder: Path, connect: Connect) -> Target:
     options = entry_of(entry, folder)
-    if _is_prompty(options):
+    if is_prompty_file(options.get("use")):
         return build_prompty_target(options, folder, connect)
     if "use" in options:
         return _build_function(options, folder)
     if "flow" in options:
-        return build_flow_target(options, folder, connect)
+        return FlowTarget(flow_of_entry(options, folder, connect))
     if "url" in options:
         return build_http_target(options, folder)
     if "model" in options:
@@ -73,15 +73,15 @@ def entry_of(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
         settings = load_settings()
         if settings.targets.get(target, target) != target:
             return anchored(settings.targets[target], settings.folder)
-        if _is_prompty(listed := {"use": settings.flows.get(target)}):
-            return anchored(listed, settings.folder)
+        if is_prompty_file(listed := settings.flows.get(target)):
+            return anchored({"use": listed}, settings.folder)
     return {"flow": target} if names_a_flow(target, folder) else {"use": target}
 
 
 def anchored(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The same, valid from any working folder."""
     entry = entry_of(target, folder)
-    if _is_prompty(entry):
+    if is_prompty_file(entry.get("use")):
         return {"use": str((folder / entry["use"]).resolve())}
     if "use" in entry:
         return {"use": absolute_reference(entry["use"], folder)}
@@ -90,8 +90,8 @@ def anchored(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return entry
 
 
-def _is_prompty(entry: Mapping[str, Any]) -> bool:
-    return str(entry.get("use")).lower().endswith(".prompty")
+def is_prompty_file(path: object) -> bool:
+    return str(path).lower().endswith(".prompty")
 
 
 def names_a_flow(text: str, folder: Path) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 from gradewell._core.settings import refuse_unknown
 from gradewell._core.values import Fields
 from gradewell._flows.flow import DefaultWatch, FlowStep
-from gradewell._flows.loading import flow_of_entry
 from gradewell._flows.prompty import PromptyFlow, connection_for, names_a_model
 from gradewell._models.connection import Connect
 from gradewell._prompts.prompty import load_prompty
@@ -18,10 +17,6 @@ class FlowTarget(FlowStep, Target):
     async def _answer(self, inputs: Fields) -> Fields:
         self._defaults.see(inputs)
         return as_outputs((await self.flow.run(inputs)).output)
-
-
-def build_flow_target(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Target:
-    return FlowTarget(flow_of_entry(entry, folder, connect))
 
 
 class PromptyTarget(Target):

@@ -9,7 +9,8 @@ from gradewell._core.errors import InputError
 from gradewell._core.scores import SEVERITIES
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import Definition
-from gradewell._evaluators.catalog import as_evaluator, keywords
+from gradewell._evaluators.catalog import keywords
+from gradewell._evaluators.entries import as_evaluator, parse_entry
 from gradewell._evaluators.listing import listing_of
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.admission import ServerPolicy
@@ -166,7 +167,8 @@ def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge
     entry = Draft.of("copy", copy_of(listing)).entry()
     assert entry.get("prompty") == listing.rubric
     with Store() as store:
-        add_evaluator(store, "copy", policy.evaluator("copy", entry), None)
+        policy.admit(parse_entry("copy", entry))
+        add_evaluator(store, "copy", entry, None)
         [job] = policy.jobs(Definition("-", [keyword, "copy"]), store)
     original, copy = job.evaluators.values()
     as_a_worker_builds_it = as_evaluator("copy", copy.definition)

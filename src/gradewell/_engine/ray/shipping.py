@@ -17,7 +17,7 @@ from ray import cloudpickle
 
 from gradewell._core.errors import InputError, describe_error
 from gradewell._core.step import Step
-from gradewell._evaluators.catalog import BuildContext, build_evaluator
+from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry
 from gradewell._flows.flow import Flow
 from gradewell._models.connection import Connection, resolve_connection
 from gradewell._models.local.serving import Served
@@ -62,7 +62,7 @@ class Recipe(NamedTuple):
             entry[self.path_key] = str(folder / entry[self.path_key])
         step: Step
         if name:
-            step = build_evaluator(name, entry, BuildContext(folder, resolve_connection))
+            step = build_evaluator(parse_entry(name, entry), BuildContext(folder))
         else:
             step = build_target(entry, folder, resolve_connection)
         if step.fingerprint != self.fingerprint:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body, Query, Response
 
 from gradewell._api.library import add_dataset, add_evaluator, dataset_diff, evaluator_diff
 from gradewell._evaluators.catalog import keywords
+from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import listing_of, listings
 from gradewell._server.context import Server
 from gradewell._server.errors import json_response
@@ -92,8 +93,9 @@ def save_evaluator(
     server: Server, name: str, entry: Annotated[dict[str, Any], Body()], note: Note = None
 ) -> Response:
     """The body is a grader, a built-in one with its options, or {"prompty": TEXT}."""
-    admitted = server.policy.evaluator(name, plain_definition(entry))
-    return _added(*add_evaluator(server.store, name, admitted, note))
+    entry = plain_definition(entry)
+    server.policy.admit(parse_entry(name, entry))
+    return _added(*add_evaluator(server.store, name, entry, note))
 
 
 @router.get("/evaluators/{reference}/diff")

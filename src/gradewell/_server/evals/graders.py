@@ -12,7 +12,7 @@ from gradewell._core.scores import Failure, Outcome
 from gradewell._core.values import Fields
 from gradewell._data.namespaces import sample_of
 from gradewell._evaluators.base import Evaluator, settle
-from gradewell._evaluators.graders.grader import build_grader
+from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry
 from gradewell._models.scope import CallScope, call_scope
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import json_response
@@ -92,8 +92,8 @@ def _tried(server: Context, body: Fields) -> Response:
 
 def _built(server: Context, grader: Fields) -> Evaluator:
     name = str(grader.get("name") or "grader")
-    entry = server.policy.evaluator(name, grader_entry(grader))
-    return build_grader(name, entry, server.policy.connect)
+    entry = server.policy.admit(parse_entry(name, grader_entry(grader)))
+    return build_evaluator(entry, BuildContext(connect=server.policy.connect))
 
 
 def _outcome(grader: Evaluator, row: Fields, scope: CallScope) -> Outcome:

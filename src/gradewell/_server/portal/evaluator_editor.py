@@ -15,6 +15,7 @@ from gradewell._core.values import Fields, as_text
 from gradewell._engine.definition import Definition, Entry
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import evaluator_class, is_keyword, keywords
+from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import listing_of
 from gradewell._evaluators.options import Option, options_of
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
@@ -109,8 +110,8 @@ class _Editor:
     earlier: Version | None = None  # the library's version that is being edited
 
     def built(self) -> tuple[Entry, Evaluator]:
-        entry = self.server.policy.evaluator(_DRAFT, self.draft.entry())
-        return entry, uncalled_evaluator(_DRAFT, entry)
+        entry = self.draft.entry()
+        return entry, uncalled_evaluator(self.server.policy.admit(parse_entry(_DRAFT, entry)))
 
     def fitted(self, cells: list[Cell]) -> list[Cell]:
         """To the inputs that it now has. While it has a fault, they stay as they are."""

@@ -1,13 +1,13 @@
 """The built-in evaluators and the library's: finding, reading and comparing them."""
 
 import contextlib
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from gradewell._api.library import evaluator_diff, uncalled_evaluator
 from gradewell._core.errors import InputError
 from gradewell._evaluators.catalog import CATEGORIES, evaluator_class, keywords
+from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import harms_of, listing_of, listings
 from gradewell._prompts.front_matter import split_front_matter
 from gradewell._prompts.yaml_text import yaml_of
@@ -86,14 +86,15 @@ def restore_evaluator(request: Request, server: Server, reference: str) -> Respo
 
 
 def _show_stored(request: Request, server: Context, version: Version) -> Response:
-    entry = dict(version.content)
+    entry = parse_entry(version.name, version.content)
     evaluator, problem = None, ""
     try:
-        evaluator = uncalled_evaluator(version.name, server.policy.evaluator(version.name, entry))
+        evaluator = uncalled_evaluator(server.policy.admit(entry))
     except InputError as error:  # it came by the command line, which allows more
         problem = f"This server cannot run it. {problem_of(error, server).message}"
-    base = listing_of(entry["use"]) if entry.get("use") in keywords() else None
-    rubric = entry.pop("prompty", None) or (base.rubric if base else None)
+    base = listing_of(entry.source) if entry.kind == "keyword" else None
+    settings = dict(version.content)
+    rubric = settings.pop("prompty", None) or (base.rubric if base else None)
     return render(
         request,
         "evaluator_stored.html",
@@ -104,7 +105,7 @@ def _show_stored(request: Request, server: Context, version: Version) -> Respons
         base=base,
         harms=harms_of(evaluator.metrics, rubric) if evaluator else (),
         rubric=_parts(rubric),
-        settings=yaml_of(entry),
+        settings=yaml_of(settings),
     )
 
 
@@ -117,14 +118,16 @@ def _parts(rubric: str | None) -> dict[str, str] | None:
 
 
 def _summary(version: Version) -> str:
-    entry: dict[str, Any] = version.content
-    if entry.get("use") in keywords():
-        own = "rubric" if "prompty" in entry else "options"
-        return f"{listing_of(entry['use']).title}, with its own {own}."
-    if "prompty" not in entry:
-        return f"A grader of the type {entry.get('type')}."
+    entry = parse_entry(version.name, version.content)
+    if entry.kind == "keyword":
+        own = "rubric" if "prompty" in entry.options else "options"
+        return f"{listing_of(entry.source).title}, with its own {own}."
+    if entry.kind == "grader":
+        return f"A grader of the type {entry.options['type']}."
+    if entry.kind != "rubric":
+        return f"{entry.source}, whose package is not installed."
     with contextlib.suppress(InputError):
-        fields = split_front_matter(entry["prompty"], origin=version.name)[0]
+        fields = split_front_matter(entry.options["prompty"], origin=version.name)[0]
         if isinstance(fields.get("description"), str):
             return str(fields["description"][:300])
     return "A rubric for a judge."
