@@ -34,7 +34,7 @@ def add_dataset(store: Store, name: str, data: Source, note: str | None) -> tupl
 
 
 def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -> Version:
-    """Never as a version of another: a name that other rows have becomes NAME-2, and so on."""
+    """Add rows as a dataset of their own: a name that other rows have becomes NAME-2, and so on."""
     taken = {each.name for each in store.library.newest("dataset")}
     with load_dataset(data) as dataset:
         free, number = name, 1
@@ -54,7 +54,7 @@ def _add_rows(store: Store, name: str, dataset: Dataset, note: str | None) -> tu
 
 @dataclass(frozen=True)
 class DatasetRows:
-    """Those of a dataset's version."""
+    """The rows of one version of a dataset."""
 
     store: Store
     version: Version
@@ -85,7 +85,7 @@ def entry_in(file: Path) -> dict[str, Any]:
 def add_evaluator(
     store: Store, name: str, entry: dict[str, Any], note: str | None
 ) -> tuple[Version, bool]:
-    """The entry must work, and hold all that it needs: a file could change under a version."""
+    """Add an entry that works and names no file, since a file could change under a version."""
     check_name(name)
     if name in keywords():
         raise InputError(f"{name} is a built-in evaluator or a plugin. Choose another name.")
@@ -120,7 +120,7 @@ def copy_of(listing: Listing) -> dict[str, Any]:
 
 
 def evaluator_text(version: Version) -> str:
-    """Its options as YAML, and then its rubric."""
+    """A library evaluator's options as YAML, and then its rubric."""
     options = {key: value for key, value in version.content.items() if key != "prompty"}
     rubric: str = version.content.get("prompty", "")
     return (yaml_of(options) + rubric).strip("\n") + "\n"

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.values import Fields
 from gradewell._data.dataset import load_dataset
 from gradewell._engine.job import Job
-from gradewell._engine.plan import Bound, make_plan
+from gradewell._engine.plan import make_plan
 from gradewell._evaluators.base import Evaluator, settle
 from gradewell._models.scope import CallScope, call_scope
 
@@ -29,16 +31,20 @@ class RowResult:
 
 
 def score_one_row(job: Job, row: Fields) -> RowResult:
-    """The job has one evaluator, and no target."""
+    """Score a row with the one evaluator of a job that has no target."""
     with load_dataset([row]) as dataset:
         dataset.label = "The row"
         [bound] = make_plan(replace(job, data=[row]), dataset).evaluators
-        return RowResult(run_blocking(_score(bound, row)), bound.step.metrics)
+    scope = CallScope(timeout=_SECONDS_PER_REQUEST)
+    outcome = score_now(bound.step, bound.binding.inputs(row, None), scope)
+    return RowResult(outcome, bound.step.metrics)
 
 
-async def _score(bound: Bound[Evaluator], row: Fields) -> Outcome:
-    call_scope.set(scope := CallScope(timeout=_SECONDS_PER_REQUEST))
-    step = bound.step
-    outcome = await settle(step.metrics, step.perform(bound.binding.inputs(row, None)))
-    outcome.usage = scope.usage
-    return outcome
+def score_now(evaluator: Evaluator, inputs: Fields, scope: CallScope) -> Outcome:
+    """The outcome with what it spent. A failure is in it, and is not raised."""
+
+    async def scored() -> Outcome:
+        call_scope.set(scope)
+        return await settle(evaluator.metrics, evaluator.perform(inputs))
+
+    return structs.replace(run_blocking(scored()), usage=scope.usage)

@@ -15,7 +15,7 @@ from gradewell._store.runs import Run
 
 
 def enqueue(plan: Plan, store: Store) -> Run:
-    """A worker builds the steps again from their definitions, as resuming does."""
+    """Queue a plan. A worker builds its steps again from their definitions, as resuming does."""
     if unnamed := [step.name or "the target" for step in plan.spec.steps if not step.definition]:
         raise InputError(
             f"{' and '.join(unnamed)} cannot be queued, since that would store a secret. "
@@ -37,7 +37,7 @@ def continuation_of(run: Run, store: Store) -> Job:
 
 
 def enqueue_rest(run: Run, store: Store, limits: Limits, *, retry_errors: bool) -> Run:
-    """Checked here, since a worker's refusal would mark even a completed run as failed."""
+    """Queue the rest of a run, checked here: a worker's refusal would mark it as failed."""
     with planned([replace(continuation_of(run, store), limits=limits)], store) as (plan,):
         check_same(run, plan.spec)
     retry_errors |= run.retry_errors

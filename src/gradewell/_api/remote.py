@@ -83,7 +83,7 @@ def reports_from(
 
 
 def _as_written(mapping: dict[str, Any]) -> dict[str, Any]:
-    """In a definition, bare text is a column's name. In Python it is a literal."""
+    """A Python mapping as a definition's `map`, where bare text would name a column."""
     return {
         key: value if parse_reference(value) else {"literal": value}
         for key, value in mapping.items()

@@ -83,9 +83,9 @@ def forecast_of(plan: Plan, location: Location) -> Forecast:
     """What a plan would spend. Nothing is called, and nothing is stored."""
     try:
         with Store(location, create=False) as store:
-            return dry_run(plan, lambda keys: list(store.replies.find(keys)))
+            return dry_run(plan, store)
     except NoStoreError:
-        return dry_run(plan, lambda keys: [])
+        return dry_run(plan, None)
 
 
 def showing_if(wanted: bool, progress: Progress) -> AbstractContextManager[None]:

@@ -26,14 +26,14 @@ _DISPLACES = {
 
 
 def starting_point(data: str) -> tuple[Definition, Path | None]:
-    """With the file that it was read from, if any."""
+    """The definition that DATA gives, with the file that it was read from, if any."""
     if data.lower().endswith((".yaml", ".yml")):
         return read_definition(Path(data)), Path(data)
     return Definition(data), None
 
 
 def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -> Definition:
-    """`flags` are by the definition's field names. None means that one was not given."""
+    """A definition under `flags`, which go by its field names. None is one that was not given."""
     entries = definition.entries()
     for name, entry in entries_for(uses).items():
         if name not in entries or entry["use"] != name:  # else the file's options stay

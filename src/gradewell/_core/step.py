@@ -48,6 +48,10 @@ class Step:
     library_version: str | None = None  # such as "tone@2", if it came from the library
 
     @property
+    def all_inputs(self) -> tuple[str, ...]:
+        return (*self.inputs, *self.optional_inputs)
+
+    @property
     def config(self) -> dict[str, Any]:
         """All that decides this step's results, as JSON and without secrets."""
         raise NotImplementedError

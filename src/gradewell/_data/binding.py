@@ -1,4 +1,9 @@
-"""Where each input of a step comes from."""
+"""Where each input of a step comes from.
+
+`Binder` decides that before any call, from the step, the mapping and the data's columns, and gives
+a `Binding`, which then takes the values from each row. A run stores a hash of each step's sources,
+and resumes only if they come out the same.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +19,7 @@ from gradewell._data.input_names import (
     is_truth,
     spellings_of,
 )
-from gradewell._data.mapping import Reference, parse_reference
+from gradewell._data.mapping import Reference, overlay, parse_reference
 from gradewell._data.namespaces import (
     BARE_OUTPUT,
     JSON,
@@ -41,6 +46,10 @@ class Source(NamedTuple):
     column: Path | None = None
     literal: tuple[Any, ...] = ()  # the value, if the mapping gives it outright
 
+    @property
+    def is_target_only(self) -> bool:
+        return bool(self.outputs) and not self.column
+
     def in_output(self, output: Fields) -> Any:
         for path in self.outputs:
             if (value := look_up(output, path)) is not MISSING:
@@ -61,11 +70,11 @@ class Binding:
 
     sources: dict[str, Source]
     from_target_only: tuple[str, ...]  # needed inputs that nothing but the target can supply
-    takes_other_inputs: bool
-    conversation_is_fallback: bool  # for rows that have no response
+    whole_row: bool = False  # the step is also given every other column and output
+    conversation_is_fallback: bool = False  # for rows that have no response
 
     def inputs(self, fields: Fields, output: Fields | None) -> Fields:
-        inputs = {**fields, **(output or {})} if self.takes_other_inputs else {}
+        inputs = {**fields, **(output or {})} if self.whole_row else {}
         for name, source in self.sources.items():
             if (value := source.value(fields, output)) is not MISSING:
                 inputs[name] = value
@@ -88,10 +97,22 @@ class Binding:
         return self.sources["response"].in_output(output) in (None, "", [], {})
 
 
-def truth_columns(mapped: Mapping[str, Source]) -> set[str]:
-    """The names, in lower case, of the columns that are mapped as the truth."""
-    columns = (source.column for key, source in mapped.items() if is_truth(key))
-    return {str(column[-1]).casefold() for column in columns if column}
+@dataclass(frozen=True)
+class PathBinding(Binding):
+    """Gives `item` and `sample` whole. A source such as "item.x" replaces one name in them."""
+
+    reads_sample: bool = False
+
+    def inputs(self, fields: Fields, output: Fields | None) -> Fields:
+        found: dict[str, Fields] = {"item": {}, "sample": {}}
+        for key, source in self.sources.items():
+            namespace, _, name = key.partition(".")
+            found[namespace][name] = source.value(fields, output)
+        given = found["sample"].pop("", None)
+        return {
+            "item": overlaid(item_of(fields), found["item"]),
+            "sample": sample_of(given, found["sample"]) if self.reads_sample else {},
+        }
 
 
 @dataclass(frozen=True)
@@ -104,48 +125,77 @@ class Binder:
     suggest_mapping: Callable[[str, str], str]  # in the words of the door that the user came by
 
     def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
-        mapped = {key: self.source_of(key, value) for key, value in mapping.items()}
+        """An input comes from where it is mapped, or else from what has its name."""
+        mapped = {key: self._source_of(key, value) for key, value in mapping.items()}
         if step.takes.form == "paths":
-            return PathBinder(self, name, step.inputs, mapped).binding()
-        whole_row = step.takes.form == "row"
-        sources = dict(mapped) if whole_row else {}
-        wanted = [*step.inputs, *step.optional_inputs]
-        chosen = _mapped_source(spellings_of("conversation"), mapped)
-        if step.takes.conversation:
-            beside = [key for key in step.optional_inputs if key not in LIKELY_COLUMNS]
-            wanted = [*(beside if chosen else wanted), "conversation"]
-        for key in wanted:
-            names = [name for name in spellings_of(key) if name == key or name not in wanted]
-            if source := _mapped_source(names, mapped) or self._by_name(names, mapped):
-                sources[key] = source
-        conversation = sources.get("conversation") if step.takes.conversation else None
-        if conversation and (conversation.column or chosen):
-            needed: tuple[str, ...] = () if conversation.column else ("conversation",)
-        else:
-            needed = step.inputs
-        if step.takes.in_transcript and self._holds_transcripts(sources.get("response")):
-            needed = tuple(key for key in needed if key not in step.takes.in_transcript)
+            return _PathBinder(self, name, step.inputs, mapped).binding()
+        sources = self._sources(step, mapped)
+        needed = self._needed(step, sources, mapped)
         for key in needed:
             if key not in sources:
                 error = self.no_column(key, f"which {name} needs", key)
                 raise InputError(f"{error}\n{step.takes.other_cure}".strip())
         # A default must not take the place of an output that was mapped by a wrong name.
         promised = [key for key in step.optional_inputs if key in mapped and key in sources]
-        from_target = tuple(
-            key for key in (*needed, *promised) if sources[key].outputs and not sources[key].column
+        from_target = tuple(key for key in (*needed, *promised) if sources[key].is_target_only)
+        has_both = step.takes.conversation and sources.keys() >= {"conversation", "response"}
+        return Binding(sources, from_target, step.takes.form == "row", has_both)
+
+    def bind_target(
+        self, target: Step, default: Mapping[str, Any], own: Mapping[str, Any]
+    ) -> Binding:
+        """The target's inputs come from the row alone."""
+        shared = {key: value for key, value in default.items() if self._feeds(target, key, value)}
+        binding = replace(self, has_target=False).bind("the target", target, overlay(shared, own))
+        if target.takes.fills_optional:
+            return binding
+        asked_for = {*target.inputs, *own}
+        return replace(
+            binding, sources={k: s for k, s in binding.sources.items() if k in asked_for}
         )
-        is_fallback = conversation is not None and "response" in sources
-        return Binding(sources, from_target, whole_row, is_fallback)
+
+    def _feeds(self, target: Step, key: str, value: Any) -> bool:
+        """Whether an entry of the default mapping, written mainly for the evaluators, applies."""
+        reference = parse_reference(value)
+        is_taken = not set(spellings_of(key)).isdisjoint(target.all_inputs)
+        if reference is None or reference.origin == "target" or not is_taken:
+            return False
+        return reference.origin == "row" or key not in self.outline
+
+    def _sources(self, step: Step, mapped: Mapping[str, Source]) -> dict[str, Source]:
+        sources = dict(mapped) if step.takes.form == "row" else {}
+        wanted = list(step.all_inputs)
+        if step.takes.conversation:
+            if holds_conversations(mapped):  # which then supplies the usual inputs
+                wanted = [key for key in step.optional_inputs if key not in LIKELY_COLUMNS]
+            wanted.append("conversation")
+        for key in wanted:
+            names = [name for name in spellings_of(key) if name == key or name not in wanted]
+            given = next((mapped[name] for name in names if name in mapped), None)
+            if source := given or self._by_name(names, mapped):
+                sources[key] = source
+        return sources
+
+    def _needed(
+        self, step: Step, sources: Mapping[str, Source], mapped: Mapping[str, Source]
+    ) -> Sequence[str]:
+        """The required inputs, less those that a conversation or a transcript will supply."""
+        conversation = sources.get("conversation") if step.takes.conversation else None
+        if conversation and conversation.column:
+            return ()
+        if conversation and holds_conversations(mapped):
+            return ("conversation",)
+        if step.takes.in_transcript and self._holds_transcripts(sources.get("response")):
+            return [key for key in step.inputs if key not in step.takes.in_transcript]
+        return step.inputs
 
     def _holds_transcripts(self, response: Source | None) -> bool:
         """A table's cells and a target's outputs have no shape yet, but tools tell of an agent."""
-        shape: Any = self.outline
-        for key in (response and response.column) or ():
-            shape = shape[0 if isinstance(key, int) else key]
+        shape = _shape_at(self.outline, (response and response.column) or ())
         has_messages = isinstance(shape, list) and "role" in (shape[0] or ())
         return has_messages or self._top("tool_definitions") is not None
 
-    def source_of(self, key: str, value: object) -> Source:
+    def _source_of(self, key: str, value: object) -> Source:
         reference = parse_reference(value)
         if reference is not None:
             return self._by_reference(key, reference)
@@ -175,10 +225,10 @@ class Binder:
         return Source(column=column)
 
     def _by_name(self, names: Sequence[str], mapped: Mapping[str, Source]) -> Source | None:
-        """`names` are an input's own, and then its aliases."""
+        """The source of an input that is not mapped. `names` are its own, and then its aliases."""
         key = names[0]
         # Or "answer", mapped as the truth, would also be the response and match itself.
-        truths = truth_columns(mapped)
+        truths = _truth_columns(mapped)
         free = [name for name in names if name == key or name not in truths]
         column = next(filter(None, [*map(self._top, free), *map(self._leaf, free)]), None)
         if not self.has_target or key in NEVER_FROM_TARGET:
@@ -210,30 +260,11 @@ class Binder:
         )
 
 
-def _mapped_source(names: Sequence[str], mapped: Mapping[str, Source]) -> Source | None:
-    return next((mapped[name] for name in names if name in mapped), None)
+class _PathBinder:
+    """Binds inputs such as item.query and sample.output_text.
 
-
-@dataclass(frozen=True)
-class PathBinding(Binding):
-    """Gives `item` and `sample` whole. A source such as "item.x" replaces one name in them."""
-
-    reads_sample: bool
-
-    def inputs(self, fields: Fields, output: Fields | None) -> Fields:
-        found: dict[str, Fields] = {"item": {}, "sample": {}}
-        for key, source in self.sources.items():
-            namespace, _, name = key.partition(".")
-            found[namespace][name] = source.value(fields, output)
-        given = found["sample"].pop("", None)
-        return {
-            "item": overlaid(item_of(fields), found["item"]),
-            "sample": sample_of(given, found["sample"]) if self.reads_sample else {},
-        }
-
-
-class PathBinder:
-    """Keeps the two apart, so that no alias makes a grader compare a value with itself."""
+    It keeps `item` and `sample` apart, so that no alias makes a grader compare a value with itself.
+    """
 
     def __init__(
         self, binder: Binder, name: str, paths: tuple[str, ...], mapped: Mapping[str, Source]
@@ -265,10 +296,9 @@ class PathBinder:
             namespace, head, rest = split(path)
             if rest:
                 (self._need_of_item if namespace == "item" else self._need_of_sample)(head, rest)
-        sources = self._sources
         needed = dict.fromkeys(self._needed)
-        from_target = tuple(k for k in needed if sources[k].outputs and not sources[k].column)
-        return PathBinding(sources, from_target, False, False, bool(self._sample_names))
+        from_target = tuple(key for key in needed if self._sources[key].is_target_only)
+        return PathBinding(self._sources, from_target, reads_sample=bool(self._sample_names))
 
     def _bind_sample(self) -> None:
         sources, has_target = self._sources, self._binder.has_target
@@ -288,7 +318,7 @@ class PathBinder:
             sources[_SAMPLE_TEXT] = Source(outputs=TEXT_PLACES)
         elif not self._sample_has(TEXT_PLACES):
             name = response_name(self._item, self._paths)
-            if name and (name == "response" or name.casefold() not in truth_columns(sources)):
+            if name and (name == "response" or name.casefold() not in _truth_columns(sources)):
                 sources[_SAMPLE_TEXT] = Source(column=self._column(name))
 
     def _need_of_item(self, head: str, rest: str) -> None:
@@ -311,7 +341,7 @@ class PathBinder:
 
     def _by_alias(self, head: str) -> Source | None:
         taken = self._item_names | ({"response", "answer"} if self._reads_text else set())
-        taken |= truth_columns(self._sources)
+        taken |= _truth_columns(self._sources)
         for alias in spellings_of(head)[1:]:
             if alias in taken or find_name(head, self._item):
                 continue
@@ -342,14 +372,12 @@ class PathBinder:
         self._needed += keys
         return bool(keys)
 
-    def _sample_has(self, places: tuple[str, ...] | list[str]) -> bool:
+    def _sample_has(self, places: Sequence[str]) -> bool:
         """Whether the rows' own sample has one of these. One that is no dict is all text."""
         source = self._sources.get("sample")
         if source is None or source.column is None:
             return bool(source and source.literal)
-        shape: object = self._binder.outline
-        for key in source.column:
-            shape = shape[0 if isinstance(key, int) else key]  # type: ignore[index]
+        shape = _shape_at(self._binder.outline, source.column)
         if not isinstance(shape, dict):
             return TEXT in places
         return any(find_path(shape, place, in_outline=True) is not None for place in places)
@@ -364,3 +392,15 @@ class PathBinder:
             names = [".".join(map(str, path)) for path, _ in leaves(binder.outline)]
             binder = replace(binder, outline=dict.fromkeys(names))
         return binder.no_column(column, f"which {self._name} needs{purpose}", key)
+
+
+def _truth_columns(mapped: Mapping[str, Source]) -> set[str]:
+    """The names, in lower case, of the columns that are mapped as the truth."""
+    columns = (source.column for key, source in mapped.items() if is_truth(key))
+    return {str(column[-1]).casefold() for column in columns if column}
+
+
+def _shape_at(outline: Any, column: Path) -> Any:
+    for key in column:
+        outline = outline[0 if isinstance(key, int) else key]
+    return outline

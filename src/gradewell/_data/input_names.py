@@ -47,7 +47,7 @@ def holds_conversations(columns: Any) -> bool:
 
 
 def guess_roles(columns: Sequence[str], *, has_responses: bool) -> dict[str, str]:
-    """Each role's column. No column gets two roles, or a text would be checked against itself."""
+    """Each role's likely column, for a person to confirm. No column gets two roles."""
     found: dict[str, str] = {}
 
     def claim(role: str, column: str | None) -> None:

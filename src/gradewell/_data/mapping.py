@@ -85,7 +85,7 @@ def warn_of_unused_keys(
         warn(f'There is a mapping for "{owner}", but no evaluator of that name.{hint}')
     if not steps or any(map(_reads_whole_row, steps)):
         return
-    taken = [key for step in steps for key in (*step.inputs, *step.optional_inputs)]
+    taken = [key for step in steps for key in step.all_inputs]
     taken += [name for key in taken for name in namespaces.split(key)[1:] if name]
     # Mappings are commonly shared between evaluators, so the usual inputs are never a surprise.
     known = {*taken, *SPELLINGS, *LIKELY_COLUMNS, "messages"}

@@ -1,7 +1,7 @@
 """A run as eval.yaml and the command line describe it: names and paths, not objects."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from gradewell._engine.job import (
 )
 from gradewell._evaluators.catalog import is_built_in, plugin_named
 from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
+from gradewell._evaluators.graders.grader import blaming
 from gradewell._models.connection import (
     Connect,
     Connection,
@@ -193,14 +194,8 @@ def _aimed(job: Job, label: str | None, target: str | Entry, folder: Path, conne
     )
 
 
-@contextmanager
-def _blaming(file: Path | None, field: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        if file is None:
-            raise
-        raise InputError(f"{file}: {field}: {error}") from error
+def _blaming(file: Path | None, field: str) -> AbstractContextManager[None]:
+    return blaming(f"{file}: {field}") if file else nullcontext()
 
 
 def _file_mapping(key: str, column: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gradewell._core.chat import ChatMessage, ChatRequest
@@ -23,8 +23,6 @@ from gradewell._store import Store
 _TYPICAL_REPLY_TOKENS = 100
 _KEYS_PER_LOOKUP = 500
 
-FindCached = Callable[[Sequence[str]], Sequence[str]]  # those of the keys that are in the cache
-
 
 @dataclass
 class StepForecast:
@@ -41,7 +39,8 @@ class Forecast:
     example: list[ChatMessage] | None = None
 
 
-def dry_run(plan: Plan, find_cached: FindCached) -> Forecast:
+def dry_run(plan: Plan, store: Store | None) -> Forecast:
+    """What a plan would spend, given the replies that the store has cached."""
     forecast = Forecast(plan.spec.size)
     counted: set[int] = set()  # hashes of keys, which are smaller than the keys
     for bound in plan.steps:
@@ -49,8 +48,8 @@ def dry_run(plan: Plan, find_cached: FindCached) -> Forecast:
         forecast.steps.append(step)
         if bound.step.connections:
             is_cached = plan.spec.limits.cache and bound is not plan.target
-            counter = _StepDryRun(plan, bound, step, forecast, is_cached, find_cached, counted)
-            run_blocking(counter.run())
+            cache = store if is_cached else None
+            run_blocking(_StepDryRun(plan, bound, step, forecast, is_cached, cache, counted).run())
     return forecast
 
 
@@ -61,7 +60,7 @@ class _StepDryRun:
     step: StepForecast
     forecast: Forecast
     is_cached: bool
-    find_cached: FindCached
+    store: Store | None
     counted: set[int]
     asked_for_row: Counter[str] = field(default_factory=Counter)
     requests: list[tuple[str, Connection, ChatRequest]] = field(default_factory=list)
@@ -97,7 +96,7 @@ class _StepDryRun:
 
     async def _count(self) -> None:
         keys = [key for key, _, _ in self.requests]
-        cached = set(await asyncio.to_thread(self.find_cached, keys) if self.is_cached else ())
+        cached = await asyncio.to_thread(self.store.replies.find, keys) if self.store else {}
         for key, connection, request in self.requests:
             if key in cached or hash(key) in self.counted:
                 self.step.usage.cached_calls += 1
@@ -112,7 +111,9 @@ class _StepDryRun:
 
 @dataclass(frozen=True)
 class Spending:
-    sampled: int  # the rows that it was worked out from
+    """What some runs would spend, worked out from a sample of their rows."""
+
+    sampled: int
     steps: dict[str, Usage]  # of those that call a model, over all the runs
     uncounted: list[str]  # steps whose own code may call others
 
@@ -122,11 +123,11 @@ class Spending:
 
 
 def spending_of(plans: Sequence[Plan], total_rows: int, store: Store) -> Spending:
-    """The plans hold a sample of `total_rows` rows."""
+    """What the plans would spend on `total_rows` rows, of which they hold a sample."""
     steps: dict[str, Usage] = {}
     uncounted: dict[str, None] = {}
     for plan in plans:
-        for step in dry_run(plan, lambda keys: list(store.replies.find(keys))).steps:
+        for step in dry_run(plan, store).steps:
             if step.usage.calls or step.usage.cached_calls:
                 steps.setdefault(step.name, Usage()).add(step.usage)
             if step.runs_user_code:

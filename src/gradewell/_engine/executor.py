@@ -32,7 +32,7 @@ def pure_steps(plan: Plan) -> dict[str, PureStep]:
 
 
 class Executor(ABC):
-    """But for `close`, it is used on the engine's loop."""
+    """Where steps are done. All its methods but `close` are called on the engine's loop."""
 
     def __init__(self, plan: Plan, processes: int) -> None:
         self.pure_names = frozenset(pure_steps(plan))
@@ -48,11 +48,11 @@ class Executor(ABC):
     def perform(
         self, bound: Bound[Step], inputs: Fields, fresh_cache: FreshCache
     ) -> Awaitable[Outcome]:
-        """Under the present scope, which needs a `fresh_cache` if the step starts over."""
+        """Do a step under the present scope, which needs a `fresh_cache` if it starts over."""
         return bound.step.perform(inputs)
 
     def calls_at_once(self, name: str) -> int:
-        """Of a step that runs the user's code."""
+        """How many calls of the user's code one step may have in flight."""
         return USER_CALLS_AT_ONCE
 
     async def abandon(self) -> None:

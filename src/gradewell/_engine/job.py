@@ -25,6 +25,8 @@ def python_mapping(key: str, column: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """One run's data, steps and options, before they are checked."""
+
     data: Source | None  # None if it is a stored run's
     data_label: str | None = None  # what to call rows that are no file
     dataset: str | None = None  # the library's dataset that is the data

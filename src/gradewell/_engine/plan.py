@@ -1,9 +1,9 @@
 """Checking a job against its data, so that a run that cannot work costs next to nothing."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from gradewell._core.errors import InputError, nearest, require_positive
 from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
@@ -11,8 +11,7 @@ from gradewell._core.step import Step
 from gradewell._core.values import Fields, digest, to_json_value
 from gradewell._data.binding import Binder, Binding
 from gradewell._data.dataset import Dataset
-from gradewell._data.input_names import spellings_of
-from gradewell._data.mapping import overlay, parse_reference, warn_of_unused_keys
+from gradewell._data.mapping import overlay, warn_of_unused_keys
 from gradewell._data.paths import MISSING, require_name
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.base import Evaluator
@@ -35,6 +34,8 @@ class Bound(Generic[S]):
 
 @dataclass(frozen=True)
 class Plan:
+    """A job that was checked against its data, and is ready to run."""
+
     job: Job
     dataset: Dataset
     spec: RunSpec
@@ -54,7 +55,10 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         Bound(name, step, binder.bind(name, step, overlay(default, job.mappings.get(name, {}))))
         for name, step in job.evaluators.items()
     ]
-    target = _bind_target(job.target, job, binder) if job.target else None
+    target = None
+    if job.target:
+        own = job.mappings.get(TARGET_MAPPING, {})
+        target = Bound(TARGET, job.target, binder.bind_target(job.target, default, own))
     spec = RunSpec(
         data=_describe_data(job, dataset),
         evaluators=[_describe(bound) for bound in evaluators],
@@ -96,33 +100,6 @@ def _check(job: Job) -> None:
         raise InputError("retry_errors needs a run to retry them in: give resume too.")
     for owner, mapping in job.mappings.items():
         warn_of_unused_keys(owner, mapping, owners)
-
-
-def _bind_target(target: Target, job: Job, binder: Binder) -> Bound[Target]:
-    own = job.mappings.get(TARGET_MAPPING, {})
-    takes = (*target.inputs, *target.optional_inputs)
-    shared = {
-        key: value
-        for key, value in job.mappings.get(DEFAULT_MAPPING, {}).items()
-        if _feeds_target(key, value, takes, binder.outline)
-    }
-    binder = replace(binder, has_target=False)
-    binding = binder.bind("the target", target, overlay(shared, own))
-    if not target.takes.fills_optional:
-        asked_for = {*target.inputs, *own}
-        sources = {key: source for key, source in binding.sources.items() if key in asked_for}
-        binding = replace(binding, sources=sources)
-    return Bound(TARGET, target, binding)
-
-
-def _feeds_target(key: str, value: Any, takes: tuple[str, ...], columns: dict[str, Any]) -> bool:
-    """Whether an entry of the default mapping, written mainly for the evaluators, applies."""
-    reference = parse_reference(value)
-    if reference is None or reference.origin == "target":
-        return False
-    if not set(spellings_of(key)) & set(takes):
-        return False
-    return reference.origin == "row" or key not in columns
 
 
 def _describe(bound: Bound[Step]) -> StepSpec:

@@ -19,7 +19,7 @@ _CURE = "Undo the change to resume it, or start a new run: cached judge calls ar
 
 
 def check_same(run: Run, new: RunSpec) -> None:
-    """Results of two different set-ups must never be mixed in one run."""
+    """Refuse to resume with another set-up, whose results would be mixed with the old ones."""
     if difference := _difference(run.spec, new):
         raise InputError(f"Run {run.id} cannot be resumed: {difference}.\n{_CURE}")
     if run.spec.target and new.target and run.spec.target.fingerprint != new.target.fingerprint:
@@ -62,7 +62,7 @@ def _resumed_limits(run: Run, given: Limits) -> Limits:
 
 
 def with_stored_parts(job: Job, store: Store) -> Job:
-    """A resumed run knows its data and limits, and often its evaluators too."""
+    """A job that resumes a run, with the data, limits and steps that it left to the store."""
     run = store.runs.find(job.resume or "")
     has_steps = job.evaluators or job.target
     if has_steps and job.data is not None:

@@ -29,7 +29,7 @@ Aggregates = dict[str, dict[str, Any]]  # by evaluator
 
 
 class Runner:
-    """`run` blocks its caller. Any other thread may read `progress`, or `interrupt` it."""
+    """Runs a plan, and blocks meanwhile. Other threads may read `progress`, or `interrupt` it."""
 
     def __init__(self, taken_by: Owner | None = None) -> None:
         """`taken_by` is given for a run from the queue, which is that owner's already."""

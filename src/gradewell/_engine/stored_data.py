@@ -55,7 +55,7 @@ def with_earlier_run(job: Job, store: Store) -> Job:
 
 
 def check_outputs(plan: Plan, store: Store) -> None:
-    """Unlike a live target's, these outputs can be checked against the mappings before any call."""
+    """Check an earlier run's outputs against the mappings, before any call is made."""
     if plan.target and isinstance(plan.target.step, StoredOutputs):
         check = TargetCheck(plan)
         for _, _, outcome in islice(_outputs(plan.target.step, store), 100):
@@ -64,7 +64,7 @@ def check_outputs(plan: Plan, store: Store) -> None:
 
 
 def copy_outputs(plan: Plan, store: Store, run: Run, owner: Owner) -> None:
-    """Give the new run its own copy, so that it outlives the earlier one. Safe to do again."""
+    """Copy an earlier run's outputs to the new run, which may outlive it. Safe to do again."""
     if not plan.target or not isinstance(plan.target.step, StoredOutputs):
         return
     copies = (
@@ -76,7 +76,7 @@ def copy_outputs(plan: Plan, store: Store, run: Run, owner: Owner) -> None:
 
 
 def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Outcome]]:
-    """By position in the new run, and repeat."""
+    """Each earlier output, with its position in the new run and its repeat."""
     try:
         earlier = store.runs.find(target.run_id)
     except InputError:

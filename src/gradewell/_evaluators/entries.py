@@ -11,12 +11,17 @@ from gradewell._core.settings import validated
 from gradewell._core.user_code.loading import absolute_reference, load_callable, storable_definition
 from gradewell._data.mapping import references_in
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.catalog import evaluator_class, is_keyword, path_options, plugin_named
+from gradewell._evaluators.catalog import (
+    Plugin,
+    evaluator_class,
+    is_keyword,
+    path_options,
+    plugin_named,
+)
 from gradewell._evaluators.custom import adapt_callable
 from gradewell._evaluators.flow import FlowEvaluator
 from gradewell._evaluators.graders.grader import build_grader
 from gradewell._evaluators.options import options_of, takes_judge
-from gradewell._evaluators.plugins import Plugin
 from gradewell._evaluators.prompted import build_prompty_evaluator, build_shared_prompty_evaluator
 from gradewell._evaluators.safety.base import SafetyEvaluator
 from gradewell._flows.flow import Flow

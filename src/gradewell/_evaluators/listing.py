@@ -12,12 +12,19 @@ from gradewell._core.scores import Metric
 from gradewell._core.step import Takes
 from gradewell._core.values import to_json_value
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.catalog import PLUGINS, evaluator_class, keywords, plugin_named
+from gradewell._evaluators.catalog import (
+    PLUGINS,
+    Plugin,
+    evaluator_class,
+    installed_plugins,
+    keywords,
+    parameters_of,
+    plugin_named,
+)
 from gradewell._evaluators.custom import declared_metrics
 from gradewell._evaluators.judging.base import RUBRICS
 from gradewell._evaluators.judging.judged import JudgedEvaluator
 from gradewell._evaluators.options import options_of, takes_judge
-from gradewell._evaluators.plugins import Plugin, installed_plugins, parameters_of
 from gradewell._evaluators.safety.base import SafetyEvaluator
 from gradewell._evaluators.safety.harms import Harm, harm_in
 from gradewell._models.connection import UNCALLED_MODEL

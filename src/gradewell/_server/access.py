@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gradewell._server.errors import error_response, is_for_a_program, wants_a_page
 
 MOST_JSON_BYTES = 64 * 2**20  # which are held in memory
-MOST_UPLOAD_BYTES = 512 * 2**20  # which are streamed to disk
+_MOST_UPLOAD_BYTES = 512 * 2**20  # which are streamed to disk
 
 _SAFETY_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
 
@@ -44,7 +44,7 @@ class Access:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         is_upload = scope["path"].endswith(self._upload_paths)
-        most = MOST_UPLOAD_BYTES if is_upload else MOST_JSON_BYTES
+        most = _MOST_UPLOAD_BYTES if is_upload else MOST_JSON_BYTES
         if scope["path"] == SIGN_IN_PATH:  # which anyone may post to
             most = 2**20
         if refusal := self._refusal(HTTPConnection(scope), most):
@@ -124,7 +124,7 @@ def _too_large(most: int) -> str:
 
 
 def cookie_name(connection: HTTPConnection, purpose: str) -> str:
-    """A browser shares cookies among a host's ports, where several servers may run."""
+    """A cookie's name, with the port: a browser shares cookies among a host's servers."""
     port = connection.headers.get("host", "").rpartition(":")[2]
     return f"gradewell-{purpose}" + (f"-{port}" if port.isascii() and port.isdecimal() else "")
 

@@ -61,7 +61,7 @@ class ServerPolicy:
         return list(dict.fromkeys([*self.settings.connections, *filter(None, [self.judge])]))
 
     def model_named(self, model: object) -> str:
-        """By a connection's name, or by its model's. None is the default judge."""
+        """The offered model with this connection's name or model's name. None is the judge."""
         if model is None and self.judge:
             return self.judge
         if isinstance(model, str):
@@ -87,7 +87,7 @@ class ServerPolicy:
         return resolve_connection(self._pinned(self.model_named(model)))
 
     def _pinned(self, name: str) -> str:
-        """Were a connection taken out of the file, its name would pass for a model of OpenAI's."""
+        """Refuse a connection that has left the file: its name would pass for one of OpenAI's."""
         if name in self.settings.connections and name not in load_settings().connections:
             raise InputError(f'This server no longer has the model "{name}".')
         return name
@@ -137,7 +137,7 @@ class ServerPolicy:
         return entry
 
     def check_grader(self, value: object, depth: int = 0) -> None:
-        """At any depth, since a multi grader holds others."""
+        """Refuse code and model paths in a grader, at any depth: a multi grader holds others."""
         if depth > _MOST_NESTING:
             raise InputError("The grader is nested too deeply.")
         if isinstance(value, Mapping):
@@ -201,7 +201,7 @@ def _check_names(asked: Definition) -> None:
 
 
 def _check_size(entry: object, owner: str) -> None:
-    """Each slot of a template may put a whole row in."""
+    """Limit the slots of templates too, since each may put a whole row in."""
     text = as_text(entry)
     if len(text) > _MOST_CHARACTERS or text.count("{{") > _MOST_SLOTS:
         most = f"{_MOST_CHARACTERS:,} characters and {_MOST_SLOTS} template slots"

@@ -25,5 +25,5 @@ Server = Annotated[Context, Depends(_context)]
 
 
 def run_url(request: Request, run_id: str) -> str:
-    """At the address by which the caller reached us."""
+    """A run's page, at the address by which the caller reached us."""
     return f"{request.base_url}runs/{run_id}"

@@ -40,11 +40,12 @@ def checked(
 
 
 def can_be_rebuilt(run: Run) -> bool:
+    """Whether a run has its definitions. A pushed run is stored without, so none is built."""
     return bool(run.spec.steps) and all(step.definition is not None for step in run.spec.steps)
 
 
 def resume(context: Context, run: Run, caps: Limits, *, retry_errors: bool = False) -> Run:
-    """The run keeps the caps that are not given anew."""
+    """Queue the rest of a run. It keeps the caps that are not given anew."""
     _admit(context, run)
     if run.is_active:
         raise InputError(f"Run {run.id} is already {run.status}.")

@@ -18,7 +18,7 @@ _log = logging.getLogger("gradewell.server")
 
 @contextlib.contextmanager
 def supervised_worker(store: Store) -> Iterator[None]:
-    """Started again whenever it dies. It stops when its standard input closes, as at our death."""
+    """Keep a worker running. It stops when its standard input closes, as it does if we die."""
     ended = threading.Event()
     command = [sys.executable, "-P", "-m", "gradewell", "worker", "--until-input-ends"]
     environment = os.environ | {"GRADEWELL_STORE": store.location}  # which may hold a password

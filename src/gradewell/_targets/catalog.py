@@ -79,7 +79,7 @@ def entry_of(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def anchored(target: str | Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """The same, valid from any working folder."""
+    """A target's entry with absolute paths, so that it is valid from any working folder."""
     entry = entry_of(target, folder)
     if is_prompty_file(entry.get("use")):
         return {"use": str((folder / entry["use"]).resolve())}
@@ -144,7 +144,7 @@ def _part(key: str, number: int, value: object) -> str:
 
 
 def _label(target: Any) -> str | None:
-    """Never a URL or a connection's fields, which may hold a secret."""
+    """A target's label. It is never a URL or a connection's fields, which may hold a secret."""
     if isinstance(target, Mapping):
         target = next((target[k] for k in ("variant", "flow", "use", "model") if k in target), None)
     if isinstance(target, str):

@@ -39,7 +39,7 @@ class PromptyTarget(Target):
 
 
 def build_prompty_target(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Target:
-    """The model is the entry's, else the file's, else the run's judge."""
+    """A Prompty target, whose model is the entry's, else the file's, else the run's judge."""
     path = (folder / Path(entry["use"]).expanduser()).resolve()
     refuse_unknown(entry, ("use", "model"), path.name)
     prompt = load_prompty(path, allow_gaps=True)

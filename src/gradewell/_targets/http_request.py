@@ -47,7 +47,7 @@ class HttpOptions(Struct, frozen=True, omit_defaults=True):
 
 @dataclass(frozen=True)
 class HttpEndpoint:
-    """What is the same for every row."""
+    """The parts of a request that are the same for every row."""
 
     origin: str
     method: str
@@ -99,11 +99,11 @@ class RequestTemplate:
 
     @property
     def keys(self) -> list[str]:
-        """Those to hide even in a good reply. Hiding a plain word there would change its scores."""
+        """The keys to hide even in a good reply. Hiding a plain word would change its scores."""
         return [key for key in self._keys if not _PLAIN_WORD.fullmatch(key.rpartition(" ")[2])]
 
     def path(self, item: Fields) -> str:
-        """With the query."""
+        """A row's path and query, percent-encoded."""
         path = quote(self._path.render(item, escape=_quote_value), safe=_URL_MARKS)
         if {".", ".."} & set(path.partition("?")[0].split("/")):
             raise RowError("input", 'the URL has "." or ".." in its path, which leads elsewhere')

@@ -187,7 +187,7 @@ def _example_messages(examples: object) -> list[ChatMessage]:
 
 
 def _until_last_question(conversation: Any) -> list[ChatMessage]:
-    """Any reply on record to the user's last message is left out."""
+    """A conversation up to the user's last message, without any reply on record to that."""
     messages = [
         {key: message[key] for key in _MESSAGE_KEYS if key in message}
         for message in messages_of(conversation)
@@ -200,6 +200,8 @@ def _until_last_question(conversation: Any) -> list[ChatMessage]:
 
 
 class RowMessages:
+    """A whole chat: messages whose texts are templates, or a row's own list of messages."""
+
     def __init__(self, given: object) -> None:
         """`given` is the messages, or the path of the column that holds them."""
         self._source: RowTemplate | MessageTemplates
@@ -220,7 +222,7 @@ def _template(text: str) -> RowTemplate:
 
 
 def build_model_target(entry: dict[str, Any], folder: Path) -> Target:
-    """From `{model: ..., system: ...}`. A connection's fields go in `model`, or beside it."""
+    """The target of `{model: ..., system: ...}`. A connection's fields go in `model`, or beside."""
     own = ("system", "examples", "prompt", "messages", "parameters", *Sampling.__struct_fields__)
     connecting = ConnectionOptions.__struct_fields__
     known = dict.fromkeys([*own, "system_file", "prompt_file", *CAP_NAMES, *connecting])

@@ -8,7 +8,7 @@ from gradewell._targets.base import Target
 
 
 class StoredOutputs(Target):
-    """The engine copies the earlier outputs before it starts, so this is asked only about gaps."""
+    """A target that is asked only about gaps, since the engine first copies the earlier outputs."""
 
     def __init__(self, run: str, limit: int | None = None, sample: int | None = None) -> None:
         self.run_id = run

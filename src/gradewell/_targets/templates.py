@@ -19,7 +19,7 @@ _BARE_SLOT = re.compile(r"\{\{\s*+(?!item\s*[.\[}]|sample\.)([^\W\d][^{}]*+)\}\}
 
 
 class RowTemplate:
-    """`field` names it in errors."""
+    """A text with slots for the values of a row. `field` is what errors call it."""
 
     def __init__(self, text: object, field: str) -> None:
         written = _BARE_SLOT.sub(r"{{item.\1}}", validated(text, str, field))
@@ -47,7 +47,7 @@ class RowTemplate:
 
 class TemplatedTarget(Target, ABC):
     def _declare_inputs(self, paths: Iterable[str], required: str | None, *optional: str) -> None:
-        """The paths of its templates, and the columns that it reads in place of a template."""
+        """Its inputs are the paths in its templates, and the columns that it reads without one."""
         paths = tuple(dict.fromkeys(paths))
         plain = (required,) if required else ()
         if paths:

@@ -19,7 +19,7 @@ from gradewell._data.readers.objects import object_rows
 
 Source = str | os.PathLike[str] | Iterable[Any]  # a path, mappings or a DataFrame
 
-STANDARD_INPUT = "-"
+_STANDARD_INPUT = "-"
 
 _CHUNK_SIZE = 2**18
 _UNREAD_FORMATS = {
@@ -39,7 +39,7 @@ def label_of(source: Source) -> str:
     if not isinstance(source, str | os.PathLike):
         return "the data"
     name = os.fspath(source)
-    return "standard input" if name == STANDARD_INPUT else name
+    return "standard input" if name == _STANDARD_INPUT else name
 
 
 def read_rows(source: Source) -> Generator[Fields, None, None]:
@@ -128,7 +128,7 @@ def _split_sheet(name: str) -> tuple[str, str | None]:
 
 def _chunks(name: str, label: str) -> Generator[bytes, None, None]:
     try:
-        if name == STANDARD_INPUT:
+        if name == _STANDARD_INPUT:
             yield from iter(lambda: sys.stdin.buffer.read(_CHUNK_SIZE), b"")
             return
         path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on "~$book.xlsx")

@@ -13,7 +13,6 @@ Record = tuple[int, Cells]  # the number of the line that it starts on, and its 
 
 _SAMPLE_RECORDS = 50
 
-
 _MAX_TITLE_ROWS = 20
 # Not required of any file: they are evidence of which row is the header.
 _USUAL_NAME = re.compile(
@@ -25,7 +24,7 @@ _NAME = re.compile(r"[^\W\d][\w ./()%#-]{0,40}(?<!\.)")
 
 
 def table_rows(records: Iterator[Record], place: str) -> Iterator[Fields]:
-    """`place` starts each message, and is followed by a record's number: "data.csv, line"."""
+    """A table's rows. `place` starts each message, before a record's number: "data.csv, line"."""
     sample, failure = _sample(records)
     start = find_header([cells for _, cells in sample])
     if start is not None:

@@ -17,8 +17,8 @@ from gradewell._data.readers.table import table_rows
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls and encrypted xlsx
 
 # A workbook is read into memory, with every cell of its used range.
-MAX_WORKBOOK_SIZE = 512 * 2**20
-MAX_CELLS = 20_000_000
+_MAX_WORKBOOK_SIZE = 512 * 2**20
+_MAX_CELLS = 20_000_000
 
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
@@ -43,7 +43,7 @@ def workbook_rows(chunks: Iterable[bytes], label: str, sheet: str | None) -> Ite
             grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:
-                for row, column, text in shown_cells(archive, sheet):
+                for row, column, text in _shown_cells(archive, sheet):
                     if row < len(grid) and column < len(grid[row]):
                         grid[row][column] = text
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, ParseError) as error:
@@ -68,18 +68,18 @@ def _only_sheet(used: list[str], label: str) -> str:
 
 def _bounded(chunks: Iterable[bytes], label: str) -> io.BytesIO:
     too_large = InputError(
-        f"{label} is larger than the limit for a workbook, {MAX_WORKBOOK_SIZE // 2**20} MB "
-        f"unpacked and {MAX_CELLS:,} cells a sheet. Delete stray cells, or save it as CSV."
+        f"{label} is larger than the limit for a workbook, {_MAX_WORKBOOK_SIZE // 2**20} MB "
+        f"unpacked and {_MAX_CELLS:,} cells a sheet. Delete stray cells, or save it as CSV."
     )
     file = io.BytesIO()
     for chunk in chunks:
         file.write(chunk)
-        if file.tell() > MAX_WORKBOOK_SIZE:
+        if file.tell() > _MAX_WORKBOOK_SIZE:
             raise too_large
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-            if unpacked > MAX_WORKBOOK_SIZE or max(_areas(archive), default=0) > MAX_CELLS:
+            if unpacked > _MAX_WORKBOOK_SIZE or max(_areas(archive), default=0) > _MAX_CELLS:
                 raise too_large
     file.seek(0)
     return file
@@ -92,7 +92,7 @@ def _areas(archive: zipfile.ZipFile) -> Iterator[int]:
             with archive.open(name) as member:
                 last = _LAST_CELL.search(member.read(4096))
             if last:
-                yield int(last[2]) * column_number(last[1].decode())
+                yield int(last[2]) * _column_number(last[1].decode())
 
 
 def _cell_text(cell: object) -> str:
@@ -111,8 +111,8 @@ def _cell_text(cell: object) -> str:
     return str(cell)  # dates and times come out in ISO order
 
 
-def shown_cells(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int, str]]:
-    """Each such cell's row and column, counted from 0, and its text."""
+def _shown_cells(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int, str]]:
+    """The cells whose text calamine loses, errors and percentages, by row and column from 0."""
     path = _sheet_path(archive, sheet)
     if path is None:
         return
@@ -125,11 +125,11 @@ def shown_cells(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int
                 for cell in element:
                     address = _ADDRESS.fullmatch(cell.get("r", ""))
                     if address and (text := _text(cell, decimals)):
-                        yield int(address[2]) - 1, column_number(address[1]) - 1, text
+                        yield int(address[2]) - 1, _column_number(address[1]) - 1, text
                 element.clear()
 
 
-def column_number(letters: str) -> int:
+def _column_number(letters: str) -> int:
     return sum((ord(letter) - ord("@")) * 26**at for at, letter in enumerate(reversed(letters)))
 
 

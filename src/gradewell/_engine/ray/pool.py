@@ -93,7 +93,7 @@ class Pool:
 
     @contextlib.asynccontextmanager
     async def actor(self, *, alone: bool) -> AsyncIterator[Peer]:
-        """The least busy one. If it dies under work that had it `alone`, that work is to blame."""
+        """The least busy actor. If it dies under work that had it `alone`, that is to blame."""
         link = await (self._reserve() if alone else self._least_busy())
         link.calls += 1
         try:

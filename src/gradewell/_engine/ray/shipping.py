@@ -79,7 +79,7 @@ class Packer:
         self.saw_local_model = False
 
     def pack(self, name: str, step: Step) -> Parcel:
-        """As it is now if that can be pickled, or else as its definition."""
+        """The step as it is now if that can be pickled, or else its definition."""
         buffer = io.BytesIO()
         try:
             with _own_code_by_value():
@@ -123,7 +123,7 @@ def _is_importable(module: str) -> bool:
 
 
 def _own_modules() -> Iterator[tuple[ModuleType, Path]]:
-    """Those that are loaded, and are neither Python's nor an installed package's."""
+    """The loaded modules that are neither Python's nor an installed package's."""
     installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
     for name, module in list(sys.modules.items()):
         if type(module) is not ModuleType or module.__name__ != name:
@@ -169,7 +169,7 @@ def _recipe(definition: dict[str, Any], fingerprint: str) -> Recipe:
 
 
 def _files_under(root: Path) -> Iterator[Path]:
-    """Hidden ones stay here: they are stores, environments and secrets."""
+    """The files under a folder, less hidden ones: those are stores, environments and secrets."""
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
         yield from (Path(folder, name) for name in names if not name.startswith("."))

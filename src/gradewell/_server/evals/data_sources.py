@@ -1,9 +1,7 @@
 """A run's data source, as a target and as rows that fit the eval's item_schema."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -16,14 +14,13 @@ from gradewell._data.schemas import SafeSchema
 from gradewell._engine.definition import Entry
 from gradewell._evaluators.base import one_of
 from gradewell._server.evals.wire import hosted, read
-from gradewell._server.uploads import called
+from gradewell._server.uploads import saved_copy
 from gradewell._store import Store
 
 _SECONDS = 5.0
 
 _FOUNDRY_TARGET = "azure_ai_target_completions"
 _TYPES = ("jsonl", "csv", "completions", "responses", _FOUNDRY_TARGET)
-_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 _SAMPLING = ("temperature", "top_p", "seed", "max_completion_tokens", "max_tokens")
 _CAP_SPELLINGS = ("max_completions_tokens", "max_output_tokens")
 _MOST_ECHOED = 2**14  # characters of inline rows, since every poll carries them
@@ -120,17 +117,13 @@ class DataSource:
             yield "the request", _checked(read_rows(self._content), schema, "the request")
             return
         file = store.files.find(self._source.id)
-        suffix = next((each for each in _SUFFIXES if file.filename.lower().endswith(each)), "")
-        with tempfile.TemporaryDirectory(prefix="gradewell-") as folder:
-            path = Path(folder, f"rows{suffix}")
-            with path.open("wb") as copy:
-                copy.writelines(store.files.chunks(file))
-            with called(path, file.filename), closing(read_rows(path)) as rows:
-                yield file.filename, _checked(rows, schema, file.filename)
+        copy = saved_copy(store.files.chunks(file), file.filename)
+        with copy as path, closing(read_rows(path)) as rows:
+            yield file.filename, _checked(rows, schema, file.filename)
 
 
 def _checked(rows: Iterable[Fields], schema: ItemSchema, label: str) -> Iterator[Fields]:
-    """All wrapped in `item` or all flat, as the first is, so that a column is in one place."""
+    """The rows, all in `item` or all flat as the first is, so that a column has one place."""
     wrap = None
     for number, row in enumerate(rows, 1):
         is_wrapped = isinstance(row.get("item"), dict)

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from fastapi import APIRouter, Response
 from msgspec import Struct
 
-from gradewell._core.loops import run_blocking
-from gradewell._core.scores import Failure, Outcome
+from gradewell._api.one_row import score_now
+from gradewell._core.scores import Failure
 from gradewell._core.values import Fields
 from gradewell._data.namespaces import sample_of
-from gradewell._evaluators.base import Evaluator, settle
+from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry
-from gradewell._models.scope import CallScope, call_scope
+from gradewell._models.scope import CallScope
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import json_response
 from gradewell._server.evals.criteria import grader_entry
@@ -66,7 +66,7 @@ def _tried(server: Context, body: Fields) -> Response:
     grader = _built(server, given.grader)
     row = {"item": given.item or {}, "sample": sample_of(given.model_sample, {})}
     scope, started = CallScope(), time.perf_counter()
-    (score,) = _outcome(grader, row, scope).scores
+    (score,) = score_now(grader, row, scope).scores
     kind = given.grader["type"]
     model = ", ".join(sorted({each.model for each in grader.connections})) or None
     parts = (score.details or {}).get("scores", {})
@@ -94,14 +94,6 @@ def _built(server: Context, grader: Fields) -> Evaluator:
     name = str(grader.get("name") or "grader")
     entry = server.policy.admit(parse_entry(name, grader_entry(grader)))
     return build_evaluator(entry, BuildContext(connect=server.policy.connect))
-
-
-def _outcome(grader: Evaluator, row: Fields, scope: CallScope) -> Outcome:
-    async def scored() -> Outcome:
-        call_scope.set(scope)
-        return await settle(grader.metrics, grader.score(row))
-
-    return run_blocking(scored())
 
 
 def _errors(failure: Failure | None, kind: str, *, calls_model: bool) -> Fields:

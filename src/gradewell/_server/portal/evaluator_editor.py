@@ -36,7 +36,7 @@ _DRAFT = "The evaluator"  # its name in messages, until it is saved
 
 
 def options_for(use: object) -> list[Option]:
-    """Those of an evaluator that has a keyword. Anything else has none."""
+    """The options of an evaluator that has a keyword. Anything else has none."""
     return list(options_of(evaluator_class(use)).values()) if is_keyword(use) else []
 
 
@@ -45,7 +45,7 @@ def _value_of(option: Option, typed: str) -> Any:
     return parse_yaml(typed[:100], origin=option.name) if option.takes_number else typed
 
 
-def starter(kind: str) -> Entry:
+def _starter(kind: str) -> Entry:
     folder = files(__package__) / "starters"
     if kind == "grader":
         text = (folder / "grader.yaml").read_text(encoding="utf-8")
@@ -55,7 +55,7 @@ def starter(kind: str) -> Entry:
 
 @dataclass
 class Draft:
-    """It is kept as it was typed, so that a mistake loses nothing."""
+    """An evaluator that is being edited, kept as it was typed so that a mistake loses nothing."""
 
     name: str
     use: str  # the built-in evaluator that it rests on, if any
@@ -114,7 +114,7 @@ class _Editor:
         return entry, uncalled_evaluator(self.server.policy.admit(parse_entry(_DRAFT, entry)))
 
     def fitted(self, cells: list[Cell]) -> list[Cell]:
-        """To the inputs that it now has. While it has a fault, they stay as they are."""
+        """The cells, fitted to the draft's inputs. While it has a fault, they stay as they are."""
         with contextlib.suppress(InputError):
             entry, evaluator = self.built()
             return fitted(cells, evaluator, entry.get("map", {}))
@@ -130,7 +130,7 @@ def _opened(server: Context, source: str, kind: str) -> _Editor:
         version = server.store.library.find("evaluator", source)
         draft = Draft.of(version.name, version.content)
         return _Editor(server, f"Edit {version.name}", draft, version)
-    return _Editor(server, "New evaluator", Draft.of("", starter(kind)))
+    return _Editor(server, "New evaluator", Draft.of("", _starter(kind)))
 
 
 @router.get("")

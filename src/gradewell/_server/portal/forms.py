@@ -1,8 +1,6 @@
 """Reading a posted form, and the file that it uploads."""
 
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,12 +13,11 @@ from starlette.exceptions import HTTPException
 from gradewell._core.errors import InputError
 from gradewell._core.values import whole_text
 from gradewell._server.access import cookie_name, is_same_secret
-from gradewell._server.uploads import called
+from gradewell._server.uploads import FILE_ENDING, saved_copy
 
 _MOST_FIELDS = 5000
 _MOST_FIELD_BYTES = 8 * 2**20
 
-_ENDING = re.compile(r"\.[a-z]{1,6}\Z", re.ASCII | re.IGNORECASE)
 _NAME_A_SHEET = re.compile(r'Name one, as in ".*", or save it')  # which a form cannot
 
 
@@ -64,26 +61,21 @@ def file_name(form: Form, field: str = "file") -> str:
 
 def suggested_name(file: str) -> str:
     """A name that the library accepts."""
-    words = re.sub(r"[^\w.-]+", "-", _ENDING.sub("", file))
+    words = re.sub(r"[^\w.-]+", "-", FILE_ENDING.sub("", file))
     return words.strip(".-")[:100] or "data"
 
 
 @contextmanager
 def uploaded(form: Form, field: str = "file") -> Iterator[Path]:
-    """The file, for as long as the block lasts. Errors in it use the user's name for the file."""
+    """The file, for as long as the block lasts. Its form must post to .../uploads."""
     file, name = form.data.get(field), file_name(form, field)
     if not name or not isinstance(file, UploadFile):
         raise InputError("Choose a file to upload.")
-    ending = _ENDING.search(name)  # which settles the format where the content does not
-    with tempfile.TemporaryDirectory(prefix="gradewell-") as folder:
-        path = Path(folder, f"upload{ending[0] if ending else ''}")
-        with path.open("wb") as copy:
-            file.file.seek(0)
-            shutil.copyfileobj(file.file, copy)
-        try:
-            with called(path, name):
-                yield path
-        except InputError as error:
-            if not _NAME_A_SHEET.search(str(error)):
-                raise
-            raise InputError(_NAME_A_SHEET.sub("Save the one you want", str(error))) from None
+    file.file.seek(0)
+    try:
+        with saved_copy(iter(lambda: file.file.read(2**20), b""), name) as path:
+            yield path
+    except InputError as error:
+        if not _NAME_A_SHEET.search(str(error)):
+            raise
+        raise InputError(_NAME_A_SHEET.sub("Save the one you want", str(error))) from None

@@ -98,7 +98,7 @@ def _require(server: Context, name: str) -> None:
 
 
 def _shown(server: Context, name: str) -> Shown:
-    """From the settings alone, so that a connection which cannot be made is still listed."""
+    """A connection from its settings alone, so that one which cannot be made is still listed."""
     _require(server, name)
     options = server.policy.settings.connections.get(name)
     if options is None:  # the default judge, as a MODEL string

@@ -43,7 +43,7 @@ def cells_of(row: Fields) -> list[Cell]:
 
 
 def needed_columns(evaluator: Evaluator) -> list[str]:
-    """A grader's inputs are paths, such as item.answer."""
+    """The columns that an evaluator needs. A grader's inputs are paths, such as item.answer."""
     if evaluator.takes.form != "paths":
         return list(evaluator.inputs)
     parts = map(namespaces.split, evaluator.inputs)

@@ -20,9 +20,8 @@ from gradewell._server.errors import problem_of
 from gradewell._server.portal.compare import MOST_RUNS
 from gradewell._server.portal.forms import Form, Posted, file_name
 from gradewell._server.portal.new import rows
-from gradewell._server.portal.new.draft import STEPS, Draft, StepName, draft_in
+from gradewell._server.portal.new.draft import GRADER_TYPES, STEPS, Draft, StepName, draft_in
 from gradewell._server.portal.new.edits import CATALOG, edit, new_draft, take_ticks
-from gradewell._server.portal.new.entries import GRADER_TYPES
 from gradewell._server.portal.new.rows import saved
 from gradewell._server.portal.new.setup import Setup, check, in_words
 from gradewell._server.portal.new.trial import try_out
@@ -39,14 +38,14 @@ _HEADING = "# Run it in the server's folder, which has the dataset: gradewell ru
 
 @router.get("/new")
 def open_wizard(request: Request, server: Server) -> Response:
-    return show(request, Setup(server, new_draft(server, request.query_params)))
+    return _show(request, Setup(server, new_draft(server, request.query_params)))
 
 
 @router.get("/new/model")
 def open_model_form(request: Request, server: Server) -> Response:
     draft = new_draft(server, request.query_params)
     draft.kind, draft.is_one_page = "model", True
-    return show(request, Setup(server, draft))
+    return _show(request, Setup(server, draft))
 
 
 @router.get("/new/uploads")
@@ -61,7 +60,7 @@ def post_draft(request: Request, server: Server, form: Posted) -> Response:
     try:
         return _act(request, server, draft, form)
     except GradewellError as error:
-        return show(request, Setup(server, draft), problem_of(error, server).message)
+        return _show(request, Setup(server, draft), problem_of(error, server).message)
 
 
 def _act(request: Request, server: Context, draft: Draft, form: Form) -> Response:
@@ -74,18 +73,18 @@ def _act(request: Request, server: Context, draft: Draft, form: Form) -> Respons
     is_choosing_data = draft.step == "data" or draft.is_one_page
     if verb == "generate" or (verb == "next" and is_choosing_data and has_unused_topic):
         remark = rows.generate(draft, server)
-        return show(request, Setup(server, draft), remark=remark)
+        return _show(request, Setup(server, draft), remark=remark)
     edit(draft, verb, subject, server)
     setup = Setup(server, draft)
-    if verb in FINISHES:
+    if verb in _FINISHES:
         _move(setup, "review")
-        return FINISHES[verb](request, setup)
+        return _FINISHES[verb](request, setup)
     if not draft.is_one_page:
         following = STEPS[min(STEPS.index(draft.step) + 1, len(STEPS) - 1)]
         named = next((step for step in STEPS if step == subject), draft.step)
         if verb in ("next", "batch", "go"):
             _move(setup, named if verb == "go" else following)
-    return show(request, setup)
+    return _show(request, setup)
 
 
 def _move(setup: Setup, goal: StepName) -> None:
@@ -100,7 +99,7 @@ def _move(setup: Setup, goal: StepName) -> None:
         draft.step = goal
 
 
-def show(request: Request, setup: Setup, problem: str | None = None, **more: Any) -> Response:
+def _show(request: Request, setup: Setup, problem: str | None = None, **more: Any) -> Response:
     server, draft = setup.server, setup.draft
     library = server.store.library
     problems = [problem] if problem else []
@@ -152,7 +151,7 @@ def _spending(setup: Setup) -> Spending:
         return spending_of(plans, setup.data.total, store)
 
 
-def start(request: Request, setup: Setup) -> Response:
+def _start(request: Request, setup: Setup) -> Response:
     runs = submit(setup.server, _with_saved_data(setup), None)
     if len(runs) == 1:
         return go(request, link("runs", runs[0].id))
@@ -162,16 +161,16 @@ def start(request: Request, setup: Setup) -> Response:
     return go(request, link("compare", baseline=runs[0].id, run=[r.id for r in runs[1:]]), notice)
 
 
-def download(request: Request, setup: Setup) -> Response:
+def _download(request: Request, setup: Setup) -> Response:
     headers = {"content-disposition": 'attachment; filename="eval.yaml"'}
     text = yaml_of(json.decode(json.encode(_with_saved_data(setup))))
     return Response(_HEADING + text, 200, headers, "application/yaml")
 
 
-def try_first_rows(request: Request, setup: Setup) -> Response:
+def _try_first_rows(request: Request, setup: Setup) -> Response:
     with checked(setup.server, setup.definition(), setup.data.first_rows()) as plans:
         trials = try_out(plans)
-    return show(request, setup, trials=trials)
+    return _show(request, setup, trials=trials)
 
 
 def _with_saved_data(setup: Setup) -> Definition:
@@ -181,4 +180,4 @@ def _with_saved_data(setup: Setup) -> Definition:
     return structs.replace(definition, data=DATASET_PREFIX + version.reference)
 
 
-FINISHES = {"submit": start, "download": download, "try": try_first_rows}
+_FINISHES = {"submit": _start, "download": _download, "try": _try_first_rows}

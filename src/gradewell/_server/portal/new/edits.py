@@ -8,8 +8,13 @@ from gradewell._core.errors import InputError
 from gradewell._evaluators.catalog import CATEGORIES, keywords
 from gradewell._server.context import Context
 from gradewell._server.portal.forms import Form
-from gradewell._server.portal.new.draft import MOST_EXAMPLES, MOST_GRADERS, Draft, Example
-from gradewell._server.portal.new.entries import GRADER_TYPES
+from gradewell._server.portal.new.draft import (
+    GRADER_TYPES,
+    MOST_EXAMPLES,
+    MOST_GRADERS,
+    Draft,
+    Example,
+)
 from gradewell._server.portal.new.setup import Setup
 
 CATALOG = {

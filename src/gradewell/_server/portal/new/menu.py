@@ -10,7 +10,7 @@ from gradewell._engine.definition import Entry
 from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._evaluators.listing import Listing, listings
 from gradewell._server.context import Context
-from gradewell._server.portal.new.entries import number
+from gradewell._server.portal.new.draft import number
 from gradewell._store.library import Version
 
 CUSTOM = "custom"  # the category of all that is not built in
@@ -39,7 +39,7 @@ class MenuItem:
         return self.listing.category if self.listing else CUSTOM
 
     def entry_with(self, typed: dict[str, str]) -> Entry:
-        """Only what was changed, since one threshold may move another that is left alone."""
+        """The entry with only the settings that were changed, as one may move another."""
         entry = dict(self.entry)
         for each in self.settings:
             text = typed.get(f"{self.key}.{each.option}", "").strip()

@@ -15,8 +15,7 @@ from gradewell._core.values import Fields, as_text
 from gradewell._data.paths import MISSING, leaves, look_up
 from gradewell._server.context import Context
 from gradewell._server.portal.forms import Form, file_name, suggested_name, uploaded
-from gradewell._server.portal.new.draft import MOST_GENERATED, Draft
-from gradewell._server.portal.new.entries import whole_number
+from gradewell._server.portal.new.draft import MOST_GENERATED, Draft, whole_number
 from gradewell._store import Store
 from gradewell._store.library import Version
 
@@ -58,7 +57,7 @@ class Data:
         return self._with_every_column(rows)
 
     def _with_every_column(self, rows: list[Fields]) -> list[Fields]:
-        """Or a mapping to a rare column would be refused for these rows, and not for the run."""
+        """The rows with any column that they lack, so that a mapping to it is not refused."""
         absent = [name for name in self.columns if not any(name in row for row in rows)]
         return [rows[0] | dict.fromkeys(absent), *rows[1:]]
 
@@ -87,7 +86,7 @@ def upload(draft: Draft, form: Form, store: Store) -> None:
 
 
 def generate(draft: Draft, server: Context) -> str | None:
-    """Returns why there are fewer questions than were asked for, if so."""
+    """Put generated questions in the draft. Returns why there are too few, if so."""
     if not draft.topic.strip():
         raise InputError("Type a topic to ask about.")
     count = whole_number(draft.count, "The number of questions", MOST_GENERATED) or 10
@@ -104,7 +103,7 @@ def generate(draft: Draft, server: Context) -> str | None:
 
 
 def saved(data: Data, draft: Draft, store: Store) -> Version:
-    """Generated questions enter the library here."""
+    """The data's version in the library, to which generated questions are added now."""
     note = f"Generated on the topic: {draft.generated_topic[:200]}"
     return data.version or add_dataset_apart(store, data.name, data.preview, note)
 

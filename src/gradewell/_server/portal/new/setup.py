@@ -15,8 +15,14 @@ from gradewell._flows.flow import Flow, FlowStep
 from gradewell._models.connection import NoJudgeError
 from gradewell._server.context import Context
 from gradewell._server.errors import problem_of
-from gradewell._server.portal.new.draft import Draft, StepName
-from gradewell._server.portal.new.entries import grader_entry, listed, model_entry, tags_in
+from gradewell._server.portal.new.draft import (
+    Draft,
+    StepName,
+    grader_entry,
+    listed,
+    model_entry,
+    tags_in,
+)
 from gradewell._server.portal.new.menu import MenuItem, menu_of
 from gradewell._server.portal.new.rows import Data, data_of
 from gradewell._server.portal.new.wiring import Needs, Wiring
@@ -42,7 +48,7 @@ class Pick:
 
 
 class Setup:
-    """Each part is worked out when first asked for, and raises InputError if it cannot be."""
+    """A draft on this server. Each part is worked out on first use, or raises InputError."""
 
     def __init__(self, server: Context, draft: Draft) -> None:
         self.server = server
@@ -67,12 +73,12 @@ class Setup:
 
     @property
     def flow(self) -> Flow | None:
-        """None for a Prompty file, which has no nodes."""
+        """The chosen flow, or None for a Prompty file, which has no nodes."""
         return self._flow_step.flow if isinstance(self._flow_step, FlowStep) else None
 
     @property
     def variants(self) -> list[str]:
-        """The ticked ones that the chosen flow has. A default comes first, to be the baseline."""
+        """The ticked variants of the chosen flow. A default comes first, to be the baseline."""
         if (flow := self.flow) is None:
             return []
         offered = [(node, each) for node, ids in flow.variants.items() for each in ids]
@@ -177,7 +183,7 @@ class Setup:
 
     @property
     def inputs(self) -> list[str]:
-        """Of all the chosen metrics."""
+        """The inputs of all the chosen metrics."""
         names = dict.fromkeys(name for pick in self.picks for name in pick.needs.all)
         return [name for name in dict.fromkeys([*_FIRST_INPUTS, *names]) if name in names]
 
