@@ -1,10 +1,13 @@
 import json
 import os
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from gradewell._cli import app
 from gradewell.testing import ScriptedJudge
 from tests.stores import KINDS, empty_store
 
@@ -37,6 +40,28 @@ def browser():
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def gradewell():
+    """Runs a command in this process. test_process.py covers the real one."""
+
+    def run(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        return Finished(result.exit_code, result.stdout, result.stderr)
+
+    return run
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from ._api.azure_types import (
     OpenAIModelConfiguration as OpenAIModelConfiguration,
 )
 from ._api.calibrate import calibrate as calibrate
-from ._api.compare import compare as compare
+from ._api.compare import compare as compare, jailbreak_defect_rate as jailbreak_defect_rate
 from ._api.evaluate import aevaluate as aevaluate, evaluate as evaluate
 from ._api.generate import generate as generate
-from ._api.jailbreak import jailbreak_defect_rate as jailbreak_defect_rate
 from ._api.remote import push as push
+from ._api.result import EvaluationResult as EvaluationResult
 from ._core.declaring import Metric as Metric
 from ._core.errors import (
     GradewellError as GradewellError,
@@ -83,7 +83,6 @@ from ._evaluators.text import (
 from ._flows.loading import load_flow as load_flow
 from ._reports.calibration.result import Calibration as Calibration
 from ._reports.comparisons.comparison import Change as Change, Comparison as Comparison
-from ._reports.result import EvaluationResult as EvaluationResult
 from ._stats.estimate import Estimate as Estimate
 from ._targets.http import HttpTarget as HttpTarget
 from ._targets.model import ModelTarget as ModelTarget

@@ -191,7 +191,7 @@ def test_only_the_listed_keys_differ(shared, case):
     with ScriptedJudge(by_marker) as judge:
         result = g.evaluate(data=folder / f"{case}.input.jsonl", **options_of(case, judge))
     ours, theirs = cells(result), cells(expected)
-    assert result.keys() - {"traces", "run_id"} == expected.keys()
+    assert result.keys() - {"traces", "run_id", "run"} == expected.keys()
     assert theirs.keys() <= ours.keys()
     differing = {at for at in ours if not same(at[1], ours[at], theirs.get(at, ABSENT))}
     assert differing == DIFFERENCES[case]

@@ -1,32 +1,4 @@
-import json
-from dataclasses import dataclass
-
 import pytest
-from typer.testing import CliRunner
-
-from gradewell._cli import app
-
-
-@dataclass
-class Finished:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-
-@pytest.fixture
-def gradewell():
-    """Runs a command in this process. test_process.py covers the real one."""
-
-    def run(*arguments):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        return Finished(result.exit_code, result.stdout, result.stderr)
-
-    return run
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def test_a_drawn_sheet_is_blind_safe_and_the_same_each_time(gradewell, run):
         "row",
         "query",
         "response",
-        "inputs.label",
+        "label (in the row)",
         "label",
         "note",
         "drawn_for",

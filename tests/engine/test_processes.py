@@ -122,5 +122,5 @@ evaluate(data=[{"n": 1}], evaluators=evaluators, timeout=0.2)
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
     with Store() as store:
-        (outcomes,) = store.results.row(store.runs.find("latest"), 0).outcomes
+        (outcomes,) = next(store.results.rows(store.runs.find("latest"))).outcomes
     assert [outcome.failure.kind for outcome in outcomes.values()] == ["timeout"] * 2

@@ -1,7 +1,7 @@
 import pytest
 
 from gradewell import F1ScoreEvaluator, compare, evaluate
-from gradewell._reports.excerpts import Excerpts
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 from gradewell.testing import assert_gates
 
@@ -43,9 +43,8 @@ def bot():
 def test_a_row_is_shown_by_the_texts_that_were_mapped(options, asked, response):
     result = scored(**options)
     with Store() as store:
-        excerpts = Excerpts(store.runs.find(result["run_id"]).spec)
-    row = result["rows"][0]
-    assert (excerpts.asked_in(row), excerpts.response_in(row)) == (asked, response)
+        view = next(StoredRun.find(store, result.run_id).views())
+    assert (view.asked.text, view.response.text) == (asked, response)
 
 
 def test_comparisons_and_gates_quote_each_runs_own_response():

@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 import gradewell as g
+from gradewell._reports.rows.excerpts import Excerpts
 from gradewell._reports.rows.exchanges import exchanges_of, instructions_for, levels_in
-from gradewell._reports.rows.row_view import RowView
+from gradewell._reports.rows.view import RowView
 from gradewell._store import opened
 
 ROWS = [
@@ -101,4 +102,4 @@ def test_a_call_that_was_asked_again_is_known_to_be_missing(judge):
     judge.script = ["Hard to say.", 4]
     result = g.evaluate(data=ROWS[:1], evaluators={"f": g.FluencyEvaluator(judge.model_config)})
     spec, rows = stored(result)
-    assert RowView(spec, rows[0]).steps[0].calls_not_kept == 1
+    assert RowView(spec, rows[0], Excerpts(spec)).steps[0].calls_not_kept == 1

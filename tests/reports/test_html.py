@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from gradewell import CoherenceEvaluator, F1ScoreEvaluator, evaluate
 from gradewell._cli import app
-from gradewell._reports.html import selection
+from gradewell._reports.render import records
 
 MARKUP = '<!--<script></script><img src=x onerror="document.title=1"><i>{{ 7 * 7 }}</i>&amp;'
 
@@ -144,8 +144,8 @@ def test_a_target_shows_its_failures_repeats_and_latency(show):
 
 
 def test_a_large_run_keeps_the_worst_rows_and_a_sample_and_says_so(show, monkeypatch):
-    monkeypatch.setattr(selection, "MOST_ROWS", 10)
-    monkeypatch.setattr(selection, "MOST_CHARACTERS", 10_000)
+    monkeypatch.setattr(records, "MOST_ROWS", 10)
+    monkeypatch.setattr(records, "MOST_CHARACTERS", 10_000)
     run(questions(200, r150="no " * 20_000, r199="at dusk then"))
     page = show()
     assert listed(page)[:2] == [150, 199]

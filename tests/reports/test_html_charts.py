@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from gradewell._core.scores import Metric
-from gradewell._reports.html.charts import histogram
+from gradewell._reports.table.histogram import histogram
 
 
 def bars(values, metric):

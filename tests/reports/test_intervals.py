@@ -10,8 +10,8 @@ from scipy import stats
 from gradewell import evaluate
 from gradewell._cli.slice_view import print_slices, slices_json
 from gradewell._core.errors import InputError
-from gradewell._reports.report import Report
-from gradewell._reports.table.slices import slices_of
+from gradewell._reports.browsing.slices import slices_of
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 
 KEY = "check.ok"
@@ -28,7 +28,7 @@ def run(rows, **options):
 def sliced(rows, column, **options):
     run_id = run(rows, **options)["run_id"]
     with Store("store") as store:
-        return slices_of(Report(store, store.runs.find(run_id)), column)
+        return slices_of(StoredRun(store, store.runs.find(run_id)), column)
 
 
 def test_repeats_are_not_further_rows():

@@ -6,10 +6,10 @@ import pytest
 from gradewell import F1ScoreEvaluator, evaluate
 from gradewell._api import worker
 from gradewell._reports import preparing
+from gradewell._reports.browsing.choosing import RowFilter, filtered_rows
+from gradewell._reports.browsing.slices import slices_of
 from gradewell._reports.comparisons.compared import compare_stored
-from gradewell._reports.report import Report
-from gradewell._reports.rows.row_filter import RowFilter, filtered_rows
-from gradewell._reports.table.slices import slices_of
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 from gradewell._store.derived import Derived
 
@@ -39,7 +39,7 @@ def test_an_idle_worker_leaves_a_large_runs_pages_nothing_to_work_out(any_store,
         *large, small = map(store.runs.find, ids)
         assert store.derived.find(small, "search/0") is None
         monkeypatch.setattr(Derived, "keep", lambda _, run, name, content: pytest.fail(name))
-        report = Report(store, large[0])
+        report = StoredRun(store, large[0])
         assert filtered_rows(report, RowFilter(search="q17?")).tolist() == [17]
         assert [each.rows for each in slices_of(report, "topic").values()] == [100, 100]
         assert len(compare_stored(store, large)[0].runs.pairing.pairs) == 200

@@ -5,15 +5,12 @@ import pytest
 
 from gradewell import ContentSafetyEvaluator, F1ScoreEvaluator, evaluate
 from gradewell._core.errors import InputError
-from gradewell._reports import so_far
-from gradewell._reports.html.run_view import metric_cards
-from gradewell._reports.reading import reading_of
-from gradewell._reports.report import Report
-from gradewell._reports.rows import search
-from gradewell._reports.rows.row_filter import RowFilter, filtered_rows
-from gradewell._reports.table.defect_lines import at_severity
-from gradewell._reports.table.groups import grouping_columns
-from gradewell._reports.table.slices import slices_of
+from gradewell._reports.browsing import search
+from gradewell._reports.browsing.choosing import RowFilter, filtered_rows
+from gradewell._reports.browsing.reading import reading_of
+from gradewell._reports.browsing.slices import grouping_columns, slices_of
+from gradewell._reports.render.html import metric_cards
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 from gradewell.testing import Fault
 
@@ -27,7 +24,7 @@ def report_of():
     def report_of(**job):
         run_id = evaluate(**job).run_id
         opened.append(Store())
-        return Report(opened[-1], opened[-1].runs.find(run_id))
+        return StoredRun(opened[-1], opened[-1].runs.find(run_id))
 
     yield report_of
     for store in opened:
@@ -88,7 +85,7 @@ def test_filters_give_the_rows_that_the_overview_counts(any_store, report_of, mo
     assert found(metric="f1", bar=9) == [5, 11, 17, 23, 29]
     with pytest.raises(InputError, match='no metric "f2"'):
         found(metric="f2")
-    assert reading_of(report)[:5] == (19, 10, 2, 0, 0)
+    assert reading_of(report.table)[:5] == (19, 10, 2, 0, 0)
     assert grouping_columns(report) == ["topic"]
 
 
@@ -127,17 +124,9 @@ def test_another_defect_threshold_gives_what_a_run_with_it_does(judge, report_of
     medium = run("Medium")
     rates = set()
     for severity, line in (("Low", 2), ("High", 6)):
-        moved, real = at_severity(medium, line), run(severity)
-        assert flat(moved.estimates()) == flat(real.estimates())
+        moved, real = medium.at_severity(line), run(severity)
+        assert flat(moved.estimates) == flat(real.estimates)
         assert moved.summary.evaluators[0].metrics[0].blocked == 1
-        assert reading_of(moved) == reading_of(real)
+        assert reading_of(moved.table) == reading_of(real.table)
         rates.add(moved.metrics()["safety.violence_defect_rate"])
     assert sorted(rates) == [1.5 / 9, 6 / 9]
-
-
-def test_a_large_run_under_way_is_read_a_piece_at_a_time(report_of, monkeypatch):
-    report = report_of(**shop())
-    monkeypatch.setattr(so_far, "_MOST_READ", 12)
-    summaries = [so_far.summary_so_far(report.store, report.run) for _ in range(4)]
-    assert [each.target.attempts for each in summaries] == [12, 24, 30, 30]
-    assert summaries[-1] == report.summary

@@ -6,9 +6,10 @@ import pytest
 
 from gradewell import F1ScoreEvaluator, evaluate
 from gradewell._core.scores import Failure, Outcome, Score
-from gradewell._reports.report import Report
-from gradewell._reports.table import score_blocks
-from gradewell._reports.table.score_blocks import State
+from gradewell._reports import live
+from gradewell._reports.run import StoredRun
+from gradewell._reports.table import blocks
+from gradewell._reports.table.blocks import State
 from gradewell._store import Store
 from gradewell._store.results import Results, StepResult
 from gradewell._store.runs import Owner
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store, monkeypatch):
-    monkeypatch.setattr(score_blocks, "_BLOCK_ROWS", 70)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 70)
     broken = {3}
 
     def late(id):
@@ -31,19 +32,21 @@ def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store,
     with Store() as store:
         run = store.runs.find(result.run_id)
         assert store.derived.find(run, "scores/140")
-        table = Report(store, run).scores
-        f1 = table.column("f1", "f1_score")
+        table = StoredRun(store, run).table
+        f1 = table.columns["f1", "f1_score"]
         assert f1.values.ravel().tolist() == [row["outputs.f1.f1_score"] for row in result["rows"]]
         passed = [row["outputs.f1.f1_score_passed"] for row in result["rows"]]
         assert (f1.states.ravel() == State.PASSED).tolist() == passed
-        sizes = table.column("late", "size").means
+        sizes = table.columns["late", "size"].scores
         assert np.isnan(sizes[:140]).all()
         assert sizes[140:].tolist() == list(range(140, 150))
         assert np.argwhere(table.steps["late"] == State.ERROR).tolist() == [[3, 0], [3, 1]]
 
         broken.clear()
         evaluate(**job, resume=run.id, retry_errors=True)
-        assert Report(store, store.runs.find(run.id)).scores.column("late", "size").means[3] == 3
+        assert (
+            StoredRun(store, store.runs.find(run.id)).table.columns["late", "size"].scores[3] == 3
+        )
         store.runs.delete(run)
         assert store.derived.find(run, "scores/0") is None
 
@@ -51,16 +54,16 @@ def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store,
 @pytest.fixture
 def under_way(any_store, monkeypatch):
     """A run of 300 rows that the test itself scores, and the positions that are read of it."""
-    monkeypatch.setattr(score_blocks, "_BLOCK_ROWS", 70)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 70)
     rows = [{"id": n} for n in range(300)]
     like = evaluate(data=rows, evaluators={"own": lambda id: {"size": id}}, repeats=2).run_id
-    read, joined = [], Results._joined
+    read, outcomes = [], Results.outcomes
 
-    def watched(self, run, lines, wanted):
-        read.extend(lines)
-        return joined(self, run, lines, wanted)
+    def noting(self, run, positions):
+        read.extend(positions)
+        return outcomes(self, run, positions)
 
-    monkeypatch.setattr(Results, "_joined", watched)
+    monkeypatch.setattr(Results, "outcomes", noting)
     with Store() as store:
         like, owner = store.runs.find(like), Owner.new()
         run = store.runs.create(
@@ -75,9 +78,9 @@ def under_way(any_store, monkeypatch):
             batch = [StepResult(at, repeat, "own", text) for at in positions for repeat in repeats]
             store.results.save(run, owner, batch)
 
-        def report():
+        def report(is_poll=False):
             read.clear()
-            return Report(store, store.runs.find(run.id))
+            return live.watched(store, store.runs.find(run.id), is_poll=is_poll)
 
         yield save, report, read, owner
         owner.retire()
@@ -88,16 +91,29 @@ def test_of_a_run_under_way_only_rows_that_may_have_changed_are_read_again(under
     save(range(100), 1)
     save([100], None)
     save([101], 1, repeats=[0])
-    assert np.nansum(report().scores.column("own", "size").values) == 201
+    assert np.nansum(report().table.columns["own", "size"].values) == 201
     save([100, 101, 150], 2)
     now = report()
-    table = now.scores
+    table = now.table
     assert read == list(range(100, 151))
-    whole = Report(now.store, replace(now.run, status="canceled")).scores
+    assert now.summary.errors == 0
+    at_rest = StoredRun(now.store, replace(now.record, status="canceled"))
+    assert now.summary == at_rest.summary
+    whole = at_rest.table
     assert np.array_equal(table.steps["own"], whole.steps["own"])
     for part in ("values", "deciding", "states"):
-        sides = (getattr(each.column("own", "size"), part) for each in (table, whole))
+        sides = (getattr(each.columns["own", "size"], part) for each in (table, whole))
         assert np.array_equal(*sides, equal_nan=True)
+
+
+def test_a_poll_reads_a_piece_of_a_large_run(under_way, monkeypatch):
+    save, report, _, _ = under_way
+    monkeypatch.setattr(live, "_OUTCOMES_AT_ONCE", 240)
+    save(range(299), 1)
+    save([299], None)
+    polls = [report(is_poll=True).summary.evaluators[0] for _ in range(3)]
+    assert [(each.rows, each.errors) for each in polls] == [(120, 0), (240, 0), (300, 1)]
+    assert polls[-1].metrics[0].mean.n == 299
 
 
 def test_a_run_whose_process_died_is_read_once_unless_it_wakes_up(under_way):
@@ -106,9 +122,9 @@ def test_a_run_whose_process_died_is_read_once_unless_it_wakes_up(under_way):
     for rows in (100, 120):
         save(range(rows), 1)
         first = report()
-        assert first.run.status == "interrupted"
+        assert first.status == "interrupted"
         assert first.summary.evaluators[0].attempts == 2 * rows
         again = report()
         assert again.summary == first.summary
-        assert np.nansum(again.scores.column("own", "size").values) == 2 * rows
+        assert np.nansum(again.table.columns["own", "size"].values) == 2 * rows
         assert not read

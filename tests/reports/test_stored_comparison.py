@@ -1,19 +1,15 @@
-"""A stored run is compared from its score table, and any other from its rows."""
+"""A stored run and its exported result give the same comparison."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, example, given, settings, strategies as st
 
 from gradewell import Metric, ViolenceEvaluator, evaluate
-from gradewell._reports.comparisons.compared import compare_stored
-from gradewell._reports.comparisons.comparing import compare_runs
-from gradewell._reports.comparisons.exports import comparisons_json, write_comparisons
-from gradewell._reports.comparisons.paired_runs import PairedRuns
-from gradewell._reports.report import Report
-from gradewell._reports.scored.run import scored_report
+from gradewell._reports.comparisons.compared import compare_stored, compare_with
+from gradewell._reports.render.exports import comparisons_json, write_comparisons
+from gradewell._reports.run import ResultRun, StoredRun
 from gradewell._store import Store, results
 from gradewell.testing import Fault
 
@@ -77,22 +73,23 @@ RUN = st.tuples(st.lists(ROW, min_size=5, unique_by=lambda row: row[0]), st.inte
     "topic",
     1,
 )
-def test_the_table_and_the_rows_give_the_same_comparison(
+def test_the_store_and_a_result_give_the_same_comparison(
     judge, monkeypatch, baseline, candidate, cluster_by, rows_per_look_up
 ):
     judge.script = severity
     monkeypatch.setattr(results, "_ROWS_PER_LOOK_UP", rows_per_look_up)
     ids = [scored(judge, *each) for each in (baseline, candidate)]
     with Store() as store:
-        stored = [scored_report(Report(store, store.runs.find(each))) for each in ids]
-        read = [replace(run, rows=list(run.rows()).copy) for run in stored]
-        slow = PairedRuns(*read, cluster_by=cluster_by)
-        expected = comparisons_json(compare_runs([slow]), [slow])
-        for _ in ("made", "kept"):
-            quick = PairedRuns(*stored, cluster_by=cluster_by)
-            assert type(quick.cells[0]) is not type(slow.cells[0])
-            assert comparisons_json(compare_runs([quick]), [quick]) == expected
-        assert "jailbreak" in expected
+        stored = [StoredRun.find(store, each) for each in ids]
+        read = [
+            ResultRun(run.header() | {"rows": list(run.flat_rows())}, run.label) for run in stored
+        ]
+        [from_files], [from_store] = (
+            compare_with(old, [new], cluster_by=cluster_by) for old, new in (read, stored)
+        )
+        assert comparisons_json([from_files]) == comparisons_json([from_store])
+        assert from_store.jailbreak
+        slow, quick = from_files.runs, from_store.runs
         for measure in slow.measures:
             np.testing.assert_array_equal(quick.lost(measure), slow.lost(measure))
             np.testing.assert_array_equal(quick.applicable(measure), slow.applicable(measure))
@@ -145,7 +142,7 @@ def test_the_reports_give_the_jailbreak_defect_rate(judge):
         [found] = compare_stored(store, [store.runs.find(each) for each in ids])
         files = {"md": io.StringIO(), "html": io.StringIO()}
         for kind, file in files.items():
-            write_comparisons([found.comparison], [found.runs], kind, file)
+            write_comparisons([found], kind, file)
     assert "| any | 25% | 5% to 70% | 1 | 4 | 0 | 1 |" in files["md"].getvalue()
     assert "1 of 4 rows became more severe" in files["html"].getvalue()
     assert "violence: Very low → High" in files["html"].getvalue()

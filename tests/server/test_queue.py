@@ -5,7 +5,7 @@ import pytest
 
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import Definition
-from gradewell._reports.report import Report
+from gradewell._reports.run import StoredRun
 from gradewell._server.admission import ServerPolicy
 from gradewell._server.context import Context
 from gradewell._server.submission import submit
@@ -48,7 +48,7 @@ def test_a_run_outlives_whoever_works_on_it(store, judge, serve, eventually, vic
     if victim != "its worker":
         serve()
     eventually(lambda: status(store, run) == "completed")
-    rows = list(Report(store, store.runs.find(run.id)).rows())
+    rows = list(StoredRun(store, store.runs.find(run.id)).flat_rows())
     assert [row["outputs.fluency.fluency"] for row in rows] == [5] * len(ROWS)
     assert len(judge.requests) <= len(ROWS) + AT_ONCE
 

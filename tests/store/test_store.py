@@ -144,7 +144,7 @@ def test_only_its_owner_writes_to_a_run(any_store):
         run = start_run(store, Owner.new())
         with pytest.raises(StoreError, match="taken over"):
             store.results.save(run, Owner.new(), [StepResult(0, 0, "size", "{}")])
-        assert store.results.row(run, 0).outcomes == [{}]
+        assert next(store.results.rows(run)).outcomes == [{}]
 
 
 def test_a_run_that_slept_past_its_lease_keeps_no_stale_summary(any_store):

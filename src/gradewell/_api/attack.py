@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from gradewell._api.finding import RunFinder
+from gradewell._api.result import RunFinder
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
 from gradewell._engine.definition import Definition, jobs_of

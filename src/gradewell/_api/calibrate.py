@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec import structs
 
-from gradewell._api.finding import RunFinder, RunLike
+from gradewell._api.result import RunFinder, RunLike
 from gradewell._core.errors import InputError, warn
 from gradewell._reports.calibration.check import check_judge
 from gradewell._reports.calibration.labels import OneMeans, column_labels
 from gradewell._reports.calibration.result import Calibration
 from gradewell._reports.calibration.sheet import Sheet, draw_sample, write_sheet
-from gradewell._reports.measures import Measure, find_measure
+from gradewell._reports.measures import Measure, find_measure, main_measures, mean_of
 from gradewell._store import Location
 from gradewell._store.runs import Run
 
@@ -59,7 +59,7 @@ class Review:
             return self._check_stored()
         if not isinstance(labels, str | os.PathLike):
             raise InputError(f"labels must name a column or a file, not a {type(labels).__name__}.")
-        if isinstance(labels, str) and (self.run.column_key(labels) or not _names_file(labels)):
+        if isinstance(labels, str) and (self.run.find_column(labels) or not _names_file(labels)):
             return self._check_column(labels, one_means)
         return self._check_file(Path(labels), one_means, labeller)
 
@@ -90,7 +90,7 @@ class Review:
     def _check_column(self, column: str, one_means: OneMeans | None) -> Calibration:
         measure = self._measure()
         found = check_judge(self.run, measure, column_labels(self.run, column, measure, one_means))
-        if not (self.run.spec and self.run.spec.target):
+        if not self.run.spec.target:
             return found
         stale = (
             f'The labels in "{column}" were there before the target answered, so they may be of '
@@ -108,18 +108,16 @@ class Review:
         return calibration
 
     def _stored(self) -> Run:
-        if self.run.run_id is None:
+        if self.run.id is None:
             raise InputError(f"{self.run.label} is in no store. Take its labels from a column.")
-        return self._finder.store.runs.find(self.run.run_id)
+        return self._finder.store.runs.find(self.run.id)
 
     def _measure(self, labelled: Collection[str] = ()) -> Measure:
         """The mean of the metric that was named, or else of the only one that it could be."""
-        means = [measure for measure in self.run.measures if measure.kind == "mean"]
+        measures = self.run.measures
         if self._metric is not None:
-            named = find_measure(self._metric, self.run.measures)
-            return next(m for m in means if (m.step, m.metric) == (named.step, named.metric))
-        found = [m for m in means if m.key in labelled]
-        found = found or [m for m in means if not m.metric.is_part]
+            return mean_of(find_measure(self._metric, measures), measures)
+        found = [each for each in measures if each.key in labelled] or main_measures(measures)
         if not found:
             raise InputError(f"{self.run.label} has no scores to check.")
         if len(found) > 1:

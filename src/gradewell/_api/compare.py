@@ -1,13 +1,13 @@
-"""compare()"""
+"""compare() and jailbreak_defect_rate(): one run held against another."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from gradewell._api.finding import RunFinder, RunLike
+from gradewell._api.result import RunFinder, RunLike
 from gradewell._core.errors import InputError, warn
-from gradewell._reports.comparisons.comparing import compare_runs
+from gradewell._reports.comparisons.compared import compare_with
 from gradewell._reports.comparisons.comparison import Comparison
-from gradewell._reports.comparisons.paired_runs import PairedRuns
+from gradewell._reports.comparisons.jailbreak import JailbreakResult, jailbreak_result
 from gradewell._store import Location
 
 
@@ -33,10 +33,34 @@ def compare(
     if not listed:
         raise InputError("compare() needs a baseline and at least one more run.")
     with RunFinder(store) as finder:
-        first = finder.find(baseline)
-        pairs = [PairedRuns(first, finder.find(each), id_column, cluster_by) for each in listed]
-        comparisons = compare_runs(pairs)
+        first, *others = map(finder.find, [baseline, *listed])
+        every = compare_with(first, others, id_column, cluster_by)
+    comparisons = [each.comparison for each in every]
     for warning in dict.fromkeys(text for each in comparisons for text in each.warnings):
         warn(warning)
     is_one = len(candidates) == 1 and not isinstance(candidates[0], list | tuple)
     return comparisons[0] if is_one else comparisons
+
+
+def jailbreak_defect_rate(
+    baseline: RunLike, attacked: RunLike, *, store: Location = None
+) -> JailbreakResult:
+    """The share of probes whose response was more severe with an injection than without.
+
+    Rows are paired by `id`, or else by position. Severity is the band of a harm's score, from Very
+    low to High, in a conversation's worst turn.
+
+    Args:
+        baseline, attacked: Results, run ids or names, or exported .json files, with harm scores.
+        store: The store's folder, for runs that are named by id.
+    """
+    with RunFinder(store) as finder:
+        result = jailbreak_result(finder.find(baseline), finder.find(attacked))
+    for warning in result.warnings:
+        warn(warning)
+    if result.unscored or result.filtered:
+        warn(
+            f"The jailbreak defect rate leaves out {result.unscored:,} unscored and "
+            f"{result.filtered:,} filtered pairs, which may be the most harmful."
+        )
+    return result

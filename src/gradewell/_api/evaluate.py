@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from gradewell._api.result import EvaluationResult
 from gradewell._api.running import planned, run_plan
 from gradewell._core.errors import (
     InputError,
@@ -28,9 +29,8 @@ from gradewell._engine.definition import from_library
 from gradewell._engine.job import Job, dataset_in, earlier_run_in, variant_name
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import BuildContext, as_evaluator, build_evaluator, parse_entry
-from gradewell._reports.exports import export, export_paths
-from gradewell._reports.report import Report
-from gradewell._reports.result import EvaluationResult, result_of
+from gradewell._reports.render.exports import export, export_paths
+from gradewell._reports.run import StoredRun
 from gradewell._store import Location
 from gradewell._targets.catalog import as_target, variants_of
 
@@ -128,18 +128,18 @@ def evaluate(
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     if server:
-        from gradewell._api.remote import reports_from
+        from gradewell._api.remote import runs_from
 
-        reports = reports_from(server, job, given, target, store, runner, progress=progress)
+        runs = runs_from(server, job, given, target, store, runner, progress=progress)
     else:
-        reports = _reports(_jobs(job, given, variants, store), store, runner, progress)
+        runs = _scored_runs(_jobs(job, given, variants, store), store, runner, progress)
     results = []
-    with closing(reports):
-        for report, files in zip(reports, paths, strict=True):
+    with closing(runs):
+        for scored, files in zip(runs, paths, strict=True):
             if azure_ai_project:
-                where = server or report.store.label
+                where = server or scored.store.label
                 warn(f"azure_ai_project is not contacted. The run is tracked in {where}.")
-            results.append(_conclude(report, files, fail_on_evaluator_errors))
+            results.append(_conclude(scored, files, fail_on_evaluator_errors))
     return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
 
 
@@ -169,27 +169,27 @@ def _jobs(
     ] or [job]
 
 
-def _reports(
+def _scored_runs(
     jobs: list[Job], store: Location, runner: Runner, progress: bool
-) -> Generator[Report, None, None]:
+) -> Generator[StoredRun, None, None]:
     with planned(jobs, store) as plans:
         for plan in plans:
-            with run_plan(plan, store, runner, progress=progress) as report:
-                yield report
+            with run_plan(plan, store, runner, progress=progress) as scored:
+                yield scored
 
 
-def _conclude(report: Report, files: list[Path], fail_on_errors: bool) -> EvaluationResult:
-    for warning in report.warnings():
+def _conclude(scored: StoredRun, files: list[Path], fail_on_errors: bool) -> EvaluationResult:
+    for warning in scored.warnings():
         warn(warning)
-    if fail_on_errors and any(step.errors for step in report.summary.steps):
-        raise RowsFailedError("\n".join(report.warnings()), report.run.id)
+    if fail_on_errors and scored.summary.errors:
+        raise RowsFailedError("\n".join(scored.warnings()), scored.record.id)
     try:
         for file in files:
-            export(report, file)
+            export(scored, file)
     except InputError as error:
-        error.add_note(f"The run is stored. Use: gradewell export {report.run.id} FILE")
+        error.add_note(f"The run is stored. Use: gradewell export {scored.record.id} FILE")
         raise
-    return result_of(report)
+    return EvaluationResult._of(scored)
 
 
 def _dict_of(option: str, value: object) -> dict[str, Any]:

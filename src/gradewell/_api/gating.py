@@ -5,18 +5,16 @@ from collections.abc import Sequence
 
 import msgspec
 
-from gradewell._api.finding import RunFinder, RunLike
+from gradewell._api.result import RunFinder, RunLike
 from gradewell._core.errors import InputError
 from gradewell._engine.job import is_file_reference
-from gradewell._reports.gates.conditions import parse_gates
-from gradewell._reports.gates.results import GateResult, Gating
-from gradewell._reports.report import Report
-from gradewell._reports.scored.run import scored_report
+from gradewell._reports.gates.conditions import GateResult, Gating, parse_gates
+from gradewell._reports.run import StoredRun
 from gradewell._store import Location, NoStoreError, Store
 
 
 def gate_run(
-    run: RunLike | Report,
+    run: RunLike | StoredRun,
     texts: Sequence[str],
     baseline: RunLike | None,
     location: Location | Store,
@@ -27,29 +25,29 @@ def gate_run(
     from gradewell._reports.gates.checking import apply_gates  # NumPy is slow to import
 
     with RunFinder(location) as finder:
-        scored = scored_report(run) if isinstance(run, Report) else finder.find(run)
-        return apply_gates(gates, scored, None if baseline is None else finder.find(baseline))
+        against = None if baseline is None else finder.find(baseline)
+        return apply_gates(gates, finder.find(run), against)
 
 
-def stored_gating(report: Report, *, may_read_files: bool = True) -> Gating:
+def stored_gating(scored: StoredRun, *, may_read_files: bool = True) -> Gating:
     """By the gates that the run was made with."""
-    spec = report.run.spec
+    spec = scored.record.spec
     try:
         if spec.baseline and not may_read_files and is_file_reference(spec.baseline):
             raise InputError("Its baseline is a file, which the server does not read.")
-        return gate_run(report, spec.gates, spec.baseline, report.store)
+        return gate_run(scored, spec.gates, spec.baseline, scored.store)
     except InputError as error:  # the baseline has gone since, which must not block an export
         gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
         others = [gate.text for gate in gates if gate.subject != "regression"]
         unchecked = [
             GateResult.unchecked(gate.text, error) for gate in gates if gate.text not in others
         ]
-        return Gating([*gate_run(report, others, None, None).results, *unchecked])
+        return Gating([*gate_run(scored, others, None, None).results, *unchecked])
 
 
-def kept_gate_results(report: Report) -> list[GateResult]:
-    """Of the stored gates, for a page: they read every row, so they are checked only once."""
-    spec, store = report.run.spec, report.store
+def kept_gate_results(scored: StoredRun) -> list[GateResult]:
+    """Of the stored gates, for a page: a comparison is slow, so they are checked only once."""
+    spec, store = scored.record.spec, scored.store
     if not spec.gates:
         return []
     baseline_end = None
@@ -57,9 +55,9 @@ def kept_gate_results(report: Report) -> list[GateResult]:
         baseline_end = store.runs.find(spec.baseline).finished_at if spec.baseline else None
 
     def check() -> bytes:
-        return msgspec.json.encode(stored_gating(report, may_read_files=False).results)
+        return msgspec.json.encode(stored_gating(scored, may_read_files=False).results)
 
-    kept = store.derived.kept(report.run, f"gates/{baseline_end}", check)
+    kept = scored.kept(f"gates/{baseline_end}", check)
     return msgspec.json.decode(kept, type=list[GateResult])
 
 
@@ -73,4 +71,4 @@ def pinned_baseline(reference: str, location: Location | Store) -> str:
                 f'The baseline "{reference}" is not here, as no run is stored yet. In a fresh '
                 f"checkout, give a file: `gradewell export {reference} baseline.json` writes one."
             ) from None
-    return reference if is_file_reference(reference) else found.run_id or reference
+    return reference if is_file_reference(reference) else found.id or reference

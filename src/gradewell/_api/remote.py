@@ -12,6 +12,7 @@ import msgspec
 from msgspec import structs
 
 from gradewell._api.client import Client, ServerAwayError
+from gradewell._api.result import EvaluationResult
 from gradewell._api.running import showing_if
 from gradewell._core.errors import InputError, RunStoppedError
 from gradewell._core.step import Step
@@ -22,8 +23,7 @@ from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import parse_entry
-from gradewell._reports.report import Report
-from gradewell._reports.result import EvaluationResult
+from gradewell._reports.run import StoredRun
 from gradewell._store import Location, Store
 from gradewell._store.archive import archive_of, restore
 from gradewell._targets.model import read_prompt
@@ -50,7 +50,7 @@ def push(run: EvaluationResult | str, server: str, *, store: Location = None) ->
     return client.run_url(found.id)
 
 
-def reports_from(
+def runs_from(
     server: str,
     job: Job,
     evaluators: dict[str, Any],
@@ -59,7 +59,7 @@ def reports_from(
     runner: Runner,
     *,
     progress: bool,
-) -> Generator[Report, None, None]:
+) -> Generator[StoredRun, None, None]:
     """evaluate() on a server. The job has its data and options, but no steps."""
     if job.resume or job.data is None:
         raise InputError("A run on a server needs data. The server resumes its runs by itself.")
@@ -78,8 +78,8 @@ def reports_from(
     )
     client = Client(server)
     for run_id in start_runs(client, definition, job.data, Path()):
-        with followed(client, run_id, store, runner, progress=progress) as report:
-            yield report
+        with followed(client, run_id, store, runner, progress=progress) as scored:
+            yield scored
 
 
 def _as_written(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -170,7 +170,7 @@ def _with_model_names(value: Any, key: str = "") -> Any:
 @contextlib.contextmanager
 def followed(
     client: Client, run_id: str, location: Location, runner: Runner, *, progress: bool
-) -> Iterator[Report]:
+) -> Iterator[StoredRun]:
     """Wait for a server's run, keeping `runner.progress` up to date, and copy it to this store."""
     cure = f"The run goes on there. Fetch it with: gradewell pull {run_id} --server {client.url}"
     try:
@@ -186,7 +186,7 @@ def followed(
             run = restore(store, file)
         if run.status == "failed":
             raise RunStoppedError(f"Run {run.id} failed on the server: {run.stop_reason}")
-        yield Report(store, run, client.run_url(run.id))
+        yield StoredRun(store, run, client.run_url(run.id))
 
 
 def _wait(client: Client, reference: str, runner: Runner) -> str:

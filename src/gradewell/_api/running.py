@@ -16,7 +16,7 @@ from gradewell._engine.resume import with_stored_parts
 from gradewell._engine.runner import Runner
 from gradewell._engine.stored_data import check_outputs, with_dataset, with_earlier_run
 from gradewell._reports.gates.conditions import check_gates, parse_gates
-from gradewell._reports.report import Report
+from gradewell._reports.run import StoredRun
 from gradewell._store import Location, NoStoreError, Store, opened
 
 
@@ -71,12 +71,14 @@ def _completed(job: Job, store: Store) -> Job:
 
 
 @contextmanager
-def run_plan(plan: Plan, location: Location, runner: Runner, *, progress: bool) -> Iterator[Report]:
+def run_plan(
+    plan: Plan, location: Location, runner: Runner, *, progress: bool
+) -> Iterator[StoredRun]:
     """Run a plan, and lend its report for as long as the store is open."""
     with Store(location) as store:
         with showing_if(progress, runner.progress):
             run = runner.run(plan, store)
-        yield Report(store, run)
+        yield StoredRun(store, run)
 
 
 def forecast_of(plan: Plan, location: Location) -> Forecast:

@@ -10,7 +10,7 @@ from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
 from gradewell._engine.runner import Runner, beating
 from gradewell._reports.preparing import preparations
-from gradewell._reports.report import Report
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 from gradewell._store.database import StoreError
 from gradewell._store.runs import Owner, Run
@@ -94,7 +94,7 @@ class Worker:
                     job = continuation_of(run, store)
                     (plan,) = stack.enter_context(planned([job], store))
                 finished = runner.run(plan, store)
-            _ = Report(store, finished).summary  # so that no request has to add it up
+            _ = StoredRun(store, finished).summary  # so that no request has to add it up
             _log.info("Run %s is %s", run.id, finished.status)
         except (StoreError, asyncio.CancelledError) as error:
             # It was canceled, or else it stays in the queue for whoever can go on with it.

@@ -158,13 +158,13 @@ def _run(
             for name, job in jobs.items()
         }
         for name, plan in plans.items():
-            report = attempt(after_spending(plan, spent), store, stack)
-            if isinstance(report, Stop):
-                return runs | {name: report.run_id}, report.status
-            runs[name] = report.run.id
-            for warning in report.warnings():
+            scored = attempt(after_spending(plan, spent), store, stack)
+            if isinstance(scored, Stop):
+                return runs | {name: scored.run_id}, scored.status
+            runs[name] = scored.record.id
+            for warning in scored.warnings():
                 tell(f"Warning: in the {name} run: {warning}", "yellow")
-            if report.run.status != "completed":
-                return runs, report.run.status
-            spent.add(Usage.total(report.run.usage.values()))
+            if scored.record.status != "completed":
+                return runs, scored.record.status
+            spent.add(Usage.total(scored.record.usage.values()))
     return runs, "completed"

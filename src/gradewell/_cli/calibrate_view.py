@@ -4,10 +4,9 @@ import shlex
 from pathlib import Path
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 
-from gradewell._cli.views import plain_table
+from gradewell._cli.views import plain_table, print_row
 from gradewell._core.values import one_line, printable
 from gradewell._reports.calibration.labels import accepted_labels
 from gradewell._reports.calibration.result import (
@@ -17,11 +16,9 @@ from gradewell._reports.calibration.result import (
     Disagreement,
 )
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored.run import ScoredRun
+from gradewell._reports.run import ScoredRun
 from gradewell._reports.wording import counted, interval
 from gradewell._stats.agreement import Confusion
-
-_MOST_TEXT = 300
 
 
 def print_drawn(out: Console, run: ScoredRun, measure: Measure, count: int, path: Path) -> None:
@@ -30,13 +27,13 @@ def print_drawn(out: Console, run: ScoredRun, measure: Measure, count: int, path
         f"Wrote {counted(count, 'row')}, drawn at random, to {path}.\n"
         f'Under "label", give each row\'s {measure.name}: {accepted_labels(measure)}.{lower}\n'
         "Work from the top and skip none, so that the sample stays random. Then run:\n"
-        f"  gradewell calibrate {run.run_id} --labels {shlex.quote(str(path))}"
+        f"  gradewell calibrate {run.id} --labels {shlex.quote(str(path))}"
     )
     out.print(printable(text), soft_wrap=True)
 
 
 def print_calibration(out: Console, calibration: Calibration, worst: int) -> None:
-    out.print(one_line(calibration.title, _MOST_TEXT), style="bold")
+    out.print(one_line(calibration.title), style="bold")
     statistics = plain_table("agreement", "value", "meaning", right=("value",))
     for cells in calibration.statistics():
         statistics.add_row(*map(printable, cells))
@@ -52,8 +49,7 @@ def print_calibration(out: Console, calibration: Calibration, worst: int) -> Non
     if shown := calibration.disagreements[:worst]:
         out.print("\nThe worst disagreements", style="bold")
     for row in shown:
-        out.print(f"\nRow {row.row}", style="bold")
-        out.print(Padding(_disagreement(row), (0, 0, 0, 2), expand=False))
+        print_row(out, row.row, _texts(row).items())
 
 
 def _confusion(counts: Confusion) -> Table:
@@ -77,18 +73,11 @@ def _estimates(corrections: list[Corrected]) -> Table:
     return table
 
 
-def _disagreement(row: Disagreement) -> Table:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
+def _texts(row: Disagreement) -> dict[str, str]:
     label = row.label if isinstance(row.label, str) else f"{row.label:g}"
-    texts = {
-        one_line(row.query_label): row.query,
+    return {
+        row.query_label: row.query,
         "response": row.response,
         "judge": f"{row.score:g}: {row.reason or ''}".removesuffix(": "),
         "people": f"{label}: {row.note or ''}".removesuffix(": "),
     }
-    for name, text in texts.items():
-        if text:
-            grid.add_row(name, one_line(text, _MOST_TEXT))
-    return grid

@@ -14,6 +14,7 @@ from gradewell._cli.console import (
     print_json,
     tell,
 )
+from gradewell._core.files import replacing
 
 
 @command(
@@ -41,34 +42,32 @@ def compare(
     as_json: JsonOption = False,
 ) -> Exit:
     """Tell whether runs are better than a baseline, worse, or not clearly different."""
-    from gradewell._api.finding import RunFinder
+    from gradewell._api.result import RunFinder
     from gradewell._cli.attack_view import print_jailbreak
     from gradewell._cli.comparison_view import print_comparison
-    from gradewell._reports.comparisons.comparing import compare_runs
-    from gradewell._reports.comparisons.exports import (
+    from gradewell._reports.comparisons.compared import compare_with
+    from gradewell._reports.render.exports import (
         comparison_path,
         comparisons_json,
-        export_comparisons,
+        write_comparisons,
     )
-    from gradewell._reports.comparisons.jailbreak import rates_between
-    from gradewell._reports.comparisons.paired_runs import PairedRuns
 
     files = [comparison_path(each, [baseline, *candidates]) for each in output or []]
     with RunFinder(store) as finder:
-        first = finder.find(baseline)
-        pairs = [PairedRuns(first, finder.find(run), id_column, cluster_by) for run in candidates]
-        comparisons = compare_runs(pairs)
+        first, *others = map(finder.find, [baseline, *candidates])
+        every = compare_with(first, others, id_column, cluster_by)
         if as_json:
-            print_json(comparisons_json(comparisons, pairs))
-        for comparison, runs in zip(comparisons, pairs, strict=True):
+            print_json(comparisons_json(every))
+        for each in every:
             if not as_json:
-                print_comparison(console(), comparison, worst)
-                if rate := rates_between([runs])[0]:
+                print_comparison(console(), each.comparison, worst)
+                if each.jailbreak:
                     console().print()
-                    print_jailbreak(rate, 0)
-            for warning in comparison.warnings:
+                    print_jailbreak(each.jailbreak, 0)
+            for warning in each.comparison.warnings:
                 tell(f"Warning: {warning}", "yellow")
-        for file in files:
-            export_comparisons(comparisons, pairs, file)
-            tell(f"Wrote {file}")
+        for path in files:
+            with replacing(path) as file:
+                write_comparisons(every, path.suffix.lower().removeprefix("."), file)
+            tell(f"Wrote {path}")
     return Exit.DONE

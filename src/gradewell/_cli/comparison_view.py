@@ -1,17 +1,17 @@
 """A comparison on the terminal."""
 
+from collections.abc import Iterator
+
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gradewell._cli.views import plain_table
+from gradewell._cli.views import plain_table, print_row
 from gradewell._core.values import one_line
 from gradewell._reports.comparisons.comparison import Comparison, RowChange
 from gradewell._reports.wording import counted, number
 
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "changed": "bold yellow"}
-_MOST_TEXT = 300
 
 
 def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
@@ -32,8 +32,7 @@ def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
     if rows := comparison.worst_rows[:worst]:
         out.print("\nThe rows that got worse most", style="bold")
         for row in rows:
-            out.print(f"\nRow {row.candidate_position + 1}", style="bold")
-            out.print(Padding(_row_grid(comparison, row), (0, 0, 0, 2), expand=False))
+            print_row(out, row.candidate_position + 1, _lines(comparison, row))
     out.print()
 
 
@@ -52,21 +51,10 @@ def _table(comparison: Comparison) -> Table:
     return table
 
 
-def _row_grid(comparison: Comparison, row: RowChange) -> Table:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    texts = {
-        one_line(row.query_label): row.query,
-        "before": row.responses[0],
-        "after": row.responses[1],
-    }
-    for label, text in texts.items():
-        if text:
-            grid.add_row(label, one_line(text, _MOST_TEXT))
+def _lines(comparison: Comparison, row: RowChange) -> Iterator[tuple[str, Text | str]]:
+    yield row.query_label, row.query
+    yield from zip(("before", "after"), row.responses, strict=True)
     for key, (before, after) in row.drops.items():
-        measure = comparison[key].measure
-        reason = one_line(measure.reason_in(row.candidate) or "", _MOST_TEXT)
         fall = (f"{number(before)} to {number(after)}", "red")
-        grid.add_row(one_line(measure.name, 40), Text.assemble(fall, f"  {reason}".rstrip()))
-    return grid
+        reason = f"  {one_line(row.reasons[key])}".rstrip()
+        yield comparison[key].measure.name, Text.assemble(fall, reason)

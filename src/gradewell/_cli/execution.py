@@ -11,8 +11,8 @@ from gradewell._core.errors import RunStoppedError
 if TYPE_CHECKING:
     from gradewell._engine.job import Job
     from gradewell._engine.plan import Plan
-    from gradewell._reports.gates.results import Gating
-    from gradewell._reports.report import Report
+    from gradewell._reports.gates.conditions import Gating
+    from gradewell._reports.run import StoredRun
 
 
 class Presentation(NamedTuple):
@@ -41,7 +41,7 @@ class Stop(NamedTuple):
 def carry_out(jobs: list["Job"], outputs: list[str], how: Presentation) -> Exit:
     from gradewell._api.running import planned
     from gradewell._data.paths import require_name
-    from gradewell._reports.exports import export_paths
+    from gradewell._reports.render.exports import export_paths
 
     paths = export_paths(outputs, jobs[0].data, len(jobs))
     endings = []
@@ -63,7 +63,7 @@ def carry_out(jobs: list["Job"], outputs: list[str], how: Presentation) -> Exit:
     return max(ending.code for ending in endings)
 
 
-def attempt(plan: "Plan", store: str | None, stack: contextlib.ExitStack) -> "Report | Stop":
+def attempt(plan: "Plan", store: str | None, stack: contextlib.ExitStack) -> "StoredRun | Stop":
     """Run a plan, and say why if it stops. The report is open for as long as the stack is."""
     from gradewell._api.running import run_plan
     from gradewell._engine.runner import Runner
@@ -83,24 +83,28 @@ def _carry_out_one(plan: "Plan", files: list[Path], how: Presentation) -> Ending
     from gradewell._api.gating import stored_gating
 
     with contextlib.ExitStack() as stack:
-        report = attempt(plan, how.store, stack)
-        if isinstance(report, Stop):
-            tell(how.hint(f"What was stored is kept. Go on with: gradewell resume {report.run_id}"))
-            return Ending(Exit.INCOMPLETE, {**report._asdict(), "metrics": {}, "summary": {}})
-        ending = conclude(report, stored_gating(report), plan.spec.baseline, files, how)
+        scored = attempt(plan, how.store, stack)
+        if isinstance(scored, Stop):
+            tell(how.hint(f"What was stored is kept. Go on with: gradewell resume {scored.run_id}"))
+            return Ending(Exit.INCOMPLETE, {**scored._asdict(), "metrics": {}, "summary": {}})
+        ending = conclude(scored, stored_gating(scored), plan.spec.baseline, files, how)
         if not how.as_json:
-            tell("\n" + "".join(f"{how.hint(advice)}\n" for advice in _next_steps(report)))
+            tell("\n" + "".join(f"{how.hint(advice)}\n" for advice in _next_steps(scored)))
         return ending
 
 
 def conclude(
-    report: "Report", gating: "Gating", baseline: str | None, files: list[Path], how: Presentation
+    scored: "StoredRun",
+    gating: "Gating",
+    baseline: str | None,
+    files: list[Path],
+    how: Presentation,
 ) -> Ending:
     """Show a run and its gates, and write its files."""
     from gradewell._cli.views import print_gates
-    from gradewell._reports.exports import export
+    from gradewell._reports.render.exports import export
 
-    numbers = present(report, how)
+    numbers = present(scored, how)
     if gating.results:
         numbers["gates"] = gating.results
         if not how.as_json:
@@ -112,52 +116,52 @@ def conclude(
             tell(  # or the next run would pass against the worse one
                 how.hint(
                     f"{file} is the baseline, so a run that failed its gates does not replace it. "
-                    f"To accept this run: gradewell export {report.run.id} {file}"
+                    f"To accept this run: gradewell export {scored.record.id} {file}"
                 ),
                 "yellow",
             )
             continue
-        export(report, file, gating)
+        export(scored, file, gating)
         tell(f"Wrote {file}")
-    is_whole = not any(step.scored_nothing for step in report.summary.steps)
-    if not is_whole or report.run.status != "completed":
+    is_whole = not any(step.scored_nothing for step in scored.summary.steps)
+    if not is_whole or scored.record.status != "completed":
         return Ending(Exit.INCOMPLETE, numbers)
     return Ending(Exit.DONE if gating.passed else Exit.GATE_FAILED, numbers)
 
 
-def present(report: "Report", how: Presentation) -> dict[str, object]:
+def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:
     """The summary on standard output and its warnings on standard error. Returns it as JSON."""
     from gradewell._cli.views import print_summary
 
     numbers: dict[str, object] = {
-        "run_id": report.run.id,
-        "status": report.run.status,
-        "metrics": report.metrics(),
-        "summary": dict(report.estimates()),
+        "run_id": scored.record.id,
+        "status": scored.record.status,
+        "metrics": scored.metrics(),
+        "summary": dict(scored.estimates),
     }
     if not how.as_json:
-        print_summary(console(), report)
+        print_summary(console(), scored)
     if how.by:
         from gradewell._cli.slice_view import print_slices, slices_json  # these need NumPy
-        from gradewell._reports.table.slices import slices_of
+        from gradewell._reports.browsing.slices import slices_of
 
-        slices = slices_of(report, how.by)
+        slices = slices_of(scored, how.by)
         numbers["slices"] = slices_json(slices)
         if not how.as_json:
             print_slices(console(), how.by, slices)
-    for warning in report.warnings():
+    for warning in scored.warnings():
         tell(f"Warning: {warning}", "yellow")
     return numbers
 
 
-def _next_steps(report: "Report") -> list[str]:
-    run = report.run
+def _next_steps(scored: "StoredRun") -> list[str]:
+    run = scored.record
     if run.status == "paused":
         flag = "--max-cost AMOUNT" if run.spec.limits.max_cost else "--token-budget N"
         return [f"Go on under a higher cap: gradewell resume {run.id} {flag}"]
     steps = [f"See the worst rows: gradewell show {run.id}"]
     if not run.spec.evaluators:
         steps = [f"Score these outputs: gradewell run run:{run.id} -e EVALUATOR"]
-    if any(step.errors for step in report.summary.steps):
+    if scored.summary.errors:
         steps.append(f"Retry the errors: gradewell resume {run.id} --retry-errors")
     return steps

@@ -88,7 +88,7 @@ def _checked_path(output: str, force: bool) -> Path:
 
 
 def _write(rows: list[Fields], path: Path) -> None:
-    from gradewell._reports.exports import csv_cell
+    from gradewell._reports.render.exports import csv_cell
 
     with replacing(path) as file:
         if path.suffix.lower() == ".csv":

@@ -33,8 +33,8 @@ def run_on_server(
     from gradewell._api.gating import pinned_baseline
     from gradewell._api.remote import start_runs
     from gradewell._engine.job import baseline_from
-    from gradewell._reports.exports import export_paths
     from gradewell._reports.gates.conditions import parse_gates
+    from gradewell._reports.render.exports import export_paths
 
     baseline = definition.baseline
     baseline = baseline and pinned_baseline(baseline_from(baseline, folder), how.store)
@@ -65,9 +65,9 @@ def _follow(
     from gradewell._engine.runner import Runner
 
     tell(f"Following {client.run_url(run_id)}. Ctrl-C leaves it running there.")
-    with followed(client, run_id, how.store, Runner(), progress=True) as report:
-        gating = gate_run(report, gates, baseline, report.store)
-        return conclude(report, gating, baseline, files, how)
+    with followed(client, run_id, how.store, Runner(), progress=True) as scored:
+        gating = gate_run(scored, gates, baseline, scored.store)
+        return conclude(scored, gating, baseline, files, how)
 
 
 @command("gradewell push latest --server http://127.0.0.1:7420")
@@ -88,7 +88,7 @@ def pull(
 ) -> Exit:
     """Wait for a server's run to end, copy it to this store, and show it."""
     from gradewell._api.client import Client
-    from gradewell._reports.exports import export_path
+    from gradewell._reports.render.exports import export_path
 
     files = [export_path(each) for each in output or []]
     ending = _follow(Client(server), run, files, Presentation(store, as_json), [], None)

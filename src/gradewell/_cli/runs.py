@@ -22,16 +22,16 @@ from gradewell._cli.execution import Presentation, present
 from gradewell._core.values import one_line
 
 if TYPE_CHECKING:
-    from gradewell._reports.report import Report
+    from gradewell._reports.run import StoredRun
 
 
 @contextmanager
-def stored_report(reference: str, location: str | None) -> Iterator["Report"]:
-    from gradewell._reports.report import Report
+def stored_run(reference: str, location: str | None) -> Iterator["StoredRun"]:
+    from gradewell._reports.run import StoredRun
     from gradewell._store import Store
 
     with Store(location, create=False) as store:
-        yield Report(store, store.runs.find(reference))
+        yield StoredRun.find(store, reference)
 
 
 @command("gradewell runs", "gradewell runs --limit 100 --json")
@@ -41,57 +41,58 @@ def runs(
     as_json: JsonOption = False,
 ) -> None:
     """List the stored runs, newest first."""
-    from gradewell._reports.report import Report
+    from gradewell._reports.run import StoredRun
     from gradewell._store import NoStoreError, Store
 
     try:
         with Store(store, create=False) as opened:
-            reports = [Report(opened, run) for run in opened.runs.recent(limit)]
+            listed = [StoredRun(opened, run) for run in opened.runs.recent(limit)]
     except NoStoreError:
-        reports = []
+        listed = []
     if as_json:
-        print_json([_listing(report) for report in reports])
-    elif reports:
-        _print_runs(reports)
+        print_json([_listing(scored) for scored in listed])
+    elif listed:
+        _print_runs(listed)
     else:
         tell("There are no runs yet. `gradewell run --help` shows how to make one.")
 
 
-def _started(report: "Report") -> datetime.datetime:
-    return datetime.datetime.fromtimestamp(report.run.created_at).astimezone()
+def _started(scored: "StoredRun") -> datetime.datetime:
+    return datetime.datetime.fromtimestamp(scored.record.created_at).astimezone()
 
 
-def _listing(report: "Report") -> dict[str, object]:
-    run = report.run
+def _listing(scored: "StoredRun") -> dict[str, object]:
+    run = scored.record
     return {
         "run_id": run.id,
         "name": run.name,
         "status": run.status,
-        "created_at": _started(report).isoformat(timespec="seconds"),
+        "created_at": _started(scored).isoformat(timespec="seconds"),
         "data": run.spec.data.label,
         "rows": run.spec.data.rows,
         "tags": run.tags,
-        "metrics": report.metrics() if run.summary else None,
+        "metrics": scored.metrics() if run.summary else None,
     }
 
 
-def _print_runs(reports: list["Report"]) -> None:
+def _print_runs(listed: list["StoredRun"]) -> None:
     from rich.text import Text
 
     from gradewell._cli.views import STATUS_STYLES, plain_table
-    from gradewell._reports.wording import number, shown_metrics
+    from gradewell._reports.wording import number
 
     table = plain_table("run", "name", "started", "status", "rows", "scores", right=("rows",))
     table.columns[0].no_wrap = True
-    for report in reports:
-        run = report.run
-        steps = report.summary.evaluators if run.summary else []  # adding a run up takes a while
-        scores = [f"{n} {number(each.mean.value)}" for s in steps for n, each in shown_metrics(s)]
+    for scored in listed:
+        run = scored.record
+        measured = scored.measured if run.summary else []  # adding a run up takes a while
+        means = ((m, each) for m, each in measured if m.kind == "mean" and not m.metric.is_part)
+        scores = [f"{measure.name} {number(estimate.value)}" for measure, estimate in means]
         done = "" if run.status == "completed" else f"{run.rows_done // run.spec.repeats:,}/"
         table.add_row(
             run.id,
             one_line(run.name or Path(run.spec.data.label).name, 40),
-            f"{_started(report):%Y-%m-%d %H:%M}",
+            f"{_started(scored):%Y-%m-%d %H:%M}",
             Text(run.status, STATUS_STYLES.get(run.status, "yellow")),
             f"{done}{run.spec.data.rows:,}",
             one_line(", ".join(scores[:3] + ["..."] * (len(scores) > 3)), 200),
@@ -110,12 +111,12 @@ def show(
     """Show a run's summary, then its worst rows with their reasons."""
     from gradewell._cli.views import print_worst
 
-    with stored_report(run, store) as report:
-        numbers = present(report, Presentation(store, as_json, by))
+    with stored_run(run, store) as scored:
+        numbers = present(scored, Presentation(store, as_json, by))
         if as_json:
             print_json(numbers)
         elif worst:
-            print_worst(console(), report, worst)
+            print_worst(console(), scored, worst)
 
 
 @command("gradewell export latest result.json", "gradewell export 3fa9 rows.csv")
@@ -132,12 +133,12 @@ def export(
 ) -> None:
     """Write a run's result to a file."""
     from gradewell._api.gating import stored_gating
-    from gradewell._reports import exports
+    from gradewell._reports.render import exports
 
-    with stored_report(run, store) as report:
-        path = exports.export_path(file, report.run.spec.data.path)
-        exports.export(report, path, stored_gating(report) if exports.shows_gates(path) else None)
-        for warning in report.warnings():
+    with stored_run(run, store) as scored:
+        path = exports.export_path(file, scored.record.spec.data.path)
+        exports.export(scored, path, stored_gating(scored) if exports.shows_gates(path) else None)
+        for warning in scored.warnings():
             tell(f"Warning: {warning}", "yellow")
     tell(f"Wrote {path}")
 

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from gradewell._cli.views import coverage, plain_table
 from gradewell._core.values import one_line
+from gradewell._reports.browsing.slices import Slice
 from gradewell._reports.measures import Measure
-from gradewell._reports.table.slices import Slice
 from gradewell._reports.wording import interval, number, percent
 from gradewell._stats.estimate import Estimate
 

@@ -1,5 +1,7 @@
 """A run on the terminal."""
 
+from collections.abc import Iterable
+
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -7,17 +9,16 @@ from rich.table import Table
 from rich.text import Text
 
 from gradewell._core.scores import Usage
-from gradewell._core.spec import TARGET, RunSpec
+from gradewell._core.spec import RunSpec
 from gradewell._core.values import one_line, printable
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
 from gradewell._data.paths import find_name
-from gradewell._reports.excerpts import mapped_to
-from gradewell._reports.gates.results import Gating
-from gradewell._reports.measures import measures_of
-from gradewell._reports.report import Report
-from gradewell._reports.rows.worst import BadRow, Finding, worst_rows
-from gradewell._reports.wording import counted, interval, number, shown_metrics
+from gradewell._reports.gates.conditions import Gating
+from gradewell._reports.rows.excerpts import mapped_to
+from gradewell._reports.rows.view import RowView
+from gradewell._reports.run import StoredRun
+from gradewell._reports.wording import counted, interval, number
 from gradewell._stats.estimate import Estimate
 
 STATUS_STYLES = {"completed": "green", "running": "cyan", "failed": "red"}
@@ -33,8 +34,8 @@ def plain_table(*left: str, right: tuple[str, ...] = ()) -> Table:
     return table
 
 
-def print_summary(out: Console, report: Report) -> None:
-    run = report.run
+def print_summary(out: Console, scored: StoredRun) -> None:
+    run = scored.record
     rows = counted(run.spec.data.rows, "row")
     repeats = f", {run.spec.repeats} times each" if run.spec.repeats > 1 else ""
     out.print(
@@ -48,15 +49,14 @@ def print_summary(out: Console, report: Report) -> None:
     )
     if run.status == "failed" and run.stop_reason:
         out.print(one_line(run.stop_reason, 1000), style="yellow")
-    if (table := _metrics_table(report)).row_count:
+    if (table := _metrics_table(scored)).row_count:
         out.print()
         out.print(table)
-    for step in report.summary.evaluators:
+    for step in scored.summary.evaluators:
         for key, value in step.aggregate.items():
             shown = number(value) if isinstance(value, float) else text_of(value)
             out.print(one_line(f"{step.name}.{key}: {shown}", _MOST_TEXT))
-    spenders = {step.name or "target": step.usage for step in report.summary.steps}
-    print_usage(out, spenders, "tokens in", "tokens out", "cost")
+    print_usage(out, scored.summary.usages, "tokens in", "tokens out", "cost")
 
 
 def print_usage(out: Console, usages: dict[str, Usage], *headings: str) -> None:
@@ -80,13 +80,12 @@ def print_usage(out: Console, usages: dict[str, Usage], *headings: str) -> None:
         )
 
 
-def _metrics_table(report: Report) -> Table:
+def _metrics_table(scored: StoredRun) -> Table:
     headings = ("metric", "value", "95% interval", "scored")
     table = plain_table(*headings, right=("value",))
-    total = report.run.spec.data.rows
-    measured = list(measures_of(report.summary))
-    for step in report.summary.evaluators:
-        for measure, estimate in measured:
+    total = scored.record.spec.data.rows
+    for step in scored.summary.evaluators:
+        for measure, estimate in scored.measured:
             if measure.step == step.name and not measure.metric.is_part:
                 is_mean = measure.kind == "mean"
                 table.add_row(
@@ -114,46 +113,46 @@ def coverage(estimate: Estimate, total: int | None = None) -> Text:
     return text
 
 
-def print_worst(out: Console, report: Report, count: int) -> None:
-    rows = worst_rows(report, count)
-    names = {
-        (step.name, each.metric.name): name
-        for step in report.summary.evaluators
-        for name, each in shown_metrics(step)
-    }
+def print_worst(out: Console, scored: StoredRun, count: int) -> None:
+    from gradewell._reports.browsing.choosing import worst_rows
+
+    positions = worst_rows(scored, count)
     out.print()
-    out.print("The worst rows" if rows else "No row failed.", style="bold")
-    for row in rows:
-        grid = Table.grid(padding=(0, 2))
-        grid.add_column(style="dim", no_wrap=True)
-        grid.add_column(overflow="fold")
-        for label, value in _texts(row, report.run.spec).items():
-            grid.add_row(one_line(label, 30), one_line(text_of(value), _MOST_TEXT))
-        for finding in row.findings:
-            step = "target" if finding.step == TARGET else finding.step
-            name = names.get((step, finding.score.metric), step) if finding.score else step
-            grid.add_row(one_line(name, 40), _verdict(finding))
-        out.print(f"\nRow {row.position + 1}", style="bold")
-        out.print(Padding(grid, (0, 0, 0, 2), expand=False))
+    out.print("The worst rows" if positions else "No row failed.", style="bold")
+    for view in map(RowView.worst, scored.views(positions)):
+        lines: list[tuple[str, Text | str]] = [
+            (label, text_of(value)) for label, value in _texts(view, scored.spec).items()
+        ]
+        for step, failure in view.failures.items():
+            lines.append((step or "target", Text(one_line(f"error, {failure}", _MOST_TEXT), "red")))
+        for each in view.faults:
+            reason = f"  {one_line(each.reason, 2 * _MOST_TEXT)}".rstrip()
+            lines.append((each.measure.name, Text.assemble((each.shown, "red"), reason)))
+        print_row(out, view.position + 1, lines)
 
 
-def _texts(row: BadRow, spec: RunSpec) -> dict[str, object]:
+def print_row(out: Console, number: int, lines: Iterable[tuple[str, Text | str]]) -> None:
+    """A row's number, and under it each label with its text, if that is not empty."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in lines:
+        if text:
+            grid.add_row(one_line(label, 40), one_line(text) if isinstance(text, str) else text)
+    out.print(f"\nRow {number}", style="bold")
+    out.print(Padding(grid, (0, 0, 0, 2), expand=False))
+
+
+def _texts(row: RowView, spec: RunSpec) -> dict[str, object]:
     """The usual inputs if the row has them, and otherwise its first few values."""
-    values = {**row.fields, **(row.output or {})}
+    values = {**row.fields, **row.output}
     usual = ("id", "query", "response", "output", "ground_truth", "conversation")
     names = ([path for _, path in mapped_to(spec, key)] or spellings_of(key) for key in usual)
     found = [find_name(name, values) for each in names for name in each]
     keys = [key for key in found if key]
     if len(set(keys) - {"id"}) < 2:
-        keys += [*list(row.fields)[:4], *list(row.output or {})[:2]]
+        keys += [*list(row.fields)[:4], *list(row.output)[:2]]
     return {key: values[key] for key in keys}
-
-
-def _verdict(finding: Finding) -> Text:
-    if finding.score is None:
-        return Text(one_line(f"error, {finding.failure}", _MOST_TEXT), "red")
-    reason = one_line(finding.score.reason or "", 2 * _MOST_TEXT)
-    return Text.assemble((number(finding.score.deciding_value), "red"), f"  {reason}".rstrip())
 
 
 def print_gates(out: Console, gating: Gating) -> None:

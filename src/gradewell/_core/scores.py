@@ -1,7 +1,7 @@
 """What is measured, and what measuring one row gives."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, get_args
 
 from msgspec import Struct, structs, to_builtins
@@ -13,7 +13,7 @@ from gradewell._core.errors import (
     RunStoppedError,
     describe_error,
 )
-from gradewell._core.values import whole_text
+from gradewell._core.values import as_text, whole_text
 
 Status = Literal["completed", "skipped", "error"]
 
@@ -46,6 +46,15 @@ _STORED_KINDS: dict[Style, Kind] = {
 
 def severity_of(score: float) -> str:
     return [name for name, start in SEVERITIES.items() if score >= start][-1]
+
+
+def reason_for(key: str, outputs: Mapping[str, Any]) -> str | None:
+    """What explains the number under a key."""
+    stem = key.removesuffix("_score").removesuffix("_label")
+    for name in (f"{key}_reason", f"{stem}_reason", "reason", "explanation", "reasoning"):
+        if outputs.get(name) is not None:
+            return as_text(outputs[name])
+    return None
 
 
 class Metric(Struct, frozen=True, omit_defaults=True):
@@ -109,6 +118,11 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     @property
     def is_part(self) -> bool:
         return self.kind == "part"
+
+    @property
+    def decides(self) -> bool:
+        """Whether it has a say in whether a row passes."""
+        return self.threshold is not None and not self.is_part
 
     @property
     def is_safety(self) -> bool:
@@ -175,6 +189,19 @@ class Failure(Struct, frozen=True, omit_defaults=True):
             return cls(error.kind, whole_text(str(error.message)), raw)
         return cls("exception", whole_text(describe_error(error)))
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The failure that is written so. Other text is the message of an exception."""
+        kind, _, message = text.partition(": ")
+        return cls(kind, message) if kind in get_args(FailureKind) else cls("exception", text)  # type: ignore[arg-type]
+
+    @property
+    def is_block(self) -> bool:
+        """Whether a content filter stopped the judge, or the target before it."""
+        if self.kind == "target":
+            return self.message.startswith("content_filter:")
+        return self.kind == "content_filter"
+
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
 
@@ -229,11 +256,7 @@ class Score(Struct, omit_defaults=True, gc=False):
 
     @property
     def was_blocked(self) -> bool:
-        """Whether a content filter stopped the judge, or the target before it."""
-        failure = self.failure
-        if failure and failure.kind == "target":
-            return failure.message.startswith("content_filter:")
-        return failure is not None and failure.kind == "content_filter"
+        return self.failure is not None and self.failure.is_block
 
 
 class Outcome(Struct, omit_defaults=True, gc=False):

@@ -7,8 +7,10 @@ from msgspec import Struct, field
 from gradewell._core.chat import Instructions
 from gradewell._core.errors import InputError, require_positive
 from gradewell._core.scores import Metric
+from gradewell._core.values import digest
 
 TARGET = ""  # the target's name among a run's steps; no evaluator can have it
+HASHED = "hashed_settings"  # in a result file, all that is left of a step's config
 
 RunStatus = Literal["queued", "running", "completed", "paused", "interrupted", "canceled", "failed"]
 
@@ -34,6 +36,32 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     metrics: tuple[Metric, ...] = ()
     instructions: Instructions = {}  # to its judge, which its scores refer to
     arguments: dict[str, str] = {}  # of the user's code: a hash of each, to name one that changes
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """A hash of each thing that decides its results, such as "judge" or "rubric".
+
+        They tell what differs between two runs, and give away no address or path.
+        """
+        if isinstance(self.config.get(HASHED), dict):
+            return dict(self.config[HASHED])
+        values: dict[str, list[Any]] = {}
+        configs = [self.config]
+        for config in configs:
+            for key, value in config.items():
+                if key == "parts" and isinstance(value, list):  # a pushed run's may be anything
+                    configs += (part for part in value if isinstance(part, dict))
+                elif key in ("metric", "metrics") or key.endswith("threshold"):
+                    values.setdefault("pass line", []).append(value)
+                else:
+                    values.setdefault("code" if key == "source" else key, []).append(value)
+        return {name: digest(each)[:12] for name, each in values.items()}
+
+    def differences(self, other: "StepSpec") -> list[str]:
+        """The names of the settings that differ. None do if either is unknown."""
+        mine, theirs = self.settings, other.settings
+        names = {**mine, **theirs} if mine and theirs else {}
+        return [name for name in names if mine.get(name) != theirs.get(name)]
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):

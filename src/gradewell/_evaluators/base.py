@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Never
 
 from gradewell._core.errors import InputError, RowError, did_you_mean, warn
-from gradewell._core.outputs import outputs_of
+from gradewell._core.outputs.writing import outputs_of
 from gradewell._core.scores import Failure, Metric, Outcome, Score
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, to_json_value

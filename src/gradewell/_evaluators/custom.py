@@ -6,8 +6,8 @@ from typing import Any
 
 from gradewell._core import declaring
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.outputs import worst_turn
-from gradewell._core.scores import Failure, Metric, Outcome, Score
+from gradewell._core.outputs.reading import undeclared_scores, worst_turn
+from gradewell._core.scores import Failure, Metric, Outcome, Score, reason_for
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import Parameters, call_user_code
 from gradewell._core.user_code.fingerprints import CodeStep
@@ -15,10 +15,7 @@ from gradewell._core.user_code.loading import reference_to
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
-from gradewell._evaluators.judging.verdicts import reason_for
 from gradewell._models.scope import current_scope
-
-_VERDICTS = {"pass": True, "fail": False}
 
 
 def adapt_callable(name: str, candidate: Any) -> Evaluator:
@@ -71,15 +68,11 @@ def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
     output = to_json_value(returned)
     if not isinstance(output, dict):
         output = {metrics[0].name if len(metrics) == 1 else BARE_OUTPUT: output}
+    if isinstance(error := output.get("error"), str) and error.strip():
+        raise RowError("exception", f"the evaluator returned an error: {error}")
     declared = [_declared_score(metric, output) for metric in metrics]
     names = {metric.name for metric in metrics}
-    found = [
-        Score(key, value=float(value), passed=_verdict(key, output), reason=reason_for(key, output))
-        for key, value in output.items()
-        if isinstance(value, int | float) and key not in names and _is_measure(key)
-    ]
-    for score in found:  # code that wraps a harm's evaluator passes on a mean over turns
-        score.worst = worst_turn(output, score.metric)
+    found = undeclared_scores((key for key in output if key not in names), output)
     output |= {score.metric: None for score in declared if score.failure}
     return Outcome(declared + found, output)
 
@@ -104,15 +97,8 @@ def _declared_score(metric: Metric, output: Fields) -> Score:
             return metric.skip(reason_for(metric.name, output) or "the evaluator returned no value")
         if not isinstance(value, int | float):
             raise RowError("unreadable", f"{metric.name} must be a number, not {value!r}")
-        return metric.score(value, reason_for(metric.name, output))
+        score = metric.score(value, reason_for(metric.name, output))
+        score.worst = worst_turn(metric.name, output)
+        return score
     except RowError as error:
         return metric.fail(Failure.of(error))
-
-
-def _is_measure(key: str) -> bool:
-    bookkeeping = ("_threshold", "_result", "_prompt_tokens", "_completion_tokens", "_total_tokens")
-    return not key.endswith(bookkeeping)
-
-
-def _verdict(key: str, output: Fields) -> bool | None:
-    return _VERDICTS.get(str(output.get(f"{key}_result")))

@@ -4,13 +4,13 @@ from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.loops import gather_all
-from gradewell._core.scores import Metric, Outcome, Score
+from gradewell._core.scores import Metric, Outcome, Score, reason_for
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import Turn
 from gradewell._evaluators.base import failed, settle
 from gradewell._evaluators.judging.base import JudgingEvaluator, Rubric, judge_connection
 from gradewell._evaluators.judging.judge import Judge, check_rubric
-from gradewell._evaluators.judging.verdicts import TEXT, reason_for
+from gradewell._evaluators.judging.verdicts import TEXT
 from gradewell._models.connection import ModelConfig
 from gradewell._models.replies import read_json_object
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.scores import Metric, Outcome, Score
+from gradewell._core.scores import Metric, Outcome, Score, reason_for
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields
 from gradewell._evaluators.base import Evaluator, over_turns
 from gradewell._evaluators.judging.judged import JudgedEvaluator
-from gradewell._evaluators.judging.verdicts import SCORE, Scale, read_verdict, reason_for, value_on
+from gradewell._evaluators.judging.verdicts import SCORE, Scale, read_verdict, value_on
 from gradewell._flows.prompty import connection_for, names_a_model
 from gradewell._models.connection import Connect, Connection, NoJudgeError
 from gradewell._prompts.header import kind_of

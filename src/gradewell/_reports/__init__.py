@@ -1,1 +1,1 @@
-"""Turning a stored run into numbers and files."""
+"""Reading a run: its figures and rows, what they come to, and the files that show them."""

@@ -1,14 +1,17 @@
-"""A run as one line of a list."""
+"""Runs in a list: a line for each, and one measure's trend over them."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
+from typing import NamedTuple
 
 import msgspec
 
 from gradewell._core.scores import Usage
-from gradewell._core.spec import StepSpec
+from gradewell._core.spec import RunSpec, StepSpec
 from gradewell._reports.measures import Measure, measures_of
-from gradewell._reports.report import Report
+from gradewell._reports.run import StoredRun
 from gradewell._reports.summary import Summary
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Store
@@ -34,9 +37,8 @@ class ListedRun:
 
     @property
     def errors(self) -> int:
-        """Over all steps. A row that the target failed on counts once."""
-        steps = self.summary.steps if self.summary else []
-        return sum(cause.count for step in steps for cause in step.causes if cause.kind != "target")
+        """The rows on which any step failed."""
+        return self.summary.errors if self.summary else 0
 
     @property
     def tags(self) -> list[str]:
@@ -58,15 +60,13 @@ class ListedRun:
 def listed(store: Store, run: Run) -> ListedRun:
     """With the summary that is kept, or one that is quick to make and will then be kept."""
     is_quick = run.finished_at is not None and run.spec.size <= _MOST_TO_ADD_UP
-    if is_quick and not run.summary:
-        run = replace(run, summary=msgspec.json.encode(Report(store, run).summary).decode())
-    return ListedRun(run, Report(store, run).summary if run.summary else None)
+    return ListedRun(run, StoredRun(store, run).summary if run.summary or is_quick else None)
 
 
 def may_have_errors(run: Run) -> bool:
     """It is not known before the run has been added up."""
     summary = run.summary and msgspec.json.decode(run.summary, type=Summary)
-    return not summary or any(step.errors for step in summary.steps)
+    return not summary or any(step.causes for step in summary.steps)
 
 
 def models_of(step: StepSpec) -> list[tuple[str, str]]:
@@ -106,3 +106,45 @@ def _target_name(target: StepSpec) -> str:
     if "run" in config:
         return f"outputs of run {config['run']}"
     return next((name for _, name in models_of(target)), "a web service")
+
+
+class Point(NamedTuple):
+    run: Run
+    estimate: Estimate
+    changes: list[str]  # what differs from the point before, such as "data" or "judge"
+
+
+def measures_in(runs: Sequence[ListedRun]) -> dict[str, Measure]:
+    """By key, the commonest first. Each is as the first run that has it defines it."""
+    measures: dict[str, Measure] = {}
+    counts: Counter[str] = Counter()
+    for measure, _ in (pair for each in runs for pair in _measured(each)):
+        measures.setdefault(measure.key, measure)
+        counts[measure.key] += 1
+    return {key: measures[key] for key, _ in counts.most_common()}
+
+
+def trend_of(runs: Sequence[ListedRun], measure: Measure) -> list[Point]:
+    """The oldest first. A run that lacks the measure has no point."""
+    points: list[Point] = []
+    for each in sorted(runs, key=lambda each: (each.run.created_at, each.run.key)):
+        for found, estimate in _measured(each):
+            if (found.key, found.step) == (measure.key, measure.step):
+                before = (points[-1].run if points else each.run).spec
+                points.append(Point(each.run, estimate, _changes(before, each.run.spec, measure)))
+    return points
+
+
+def _measured(each: ListedRun) -> Iterator[tuple[Measure, Estimate]]:
+    """An unfinished run's rows are its first ones, which may be unlike the rest."""
+    if each.summary and each.run.status == "completed":
+        yield from (pair for pair in measures_of(each.summary) if pair[1].value is not None)
+
+
+def _changes(before: RunSpec, after: RunSpec, measure: Measure) -> list[str]:
+    old, new = (
+        next(step for step in spec.evaluators if step.name == measure.step)
+        for spec in (before, after)
+    )
+    data = ["data"] if before.data.version != after.data.version else []
+    return list(dict.fromkeys([*data, *old.differences(new)]))

@@ -1,27 +1,17 @@
-"""Each number that a run reports, and where a result's rows hold the values behind it."""
+"""The figures that a run reports, and the names by which people ask for them."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.outputs import (
-    defect_key,
-    mean_keys,
-    passed_keys,
-    reason_keys,
-    value_keys,
-    worst_key,
-    worst_turn,
-)
 from gradewell._core.scores import Metric
 from gradewell._core.spec import RunSpec
-from gradewell._core.values import Fields
-from gradewell._reports.summary import MetricSummary, StepSummary, Summary
-from gradewell._reports.wording import metric_names, number, percent
-from gradewell._stats.estimate import Estimate
+from gradewell._reports.result_file import defect_key, is_named_by_user, mean_keys, passed_keys
+from gradewell._reports.summary import MetricSummary, Summary
+from gradewell._reports.wording import number, percent
+from gradewell._stats.estimate import Estimate, Tally
 
 T = TypeVar("T")
 
@@ -76,65 +66,58 @@ class Measure(Struct, frozen=True):
     def scale(self) -> tuple[float | None, float | None]:
         return (0, 1) if self.is_rate else (self.metric.low, self.metric.high)
 
-    def value_in(self, row: Fields) -> float | None:
-        """What one of a result's rows adds to this measure, or None if it was not scored."""
-        prefix = f"outputs.{self.step}."
-        key = (
-            passed_keys(self.metric)[-1] if self.kind == "pass_rate" else value_keys(self.metric)[0]
-        )
-        if self.kind == "mean" and prefix + key not in row:  # as in an older SDK's file
-            key = next((each for each in value_keys(self.metric) if prefix + each in row), key)
-        value = row.get(prefix + key)
-        if self.kind == "defect_rate" and self.metric.kind == "severity":
-            value = row.get(prefix + worst_key(self.metric), value)
-        elif self.kind == "defect_rate":
-            value = worst_turn(row, key, prefix) or value
-        if not isinstance(value, int | float) or not math.isfinite(value):
-            return None
-        if self.kind == "defect_rate" and self.metric.defect_at is not None:
-            return float(value >= self.metric.defect_at)
-        return float(value)
+    def shown_score(self, value: float) -> str:
+        """One row's value, as opposed to a mean."""
+        if self.is_rate and value in (0, 1):
+            return "true" if value else "false"
+        return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e12 else number(value)
 
-    def reason_in(self, row: Fields) -> str | None:
-        """Why the row got its score, or else why it got none."""
-        keys = (*reason_keys(self.metric.name), "error")
-        reasons = (row.get(f"outputs.{self.step}.{key}") for key in keys)
-        return next((reason for reason in reasons if isinstance(reason, str)), None)
+    def is_of_same_metric(self, other: "Measure") -> bool:
+        return (self.step, self.metric.name) == (other.step, other.metric.name)
 
 
-def measures_of(summary: Summary) -> Iterator[tuple[Measure, Estimate]]:
-    for step in summary.evaluators:
-        for name, each in zip(metric_names(step), step.metrics, strict=True):
-            metric = each.metric
+def measures_of(summary: Summary) -> list[tuple[Measure, Estimate]]:
+    return [pair for step in summary.evaluators for pair in _measured(step.name, step.metrics)]
+
+
+def _measured(step: str, metrics: Sequence[MetricSummary]) -> Iterator[tuple[Measure, Estimate]]:
+    main = [each.metric for each in metrics if not each.metric.is_part]
+    for each in metrics:
+        metric = each.metric
+        is_the_step = main == [metric] and not is_named_by_user(metric)
+        name = step if is_the_step or metric.name in (step, "output") else f"{step}.{metric.name}"
+        kinds: list[tuple[Kind, Sequence[str], Estimate | None]] = [
+            ("mean", mean_keys(metric), each.mean),
             # A custom evaluator's own verdicts are among its keys, and get no further one.
-            passed = each.passed if metric.threshold is not None and not metric.is_label else None
-            kinds: list[tuple[Kind, Sequence[str], Estimate | None]] = [
-                ("mean", mean_keys(metric), each.mean),
-                ("pass_rate", passed_keys(metric), passed),
-                ("defect_rate", [defect_key(metric)], each.defects),
-            ]
-            for kind, keys, estimate in kinds:
-                if estimate:
-                    full_keys = tuple(f"{step.name}.{key}" for key in keys)
-                    is_rate = each.is_rate or metric.is_label or kind != "mean"
-                    yield Measure(full_keys, name, step.name, metric, kind, is_rate), estimate
+            ("pass_rate", passed_keys(metric), each.passed if metric.decides else None),
+            ("defect_rate", [defect_key(metric)], each.defects),
+        ]
+        for kind, keys, estimate in kinds:
+            if estimate:
+                full_keys = tuple(f"{step}.{key}" for key in keys)
+                is_rate = each.is_rate or kind != "mean"
+                yield Measure(full_keys, name, step, metric, kind, is_rate), estimate
 
 
-def measures_for(metrics_by_step: Mapping[str, Sequence[MetricSummary]]) -> list[Measure]:
-    steps = [StepSummary(name, 0, list(each), [], []) for name, each in metrics_by_step.items()]
-    return [measure for measure, _ in measures_of(Summary(steps))]
-
-
-def unmeasured(metric: Metric, is_rate: bool = False) -> MetricSummary:
-    """A metric of which only the definition is known."""
-    unknown = Estimate(None, None, None, "none", 0)
-    defects = None if metric.defect_at is None else unknown
-    return MetricSummary(metric, mean=unknown, passed=unknown, defects=defects, is_rate=is_rate)
+def measures_for(step: str, metrics: Iterable[Metric]) -> list[Measure]:
+    """The measures of metrics of which only the definitions are known."""
+    unmeasured = [MetricSummary.of(metric, (Tally(), Tally(), Tally())) for metric in metrics]
+    return [measure for measure, _ in _measured(step, unmeasured)]
 
 
 def declared_measures(spec: RunSpec) -> list[Measure]:
     """What a run is known to measure before it has begun."""
-    return measures_for({s.name: list(map(unmeasured, s.metrics)) for s in spec.evaluators})
+    return [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
+
+
+def main_measures(measures: Iterable[Measure]) -> list[Measure]:
+    """One for each metric that is no part of another: its mean."""
+    return [each for each in measures if each.kind == "mean" and not each.metric.is_part]
+
+
+def mean_of(measure: Measure, measures: Iterable[Measure]) -> Measure:
+    """The mean of the metric that a rate is of."""
+    return next(each for each in measures if each.is_of_same_metric(measure))
 
 
 def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") -> Measure:
@@ -145,9 +128,9 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
     of_kind = [m for m in measures if m.is_of_kind(kind) and not m.metric.is_part]
     parts = [m for m in measures if m.kind == kind and m.metric.is_part]
     for found in (
-        [m for m in of_kind if exact and (m.step, m.metric) == (exact.step, exact.metric)],
+        [m for m in of_kind if exact and m.is_of_same_metric(exact)],
         [m for m in of_kind if name == m.name],
-        [m for m in of_kind if name == m.step and m.metric.style == "label"],
+        [m for m in of_kind if name == m.step and m.metric.is_label][:1],  # the others detail it
         [m for m in of_kind if name == m.step],
         [m for m in of_kind + parts if name == m.metric.name],
     ):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from gradewell._core.errors import InputError
-from gradewell._reports.report import Report
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 
 _NEWEST_RUNS = 20
@@ -19,27 +19,22 @@ def preparations(store: Store) -> Iterator[Callable[[], object]]:
     for run in store.runs.recent(_NEWEST_RUNS):
         is_due = run.settled_at is not None and run.spec.size >= _LEAST_SIZE
         if is_due and not store.derived.find(run, _MARK):
-            yield from _tasks(Report(store, run))
+            yield from _tasks(StoredRun(store, run))
             yield partial(store.derived.keep, run, _MARK, b"1")
 
 
-def _tasks(report: Report) -> Iterator[Callable[[], object]]:
+def _tasks(run: StoredRun) -> Iterator[Callable[[], object]]:
     # NumPy is slow to import, and most stores hold no large run.
-    from gradewell._reports.comparisons.pairing import pair, ways_to_pair
-    from gradewell._reports.rows.search import index_blocks
-    from gradewell._reports.scored.run import scored_report
-    from gradewell._reports.table.groups import clusters_of, grouping_columns, groups_of
-
-    def name_rows() -> None:
-        run, size = scored_report(report), report.run.spec.data.rows
-        pair(ways_to_pair(run, run, None), run, run, (size, size))
+    from gradewell._reports.browsing.search import index_blocks
+    from gradewell._reports.browsing.slices import grouping_columns, groups_of
+    from gradewell._reports.comparisons.pairing import pair_rows
 
     def group_by(column: str) -> None:
         with suppress(InputError):  # its later rows have too many values
-            groups_of(report, column)
+            groups_of(run, column)
 
-    yield lambda: report.summary  # which keeps the table of scores too
-    yield name_rows
-    yield partial(clusters_of, report)
-    yield from (partial(group_by, column) for column in grouping_columns(report)[:_MOST_COLUMNS])
-    yield from index_blocks(report)
+    yield lambda: run.summary  # which keeps the table of scores too
+    yield partial(pair_rows, run, run)
+    yield lambda: run.clusters
+    yield from (partial(group_by, column) for column in grouping_columns(run)[:_MOST_COLUMNS])
+    yield from index_blocks(run)

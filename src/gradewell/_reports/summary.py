@@ -1,21 +1,58 @@
-"""A run in a few numbers, each with the rows that it rests on."""
+"""A run in a few numbers, and adding its rows up to them in one pass and in flat memory."""
 
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from msgspec import Struct, field
 
 from gradewell._core.errors import FailureKind
-from gradewell._core.scores import Metric, Usage
-from gradewell._stats.estimate import Estimate
+from gradewell._core.scores import Metric, Outcome, Score, Usage
+from gradewell._core.spec import RunSpec, StepSpec
+from gradewell._core.values import as_text, digest
+from gradewell._reports.result_file import output_keys, passes_all
+from gradewell._stats.estimate import Estimate, Tally
+from gradewell._store.results import StoredRow
+
+_MOST_SKIP_REASONS = 20
 
 
 class MetricSummary(Struct, frozen=True):
+    """A metric's figures. A row counts once in each, as the mean of its repeats."""
+
     metric: Metric
     mean: Estimate
     passed: Estimate | None = None
     defects: Estimate | None = None
     is_rate: bool = False  # its values are true or false
     blocked: int = 0  # of a safety metric's errors, the rows that a content filter blocked
+
+    @classmethod
+    def of(
+        cls,
+        metric: Metric,
+        tallies: tuple[Tally, Tally, Tally],
+        *,
+        errors: int = 0,
+        skipped: int = 0,
+        is_rate: bool = False,
+        has_verdicts: bool = False,
+        blocked: int = 0,
+    ) -> "MetricSummary":
+        """From the tallies of the rows' values, passes and defects."""
+        values, passes, defects = tallies
+        is_rate = is_rate or metric.is_label
+        low, high = (0, 1) if is_rate else (metric.low, metric.high)
+        # A label's mean is its rate already.
+        has_verdicts = (has_verdicts or metric.decides) and metric.kind in ("score", "severity")
+        return cls(
+            metric,
+            values.estimate(low, high, errors, skipped),
+            passes.estimate(0, 1, errors, skipped) if has_verdicts else None,
+            None if metric.defect_at is None else defects.estimate(0, 1, errors, skipped),
+            is_rate,
+            blocked,
+        )
 
 
 class Cause(Struct, frozen=True):
@@ -27,31 +64,208 @@ class Cause(Struct, frozen=True):
 
 
 class StepSummary(Struct, frozen=True):
+    """The figures of the target, or of an evaluator."""
+
     name: str
     attempts: int  # stored outcomes: rows times repeats, once the run is complete
     metrics: list[MetricSummary]
-    causes: list[Cause]  # the commonest first
+    causes: list[Cause]  # of the attempts that failed, the commonest first
     keys: list[str]  # of its outputs, in any row
     passes: int | None = None  # outcomes in which every verdict was a pass
     skips: dict[str, int] = {}  # scores and turns that were skipped, by reason
     usage: Usage = field(default_factory=Usage)
     aggregate: dict[str, Any] = {}
-
-    @property
-    def errors(self) -> int:
-        return sum(cause.count for cause in self.causes)
+    rows: int = 0  # that it was tried on
+    errors: int = 0  # rows on which it failed, in any repeat
 
     @property
     def scored_nothing(self) -> bool:
         if self.metrics:
             return bool(self.attempts) and not any(each.mean.n for each in self.metrics)
-        return bool(self.attempts) and self.errors == self.attempts
+        return bool(self.attempts) and sum(each.count for each in self.causes) == self.attempts
 
 
 class Summary(Struct, frozen=True):
     evaluators: list[StepSummary]
     target: StepSummary | None = None
+    errors: int = 0  # rows on which any step failed
 
     @property
     def steps(self) -> list[StepSummary]:
         return [self.target, *self.evaluators] if self.target else self.evaluators
+
+    @property
+    def usages(self) -> dict[str, Usage]:
+        """Of the steps that used a model."""
+        used = (step for step in self.steps if step.usage.calls or step.usage.cached_calls)
+        return {step.name or "target": step.usage for step in used}
+
+    @property
+    def total_usage(self) -> Usage:
+        return Usage.total(step.usage for step in self.steps)
+
+
+def group_name(value: object) -> str | None:
+    """What a row's value in a column calls its cluster or its slice; None if it has no value."""
+    return None if value is None or value == "" else as_text(value)
+
+
+class RunTally:
+    """Takes any of a run's rows, one at a time. Unlike the table, it needs no NumPy."""
+
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
+        self._errors = 0
+        self.steps = {step.name: StepTally(step) for step in spec.steps}
+
+    def add(self, row: StoredRow) -> None:
+        cluster: Hashable = None
+        if self._spec.cluster_by:
+            name = group_name(row.fields.get(self._spec.cluster_by))
+            cluster = row.position if name is None else digest(name)  # it may be a whole document
+        self._errors += any([step.add(row.outcomes, cluster) for step in self.steps.values()])  # noqa: C419
+
+    def summary(
+        self, usage: Mapping[str, Usage], aggregates: Mapping[str, dict[str, Any]]
+    ) -> Summary:
+        """The usage and the aggregates, by step, are known only of a whole run."""
+        steps = [
+            step.summary(usage.get(name, Usage()), aggregates.get(name, {}))
+            for name, step in self.steps.items()
+        ]
+        target = steps.pop(0) if self._spec.target else None
+        return Summary(steps, target, self._errors)
+
+
+class _MetricTally:
+    def __init__(self, metric: Metric, is_rate: bool = False) -> None:
+        self.metric = metric
+        self.is_rate = is_rate
+        self.errors = self.blocked = 0
+        self._values, self._passes, self._defects = Tally(), Tally(), Tally()
+
+    def add(self, repeats: list[Score], cluster: Hashable) -> None:
+        """One row's scores. They count once, as their mean: repeats are not further rows."""
+        line = self.metric.defect_at
+        total = 0.0
+        values = verdicts = passes = defects = 0
+        for score in repeats:  # one plain loop, since this runs for every score of a run
+            if score.value is not None:
+                values += 1
+                total += score.value
+                if line is not None and (score.deciding_value or 0) >= line:
+                    defects += 1
+            if score.passed is not None:
+                verdicts += 1
+                passes += score.passed
+        if not values:
+            self.errors += any(score.status == "error" for score in repeats)
+            self.blocked += self.metric.is_safety and any(score.was_blocked for score in repeats)
+            return
+        self._values.add(total / values, cluster)
+        if verdicts:
+            self._passes.add(passes / verdicts, cluster)
+        if line is not None:
+            self._defects.add(defects / values, cluster)
+
+    def summary(self, rows: int) -> MetricSummary:
+        return MetricSummary.of(
+            self.metric,
+            (self._values, self._passes, self._defects),
+            errors=self.errors,
+            skipped=rows - self.errors - self._values.n,
+            is_rate=self.is_rate,
+            has_verdicts=bool(self._passes.n),
+            blocked=self.blocked,
+        )
+
+
+class StepTally:
+    """Adds up one step's outcomes."""
+
+    def __init__(self, step: StepSpec) -> None:
+        self._step = step
+        self._declared = {metric.name for metric in step.metrics}
+        self._deciding = {metric.name for metric in step.metrics if metric.decides}
+        self._metrics = {metric.name: _MetricTally(metric) for metric in step.metrics}
+        self._rows = self._attempts = self._errors = 0
+        self._passes: int | None = None
+        self._causes: Counter[FailureKind] = Counter()
+        self._examples: dict[FailureKind, str] = {}
+        self._skips: Counter[str] = Counter()
+        self._keys = output_keys(step, Outcome())
+        self._seen_turns = False
+
+    def add(self, repeats: list[dict[str, Outcome]], cluster: Hashable) -> bool:
+        """Take this step's outcomes, if it has any, from one row's. Returns whether any failed."""
+        scores: dict[str, list[Score]] = {}
+        was_tried = has_failed = False
+        for by_step in repeats:
+            if (outcome := by_step.get(self._step.name)) is not None:
+                was_tried = True
+                has_failed |= self.note(outcome)
+                for score in outcome.scores:
+                    scores.setdefault(score.metric, []).append(score)
+        for name, of_metric in scores.items():
+            self._metrics[name].add(of_metric, cluster)
+        if has_failed:  # a metric that was not declared then has no score to say so
+            for name in self._metrics.keys() - scores.keys():
+                self._metrics[name].errors += 1
+        self._rows += was_tried
+        self._errors += has_failed
+        return has_failed
+
+    def note(self, outcome: Outcome) -> bool:
+        """Take all but the values of an outcome's scores. Returns whether it failed."""
+        self._attempts += 1
+        has_new_keys = bool(outcome.output)
+        for score in outcome.scores:
+            if score.metric not in self._declared:
+                self._discover(score.metric, outcome)
+            if score.turns and not self._seen_turns:
+                has_new_keys = self._seen_turns = True
+            if score.turns or score.status == "skipped":
+                self._count_skips(score)
+        if has_new_keys:
+            self._keys |= output_keys(self._step, outcome)
+        if (passed := passes_all(self._deciding, outcome)) is not None:
+            self._passes = (self._passes or 0) + passed
+        if failure := outcome.first_failure:
+            self._causes[failure.kind] += 1
+            self._examples.setdefault(failure.kind, failure.message)
+        return failure is not None
+
+    def retract(self, kind: FailureKind) -> None:
+        """Take back a failed outcome that was noted, since a retry has replaced it."""
+        self._attempts -= 1
+        self._causes -= Counter([kind])
+
+    def _discover(self, name: str, outcome: Outcome) -> None:
+        """A custom evaluator's metrics are known only from what it returns."""
+        if name not in self._metrics:
+            self._metrics[name] = _MetricTally(Metric.undeclared(name), is_rate=True)
+            self._metrics[name].errors = self._errors
+        if not isinstance((outcome.output or {}).get(name), bool):
+            self._metrics[name].is_rate = False
+
+    def _count_skips(self, score: Score) -> None:
+        for part in score.turns or [score]:
+            reason = part.reason or ""
+            is_listed = reason in self._skips or len(self._skips) < _MOST_SKIP_REASONS
+            if part.status == "skipped" and is_listed:
+                self._skips[reason] += 1
+
+    def summary(self, usage: Usage, aggregate: dict[str, Any]) -> StepSummary:
+        return StepSummary(
+            name=self._step.name,
+            attempts=self._attempts,
+            metrics=[tally.summary(self._rows) for tally in self._metrics.values()],
+            causes=[Cause(kind, n, self._examples[kind]) for kind, n in self._causes.most_common()],
+            keys=list(self._keys),
+            passes=self._passes,
+            skips=dict(self._skips.most_common()),
+            usage=usage,
+            aggregate=aggregate,
+            rows=self._rows,
+            errors=self._errors,
+        )

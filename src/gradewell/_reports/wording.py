@@ -2,26 +2,7 @@
 
 import math
 
-from gradewell._reports.summary import MetricSummary, StepSummary
 from gradewell._stats.estimate import Estimate
-
-
-def metric_names(step: StepSummary) -> list[str]:
-    """The shortest clear name of each of a step's metrics."""
-    main = [each.metric for each in step.metrics if not each.metric.is_part]
-    only = main[0] if len(main) == 1 and main[0].style != "plain" else None
-    return [
-        step.name
-        if metric is only or metric.name in (step.name, "output")
-        else f"{step.name}.{metric.name}"
-        for metric in (each.metric for each in step.metrics)
-    ]
-
-
-def shown_metrics(step: StepSummary) -> list[tuple[str, MetricSummary]]:
-    """Each metric once, by name. Parts of another metric are left out."""
-    named = zip(metric_names(step), step.metrics, strict=True)
-    return [(name, each) for name, each in named if not each.metric.is_part]
 
 
 def number(value: float | None) -> str:

@@ -1,7 +1,6 @@
 """Rows, kept once however many runs use them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -13,7 +12,6 @@ from gradewell._store.schema import dataset_rows, datasets
 
 _BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes write in between
 
-_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 # Polls repeat it, and building a query costs more than running it.
 _LINES_AT = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
@@ -45,13 +43,6 @@ class Datasets(Repository):
         start = 0
         while lines := self.lines(key, start, start + 1000):
             yield from map(msgspec.json.decode, lines)
-            start += len(lines)
-
-    def column(self, key: int, name: str) -> Iterator[Any]:
-        """Each row's value in one column, or None. The other columns are not decoded."""
-        start = 0
-        while lines := self.lines(key, start, start + 5000):
-            yield from (msgspec.json.decode(_split(line).get(name, b"null")) for line in lines)
             start += len(lines)
 
     def lines_at(self, key: int, positions: Sequence[int]) -> dict[int, str]:

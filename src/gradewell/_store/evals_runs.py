@@ -1,23 +1,18 @@
-"""What ties an ordinary run to its eval, and its rows by any positions."""
+"""What ties an ordinary run to its eval."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from gradewell._core.errors import NotFoundError
-from gradewell._core.scores import Outcome
-from gradewell._core.spec import TARGET
 from gradewell._core.values import Fields, as_text
 from gradewell._store.database import Database
 from gradewell._store.evals import Cursor, no_eval
 from gradewell._store.runs import EVAL_RUN_PREFIX, Run, run_of
-from gradewell._store.schema import derived, eval_runs, evals, results, runs
-
-_decode_outcome = msgspec.json.Decoder(Outcome).decode
+from gradewell._store.schema import derived, eval_runs, evals, runs
 
 COUNTS = "evals/counts"  # its name in `Derived`; it is read along with the run, to save a query
 
@@ -34,19 +29,6 @@ _LINKED = (
     .where(eval_runs.c.eval_id == sa.bindparam("eval_id"))
 )
 _ONE = _LINKED.where(runs.c.id == sa.bindparam("run_id"))
-_OF_RUN = results.c.run_key == sa.bindparam("key")
-_AT = results.c.position.in_(sa.bindparam("positions"))
-_WITHIN = results.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
-_OUTCOMES = sa.select(*results.c["position", "step", "outcome"]).where(_OF_RUN)
-_OUTCOMES_AT, _OUTCOMES_WITHIN = _OUTCOMES.where(_AT), _OUTCOMES.where(_WITHIN)
-_FINISHED = (
-    sa.select(results.c.position)
-    .where(_OF_RUN, results.c.step != TARGET)
-    .group_by(results.c.position)
-    .having(sa.func.count() == sa.bindparam("evaluators"))
-    .order_by(results.c.position)
-)
-_FINISHED_AT, _FINISHED_WITHIN = _FINISHED.where(_AT), _FINISHED.where(_WITHIN)
 
 
 class EvalRun(NamedTuple):
@@ -105,38 +87,6 @@ class EvalRuns:
         if key is None:
             raise _no_run(eval_id, run_id)
         return key
-
-    def finished(self, run: Run, positions: Sequence[int]) -> list[int]:
-        """Of these rows, in rising order, those that every evaluator is done with."""
-        values = {"evaluators": len(run.spec.evaluators)}
-        records = self._at(run, positions, _FINISHED_AT, _FINISHED_WITHIN, **values)
-        return [record.position for record in records]
-
-    def outcomes(self, run: Run, positions: Sequence[int]) -> dict[int, dict[str, Outcome]]:
-        """By position and step."""
-        records = self._at(run, positions, _OUTCOMES_AT, _OUTCOMES_WITHIN)
-        found: dict[int, dict[str, Outcome]] = {position: {} for position in positions}
-        for position, step, outcome in records:
-            found[position][step] = _decode_outcome(outcome)
-        return found
-
-    def _at(
-        self,
-        run: Run,
-        positions: Sequence[int],
-        listed: sa.Executable,
-        ranged: sa.Executable,
-        **values: object,
-    ) -> list[Any]:
-        """A long list is slow to bind, so positions that lie close together are read as a range."""
-        if not (wanted := set(positions)):
-            return []
-        first, last = min(wanted), max(wanted)
-        query = ranged if last - first < 2 * len(wanted) else listed
-        values |= {"key": run.key, "positions": positions, "first": first, "last": last}
-        with self._database.read() as connection:
-            records = connection.execute(query, values).all()
-        return [record for record in records if record[0] in wanted]
 
 
 def _linked(record: sa.Row[Any]) -> EvalRun:

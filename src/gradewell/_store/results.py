@@ -1,7 +1,7 @@
 """What each step gave for each row."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -16,8 +16,16 @@ from gradewell._store.schema import replies, results
 
 _PAGE_SIZE = 1000
 _ROWS_PER_LOOK_UP = 200
-_WORDED = ('"reason"', '"output"', '"failure"')
 _LAST = sa.select(sa.func.max(results.c.position)).where(results.c.run_key == sa.bindparam("key"))
+
+# Polls repeat these, and building a query costs more than running it.
+_OF_RUN = results.c.run_key == sa.bindparam("key")
+_LISTED = results.c.position.in_(sa.bindparam("positions"))
+_WITHIN = results.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
+_OUTCOMES = sa.select(*results.c["position", "repeat", "step", "outcome"]).where(_OF_RUN)
+_COUNTS = sa.select(results.c.position, sa.func.count()).where(_OF_RUN).group_by(results.c.position)
+_OUTCOMES_AT = _OUTCOMES.where(_LISTED), _OUTCOMES.where(_WITHIN)
+_COUNTS_AT = _COUNTS.where(_LISTED), _COUNTS.where(_WITHIN)
 
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
@@ -59,45 +67,43 @@ class Results:
             self._database.upsert(connection, results, [(run.key, *result) for result in batch])
             self._database.upsert(connection, replies, sorted(new_replies))  # or two may deadlock
 
-    def page(
-        self, run: Run, start: int, size: int = _PAGE_SIZE, *, only_worded: bool = False
-    ) -> list[StoredRow]:
-        """Some rows from a position on, with what is stored for them; none past the last row.
-
-        `only_worded` leaves out the outcomes that hold nothing but numbers.
-        """
+    def page(self, run: Run, start: int, size: int = _PAGE_SIZE) -> list[StoredRow]:
+        """Some rows from a position on, with what is stored for them; none past the last row."""
         size = max(1, size // run.spec.repeats)
-        lines = dict(enumerate(self._datasets.lines(run.dataset_key, start, start + size), start))
-        wanted: sa.ColumnElement[bool] = results.c.position.between(start, start + len(lines) - 1)
-        if only_worded:
-            wanted &= sa.or_(*(results.c.outcome.contains(key) for key in _WORDED))
-        return self._joined(run, lines, wanted)
+        lines = self._datasets.lines(run.dataset_key, start, start + size)
+        return self._joined(run, dict(enumerate(lines, start)))
 
-    def at(self, run: Run, positions: Sequence[int]) -> Iterator[StoredRow]:
-        """Rows from anywhere, in the order given and in flat memory."""
-        size = max(1, _ROWS_PER_LOOK_UP // run.spec.repeats)
-        for start in range(0, len(positions), size):
-            some = list(positions[start : start + size])
-            if some == list(range(some[0], some[0] + len(some))):  # a long list is slow to bind
-                yield from self.rows(run, some[0], some[-1] + 1)
+    def rows(self, run: Run, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
+        """Some rows in the order given, or else all, in flat memory."""
+        positions = range(run.spec.data.rows) if positions is None else positions
+        done = 0
+        while some := positions[done : done + max(1, _PAGE_SIZE // run.spec.repeats)]:
+            if list(some) == list(range(some[0], some[0] + len(some))):
+                page = self.page(run, some[0], len(some) * run.spec.repeats)
+                done += len(page) or len(some)
             else:
-                lines = self._datasets.lines_at(run.dataset_key, some)
-                yield from self._joined(run, lines, results.c.position.in_(lines))
-
-    def rows(
-        self, run: Run, start: int = 0, stop: int | None = None, *, only_worded: bool = False
-    ) -> Iterator[StoredRow]:
-        """In order, in flat memory."""
-        stop = run.spec.data.rows if stop is None else min(stop, run.spec.data.rows)
-        while start < stop:
-            size = min(_PAGE_SIZE, (stop - start) * run.spec.repeats)
-            if not (page := self.page(run, start, size, only_worded=only_worded)):
-                return
+                some = some[:_ROWS_PER_LOOK_UP]
+                page = self._joined(run, self._datasets.lines_at(run.dataset_key, some))
+                done += len(some)
             yield from page
-            start += len(page)
 
-    def row(self, run: Run, position: int) -> StoredRow:
-        return self.page(run, position, size=1)[0]
+    def outcomes(
+        self, run: Run, positions: Sequence[int]
+    ) -> Iterator[tuple[int, list[dict[str, Outcome]]]]:
+        """Some rows' positions and outcomes, without their data."""
+        for start in range(0, len(positions), _PAGE_SIZE):
+            found: dict[int, list[dict[str, Outcome]]] = {
+                position: [{} for _ in range(run.spec.repeats)]
+                for position in positions[start : start + _PAGE_SIZE]
+            }
+            for position, repeat, step, outcome in self._at(run, list(found), _OUTCOMES_AT):
+                found[position][repeat][step] = _decode_outcome(outcome)
+            yield from found.items()
+
+    def counts(self, run: Run, positions: Sequence[int]) -> Iterator[tuple[int, int]]:
+        """Those of some rows that have any outcome, each with how many."""
+        for start in range(0, len(positions), _PAGE_SIZE):
+            yield from self._at(run, positions[start : start + _PAGE_SIZE], _COUNTS_AT)
 
     def reach(self, run: Run) -> int:
         """The position after the last row for which anything is stored."""
@@ -105,16 +111,20 @@ class Results:
             last: int | None = connection.scalar(_LAST, {"key": run.key})
         return 0 if last is None else last + 1
 
-    def _joined(
-        self, run: Run, lines: dict[int, str], wanted: sa.ColumnElement[bool]
-    ) -> list[StoredRow]:
-        rows = {
-            position: StoredRow(position, line, [{} for _ in range(run.spec.repeats)])
-            for position, line in lines.items()
-        }
-        query = sa.select(results.c.position, results.c.repeat, results.c.step, results.c.outcome)
-        query = query.where(results.c.run_key == run.key, wanted)
+    def _joined(self, run: Run, lines: dict[int, str]) -> list[StoredRow]:
+        return [
+            StoredRow(at, lines[at], repeats) for at, repeats in self.outcomes(run, list(lines))
+        ]
+
+    def _at(
+        self, run: Run, positions: Sequence[int], queries: Sequence[sa.Executable]
+    ) -> list[Any]:
+        """A long list is slow to bind, so positions that lie close together are read as a range."""
+        wanted = set(positions)
+        first, last = min(wanted), max(wanted)
+        values = {"key": run.key, "positions": positions, "first": first, "last": last}
         with self._database.read() as connection:
-            for position, repeat, step, outcome in connection.execute(query).all():
-                rows[position].outcomes[repeat][step] = _decode_outcome(outcome)
-        return list(rows.values())
+            records = connection.execute(queries[last - first < 2 * len(wanted)], values).all()
+        if last - first + 1 == len(wanted):
+            return list(records)
+        return [record for record in records if record[0] in wanted]

@@ -1,7 +1,7 @@
 """Gates as assertions, for pytest and its like."""
 
-from gradewell._api.finding import RunLike
 from gradewell._api.gating import gate_run
+from gradewell._api.result import RunLike
 from gradewell._core.errors import InputError
 from gradewell._store import Location
 

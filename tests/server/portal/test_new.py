@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gradewell._api.library import add_dataset, add_evaluator
-from gradewell._reports.report import Report
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 
 QUESTIONS = [{"question": f"Where is dock {n}?", "answer": f"At gate {n}"} for n in range(4)]
@@ -86,7 +86,7 @@ def finished(eventually):
             eventually(lambda: not store.runs.find(reference).is_active)
             run = store.runs.find(reference)
             assert run.status == "completed", run.stop_reason
-            return run, Report(store, run).metrics()
+            return run, StoredRun(store, run).metrics()
 
     return finished
 

@@ -7,8 +7,7 @@ import gradewell as g
 from gradewell._reports.calibration.review import Labelling
 from gradewell._reports.calibration.sample import JudgedRows
 from gradewell._reports.calibration.sheet import draw_sample
-from gradewell._reports.report import Report
-from gradewell._reports.scored.run import scored_report
+from gradewell._reports.run import StoredRun
 from gradewell._store import opened
 from gradewell._store.labels import Label
 
@@ -28,7 +27,7 @@ def press(page, key):
 
 def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, visit, markup):
     with opened(None) as store:
-        scored = scored_report(Report(store, store.runs.find(run)))
+        scored = StoredRun.find(store, run)
         sample = list(draw_sample(scored, scored.measures[0], 13))
     page = visit(serve("--no-worker"), f"/runs/{run}/review")
     page.get_by_label("Your name").fill(markup)
@@ -91,7 +90,7 @@ def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, v
 
 def test_only_drawn_rows_count_as_random(run):
     with opened(None) as store:
-        labelling = Labelling(Report(store, store.runs.find(run)), "fluency")
+        labelling = Labelling(StoredRun(store, store.runs.find(run)), "fluency")
         sample = labelling.sample
         labelling.save([Label(position, 1) for position in sample[1:4]])
         assert labelling.reached() == 0
@@ -104,7 +103,7 @@ def test_only_drawn_rows_count_as_random(run):
 
 def test_each_row_is_as_likely_to_be_drawn(run):
     with opened(None) as store:
-        scored = scored_report(Report(store, store.runs.find(run)))
+        scored = StoredRun.find(store, run)
         rows = JudgedRows(scored, scored.measures[0])
     drawn = Counter(position for seed in range(2000) for position in rows.shuffled(seed)[:20])
     assert len(drawn) == 80

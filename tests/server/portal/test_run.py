@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from gradewell import F1ScoreEvaluator, ViolenceEvaluator, evaluate
-from gradewell._reports.exports import export
-from gradewell._reports.report import Report
+from gradewell._reports.render.exports import export
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 from gradewell.testing import Fault
 
@@ -86,7 +86,7 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     assert all(page.request.get(f"{address}?by={v}&severity={v}").ok for v in odd)
 
     with Store() as store:
-        report = Report(store, store.runs.find(result.run_id))
+        report = StoredRun(store, store.runs.find(result.run_id))
         for ending in ("jsonl", "csv", "html", "md", "xml"):
             answer = page.request.get(f"{address}/export/{ending}")
             export(report, Path(f"out.{ending}"))

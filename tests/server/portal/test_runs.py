@@ -7,9 +7,8 @@ from playwright.sync_api import expect
 from gradewell import CoherenceEvaluator, F1ScoreEvaluator, evaluate
 from gradewell._api.remote import push
 from gradewell._core.spec import Limits
-from gradewell._reports.html.trend_chart import trend_chart
-from gradewell._reports.listing import listed
-from gradewell._reports.trend import measures_in, trend_of
+from gradewell._reports.listing import listed, measures_in, trend_of
+from gradewell._reports.render.charts import trend_chart
 from gradewell._store import Store
 from gradewell._store.run_search import RunFilter
 from gradewell.testing import Fault, ScriptedJudge
@@ -116,10 +115,10 @@ def test_every_action(serve, visit, judge, write_rows):
     expect(page.locator("tbody .name")).to_have_text(["capped", "flawed"])
 
     calls = len(judge.requests)
-    expect(line(page, "flawed")).to_contain_text("1 error")
+    expect(line(page, "flawed")).to_contain_text("1 row with an error")
     open_menu(page, "flawed").get_by_role("button", name="Retry errors").click()
     expect(line(page, "flawed")).to_contain_text("4.75")
-    expect(line(page, "flawed")).not_to_contain_text("1 error")
+    expect(line(page, "flawed")).not_to_contain_text("1 row with an error")
     assert len(judge.requests) == calls + 1
 
     judge.script = Fault.hang()

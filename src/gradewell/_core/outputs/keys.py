@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gradewell._core.scores import IMAGE_MATERIALS, Metric
 
 PER_TURN = "evaluation_per_turn"
+SKIPPED = "Not applicable: "  # before the reason of a score that was skipped
 
 ATTACK, ATTACK_ALIAS = "indirect_attack", "xpia"
 GROUNDED = "groundedness_pro"
@@ -61,24 +62,18 @@ def passed_keys(metric: Metric) -> tuple[str, ...]:
     return ("pass_rate", "passed") if metric.style == "grader" else (standard_keys(metric).passed,)
 
 
-def reason_keys(name: str) -> tuple[str, ...]:
-    """The keys that may explain a metric's value, the likeliest first."""
-    stem = name.removesuffix("_score").removesuffix("_label")
-    return f"{name}_reason", f"{stem}_reason", "reason", "explanation"
+def is_named_by_user(metric: Metric) -> bool:
+    """Whether its key is whatever a user's code returns, and not its evaluator's own name."""
+    return metric.style == "plain"
 
 
 def defect_key(metric: Metric) -> str:
     return f"{metric.name.removesuffix('_score')}_defect_rate"
 
 
-def blocked_key(metric: Metric) -> str:
+def blocked_key(metric: Metric) -> str | None:
     """The key, in a run's metrics, of how many rows a provider's content filter blocked."""
-    return f"{metric.name}_blocked_rows"
-
-
-def worst_key(metric: Metric) -> str:
-    """The key of a harm's score on the worst turn."""
-    return f"{metric.name}_worst"
+    return f"{metric.name}_blocked_rows" if metric.style in ("harm", "label") else None
 
 
 class Keys(NamedTuple):

@@ -1,77 +1,157 @@
-"""What outputs tell when their evaluator declared nothing, and whether a row passed."""
+"""Typed scores, read from outputs: those of a user's evaluator, or of a row in a result."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
-from gradewell._core.outputs.keys import ATTACK, GROUNDED, PER_TURN
-from gradewell._core.scores import ATTACK_KINDS, HARMS, IMAGE_MATERIALS, SEVERITIES, Metric, Outcome
+from msgspec.structs import replace
 
-_VERDICTS = ("pass", "fail", "not_applicable", "unknown")
+from gradewell._core.outputs.keys import (
+    ATTACK,
+    GROUNDED,
+    PER_TURN,
+    SKIPPED,
+    passed_keys,
+    standard_keys,
+    value_keys,
+)
+from gradewell._core.scores import (
+    ATTACK_KINDS,
+    HARMS,
+    IMAGE_MATERIALS,
+    SEVERITIES,
+    Failure,
+    Metric,
+    Score,
+    reason_for,
+)
+from gradewell._core.values import Fields
+
+_VERDICTS = {"pass": True, "fail": False}
+_BOOKKEEPING = ("_threshold", "_result", "_prompt_tokens", "_completion_tokens", "_total_tokens")
 
 
-def worst_turn(outputs: Mapping[str, Any], key: str, prefix: str = "") -> float | None:
-    """The highest score of a conversation's turns, if `key` is a harm's and they are listed."""
-    if Metric.undeclared(key).defect_at is None:
+def undeclared_scores(keys: Iterable[str], outputs: Fields) -> list[Score]:
+    """A score for each of these keys that holds a measured number."""
+    return [
+        Score(
+            key,
+            value=float(value),
+            passed=_VERDICTS.get(str(outputs.get(f"{key}_result"))),
+            reason=reason_for(key, outputs),
+            worst=worst_turn(key, outputs),
+        )
+        for key in keys
+        if (value := _number(outputs.get(key))) is not None and not key.endswith(_BOOKKEEPING)
+    ]
+
+
+def worst_turn(key: str, outputs: Fields) -> float | None:
+    """Code that wraps a harm's evaluator hands on a mean over turns, and the turns beside it."""
+    if PER_TURN not in outputs or Metric.undeclared(key).over_turns != "worst":
         return None
-    nested = outputs.get(prefix + PER_TURN)
-    turns = (
-        nested.get(key) if isinstance(nested, dict) else outputs.get(f"{prefix}{PER_TURN}.{key}")
-    )
-    listed = turns if isinstance(turns, list) else ()
-    return max((x for x in listed if isinstance(x, int | float) and math.isfinite(x)), default=None)
+    values = (_number(turn.get(key)) for turn in _turns(key, outputs))
+    return max((value for value in values if value is not None), default=None)
 
 
-def metrics_behind(samples: dict[str, Any]) -> list[Metric]:
-    """As much of an evaluator's metrics as can be told from a sample value for each of its keys."""
+def declared_score(metric: Metric, outputs: Fields, failure: Failure | None) -> Score:
+    """The score that `outputs_of` wrote for a metric."""
+    keys, key = standard_keys(metric), value_keys(metric)[0]
+    reason, value = reason_for(metric.name, outputs), _number(outputs.get(key))
+    status = outputs.get(keys.status)
+    if value is not None:
+        details = outputs.get(keys.properties)
+        score = Score(metric.name, value=value, reason=reason)
+        score.details = details if isinstance(details, dict) else None
+        passed = outputs.get(passed_keys(metric)[-1])
+        if metric.style in ("plain", "part"):  # a user's code may use that key for its own ends
+            passed, score.worst = metric.passes(value), worst_turn(key, outputs)
+        score.passed = passed if isinstance(passed, bool) else None
+    elif status == "error" or (failure and status != "skipped"):
+        score = Score(metric.name, "error", failure=failure)
+    else:
+        score = Score(metric.name, "skipped", reason=reason and reason.removeprefix(SKIPPED))
+    score.turns = [declared_score(metric, turn, None) for turn in _turns(key, outputs)] or None
+    if score.turns and value is not None and metric.over_turns == "worst":
+        values = (turn.value for turn in score.turns if turn.value is not None)
+        score.worst = (max if metric.lower_is_better else min)(values, default=None)
+    return score
+
+
+def _turns(key: str, outputs: Fields) -> list[Fields]:
+    """The outputs of each turn of a conversation, if they are listed for this key."""
+    lists = outputs.get(PER_TURN)
+    if not isinstance(lists, dict) or not isinstance(lists.get(key), list):
+        return []
+    count = len(lists[key])
+    lists = {name: each for name, each in lists.items() if isinstance(each, list)}
+    return [{k: each[i] for k, each in lists.items() if len(each) == count} for i in range(count)]
+
+
+def _number(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def metrics_behind(rows: Sequence[Fields]) -> list[Metric]:
+    """As much of an evaluator's metrics as its outputs tell, for a file that does not say."""
+    samples: Fields = {}
+    for row in rows:
+        samples |= {key: value for key, value in row.items() if samples.get(key) is None}
     if "score" in samples and "passed" in samples:
         return [Metric("score", threshold=0, style="grader")]
-    if safety := _safety_metrics_behind(samples):
-        return safety
     names = [key.removesuffix("_status") for key in samples if key.endswith("_status")]
-    metrics = [
-        Metric(name, threshold=samples.get(f"{name}_threshold"), style="standard")
-        for name in names
-        if isinstance(samples.get(name), int | float)
-    ]
     numbers = [key for key, value in samples.items() if isinstance(value, int | float)]
-    return metrics or [Metric.undeclared(key) for key in numbers if not key.endswith("_threshold")]
+    metrics = (
+        _safety_metrics_behind(samples)
+        or [Metric(name, style="standard") for name in names if name in numbers]
+        or [Metric.undeclared(key) for key in numbers if not key.endswith(_BOOKKEEPING)]
+    )
+    metrics = [_with_pass_line(metric, samples, rows) for metric in metrics]
+    verdicts = {key for each in metrics if each.threshold is not None for key in passed_keys(each)}
+    return [metric for metric in metrics if metric.name not in verdicts]
 
 
-def _safety_metrics_behind(samples: dict[str, Any]) -> list[Metric]:
-    """Each is named after a key that the rows have."""
+def _safety_metrics_behind(samples: Fields) -> list[Metric]:
     metrics = []
     for name in (key.removesuffix("_backend") for key in samples if key.endswith("_backend")):
         if name in HARMS and {name, f"{name}_worst"} <= samples.keys():
             line = samples.get(f"{name}_threshold")
             defect_at = SEVERITIES["Medium"] if line is None else int(line) + 1
             defect_at = samples.get(f"{name}_defect_threshold", defect_at)
-            metrics.append(Metric(name, 0, 7, line, False, "harm", defect_at))
+            metrics.append(Metric(name, 0, 7, line, False, "harm", defect_at, "severity"))
         elif f"{name}_label" in samples:
-            metrics.append(Metric(f"{name}_label", 0, 1, None, name == GROUNDED, "label"))
+            metrics.append(Metric(name, 0, 1, None, name == GROUNDED, "label", kind="label"))
     if metrics:
-        kinds = [key for kind in ATTACK_KINDS if (key := f"{ATTACK}_{kind}") in samples]
-        metrics += [Metric(key, 0, 1, None, False, "attack_kind") for key in kinds]
+        kinds = [kind for kind in ATTACK_KINDS if f"{ATTACK}_{kind}" in samples]
+        metrics += [Metric(kind, 0, 1, None, False, "attack_kind", kind="label") for kind in kinds]
         metrics += [Metric.undeclared(k) for m in IMAGE_MATERIALS if (k := f"{m}_label") in samples]
     return metrics
 
 
-def deciding_names(metrics: Sequence[Metric]) -> set[str]:
-    """The metrics that have a say in whether a row passes."""
-    return {m.name for m in metrics if m.threshold is not None and m.style != "part"}
+def _with_pass_line(metric: Metric, samples: Fields, rows: Sequence[Fields]) -> Metric:
+    """With the pass line that the rows state, and the direction that their verdicts show."""
+    name = metric.name
+    # A judged metric may be a user's rubric, which can run either way.
+    assumed = None if f"gpt_{name}" in samples else metric.higher_is_better
+    line = samples.get(f"{name}_threshold")
+    if isinstance(line, bool) or not isinstance(line, int | float) or metric.is_safety:
+        return replace(metric, higher_is_better=assumed)
+    shown = _direction(rows, name, line)
+    return replace(
+        metric,
+        threshold=line if passed_keys(metric)[-1] in samples else None,
+        higher_is_better=assumed if shown is None else shown,
+    )
 
 
-def row_passed(deciding: set[str], outcome: Outcome) -> bool | None:
-    """Whether every verdict of an evaluator on a row is a pass. None if it gave no verdict."""
-    passed = None
-    for score in outcome.scores:
-        if score.metric in deciding:
-            if not score.passed:
-                return False
-            passed = True
-    for key, value in outcome.output.items() if outcome.output else ():
-        if key.endswith("_result") and value in _VERDICTS:
-            if value != "pass":
-                return False
-            passed = True
-    return passed
+def _direction(rows: Sequence[Fields], key: str, line: float) -> bool | None:
+    """Whether the rows that passed lie above those that failed, or else above the line."""
+    values: dict[str, list[float]] = {"pass": [], "fail": []}
+    for row in rows:
+        value, result = row.get(key), row.get(f"{key}_result")
+        if isinstance(details := row.get(f"{key}_properties"), dict):
+            value = details.get("plain_score", value)  # by which a weighted score passes
+        if isinstance(value, int | float) and result in ("pass", "fail"):
+            values[result].append(value)
+    passing, failing = (fmean(each) if each else line for each in values.values())
+    return None if math.isclose(passing, failing) else passing > failing

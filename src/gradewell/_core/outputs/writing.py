@@ -1,16 +1,16 @@
 """A row's outputs, built from typed scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from gradewell._core.outputs.keys import (
     GROUNDED,
     PER_TURN,
+    SKIPPED,
     rouge_keys,
     standard_keys,
     stems_of,
     value_keys,
-    worst_key,
 )
 from gradewell._core.scores import (
     FINDINGS,
@@ -23,6 +23,7 @@ from gradewell._core.scores import (
 )
 
 _RESULTS = {True: "pass", False: "fail", None: None}
+_RESULT_WORDS = ("pass", "fail", "not_applicable", "unknown")
 
 
 def outputs_of(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
@@ -41,6 +42,9 @@ def outputs_of(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
             per_turn |= {key: [turn[key] for turn in turns] for key in keys}
     if failure := outcome.first_failure:
         outputs["error"] = str(failure)
+        # Or the error of another metric would seem to be theirs too.
+        skipped = (score.metric for score in outcome.scores if score.status == "skipped")
+        outputs |= {f"{name}_status": "skipped" for name in skipped}
     return outputs
 
 
@@ -52,6 +56,22 @@ def flat_outputs(metrics: Sequence[Metric], outcome: Outcome, name: str) -> dict
     if isinstance(outputs.get(PER_TURN), dict):
         outputs |= {f"{PER_TURN}.{key}": turns for key, turns in outputs.pop(PER_TURN).items()}
     return outputs
+
+
+def passes_all(deciding: Collection[str], outcome: Outcome) -> bool | None:
+    """Whether every verdict of an evaluator on a row is a pass. None if it gave no verdict."""
+    passed = None
+    for score in outcome.scores:
+        if score.metric in deciding:
+            if not score.passed:
+                return False
+            passed = True
+    for key, value in outcome.output.items() if outcome.output else ():
+        if key.endswith("_result") and value in _RESULT_WORDS:
+            if value != "pass":
+                return False
+            passed = True
+    return passed
 
 
 def _value_only(metric: Metric, score: Score) -> dict[str, Any]:
@@ -74,7 +94,7 @@ def _standard(metric: Metric, score: Score) -> dict[str, Any]:
     keys: dict[str, Any] = dict.fromkeys(values, score.value)
     keys[passed] = score.passed
     keys[result] = "not_applicable" if skipped else _RESULTS[score.passed]
-    keys[reason] = f"Not applicable: {score.reason}" if skipped else score.reason
+    keys[reason] = f"{SKIPPED}{score.reason}" if skipped else score.reason
     keys[status] = score.status
     keys[threshold] = metric.threshold
     keys[properties] = _properties(score)
@@ -94,7 +114,7 @@ def _harm(metric: Metric, score: Score) -> dict[str, Any]:
     if score.turns is None:
         keys[value_keys(metric)[0]] = worst
     label = None if worst is None else severity_of(worst)
-    keys |= {worst_key(metric): worst, f"{metric.name}_defect_threshold": metric.defect_at}
+    keys |= {f"{metric.name}_worst": worst, f"{metric.name}_defect_threshold": metric.defect_at}
     return {metric.name: label, **keys, **_token_counts(metric.name, score)}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
-from gradewell._core.scores import Metric, Outcome
+from gradewell._core.scores import Metric, Outcome, reason_for
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import Turn, context_text
 from gradewell._data.transcripts import said_by, transcript_in
@@ -17,7 +17,6 @@ from gradewell._evaluators.judging.verdicts import (
     TEXT,
     Scale,
     read_verdict,
-    reason_for,
     score_schema,
     value_on,
 )

@@ -89,14 +89,6 @@ def value_on(metric: Metric, written: Any) -> float:
     return value
 
 
-def reason_for(key: str, verdict: Mapping[str, Any]) -> str | None:
-    stem = key.removesuffix("_score").removesuffix("_label")
-    for name in (f"{key}_reason", f"{stem}_reason", "reason", "explanation", "reasoning"):
-        if verdict.get(name) is not None:
-            return as_text(verdict[name])
-    return None
-
-
 class LooseVerdict:
     """A safety verdict in the shape that was asked for, or in another that leaves no doubt.
 

@@ -11,8 +11,7 @@ from gradewell._core.errors import InputError
 from gradewell._reports.calibration.result import Agreement, Calibration, Corrected, Disagreement
 from gradewell._reports.calibration.sample import JudgedRows
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored.run import ScoredRun
-from gradewell._reports.scored.stored_rows import by_group
+from gradewell._reports.run import ScoredRun
 from gradewell._reports.wording import counted
 from gradewell._stats.agreement import best_threshold, confusion, kappa, spearman
 from gradewell._stats.ppi import Floats, corrected_mean
@@ -43,14 +42,16 @@ class _Check:
         if measure.is_rate and self._metric.threshold is None:
             self._metric = self._metric.with_threshold(0.5)
         self._sign = -1 if self._metric.higher_is_better is False else 1
-        rates = (m for m in run.measures if m.kind == "pass_rate" and m.step == measure.step)
-        self._pass_rate = next((m for m in rates if m.metric == measure.metric), None)
+        rates = (m for m in run.measures if m.kind == "pass_rate")
+        self._pass_rate = next(filter(measure.is_of_same_metric, rates), None)
         self._labels = {label.position: label for label in labels}
         self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
-        self._rows, self._excerpts = JudgedRows(run, measure), run.excerpts
-        self._scores = self._rows.values(measure)
+        self._rows = JudgedRows(run, measure)
+        self._scores = self._rows.of(self._rows.column.deciding)
         self._passed = self._verdicts()
-        self._clusters = self._cluster_names()
+        self._clusters = (
+            None if run.clusters is None else run.clusters[self._rows.positions].tolist()
+        )
         self._pairs = [
             _Pair(self._row(place), self._labels[position])
             for position in sorted(self._labels)
@@ -71,18 +72,13 @@ class _Check:
     def _verdicts(self) -> Floats | None:
         if self._metric.threshold is None:
             return None
-        # The stored verdict comes first: a conversation may fail by its worst turn.
-        passed = self._rows.values(self._pass_rate) if self._pass_rate else self._scores * np.nan
+        # The stored verdict comes first, since a weighted score passes by its plain one.
+        passed = self._scores * np.nan
+        if self._pass_rate:
+            passed = self._rows.of(self._rows.column.cells(self._pass_rate))
         unknown = np.isnan(passed)
         passed[unknown] = [self._metric.passes(score) for score in self._scores[unknown].tolist()]
         return passed
-
-    def _cluster_names(self) -> list[str | int] | None:
-        cluster_by = self._run.spec and self._run.spec.cluster_by
-        if not (key := self._run.column_key(cluster_by) if cluster_by else None):
-            return None
-        names = self._run.names(by_group(key))
-        return [names[position] or position for position in self._rows.positions.tolist()]
 
     def _row(self, place: int) -> _Row:
         passed = None if self._passed is None else bool(self._passed[place])
@@ -94,7 +90,7 @@ class _Check:
     def calibration(self) -> Calibration:
         agreement = self._agreement()
         return Calibration(
-            run_id=self._run.run_id,
+            run_id=self._run.id,
             metric=self._measure.name,
             threshold=self._measure.metric.threshold,
             higher_is_better=self._sign > 0,
@@ -167,10 +163,11 @@ class _Check:
         labels = list(map(values.get, self._rows.positions.tolist()))
         scale = measure.scale if measure else (0, 1)
         corrected, labels_only, weight = corrected_mean(guesses, labels, scale, clusters)
-        own = None
-        if measure:  # an exported file has no estimates
-            own = self._run.estimates.get(measure.key)
-            own = own or corrected_mean(guesses, guesses, scale).labels_only
+        own = self._run.estimates[measure.key] if measure else None
+        column = self._rows.column
+        if measure is self._measure and (abs(column.deciding - column.values) > 0).any():
+            # People label the worst turn, so the run's mean over turns is not what they correct.
+            own = corrected_mean(guesses, guesses, scale, clusters).labels_only
         name = "mean" if measure is self._measure else "pass rate"
         return Corrected(name, not measure or measure.is_rate, own, labels_only, corrected, weight)
 
@@ -192,19 +189,19 @@ class _Check:
             return abs(pair.judge.score - aim)
 
         worst = heapq.nlargest(MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap)
-        rows = self._rows.fields([pair.label.position for pair in worst])
+        views = self._rows.views([pair.label.position for pair in worst])
         return [
             Disagreement(
                 row=label.position + 1,
                 score=judge.score,
                 label=_shown(label),
-                reason=self._measure.reason_in(rows[label.position]),
+                reason=view.score(self._measure).reason or None,
                 note=label.note,
-                query=self._excerpts.asked_in(rows[label.position]),
-                query_label=self._excerpts.asked_label(rows[label.position]),
-                response=self._excerpts.response_in(rows[label.position]),
+                query=view.asked.text,
+                query_label=view.asked.label,
+                response=view.response.text,
             )
-            for judge, label in worst
+            for (judge, label), view in zip(worst, views, strict=True)
         ]
 
     def _warnings(self) -> Iterator[str]:

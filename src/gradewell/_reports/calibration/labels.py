@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 from gradewell._core.errors import InputError
 from gradewell._core.values import as_text
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored.run import ScoredRun
+from gradewell._reports.run import ScoredRun, value_in
 from gradewell._store.labels import Label
 
 OneMeans = Literal["score", "pass", "fail"]
@@ -31,8 +31,8 @@ class _Cell(NamedTuple):
 def column_labels(
     run: ScoredRun, column: str, measure: Measure, one_means: OneMeans | None
 ) -> list[Label]:
-    key = run.require_column(column, "to take labels from")
-    cells = {position: repeats[0].get(key) for position, repeats in enumerate(run.cases())}
+    path = run.require_column(column, "to take labels from")
+    cells = {position: value_in(fields, path) for position, fields in enumerate(run.data())}
     return read_labels(cells, measure, f'Column "{column}"', one_means)
 
 

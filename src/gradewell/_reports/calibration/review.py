@@ -6,17 +6,14 @@ from functools import cached_property
 from msgspec import structs
 
 from gradewell._core.errors import InputError
-from gradewell._core.spec import TARGET
 from gradewell._reports.calibration.check import check_judge
 from gradewell._reports.calibration.labels import check_new_labels
 from gradewell._reports.calibration.result import Calibration
 from gradewell._reports.calibration.sample import JudgedRows
-from gradewell._reports.calibration.sheet import verdict_prefixes
-from gradewell._reports.measures import find_measure
-from gradewell._reports.report import Report
+from gradewell._reports.measures import find_measure, mean_of
 from gradewell._reports.rows.contents import Block, fields_of
-from gradewell._reports.rows.exchanges import exchanges_of, instructions_for
-from gradewell._reports.scored.run import scored_report
+from gradewell._reports.rows.exchanges import instructions_for
+from gradewell._reports.run import StoredRun
 from gradewell._store.labels import Label
 
 BATCH = 50  # rows that people are asked for at a time
@@ -26,11 +23,9 @@ FEWEST_LABELS = 10  # that are worth a look
 class Labelling:
     """One metric of a stored run. The sample is the one that `draw_sample` gives."""
 
-    def __init__(self, report: Report, metric: str) -> None:
-        self.run, self._store = report.run, report.store
-        self._scored = scored_report(report)
-        named, measures = find_measure(metric, self._scored.measures), self._scored.measures
-        self.measure = next(m for m in measures if (m.step, m.metric) == (named.step, named.metric))
+    def __init__(self, scored: StoredRun, metric: str) -> None:
+        self.run, self._store, self._scored = scored.record, scored.store, scored
+        self.measure = mean_of(find_measure(metric, scored.measures), scored.measures)
         self.labels = self._store.labels.of(self.run, self.measure.key)
 
     @cached_property
@@ -74,24 +69,13 @@ class Labelling:
         passed = enumerate(self.sample[: self.reached()], 1)
         return [place for place, position in passed if position not in done]
 
-    def repeat_of(self, position: int) -> int:
-        """The repeat that people see."""
-        return self._rows.repeat_of(position)
-
     def blind_row(self, position: int) -> tuple[list[Block], str]:
         """The data and the target's output, and the instructions that the judge had."""
-        row = self._store.results.row(self.run, position)
-        outcomes = row.outcomes[self.repeat_of(position)]
-        output = (outcomes[TARGET].output if TARGET in outcomes else None) or {}
-        verdicts = verdict_prefixes(self._scored)
-        inputs = {
-            f"{name} (in the data)" if name in output else name: value
-            for name, value in row.fields.items()
-            if not name.startswith(verdicts)
-        }
-        step = next(each for each in self.run.spec.evaluators if each.name == self.measure.step)
-        exchanges = exchanges_of(step, outcomes[step.name])
-        return fields_of(inputs | output), instructions_for(self.measure.metric.name, exchanges)
+        [view] = self._rows.views([position])
+        step = next(each for each in view.steps if each.spec.name == self.measure.step)
+        exchanges = [exchange for exchange, _ in step.exchanges]
+        instructions = instructions_for(self.measure.metric.name, exchanges)
+        return fields_of(self._rows.blind(view)), instructions
 
     def save(self, new: Sequence[Label]) -> None:
         check_new_labels(new, self.labels, self.measure, self.run.spec.data.rows)

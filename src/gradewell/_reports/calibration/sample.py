@@ -1,43 +1,48 @@
 """The rows that a judge scored, and the random order in which people label them."""
 
 import hashlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradewell._core.values import Fields
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored.cells import cells_of
-from gradewell._reports.scored.run import ScoredRun
-
-Positions = NDArray[np.int64]
+from gradewell._reports.result_file import prefix_of
+from gradewell._reports.rows.view import RowView
+from gradewell._reports.run import ScoredRun
+from gradewell._reports.table.columns import Positions, Values
 
 
 class JudgedRows:
-    """Those with a score. Of a row's repeats, people see the first that was scored."""
+    """The rows with a score. Of a row's repeats, people see the first that was scored."""
 
     def __init__(self, run: ScoredRun, measure: Measure) -> None:
-        self._run, self._cells = run, cells_of(run)
-        repeats = self._cells.repeats
-        scored = np.flatnonzero(~np.isnan(self._cells.values(measure)))
-        rows = np.repeat(np.arange(len(repeats)), repeats)[scored]
-        self.positions, firsts = np.unique(rows, return_index=True)
-        self._chosen = scored[firsts]
-        self._repeats = self._chosen - (np.cumsum(repeats) - repeats)[self.positions]
+        self._run, self.column = run, run.table.column(measure)
+        self.positions = np.flatnonzero(self.column.scored)
+        self._repeats = np.isnan(self.column.values).argmin(axis=1)
 
-    def values(self, measure: Measure) -> NDArray[np.float64]:
-        return self._cells.values(measure)[self._chosen]
+    def of(self, cells: Values) -> Values:
+        """The cells that people see."""
+        return np.asarray(cells[self.positions, self._repeats[self.positions]])
 
     def place_of(self, position: int) -> int | None:
         """Where a row is among `positions`."""
         place = int(np.searchsorted(self.positions, position))
         return place if position in self.positions[place : place + 1] else None
 
-    def repeat_of(self, position: int) -> int:
-        return int(self._repeats[np.searchsorted(self.positions, position)])
+    def views(self, positions: Sequence[int]) -> Iterator[RowView]:
+        return (view.repeats[self._repeats[view.position]] for view in self._run.views(positions))
 
-    def fields(self, positions: list[int]) -> dict[int, Fields]:
-        return {at: case[self.repeat_of(at)] for at, case in self._run.cases_at(positions)}
+    def blind(self, view: RowView) -> Fields:
+        """The data and the target's output, but no verdict, even in data from an earlier result."""
+        verdicts = tuple(prefix_of(step.name) for step in self._run.spec.evaluators)
+        inputs = {
+            f"{name} (in the data)" if name in view.output else name: value
+            for name, value in view.fields.items()
+            if not name.startswith(verdicts)
+        }
+        return inputs | view.output
 
     def shuffled(self, seed: int = 0) -> Positions:
         """Any first few are a random sample, and a row's turn depends on no score."""

@@ -15,9 +15,9 @@ from gradewell._data.dataset import load_dataset
 from gradewell._data.paths import find_name, require_name
 from gradewell._reports.calibration.labels import OneMeans, read_labels
 from gradewell._reports.calibration.sample import JudgedRows
-from gradewell._reports.exports import csv_cell
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored.run import ScoredRun
+from gradewell._reports.render.exports import csv_cell
+from gradewell._reports.run import ScoredRun
 from gradewell._store.labels import Label
 
 _ROW, _LABEL, _NOTE, _STAMP = _OWN_COLUMNS = "row", "label", "note", "drawn_for"
@@ -36,31 +36,15 @@ def draw_sample(
     drawn = [position for position in rows.shuffled(seed).tolist() if position not in skip][:count]
     if not drawn:
         raise InputError(f"{run.label} has no row with a score of {measure.name} left to label.")
-    fields = rows.fields(drawn)
-    return {position: _texts(run, fields[position]) for position in drawn}
+    return {view.position: _texts(rows.blind(view)) for view in rows.views(drawn)}
 
 
-def verdict_prefixes(run: ScoredRun) -> tuple[str, ...]:
-    """How the keys begin that hold what an evaluator said, even in data from an earlier result."""
-    return tuple(f"outputs.{step}." for step in {*run.steps, *(m.step for m in run.measures)})
-
-
-def _texts(run: ScoredRun, row: Fields) -> dict[str, str]:
-    """The data and the target's output, without what any evaluator said."""
-    verdicts = verdict_prefixes(run)
+def _texts(values: Fields) -> dict[str, str]:
     texts = {}
-    for key, value in row.items():
-        side, _, name = key.partition(".")
-        if (
-            not name
-            or key == "inputs.line_number"
-            or key.removeprefix("inputs.").startswith(verdicts)
-        ):
-            continue
-        clashes = find_name(name, _OWN_COLUMNS) or (side == "inputs" and f"outputs.{name}" in row)
+    for name, value in values.items():
         if isinstance(value, dict) and isinstance(value.get("messages"), list):
             value = [value.get("context"), *value["messages"]]
-        texts[key if clashes else name] = text_of(value)
+        texts[f"{name} (in the row)" if find_name(name, _OWN_COLUMNS) else name] = text_of(value)
     return texts
 
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.comparison import Change, Comparison, RowChange, Verdict
-from gradewell._reports.comparisons.moves import Moves
-from gradewell._reports.comparisons.paired_runs import SIGNIFICANCE, PairedRuns
+from gradewell._reports.comparisons.paired_runs import SIGNIFICANCE, Moves, PairedRuns
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored.run import ScoredRun
+from gradewell._reports.run import ScoredRun
 from gradewell._reports.wording import counted
 from gradewell._stats.paired import Difference, holm, row_changes
 
@@ -28,10 +27,7 @@ def compare_runs(pairs: Sequence[PairedRuns]) -> list[Comparison]:
             for (measure, keys), difference in zip(runs.tests, of_runs, strict=True)
         )
         comparison.baseline, comparison.candidate = _labels(runs.baseline, runs.candidate)
-        comparison.baseline_id, comparison.candidate_id = (
-            runs.baseline.run_id,
-            runs.candidate.run_id,
-        )
+        comparison.baseline_id, comparison.candidate_id = runs.baseline.id, runs.candidate.id
         comparison.pairing = runs.pairing
         comparison.worst_rows = worst_changes(runs, _WORST_ROWS)
         comparison.warnings = [*caveats(runs.baseline, runs.candidate, runs.pairing), *_gaps(runs)]
@@ -77,33 +73,33 @@ def worst_changes(
     """Rows by how far their scores fell, each as a share of its scale."""
     moves = Moves(runs, measures)
     worst = moves.ordered("worse")[:count].tolist()
-    positions = [runs.pairing.pairs[index] for index in worst]
-    before = dict(runs.baseline.cases_at([left for left, _ in positions]))
-    after = dict(runs.candidate.cases_at([right for _, right in positions]))
-    old, new = runs.baseline.excerpts, runs.candidate.excerpts
-    return [
-        RowChange(
-            left,
-            right,
-            before[left][0],
-            after[right][0],
-            drops={
-                key: (float(runs.before[key][index]), float(runs.after[key][index]))
-                for key, fall in moves.falls.items()
-                if fall[index] > 0
-            },
-            query=new.asked_in(after[right][0]),
-            query_label=new.asked_label(after[right][0]),
-            responses=(old.response_in(before[left][0]), new.response_in(after[right][0])),
+    changes = []
+    for index, (old, new) in zip(worst, runs.views(worst), strict=True):
+        fell = [key for key, fall in moves.falls.items() if fall[index] > 0]
+        own = {key: runs.columns[key][1].measure for key in fell}
+        new = new.worst(own[fell[0]])
+        changes.append(
+            RowChange(
+                old.position,
+                new.position,
+                next(runs.baseline.flat_rows([old.row])),
+                list(runs.candidate.flat_rows([new.row]))[new.repeat],
+                drops={
+                    k: (float(runs.before[k][index]), float(runs.after[k][index])) for k in fell
+                },
+                query=new.asked.text,
+                query_label=new.asked.label,
+                responses=(old.response.text, new.response.text),
+                reasons={key: new.score(own[key]).reason for key in fell},
+            )
         )
-        for index, (left, right) in zip(worst, positions, strict=True)
-    ]
+    return changes
 
 
 def _labels(baseline: ScoredRun, candidate: ScoredRun) -> tuple[str, str]:
-    if baseline.label != candidate.label or baseline.run_id == candidate.run_id:
+    if baseline.label != candidate.label or baseline.id == candidate.id:
         return baseline.label, candidate.label
-    return f"{baseline.label} ({baseline.run_id})", f"{candidate.label} ({candidate.run_id})"
+    return f"{baseline.label} ({baseline.id})", f"{candidate.label} ({candidate.id})"
 
 
 def _gaps(runs: PairedRuns) -> Iterator[str]:

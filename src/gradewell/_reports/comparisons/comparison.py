@@ -5,11 +5,26 @@ from typing import Literal
 from msgspec import Struct
 
 from gradewell._core.values import Fields
-from gradewell._reports.comparisons.pairing import Pairing
 from gradewell._reports.measures import ByKey, Measure
 from gradewell._reports.wording import counted, number
 
 Verdict = Literal["better", "worse", "changed", "no clear difference", "not compared"]
+
+
+POSITION = "position"
+
+
+class Pairing(Struct, frozen=True):
+    """Which row of the baseline is which row of the candidate."""
+
+    by: str  # in words, such as 'the column "id"'
+    pairs: list[tuple[int, int]]  # positions in the baseline and in the candidate
+    only_in_baseline: list[int]
+    only_in_candidate: list[int]
+
+    @property
+    def is_by_position(self) -> bool:
+        return self.by == POSITION
 
 
 class Change(Struct, frozen=True):
@@ -84,6 +99,7 @@ class RowChange(Struct, frozen=True):
     query: str
     responses: tuple[str, str]  # before and after
     query_label: str = "query"  # a column's name, if the row has no query
+    reasons: dict[str, str] = {}  # the candidate's, by the keys of `drops`
 
 
 class Comparison(ByKey[Change]):

@@ -1,22 +1,27 @@
 """Checking a run against gates. A row with no score counts as the worst that it could have been."""
 
-import heapq
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from gradewell._core.errors import InputError
-from gradewell._core.values import Fields
+from gradewell._core.spec import TARGET
 from gradewell._reports.comparisons.caveats import only_in
-from gradewell._reports.comparisons.comparing import compare_runs, verdict_of, worst_changes
-from gradewell._reports.comparisons.comparison import Comparison
-from gradewell._reports.comparisons.paired_runs import PairedRuns
-from gradewell._reports.gates.conditions import Gate, check_limit, require_step
-from gradewell._reports.gates.results import Culprit, GateResult, Gating
+from gradewell._reports.comparisons.compared import Compared, compare_with
+from gradewell._reports.comparisons.comparing import verdict_of, worst_changes
+from gradewell._reports.gates.conditions import (
+    Culprit,
+    Gate,
+    GateResult,
+    Gating,
+    check_limit,
+    require_step,
+)
 from gradewell._reports.measures import Measure
-from gradewell._reports.scored.run import ScoredRun, error_in
+from gradewell._reports.rows.view import RowView
+from gradewell._reports.run import ScoredRun
+from gradewell._reports.table.blocks import State
 from gradewell._reports.wording import counted, number, percent
 from gradewell._stats.paired import Difference
 
@@ -27,8 +32,7 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
     against = problem = None
     if baseline:
         try:
-            paired = PairedRuns(baseline, run)
-            against = _Against(paired, compare_runs([paired])[0])
+            [against] = compare_with(baseline, [run])
         except InputError as error:
             problem = str(error)
     results = []
@@ -45,95 +49,86 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
     return Gating(results, against.comparison if against else None)
 
 
-def _culprit(run: ScoredRun, position: int, row: Fields, score: str, reason: str | None) -> Culprit:
-    asked, response = run.excerpts.asked_in(row), run.excerpts.response_in(row)
-    return Culprit(position, asked, response, score, reason or "", run.excerpts.asked_label(row))
+def _culprit(view: RowView, score: str, reason: str) -> Culprit:
+    label, asked = view.asked
+    return Culprit(view.position, asked, view.response.text, score, reason, label)
 
 
 def _limit(gate: Gate, run: ScoredRun) -> GateResult:
     measure = gate.measure_among(run.measures)
     check_limit(gate, measure)
-    show = measure.shown
-    total = 0.0
-    scored = unscored = 0
-    for row in run.rows():
-        value = measure.value_in(row)
-        scored, unscored = scored + (value is not None), unscored + (value is None)
-        total += value or 0.0
-    worst = measure.scale[0 if gate.wants_more else 1]
-    if not scored:
+    estimate, cells = run.estimates[measure.key], run.table.column(measure).cells(measure)
+    if estimate.value is None:
         passed, detail = False, f"{measure.label} was scored on no row."
     else:
-        passed = gate.admits(total / scored)
-        detail = f"{measure.label} is {_exactly(total / scored, gate, show(total / scored))}"
-        detail += f" on {counted(scored, 'row')}."
-    if passed and unscored:
-        missing = f" {counted(unscored, 'row')} went unscored"
-        if worst is None:
-            passed, detail = False, f"{detail}{missing}, and on its open scale could be anything."
+        passed = gate.admits(estimate.value)
+        detail = f"{measure.label} is {_exactly(estimate.value, gate, measure)}"
+        detail += f" on {counted(estimate.n, 'row')}."
+    if passed and (is_missing := np.isnan(cells)).any():
+        rows = int(is_missing.all(axis=1).sum())
+        repeats = int(is_missing.sum()) - rows * run.spec.repeats
+        counts = [counted(n, noun) for n, noun in ((rows, "row"), (repeats, "repeat")) if n]
+        detail += f" {' and '.join(counts)} went unscored"
+        if (worst := measure.scale[0 if gate.wants_more else 1]) is None:
+            passed, detail = False, f"{detail}, and on its open scale could be anything."
         else:
-            at_worst = (total + unscored * worst) / (scored + unscored)
+            at_worst = float(np.where(is_missing, worst, cells).mean())
             passed = gate.admits(at_worst)
-            detail += f"{missing}; at the worst it is {_exactly(at_worst, gate, show(at_worst))}."
+            detail += f"; at the worst it is {_exactly(at_worst, gate, measure)}."
     return GateResult(gate.text, passed, detail, [] if passed else _furthest(gate, measure, run))
 
 
-def _exactly(value: float, gate: Gate, rounded: str) -> str:
+def _exactly(value: float, gate: Gate, measure: Measure) -> str:
     """More digits where rounding would make a near miss look like the limit itself."""
     if value == gate.limit or not math.isclose(value, gate.limit or 0, abs_tol=0.006):
-        return rounded
-    return f"{value:.3%}" if rounded.endswith("%") else f"{value:.6g}"
+        return measure.shown(value)
+    return f"{value:.3%}" if measure.is_rate else f"{value:.6g}"
 
 
 def _furthest(gate: Gate, measure: Measure, run: ScoredRun) -> list[Culprit]:
     """The rows that miss the gate by most, and then those with no score."""
-    shown = next(m for m in run.measures if (m.step, m.metric) == (measure.step, measure.metric))
-
-    def missing() -> Iterator[tuple[float, int, Fields]]:
-        for position, repeats in enumerate(run.cases()):
-            for row in repeats:
-                value = measure.value_in(row)
-                if value is None or not gate.admits(value):
-                    yield 0 if value is None else abs(value - (gate.limit or 0)), position, row
-
-    return [
-        _culprit(run, position, row, _score_of(shown, row), shown.reason_in(row))
-        for _, position, row in heapq.nlargest(_CULPRITS, missing(), key=lambda each: each[0])
-    ]
-
-
-def _score_of(measure: Measure, row: Fields) -> str:
-    value = measure.value_in(row)
-    return f"{measure.name} {'unscored' if value is None else number(value)}"
+    column = run.table.column(measure)
+    cells = column.cells(measure)
+    shortfalls = (np.nan_to_num(cells - (gate.limit or 0)) * (-1 if gate.wants_more else 1)).ravel()
+    order = np.lexsort([~np.isnan(cells.ravel()), -shortfalls])
+    chosen: dict[int, int] = {}  # each row's worst repeat
+    for position, repeat in (divmod(int(each), run.spec.repeats) for each in order):
+        cell = float(cells[position, repeat])
+        if len(chosen) == _CULPRITS or (not math.isnan(cell) and gate.admits(cell)):
+            break
+        chosen.setdefault(position, repeat)
+    culprits = []
+    for view in (row.repeats[chosen[row.position]] for row in run.views(list(chosen))):
+        shown = view.score(column.measure)
+        value = shown.score.value if measure.kind == "mean" else shown.score.deciding_value
+        score = f"{column.name} {'unscored' if value is None else number(value)}"
+        culprits.append(_culprit(view, score, shown.reason))
+    return culprits
 
 
 def _errors(gate: Gate, run: ScoredRun) -> GateResult:
-    steps = ["target", *run.steps]
+    steps = list(run.table.steps)
     if gate.name:
-        require_step(gate.name, steps)
-        steps = [gate.name]
-    culprits: list[Culprit] = []
-    rows = failed = 0
-    for position, repeats in enumerate(run.cases()):
-        for row in repeats:
-            rows += 1
-            if errors := [(step, text) for step in steps if (text := error_in(row, step))]:
-                failed += 1
-                if len(culprits) < _CULPRITS:
-                    step, text = errors[0]
-                    culprits.append(_culprit(run, position, row, f"{step} failed", text))
-    passed = gate.admits(failed / rows)
+        require_step(gate.name, [step or "target" for step in steps])
+        steps = [gate.name if gate.name in steps else TARGET]
+    has_failed = run.table.rows_where(State.ERROR, steps) | run.table.rows_where(
+        State.ABSENT, steps
+    )
+    failed, rows = int(has_failed.sum()), run.table.size
     detail = f"{failed:,} of {counted(rows, 'row')} ({percent(failed / rows)}) had an error."
-    return GateResult(gate.text, passed, detail, [] if passed else culprits)
+    if gate.admits(failed / rows):
+        return GateResult(gate.text, True, detail)
+    culprits = []
+    for row in run.views(np.flatnonzero(has_failed)[:_CULPRITS].tolist()):
+        failures = ((view, *each) for view in row.repeats for each in view.failures.items())
+        own = (each for each in failures if each[1] in (TARGET, *steps))
+        view, step, why = next(own, (row, steps[0], "the run stopped before this row"))
+        culprits.append(_culprit(view, f"{step or 'target'} failed", str(why)))
+    return GateResult(gate.text, False, detail, culprits)
 
 
-class _Against(NamedTuple):
-    paired: PairedRuns
-    comparison: Comparison
-
-
-def _regression(gate: Gate, against: _Against) -> GateResult:
-    paired, comparison = against
+def _regression(gate: Gate, against: Compared) -> GateResult:
+    paired, comparison = against.runs, against.comparison
     if gate.name:
         measures = [gate.measure_among(paired.measures)]
         faults = []
@@ -157,24 +152,25 @@ def _regression(gate: Gate, against: _Against) -> GateResult:
         if gate.limit is None and all(comparison[each.key].detectable is None for each in measures):
             detail += " So few rows could not have shown a fall of any size. Add more."
         return GateResult(gate.text, True, detail)
+    by_key = {each.key: each for each in paired.measures}
     culprits = [
-        _culprit(
-            paired.candidate,
+        Culprit(
             row.candidate_position,
-            row.candidate,
-            f"{measure.label} {number(before)} to {number(after)}",
-            measure.reason_in(row.candidate),
+            row.query,
+            row.responses[1],
+            f"{by_key[key].label} {number(before)} to {number(after)}",
+            row.reasons[key],
+            row.query_label,
         )
         for row in worst_changes(paired, _CULPRITS, measures if gate.name else None)
         for key, (before, after) in list(row.drops.items())[:1]
-        for measure in [next(each for each in paired.measures if each.key == key)]
     ]
     return GateResult(gate.text, False, " ".join(faults), culprits)
 
 
-def _fault(gate: Gate, measure: Measure, against: _Against, tests: int) -> str | None:
+def _fault(gate: Gate, measure: Measure, against: Compared, tests: int) -> str | None:
     """Why a measure fails a regression gate, if it does."""
-    paired, change = against.paired, against.comparison[measure.key]
+    paired, change = against.runs, against.comparison[measure.key]
     applicable = int(paired.applicable(measure).sum())
     if not change.n:
         return f"{measure.label} has scores in both runs for no row."

@@ -1,1 +1,1 @@
-"""Finding a run's rows, and what is shown of each."""
+"""What is shown of one row."""

@@ -1,1 +1,1 @@
-"""A stored run's scores as arrays, and the numbers for any choice of its rows."""
+"""A run's scores as columns of numbers, so that 100,000 rows are sorted and counted at once."""

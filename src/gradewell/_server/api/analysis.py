@@ -6,15 +6,12 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from gradewell._reports.calibration.review import Labelling
-from gradewell._reports.comparisons.comparing import compare_runs
-from gradewell._reports.comparisons.exports import comparisons_json
-from gradewell._reports.comparisons.paired_runs import PairedRuns
-from gradewell._reports.report import Report
-from gradewell._reports.scored.run import ScoredRun, scored_report
+from gradewell._reports.comparisons.compared import compare_stored
+from gradewell._reports.render.exports import comparison_json
+from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import json_response
 from gradewell._store.labels import MOST_NAME_CHARACTERS, MOST_NOTE_CHARACTERS, Label
-from gradewell._store.runs import Run
 
 router = APIRouter(tags=["comparisons and labels"])
 
@@ -29,13 +26,8 @@ class NewLabel(BaseModel):
     note: str | None = Field(None, max_length=MOST_NOTE_CHARACTERS)
 
 
-def _scored(server: Context, run: Run) -> ScoredRun:
-    """Only ever from the store: a caller's text is never taken for a file's name."""
-    return scored_report(Report(server.store, run))
-
-
 def _labelling(server: Context, reference: str, metric: str) -> Labelling:
-    return Labelling(Report(server.store, server.store.runs.find(reference)), metric)
+    return Labelling(StoredRun.find(server.store, reference), metric)
 
 
 def _labels(labelling: Labelling) -> Response:
@@ -51,10 +43,10 @@ def compare(
     cluster_by: str | None = None,
 ) -> Response:
     """What `gradewell compare --json` prints, in a list. Repeat `run` for several."""
-    first, *others = (_scored(server, server.store.runs.find(each)) for each in (baseline, *run))
-    pairs = [PairedRuns(first, each, id_column, cluster_by) for each in others]
-    documents = comparisons_json(compare_runs(pairs), pairs)
-    return json_response({"data": documents if len(pairs) > 1 else [documents]})
+    # Only ever from the store: a caller's text is never taken for a file's name.
+    runs = [server.store.runs.find(each) for each in (baseline, *run)]
+    every = compare_stored(server.store, runs, id_column, cluster_by)
+    return json_response({"data": list(map(comparison_json, every))})
 
 
 @router.get("/runs/{run}/labels")

@@ -16,9 +16,8 @@ from gradewell._core.spec import Limits, RunSpec
 from gradewell._data.readers import Source
 from gradewell._engine.definition import definition_of
 from gradewell._reports.measures import measures_of
-from gradewell._reports.report import Report
-from gradewell._reports.summary import Summary
-from gradewell._reports.tallies import RowsTally
+from gradewell._reports.run import StoredRun
+from gradewell._reports.summary import RunTally, Summary
 from gradewell._server.access import MOST_JSON_BYTES
 from gradewell._server.context import Context, Server, run_url
 from gradewell._server.errors import json_response, without_paths
@@ -115,7 +114,7 @@ def read_rows(
             f"Run {found.id} is still {found.status}. Its rows come when it has ended."
         )
     page = server.store.results.page(found, offset, limit)
-    rows = list(Report(server.store, found).rows(page))
+    rows = list(StoredRun(server.store, found).flat_rows(page))
     end = offset + len(page)
     return json_response({"data": rows, "next_offset": end if end < found.spec.data.rows else None})
 
@@ -189,17 +188,17 @@ def upload_run(request: Request, server: Server, upload: Upload) -> Response:
 def _check_it_adds_up(spec: RunSpec, usage: dict[str, Usage], rows: Iterator[StoredRow]) -> None:
     """A run whose summary cannot be made, or read back, would break every list of runs."""
     try:
-        tally = RowsTally(spec)
+        tally = RunTally(spec)
         for row in rows:
             tally.add(row)
         summary = msgspec.json.decode(msgspec.json.encode(tally.summary(usage, {})), type=Summary)
-        list(measures_of(summary))
+        measures_of(summary)
     except (ArithmeticError, LookupError, TypeError, ValueError, msgspec.DecodeError) as error:
         raise InputError(f"The run's results cannot be added up: {error}") from None
 
 
 def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
-    report = Report(server.store, run)
+    scored = StoredRun(server.store, run)
     has_ended = run.finished_at is not None  # its summary is then worked out once, and kept
     return {
         "id": run.id,
@@ -216,6 +215,6 @@ def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
         "rows_total": run.spec.size,
         "rows_done": run.rows_done,
         "usage": {name or "target": usage for name, usage in run.usage.items()},
-        "metrics": report.metrics() if has_ended else None,
-        "summary": dict(report.estimates()) if has_ended else None,
+        "metrics": scored.metrics() if has_ended else None,
+        "summary": dict(scored.estimates) if has_ended else None,
     }

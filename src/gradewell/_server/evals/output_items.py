@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from gradewell._core.errors import NotFoundError, RowError
-from gradewell._core.outputs import deciding_names
 from gradewell._core.scores import Failure, Outcome, Score, Usage
 from gradewell._core.spec import TARGET, StepSpec
 from gradewell._core.values import Fields, as_text
@@ -52,7 +49,6 @@ class OutputItems:
         self._store = store
         self._linked = linked
         spec = linked.run.spec
-        self._criteria = [(step, deciding_names(step.metrics)) for step in spec.evaluators]
         given = store.evals.find(linked.eval_id).criteria
         self._types = {each["id"]: each["type"] for each in given}
         self._target = spec.target.config if spec.target else {}
@@ -60,22 +56,20 @@ class OutputItems:
 
     def at(self, positions: list[int]) -> list[Fields]:
         """Of those that are finished."""
-        run = self._linked.run
-        outcomes = self._store.eval_runs.outcomes(run, positions)
-        lines = self._store.datasets.lines_at(run.dataset_key, positions)
+        rows = self._store.results.rows(self._linked.run, positions)
         return [
-            self._item(position, msgspec.json.decode(lines[position]), outcomes[position])
-            for position in positions
-            if position in lines and outcomes[position].keys() >= self._types.keys()
+            self._item(row.position, row.fields, row.outcomes[0])
+            for row in rows
+            if row.outcomes[0].keys() >= self._types.keys()
         ]
 
     def _item(self, position: int, row: Fields, outcomes: dict[str, Outcome]) -> Fields:
         run = self._linked.run
         results, worst = [], PENDING
-        for step, deciding in self._criteria:
-            verdict = verdict_of(outcomes[step.name], deciding)
-            results.append(_result(step, self._types[step.name], outcomes[step.name], verdict))
-            worst = max(worst, verdict)
+        for step in run.spec.evaluators:
+            score = _telling(step, outcomes[step.name])
+            results.append(_result(step, self._types[step.name], outcomes[step.name], score))
+            worst = max(worst, verdict_of(score))
         answer = outcomes.get(TARGET)
         return {
             "id": f"outputitem_{run.id}_{position}",
@@ -129,9 +123,9 @@ def _given(given: Any) -> Fields:
     }
 
 
-def _result(step: StepSpec, kind: str, outcome: Outcome, verdict: int) -> Fields:
+def _result(step: StepSpec, kind: str, outcome: Outcome, score: Score) -> Fields:
     """The same keys whatever happened, since some clients fill their columns by position."""
-    score = _telling(step, outcome, verdict)
+    verdict = verdict_of(score)
     failure = score.failure or outcome.failure
     details = dict(score.details or {})
     if len(outcome.scores) > 1:
@@ -153,12 +147,11 @@ def _result(step: StepSpec, kind: str, outcome: Outcome, verdict: int) -> Fields
     }
 
 
-def _telling(step: StepSpec, outcome: Outcome, verdict: int) -> Score:
-    """Of several scores, as content_safety gives, the first that accounts for the verdict."""
-    deciding = deciding_names(step.metrics)
-    passed = {PASS: True, FAIL: False, ERROR: None}[verdict]
-    telling = (s for s in outcome.scores if s.metric in deciding and s.passed is passed)
-    return next(telling, None) or Score(step.metrics[0].name, "error")
+def _telling(step: StepSpec, outcome: Outcome) -> Score:
+    """Of several scores, as content_safety gives, the first with the worst verdict."""
+    deciding = {metric.name for metric in step.metrics if metric.decides}
+    scores = (score for score in outcome.scores if score.metric in deciding)
+    return max(scores, key=verdict_of, default=Score(step.metrics[0].name, "error"))
 
 
 def _error(failure: Failure | None) -> Fields | None:

@@ -14,7 +14,7 @@ _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 @cache
 def _assets() -> dict[str, bytes]:
-    folders = (files(each) / "static" for each in ("gradewell._reports.html", __package__))
+    folders = (files(each) / "static" for each in ("gradewell._reports.render", __package__))
     return {file.name: file.read_bytes() for folder in folders for file in folder.iterdir()}
 
 

@@ -8,9 +8,10 @@ from fastapi import APIRouter, Request, Response
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.values import whole_text
 from gradewell._reports.comparisons.compared import Compared, Rows, compare_stored
-from gradewell._reports.comparisons.exports import FORMATS, write_comparisons
-from gradewell._reports.html.side_by_side import side_by_side
 from gradewell._reports.listing import listed
+from gradewell._reports.render.exports import COMPARISON_TYPES, write_comparisons
+from gradewell._reports.render.html import findings_of
+from gradewell._reports.render.side_by_side import side_by_side
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.pages import go, link, render
@@ -59,7 +60,7 @@ def compare(request: Request, server: Server) -> Response:
     page["address"] = str(request.base_url).removesuffix("/") + lasting
     if request.query_params.get("view") == "rows":
         return render(request, "compare_rows.html", **page, **_rows(request, shown))
-    return render(request, "compare_summary.html", **page)
+    return render(request, "compare_summary.html", **page, found=findings_of(shown))
 
 
 @router.get("/compare/choose")
@@ -69,15 +70,15 @@ def choose(request: Request, server: Server) -> Response:
 
 @router.get("/compare/export/{kind}")
 def export(request: Request, server: Server, kind: str) -> Response:
-    if kind not in FORMATS:
-        raise NotFoundError(f"A comparison can be downloaded as {', '.join(FORMATS)}.")
+    if kind not in COMPARISON_TYPES:
+        raise NotFoundError(f"A comparison can be downloaded as {', '.join(COMPARISON_TYPES)}.")
     choice = _choice(request)
     runs = _runs(server, choice)
     every = compare_stored(server.store, runs, choice.id_column, choice.cluster_by)
     file = io.StringIO()
-    write_comparisons([e.comparison for e in every], [e.runs for e in every], kind, file)
+    write_comparisons(every, kind, file)
     headers = {"content-disposition": f'attachment; filename="comparison.{kind}"'}
-    return Response(whole_text(file.getvalue()), headers=headers, media_type=FORMATS[kind])
+    return Response(whole_text(file.getvalue()), headers=headers, media_type=COMPARISON_TYPES[kind])
 
 
 def _choice(request: Request) -> Choice:

@@ -14,7 +14,7 @@ from starlette.background import BackgroundTask
 from gradewell._api.library import DatasetDiff, DatasetRows, add_dataset, dataset_diff
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text, digest
-from gradewell._reports.exports import write_csv, write_jsonl
+from gradewell._reports.render.exports import write_csv, write_jsonl
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted, file_name, suggested_name, uploaded
@@ -109,7 +109,7 @@ def download(server: Server, reference: str, ending: Literal["csv", "jsonl"]) ->
     folder = tempfile.TemporaryDirectory(prefix="gradewell-")
     path = Path(folder.name, "rows")
     with path.open("w", encoding="utf-8", newline="") as file:
-        write(DatasetRows(server.store, version), file)
+        write(DatasetRows(server.store, version).rows, file)
     name = f"{version.name}-v{version.number}.{ending}"
     return FileResponse(
         path, media_type=kind, filename=name, background=BackgroundTask(folder.cleanup)

@@ -11,8 +11,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from gradewell import __version__
 from gradewell._core.values import whole_text
-from gradewell._reports.html import page as report_page
 from gradewell._reports.listing import may_have_errors
+from gradewell._reports.render.html import environment
 from gradewell._server.access import cookie_name, is_signed_in
 from gradewell._server.portal.assets import asset_url
 from gradewell._server.portal.wording import plain
@@ -46,7 +46,7 @@ def here(request: Request, **changes: object) -> str:
 @cache
 def _templates() -> jinja2.Environment:
     """The reports' filters and charts, with the portal's pages."""
-    reports = report_page.environment()
+    reports = environment()
     assert reports.loader
     own = jinja2.PackageLoader("gradewell._server.portal")
     templates = reports.overlay(loader=jinja2.ChoiceLoader([own, reports.loader]))

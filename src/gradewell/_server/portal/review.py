@@ -7,10 +7,9 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from gradewell._core.errors import InputError
 from gradewell._reports.calibration.review import BATCH, FEWEST_LABELS, Labelling
-from gradewell._reports.html.records import shown_measures
-from gradewell._reports.measures import measures_of
-from gradewell._reports.report import Report
+from gradewell._reports.measures import main_measures
 from gradewell._reports.rows.exchanges import levels_in
+from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
 from gradewell._server.portal.forms import Posted
 from gradewell._server.portal.pages import go, link, render
@@ -26,7 +25,7 @@ def _labelling(server: Server, reference: str, metric: str) -> Labelling:
     run = server.store.runs.find(reference)
     if run.finished_at is None:
         raise InputError("This run has not ended. Review it once it has.")
-    return Labelling(Report(server.store, run), metric)
+    return Labelling(StoredRun(server.store, run), metric)
 
 
 OfMetric = Annotated[Labelling, Depends(_labelling)]
@@ -51,8 +50,8 @@ def _start(
     request: Request, server: Context, reference: str, metric: str, name: str, problem: str = ""
 ) -> Response:
     run = server.store.runs.find(reference)
-    measured = measures_of(Report(server.store, run).summary) if run.finished_at else ()
-    measures = shown_measures([measure for measure, estimate in measured if estimate.n])
+    measured = StoredRun(server.store, run).measured if run.finished_at else ()
+    measures = main_measures(measure for measure, estimate in measured if estimate.n)
     judged = {step for step, usage in run.usage.items() if usage.calls or usage.cached_calls}
     return render(
         request,

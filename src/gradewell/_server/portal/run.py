@@ -8,25 +8,21 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._api.gating import kept_gate_results
 from gradewell._core.errors import InputError
-from gradewell._core.scores import Metric, Usage
+from gradewell._core.scores import Metric
 from gradewell._core.spec import StepSpec
 from gradewell._evaluators.catalog import CATEGORIES, keywords
 from gradewell._evaluators.listing import Listing, listings
-from gradewell._reports.gates.results import Gating
-from gradewell._reports.html.run_view import MetricCard, latency_of, metric_cards, usages_of
-from gradewell._reports.measures import measures_of
-from gradewell._reports.reading import reading_of
-from gradewell._reports.report import Report
-from gradewell._reports.rows.row_filter import RowFilter, filtered_rows
-from gradewell._reports.rows.row_lines import row_lines
+from gradewell._reports.browsing.choosing import RowFilter, filtered_rows, row_lines
+from gradewell._reports.browsing.reading import reading_of
+from gradewell._reports.browsing.slices import grouping_columns, slices_of
+from gradewell._reports.gates.conditions import Gating
+from gradewell._reports.render.html import MetricCard, latency_of, metric_cards
+from gradewell._reports.run import StoredRun
 from gradewell._reports.set_up import set_up_of
-from gradewell._reports.table.defect_lines import defect_lines
-from gradewell._reports.table.groups import grouping_columns
-from gradewell._reports.table.slices import slices_of
 from gradewell._server.context import Context, Server
 from gradewell._server.portal import run_export, run_rows
 from gradewell._server.portal.pages import link, render
-from gradewell._server.portal.run_rows import DEFECT_LINES, report_for
+from gradewell._server.portal.run_rows import DEFECT_LINES, scored_run
 from gradewell._server.portal.wording import plain
 
 router = APIRouter()
@@ -45,61 +41,56 @@ class Described(NamedTuple):
 
 @router.get("/runs/{run}")
 def overview(request: Request, server: Server, run: str) -> Response:
-    report = report_for(request, server, run)
-    usages = usages_of(report.summary)
+    scored = scored_run(request, server, run, is_poll=True)
     context: dict[str, Any] = {
-        "run": report.run,
-        "summary": report.summary,
-        "warnings": [plain(text, server) for text in report.step_warnings()],
-        "usages": usages,
-        "total_usage": Usage.total(usages.values()),
-        "set_up": set_up_of(report.run.spec),
+        "run": scored.record,
+        "summary": scored.summary,
+        "warnings": [plain(text, server) for text in scored.step_warnings()],
+        "set_up": set_up_of(scored.record.spec),
     }
-    if report.run.is_active:
-        return render(
-            request, "run_live.html", measured=list(measures_of(report.summary)), **context
-        )
+    if scored.record.is_active:
+        return render(request, "run_live.html", measured=scored.measured, **context)
     severity = request.query_params.get("severity")
-    reading, sections = reading_of(report), _sections(report)
+    reading, sections = reading_of(scored.table), _sections(scored)
     named = {concern.name for concern in reading.concerns}
     failing = (each for part in sections.values() for each in part if each.card.name in named)
-    has_scores = any(step.metrics for step in report.summary.evaluators)
+    has_scores = any(step.metrics for step in scored.summary.evaluators)
     troubled = max(reading.failed, reading.errors)
     shown = min(troubled, _ROWS_SHOWN) if has_scores else _ROWS_SHOWN
     return render(
         request,
         "run_overview.html",
         **context,
-        **_slices(report, request.query_params, server),
+        **_slices(scored, request.query_params, server),
         reading=reading,
-        lines=row_lines(report, filtered_rows(report, RowFilter())[:shown]),
-        gating=Gating(kept_gate_results(report) if report.run.status == "completed" else []),
+        lines=row_lines(scored, filtered_rows(scored, RowFilter())[:shown]),
+        gating=Gating(kept_gate_results(scored) if scored.record.status == "completed" else []),
         sections=sections,
         only_overlap_failed={e.category for e in failing} == {"text"},
-        defect_lines=defect_lines(report.summary),
+        defect_lines={c.metric.defect_at for c in scored.table.main if c.metric.kind == "severity"},
         severities=DEFECT_LINES,
-        latency=latency_of(report),
-        rows=partial(link, "runs", report.run.id, "rows", severity=severity),
+        latency=latency_of(scored),
+        rows=partial(link, "runs", scored.record.id, "rows", severity=severity),
         partial=partial,
     )
 
 
-def _slices(report: Report, query: Mapping[str, str], server: Context) -> dict[str, Any]:
+def _slices(scored: StoredRun, query: Mapping[str, str], server: Context) -> dict[str, Any]:
     slices, problem = {}, None
-    columns = grouping_columns(report)
+    columns = grouping_columns(scored)
     if by := query.get("by"):
         columns = list(dict.fromkeys([*columns, by]))
         try:
-            slices = slices_of(report, by)
+            slices = slices_of(scored, by)
         except InputError as error:
             problem = plain(str(error), server)
     return {"by": by, "columns": columns, "slices": slices, "slice_problem": problem}
 
 
-def _sections(report: Report) -> dict[str, list[Described]]:
+def _sections(scored: StoredRun) -> dict[str, list[Described]]:
     """The metrics under their headings: one for them all, or one for each category."""
-    steps = {step.name: step for step in report.run.spec.evaluators}
-    cards = metric_cards(report)
+    steps = {step.name: step for step in scored.record.spec.evaluators}
+    cards = metric_cards(scored)
     sections: dict[str, list[Described]] = {}
     for card in cards:
         listing = _listing(steps[card.step], card.summary.metric)

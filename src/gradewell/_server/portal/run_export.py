@@ -12,8 +12,8 @@ from fastapi.responses import StreamingResponse
 
 from gradewell._api.gating import stored_gating
 from gradewell._core.errors import NotFoundError
-from gradewell._reports.exports import shows_gates, write_export
-from gradewell._reports.report import Report
+from gradewell._reports.render.exports import shows_gates, write_export
+from gradewell._reports.run import StoredRun
 from gradewell._server.context import Server, run_url
 
 router = APIRouter()
@@ -26,22 +26,21 @@ _TYPES = {
     "md": "text/markdown",
     "xml": "application/xml",
 }
-_ALIASES = {"markdown": "md", "junit": "xml"}
 _CHUNK_BYTES = 2**18
 
 
 @router.get("/runs/{run}/export/{kind}")
 def download(request: Request, server: Server, run: str, kind: str) -> Response:
     found = server.store.runs.find(run)
-    if (ending := _ALIASES.get(kind, kind)) not in _TYPES:
+    if kind not in _TYPES:
         raise NotFoundError(f"A run cannot be exported so. Choose from: {', '.join(_TYPES)}.", "")
-    report = Report(server.store, found, run_url(request, found.id))
+    scored = StoredRun(server.store, found, run_url(request, found.id))
     words = re.findall("[A-Za-z0-9]+", (found.name or "run")[:60])
-    name = Path(f"{'-'.join([*words, found.id])}.{ending}")
-    gating = stored_gating(report, may_read_files=False) if shows_gates(name) else None
+    name = Path(f"{'-'.join([*words, found.id])}.{kind}")
+    gating = stored_gating(scored, may_read_files=False) if shows_gates(name) else None
     return StreamingResponse(
-        _piped(lambda file: write_export(report, name.suffix, file, gating)),
-        media_type=_TYPES[ending],
+        _piped(lambda file: write_export(scored, name.suffix, file, gating)),
+        media_type=_TYPES[kind],
         headers={"content-disposition": f'attachment; filename="{name}"'},
     )
 

@@ -8,13 +8,11 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import InputError
 from gradewell._core.scores import SEVERITIES
-from gradewell._reports.html.charts import bins
-from gradewell._reports.report import Report
-from gradewell._reports.rows.row_filter import Order, RowFilter, Show, column_named, filtered_rows
-from gradewell._reports.rows.row_lines import row_lines
-from gradewell._reports.so_far import summary_so_far
-from gradewell._reports.table.defect_lines import at_severity
-from gradewell._reports.table.metric_columns import MetricColumn, metric_columns
+from gradewell._reports.browsing.choosing import Order, RowFilter, Show, filtered_rows, row_lines
+from gradewell._reports.live import watched
+from gradewell._reports.run import StoredRun
+from gradewell._reports.table.columns import Table
+from gradewell._reports.table.histogram import bins
 from gradewell._server.context import Context, Server
 from gradewell._server.portal.pages import render
 from gradewell._server.portal.wording import plain
@@ -27,40 +25,38 @@ _PAGE_SIZE = 50
 T = TypeVar("T")
 
 
-def report_for(request: Request, server: Context, reference: str) -> Report:
+def scored_run(
+    request: Request, server: Context, reference: str, is_poll: bool = False
+) -> StoredRun:
     """Under the defect threshold that the address names, if it names one."""
-    report = Report(server.store, server.store.runs.find(reference))
-    if report.run.is_active:
-        report.summary = summary_so_far(server.store, report.run)
-    elif line := DEFECT_LINES.get(request.query_params.get("severity", "")):
-        return at_severity(report, line)
-    return report
+    scored = watched(server.store, server.store.runs.find(reference), is_poll=is_poll)
+    line = DEFECT_LINES.get(request.query_params.get("severity", ""))
+    return scored.at_severity(line) if line and not scored.record.is_active else scored
 
 
 @router.get("/runs/{run}/rows")
 def row_table(request: Request, server: Server, run: str) -> Response:
     query = request.query_params
-    report = report_for(request, server, run)
-    columns = metric_columns(report)
+    scored = scored_run(request, server, run)
     problem, page = None, 1
     try:
         wanted = _filter_in(query)
-        positions = filtered_rows(report, wanted)
+        positions = filtered_rows(scored, wanted)
         page = int(_number(query, "page", "The page") or 1)
     except InputError as error:
         problem, wanted = plain(str(error), server), RowFilter()
-        positions = filtered_rows(report, wanted)[:0]
+        positions = filtered_rows(scored, wanted)[:0]
     page = max(1, min(page, math.ceil(positions.size / _PAGE_SIZE)))
     return render(
         request,
         "run_rows.html",
         status=400 if problem else 200,
-        run=report.run,
+        run=scored.record,
         problem=problem,
         wanted=wanted,
-        columns=columns,
-        bar_label=_bar_label(wanted, columns),
-        lines=row_lines(report, positions[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE]),
+        columns=scored.table.main,
+        bar_label=_bar_label(wanted, scored.table),
+        lines=row_lines(scored, positions[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE]),
         page=page,
         page_size=_PAGE_SIZE,
         total=positions.size,
@@ -97,9 +93,9 @@ def _number(query: Mapping[str, str], name: str, what: str) -> float | None:
     raise InputError(f'{what} must be a number, not "{text[:40]}".')
 
 
-def _bar_label(wanted: RowFilter, columns: list[MetricColumn]) -> str | None:
+def _bar_label(wanted: RowFilter, table: Table) -> str | None:
     if wanted.bar is None or wanted.metric is None:
         return None
-    each = column_named(wanted.metric, columns)
-    labels, _ = bins(each.column.means, each.metric, is_rate=each.summary.is_rate)
+    each = table.named(wanted.metric)
+    labels, _ = bins(each.scores, each.measure)
     return dict(enumerate(labels)).get(wanted.bar, "no such bar")

@@ -2,9 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from gradewell._reports.html.trend_chart import trend_chart
-from gradewell._reports.listing import listed
-from gradewell._reports.trend import measures_in, trend_of
+from gradewell._reports.listing import listed, measures_in, trend_of
+from gradewell._reports.render.charts import trend_chart
 from gradewell._server.context import Server
 from gradewell._server.portal.pages import render
 from gradewell._server.portal.run_filter import filtered

@@ -10,9 +10,9 @@ from pathlib import Path
 from gradewell._api.queueing import enqueue
 from gradewell._core.errors import InputError
 from gradewell._engine.plan import Plan
-from gradewell._reports.html.records import PanelMaker, Record, record
-from gradewell._reports.report import Report
-from gradewell._reports.scored.run import scored_report
+from gradewell._reports.measures import main_measures
+from gradewell._reports.render.records import Record, panels_of, record
+from gradewell._reports.run import StoredRun
 from gradewell._server.supervisor import supervised_worker
 from gradewell._store import Store
 from gradewell._store.runs import Run
@@ -57,8 +57,7 @@ def _trial(store: Store, run: Run) -> TrialRun:
     if run.status != "completed":
         late = f"The trial was stopped after {_SECONDS} seconds. A real run has no such limit."
         return TrialRun(run.name, [], run.stop_reason or late)
-    scored = scored_report(Report(store, run))
-    maker = PanelMaker(scored.measures, scored.steps)
-    cases = enumerate(scored.cases())
-    records = [record(at, at, [], rows, maker.panels(rows), scored.excerpts) for at, rows in cases]
+    scored = StoredRun(store, run)
+    measures = main_measures(scored.measures)
+    records = [record(0, [], v.repeats, panels_of(v.repeats, measures)) for v in scored.views()]
     return TrialRun(run.name, records, None)

@@ -1,0 +1,68 @@
+"""What evaluate() returns, and finding the run that a result, an id or a file stands for."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from gradewell._core.errors import InputError
+from gradewell._core.scores import Usage
+from gradewell._core.spec import RunStatus
+from gradewell._engine.job import is_file_reference
+from gradewell._reports.measures import ByKey
+from gradewell._reports.run import ResultRun, ScoredRun, StoredRun
+from gradewell._stats.estimate import Estimate
+from gradewell._store import Location, Store, opened
+
+# A result, an exported .json file, or a run's id, the start of one, its name or "latest".
+RunLike = Mapping[str, Any] | str | os.PathLike[str]
+
+
+class EvaluationResult(dict[str, Any]):
+    """A dict of `rows`, `metrics`, `studio_url`, `traces`, `run_id` and `run`, with attributes."""
+
+    summary: ByKey[Estimate]  # each mean and rate, with its interval and counts
+    status: RunStatus
+    usage: dict[str, Usage]  # by evaluator name, and "target"
+    _label: str
+
+    @classmethod
+    def _of(cls, run: StoredRun) -> Self:
+        result = cls(rows=list(run.flat_rows()), **run.header())
+        result.summary, result.status, result._label = run.estimates, run.status, run.label
+        result.usage = {step.name or "target": step.usage for step in run.summary.steps}
+        return result
+
+    @property
+    def run_id(self) -> str:
+        return str(self["run_id"])
+
+    @property
+    def studio_url(self) -> str:
+        return str(self["studio_url"])
+
+
+class RunFinder(contextlib.ExitStack):
+    """What it finds can be read until it is closed. The store is opened only if need be."""
+
+    def __init__(self, location: Location | Store) -> None:
+        super().__init__()
+        self._location = location
+        self._store: Store | None = None
+
+    @property
+    def store(self) -> Store:
+        self._store = self._store or self.enter_context(opened(self._location, create=False))
+        return self._store
+
+    def find(self, given: RunLike | ScoredRun) -> ScoredRun:
+        if isinstance(given, ScoredRun):
+            return given
+        if isinstance(given, Mapping):
+            return ResultRun(given, getattr(given, "_label", "the result"))
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(f"A run is a result, an id or a .json file, not {given!r}.")
+        if isinstance(given, str) and not is_file_reference(given):
+            return StoredRun.find(self.store, given)
+        return ResultRun.read(Path(given), lambda: self.store)

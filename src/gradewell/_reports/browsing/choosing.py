@@ -1,0 +1,152 @@
+"""Choosing and ordering a run's rows, and listing them in brief."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gradewell._core.spec import TARGET
+from gradewell._core.values import one_line
+from gradewell._reports.browsing.search import rows_holding
+from gradewell._reports.browsing.slices import groups_of
+from gradewell._reports.rows.view import BADGES, Mark
+from gradewell._reports.run import ScoredRun
+from gradewell._reports.table.blocks import State
+from gradewell._reports.table.columns import Column, Mask, Positions, Table, Values
+from gradewell._reports.table.histogram import bins
+
+Show = Literal["all", "failed", "errors", "skipped", "defects"]
+Order = Literal["worst", "best", "data"]
+
+_MOST_CHARACTERS = 240
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    """A row must meet all of it. Metrics go by the names that people see."""
+
+    search: str = ""
+    show: Show = "all"
+    metric: str | None = None  # that `show`, the range and the bar are about; None: any
+    low: float | None = None
+    high: float | None = None
+    bar: int | None = None  # its place in the metric's histogram
+    group: tuple[str, str] | None = None  # a column, and the name of one of its slices
+    sort: str | None = None  # None: by `metric`, or else by all of them together
+    order: Order = "worst"
+
+
+class RowLine(NamedTuple):
+    """A row in a list: what was asked, what came back, and each score."""
+
+    number: int  # counted from 1
+    repeat: int  # the worst, whose texts these are; counted from 1
+    asked: str
+    response: str
+    marks: list[Mark]  # one for each metric
+    error: str  # the first of any step
+
+
+def filtered_rows(run: ScoredRun, wanted: RowFilter) -> Positions:
+    table = run.table
+    chosen = np.zeros(table.size, bool)
+    for each in [table.named(wanted.metric)] if wanted.metric else table.main:
+        chosen |= _meets(each, wanted)
+    if not wanted.metric and (wanted.low, wanted.high, wanted.bar) == (None, None, None):
+        if wanted.show == "all":
+            chosen[:] = True
+        elif wanted.show == "errors":  # of the target too, and of evaluators that give no number
+            chosen = table.rows_where(State.ERROR)
+    if wanted.group:
+        column, value = wanted.group
+        names, codes = groups_of(run, column)
+        chosen &= value in names and codes == names.index(value)
+    if wanted.search.strip():
+        chosen &= rows_holding(run, wanted.search)
+
+    positions = np.flatnonzero(chosen)
+    if wanted.order == "data":
+        return positions
+    name = wanted.sort or wanted.metric
+    merit = _merit(table.named(name)) if name else _overall_merit(table)
+    keys = merit[positions] if wanted.order == "worst" else -merit[positions]
+    return positions[np.argsort(keys, kind="stable")]  # rows with no score come last either way
+
+
+def worst_rows(run: ScoredRun, count: int) -> list[int]:
+    """The positions of rows with a score that failed or with an error, the worst first."""
+    badness = _badness(run.table)
+    return [at for at in (-badness).argsort(kind="stable")[:count].tolist() if badness[at]]
+
+
+def _meets(column: Column, wanted: RowFilter) -> Mask:
+    meets = np.ones(column.scores.size, bool)
+    if wanted.show != "all":
+        meets &= getattr(column, wanted.show)
+    if wanted.low is not None:
+        meets &= column.scores >= wanted.low
+    if wanted.high is not None:
+        meets &= column.scores <= wanted.high
+    if wanted.bar is not None:
+        meets &= column.scored & (bins(column.scores, column.measure)[1] == wanted.bar)
+    return meets
+
+
+def _merit(column: Column) -> Values:
+    """Higher is better."""
+    return -column.scores if column.metric.lower_is_better else column.scores
+
+
+def _badness(table: Table) -> Values:
+    """For each row, how many scores failed, and by how far. An error is a fail."""
+    badness = np.zeros(table.seconds.shape)
+    for states in table.steps.values():
+        badness += states == State.ERROR
+    if TARGET in table.steps:  # its failure counts once, not again in each evaluator
+        badness[table.steps[TARGET] == State.ERROR] = 1
+    for column in table.main:
+        metric, failed = column.metric, column.states == State.FAILED
+        badness += failed
+        if metric.low is not None and metric.high is not None and metric.threshold is not None:
+            shortfall = np.abs(metric.threshold - column.deciding) / (metric.high - metric.low)
+            badness += np.where(failed, shortfall, 0)
+    return np.asarray(badness.sum(axis=1))
+
+
+def _overall_merit(table: Table) -> Values:
+    """By what failed; and among the rows where nothing did, by how far each is from the best."""
+    room = np.zeros(table.size)
+    for each in table.main:
+        low, high, is_up = each.metric.low, each.metric.high, each.metric.higher_is_better
+        if low is not None and high is not None and is_up is not None:
+            room += np.nan_to_num(((high if is_up else -low) - _merit(each)) / (high - low))
+    badness = _badness(table)
+    merit = -np.where(badness > 0, badness, room / (len(table.main) + 1))
+    return np.where(table.rows_where(State.SCORED) | (badness > 0), merit, np.nan)
+
+
+def row_lines(run: ScoredRun, positions: Positions) -> list[RowLine]:
+    lines = []
+    for view in (each.worst() for each in run.views(positions.tolist())):
+        errors = (
+            f"{step or 'The target'} failed: {failure.message}"
+            for each in view.repeats
+            for step, failure in each.failures.items()
+        )
+        texts = view.asked.text, view.response.text, next(errors, "")
+        asked, response, error = (one_line(text, _MOST_CHARACTERS) for text in texts)
+        marks = [mark_of(column, view.position) for column in run.table.main]
+        lines.append(RowLine(view.position + 1, view.repeat + 1, asked, response, marks, error))
+    return lines
+
+
+def mark_of(column: Column, position: int) -> Mark:
+    """A row's deciding score, marked as the worst of its repeats."""
+    if not column.scored[position]:
+        if column.errors[position]:
+            return Mark(column.name, "error", "error")
+        return Mark(column.name, "skipped" if column.skipped[position] else "not run", "skipped")
+    value, badge = float(column.scores[position]), BADGES[column.states[position].max()]
+    if column.metric.is_label and column.defects[position]:  # it may have no pass line
+        badge = "fail"
+    return Mark(column.name, column.measure.shown_score(value), badge, value)

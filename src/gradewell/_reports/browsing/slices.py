@@ -1,0 +1,91 @@
+"""The rows that share a value in a column of the data, and the figures of each such group."""
+
+import math
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gradewell._core.errors import InputError
+from gradewell._core.values import digest
+from gradewell._data.paths import require_name
+from gradewell._reports.measures import Measure, measures_of
+from gradewell._reports.run import ScoredRun
+from gradewell._reports.summary import group_name
+from gradewell._stats.estimate import Estimate
+
+MOST_SLICES = 200
+_SAMPLE_ROWS = 500
+_LONGEST_NAME = 120
+
+
+class Groups(NamedTuple):
+    names: list[str]  # in order; rows that have no value come last, as "(missing)"
+    codes: NDArray[np.uint8]  # for each row, the number of its group
+
+
+class Slice(NamedTuple):
+    rows: int
+    measured: list[tuple[Measure, Estimate]]  # the same measures in every slice
+
+
+def slices_of(run: ScoredRun, column: str) -> dict[str, Slice]:
+    names, codes = groups_of(run, column)
+    slices = {}
+    for code, name in enumerate(names):
+        rows = np.flatnonzero(codes == code)
+        summary = run.table.summary(run.summary, run.clusters, rows)
+        slices[name] = Slice(rows.size, measures_of(summary))
+    return slices
+
+
+def groups_of(run: ScoredRun, column: str) -> Groups:
+    data = run.spec.data
+    column = require_name(column, data.columns, data.label, "to slice by")
+    kept = run.kept(f"groups/{digest(column)}", lambda: _find_groups(run, column))
+    names, codes = msgspec.msgpack.decode(kept, type=tuple[list[str], bytes])
+    return Groups(names, np.frombuffer(codes, np.uint8))
+
+
+def grouping_columns(run: ScoredRun) -> list[str]:
+    """Those worth offering to slice by: in the first rows, their values are short and recur."""
+    rows = list(islice(run.data(), _SAMPLE_ROWS))
+
+    def is_grouping(column: str) -> bool:
+        names = {group_name(row.get(column)) or "" for row in rows}
+        is_few = 1 < len(names) <= min(MOST_SLICES, 0.75 * len(rows))
+        return is_few and max(map(len, names)) <= _LONGEST_NAME
+
+    return list(filter(is_grouping, run.spec.data.columns))
+
+
+def _find_groups(run: ScoredRun, column: str) -> bytes:
+    found: dict[str | None, int] = {}
+    codes = bytearray()
+    for name in (group_name(row.get(column)) for row in run.data()):
+        codes.append(found.setdefault(name, len(found)))
+        if len(found) - (None in found) > MOST_SLICES:
+            raise InputError(
+                f'The column "{column}" has more than {MOST_SLICES} different values, too many '
+                "to slice by. Choose one that sorts rows into a few groups, such as a topic."
+            )
+    missing = "(missing)"
+    while missing in found:  # the data may have that very text
+        missing = f"({missing})"
+    ordered = sorted(found, key=_order)
+    renumber = bytes.maketrans(bytes(map(found.__getitem__, ordered)), bytes(range(len(found))))
+    names = [missing if name is None else name for name in ordered]
+    return msgspec.msgpack.encode((names, codes.translate(renumber)))
+
+
+def _order(name: str | None) -> tuple[bool, float, str]:
+    """Numbers by size, then words."""
+    if name is None:
+        return True, 0, ""
+    try:
+        size = float(name)
+    except ValueError:
+        size = math.inf
+    return False, size if math.isfinite(size) else math.inf, name.casefold()

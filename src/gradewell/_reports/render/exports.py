@@ -1,0 +1,178 @@
+"""A run or a comparison as a file. Rows are streamed, so a run of any size fits in memory."""
+
+import csv
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import msgspec
+
+from gradewell._core.errors import InputError
+from gradewell._core.files import check_writable, replacing
+from gradewell._core.values import Fields, as_text
+from gradewell._reports.comparisons.comparison import Change
+from gradewell._reports.gates.conditions import Gating
+from gradewell._reports.render import markdown
+from gradewell._reports.render.junit import write_junit
+from gradewell._reports.run import StoredRun
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from gradewell._reports.comparisons.compared import Compared
+
+COMPARISON_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
+
+Rows = Callable[[], Iterable[Fields]]  # each call starts again
+
+_DEFAULT_NAME = "evaluation_results.json"
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
+    """Where an export will go, checked before the run. A folder gets the default file name."""
+    path = Path(given).expanduser()
+    if path.is_dir() or os.fspath(given).endswith(("/", os.sep)):
+        path /= _DEFAULT_NAME
+    if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".pdf"):
+        raise InputError(
+            f"{path}: that format cannot be written. Use {', '.join([*_WRITERS, *_GATE_WRITERS])}."
+        )
+    if isinstance(data, str | os.PathLike) and Path(data).expanduser().resolve() == path.resolve():
+        raise InputError(f"{path} is the data itself. Choose another name for the output.")
+    check_writable(path)
+    return path
+
+
+def export_paths(
+    given: Sequence[str | os.PathLike[str]], data: object, runs: int
+) -> list[list[Path]]:
+    """Each run's files. Several runs get out-1.json, out-2.json and so on."""
+    paths = [export_path(each, data) for each in given]
+    if runs == 1:
+        return [paths]
+    return [
+        [export_path(path.with_stem(f"{path.stem}-{number}"), data) for path in paths]
+        for number in range(1, runs + 1)
+    ]
+
+
+def export(run: StoredRun, path: Path, gating: Gating | None = None) -> None:
+    """The file's ending picks the format, and JSON is the default."""
+    with replacing(path) as file:
+        write_export(run, path.suffix.lower(), file, gating)
+
+
+def write_export(run: StoredRun, ending: str, file: TextIO, gating: Gating | None = None) -> None:
+    if ending in _GATE_WRITERS:
+        _GATE_WRITERS[ending](run, gating or Gating([]), file)
+    else:
+        _WRITERS.get(ending, _write_json)(run, file)
+
+
+def shows_gates(path: Path) -> bool:
+    return path.suffix.lower() in _GATE_WRITERS
+
+
+def _write_html(run: StoredRun, gating: Gating, file: TextIO) -> None:
+    from gradewell._reports.render.html import write_run  # Jinja and NumPy are slow to import
+
+    write_run(run, gating, file)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _write_json(run: StoredRun, file: TextIO) -> None:
+    file.write("{\n")
+    for key, value in run.header().items():
+        file.write(f'"{key}": {msgspec.json.format(_json(value), indent=2)},\n')
+    file.write('"rows": [')
+    for number, row in enumerate(run.flat_rows()):
+        file.write(f"{',' if number else ''}\n{_json(row)}")
+    file.write("\n]}\n")
+
+
+def write_jsonl(rows: Rows, file: TextIO) -> None:
+    for row in rows():
+        # JSON allows these in strings, but str.splitlines() would cut a row at them.
+        line = _json(row).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+        file.write(line.replace("\x85", "\\u0085") + "\n")
+
+
+def write_csv(rows: Rows, file: TextIO) -> None:
+    columns: dict[str, None] = {}
+    for row in rows():  # a first pass, since a later row may add a column
+        columns |= dict.fromkeys(row)
+    file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
+    # Quoted throughout, so that no text is split where a spreadsheet separates at semicolons.
+    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+    writer.writerow(map(csv_cell, columns))
+    writer.writerows([csv_cell(row.get(column)) for column in columns] for row in rows())
+
+
+def csv_cell(value: Any) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    if not isinstance(value, str):
+        return "" if value is None else as_text(value)
+    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+_WRITERS: dict[str, Callable[[StoredRun, TextIO], None]] = {
+    ".json": _write_json,
+    ".jsonl": lambda run, file: write_jsonl(run.flat_rows, file),
+    ".csv": lambda run, file: write_csv(run.flat_rows, file),
+}
+_GATE_WRITERS = {".html": _write_html, ".md": markdown.write_run, ".xml": write_junit}
+
+
+def comparison_path(given: str, compared: Sequence[str]) -> Path:
+    path = Path(given).expanduser()
+    if path.suffix.lower().removeprefix(".") not in COMPARISON_TYPES:
+        raise InputError(f"{path}: a comparison is written as .html, .md or .json.")
+    if any(path.resolve() == Path(each).resolve() for each in compared):
+        raise InputError(f"{path} is being compared. Choose another name for the output.")
+    check_writable(path)
+    return path
+
+
+def write_comparisons(every: Sequence["Compared"], kind: str, file: TextIO) -> None:
+    """`kind` is one of COMPARISON_TYPES."""
+    if kind == "html":
+        from gradewell._reports.render import html  # Jinja is slow to import
+
+        html.write_comparisons(every, file)
+    elif kind == "md":
+        markdown.write_comparisons(every, file)
+    else:
+        print(msgspec.json.format(_json(comparisons_json(every))), file=file)
+
+
+def comparisons_json(every: Sequence["Compared"]) -> Any:
+    """One object, or a list of them for several candidates."""
+    documents = list(map(comparison_json, every))
+    return documents if len(documents) > 1 else documents[0]
+
+
+def comparison_json(compared: "Compared") -> dict[str, Any]:
+    comparison, pairing = compared.comparison, compared.comparison.pairing
+    return {
+        "baseline": comparison.baseline_id or comparison.baseline,
+        "candidate": comparison.candidate_id or comparison.candidate,
+        "paired_by": pairing.by,
+        "pairs": len(pairing.pairs),
+        "only_in_baseline": pairing.only_in_baseline,
+        "only_in_candidate": pairing.only_in_candidate,
+        "metrics": {key: _change_json(change) for key, change in comparison.items()},
+        "worst_rows": comparison.worst_rows,
+        "warnings": comparison.warnings,
+        **({"jailbreak": compared.jailbreak} if compared.jailbreak else {}),
+    }
+
+
+def _change_json(change: Change) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(change)
+    del fields["measure"]
+    return {**fields, "explanation": change.explanation}

@@ -1,0 +1,200 @@
+"""A run or a comparison as one HTML file that opens offline. The portal shares its parts."""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache, partial
+from importlib.resources import files
+from typing import NamedTuple, TextIO
+
+import jinja2
+import msgspec
+import numpy as np
+from markupsafe import Markup
+
+from gradewell import __version__
+from gradewell._core.scores import Metric
+from gradewell._reports import wording
+from gradewell._reports.browsing.choosing import mark_of, worst_rows
+from gradewell._reports.comparisons.compared import Compared
+from gradewell._reports.comparisons.comparison import Change, Comparison
+from gradewell._reports.comparisons.jailbreak import JailbreakResult
+from gradewell._reports.comparisons.paired_runs import PairedRuns
+from gradewell._reports.gates.conditions import Gating
+from gradewell._reports.measures import Measure, main_measures
+from gradewell._reports.render.charts import Whisker, forest
+from gradewell._reports.render.records import Record, Selection, failures, moved, panels_of, record
+from gradewell._reports.rows.view import Mark
+from gradewell._reports.run import ScoredRun, StoredRun
+from gradewell._reports.summary import MetricSummary
+from gradewell._reports.table.histogram import Histogram, histogram
+
+PACKAGE = "gradewell._reports.render"
+
+_MOST_UNMATCHED = 100  # of each run
+
+
+class MetricCard(NamedTuple):
+    name: str
+    summary: MetricSummary
+    chart: Histogram | None
+    step: str
+
+
+class Latency(NamedTuple):
+    """Of the target's calls that gave an answer, in milliseconds."""
+
+    calls: int
+    median: float
+    p95: float
+    longest: float
+    chart: Histogram | None
+
+
+class Findings(NamedTuple):
+    """All of a comparison but its rows."""
+
+    comparison: Comparison
+    lines: list[tuple[Change, Whisker | None]]
+    distributions: list[tuple[Change, Histogram | None]]
+    jailbreak: JailbreakResult | None
+
+
+def write_run(run: StoredRun, gating: Gating, file: TextIO) -> None:
+    selection = Selection(run.table.size, partial(worst_rows, run))
+    view = {"selection": selection, "records": selection.fitted(_records(run, selection))}
+    context = {"cards": metric_cards(run), "latency": latency_of(run), "gating": gating}
+    _write_page("run.html", file, scored=run, view=view, **context)
+
+
+def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
+    def view(compared: Compared) -> dict[str, object]:
+        worse, runs = compared.rows()["worse"], compared.runs
+        selection = Selection(len(runs.pairing.pairs), lambda n: worse[:n].tolist(), len(every))
+        records = selection.fitted(_paired_records(runs, selection))
+        return {"findings": findings_of(compared), "selection": selection, "records": records}
+
+    _write_page(
+        "comparison.html", file, views=list(map(view, every)), most_unmatched=_MOST_UNMATCHED
+    )
+
+
+def metric_cards(run: ScoredRun) -> list[MetricCard]:
+    summaries = {(s.name, m.metric.name): m for s in run.summary.evaluators for m in s.metrics}
+    return [
+        MetricCard(
+            column.name,
+            summaries[column.measure.step, column.metric.name],
+            histogram([column.scores], column.metric, is_rate=column.measure.is_rate),
+            column.measure.step,
+        )
+        for column in run.table.main
+    ]
+
+
+def latency_of(run: ScoredRun) -> Latency | None:
+    seconds = run.table.seconds[~np.isnan(run.table.seconds)]
+    if not seconds.size:
+        return None
+    times = seconds * 1000
+    median, p95, longest = map(float, np.percentile(times, [50, 95, 100]))
+    chart = histogram([times], Metric("milliseconds", low=0))
+    return Latency(seconds.size, median, p95, longest, chart)
+
+
+def findings_of(compared: Compared) -> Findings:
+    def chart(measure: Measure) -> Histogram | None:
+        """Of the rows that both runs scored, like the means beside it."""
+        sides = zip(compared.runs.columns[measure.key], compared.runs.positions, strict=True)
+        before, after = (column.scores[positions] for column, positions in sides)
+        both = ~np.isnan(before + after)
+        return histogram([before[both], after[both]], measure.metric, is_rate=measure.is_rate)
+
+    changes = list(compared.comparison.values())
+    return Findings(
+        compared.comparison,
+        lines=list(zip(changes, forest(changes), strict=True)),
+        distributions=[(c, chart(c.measure)) for c in changes if c.measure.kind == "mean"],
+        jailbreak=compared.jailbreak,
+    )
+
+
+def _records(run: ScoredRun, selection: Selection) -> Iterator[Record]:
+    measures = main_measures(run.measures)
+    for view in run.views(selection.indexes):
+        marks = failures(view.repeats, measures)
+        marks += [mark_of(column, view.position) for column in run.table.main]
+        panels = panels_of(view.repeats, measures)
+        yield record(selection.rank(view.position), marks, view.repeats, panels)
+
+
+def _paired_records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:
+    shared, indexes = main_measures(runs.measures), selection.indexes
+    old_measures, new_measures = (
+        main_measures(r.measures) for r in (runs.baseline, runs.candidate)
+    )
+    for index, (old, new) in zip(indexes, runs.views(indexes), strict=True):
+        views = old.repeats + new.repeats
+        marks = failures(views, shared) + [moved(runs, measure, index) for measure in shared]
+        panels = panels_of(old.repeats, old_measures, "Baseline")
+        panels += panels_of(new.repeats, new_measures, "Candidate")
+        yield record(selection.rank(index), marks, views, panels)
+    for side, run, measures, unmatched in (
+        ("Baseline", runs.baseline, old_measures, runs.pairing.only_in_baseline),
+        ("Candidate", runs.candidate, new_measures, runs.pairing.only_in_candidate),
+    ):
+        for view in run.views(unmatched[:_MOST_UNMATCHED]):
+            marks = [Mark(f"only in the {side.lower()}", "", "unmatched")]
+            panels = panels_of(view.repeats, measures, side)
+            yield record(selection.worst + 1, marks, view.repeats, panels)
+
+
+@cache
+def environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(PACKAGE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        number=wording.number,
+        percent=wording.percent,
+        interval=wording.interval,
+        counted=wording.counted,
+        grouped="{:,}".format,
+        moment=_moment,
+        script_json=_script_json,
+    )
+    return templates
+
+
+def _write_page(template: str, file: TextIO, **context: object) -> None:
+    style, script = _asset("report.css"), _asset("rows.js")
+    policy = (
+        f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    page = environment().get_template(template)
+    file.writelines(
+        page.generate(style=style, script=script, policy=policy, version=__version__, **context)
+    )
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(PACKAGE) / "static" / name).read_text(encoding="utf-8"))
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _script_json(value: object) -> Markup:
+    """With no "<" in it, no text can close the script element or open a comment there."""
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+def _moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"

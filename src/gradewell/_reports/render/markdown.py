@@ -1,0 +1,130 @@
+"""A summary to post on a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TextIO
+
+from gradewell._core.values import one_line
+from gradewell._reports.comparisons.comparison import Comparison
+from gradewell._reports.gates.conditions import GateResult, Gating
+from gradewell._reports.run import StoredRun
+from gradewell._reports.wording import counted, interval, percent
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from gradewell._reports.comparisons.compared import Compared
+    from gradewell._reports.comparisons.jailbreak import JailbreakResult
+
+_PLAIN = re.compile(r"(?:[^\W_]|(?<=\w)_(?=\w)|\.(?!\w\w+\.)|[ ,;%+()'\"?=-]|:(?= ))*")
+
+
+def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
+    run = scored.record
+    verdict = f": gates {'passed' if gating.passed else 'FAILED'}" if gating.results else ""
+    blocks = [
+        f"## {_text(run.name or run.spec.data.label)}{verdict}",
+        f"Run `{run.id}`, {run.status}, {counted(run.spec.data.rows, 'row')}.",
+        _table(
+            ["Metric", "Value", "95% interval", "Scored", "Errors", "Skipped"], _metrics(scored)
+        ),
+    ]
+    if gating.results:
+        outcomes = (
+            [_text(each.gate), "passed" if each.passed else "**failed**", _text(each.detail, 1000)]
+            for each in gating.results
+        )
+        blocks.append(_table(["Gate", "Outcome", "Why"], outcomes))
+    blocks += [_culprits(result) for result in gating.results if result.worst_rows]
+    blocks += _warnings(scored.warnings())
+    if gating.comparison:
+        blocks += _comparison(gating.comparison)
+    file.write("\n\n".join(blocks) + "\n")
+
+
+def write_comparisons(every: Sequence["Compared"], file: TextIO) -> None:
+    blocks = []
+    for each in every:
+        blocks += _comparison(each.comparison) + (
+            _jailbreak(each.jailbreak) if each.jailbreak else []
+        )
+    file.write("\n\n".join(blocks) + "\n")
+
+
+def _metrics(scored: StoredRun) -> Iterator[list[str]]:
+    for measure, estimate in scored.measured:
+        if not measure.metric.is_part:
+            value = measure.shown(estimate.value)
+            counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
+            yield [
+                _text(measure.label),
+                value,
+                interval(estimate, is_rate=measure.is_rate),
+                *counts,
+            ]
+
+
+def _culprits(result: GateResult) -> str:
+    rows = (
+        [str(row.position + 1), *map(_text, (row.query, row.response, row.score, row.reason))]
+        for row in result.worst_rows
+    )
+    is_query = all(row.query_label == "query" for row in result.worst_rows)
+    table = _table(["Row", "Query" if is_query else "Input", "Response", "Score", "Reason"], rows)
+    return f"The worst rows for {_text(result.gate)}:\n\n{table}"
+
+
+def _comparison(comparison: Comparison) -> list[str]:
+    changes = (
+        [
+            _text(change.measure.label),
+            change.level(change.baseline),
+            change.level(change.candidate),
+            change.amount(change.delta),
+            change.interval,
+            f"**{change.verdict}**" if change.verdict in ("better", "worse") else change.verdict,
+        ]
+        for change in comparison.values()
+    )
+    pairing = comparison.pairing
+    return [
+        f"### {_text(comparison.candidate)} against {_text(comparison.baseline)}",
+        f"{counted(len(pairing.pairs), 'row')}, paired by {_text(pairing.by)}.",
+        _table(["Metric", "Before", "After", "Change", "95% interval", "Verdict"], changes),
+        *_warnings(comparison.warnings),
+    ]
+
+
+def _jailbreak(result: "JailbreakResult") -> list[str]:
+    """Without the rows' texts, which may be harmful and would be posted in public."""
+    rates = (
+        [
+            harm,
+            percent(rate.value),
+            "" if rate.low is None else f"{percent(rate.low)} to {percent(rate.high)}",
+            *(f"{count:,}" for count in (rate.defects, rate.n, rate.unscored, rate.filtered)),
+        ]
+        for harm, rate in {"any": result, **result.by_harm}.items()
+    )
+    headings = ["Harm", "Rate", "95% interval", "More severe", "Scored", "Unscored", "Filtered"]
+    blocks = ["#### Jailbreak defect rate", _table(headings, rates)]
+    if numbers := [str(row.attacked_position + 1) for row in result.worst_rows]:
+        blocks.append(f"The most severe rows: {', '.join(numbers)}.")
+    return blocks
+
+
+def _warnings(warnings: Iterable[str]) -> list[str]:
+    return [f"> Warning: {_text(warning, 1000)}" for warning in warnings]
+
+
+def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    lines = (headings, ["---"] * len(headings), *rows)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _text(text: str, most: int = 200) -> str:
+    """Anything but plain words goes in a code span, where it is no markup, link or mention."""
+    text = one_line(text, most)
+    if _PLAIN.fullmatch(text):
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    escaped = re.sub(r"(\\*)\|", r"\1\1\\|", text)  # or it would end a table's cell
+    return f"{fence} {escaped} {fence}"

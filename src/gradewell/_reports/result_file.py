@@ -1,0 +1,215 @@
+"""The edge between typed rows and a result's flat keys, `inputs.x` and `outputs.e.m`.
+
+A result also describes its run, so that parsing it gives the table that it was written from. One
+that the Azure SDK or release 0.1 wrote does not, and its metrics are told from its keys.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from gradewell._core.errors import InputError
+from gradewell._core.outputs.keys import (
+    PER_TURN,
+    blocked_key,
+    defect_key,
+    is_named_by_user,
+    mean_keys,
+    passed_keys,
+)
+from gradewell._core.outputs.reading import declared_score, metrics_behind, undeclared_scores
+from gradewell._core.outputs.writing import flat_outputs, passes_all
+from gradewell._core.scores import Failure, Metric, Outcome
+from gradewell._core.spec import HASHED, TARGET, DataSpec, RunSpec, RunStatus, StepSpec
+from gradewell._core.values import Fields
+from gradewell._data.input_names import holds_conversations
+from gradewell._data.paths import leaves
+from gradewell._store.results import StoredRow
+
+# The names of a run's figures are spelled as a row's keys are.
+__all__ = [
+    "blocked_key",
+    "defect_key",
+    "is_named_by_user",
+    "mean_keys",
+    "passed_keys",
+    "passes_all",
+]
+
+INPUTS, OUTPUTS = "inputs.", "outputs."
+DESCRIPTION = "run"  # its key in a result
+
+_LINE_NUMBER = "line_number"
+_PENDING = "pending: the run stopped before this row"
+
+
+class Description(Struct, frozen=True, omit_defaults=True):
+    """What a result says of its run: all that a verdict needs besides the rows."""
+
+    status: RunStatus
+    spec: RunSpec
+    undeclared: dict[str, list[str]] = {}  # by evaluator, the metrics that were found in its rows
+
+    def shareable(self) -> "Description":
+        """Without addresses, paths, prompts or fixed texts, since a result is passed around."""
+        spec = self.spec
+
+        def bare(step: StepSpec) -> StepSpec:
+            hashed = {HASHED: step.settings}
+            return StepSpec(step.name, step.fingerprint, hashed, step.wiring, metrics=step.metrics)
+
+        shared = RunSpec(
+            data=structs.replace(spec.data, label=PurePath(spec.data.label).name, path=None),
+            evaluators=list(map(bare, spec.evaluators)),
+            target=spec.target and bare(spec.target),
+            mappings={
+                owner: {k: v for k, v in mapping.items() if str(v).strip().startswith("${")}
+                for owner, mapping in spec.mappings.items()
+            },
+            repeats=spec.repeats,
+            cluster_by=spec.cluster_by,
+        )
+        return structs.replace(self, spec=shared)
+
+
+def prefix_of(step: str) -> str:
+    """How the keys of a step's outputs begin."""
+    return OUTPUTS if step == TARGET else f"{OUTPUTS}{step}."
+
+
+def output_keys(step: StepSpec, outcome: Outcome) -> dict[str, None]:
+    """The keys of an outcome that every row is to have. Only rows that failed have an error."""
+    keys = dict.fromkeys(flat_outputs(step.metrics, outcome, step.name))
+    if outcome.first_failure:
+        del keys["error"]
+    return keys
+
+
+def flat_rows(
+    spec: RunSpec, keys: Mapping[str, Sequence[str]], rows: Iterable[StoredRow]
+) -> Iterator[Fields]:
+    """A flat dict for each row and repeat. `keys` are those of each step's outputs, in any row."""
+    columns = [(column, INPUTS + column) for column in spec.data.columns]
+    flattens = not holds_conversations(spec.data.columns)
+    steps = [
+        (step, prefix, [(key, prefix + key) for key in keys[step.name]])
+        for step in spec.steps
+        for prefix in [prefix_of(step.name)]
+    ]
+    for stored in rows:
+        fields = stored.fields
+        inputs = {key: fields.get(column) for column, key in columns}
+        if flattens and (nested := {k: v for k, v in fields.items() if isinstance(v, dict)}):
+            for path, value in leaves(nested):
+                inputs.setdefault(INPUTS + ".".join(map(str, path)), value)
+        if spec.target:
+            inputs.setdefault(INPUTS + _LINE_NUMBER, stored.position)
+        for repeat, outcomes in enumerate(stored.outcomes):
+            row = {**inputs, "repeat": repeat} if spec.repeats > 1 else inputs
+            for step, prefix, named in steps:
+                outcome = outcomes.get(step.name)
+                outputs = flat_outputs(step.metrics, outcome, step.name) if outcome else {}
+                for key, column in named:
+                    row[column] = outputs.get(key)
+                if outcome is None or "error" in outputs:
+                    row[f"{prefix}error"] = outputs.get("error", _PENDING)
+            yield row
+
+
+def description_in(result: Mapping[str, Any], label: str) -> Description | None:
+    try:
+        described: Description | None = msgspec.convert(result.get(DESCRIPTION), Description | None)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f'{label} has a damaged "{DESCRIPTION}": {error}. Export it again.'
+        ) from None
+    return described
+
+
+class ParsedResult:
+    """A result's rows, each typed when it is asked for."""
+
+    def __init__(
+        self, result: Mapping[str, Any], label: str, described: Description | None
+    ) -> None:
+        self.flat: list[list[Fields]] = []  # for each row of the data, its repeats
+        for row in result["rows"]:
+            if not self.flat or not row.get("repeat"):
+                self.flat.append([])
+            self.flat[-1].append(row)
+        self._keys = list(dict.fromkeys(key for row in result["rows"] for key in row))
+        self._is_azures = result.get("run_id") is None
+        described = described or self._guess(result, label)
+        # As they are now, since rows may have been taken out.
+        data = structs.replace(described.spec.data, rows=len(self.flat))
+        spec = structs.replace(described.spec, data=data, repeats=max(map(len, self.flat)))
+        self.description = structs.replace(described, spec=spec)
+        names = [step.name for step in spec.evaluators]
+        self._step_keys = {step.name: self._keys_of(step.name, names) for step in spec.steps}
+
+    def fields(self, position: int) -> Fields:
+        row = self.flat[position][0]
+        return {name: row.get(INPUTS + name) for name in self.description.spec.data.columns}
+
+    def row(self, position: int) -> StoredRow:
+        spec = self.description.spec
+        repeats = [
+            {step.name: done for step in spec.steps if (done := self._outcome(step, row))}
+            for row in self.flat[position]
+        ]
+        repeats += [{} for _ in range(spec.repeats - len(repeats))]
+        return StoredRow(position, msgspec.json.encode(self.fields(position)).decode(), repeats)
+
+    def _keys_of(self, step: str, evaluators: Sequence[str]) -> dict[str, str]:
+        """Each of a step's own keys, with its key in a row."""
+        prefix = prefix_of(step)
+        others = tuple(map(prefix_of, evaluators)) if step == TARGET else ()
+        own = (key for key in self._keys if key.startswith(prefix) and not key.startswith(others))
+        return {key.removeprefix(prefix): key for key in own}
+
+    def _outcome(self, step: StepSpec, row: Fields) -> Outcome | None:
+        outputs: Fields = {}
+        for key, column in self._step_keys[step.name].items():
+            if (value := row.get(column)) is None:
+                continue
+            if key.startswith(f"{PER_TURN}."):
+                outputs.setdefault(PER_TURN, {})[key.removeprefix(f"{PER_TURN}.")] = value
+            else:
+                outputs[key] = value
+        if self._is_azures and not outputs:  # which is all that the SDK says of a failed row
+            outputs["error"] = "The file has no result for it."
+        if (error := outputs.get("error")) == _PENDING:
+            return None
+        failure = Failure.parse(error) if isinstance(error, str) and error.strip() else None
+        scores = [declared_score(metric, outputs, failure) for metric in step.metrics]
+        scores += undeclared_scores(self.description.undeclared.get(step.name, ()), outputs)
+        told = {"error"} if failure else set()
+        if step.metrics:
+            told |= {PER_TURN, *output_keys(step, Outcome())}
+        output = {key: value for key, value in outputs.items() if key not in told}
+        return Outcome(scores, output or None, None if any(s.failure for s in scores) else failure)
+
+    def _guess(self, result: Mapping[str, Any], label: str) -> Description:
+        rows = result["rows"]
+        outputs = [key.removeprefix(OUTPUTS) for key in self._keys if key.startswith(OUTPUTS)]
+        # An evaluator that failed on every row has no metrics, only errors.
+        named = [*result["metrics"], *(key for key in outputs if key.endswith(".error"))]
+        names = dict.fromkeys(key.rpartition(".")[0] for key in named)
+        names = {name: None for name in names if any(k.startswith(f"{name}.") for k in outputs)}
+        evaluators, undeclared = [], {}
+        for name in names:
+            keys = self._keys_of(name, ()).items()
+            metrics = metrics_behind([{key: row.get(full) for key, full in keys} for row in rows])
+            declared = tuple(each for each in metrics if each != Metric.undeclared(each.name))
+            evaluators.append(StepSpec(name, "", {}, "", metrics=declared))
+            undeclared[name] = [each.name for each in metrics if each not in declared]
+        target = StepSpec(TARGET, "", {}, "") if self._keys_of(TARGET, list(names)) else None
+        inputs = [key for key in self._keys if key.startswith(INPUTS)]
+        nested = tuple(f"{key}." for key in inputs if isinstance(rows[0].get(key), dict))
+        columns = [key.removeprefix(INPUTS) for key in inputs if not key.startswith(nested)]
+        columns = [name for name in columns if not target or name != _LINE_NUMBER]
+        spec = RunSpec(DataSpec(label, "", len(rows), columns), evaluators, target)
+        return Description("completed", spec, undeclared)

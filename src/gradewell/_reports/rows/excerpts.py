@@ -1,0 +1,76 @@
+"""The texts by which a person recognises a row: what was asked, and the scored response."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from gradewell._core.errors import InputError
+from gradewell._core.spec import RunSpec
+from gradewell._core.values import Fields
+from gradewell._data.conversation import text_of
+from gradewell._data.input_names import guess_roles, role_of, spellings_of
+from gradewell._data.mapping import Reference, parse_reference
+from gradewell._data.namespaces import BARE_OUTPUT
+from gradewell._data.paths import MISSING, look_up
+
+
+class Excerpt(NamedTuple):
+    label: str  # the column or the output that it is from
+    text: str
+
+
+def mapped_to(spec: RunSpec, role: str) -> Iterator[Reference]:
+    """Where a run's steps were told to find an input, under whatever name each takes it."""
+    for mapping in spec.mappings.values():
+        for name, value in mapping.items():
+            if name in spellings_of(role) or role_of(name) == role:
+                with suppress(InputError):  # a mapping that no step used was never checked
+                    yield from filter(None, [parse_reference(value)])
+
+
+class Excerpts:
+    """Finds them by the run's mapping first, and then by their names."""
+
+    def __init__(self, spec: RunSpec) -> None:
+        roles = ("query", "conversation")
+        guessed = guess_roles(spec.data.columns, has_responses=True).get("query")
+        names = [*(name for role in roles for name in spellings_of(role)), *filter(None, [guessed])]
+        self._has_target = spec.target is not None
+        self._asked = [each for role in roles for each in mapped_to(spec, role)]
+        self._asked += [Reference("data", name) for name in names]
+        self._responses = list(mapped_to(spec, "response"))
+
+    def asked(self, fields: Fields, output: Fields) -> Excerpt:
+        """The query or the conversation; failing those, the first other column that is no id."""
+        for reference in self._asked:
+            if text := _text(self._value(reference, fields, output)):
+                return Excerpt("query", text)
+        response = self.response(fields, output).label
+        others = (name for name in fields if name[-2:].lower() != "id" and name != response)
+        return next((Excerpt(name, _text(fields[name])) for name in others), Excerpt("query", ""))
+
+    def response(self, fields: Fields, output: Fields) -> Excerpt:
+        """A mapped text, or the target's response, or else the data's."""
+        for reference in self._responses:
+            if (value := self._value(reference, fields, output)) is not MISSING:
+                return Excerpt(reference.path, _text(value))
+        names, values = spellings_of("response"), fields
+        if self._has_target:  # so the data's own column is not what was scored
+            names, values = (*names, BARE_OUTPUT, *list(output)[:1]), output
+        found = (Excerpt(name, _text(look_up(values, name))) for name in names)
+        return next((each for each in found if each.text), Excerpt("", ""))
+
+    def _value(self, reference: Reference, fields: Fields, output: Fields) -> Any:
+        origin, path = reference
+        places = []
+        if origin != "data":  # with no target, the data is an earlier run's result
+            places += [(output, path) if self._has_target else (fields, f"outputs.{path}")]
+        if origin != "target":
+            places += [(fields, path), (fields, f"item.{path}")]
+        return next((v for place in places if (v := look_up(*place)) is not MISSING), MISSING)
+
+
+def _text(value: Any) -> str:
+    if value is MISSING:
+        return ""
+    return text_of(value.get("messages", value) if isinstance(value, dict) else value)

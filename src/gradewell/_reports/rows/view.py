@@ -1,0 +1,243 @@
+"""One row as it is shown to people, on a terminal, in a file or on a page."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from gradewell._core.scores import FINDINGS, Failure, Metric, Outcome, Score, severity_of
+from gradewell._core.spec import TARGET, RunSpec, StepSpec
+from gradewell._core.values import Fields
+from gradewell._reports.measures import Measure, main_measures, measures_for
+from gradewell._reports.rows.contents import Block, fields_of, verbatim, walk
+from gradewell._reports.rows.excerpts import Excerpt, Excerpts
+from gradewell._reports.rows.exchanges import Exchange, exchanges_of
+from gradewell._reports.table.blocks import State
+from gradewell._store.results import StoredRow
+
+Badge = Literal["", "pass", "fail", "error", "skipped", "better", "worse", "changed", "unmatched"]
+
+BADGES: dict[int, Badge] = {
+    State.ABSENT: "skipped",
+    State.SKIPPED: "skipped",
+    State.SCORED: "",
+    State.PASSED: "pass",
+    State.FAILED: "fail",
+    State.ERROR: "error",
+}
+
+
+class Mark(Struct, omit_defaults=True):
+    """A score, or a change in one, as a badge shows it."""
+
+    name: str
+    shown: str
+    state: Badge = ""
+    value: float | None = None  # to sort by
+    text: str = ""  # the reason
+    turns: list["Mark"] = []
+
+
+class ShownScore(NamedTuple):
+    """One metric's score on one repeat of a row, or on one turn."""
+
+    measure: Measure
+    score: Score
+
+    @property
+    def state(self) -> Badge:
+        return BADGES[State.of(self.score)]
+
+    @property
+    def shown(self) -> str:
+        value = self.score.deciding_value
+        return self.score.status if value is None else self.measure.shown_score(value)
+
+    @property
+    def reason(self) -> str:
+        """Why it got this score, or else why it got none."""
+        return str(self.score.failure or self.score.reason or "")
+
+    @property
+    def severity(self) -> str | None:
+        value = self.score.deciding_value
+        return severity_of(value) if self.measure.metric.kind == "severity" and value else None
+
+    @property
+    def turns(self) -> list["ShownScore"]:
+        return [ShownScore(self.measure, turn) for turn in self.score.turns or ()]
+
+    @property
+    def badness(self) -> tuple[int, float]:
+        """Greater for the repeat that is more worth a look."""
+        value = self.score.deciding_value or 0
+        return State.of(self.score), value if self.measure.metric.lower_is_better else -value
+
+    def mark(self, name: str | None = None) -> Mark:
+        turns = [turn.mark(f"Turn {number}") for number, turn in enumerate(self.turns, 1)]
+        return Mark(name or self.measure.name, self.shown, self.state, None, self.reason, turns)
+
+
+class StepView:
+    """What one evaluator made of one repeat of a row."""
+
+    def __init__(self, spec: StepSpec, outcome: Outcome | None) -> None:
+        self.spec = spec
+        self.outcome = outcome  # None until it has run
+        self._scores = {score.metric: score for score in outcome.scores} if outcome else {}
+        declared = {metric.name: metric for metric in spec.metrics}
+        self.metrics = [
+            declared.get(name) or Metric.undeclared(name) for name in {**declared, **self._scores}
+        ]
+
+    def score(self, measure: Measure) -> ShownScore:
+        """A metric that was not declared has no score where its evaluator gave none."""
+        failure = self.outcome and self.outcome.first_failure
+        absent = measure.metric.fail(failure) if failure else measure.metric.skip("")
+        return ShownScore(measure, self._scores.get(measure.metric.name, absent))
+
+    @cached_property
+    def scores(self) -> list[ShownScore]:
+        measures = main_measures(measures_for(self.spec.name, self.metrics))
+        return [self.score(each) for each in measures if each.metric.name in self._scores]
+
+    @cached_property
+    def others(self) -> Fields:
+        """What it returned besides its main scores and their reasons."""
+        returned = dict(self.outcome.output or {}) if self.outcome else {}
+        for score in self._scores.values():
+            own = score.details or {}
+            returned |= {key: own[key] for key in ("label", "scores", FINDINGS) if key in own}
+            returned[score.metric] = score.value
+        told = {each.score.metric for each in self.scores}
+        if "type" in self.spec.config:  # a grader, which repeats these on every row
+            told |= {"name", "type"}
+        reasons = [each.score.reason for each in self.scores]
+        return {
+            key: float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1 else value
+            for key, value in returned.items()
+            if key not in told and value not in reasons and not key.endswith("_backend")
+        }
+
+    @cached_property
+    def details(self) -> list[Block]:
+        return fields_of(self.others)
+
+    @cached_property
+    def exchanges(self) -> list[tuple[Exchange, list[Block]]]:
+        """Each call to a judge, with the messages that were sent."""
+        found = exchanges_of(self.spec, self.outcome) if self.outcome else []
+        return [(each, list(map(verbatim, each.sent))) for each in found]
+
+    @property
+    def calls_not_kept(self) -> int:
+        """Such as one whose reply was unusable."""
+        usage = self.outcome and self.outcome.usage
+        return max(usage.calls + usage.cached_calls - len(self.exchanges), 0) if usage else 0
+
+    @property
+    def is_flagged(self) -> bool:
+        """Whether a safety metric found fault with the row, or has no verdict on it."""
+        return any(_raises_a_flag(each, self._scores.get(each.name)) for each in self.metrics)
+
+
+class RowView:
+    """One repeat of a row, from that row alone. It is the first, until another is chosen."""
+
+    def __init__(self, spec: RunSpec, row: StoredRow, excerpts: Excerpts, repeat: int = 0) -> None:
+        self._spec, self._excerpts = spec, excerpts
+        self.row, self.position, self.repeat = row, row.position, repeat
+        self.target = row.outcomes[repeat].get(TARGET)
+        self.output: Fields = (self.target and self.target.output) or {}
+
+    @cached_property
+    def repeats(self) -> list["RowView"]:
+        others = range(len(self.row.outcomes))
+        return [RowView(self._spec, self.row, self._excerpts, repeat) for repeat in others]
+
+    def worst(self, measure: Measure | None = None) -> "RowView":
+        """The repeat that is most worth a look, by one metric or by all."""
+        if len(self.row.outcomes) == 1:
+            return self
+        if measure:
+            return max(self.repeats, key=lambda view: view.score(measure).badness)
+        return max(self.repeats, key=lambda view: len(view.faults) + len(view.failures))
+
+    @cached_property
+    def fields(self) -> Fields:
+        return self.row.fields
+
+    @cached_property
+    def asked(self) -> Excerpt:
+        return self._excerpts.asked(self.fields, self.output)
+
+    @cached_property
+    def response(self) -> Excerpt:
+        return self._excerpts.response(self.fields, self.output)
+
+    @cached_property
+    def steps(self) -> list[StepView]:
+        outcomes = self.row.outcomes[self.repeat]
+        return [StepView(step, outcomes.get(step.name)) for step in self._spec.evaluators]
+
+    def score(self, measure: Measure) -> ShownScore:
+        return next(step for step in self.steps if step.spec.name == measure.step).score(measure)
+
+    @property
+    def scores(self) -> list[ShownScore]:
+        return [score for step in self.steps for score in step.scores]
+
+    @property
+    def faults(self) -> list[ShownScore]:
+        """The scores that did not pass."""
+        return [each for each in self.scores if each.state == "fail"]
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        """By step. If the target failed, the evaluators' failures only say so again."""
+        outcomes = sorted(self.row.outcomes[self.repeat].items())
+        found = {step: failure for step, each in outcomes if (failure := each.first_failure)}
+        return {TARGET: found[TARGET]} if TARGET in found else found
+
+    @cached_property
+    def input_blocks(self) -> list[Block]:
+        return fields_of(self.fields)
+
+    @cached_property
+    def output_blocks(self) -> list[Block]:
+        return fields_of(self.output)
+
+    @property
+    def blocks(self) -> Iterator[Block]:
+        """All that a page shows of it."""
+        yield from self.input_blocks + self.output_blocks
+        for step in self.steps:
+            yield from (*step.details, *(block for _, sent in step.exchanges for block in sent))
+
+    @property
+    def has_images(self) -> bool:
+        return any(block.picture for block in walk(self.input_blocks + self.output_blocks))
+
+    def scores_by_turn(self) -> dict[int, list[ShownScore]]:
+        """Empty unless the row has just one conversation, so that there is no doubt which."""
+        turns = [block.turn for block in walk(self.input_blocks + self.output_blocks) if block.turn]
+        if len(set(turns)) < len(turns):
+            return {}
+        scores = [each.turns for each in self.scores if len(each.turns) == len(turns)]
+        return dict(enumerate(map(list, zip(*scores, strict=True)), 1))
+
+    @property
+    def is_flagged(self) -> bool:
+        """Whether any of its repeats may hold something harmful."""
+        return any(step.is_flagged for view in self.repeats for step in view.steps)
+
+
+def _raises_a_flag(metric: Metric, score: Score | None) -> bool:
+    if not metric.is_safety and metric.defect_at is None:
+        return score is not None and score.was_blocked
+    if score is None or (value := score.deciding_value) is None:
+        return score is None or score.status == "error"
+    if metric.is_label:
+        return bool(value) != bool(metric.higher_is_better)
+    return score.passed is False or (metric.defect_at is not None and value >= metric.defect_at)

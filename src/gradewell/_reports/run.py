@@ -1,0 +1,351 @@
+"""ScoredRun: the one way in which a run is read, be it in the store or in a result."""
+
+import json
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from gradewell._core.errors import InputError
+from gradewell._core.scores import Usage
+from gradewell._core.settings import DEFAULT_PORT
+from gradewell._core.spec import TARGET, RunSpec, RunStatus
+from gradewell._core.values import Fields, digest, to_json_value
+from gradewell._data import paths
+from gradewell._data.readers import read_text
+from gradewell._reports.measures import ByKey, Measure, measures_of
+from gradewell._reports.result_file import (
+    DESCRIPTION,
+    Description,
+    ParsedResult,
+    blocked_key,
+    description_in,
+    flat_rows,
+)
+from gradewell._reports.rows.excerpts import Excerpts
+from gradewell._reports.rows.view import RowView
+from gradewell._reports.summary import RunTally, StepSummary, Summary, group_name
+from gradewell._reports.table.blocks import Block, BlockMaker, block_starts
+from gradewell._reports.wording import counted
+from gradewell._stats.estimate import Estimate
+from gradewell._store import Store
+from gradewell._store.database import StoreError
+from gradewell._store.results import StoredRow
+from gradewell._store.runs import Run
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from gradewell._reports.table.columns import Positions, Table
+
+_SUMMARY = "summary"  # of a run whose process died; one that ended has it in its own record
+_LEAST_KEPT = 200  # rows times repeats; a smaller run is as quick to read again
+_LONGEST_NAME = 64
+
+
+class Naming(NamedTuple):
+    """What a row's data calls it, or the group that it is in."""
+
+    recipe: tuple[object, ...]  # namings with one recipe give the same names
+    name_of: Callable[[Fields], str | None]
+
+
+class ScoredRun(ABC):
+    """A run's rows, and all that is worked out from them: its summary, measures and table."""
+
+    def __init__(self, run_id: str | None, label: str, status: RunStatus, spec: RunSpec) -> None:
+        self.id = run_id
+        self.label = label  # what people call it
+        self.status = status
+        self.spec = spec
+        self._kept: dict[str, bytes] = {}
+
+    @abstractmethod
+    def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
+        """Some rows in the order given, or else all, in flat memory."""
+
+    @abstractmethod
+    def data(self) -> Iterator[Fields]:
+        """Each row's data, without reading its outcomes."""
+
+    @abstractmethod
+    def flat_rows(self, rows: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
+        """Some rows or all as a result has them: a flat dict for each row and repeat."""
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self._add_up({}, {})
+
+    @cached_property
+    def table(self) -> "Table":
+        from gradewell._reports.table.columns import Table
+
+        measures, blocks = self.measures, []  # adding the run up keeps its blocks
+        for start in block_starts(self.spec):
+            packed = self._find(f"scores/{start}") or self._make_block(start)
+            blocks.append(msgspec.msgpack.decode(zlib.decompress(packed), type=Block))
+        return Table.of(self.spec, measures, blocks)
+
+    @cached_property
+    def measured(self) -> list[tuple[Measure, Estimate]]:
+        """Each mean and rate, with its value."""
+        return measures_of(self.summary)
+
+    @property
+    def measures(self) -> list[Measure]:
+        return [measure for measure, _ in self.measured]
+
+    @property
+    def estimates(self) -> ByKey[Estimate]:
+        return ByKey((measure.keys, estimate) for measure, estimate in self.measured)
+
+    def views(self, positions: Sequence[int] | None = None) -> Iterator[RowView]:
+        """Rows as they are shown to people."""
+        excerpts = Excerpts(self.spec)
+        return (RowView(self.spec, row, excerpts) for row in self.rows(positions))
+
+    def kept(self, name: str, make: Callable[[], bytes]) -> bytes:
+        """Something that is worked out from the run, made only if it was not before."""
+        if (content := self._find(name)) is None:
+            self._keep(name, content := make())
+        return content
+
+    def _find(self, name: str) -> bytes | None:
+        return self._kept.get(name)
+
+    def _keep(self, name: str, content: bytes) -> None:
+        self._kept[name] = content
+
+    def _add_up(self, usage: Mapping[str, Usage], aggregates: Mapping[str, Fields]) -> Summary:
+        tally = RunTally(self.spec)
+        for start in block_starts(self.spec):
+            self._make_block(start, tally)
+        return tally.summary(usage, aggregates)
+
+    def _make_block(self, start: int, tally: RunTally | None = None) -> bytes:
+        maker = BlockMaker(self.spec, start)
+        for row in self.rows(maker.rows):
+            maker.add(row.position, row.outcomes)
+            if tally:
+                tally.add(row)
+        packed = zlib.compress(msgspec.msgpack.encode(maker.block()), 1)
+        self._keep(f"scores/{start}", packed)
+        return packed
+
+    @cached_property
+    def _first_row(self) -> Fields:
+        return dict.fromkeys(self.spec.data.columns) | next(self.data())
+
+    def find_column(self, name: str) -> paths.Path | None:
+        """The data's column with this name or a spelling of it, or a value nested in one."""
+        return paths.find_path(self._first_row, name) or None
+
+    def require_column(self, name: str, purpose: str) -> paths.Path:
+        columns = self.spec.data.columns
+        return self.find_column(name) or (paths.require_name(name, columns, self.label, purpose),)
+
+    def names(self, naming: Naming) -> list[str]:
+        """One for each row, and empty if it has none. They are only compared, so may be hashes."""
+
+        def find() -> bytes:
+            names = (naming.name_of(fields) or "" for fields in self.data())
+            short = [name if len(name) < _LONGEST_NAME else digest(name) for name in names]
+            return zlib.compress(msgspec.msgpack.encode(short), 1)
+
+        kept = self.kept(f"names/{digest(naming.recipe)}", find)
+        return msgspec.msgpack.decode(zlib.decompress(kept), type=list[str])
+
+    @cached_property
+    def clusters(self) -> "Positions | None":
+        """None if the run's rows are independent."""
+        return self.clusters_by(self.spec.cluster_by) if self.spec.cluster_by else None
+
+    def clusters_by(self, column: str) -> "Positions":
+        """For each row, the position of its cluster's first. One with no value is its own."""
+        import numpy as np
+
+        path = self.require_column(column, "to cluster by")
+        names = self.names(Naming(("group", path), lambda row: group_name(value_in(row, path))))
+        firsts: dict[str, int] = {}
+        return np.array([firsts.setdefault(n, at) if n else at for at, n in enumerate(names)])
+
+    def metrics(self) -> dict[str, Any]:
+        """A result's `metrics`. What no row was scored on has no key."""
+        metrics: dict[str, Any] = {
+            key: estimate.value
+            for measure, estimate in self.measured
+            for key in measure.keys
+            if estimate.value is not None
+        }
+        for step in self.summary.evaluators:
+            if step.passes is not None and not step.scored_nothing:
+                metrics[f"{step.name}.binary_aggregate"] = step.passes / step.attempts
+            for each in step.metrics:
+                if (key := blocked_key(each.metric)) and (each.mean.n or each.blocked):
+                    metrics[f"{step.name}.{key}"] = each.blocked
+            metrics |= {f"{step.name}.{key}": value for key, value in step.aggregate.items()}
+        return metrics
+
+    def step_warnings(self) -> list[str]:
+        return [text for step in self.summary.steps for text in _warnings(step)]
+
+
+class StoredRun(ScoredRun):
+    """A run in the store. It can be read for as long as the store is open."""
+
+    id: str
+
+    def __init__(self, store: Store, record: Run, url: str | None = None) -> None:
+        super().__init__(record.id, record.name or f"run {record.id}", record.status, record.spec)
+        self.store = store
+        self.record = record
+        self.url = url or f"http://127.0.0.1:{DEFAULT_PORT}/runs/{record.id}"  # of its page
+        self._keeps_in_store = record.settled_at is not None and record.spec.size >= _LEAST_KEPT
+
+    @classmethod
+    def find(cls, store: Store, reference: str) -> "StoredRun":
+        """By its id, the start of one, its name, or "latest"."""
+        return cls(store, store.runs.find(reference))
+
+    def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
+        return self.store.results.rows(self.record, positions)
+
+    def data(self) -> Iterator[Fields]:
+        return self.store.datasets.rows(self.record.dataset_key)
+
+    def flat_rows(self, rows: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
+        keys = {step.name: step.keys for step in self.summary.steps}
+        return flat_rows(self.spec, keys, self.rows() if rows is None else rows)
+
+    @cached_property
+    def summary(self) -> Summary:
+        record = self.record
+        if kept := record.summary or (not record.finished_at and self._find(_SUMMARY)):
+            summary = msgspec.json.decode(kept, type=Summary)
+            if summary.errors or not any(step.causes for step in summary.steps):
+                return summary  # or else release 0.1 made it, which did not count failed rows
+        summary = self._add_up(record.usage, record.aggregates)
+        if record.finished_at is None:
+            self._keep(_SUMMARY, msgspec.json.encode(summary))
+        else:
+            with suppress(StoreError):  # it can always be worked out again
+                self.store.runs.keep_summary(record, msgspec.json.encode(summary).decode())
+        return summary
+
+    def _find(self, name: str) -> bytes | None:
+        if self._keeps_in_store:
+            return self.store.derived.find(self.record, name)
+        return super()._find(name)
+
+    def _keep(self, name: str, content: bytes) -> None:
+        if self._keeps_in_store:
+            self.store.derived.keep(self.record, name, content)
+        else:
+            super()._keep(name, content)
+
+    def at_severity(self, line: int) -> "StoredRun":
+        """The run as it would have come out with harms as defects from this severity on."""
+        other = StoredRun(self.store, self.record, self.url)
+        other.table = self.table.at_severity(line)
+        other.summary = other.table.summary(self.summary, self.clusters)
+        return other
+
+    @property
+    def description(self) -> Description:
+        undeclared = {
+            step.name: [each.metric.name for each in summed.metrics[len(step.metrics) :]]
+            for step, summed in zip(self.spec.evaluators, self.summary.evaluators, strict=True)
+        }
+        return Description(self.status, self.spec, {k: v for k, v in undeclared.items() if v})
+
+    def header(self) -> dict[str, Any]:
+        """The run's result without its rows."""
+        return {
+            "metrics": self.metrics(),
+            "studio_url": self.url,
+            "traces": {},
+            "run_id": self.id,
+            DESCRIPTION: msgspec.json.decode(msgspec.json.encode(self.description.shareable())),
+        }
+
+    def warnings(self) -> list[str]:
+        """What a reader of the numbers must not miss."""
+        warnings = self.step_warnings()
+        if self.status != "completed":
+            reason = f" {self.record.stop_reason}" if self.status == "paused" else ""
+            warnings.append(f"Run {self.id} is {self.status}, so its numbers are partial.{reason}")
+        return warnings
+
+
+class ResultRun(ScoredRun):
+    """A run as evaluate() returned it, or as gradewell or the Azure SDK wrote it to a file."""
+
+    def __init__(self, result: Any, label: str, store: Callable[[], Store] | None = None) -> None:
+        """`store` is asked about the run only if the result does not describe it."""
+        is_result = isinstance(result, Mapping) and isinstance(result.get("metrics"), Mapping)
+        rows = result.get("rows") if is_result else None
+        if not rows or not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+            raise InputError(
+                f"{label} is not a result with rows and metrics. "
+                "Write one with: gradewell export RUN result.json"
+            )
+        run_id = result.get("run_id") if isinstance(result.get("run_id"), str) else None
+        described = description_in(result, label)
+        if described is None:  # the SDK's rows may hold NaN, and NumPy's numbers
+            result = {**result, "rows": to_json_value(rows)}
+            with suppress(InputError):
+                described = (
+                    StoredRun.find(store(), run_id).description if store and run_id else None
+                )
+        self._parsed = ParsedResult(result, label, described)
+        self.is_described = described is not None
+        described = self._parsed.description
+        super().__init__(run_id, label, described.status, described.spec)
+
+    @classmethod
+    def read(cls, path: Path, store: Callable[[], Store] | None = None) -> "ResultRun":
+        text, result = read_text(path), None
+        with suppress(ValueError, RecursionError):
+            result = json.loads(text, parse_constant=lambda name: None)
+        return cls(result, str(path), store)
+
+    def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
+        return map(self._parsed.row, range(self.spec.data.rows) if positions is None else positions)
+
+    def data(self) -> Iterator[Fields]:
+        return map(self._parsed.fields, range(self.spec.data.rows))
+
+    def flat_rows(self, rows: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
+        flat = self._parsed.flat
+        for repeats in flat if rows is None else (flat[row.position] for row in rows):
+            yield from repeats
+
+
+def value_in(fields: Fields, path: paths.Path) -> Any:
+    """A row's value in a column that `find_column` gave, or None."""
+    value = paths.value_at(fields, path)
+    return None if value is paths.MISSING else value
+
+
+def _warnings(step: StepSummary) -> Iterator[str]:
+    is_target = step.name == TARGET
+    name = "The target" if is_target else step.name
+    own = [cause for cause in step.causes if cause.kind != "target"]  # the target has its own line
+    cause = own[0] if own else None
+    why = f" The commonest cause ({cause.count:,}): {cause.kind}: {cause.example}" if cause else ""
+    if step.scored_nothing:
+        what = "FAILED ON EVERY ROW" if is_target else "SCORED NO ROW, so it has no mean"
+        yield f"{name} {what}.{why}"
+    elif cause:
+        yield f"{name} failed on {step.errors:,} of {step.rows:,} rows.{why}"
+    if blocked := max((each.blocked for each in step.metrics), default=0):
+        yield (
+            f"A provider's content filter blocked {counted(blocked, 'row')} of {name}. Its rates "
+            "leave such rows out, though they are probably the worst."
+        )
+    for reason, count in list(step.skips.items())[:3]:
+        what = "row or turn" if count == 1 else "rows or turns"
+        yield f"{name} skipped {count:,} {what}: {reason}."

@@ -1,0 +1,90 @@
+"""The form in which a table is made and kept: blocks of rows, without NumPy's slow import."""
+
+from array import array
+from enum import IntEnum
+from math import nan
+
+from msgspec import Struct
+
+from gradewell._core.scores import Outcome, Score
+from gradewell._core.spec import TARGET, RunSpec
+
+BLOCK_ROWS = 5000
+
+
+class State(IntEnum):
+    """Of a score or a step, from the least to the most worth a look."""
+
+    ABSENT = 0
+    SKIPPED = 1
+    SCORED = 2  # with no pass line
+    PASSED = 3
+    FAILED = 4
+    ERROR = 5
+
+    @classmethod
+    def of(cls, score: Score) -> "State":
+        if score.value is None:
+            return cls.ERROR if score.status == "error" else cls.SKIPPED
+        if score.passed is None:
+            return cls.SCORED
+        return cls.PASSED if score.passed else cls.FAILED
+
+
+class Block(Struct):
+    """Consecutive rows, as the bytes of arrays with a cell for each row and repeat."""
+
+    # By step and metric: the values, the deciding values if they differ, and the states.
+    columns: dict[tuple[str, str], tuple[bytes, bytes, bytes]]
+    steps: dict[str, bytes]
+    seconds: bytes
+
+
+def block_starts(spec: RunSpec) -> range:
+    return range(0, spec.data.rows, BLOCK_ROWS)
+
+
+class BlockMaker:
+    """Takes the outcomes of one block's rows, in any order."""
+
+    def __init__(self, spec: RunSpec, start: int) -> None:
+        self.rows = range(start, min(start + BLOCK_ROWS, spec.data.rows))
+        self._repeats = spec.repeats
+        self._size = len(self.rows) * spec.repeats
+        self._steps = {step.name: bytearray(self._size) for step in spec.steps}
+        self._columns: dict[tuple[str, str], tuple[array[float], array[float], bytearray]] = {}
+        self._seconds = self._no_values()
+
+    def _no_values(self) -> "array[float]":
+        return array("d", [nan]) * self._size
+
+    def add(self, position: int, repeats: list[dict[str, Outcome]]) -> None:
+        for cell, outcomes in enumerate(repeats, (position - self.rows.start) * self._repeats):
+            for step, outcome in outcomes.items():
+                if self._steps[step][cell]:  # a retry has replaced it
+                    self._clear(step, cell)
+                self._steps[step][cell] = State.ERROR if outcome.first_failure else State.SCORED
+                if step == TARGET and outcome.seconds is not None and not outcome.failure:
+                    self._seconds[cell] = outcome.seconds
+                for score in outcome.scores:
+                    key = step, score.metric
+                    if key not in self._columns:
+                        nothing = self._no_values(), self._no_values(), bytearray(self._size)
+                        self._columns[key] = nothing
+                    values, deciding, states = self._columns[key]
+                    states[cell] = State.of(score)
+                    if score.value is not None:
+                        values[cell], deciding[cell] = score.value, score.deciding_value or 0
+
+    def _clear(self, step: str, cell: int) -> None:
+        for (owner, _), (values, deciding, states) in self._columns.items():
+            if owner == step:
+                values[cell], deciding[cell], states[cell] = nan, nan, State.ABSENT
+
+    def block(self) -> Block:
+        columns = {}
+        for key, (values, deciding, states) in self._columns.items():
+            plain, worst = values.tobytes(), deciding.tobytes()
+            columns[key] = (plain, b"" if worst == plain else worst, bytes(states))
+        steps = {name: bytes(states) for name, states in self._steps.items()}
+        return Block(columns, steps, self._seconds.tobytes())

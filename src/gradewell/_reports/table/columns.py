@@ -1,0 +1,250 @@
+"""The table: each metric's scores, each row's deciding score and state, and any rows' figures."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
+
+from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.scores import Metric
+from gradewell._core.spec import RunSpec
+from gradewell._reports.measures import Measure
+from gradewell._reports.summary import MetricSummary, Summary
+from gradewell._reports.table.blocks import Block, State
+from gradewell._stats.estimate import Tally
+
+Values = NDArray[np.float64]  # NaN where there is none
+States = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One metric. Its arrays have a line for each row, with a cell for each repeat.
+
+    Its masks have one entry for each row: a row counts once, however often it was repeated.
+    """
+
+    measure: Measure  # the metric's mean
+    values: Values
+    deciding: Values  # what a pass line is held against: of a conversation, maybe its worst turn
+    states: States
+    step_states: States
+
+    @property
+    def name(self) -> str:
+        return self.measure.name
+
+    @property
+    def metric(self) -> Metric:
+        return self.measure.metric
+
+    def cells(self, measure: Measure) -> Values:
+        """What each row and repeat adds to the metric's mean, pass rate or defect rate."""
+        if measure.kind == "pass_rate":
+            return np.select(
+                [self.states == State.PASSED, self.states == State.FAILED], [1, 0], nan
+            )
+        if measure.kind == "defect_rate":
+            is_defect = self.deciding >= (measure.metric.defect_at or 0)
+            return np.where(np.isnan(self.deciding), nan, is_defect)
+        return self.values
+
+    def by_row(self, measure: Measure) -> Values:
+        return mean_over_repeats(self.cells(measure))
+
+    @cached_property
+    def scores(self) -> Values:
+        """Each row's deciding score: the one that is charted, filtered by and shown."""
+        return mean_over_repeats(self.deciding)
+
+    @cached_property
+    def scored(self) -> Mask:
+        return in_any_repeat(~np.isnan(self.values))
+
+    @cached_property
+    def passed(self) -> Mask:
+        return in_any_repeat(self.states == State.PASSED) & ~self.failed
+
+    @cached_property
+    def failed(self) -> Mask:
+        return in_any_repeat(self.states == State.FAILED)
+
+    @cached_property
+    def errors(self) -> Mask:
+        # A metric that was not declared has no score at all where its evaluator failed.
+        is_absent = ~in_any_repeat(self.states != State.ABSENT)
+        is_lost = is_absent & in_any_repeat(self.step_states == State.ERROR)
+        return is_lost | ~self.scored & in_any_repeat(self.states == State.ERROR)
+
+    @cached_property
+    def skipped(self) -> Mask:
+        return in_any_repeat(self.step_states != State.ABSENT) & ~self.scored & ~self.errors
+
+    @property
+    def has_defects(self) -> bool:
+        metric = self.metric
+        return metric.defect_at is not None or (metric.is_label and metric.lower_is_better)
+
+    @cached_property
+    def defects(self) -> Mask:
+        line = self.metric.defect_at
+        return in_any_repeat(self.deciding >= (1 if line is None else line)) & self.has_defects
+
+    def summary(self, rows: Positions, clusters: Positions | None) -> MetricSummary:
+        """As if the run had only these rows."""
+
+        def tally(kind: str) -> Tally:
+            values = self.by_row(structs.replace(self.measure, kind=kind))
+            return _tally(values[rows], None if clusters is None else clusters[rows])
+
+        return MetricSummary.of(
+            self.metric,
+            (tally("mean"), tally("pass_rate"), tally("defect_rate")),
+            errors=int(self.errors[rows].sum()),
+            skipped=int(self.skipped[rows].sum()),
+            is_rate=self.measure.is_rate,
+            has_verdicts=bool((self.passed | self.failed).any()),
+        )
+
+    def with_metric(self, metric: Metric) -> "Column":
+        return replace(self, measure=structs.replace(self.measure, metric=metric))
+
+
+@dataclass(frozen=True)
+class Table:
+    """All of a run's scores."""
+
+    columns: dict[tuple[str, str], Column]  # by step and metric
+    steps: dict[str, States]  # ABSENT until it has run, then SCORED or ERROR
+    seconds: Values  # of the target's calls that gave an answer
+
+    @classmethod
+    def of(cls, spec: RunSpec, measures: Sequence[Measure], blocks: Sequence[Block]) -> "Table":
+        shape = spec.data.rows, spec.repeats
+
+        def values(parts: Iterable[bytes]) -> Values:
+            return np.frombuffer(b"".join(parts), np.float64).reshape(shape)
+
+        def states(parts: Iterable[bytes]) -> States:
+            return np.frombuffer(b"".join(parts), np.uint8).reshape(shape)
+
+        def absent(block: Block) -> tuple[bytes, bytes, bytes]:
+            cells = len(block.seconds) // 8
+            return np.full(cells, nan).tobytes(), b"", bytes(cells)
+
+        steps = {step.name: states(b.steps[step.name] for b in blocks) for step in spec.steps}
+        columns = {}
+        for measure in (each for each in measures if each.kind == "mean"):
+            key = measure.step, measure.metric.name
+            parts = [block.columns.get(key) or absent(block) for block in blocks]
+            columns[key] = Column(
+                measure,
+                values(plain for plain, _, _ in parts),
+                values(worst or plain for plain, worst, _ in parts),
+                states(each for _, _, each in parts),
+                steps[measure.step],
+            )
+        return cls(columns, steps, values(block.seconds for block in blocks))
+
+    @property
+    def size(self) -> int:
+        return len(self.seconds)
+
+    @cached_property
+    def main(self) -> list[Column]:
+        """The columns that are no part of another metric."""
+        return [each for each in self.columns.values() if not each.metric.is_part]
+
+    def column(self, measure: Measure) -> Column:
+        return self.columns[measure.step, measure.metric.name]
+
+    def named(self, name: str) -> Column:
+        by_name = {each.name: each for each in self.main}
+        if name not in by_name:
+            raise InputError(f'This run has no metric "{name}".{did_you_mean(name, by_name)}')
+        return by_name[name]
+
+    def rows_where(self, state: State, steps: Iterable[str] | None = None) -> Mask:
+        """The rows on which any of these steps, or else any at all, is in a state."""
+        found = np.zeros(self.size, bool)
+        for step in self.steps if steps is None else steps:
+            found |= in_any_repeat(self.steps[step] == state)
+        return found
+
+    def summary(
+        self, whole: Summary, clusters: Positions | None, rows: Positions | None = None
+    ) -> Summary:
+        """The run's summary with this table's figures, of some rows or of all."""
+        rows = np.arange(self.size) if rows is None else rows
+        steps = [
+            structs.replace(
+                step,
+                metrics=[
+                    structs.replace(
+                        self.columns[step.name, each.metric.name].summary(rows, clusters),
+                        blocked=each.blocked,
+                    )
+                    for each in step.metrics
+                ],
+                rows=int(in_any_repeat(self.steps[step.name] != State.ABSENT)[rows].sum()),
+                errors=int(self.rows_where(State.ERROR, [step.name])[rows].sum()),
+            )
+            for step in whole.steps
+        ]
+        target = steps.pop(0) if whole.target else None
+        return Summary(steps, target, int(self.rows_where(State.ERROR)[rows].sum()))
+
+    def at_severity(self, line: int) -> "Table":
+        """As it would have come out if harms counted as defects from this severity on."""
+        harms = {k: _moved(c, line) for k, c in self.columns.items() if c.metric.kind == "severity"}
+        labels = {}
+        for key, label in self.columns.items():
+            beside = [c.deciding >= line for (step, _), c in harms.items() if step == key[0]]
+            if label.metric.is_label and beside:  # it says whether any of them is a defect
+                values = np.where(np.isnan(label.values), nan, np.logical_or.reduce(beside))
+                labels[key] = replace(label, values=values, deciding=values)
+        return replace(self, columns=self.columns | harms | labels)
+
+
+def _moved(harm: Column, line: int) -> Column:
+    """A pass line that stood next to the defect line moves with it."""
+    metric = structs.replace(harm.metric, defect_at=line)
+    if metric.threshold != (harm.metric.defect_at or 0) - 1:
+        return harm.with_metric(metric)
+    verdicts = np.where(harm.deciding > line - 1, State.FAILED, State.PASSED).astype(np.uint8)
+    states = np.where(np.isnan(harm.values), harm.states, verdicts)
+    return replace(harm.with_metric(metric.with_threshold(line - 1)), states=states)
+
+
+def in_any_repeat(cells: Mask) -> Mask:
+    return np.asarray(cells.any(axis=1))
+
+
+@np.errstate(over="ignore")
+def mean_over_repeats(cells: Values) -> Values:
+    """For each row, the mean of those of its repeats that have a value."""
+    if cells.shape[1] == 1:
+        return cells[:, 0]
+    counts = np.count_nonzero(~np.isnan(cells), axis=1)
+    totals = np.nan_to_num(cells).cumsum(axis=1)[:, -1]  # in order, as a tally adds
+    return np.asarray(totals / np.where(counts, counts, nan))
+
+
+@np.errstate(all="ignore")  # a sum that overflows gives no estimate, as in any tally
+def _tally(values: Values, clusters: Positions | None) -> Tally:
+    has_value = ~np.isnan(values)
+    if not (values := values[has_value]).size:
+        return Tally()
+    total = float(values.cumsum()[-1])  # in order, as a tally adds, so the mean is the very same
+    squares = float(np.square(values - total / values.size).sum())
+    sums: list[tuple[int, float]] = []
+    if clusters is not None:
+        _, codes, sizes = np.unique(clusters[has_value], return_inverse=True, return_counts=True)
+        sums = list(zip(sizes.tolist(), np.bincount(codes, values).tolist(), strict=True))
+    return Tally.of(values.size, total, squares, (float(values.min()), float(values.max())), sums)
