@@ -14,10 +14,9 @@ from gradewell._evaluators.base import one_of
 from gradewell._evaluators.graders.grader import Rule, Spec, blaming, grader_metric
 from gradewell._models.connection import Connect
 from gradewell._prompts.item_template import ItemTemplate, Piece
-from gradewell._text import metrics as kernels
-from gradewell._text.tokens import summary_words
 
 _OPERATIONS = ("eq", "ne", "like", "ilike")
+_MEASURES = ("fuzzy_match", "bleu", "gleu", "meteor", "cosine", *(f"rouge_{n}" for n in "12345l"))
 _TOKEN = re.compile(r"\\([%*_?\\])|([%*]+)|([_?])|([^%*_?\\]+|\\)")
 
 Segment = list[str | None]  # literal texts, and None for any one character
@@ -119,16 +118,20 @@ def _compiled(segment: Segment) -> re.Pattern[str]:
     return re.compile("".join("." if part is None else re.escape(part) for part in segment), re.S)
 
 
-def _fuzzy_match(text: str, reference: str) -> float:
-    from rapidfuzz.distance import Indel
+def _similarity(measure: str, text: str, reference: str) -> float:
+    if measure == "fuzzy_match":
+        from rapidfuzz.distance import Indel
 
-    return Indel.normalized_similarity(text, reference)  # fuzz.ratio, from 0 to 1
+        return Indel.normalized_similarity(text, reference)  # fuzz.ratio, from 0 to 1
+    from gradewell._text import metrics, tokens  # slow to import, and a string check needs neither
 
-
-def _term_cosine(text: str, reference: str) -> float:
-    ours, theirs = (Counter(summary_words(each, "default")) for each in (text, reference))
-    terms = ours | theirs
-    return _cosine([ours[term] for term in terms], [theirs[term] for term in terms])
+    if measure == "cosine":
+        ours, theirs = (Counter(tokens.summary_words(t, "default")) for t in (text, reference))
+        terms = ours | theirs
+        return _cosine([ours[term] for term in terms], [theirs[term] for term in terms])
+    if measure.startswith("rouge_"):
+        return metrics.rouge(text, reference, f"rouge{measure[-1].upper()}").f1
+    return float(getattr(metrics, measure)(text, reference))
 
 
 def _cosine(ours: Sequence[float], theirs: Sequence[float]) -> float:
@@ -137,20 +140,6 @@ def _cosine(ours: Sequence[float], theirs: Sequence[float]) -> float:
     if not squares:
         return 0.0
     return max(-1.0, min(1.0, product / math.sqrt(squares)))  # rounding can pass the ends
-
-
-def _rouge(rouge_type: str, text: str, reference: str) -> float:
-    return kernels.rouge(text, reference, rouge_type).f1
-
-
-_MEASURES: dict[str, Callable[[str, str], float]] = {
-    "fuzzy_match": _fuzzy_match,
-    "bleu": kernels.bleu,
-    "gleu": kernels.gleu,
-    "meteor": kernels.meteor,
-    "cosine": _term_cosine,
-    **{f"rouge_{order}": partial(_rouge, f"rouge{order.upper()}") for order in "12345l"},
-}
 
 
 class TextSimilaritySpec(_TextSpec, kw_only=True):
@@ -164,7 +153,7 @@ class TextSimilarity(_TextRule):
     spec: TextSimilaritySpec
 
     def __init__(self, spec: TextSimilaritySpec, connect: Connect) -> None:
-        self._measure = _MEASURES[one_of("evaluation_metric", spec.evaluation_metric, _MEASURES)]
+        self._measure = one_of("evaluation_metric", spec.evaluation_metric, _MEASURES)
         super().__init__(spec)
         self.is_pure = spec.embedding_model is None
         self.metric = grader_metric(0 if self.is_pure else -1, 1, spec.pass_threshold)
@@ -190,8 +179,8 @@ class TextSimilarity(_TextRule):
             self._embed = partial(embed, connection)
 
     def compute(self, row: Fields) -> Score:
-        value = self._measure(self._input.operand(row), self._reference.operand(row))
-        is_cosine = self.spec.evaluation_metric == "cosine"
+        value = _similarity(self._measure, self._input.operand(row), self._reference.operand(row))
+        is_cosine = self._measure == "cosine"
         return self.metric.score(value, details={"vectors": "term_counts"} if is_cosine else None)
 
     async def score(self, row: Fields) -> Score:
