@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from gradewell._core.errors import InputError, did_you_mean, warn
-from gradewell._core.settings import validated
 from gradewell._core.step import Step
 from gradewell._data import namespaces
 from gradewell._data.input_names import LIKELY_COLUMNS, SPELLINGS, spellings_of
@@ -54,10 +53,9 @@ def spelled(origin: Origin, path: str) -> str:
     return f"${{{origin}.{path}}}" if is_plain else f"${{{origin}[{json.dumps(path)}]}}"
 
 
-def references_in(written: object) -> dict[str, Any]:
+def references_in(written: Mapping[str, Any]) -> dict[str, Any]:
     """A `map` of eval.yaml or the command line, where a bare name means a column or an output."""
-    names: dict[str, Any] = validated(written, dict[str, Any], "map")
-    return {key: _as_reference(value) for key, value in names.items()}
+    return {key: _as_reference(value) for key, value in written.items()}
 
 
 def _as_reference(value: object) -> object:

@@ -185,7 +185,7 @@ def _connect(definition: Definition, model: ModelConfig) -> Connection:
 
 def _aimed(job: Job, label: str | None, target: str | Entry, folder: Path, connect: Connect) -> Job:
     entry = entry_of(target, folder)
-    own = references_in(entry.pop("map", {}))
+    own = references_in(validated(entry.pop("map", {}), dict[str, Any], "map"))
     return replace(
         job,
         target=build_target(entry, folder, connect),

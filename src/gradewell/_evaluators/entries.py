@@ -54,7 +54,9 @@ class EvaluatorEntry:
 def parse_entry(name: str, written: Mapping[str, Any]) -> EvaluatorEntry:
     """Tell an entry's kind from its text alone, so that a server can judge it safely."""
     options = dict(written)
-    mapping = references_in(options.pop("map")) if "map" in options else None
+    mapping = None
+    if "map" in options:
+        mapping = references_in(validated(options.pop("map"), dict[str, Any], "map"))
     if "use" not in options:
         if "prompty" in options:
             return EvaluatorEntry(name, "rubric", "", options, mapping)
