@@ -2,6 +2,7 @@ import pytest
 
 import gradewell as g
 from gradewell._api.library import uncalled_evaluator
+from gradewell._evaluators.entries import parse_entry
 
 
 @pytest.mark.parametrize(
@@ -17,4 +18,4 @@ from gradewell._api.library import uncalled_evaluator
 )
 def test_a_library_evaluator_names_no_path(entry, cause):
     with pytest.raises(g.InputError, match=cause):
-        uncalled_evaluator("mine", entry)
+        uncalled_evaluator(parse_entry("mine", entry))

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 from gradewell import evaluate, load_flow
 from gradewell._cli import app
 from gradewell._core.errors import GradewellWarning, InputError, RowError
-from gradewell._evaluators.flow import FlowEvaluator, build_flow_evaluator
+from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry
+from gradewell._evaluators.flow import FlowEvaluator
 from gradewell._flows.loaded import unwrapped
 from gradewell._models.connection import resolve_connection
 from gradewell.testing import ScriptedJudge
@@ -316,11 +317,10 @@ def test_aggregation_sees_stored_successful_rows_across_a_resume(evaluation_flow
 
 
 def test_a_definition_builds_the_same_evaluator_without_the_judge(evaluation_flow, judge, tmp_path):
+    context = BuildContext(tmp_path, lambda _: resolve_connection(judge.model_config))
     with pytest.warns(GradewellWarning):
-        built = build_flow_evaluator(
-            {"flow": "flow"}, tmp_path, lambda _: resolve_connection(judge.model_config)
-        )
-    rebuilt = build_flow_evaluator(built.definition, tmp_path / "other", resolve_connection)
+        built = build_evaluator(parse_entry("f", {"flow": "flow"}), context)
+    rebuilt = build_evaluator(parse_entry("f", built.definition), BuildContext(tmp_path / "other"))
     assert rebuilt.fingerprint == built.fingerprint
     with_key = load_flow(evaluation_flow, model={**judge.model_config, "api_key": "hunter2"})
     assert FlowEvaluator(unwrapped(with_key)).definition is None
