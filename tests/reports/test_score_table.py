@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import msgspec
@@ -19,10 +20,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 70)
-    broken = {3}
+    mended = threading.Event()  # a change to plain data would be a new set-up
 
     def late(id):
-        if id in broken:
+        if id == 3 and not mended.is_set():
             raise ValueError("not this one")
         return {"size": id} if id == 3 or id >= 140 else {}
 
@@ -42,7 +43,7 @@ def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store,
         assert sizes[140:].tolist() == list(range(140, 150))
         assert np.argwhere(table.steps["late"] == State.ERROR).tolist() == [[3, 0], [3, 1]]
 
-        broken.clear()
+        mended.set()
         evaluate(**job, resume=run.id, retry_errors=True)
         assert (
             StoredRun(store, store.runs.find(run.id)).table.columns["late", "size"].scores[3] == 3

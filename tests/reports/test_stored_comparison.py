@@ -1,6 +1,7 @@
 """A stored run and its exported result give the same comparison."""
 
 import io
+import threading
 
 import numpy as np
 import pytest
@@ -96,10 +97,10 @@ def test_the_store_and_a_result_give_the_same_comparison(
 
 
 def test_rows_come_worst_first_and_a_comparison_is_remade_after_a_resume():
-    broken = {"lost"}
+    mended = threading.Event()  # a change to plain data would be a new set-up
 
     def points(id, value):
-        if id in broken and value is None:
+        if id == "lost" and not mended.is_set() and value is None:
             raise ValueError("not now")
         return 4 if value is None else value
 
@@ -123,7 +124,7 @@ def test_rows_come_worst_first_and_a_comparison_is_remade_after_a_resume():
             "better": ["far up", "up"],
         }
         assert compared() is compared()
-        broken.clear()
+        mended.set()
         evaluate(**jobs[1], resume=ids[1], retry_errors=True)
         assert compared().rows("p.points")["better"].tolist() == [3, 4, 1]
 
