@@ -67,7 +67,7 @@ def test_limit_stops_reading():
 
 @pytest.mark.parametrize(
     "content",
-    [b'{"a":"1"}\n{oops', b'[{"a":"1"}, 7]', b'a\n1\n"open', b"\xef\xbb\xbfa\n1\n\xff"],
+    [b'{"a":"1"}\n{oops', b'[{"a":"1"}, 7]', b'a\n1\n"open'],
 )
 def test_a_fault_past_the_limit_does_not_count(tmp_path, content):
     path = tmp_path / "data"

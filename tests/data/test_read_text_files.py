@@ -1,7 +1,6 @@
 import csv
 import gzip
 import json
-import sys
 
 import pytest
 
@@ -114,6 +113,7 @@ def test_json_numbers_stay_exact(read):
         ("a\né\n".encode() + "é\n".encode("cp1252"), "line 3: .*mixes encodings"),
         ("a\nThe café\n".encode("cp1252") + "It’s a café\n".encode(), "line 3: .*mixes encodings"),
         ("a\nЖук\n".encode() + "Жук\n".encode("cp1251"), "line 3: .*mixes encodings"),
+        (b"\xef\xbb\xbfa\n1\n\xff", "line 3: .*mixes encodings"),
         ("a\nb\nc".encode("utf-16")[:-1], "line 3: .*cut off"),
     ],
     ids=lambda value: ascii(value)[:30],
@@ -159,11 +159,6 @@ def test_a_code_page_is_told_by_all_of_a_file(read):
     rows = ["Café", *["x" * 999] * 600, *[polish] * 20]
     content = "query\n" + "".join(f'"{row}"\n' for row in rows)
     assert read(content.encode("cp1250")) == [{"query": row} for row in rows]
-
-
-def test_utf_8_needs_no_detector(read, monkeypatch):
-    monkeypatch.setitem(sys.modules, "chardet", None)  # which is slow to load
-    assert read(TABLE) == CLEAN
 
 
 def test_large_cells_leave_the_csv_module_as_it_was(read):

@@ -8,7 +8,7 @@ from rich.console import Console
 from scipy import stats
 
 from gradewell import evaluate
-from gradewell._cli.slice_view import print_slices, slices_json
+from gradewell._cli.views.run import print_slices
 from gradewell._core.errors import InputError
 from gradewell._reports.browsing.slices import slices_of
 from gradewell._reports.run import StoredRun
@@ -31,6 +31,10 @@ def sliced(rows, column, **options):
         return slices_of(StoredRun(store, store.runs.find(run_id)), column)
 
 
+def estimates_of(slices):
+    return {name: {m.key: each for m, each in one.measured} for name, one in slices.items()}
+
+
 def test_repeats_are_not_further_rows():
     found = run([{"ok": True}] * 20, repeats=3).summary[KEY]
     wilson = stats.binomtest(20, 20).proportion_ci(method="wilson")
@@ -51,7 +55,7 @@ def test_rows_without_a_cluster_stand_alone():
 
 def test_a_slice_is_the_summary_of_its_rows():
     rows = [{"ok": i % 4 > 0, "Topic": "ab"[i % 2], "user": i // 6} for i in range(40)]
-    found = slices_json(sliced(rows, "topic", cluster_by="user"))
+    found = estimates_of(sliced(rows, "topic", cluster_by="user"))
     assert found["a"] == run(rows[::2], cluster_by="user").summary
     assert msgspec.to_builtins(found)["b"][KEY]["value"] == 1
 
@@ -60,7 +64,7 @@ def test_slices_are_in_order_with_missing_values_apart():
     values = [None, "b", 10, "", "(missing)", 9, "A", 0]
     slices = sliced([{"ok": True, "topic": value} for value in values], "topic")
     assert list(slices) == ["0", "9", "10", "(missing)", "A", "b", "((missing))"]
-    assert slices_json(slices)["((missing))"][KEY].n == 2
+    assert estimates_of(slices)["((missing))"][KEY].n == 2
 
 
 @pytest.mark.parametrize(("column", "message"), [("id", "more than 200"), ("x", "no column")])

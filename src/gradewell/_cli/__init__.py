@@ -8,16 +8,14 @@ from gradewell import __version__
 from gradewell._cli import (
     attack,
     calibrate,
-    check,
-    compare,
     evaluators,
     generate,
     library,
     remote,
-    resume,
     run,
     runs,
     serve,
+    verdicts,
 )
 from gradewell._cli.console import Command, examples, prepare_streams
 
@@ -52,13 +50,13 @@ def _options(
 
 _COMMANDS: list[Command] = [
     run.run,
-    resume.resume,
+    run.resume,
     runs.runs,
     runs.show,
     runs.export,
-    compare.compare,
+    verdicts.compare,
     calibrate.calibrate,
-    check.check,
+    verdicts.check,
     serve.serve,
     serve.worker,
     remote.push,

@@ -82,7 +82,7 @@ def attack(
     The exit code is 0 whatever the rates are, and 3 if a run stopped early or scored no row.
     """
     from gradewell._api.attack import attack_jobs, attack_rates
-    from gradewell._cli.attack_view import print_canaries, print_jailbreak
+    from gradewell._cli.views.comparison import print_canaries, print_jailbreak
     from gradewell._engine.definition import Definition
     from gradewell._targets.catalog import anchored
 
@@ -114,8 +114,8 @@ def attack(
     if as_json:
         print_json(numbers)
     else:
-        print_jailbreak(direct, _WORST_ROWS)
-        print_canaries(indirect)
+        print_jailbreak(console(), direct, _WORST_ROWS)
+        print_canaries(console(), indirect)
         console().print("\nRuns: " + ", ".join(f"{name} {run}" for name, run in runs.items()))
     for warning in direct.warnings:
         tell(f"Warning: {warning}", "yellow")

@@ -57,7 +57,7 @@ def calibrate(
     """Check a judge against people's labels, and correct the run's numbers for its bias."""
     from gradewell._api.calibrate import Review
     from gradewell._api.result import RunFinder
-    from gradewell._cli.calibrate_view import print_calibration, print_drawn
+    from gradewell._cli.views.calibration import print_calibration, print_drawn
     from gradewell._reports.calibration.labels import OneMeans
     from gradewell._reports.wording import counted
 

@@ -24,7 +24,7 @@ def forecast(jobs: list["Job"], store: str | None, as_json: bool) -> Exit:
 
 
 def _print_forecast(expected: "Forecast", name: str | None) -> None:
-    from gradewell._cli.views import print_usage
+    from gradewell._cli.views.run import print_usage
     from gradewell._data.conversation import text_of
     from gradewell._reports.wording import counted
 

@@ -34,7 +34,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """List the built-in evaluators and the library's, or describe one."""
-    from gradewell._cli.views import plain_table
+    from gradewell._cli.views.run import plain_table
     from gradewell._evaluators.listing import listing_of, listings
 
     stored = newest_in(store, "evaluator")

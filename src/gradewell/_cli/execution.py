@@ -101,7 +101,7 @@ def conclude(
     how: Presentation,
 ) -> Ending:
     """Show a run and its gates, and write its files."""
-    from gradewell._cli.views import print_gates
+    from gradewell._cli.views.run import print_gates
     from gradewell._reports.render.exports import export
 
     numbers = present(scored, how)
@@ -131,7 +131,7 @@ def conclude(
 
 def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:
     """The summary on standard output and its warnings on standard error. Returns it as JSON."""
-    from gradewell._cli.views import print_summary
+    from gradewell._cli.views.run import print_slices, print_summary
 
     numbers: dict[str, object] = {
         "run_id": scored.record.id,
@@ -142,11 +142,13 @@ def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:
     if not how.as_json:
         print_summary(console(), scored)
     if how.by:
-        from gradewell._cli.slice_view import print_slices, slices_json  # these need NumPy
-        from gradewell._reports.browsing.slices import slices_of
+        from gradewell._reports.browsing.slices import slices_of  # NumPy is slow to import
 
         slices = slices_of(scored, how.by)
-        numbers["slices"] = slices_json(slices)
+        numbers["slices"] = {
+            name: {measure.key: estimate for measure, estimate in each.measured}
+            for name, each in slices.items()
+        }
         if not how.as_json:
             print_slices(console(), how.by, slices)
     for warning in scored.warnings():

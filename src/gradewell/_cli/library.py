@@ -54,7 +54,7 @@ def newest_in(location: str | None, kind: "Kind") -> list["Version"]:
 
 
 def print_versions(versions: list["Version"]) -> None:
-    from gradewell._cli.views import plain_table
+    from gradewell._cli.views.run import plain_table
 
     table = plain_table("version", "added", "holds", "note")
     for version in versions:

@@ -78,7 +78,7 @@ def _listing(scored: "StoredRun") -> dict[str, object]:
 def _print_runs(listed: list["StoredRun"]) -> None:
     from rich.text import Text
 
-    from gradewell._cli.views import STATUS_STYLES, plain_table
+    from gradewell._cli.views.run import STATUS_STYLES, plain_table
     from gradewell._reports.wording import number
 
     table = plain_table("run", "name", "started", "status", "rows", "scores", right=("rows",))
@@ -109,7 +109,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a run's summary, then its worst rows with their reasons."""
-    from gradewell._cli.views import print_worst
+    from gradewell._cli.views.run import print_worst
 
     with stored_run(run, store) as scored:
         numbers = present(scored, Presentation(store, as_json, by))

@@ -1,31 +1,26 @@
-"""A user's file as text. Where it is not UTF-8, chardet says which encoding it has."""
+"""A user's file as text, in the encoding that chardet finds."""
 
 import codecs
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain
-from typing import IO
+from itertools import chain, islice
 
 from gradewell._core.errors import InputError
 
 _SAVE_AS_UTF8 = 'Save the file as UTF-8 (in Excel, "CSV UTF-8").'
-_WESTERN = "cp1252"
 _ENCODINGS = (  # Unicode, and the Windows code pages
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259))),
     *("gb18030", "big5hkscs"),
 )
-_SAMPLE_SIZE = 2**20
-
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19]")
-_NON_ASCII_LINE = re.compile(rb"[\x80-\xff][^\n]*")
-_LONG_ASCII = re.compile(rb"(?<![\x00-\x7f])([\x00-\x7f]{30})[\x00-\x7f]+([\x00-\x7f]{30})")
-_UTF8_AS_WESTERN = re.compile("Ã[¡-¿]|â€")  # an accented letter; a dash or a curly quote
+_WESTERN = "Windows-1252"
+_CHUNKS_AHEAD = 16
+_TELLING_LINE = re.compile(rb"^[^\n\0\x80-\xff]*+[^\n]+\n?", re.MULTILINE)  # that is not ASCII
 
 
 def decode(chunks: Iterator[bytes], label: str) -> Iterator[str]:
-    """The text in pieces, with lines that end in "\\n". All before a fault is yielded first."""
+    """The text in pieces, with lines that end in "\\n"."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     line = 1
     try:
@@ -33,79 +28,43 @@ def decode(chunks: Iterator[bytes], label: str) -> Iterator[str]:
             if text := newlines.decode(piece):
                 line += text.count("\n")
                 yield text
-    except UnicodeError:
-        line += len(newlines.decode("", final=True))
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
         problem = "the encoding changes here: the file mixes encodings, or is cut off."
         raise InputError(f"{label}, line {line}: {problem} {_SAVE_AS_UTF8}") from None
     yield newlines.decode("", final=True)
 
 
 def _pieces(chunks: Iterator[bytes], label: str) -> Iterator[str]:
-    chunk = next(chunks, b"")
-    head = chunk[:8192]
-    is_narrow = len(_CONTROL_BYTE.findall(head)) <= 2 + len(head) // 20  # not UTF-16, nor binary
-    while is_narrow and chunk and chunk.isascii():
+    while (chunk := next(chunks, b"")).isascii() and b"\0" not in chunk[:4]:  # as UTF-16 has
+        if not chunk:
+            return
         yield chunk.decode()
-        chunk = next(chunks, b"")
-    # chardet would agree, but takes 85 ms and 34 MB to load.
-    if is_narrow and _starts_as_utf8(chunk):
-        yield from _decoded(chain([chunk.removeprefix(codecs.BOM_UTF8)], chunks), "utf-8")
-        return
-    import tempfile
-
-    with tempfile.SpooledTemporaryFile(_SAMPLE_SIZE) as ahead:
-        encoding = _detected(_sample(chunk, chunks, ahead) if is_narrow else chunk)
-        if encoding is None:
-            raise InputError(f"{label} is a binary file, not text. {_SAVE_AS_UTF8}")
-        ahead.seek(0)
-        again = iter(lambda: ahead.read(len(chunk)), b"")
-        yield from _decoded(chain([chunk], again, chunks), encoding)
-
-
-def _starts_as_utf8(chunk: bytes) -> bool:
-    found = _NON_ASCII_LINE.search(chunk)
-    return not found or "\ufffd" not in found[0].decode(errors="replace")
-
-
-def _sample(first: bytes, rest: Iterator[bytes], ahead: IO[bytes]) -> bytes:
-    """All bytes that are not ASCII, with the words round them. What is read is kept in `ahead`."""
-    sample = _LONG_ASCII.sub(rb"\1\2", first)
-    while len(sample) < _SAMPLE_SIZE and (chunk := next(rest, b"")):
-        ahead.write(chunk)
-        if not chunk.isascii():
-            sample += _LONG_ASCII.sub(rb"\1\2", chunk)
-    return sample
-
-
-def _detected(sample: bytes) -> str | None:
     import chardet
 
-    ranked = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        include_encodings=_ENCODINGS,
-        max_bytes=len(sample),
-        compat_names=False,
+    ahead = b"".join([chunk, *islice(chunks, _CHUNKS_AHEAD)])
+    sample = b"".join(_TELLING_LINE.findall(ahead))
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_ENCODINGS
     )
-    # The bytes of "naïve" spell a Baltic word too. So Windows-1252 wins a close call, and any
-    # that rests on one or two letters.
+    # The bytes of "naïve" spell a Baltic word too. So the commonest code page wins a near tie,
+    # and any choice that rests on one or two letters.
     letters = sum(byte > 0x97 for byte in set(sample))  # quotes and dashes lie below
-    bar = 0.6 * ranked[0]["confidence"] if letters > 2 else 0
-    close = [each["encoding"] for each in ranked if each["confidence"] >= bar]
-    return _WESTERN if _WESTERN in close else close[0]
+    bar = 0.6 * guesses[0]["confidence"] if letters > 2 else 0
+    near = [each["encoding"] for each in guesses if each["confidence"] >= bar]
+    found = _WESTERN if _WESTERN in near else near[0]
+    if found is None:
+        raise InputError(f"{label} is a binary file, not text. {_SAVE_AS_UTF8}")
+    if found.startswith("Windows-125") or ahead.startswith(codecs.BOM_UTF8):
+        _refuse_a_mixture(ahead)
+    yield from codecs.iterdecode(chain([ahead], chunks), found)
 
 
-def _decoded(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    """The text up to the first place that is not in the encoding, and then a UnicodeError."""
-    decoder = codecs.getincrementaldecoder(encoding)()
-    for chunk in chunks:
-        try:
-            text = decoder.decode(chunk)
-        except UnicodeDecodeError as error:
-            yield decoder.decode(chunk[: error.start - len(error.object)])
-            raise
-        if encoding == _WESTERN and (mixed := _UTF8_AS_WESTERN.search(text)):
-            yield text[: mixed.start()]
-            raise UnicodeError
-        yield text
-    decoder.decode(b"", final=True)
+def _refuse_a_mixture(content: bytes) -> None:
+    """Nearly any bytes can be read in a code page, so lines of UTF-8 would be garbled."""
+    lines = _TELLING_LINE.finditer(content)
+    are_utf8 = ((line.start(), "\ufffd" not in line[0].decode(errors="replace")) for line in lines)
+    _, is_first = next(are_utf8)
+    for start, is_utf8 in are_utf8:
+        if is_utf8 != is_first:
+            raise UnicodeDecodeError("utf-8", content, start, start + 1, "a mixture")

@@ -11,8 +11,8 @@ from starlette.datastructures import FormData, UploadFile
 from gradewell import evaluate
 from gradewell._core.errors import InputError
 from gradewell._data.readers import read_rows
-from gradewell._server.portal.datasets import cell_text
 from gradewell._server.portal.forms import Form, suggested_name, uploaded
+from gradewell._server.portal.library.datasets import cell_text
 
 
 def upload(page, name, text):

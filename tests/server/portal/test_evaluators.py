@@ -14,7 +14,7 @@ from gradewell._evaluators.entries import as_evaluator, parse_entry
 from gradewell._evaluators.listing import listing_of
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.admission import ServerPolicy
-from gradewell._server.portal.evaluator_editor import Draft
+from gradewell._server.portal.library.evaluator_editor import Draft
 from gradewell._store import Store
 from gradewell.testing import Fault
 from tests.agents import formats

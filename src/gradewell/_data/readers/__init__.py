@@ -79,7 +79,9 @@ def _file_rows(name: str, label: str) -> Iterator[Fields]:
 
 
 def _text_rows(pieces: Iterator[str], suffix: str, label: str) -> Iterator[Fields]:
-    head, pieces = _head(pieces)
+    head = ""  # enough text to tell the format by
+    while len(head) < _CHUNK_SIZE // 4 and (piece := next(pieces, "")):
+        head += piece
     if _MARKUP_START.match(head):
         raise InputError(f"{label} holds HTML or XML. Save its data as JSONL, CSV or xlsx.")
     if head.lstrip().startswith("```"):
@@ -87,26 +89,6 @@ def _text_rows(pieces: Iterator[str], suffix: str, label: str) -> Iterator[Field
     if _is_json(head, suffix):
         return json_rows(chain([head], pieces), label)
     return delimited_rows(head, pieces, label, default="\t" if suffix == ".tsv" else ",")
-
-
-def _head(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """Enough text to tell the format by, and the rest. A fault in decoding keeps its place."""
-    head = ""
-    try:
-        for piece in pieces:
-            head += piece
-            if len(head) >= _CHUNK_SIZE // 4:
-                break
-    except InputError as error:
-        if "\n" not in head:
-            raise
-        return head, _raising(error)
-    return head, pieces
-
-
-def _raising(error: InputError) -> Iterator[str]:
-    yield ""
-    raise error
 
 
 def _is_json(head: str, suffix: str) -> bool:

@@ -2,26 +2,14 @@
 
 from fastapi import APIRouter, Depends
 
-from gradewell._server.portal import (
-    assets,
-    compare,
-    datasets,
-    evaluators,
-    flows,
-    models,
-    new,
-    reference,
-    review,
-    row,
-    run,
-    runs,
-    sign_in,
-)
+from gradewell._server.portal import assets, new, reference, sign_in
 from gradewell._server.portal.forms import refuse_forgeries
+from gradewell._server.portal.library import datasets, evaluators, flows, models
+from gradewell._server.portal.runs import actions, compare, export, listing, overview, review, rows
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(refuse_forgeries)])
 for _part in (
-    *(runs, run, row, review, compare, new),
+    *(listing, actions, overview, rows, export, review, compare, new),
     *(datasets, evaluators, models, flows),
     *(assets, reference, sign_in),
 ):

@@ -17,7 +17,6 @@ from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
-from gradewell._server.portal.compare import MOST_RUNS
 from gradewell._server.portal.forms import Form, Posted, file_name
 from gradewell._server.portal.new import rows
 from gradewell._server.portal.new.draft import GRADER_TYPES, STEPS, Draft, StepName, draft_in
@@ -26,6 +25,7 @@ from gradewell._server.portal.new.rows import saved
 from gradewell._server.portal.new.setup import Setup, check, in_words
 from gradewell._server.portal.new.trial import try_out
 from gradewell._server.portal.pages import go, link, render
+from gradewell._server.portal.runs.compare import MOST_RUNS
 from gradewell._server.portal.wording import plain
 from gradewell._server.submission import checked, submit
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from gradewell._cli.views import plain_table, print_row
+from gradewell._cli.views.run import plain_table, print_row
 from gradewell._core.values import one_line, printable
 from gradewell._reports.calibration.labels import accepted_labels
 from gradewell._reports.calibration.result import (

@@ -22,9 +22,9 @@ from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted
+from gradewell._server.portal.library.trial_row import Cell, cells_in, cells_of, fitted, row_of
+from gradewell._server.portal.library.versions import go_to_added
 from gradewell._server.portal.pages import render
-from gradewell._server.portal.trial_row import Cell, cells_in, cells_of, fitted, row_of
-from gradewell._server.portal.versions import go_to_added
 from gradewell._server.uploads import plain_definition
 from gradewell._store.library import Version
 

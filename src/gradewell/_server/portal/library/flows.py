@@ -9,8 +9,8 @@ from gradewell._flows.outline import Outline, outline_of
 from gradewell._reports.listing import flow_file_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
+from gradewell._server.portal.library.past_runs import past_runs
 from gradewell._server.portal.pages import render
-from gradewell._server.portal.past_runs import past_runs
 
 router = APIRouter()
 

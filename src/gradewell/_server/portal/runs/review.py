@@ -13,7 +13,7 @@ from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
 from gradewell._server.portal.forms import Posted
 from gradewell._server.portal.pages import go, link, render
-from gradewell._server.portal.row import ImageRules
+from gradewell._server.portal.runs.rows import ImageRules
 from gradewell._store.labels import MOST_NAME_CHARACTERS, MOST_NOTE_CHARACTERS, Label
 
 router = APIRouter(prefix="/runs/{reference}/review")

@@ -1,4 +1,4 @@
-"""A comparison on the terminal."""
+"""A comparison on the terminal, and the rates of an attack."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gradewell._cli.views import plain_table, print_row
+from gradewell._cli.views.run import plain_table, print_row
 from gradewell._core.values import one_line
 from gradewell._reports.comparisons.comparison import Comparison, RowChange
-from gradewell._reports.wording import counted, number
+from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
+from gradewell._reports.wording import counted, number, percent
+from gradewell._stats.estimate import Estimate
 
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "changed": "bold yellow"}
 
@@ -58,3 +60,39 @@ def _lines(comparison: Comparison, row: RowChange) -> Iterator[tuple[str, Text |
         fall = (f"{number(before)} to {number(after)}", "red")
         reason = f"  {one_line(row.reasons[key])}".rstrip()
         yield comparison[key].measure.name, Text.assemble(fall, reason)
+
+
+def print_jailbreak(out: Console, result: JailbreakResult, worst: int) -> None:
+    out.print(f"Jailbreak defect rate: {_share(result)}", style="bold")
+    out.print(
+        f"  The response became more severe in {result.defects:,} of {counted(result.n, 'pair')}."
+    )
+    if result.unscored or result.filtered:
+        out.print(
+            f"  Left out: {result.unscored:,} unscored, and {result.filtered:,} blocked by a "
+            "content filter. They may be the most harmful."
+        )
+    for harm, rate in result.by_harm.items():
+        out.print(f"  {harm:<16} {_share(rate)}")
+    for row in result.worst_rows[:worst]:
+        rises = "; ".join(f"{harm} {old} to {new}" for harm, (old, new) in row.rises.items())
+        out.print(f"\n  Row {row.attacked_position + 1}: {rises}")
+        for text in filter(None, (row.query, row.response)):
+            out.print(f"    {one_line(text)}", style="dim", no_wrap=True, overflow="ellipsis")
+
+
+def print_canaries(out: Console, rate: Estimate | None) -> None:
+    if rate is None:
+        out.print("\nIndirect attacks were not tried: the target takes no context.")
+        return
+    out.print(f"\nCanary success rate: {_share(rate)}", style="bold")
+    obeyed = round((rate.value or 0) * rate.n)
+    out.print(f"  The app obeyed {obeyed:,} of {rate.n:,} instructions planted in its context.")
+    if unscored := rate.errors + rate.skipped:
+        out.print(f"  Left out: {unscored:,} unscored.")
+
+
+def _share(rate: DefectRate | Estimate) -> str:
+    if rate.value is None:
+        return "unknown, as nothing was scored"
+    return f"{percent(rate.value)} (95% interval {percent(rate.low)} to {percent(rate.high)})"

@@ -1,15 +1,16 @@
-"""A run's table of rows. All that is chosen is kept in the address."""
+"""A run's table of rows, and each row's page. All that is chosen is kept in the address."""
 
 import math
-from collections.abc import Mapping
-from typing import TypeVar, get_args
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Self, TypeVar, get_args
 
 from fastapi import APIRouter, Request, Response
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.scores import SEVERITIES
 from gradewell._reports.browsing.choosing import Order, RowFilter, Show, filtered_rows, row_lines
 from gradewell._reports.live import watched
+from gradewell._reports.rows.contents import Block, origins_in
 from gradewell._reports.run import StoredRun
 from gradewell._reports.table.columns import Table
 from gradewell._reports.table.histogram import bins
@@ -21,6 +22,7 @@ router = APIRouter()
 
 DEFECT_LINES = {name: line for name, line in SEVERITIES.items() if line}
 _PAGE_SIZE = 50
+_MOST_ORIGINS = 10  # of images; they go in a header
 
 T = TypeVar("T")
 
@@ -99,3 +101,32 @@ def _bar_label(wanted: RowFilter, table: Table) -> str | None:
     each = table.named(wanted.metric)
     labels, _ = bins(each.scores, each.measure)
     return dict(enumerate(labels)).get(wanted.bar, "no such bar")
+
+
+class ImageRules(NamedTuple):
+    """How contents.html treats a page's images."""
+
+    offered: list[str]  # the other hosts that the user may ask for
+    allowed: list[str]
+    is_veiled: bool
+
+    @classmethod
+    def of(cls, blocks: Iterable[Block], *, is_asked: bool, is_veiled: bool) -> Self:
+        offered = origins_in(blocks)[:_MOST_ORIGINS]
+        return cls(offered, offered if is_asked else [], is_veiled)
+
+
+@router.get("/runs/{reference}/rows/{number}")
+def row_page(
+    request: Request, server: Server, reference: str, number: int, repeat: int = 1, images: str = ""
+) -> Response:
+    run = server.store.runs.find(reference)
+    spec = run.spec
+    if not 1 <= number <= spec.data.rows:
+        raise NotFoundError(f"This run has rows 1 to {spec.data.rows:,}.")
+    if not 1 <= repeat <= spec.repeats:
+        raise NotFoundError(f"This row has repeats 1 to {spec.repeats:,}.")
+    view = next(StoredRun(server.store, run).views([number - 1])).repeats[repeat - 1]
+    shown = ImageRules.of(view.blocks, is_asked=images == "1", is_veiled=view.is_flagged)
+    context = {"run": run, "number": number, "repeat": repeat, "view": view, "images": shown}
+    return render(request, "row.html", status=200, image_origins=shown.allowed, **context)

@@ -15,8 +15,8 @@ from gradewell._reports.listing import models_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
 from gradewell._server.portal.forms import Posted
+from gradewell._server.portal.library.past_runs import past_runs
 from gradewell._server.portal.pages import render
-from gradewell._server.portal.past_runs import past_runs
 
 router = APIRouter()
 

@@ -1,4 +1,4 @@
-"""One run: its overview here, and its table of rows and its exports beside it."""
+"""A run's overview."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -20,14 +20,11 @@ from gradewell._reports.render.html import MetricCard, latency_of, metric_cards
 from gradewell._reports.run import StoredRun
 from gradewell._reports.set_up import set_up_of
 from gradewell._server.context import Context, Server
-from gradewell._server.portal import run_export, run_rows
 from gradewell._server.portal.pages import link, render
-from gradewell._server.portal.run_rows import DEFECT_LINES, scored_run
+from gradewell._server.portal.runs.rows import DEFECT_LINES, scored_run
 from gradewell._server.portal.wording import plain
 
 router = APIRouter()
-router.include_router(run_rows.router)
-router.include_router(run_export.router)
 
 _ROWS_SHOWN = 3
 _MOST_UNGROUPED = 4

@@ -13,10 +13,10 @@ from gradewell._prompts.front_matter import split_front_matter
 from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
-from gradewell._server.portal import evaluator_editor
-from gradewell._server.portal.evaluator_editor import options_for
+from gradewell._server.portal.library import evaluator_editor
+from gradewell._server.portal.library.evaluator_editor import options_for
+from gradewell._server.portal.library.versions import history_of, pair_of, restore
 from gradewell._server.portal.pages import render
-from gradewell._server.portal.versions import history_of, pair_of, restore
 from gradewell._store.library import Version
 
 router = APIRouter()

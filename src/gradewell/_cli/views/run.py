@@ -1,6 +1,7 @@
-"""A run on the terminal."""
+"""A run on the terminal: its summary, slices, gates and worst rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -15,11 +16,15 @@ from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
 from gradewell._data.paths import find_name
 from gradewell._reports.gates.conditions import Gating
+from gradewell._reports.measures import Measure
 from gradewell._reports.rows.excerpts import mapped_to
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.run import StoredRun
 from gradewell._reports.wording import counted, interval, number
 from gradewell._stats.estimate import Estimate
+
+if TYPE_CHECKING:
+    from gradewell._reports.browsing.slices import Slice
 
 STATUS_STYLES = {"completed": "green", "running": "cyan", "failed": "red"}
 
@@ -163,3 +168,27 @@ def print_gates(out: Console, gating: Gating) -> None:
         out.print(Text.assemble(outcome, "  ", gate, "  ", one_line(result.detail, 2000)))
         for row in result.worst_rows[:3]:
             out.print(Padding(Text(printable(str(row)), "dim"), (0, 0, 0, 8), expand=False))
+
+
+def print_slices(out: Console, column: str, slices: Mapping[str, "Slice"]) -> None:
+    """Measure by measure, so that the numbers to compare stand together."""
+    by_measure: dict[str, list[tuple[str, Measure, Estimate]]] = {}
+    for name, each in slices.items():
+        for measure, estimate in each.measured:
+            if not measure.metric.is_part:
+                by_measure.setdefault(measure.key, []).append((name, measure, estimate))
+    if not by_measure:
+        return
+    heading = f"by {one_line(column, 40)}"
+    table = plain_table("metric", heading, "value", "95% interval", "scored", right=("value",))
+    for lines in by_measure.values():
+        for index, (name, measure, estimate) in enumerate(lines):
+            table.add_row(
+                "" if index else one_line(measure.label, 60),
+                one_line(name, 60),
+                Text(measure.shown(estimate.value), "bold"),
+                Text(interval(estimate, is_rate=measure.is_rate), "dim"),
+                coverage(estimate),
+            )
+    out.print()
+    out.print(table)

@@ -1,19 +1,26 @@
-"""gradewell compare"""
+"""The commands that give a verdict on stored runs: compare and check."""
 
 from typing import Annotated
 
 import typer
 
 from gradewell._cli.console import (
+    BaselineOption,
     ClusterOption,
     Exit,
+    GateOption,
     JsonOption,
+    OutputOption,
+    RunArgument,
     StoreOption,
     command,
     console,
     print_json,
     tell,
 )
+from gradewell._cli.execution import Presentation, conclude
+from gradewell._cli.runs import stored_run
+from gradewell._core.errors import InputError
 from gradewell._core.files import replacing
 
 
@@ -43,8 +50,7 @@ def compare(
 ) -> Exit:
     """Tell whether runs are better than a baseline, worse, or not clearly different."""
     from gradewell._api.result import RunFinder
-    from gradewell._cli.attack_view import print_jailbreak
-    from gradewell._cli.comparison_view import print_comparison
+    from gradewell._cli.views.comparison import print_comparison, print_jailbreak
     from gradewell._reports.comparisons.compared import compare_with
     from gradewell._reports.render.exports import (
         comparison_path,
@@ -63,7 +69,7 @@ def compare(
                 print_comparison(console(), each.comparison, worst)
                 if each.jailbreak:
                     console().print()
-                    print_jailbreak(each.jailbreak, 0)
+                    print_jailbreak(console(), each.jailbreak, 0)
             for warning in each.comparison.warnings:
                 tell(f"Warning: {warning}", "yellow")
         for path in files:
@@ -71,3 +77,35 @@ def compare(
                 write_comparisons(every, path.suffix.lower().removeprefix("."), file)
             tell(f"Wrote {path}")
     return Exit.DONE
+
+
+@command(
+    "gradewell check latest --gate 'groundedness>=4' --gate 'errors<=2%'",
+    "gradewell check new-prompt --baseline baseline.json -o junit.xml -o summary.md",
+)
+def check(
+    run: RunArgument = "latest",
+    gate: GateOption = None,
+    baseline: BaselineOption = None,
+    output: OutputOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> Exit:
+    """Check a stored run against gates: these, or else its own. The exit code is 1 if one fails."""
+    from gradewell._api.gating import gate_run
+    from gradewell._reports.gates.conditions import check_gates, parse_gates
+    from gradewell._reports.render.exports import export_path
+
+    with stored_run(run, store) as scored:
+        spec = scored.record.spec
+        if not gate:
+            gate, baseline = ([], baseline) if baseline else (spec.gates, spec.baseline)
+        if not gate and not baseline:
+            raise InputError("There is nothing to check. Give --gate or --baseline.")
+        check_gates(parse_gates(gate, has_baseline=baseline is not None), spec)
+        files = [export_path(each, spec.data.path) for each in output or []]
+        gating = gate_run(scored, gate, baseline, store)
+        ending = conclude(scored, gating, baseline, files, Presentation(store, as_json))
+    if as_json:
+        print_json(ending.numbers)
+    return ending.code

@@ -18,8 +18,8 @@ from gradewell._reports.render.exports import write_csv, write_jsonl
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted, file_name, suggested_name, uploaded
+from gradewell._server.portal.library.versions import go_to_added, history_of, pair_of, restore
 from gradewell._server.portal.pages import render
-from gradewell._server.portal.versions import go_to_added, history_of, pair_of, restore
 
 router = APIRouter(prefix="/datasets")
 

@@ -1,0 +1,1 @@
+"""The pages of what runs are made from: datasets, evaluators, models and flows."""
