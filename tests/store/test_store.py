@@ -7,14 +7,18 @@ import traceback
 
 import pytest
 import sqlalchemy as sa
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from alembic.script import ScriptDirectory
 from msgspec import structs
 
-from gradewell import FluencyEvaluator, InputError, evaluate
+from gradewell import FluencyEvaluator, InputError, _store, evaluate
 from gradewell._store import NoStoreError, Store
 from gradewell._store.database import StoreError, migrate
 from gradewell._store.labels import Label
 from gradewell._store.results import StepResult
 from gradewell._store.runs import Owner
+from tests.store.first_tables import create_first_tables
 
 FILE = ".gradewell/gradewell.db"
 PASSWORD = "swordfish"
@@ -70,6 +74,9 @@ def test_the_migrations_give_the_tables_that_a_new_store_gets(any_store):
     Store().close()
     with connected() as connection:
         created = tables(connection)
+        first = MigrationContext.configure(connection)
+        create_first_tables(Operations(first))
+        first.stamp(ScriptDirectory(f"{_store.__path__[0]}/migrations"), "0001")
         migrate(connection)
         assert tables(connection) == created
     assert "results" in created[0]
