@@ -11,7 +11,7 @@ from gradewell._reports.browsing.slices import slices_of
 from gradewell._reports.comparisons.compared import compare_stored
 from gradewell._reports.run import StoredRun
 from gradewell._store import Store
-from gradewell._store.derived import Derived
+from gradewell._store.caches import Derived
 
 
 def make_run(count):

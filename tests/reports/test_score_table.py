@@ -84,7 +84,7 @@ def under_way(any_store, monkeypatch):
             return live.watched(store, store.runs.find(run.id), is_poll=is_poll)
 
         yield save, report, read, owner
-        owner.retire()
+        owner.close()
 
 
 def test_of_a_run_under_way_only_rows_that_may_have_changed_are_read_again(under_way):
@@ -119,7 +119,7 @@ def test_a_poll_reads_a_piece_of_a_large_run(under_way, monkeypatch):
 
 def test_a_run_whose_process_died_is_read_once_unless_it_wakes_up(under_way):
     save, report, read, owner = under_way
-    owner.retire()
+    owner.close()
     for rows in (100, 120):
         save(range(rows), 1)
         first = report()

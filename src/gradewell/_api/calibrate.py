@@ -75,11 +75,11 @@ class Review:
     def forget(self) -> int:
         """Remove the metric's stored labels. Says how many there were."""
         stored, labels = self._stored(), self._finder.store.labels
-        return labels.clear(stored, self._measure(labels.metrics(stored)).key)
+        return labels.clear(stored, self._measure(list(labels.counts(stored))).key)
 
     def _check_stored(self) -> Calibration:
         stored, labels = self._stored(), self._finder.store.labels
-        measure = self._measure(labels.metrics(stored))
+        measure = self._measure(list(labels.counts(stored)))
         if found := labels.of(stored, measure.key):
             return check_judge(self.run, measure, found)
         raise InputError(

@@ -2,8 +2,7 @@
 
 import difflib
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,23 +49,6 @@ def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -
 def _add_rows(store: Store, name: str, dataset: Dataset, note: str | None) -> tuple[Version, bool]:
     content = {"hash": dataset.version, "rows": dataset.row_count, "columns": dataset.columns}
     return store.library.add("dataset", name, content, store.datasets.add(dataset), note)
-
-
-@dataclass(frozen=True)
-class DatasetRows:
-    """The rows of one version of a dataset."""
-
-    store: Store
-    version: Version
-
-    def rows(self) -> Iterator[Fields]:
-        return self.store.datasets.rows(self.version.dataset_key or 0)
-
-    def between(self, start: int, stop: int) -> Iterator[Fields]:
-        key = self.version.dataset_key or 0
-        while start < stop and (lines := self.store.datasets.lines(key, start, stop)):
-            yield from map(msgspec.json.decode, lines)
-            start += len(lines)
 
 
 def entry_in(file: Path) -> dict[str, Any]:
@@ -154,6 +136,7 @@ class DatasetDiff(msgspec.Struct):
 
 
 def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
+    old_key, new_key = old.dataset_key or 0, new.dataset_key or 0
     before, after = old.content["columns"], new.content["columns"]
     diff = DatasetDiff(
         find_name("id", [column for column in before if column in after]),
@@ -165,10 +148,10 @@ def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
         return as_text(row.get(diff.matched_by)) if diff.matched_by else digest(row)
 
     unmatched: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
-    for position, row in enumerate(DatasetRows(store, old).rows()):
+    for position, row in enumerate(store.datasets.rows(old_key)):
         unmatched[identity(row)].append((position, digest(row)))
     earlier: dict[int, Fields] = {}  # the changed examples' old rows, by position
-    for row in DatasetRows(store, new).rows():
+    for row in store.datasets.rows(new_key):
         if not (alike := unmatched[identity(row)]):
             diff.added.note(row)
             continue
@@ -180,7 +163,7 @@ def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
         if len(earlier) < _EXAMPLES:
             earlier[position] = {}
     gone = {position for alike in unmatched.values() for position, _ in alike}
-    for position, row in enumerate(DatasetRows(store, old).rows() if gone or earlier else ()):
+    for position, row in enumerate(store.datasets.rows(old_key) if gone or earlier else ()):
         if position in gone:
             diff.removed.note(row)
         elif position in earlier:

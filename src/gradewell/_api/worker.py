@@ -5,9 +5,9 @@ import contextlib
 import logging
 import threading
 
-from gradewell._api.queueing import continuation_of
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
+from gradewell._engine.resume import continuation_of
 from gradewell._engine.runner import Runner, beating
 from gradewell._reports.preparing import preparations
 from gradewell._reports.run import StoredRun
@@ -70,15 +70,11 @@ class Worker:
         self._busy = {thread: each for thread, each in self._busy.items() if thread.is_alive()}
         if len(self._busy) >= self._runs_at_once:
             return False
-        owner = Owner.new()
-        run = None
-        try:
-            run = self._store.queue.take(owner)
-        finally:
-            if run is None:
-                owner.retire()
-        if run is None:
-            return False
+        with contextlib.ExitStack() as lease:
+            owner = lease.enter_context(contextlib.closing(Owner.new()))
+            if not (run := self._store.queue.take(owner)):
+                return False
+            lease.pop_all()  # the run's thread closes it
         runner = Runner(taken_by=owner)
         thread = threading.Thread(target=self._work, args=(run, owner, runner), daemon=True)
         self._busy[thread] = runner
@@ -90,7 +86,7 @@ class Worker:
         _log.info("Run %s started", run.id)
         try:
             with contextlib.ExitStack() as stack:
-                with beating(store, run, owner, run.rows_done):
+                with beating(store, run, owner, lambda: run.rows_done):
                     job = continuation_of(run, store)
                     (plan,) = stack.enter_context(planned([job], store))
                 finished = runner.run(plan, store)
@@ -104,14 +100,6 @@ class Worker:
             reason = str(error) if is_expected else describe_error(error)
             _log.warning("Run %s failed: %s", run.id, reason, exc_info=not is_expected)
             with contextlib.suppress(StoreError):  # the runner may have said so already
-                store.runs.release(
-                    run,
-                    owner,
-                    "failed",
-                    rows_done=run.rows_done,
-                    stop_reason=reason,
-                    usage=run.usage,
-                    aggregates={},
-                )
+                store.runs.release(run, owner, "failed", stop_reason=reason)
         finally:
-            owner.retire()
+            owner.close()

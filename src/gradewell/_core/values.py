@@ -70,6 +70,11 @@ def as_text(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 
+def compact_json(value: object) -> str:
+    """A value as it is stored: JSON without spaces."""
+    return msgspec.json.encode(value).decode()
+
+
 def digest(value: Any) -> str:
     """A stable hash of a JSON value."""
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 
 from gradewell._core.chat import ChatMessage, ChatRequest
@@ -12,8 +12,8 @@ from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Usage
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
+from gradewell._data.binding import Binding
 from gradewell._engine.plan import Bound, Plan
-from gradewell._evaluators.base import Evaluator
 from gradewell._models.cache import cache_key, sample_key
 from gradewell._models.connection import Connection
 from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
@@ -41,72 +41,61 @@ class Forecast:
 
 def dry_run(plan: Plan, store: Store | None) -> Forecast:
     """What a plan would spend, given the replies that the store has cached."""
+    return run_blocking(_forecast(plan, store))
+
+
+async def _forecast(plan: Plan, store: Store | None) -> Forecast:
     forecast = Forecast(plan.spec.size)
     counted: set[int] = set()  # hashes of keys, which are smaller than the keys
     for bound in plan.steps:
         step = StepForecast(bound.name or "target", bound.step.runs_user_code)
         forecast.steps.append(step)
-        if bound.step.connections:
-            is_cached = plan.spec.limits.cache and bound is not plan.target
-            cache = store if is_cached else None
-            run_blocking(_StepDryRun(plan, bound, step, forecast, is_cached, cache, counted).run())
+        is_cached = plan.spec.limits.cache and bound is not plan.target
+        async for batch in _requests(plan, bound):
+            keys = [key for key, _, _ in batch]
+            found = await asyncio.to_thread(store.replies.find, keys) if store and is_cached else {}
+            for key, connection, request in batch:
+                if forecast.example is None:
+                    forecast.example_step, forecast.example = step.name, request.messages
+                if key in found or hash(key) in counted:
+                    step.usage.cached_calls += 1
+                    continue
+                if is_cached:
+                    counted.add(hash(key))  # an identical row shares the call
+                reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
+                tokens = estimate_prompt_tokens(request), reply_tokens
+                step.usage.add(Usage(1, 0, *tokens, connection.cost(*tokens)))
     return forecast
 
 
-@dataclass
-class _StepDryRun:
-    plan: Plan
-    bound: Bound[Step]
-    step: StepForecast
-    forecast: Forecast
-    is_cached: bool
-    store: Store | None
-    counted: set[int]
-    asked_for_row: Counter[str] = field(default_factory=Counter)
-    requests: list[tuple[str, Connection, ChatRequest]] = field(default_factory=list)
+async def _requests(
+    plan: Plan, bound: Bound[Step]
+) -> AsyncIterator[list[tuple[str, Connection, ChatRequest]]]:
+    """The requests that a step would send, each with its key in the cache, in batches."""
+    batch: list[tuple[str, Connection, ChatRequest]] = []
+    asked_for_row: Counter[str] = Counter()
 
-    async def run(self) -> None:
-        call_scope.set(CallScope(dry_run=self._note))
-        for position, fields in enumerate(self.plan.dataset.rows()):
-            self.asked_for_row.clear()
-            inputs = self.bound.binding.inputs(fields, self._stand_in_output(position))
-            with contextlib.suppress(RowError):
-                await self.bound.step.perform(inputs)
-            if len(self.requests) >= _KEYS_PER_LOOKUP:
-                await self._count()
-        await self._count()
+    def note(connection: Connection, request: ChatRequest) -> None:
+        for repeat in range(plan.spec.repeats):
+            key = sample_key(cache_key(connection, request, repeat), asked_for_row)
+            batch.append((key, connection, request))
 
-    def _stand_in_output(self, position: int) -> Fields | None:
-        if not self.plan.target or not isinstance(self.bound.step, Evaluator):
-            return None
-        binding = self.bound.binding
-        expected = {*binding.from_target_only, "response"} & binding.sources.keys()
-        return {
-            path: f"(the target's {path} for row {position + 1})"
-            for key in expected
-            for path in binding.sources[key].outputs[:1]
-        }
+    call_scope.set(CallScope(dry_run=note))
+    for position, fields in enumerate(plan.dataset.rows() if bound.step.connections else ()):
+        asked_for_row.clear()
+        has_output = plan.target and bound is not plan.target
+        output = _stand_in_output(bound.binding, position) if has_output else None
+        with contextlib.suppress(RowError):
+            await bound.step.perform(bound.binding.inputs(fields, output))
+        if len(batch) >= _KEYS_PER_LOOKUP or position + 1 == plan.dataset.row_count:
+            yield batch
+            batch.clear()
 
-    def _note(self, connection: Connection, request: ChatRequest) -> None:
-        if self.forecast.example is None:
-            self.forecast.example_step, self.forecast.example = self.step.name, request.messages
-        for repeat in range(self.plan.spec.repeats):
-            key = sample_key(cache_key(connection, request, repeat), self.asked_for_row)
-            self.requests.append((key, connection, request))
 
-    async def _count(self) -> None:
-        keys = [key for key, _, _ in self.requests]
-        cached = await asyncio.to_thread(self.store.replies.find, keys) if self.store else {}
-        for key, connection, request in self.requests:
-            if key in cached or hash(key) in self.counted:
-                self.step.usage.cached_calls += 1
-                continue
-            if self.is_cached:
-                self.counted.add(hash(key))  # an identical row shares the call
-            reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
-            tokens = estimate_prompt_tokens(request), reply_tokens
-            self.step.usage.add(Usage(1, 0, *tokens, connection.cost(*tokens)))
-        self.requests.clear()
+def _stand_in_output(binding: Binding, position: int) -> Fields:
+    expected = {*binding.from_target_only, "response"} & binding.sources.keys()
+    paths = (path for key in expected for path in binding.sources[key].outputs[:1])
+    return {path: f"(the target's {path} for row {position + 1})" for path in paths}
 
 
 @dataclass(frozen=True)

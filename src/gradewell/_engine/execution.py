@@ -14,7 +14,7 @@ from gradewell._engine.plan import Plan
 from gradewell._models.limits.limiter import MAX_IN_FLIGHT
 from gradewell._store import Store
 from gradewell._store.results import StoredRow
-from gradewell._store.runs import HEARTBEAT_SECONDS, Owner, Run
+from gradewell._store.runs import Owner, Run
 
 
 @dataclass
@@ -46,12 +46,11 @@ class Execution:
     ) -> None:
         self._store = store
         self._run = run
-        self._owner = owner
         self._progress = progress
         self._executor = executor
         self._steps = {bound.name for bound in plan.steps}
         self._retry_errors = plan.job.retry_errors
-        self.journal = Journal(store, run, owner, on_failure=self._abort)
+        self.journal = Journal(store, run, owner, on_failure=self.abort)
         self._pipeline = Pipeline(plan, run.id, executor, self.journal)
         all_pure = self._steps == executor.pure_names
         calls = plan.spec.limits.concurrency or max(
@@ -69,13 +68,11 @@ class Execution:
 
     async def run(self) -> None:
         """Return when every row is stored. On an error, work in flight is finished first."""
-        heartbeat = asyncio.create_task(self._keep_beating())
         try:
             await self._feed()
             if self._rows_in_flight:
                 await asyncio.wait(self._rows_in_flight)
         finally:
-            heartbeat.cancel()
             for task in self._rows_in_flight:
                 task.cancel()
             await asyncio.gather(*self._rows_in_flight, return_exceptions=True)
@@ -138,17 +135,8 @@ class Execution:
     def _stop(self, error: Exception) -> None:
         self._halt.error = self._halt.error or error
 
-    def _abort(self, error: Exception) -> None:
+    def abort(self, error: Exception) -> None:
         """Nothing more can be stored, so nothing more may be paid for."""
         self._stop(error)
         for task in self._rows_in_flight:
             task.cancel()
-
-    async def _keep_beating(self) -> None:
-        try:
-            while True:
-                await asyncio.sleep(HEARTBEAT_SECONDS)
-                done = self._progress.done
-                await asyncio.to_thread(self._store.runs.beat, self._run, self._owner, done)
-        except Exception as error:
-            self._abort(error)

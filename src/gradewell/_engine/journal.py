@@ -8,8 +8,9 @@ import msgspec
 from gradewell._core.batching import Batcher
 from gradewell._core.chat import ChatReply
 from gradewell._core.scores import Usage
+from gradewell._core.values import compact_json
 from gradewell._store import Store
-from gradewell._store.replies import StoredReply
+from gradewell._store.caches import StoredReply
 from gradewell._store.results import StepResult
 from gradewell._store.runs import Owner, Run
 
@@ -41,7 +42,7 @@ class Journal:
 
     def put(self, key: str, reply: ChatReply) -> asyncio.Future[None]:
         only_for = None if self._run.spec.limits.cache else self._run.key
-        written = self._writer.submit(StoredReply(key, only_for, _json(reply)))
+        written = self._writer.submit(StoredReply(key, only_for, compact_json(reply)))
         written.add_done_callback(lambda future: future.cancelled() or future.exception())
         return written  # nobody need await it: `on_failure` hears of a failure
 
@@ -59,13 +60,9 @@ class Journal:
         save = self._store.results.save
         try:
             await asyncio.to_thread(
-                save, self._run, self._owner, results, replies, _json(self.usage)
+                save, self._run, self._owner, results, replies, compact_json(self.usage)
             )
         except Exception as error:
             self._on_failure(error)
             raise
         return [None] * len(entries)
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

@@ -5,17 +5,15 @@ import contextlib
 from collections.abc import Awaitable, Iterable
 from functools import partial
 
-import msgspec
-
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Failure, Outcome, Usage
 from gradewell._core.spec import TARGET
 from gradewell._core.step import Step
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, compact_json
 from gradewell._engine.executor import Executor
 from gradewell._engine.journal import Journal
 from gradewell._engine.plan import Bound, Plan, TargetCheck
-from gradewell._evaluators.base import Evaluator, failed, settle
+from gradewell._evaluators.base import settle
 from gradewell._models.cache import Cache, StepCache
 from gradewell._models.limits.budget import Budget
 from gradewell._models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope
@@ -54,7 +52,9 @@ class Pipeline:
         if target := self._plan.target:
             answer = done.get(TARGET) or await self._perform(target, row, repeat, None)
             if answer.failure:
-                await self._fail(pending, Failure("target", str(answer.failure)), row, repeat)
+                failure = Failure("target", str(answer.failure))
+                failures = ((b.name, compact_json(b.step.failed(failure))) for b in pending)
+                await self._save(row, repeat, failures)
                 return True
             output = answer.output or {}
             self.target_check.see(output)
@@ -78,7 +78,15 @@ class Pipeline:
             if self.halt.error:
                 raise StoppingError
             fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
-            scope = self._scope(bound.name, fresh_cache())
+            scope = CallScope(
+                timeout=self._limits.timeout or DEFAULT_TIMEOUT,
+                concurrency=self._limits.concurrency,
+                slots=self._model_slots,
+                halt=self.halt,
+                budget=self._budget,
+                cache=fresh_cache(),
+                is_target=bound.name == TARGET,
+            )
             call_scope.set(scope)
             try:
                 inputs = bound.binding.inputs(row.fields, output)
@@ -90,7 +98,7 @@ class Pipeline:
                 raise scope.stopped
             if scope.usage.calls or scope.usage.cached_calls:
                 outcome.usage = scope.usage
-            await self._journal.save([StepResult(row.position, repeat, bound.name, _json(outcome))])
+            await self._save(row, repeat, [(bound.name, compact_json(outcome))])
         return outcome
 
     def _step_cache(self, step: str, position: int, repeat: int) -> StepCache | None:
@@ -99,18 +107,6 @@ class Pipeline:
         salt = repeat if self._limits.cache else (self._run_id, position, repeat, step)
         return None if step == TARGET else StepCache(self._cache, salt)
 
-    def _scope(self, step: str, cache: StepCache | None) -> CallScope:
-        limits = self._limits
-        return CallScope(
-            timeout=limits.timeout or DEFAULT_TIMEOUT,
-            concurrency=limits.concurrency,
-            slots=self._model_slots,
-            halt=self.halt,
-            budget=self._budget,
-            cache=cache,
-            is_target=step == TARGET,
-        )
-
     async def _score_pure(
         self, names: list[str], row: StoredRow, repeat: int, output: Fields | None
     ) -> bool:
@@ -118,20 +114,7 @@ class Pipeline:
         await self._save(row, repeat, zip(names, outcomes, strict=True))
         return any_failed
 
-    async def _fail(
-        self, evaluators: list[Bound[Evaluator]], failure: Failure, row: StoredRow, repeat: int
-    ) -> None:
-        outcomes = (
-            (b.name, _json(failed(b.step.metrics, failure, b.step.fixed_output)))
-            for b in evaluators
-        )
-        await self._save(row, repeat, outcomes)
-
     def _save(
         self, row: StoredRow, repeat: int, outcomes: Iterable[tuple[str, str]]
     ) -> Awaitable[None]:
         return self._journal.save([StepResult(row.position, repeat, *pair) for pair in outcomes])
-
-
-def _json(outcome: Outcome) -> str:
-    return msgspec.json.encode(outcome).decode()

@@ -8,7 +8,7 @@ import msgspec
 from gradewell._core.scores import Failure
 from gradewell._core.values import Fields
 from gradewell._data.binding import Binding
-from gradewell._evaluators.base import PureEvaluator, failed
+from gradewell._evaluators.base import PureEvaluator
 
 _encode = msgspec.json.Encoder().encode
 
@@ -33,7 +33,7 @@ def score_batch(steps: dict[str, PureStep], requests: list[Request]) -> list[Rep
             try:
                 outcome = evaluator.compute(binding.inputs(fields, output))
             except Exception as error:
-                outcome = failed(evaluator.metrics, Failure.of(error), evaluator.fixed_output)
+                outcome = evaluator.failed(Failure.of(error))
                 any_failed = True
             outcomes.append(_encode(outcome).decode())
         replies.append((outcomes, any_failed))

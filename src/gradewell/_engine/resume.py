@@ -61,6 +61,12 @@ def _resumed_limits(run: Run, given: Limits) -> Limits:
     return msgspec.structs.replace(run.spec.limits, **msgspec.to_builtins(given))
 
 
+def continuation_of(run: Run, store: Store) -> Job:
+    """The job that goes on with a run. Its rows are the stored ones, whatever its file holds."""
+    rows = store.datasets.rows(run.dataset_key)
+    return Job(data=rows, evaluators={}, resume=run.id, retry_errors=run.retry_errors)
+
+
 def with_stored_parts(job: Job, store: Store) -> Job:
     """A job that resumes a run, with the data, limits and steps that it left to the store."""
     run = store.runs.find(job.resume or "")

@@ -1,11 +1,11 @@
 """A run's life: it is created, executed, and left in the store with how it ended."""
 
 import asyncio
-import contextlib
 import importlib.util
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent import futures
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
@@ -24,8 +24,6 @@ from gradewell._models.scope import DEFAULT_TIMEOUT
 from gradewell._store import Store
 from gradewell._store.database import StoreError
 from gradewell._store.runs import HEARTBEAT_SECONDS, Owner, Run
-
-Aggregates = dict[str, dict[str, Any]]  # by evaluator
 
 
 class Runner:
@@ -48,39 +46,38 @@ class Runner:
 
     def run(self, plan: Plan, store: Store) -> Run:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
-        with contextlib.closing(_executor(plan)) as executor, _owning(self._taken_by) as owner:
+        with closing(_executor(plan)) as executor, closing(self._taken_by or Owner.new()) as owner:
             run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
             self.progress.begin(run.id, plan.spec.size)
             execution = Execution(plan, executor, store, run, owner, self.progress)
 
-            def leave(status: RunStatus, reason: str | None, aggregates: Aggregates) -> None:
-                store.runs.release(
-                    run,
-                    owner,
-                    status,
-                    rows_done=self.progress.done,
-                    stop_reason=reason,
-                    usage=execution.journal.usage,
-                    aggregates=aggregates,
-                )
+            def leave(status: RunStatus, **changes: Any) -> None:
+                done, usage = self.progress.done, execution.journal.usage
+                store.runs.release(run, owner, status, rows_done=done, usage=usage, **changes)
+
+            def abort(error: Exception) -> None:
+                engine_loop().call_soon_threadsafe(execution.abort, error)
 
             try:
-                copy_outputs(plan, store, run, owner)
-                self._execute(execution)
-                with beating(store, run, owner, self.progress.done):
-                    aggregates = _aggregates(plan, store, run)
-                leave("completed", None, aggregates)
+                with beating(store, run, owner, lambda: self.progress.done, abort):
+                    copy_outputs(plan, store, run, owner)
+                    self._execute(execution)
+                    aggregating = (each for each in plan.evaluators if each.step.aggregate())
+                    aggregates = {each.name: _aggregate(each, store, run) for each in aggregating}
+                leave("completed", aggregates=aggregates)
             except BudgetReachedError as reached:
-                leave("paused", str(reached), {})
+                leave("paused", stop_reason=str(reached))
             except BaseException as error:
                 if isinstance(error, RunStoppedError):
                     error.run_id = run.id
                 error.add_note(f'What was stored is kept. Go on with resume="{run.id}".')
                 if self._taken_by and isinstance(error, StoreError):
                     raise  # its lease lapses, and the queue has it tried again
-                status = self._status_after(error)
-                with contextlib.suppress(StoreError):  # the store may be the very thing that failed
-                    leave(status, str(error) or None, {})
+                status: RunStatus = "failed" if isinstance(error, Exception) else "interrupted"
+                if self._taken_by and status == "interrupted":
+                    status = "queued"  # for another worker
+                with suppress(StoreError):  # the store may be the very thing that failed
+                    leave(status, stop_reason=str(error) or None)
                 raise
             finally:
                 for bound in plan.steps:
@@ -89,12 +86,6 @@ class Runner:
         if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
             store.replies.clear(run.key)  # no step is left that could use them
         return run
-
-    def _status_after(self, error: BaseException) -> RunStatus:
-        is_fault = isinstance(error, Exception)
-        if self._taken_by and not is_fault:
-            return "queued"  # for another worker
-        return "failed" if is_fault else "interrupted"
 
     def _execute(self, execution: Execution) -> None:
         async def start() -> asyncio.Task[None]:
@@ -123,29 +114,26 @@ def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
         check_same(run, plan.spec)
         return run if is_taken else store.runs.claim(run, owner, job.limits)
     rows = store.datasets.add(plan.dataset)
-    return store.runs.create(
-        plan.spec, rows, owner, name=job.name, description=job.description, tags=job.tags
-    )
+    return store.runs.create(plan.spec, rows, owner, job.name, job.description, job.tags)
 
 
-@contextlib.contextmanager
-def _owning(owner: Owner | None) -> Iterator[Owner]:
-    owner = owner or Owner.new()
-    try:
-        yield owner
-    finally:
-        owner.retire()
-
-
-@contextlib.contextmanager
-def beating(store: Store, run: Run, owner: Owner, rows_done: int) -> Iterator[None]:
-    """Keep the lease while this thread is busy, or the run would pass for abandoned."""
+@contextmanager
+def beating(
+    store: Store,
+    run: Run,
+    owner: Owner,
+    rows_done: Callable[[], int],
+    on_failure: Callable[[Exception], object] = lambda _: None,
+) -> Iterator[None]:
+    """Renew the lease, or the run would pass for abandoned. That fails once it is canceled."""
     ended = threading.Event()
 
     def beat() -> None:
-        with contextlib.suppress(StoreError):  # releasing the run meets the same fault
+        try:
             while not ended.wait(HEARTBEAT_SECONDS):
-                store.runs.beat(run, owner, rows_done)
+                store.runs.beat(run, owner, rows_done())
+        except Exception as error:
+            on_failure(error)
 
     thread = threading.Thread(target=beat, name="gradewell-heartbeat", daemon=True)
     thread.start()
@@ -167,10 +155,6 @@ def _executor(plan: Plan) -> Executor:
     from gradewell._engine.ray.executor import RayExecutor
 
     return RayExecutor(plan)
-
-
-def _aggregates(plan: Plan, store: Store, run: Run) -> Aggregates:
-    return {b.name: _aggregate(b, store, run) for b in plan.evaluators if b.step.aggregate()}
 
 
 def _aggregate(bound: Bound[Evaluator], store: Store, run: Run) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import msgspec
 from gradewell._core.errors import InputError, warn
 from gradewell._core.scores import Outcome
 from gradewell._core.spec import TARGET
+from gradewell._core.values import compact_json
 from gradewell._data.dataset import chosen_positions
 from gradewell._data.mapping import overlay
 from gradewell._engine.job import DEFAULT_MAPPING, Job
@@ -68,11 +69,11 @@ def copy_outputs(plan: Plan, store: Store, run: Run, owner: Owner) -> None:
     if not plan.target or not isinstance(plan.target.step, StoredOutputs):
         return
     copies = (
-        StepResult(position, repeat, TARGET, msgspec.json.encode(outcome).decode())
+        StepResult(position, repeat, TARGET, compact_json(outcome))
         for position, repeat, outcome in _outputs(plan.target.step, store)
     )
     while batch := list(islice(copies, _OUTPUTS_PER_TRANSACTION)):
-        store.results.save(run, owner, batch, usage=msgspec.json.encode(run.usage).decode())
+        store.results.save(run, owner, batch, usage=compact_json(run.usage))
 
 
 def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Outcome]]:

@@ -30,6 +30,9 @@ class Evaluator(Step, ABC):
     def perform(self, inputs: Fields) -> Awaitable[Outcome]:
         return self.score(inputs)
 
+    def failed(self, failure: Failure) -> Outcome:
+        return failed(self.metrics, failure, self.fixed_output)
+
     @property
     def is_built_in(self) -> bool:
         """Whether any process can import this class, as it cannot a subclass in a script."""

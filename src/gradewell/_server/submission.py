@@ -4,7 +4,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-from gradewell._api.queueing import enqueue, enqueue_again, enqueue_rest
+from msgspec import structs
+
 from gradewell._api.running import planned
 from gradewell._core.errors import InputError
 from gradewell._core.spec import Limits
@@ -12,8 +13,10 @@ from gradewell._data.readers import Source
 from gradewell._engine.definition import Definition
 from gradewell._engine.job import DATASET_PREFIX, earlier_run_in
 from gradewell._engine.plan import Plan
+from gradewell._engine.resume import check_same, continuation_of, with_stored_parts
 from gradewell._evaluators.entries import parse_entry
 from gradewell._server.context import Context
+from gradewell._store import Store
 from gradewell._store.runs import Run
 
 
@@ -39,6 +42,20 @@ def checked(
     return planned(jobs, context.store)
 
 
+def enqueue(plan: Plan, store: Store) -> Run:
+    """Queue a plan. A worker builds its steps again from their definitions, as resuming does."""
+    if unnamed := [step.name or "the target" for step in plan.spec.steps if not step.definition]:
+        raise InputError(
+            f"{' and '.join(unnamed)} cannot be queued, since that would store a secret. "
+            "Give keys by the names of their variables, as api_key_env does."
+        )
+    job = plan.job
+    # The rows as they are now: the worker may be elsewhere, and the file may change meanwhile.
+    spec = structs.replace(plan.spec, data=structs.replace(plan.spec.data, path=None))
+    rows = store.datasets.add(plan.dataset)
+    return store.runs.create(spec, rows, None, job.name, job.description, job.tags)
+
+
 def can_be_rebuilt(run: Run) -> bool:
     """Whether a run has its definitions. A pushed run is stored without, so none is built."""
     return bool(run.spec.steps) and all(step.definition is not None for step in run.spec.steps)
@@ -51,12 +68,28 @@ def resume(context: Context, run: Run, caps: Limits, *, retry_errors: bool = Fal
         raise InputError(f"Run {run.id} is already {run.status}.")
     if run.status == "completed" and not retry_errors:
         raise InputError(f"Run {run.id} is completed, so there is nothing to resume.")
-    return enqueue_rest(run, context.store, caps, retry_errors=retry_errors)
+    store = context.store
+    with planned([replace(continuation_of(run, store), limits=caps)], store) as (plan,):
+        check_same(run, plan.spec)  # here, since a worker's refusal would mark the run as failed
+    return store.runs.requeue(run, plan.spec.limits, retry_errors=retry_errors or run.retry_errors)
 
 
 def run_again(context: Context, run: Run) -> Run:
+    """A new run of the same definition on the same rows, with its code as it is now."""
     _admit(context, run)
-    return enqueue_again(run, context.store)
+    old, store = run.spec, context.store
+    job = replace(
+        with_stored_parts(continuation_of(run, store), store),
+        resume=None,
+        retry_errors=False,
+        cluster_by=old.cluster_by,
+        name=run.name,
+        description=run.description,
+        tags=run.tags,
+    )
+    with planned([job], store) as (plan,):
+        spec = structs.replace(old, target=plan.spec.target, evaluators=plan.spec.evaluators)
+        return enqueue(replace(plan, spec=spec), store)
 
 
 def _admit(context: Context, run: Run) -> None:

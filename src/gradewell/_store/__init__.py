@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Self
 
 from gradewell._core.errors import InputError
+from gradewell._store.caches import Derived, Replies
 from gradewell._store.database import Database, Postgres, Sqlite
 from gradewell._store.datasets import Datasets
-from gradewell._store.derived import Derived
-from gradewell._store.evals import Evals, Files
-from gradewell._store.evals_runs import EvalRuns
+from gradewell._store.evals import EvalRuns, Evals, Files
 from gradewell._store.labels import Labels
 from gradewell._store.library import Library
 from gradewell._store.queue import Queue
-from gradewell._store.replies import Replies
 from gradewell._store.results import Results
 from gradewell._store.run_search import RunSearch
 from gradewell._store.runs import Runs

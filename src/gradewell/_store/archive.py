@@ -1,6 +1,7 @@
 """A whole run as JSON lines, to carry it from one store to another: a header, then each row."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from itertools import chain, islice
 from typing import IO, Annotated, Any, Literal, TypeVar
 
@@ -10,7 +11,7 @@ from msgspec import Meta, Struct, structs
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.scores import Outcome, Usage
 from gradewell._core.spec import TARGET, Limits, RunSpec, RunStatus
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, compact_json
 from gradewell._data.dataset import load_dataset
 from gradewell._data.readers.limits import MAX_NESTING, MAX_ROW_SIZE, too_deep
 from gradewell._store import Store
@@ -95,33 +96,23 @@ def restore(store: Store, file: IO[bytes], check: Check | None = None) -> Run:
             key = store.datasets.add(dataset)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"That is not a run as this version writes it: {error}") from None
-    owner = Owner.new()
-    try:
-        run = (
-            store.runs.claim(known, owner, known.spec.limits)
-            if known
-            else _created(store, header, key, owner)
-        )
+    with closing(Owner.new()) as owner:
+        if known:
+            run = store.runs.claim(known, owner, known.spec.limits)
+        else:
+            named = header.name, header.description, header.tags
+            born_as = header.id, header.created_at
+            run = store.runs.create(_inert(header.spec), key, owner, *named, born_as)
         results = (
-            StepResult(position, repeat, step, msgspec.json.encode(outcome).decode())
+            StepResult(position, repeat, step, compact_json(outcome))
             for position, row in enumerate(_rows(file, header))
             for repeat, outcomes in enumerate(row.outcomes)
             for step, outcome in outcomes.items()
         )
         while batch := list(islice(results, _RESULTS_PER_TRANSACTION)):
             store.results.save(run, owner, batch)
-        store.runs.release(
-            run,
-            owner,
-            header.status,
-            rows_done=header.rows_done,
-            stop_reason=header.stop_reason,
-            usage=header.usage,
-            aggregates=header.aggregates,
-            finished_at=header.finished_at,
-        )
-    finally:
-        owner.retire()
+        ending = ("status", "rows_done", "stop_reason", "usage", "aggregates", "finished_at")
+        store.runs.release(run, owner, **{name: getattr(header, name) for name in ending})
     return store.runs.find(run.id)
 
 
@@ -174,15 +165,3 @@ def _known(store: Store, header: _Header) -> Run | None:
     if known.rows_done > header.rows_done or known.status == "queued":
         raise InputError(f"The copy of run {header.id} that is here has got further.")
     return known
-
-
-def _created(store: Store, header: _Header, dataset_key: int, owner: Owner) -> Run:
-    return store.runs.create(
-        _inert(header.spec),
-        dataset_key,
-        owner,
-        name=header.name,
-        description=header.description,
-        tags=header.tags,
-        born_as=(header.id, header.created_at),
-    )

@@ -184,6 +184,10 @@ class Database:
         with self.read() as connection:
             return connection.execute(query, values).all()
 
+    def scalar(self, query: sa.Executable, **values: Any) -> Any:
+        """The first value that a query finds, or None."""
+        return next((record[0] for record in self.rows(query, **values)), None)
+
     def execute(self, *statements: sa.Executable, alone: bool = True) -> int:
         """Write, in one transaction. Returns how many rows the last statement changed."""
         with self.write(alone=alone) as connection:

@@ -39,9 +39,8 @@ class Datasets(Repository):
             )
         return key
 
-    def rows(self, key: int) -> Iterator[Fields]:
-        start = 0
-        while lines := self.lines(key, start, start + 1000):
+    def rows(self, key: int, start: int = 0, stop: int = 2**31 - 1) -> Iterator[Fields]:
+        while start < stop and (lines := self.lines(key, start, min(stop, start + 1000))):
             yield from map(msgspec.json.decode, lines)
             start += len(lines)
 

@@ -1,9 +1,10 @@
-"""The Evals API's own objects: evals, with their criteria, and uploaded files."""
+"""The Evals API's own objects: evals, uploaded files, and the links from evals to their runs."""
 
 import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 import msgspec
@@ -12,12 +13,27 @@ import sqlalchemy as sa
 from gradewell._core.errors import NotFoundError
 from gradewell._core.values import Fields, as_text
 from gradewell._store.database import Repository
-from gradewell._store.schema import eval_runs, evals, file_chunks, files
-
-_BY_ID = sa.select(evals).where(evals.c.id == sa.bindparam("id"))
+from gradewell._store.runs import EVAL_RUN_PREFIX, Run, run_of
+from gradewell._store.schema import derived, eval_runs, evals, file_chunks, files, runs
 
 _CHUNK_BYTES = 2**20
 _ABANDONED_AFTER = 86_400  # seconds, for an upload whose server died
+COUNTS = "evals/counts"  # its name in `Derived`; it is read along with the run, to save a query
+
+# Polls repeat these, and building a query costs more than running it.
+_BY_ID = sa.select(evals).where(evals.c.id == sa.bindparam("id"))
+_ITS_COUNTS = sa.and_(
+    derived.c.run_key == runs.c.key,
+    derived.c.name == COUNTS,
+    derived.c.made_for == runs.c.finished_at,
+)
+_LINKED = (
+    sa.select(runs, *eval_runs.c["eval_id", "data_source"], derived.c.content.label("counts"))
+    .join_from(eval_runs, runs, runs.c.key == eval_runs.c.run_key)
+    .outerjoin(derived, _ITS_COUNTS)
+    .where(eval_runs.c.eval_id == sa.bindparam("eval_id"))
+)
+_ONE = _LINKED.where(runs.c.id == sa.bindparam("run_id"))
 
 
 class Cursor(NamedTuple):
@@ -69,7 +85,7 @@ class Evals(Repository):
 
     def find(self, eval_id: str) -> Eval:
         if not (found := self._database.rows(_BY_ID, id=eval_id)):
-            raise no_eval(eval_id)
+            raise _no_eval(eval_id)
         return _eval_of(found[0])
 
     def page(self, cursor: Cursor, *, by_update: bool) -> list[Eval]:
@@ -94,7 +110,7 @@ class Evals(Repository):
         self._database.execute(links, evals.delete().where(evals.c.id == eval_id))
 
 
-def no_eval(eval_id: str) -> NotFoundError:
+def _no_eval(eval_id: str) -> NotFoundError:
     return NotFoundError(f'There is no eval "{eval_id}".')
 
 
@@ -145,8 +161,7 @@ class Files(Repository):
         query = sa.select(file_chunks.c.content).where(file_chunks.c.file_id == file.id)
         number = size = 0
         while size < file.size:
-            with self._database.read() as connection:
-                chunk = connection.scalar(query.where(file_chunks.c.number == number))
+            chunk = self._database.scalar(query.where(file_chunks.c.number == number))
             if chunk is None:
                 raise NotFoundError(f'The file "{file.id}" was deleted while it was being read.')
             yield chunk
@@ -169,3 +184,68 @@ class Files(Repository):
 def _present() -> sa.Select[Any]:
     unexpired = files.c.expires_at.is_(None) | (files.c.expires_at > time.time())
     return sa.select(files).where(files.c.size.is_not(None), unexpired)
+
+
+class EvalRun(NamedTuple):
+    run: Run
+    eval_id: str
+    data_source: str  # as JSON
+    counts: bytes | None  # as JSON, if they were kept since the run last ended
+
+    @property
+    def id(self) -> str:
+        return EVAL_RUN_PREFIX + self.run.id
+
+
+class EvalRuns(Repository):
+    def link(self, eval_id: str, run: Run, data_source: Fields) -> EvalRun:
+        linked = EvalRun(run, eval_id, as_text(data_source), None)
+        new = eval_runs.insert().values(
+            run_key=run.key, run_id=run.id, eval_id=eval_id, data_source=linked.data_source
+        )
+        with self._database.write() as connection:
+            if not connection.scalar(sa.select(evals.c.id).where(evals.c.id == eval_id)):
+                raise _no_eval(eval_id)
+            connection.execute(new)
+        return linked
+
+    def find(self, eval_id: str, run_id: str) -> EvalRun:
+        bare = run_id.removeprefix(EVAL_RUN_PREFIX).replace("\0", "\ufffd")
+        if not (found := self._database.rows(_ONE, eval_id=eval_id, run_id=bare)):
+            raise _no_run(eval_id, run_id)
+        return _linked(found[0])
+
+    def each(self, eval_id: str, cursor: Cursor) -> Iterator[EvalRun]:
+        """All from the cursor on, read `cursor.size` at a time."""
+        start = self._key_of(eval_id, cursor.after) if cursor.after else None
+        while True:
+            query = cursor.applied(_LINKED, eval_runs.c.run_key, start)
+            records = self._database.rows(query, eval_id=eval_id)
+            yield from map(_linked, records)
+            if len(records) < cursor.size:
+                return
+            start = records[-1].key
+
+    def _key_of(self, eval_id: str, run_id: str) -> int:
+        query = sa.select(eval_runs.c.run_key).where(
+            eval_runs.c.eval_id == eval_id,
+            eval_runs.c.run_id == run_id.removeprefix(EVAL_RUN_PREFIX),
+        )
+        key: int | None = self._database.scalar(query)
+        if key is None:
+            raise _no_run(eval_id, run_id)
+        return key
+
+
+def _linked(record: sa.Row[Any]) -> EvalRun:
+    return _decoded(record, int(time.monotonic()))
+
+
+@lru_cache(maxsize=64)
+def _decoded(record: sa.Row[Any], second: int) -> EvalRun:
+    """Polls mostly find a record unchanged. Whether its worker is alive is asked each second."""
+    return EvalRun(run_of(record), record.eval_id, record.data_source, record.counts)
+
+
+def _no_run(eval_id: str, run_id: str) -> NotFoundError:
+    return NotFoundError(f'There is no run "{run_id}" of the eval "{eval_id}".')

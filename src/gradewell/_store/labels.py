@@ -48,11 +48,6 @@ class Labels(Repository):
         records = self._database.rows(query.order_by(labels.c.created_at, labels.c.position))
         return [Label(*record) for record in records]
 
-    def metrics(self, run: Run) -> list[str]:
-        """The metrics that have labels."""
-        query = sa.select(labels.c.metric).where(labels.c.run_key == run.key).distinct()
-        return [record.metric for record in self._database.rows(query)]
-
     def counts(self, run: Run) -> dict[str, dict[str, int]]:
         """How many labels each person has given, by metric."""
         groups = (labels.c.metric, labels.c.labeller)

@@ -9,6 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from gradewell._core.errors import InputError, NotFoundError, did_you_mean
+from gradewell._core.values import compact_json
 from gradewell._store.database import Repository
 from gradewell._store.labels import MOST_NOTE_CHARACTERS
 from gradewell._store.runs import Run, run_of
@@ -70,7 +71,7 @@ class Library(Repository):
                 return latest, False
             number = latest.number + 1 if latest else 1
             version = Version(name, number, content, dataset_key, note, time.time())
-            encoded = {"kind": kind, "content": msgspec.json.encode(content).decode()}
+            encoded = {"kind": kind, "content": compact_json(content)}
             connection.execute(library.insert(), msgspec.structs.asdict(version) | encoded)
         return version, True
 

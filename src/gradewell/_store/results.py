@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields
+from gradewell._store.caches import StoredReply
 from gradewell._store.database import Database
 from gradewell._store.datasets import Datasets
-from gradewell._store.replies import StoredReply
 from gradewell._store.runs import Owner, Run, Runs
 from gradewell._store.schema import replies, results
 

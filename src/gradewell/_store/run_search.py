@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
+from gradewell._core.values import compact_json
 from gradewell._store.database import Repository
 from gradewell._store.runs import Run, run_of, status_of
 from gradewell._store.schema import runs
@@ -59,7 +60,7 @@ class RunSearch(Repository):
 
     def mentioning(self, text: str) -> Iterator[Run]:
         """Every run whose spec has this text as a value, and perhaps others. The newest first."""
-        holds = runs.c.spec.contains(msgspec.json.encode(text).decode(), autoescape=True)
+        holds = runs.c.spec.contains(compact_json(text), autoescape=True)
         query = sa.select(runs.c.key).where(holds).order_by(runs.c.key.desc())
         return self.load([record.key for record in self._database.rows(query)])
 

@@ -4,7 +4,7 @@ import os
 import secrets
 import socket
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import msgspec
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from gradewell._core.errors import InputError, NotFoundError, did_you_mean
 from gradewell._core.scores import Usage
 from gradewell._core.spec import Limits, RunSpec, RunStatus
-from gradewell._core.values import whole_text
+from gradewell._core.values import compact_json, whole_text
 from gradewell._store.database import Repository, StoreError
 from gradewell._store.schema import (
     dataset_rows,
@@ -48,7 +48,7 @@ class Owner(msgspec.Struct, frozen=True):
         _held.add(owner.token)
         return owner
 
-    def retire(self) -> None:
+    def close(self) -> None:
         _held.discard(self.token)
 
     def is_alive(self, heartbeat_at: float) -> bool:
@@ -71,7 +71,7 @@ class Owner(msgspec.Struct, frozen=True):
             return True
 
     def __str__(self) -> str:
-        return msgspec.json.encode(self).decode()
+        return compact_json(self)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,6 @@ class Runs(Repository):
         spec: RunSpec,
         dataset_key: int,
         owner: Owner | None,
-        *,
         name: str | None,
         description: str | None,
         tags: dict[str, str],
@@ -118,9 +117,9 @@ class Runs(Repository):
             id=run_id,
             name=name,
             description=description,
-            tags=_json(tags),
+            tags=compact_json(tags),
             dataset_key=dataset_key,
-            spec=_json(spec),
+            spec=compact_json(spec),
             status="running" if owner else "queued",
             worker_deaths=None if owner else 0,
             rows_done=0,
@@ -144,7 +143,7 @@ class Runs(Repository):
     def _reopen(self, run: Run, limits: Limits, **state: object) -> Run:
         changes = runs.update().where(runs.c.key == run.key)
         changes = changes.values(
-            spec=_json(msgspec.structs.replace(run.spec, limits=limits)),
+            spec=compact_json(msgspec.structs.replace(run.spec, limits=limits)),
             stop_reason=None,
             summary=None,
             finished_at=None,
@@ -200,7 +199,7 @@ class Runs(Repository):
     def recent(self, limit: int | None = None, before: Run | None = None) -> list[Run]:
         return self._select(runs.c.key < before.key if before else sa.true(), limit)
 
-    def renew(self, connection: sa.Connection, run: Run, owner: Owner, **changes: Any) -> None:
+    def renew(self, connection: sa.Connection, run: Run, owner: Owner, /, **changes: Any) -> None:
         """Prove, inside a transaction, that the run is still the owner's to write to."""
         mine = runs.update().where(runs.c.key == run.key, runs.c.owner == str(owner))
         if not connection.execute(mine, {"heartbeat_at": time.time(), **changes}).rowcount:
@@ -212,33 +211,23 @@ class Runs(Repository):
         with self._database.write(alone=False) as connection:
             self.renew(connection, run, owner, rows_done=rows_done)
 
-    def release(
-        self,
-        run: Run,
-        owner: Owner,
-        status: RunStatus,
-        *,
-        rows_done: int,
-        stop_reason: str | None,
-        usage: dict[str, Usage],
-        aggregates: dict[str, dict[str, Any]],
-        finished_at: float | None = None,
-    ) -> None:
+    def release(self, run: Run, owner: Owner, status: RunStatus, **changes: Any) -> None:
+        """End the owner's attempt at a run. `changes` are the fields of `Run` that it changed."""
+        ended = replace(replace(run, stop_reason=None, aggregates={}), **changes)
         with self._database.write() as connection:
-            self.renew(connection, run, owner)
-            connection.execute(
-                runs.update().where(runs.c.key == run.key),
-                {
-                    "status": status,
-                    "stop_reason": stop_reason,
-                    "rows_done": rows_done,
-                    "usage": _json(usage),
-                    "aggregates": _json(aggregates),
-                    "summary": None,  # one made meanwhile lacks the later rows
-                    "finished_at": None if status == "queued" else finished_at or time.time(),
-                    "owner": None,
-                    "retry_errors": run.retry_errors and status != "completed",
-                },
+            self.renew(
+                connection,
+                run,
+                owner,
+                status=status,
+                stop_reason=ended.stop_reason,
+                rows_done=ended.rows_done,
+                usage=compact_json(ended.usage),
+                aggregates=compact_json(ended.aggregates),
+                summary=None,  # one made meanwhile lacks the later rows
+                finished_at=None if status == "queued" else ended.finished_at or time.time(),
+                owner=None,
+                retry_errors=run.retry_errors and status != "completed",
             )
 
     def keep_summary(self, run: Run, summary: str) -> None:
@@ -249,10 +238,6 @@ class Runs(Repository):
     def _select(self, condition: sa.ColumnElement[bool], limit: int | None) -> list[Run]:
         query = sa.select(runs).where(condition).order_by(runs.c.key.desc()).limit(limit)
         return [run_of(record) for record in self._database.rows(query)]
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
 
 
 def is_owned(record: sa.Row[Any]) -> bool:

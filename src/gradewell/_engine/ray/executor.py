@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
-import msgspec
 import ray
 
 from gradewell._core.errors import RowError
 from gradewell._core.loops import gather_all, run_blocking
 from gradewell._core.scores import Failure, Outcome
 from gradewell._core.step import Step
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, compact_json
 from gradewell._engine.executor import USER_CALLS_AT_ONCE, Executor, FreshCache, pure_steps
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.pure_batch import Reply, Request
@@ -22,7 +21,6 @@ from gradewell._engine.ray.peer import LostError, Peer
 from gradewell._engine.ray.pool import Pool
 from gradewell._engine.ray.relay import Paid, Switchboard
 from gradewell._engine.ray.shipping import Packer
-from gradewell._evaluators.base import failed
 from gradewell._models.scope import current_scope
 from gradewell._targets.http import HttpTarget
 
@@ -95,8 +93,7 @@ class RayExecutor(Executor):
 
     def _killer_reply(self, request: Request) -> Reply:
         steps = (self._pure[name].evaluator for name in request[2])
-        outcomes = (failed(s.metrics, Failure("exception", _KILLER), s.fixed_output) for s in steps)
-        return [msgspec.json.encode(outcome).decode() for outcome in outcomes], True
+        return [compact_json(step.failed(Failure("exception", _KILLER))) for step in steps], True
 
     async def _persist(self, work: Callable[[Peer], Awaitable[T]], tries_alone: int) -> T:
         """Work that loses its actor is sent again, to one that does nothing else meanwhile."""

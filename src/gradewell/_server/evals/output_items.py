@@ -14,8 +14,7 @@ from gradewell._data.paths import MISSING, look_up
 from gradewell._server.evals.data_sources import bare_item
 from gradewell._server.evals.tallies import ERROR, FAIL, PASS, PENDING, verdict_of
 from gradewell._store import Store
-from gradewell._store.evals import Cursor
-from gradewell._store.evals_runs import EvalRun
+from gradewell._store.evals import Cursor, EvalRun
 from gradewell._targets.model import RowMessages
 
 STATUSES = {PASS: "pass", FAIL: "fail", ERROR: "error"}

@@ -27,7 +27,7 @@ from gradewell._server.evals.tallies import Counts, counts_of, verdicts_of
 from gradewell._server.evals.wire import Json, Metadata, Name, Paging, listing, read
 from gradewell._server.submission import submit
 from gradewell._store import Store
-from gradewell._store.evals_runs import EvalRun
+from gradewell._store.evals import EvalRun
 from gradewell._store.runs import Run
 
 router = APIRouter(prefix="/evals/{eval_id}/runs")

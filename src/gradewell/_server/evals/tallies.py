@@ -10,7 +10,7 @@ from gradewell._core.scores import Score
 from gradewell._reports.live import watched
 from gradewell._reports.table.blocks import State
 from gradewell._store import Store
-from gradewell._store.evals_runs import COUNTS, EvalRun
+from gradewell._store.evals import COUNTS, EvalRun
 from gradewell._store.runs import Run
 
 PENDING, PASS, FAIL, ERROR = range(4)

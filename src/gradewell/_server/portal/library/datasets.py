@@ -11,7 +11,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from gradewell._api.library import DatasetDiff, DatasetRows, add_dataset, dataset_diff
+from gradewell._api.library import DatasetDiff, add_dataset, dataset_diff
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text, digest
 from gradewell._reports.render.exports import write_csv, write_jsonl
@@ -49,7 +49,8 @@ def show_rows(request: Request, server: Server, reference: str, page: int = 1) -
     version = server.store.library.find("dataset", reference)
     page = max(1, min(page, math.ceil(version.content["rows"] / _PAGE_SIZE)))
     columns = version.content["columns"][:_MOST_COLUMNS]
-    rows = DatasetRows(server.store, version).between((page - 1) * _PAGE_SIZE, page * _PAGE_SIZE)
+    stop = page * _PAGE_SIZE
+    rows = server.store.datasets.rows(version.dataset_key or 0, stop - _PAGE_SIZE, stop)
     return render(
         request,
         "dataset_rows.html",
@@ -109,7 +110,7 @@ def download(server: Server, reference: str, ending: Literal["csv", "jsonl"]) ->
     folder = tempfile.TemporaryDirectory(prefix="gradewell-")
     path = Path(folder.name, "rows")
     with path.open("w", encoding="utf-8", newline="") as file:
-        write(DatasetRows(server.store, version).rows, file)
+        write(partial(server.store.datasets.rows, version.dataset_key or 0), file)
     name = f"{version.name}-v{version.number}.{ending}"
     return FileResponse(
         path, media_type=kind, filename=name, background=BackgroundTask(folder.cleanup)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from fastapi import APIRouter, Request, Response
 
-from gradewell._api.library import DatasetRows, add_evaluator, copy_of, uncalled_evaluator
+from gradewell._api.library import add_evaluator, copy_of, uncalled_evaluator
 from gradewell._api.one_row import RowResult, score_one_row
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.scores import severity_of
@@ -173,7 +173,7 @@ def _chosen_row(server: Context, form: Form) -> Fields:
     number = int(typed) if typed.isdecimal() and len(typed) < 12 else 0
     if not 1 <= number <= count:
         raise InputError(f"Choose a row of {version.name}, from 1 to {count:,}.")
-    return next(DatasetRows(server.store, version).between(number - 1, number))
+    return next(server.store.datasets.rows(version.dataset_key or 0, number - 1, number))
 
 
 def _try(editor: _Editor, cells: list[Cell], judge: str) -> RowResult:

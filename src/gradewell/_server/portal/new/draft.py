@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from gradewell._core.errors import InputError
+from gradewell._core.values import compact_json
 from gradewell._engine.definition import Entry
 from gradewell._server.portal.forms import Form
 
@@ -93,7 +94,7 @@ class Draft(Struct, omit_defaults=True):
 
     @property
     def as_field(self) -> str:
-        return msgspec.json.encode(self).decode()
+        return compact_json(self)
 
 
 def draft_in(form: Form) -> Draft:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradewell._api.queueing import enqueue
 from gradewell._core.errors import InputError
 from gradewell._engine.plan import Plan
 from gradewell._reports.measures import main_measures
 from gradewell._reports.render.records import Record, panels_of, record
 from gradewell._reports.run import StoredRun
+from gradewell._server.submission import enqueue
 from gradewell._server.supervisor import supervised_worker
 from gradewell._store import Store
 from gradewell._store.runs import Run

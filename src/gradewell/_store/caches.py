@@ -1,13 +1,14 @@
-"""What was worked out from a run at rest, kept so that it is worked out only once."""
+"""The store's caches: what was worked out from a run at rest, and judges' replies."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gradewell._store.database import Database, StoreError
+from gradewell._store.database import Repository, StoreError
 from gradewell._store.runs import Run
-from gradewell._store.schema import derived, runs
+from gradewell._store.schema import derived, replies, runs
 
 _CONTENT = sa.select(derived.c.content).where(
     derived.c.run_key == sa.bindparam("key"),
@@ -16,11 +17,8 @@ _CONTENT = sa.select(derived.c.content).where(
 )
 
 
-class Derived:
+class Derived(Repository):
     """A cache: all of it can be made again. None of it outlives a resume of its run."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def keep(self, run: Run, name: str, content: bytes) -> None:
         """Does nothing if the run is under way, or has gone on since it was read."""
@@ -40,9 +38,27 @@ class Derived:
         return content
 
     def find(self, run: Run, name: str) -> bytes | None:
-        if run.settled_at is None:
-            return None
         wanted = {"key": run.key, "name": name, "settled_at": run.settled_at}
-        with self._database.read() as connection:
-            content: bytes | None = connection.scalar(_CONTENT, wanted)
-        return content
+        return None if run.settled_at is None else self._database.scalar(_CONTENT, **wanted)
+
+
+class StoredReply(NamedTuple):
+    key: str
+    run_key: int | None  # set if only that run may use it
+    reply: str  # as JSON
+
+
+class Replies(Repository):
+    """Judges' replies, by a hash of the request."""
+
+    def find(self, keys: Sequence[str]) -> dict[str, str]:
+        query = sa.select(replies.c.key, replies.c.reply).where(replies.c.key.in_(keys))
+        return {row.key: row.reply for row in self._database.rows(query)}
+
+    def count(self) -> int:
+        query = sa.select(sa.func.count()).where(replies.c.run_key.is_(None)).select_from(replies)
+        return int(self._database.scalar(query))
+
+    def clear(self, run_key: int | None = None) -> int:
+        """Forget the shared replies, or those of one run. Returns how many there were."""
+        return self._database.execute(replies.delete().where(replies.c.run_key == run_key))
