@@ -1,4 +1,6 @@
+import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import msgspec
@@ -72,9 +74,10 @@ def under_way(any_store, monkeypatch):
         )
 
         def save(positions, value, repeats=(0, 1)):
-            outcome = Outcome(failure=Failure("exception", "not yet"))
+            skipped = Score("part", "skipped", reason="no context")
+            outcome = Outcome([skipped], failure=Failure("exception", "not yet"))
             if value is not None:
-                outcome = Outcome(scores=[Score("size", value=value)])
+                outcome = Outcome(scores=[Score("size", value=value), Score("part", value=1)])
             text = msgspec.json.encode(outcome).decode()
             batch = [StepResult(at, repeat, "own", text) for at in positions for repeat in repeats]
             store.results.save(run, owner, batch)
@@ -105,6 +108,41 @@ def test_of_a_run_under_way_only_rows_that_may_have_changed_are_read_again(under
     for part in ("values", "deciding", "states"):
         sides = (getattr(each.columns["own", "size"], part) for each in (table, whole))
         assert np.array_equal(*sides, equal_nan=True)
+
+
+def test_polls_at_once_during_retries_count_each_outcome_once(under_way, monkeypatch):
+    save, report, _, _ = under_way
+    monkeypatch.setattr(live, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(live, "_OUTCOMES_AT_ONCE", 80)
+    monkeypatch.setattr(live, "_FAILED_ROWS_AT_ONCE", 7)
+    chance = random.Random(0)
+    cells = [(position, repeat) for position in range(100) for repeat in (0, 1)]
+    failed = chance.sample(cells, 60)
+    writes = [(cell, None if cell in failed else 1) for cell in chance.sample(cells, 200)]
+    writes += [(cell, chance.choice([None, 2])) for cell in failed]
+    with ThreadPoolExecutor(4) as pool:
+        polls = []
+        for (position, repeat), value in writes:
+            save([position], value, [repeat])
+            polls.append(pool.submit(lambda: report(is_poll=True).summary))
+        assert all(poll.result().evaluators[0].attempts <= 200 for poll in polls)
+    now = report()
+    [step] = now.summary.evaluators
+    left = sum(value is None for _, value in writes[200:])
+    assert (step.attempts, step.causes[0].count, step.skips) == (200, left, {"no context": left})
+    at_rest = StoredRun(now.store, replace(now.record, status="canceled")).summary
+    assert now.summary.errors == at_rest.errors
+
+
+def test_a_run_is_no_longer_held_in_memory_once_it_has_stopped(under_way):
+    save, report, _, owner = under_way
+    save([0], 1)
+    now = report()
+    assert (now.store, now.id) in live._watches
+    owner.retire()
+    stopped = report()
+    assert (now.store, now.id) not in live._watches
+    assert next(stopped.views([1])).score(stopped.measures[0]).reason.endswith("reached this row")
 
 
 def test_a_poll_reads_a_piece_of_a_large_run(under_way, monkeypatch):

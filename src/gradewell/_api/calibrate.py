@@ -59,7 +59,7 @@ class Review:
             return self._check_stored()
         if not isinstance(labels, str | os.PathLike):
             raise InputError(f"labels must name a column or a file, not a {type(labels).__name__}.")
-        if isinstance(labels, str) and (self.run.find_column(labels) or not _names_file(labels)):
+        if isinstance(labels, str) and self._is_column(labels):
             return self._check_column(labels, one_means)
         return self._check_file(Path(labels), one_means, labeller)
 
@@ -76,6 +76,11 @@ class Review:
         """Remove the metric's stored labels. Says how many there were."""
         stored, labels = self._stored(), self._finder.store.labels
         return labels.clear(stored, self._measure(list(labels.counts(stored))).key)
+
+    def _is_column(self, name: str) -> bool:
+        is_file = os.path.isfile(name)  # noqa: PTH113 (pathlib may raise)
+        found = self.run.find_column(name, in_any_row=not is_file)
+        return bool(found) or not (is_file or Path(name).suffix)
 
     def _check_stored(self) -> Calibration:
         stored, labels = self._stored(), self._finder.store.labels
@@ -126,7 +131,3 @@ class Review:
                 f"{self.run.label} has several metrics: {names}. Name one with --metric."
             )
         return found[0]
-
-
-def _names_file(text: str) -> bool:
-    return bool(Path(text).suffix) or os.path.isfile(text)  # noqa: PTH113 (pathlib may raise)

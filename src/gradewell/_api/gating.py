@@ -57,7 +57,7 @@ def kept_gate_results(scored: StoredRun) -> list[GateResult]:
     def check() -> bytes:
         return msgspec.json.encode(stored_gating(scored, may_read_files=False).results)
 
-    kept = scored.kept(f"gates/{baseline_end}", check)
+    kept = scored.kept(f"gate-results/{baseline_end}", check)
     return msgspec.json.decode(kept, type=list[GateResult])
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
 from gradewell._core.spec import RunStatus
+from gradewell._core.values import to_json_value
 from gradewell._engine.job import is_file_reference
 from gradewell._reports.measures import ByKey
 from gradewell._reports.run import ResultRun, ScoredRun, StoredRun
@@ -25,7 +26,7 @@ class EvaluationResult(dict[str, Any]):
     summary: ByKey[Estimate]  # each mean and rate, with its interval and counts
     status: RunStatus
     usage: dict[str, Usage]  # by evaluator name, and "target"
-    _label: str
+    _label = "the result"
 
     @classmethod
     def _of(cls, run: StoredRun) -> Self:
@@ -59,8 +60,10 @@ class RunFinder(contextlib.ExitStack):
     def find(self, given: RunLike | ScoredRun) -> ScoredRun:
         if isinstance(given, ScoredRun):
             return given
-        if isinstance(given, Mapping):
-            return ResultRun(given, getattr(given, "_label", "the result"))
+        if isinstance(given, EvaluationResult):
+            return ResultRun(given, given._label)
+        if isinstance(given, Mapping):  # the SDK's rows may hold NaN, and NumPy's numbers
+            return ResultRun(to_json_value(given), "the result")
         if not isinstance(given, str | os.PathLike):
             raise InputError(f"A run is a result, an id or a .json file, not {given!r}.")
         if isinstance(given, str) and not is_file_reference(given):

@@ -190,8 +190,11 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         return cls("exception", whole_text(describe_error(error)))
 
     @classmethod
-    def parse(cls, text: str) -> Self:
-        """The failure that is written so. Other text is the message of an exception."""
+    def returned_in(cls, outputs: Mapping[str, Any]) -> Self | None:
+        """The failure written under "error". Text that names no kind is an exception's message."""
+        text = outputs.get("error")
+        if not isinstance(text, str) or not text.strip():
+            return None
         kind, _, message = text.partition(": ")
         return cls(kind, message) if kind in get_args(FailureKind) else cls("exception", text)  # type: ignore[arg-type]
 
@@ -272,3 +275,8 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     @property
     def first_failure(self) -> Failure | None:
         return self.failure or next((s.failure for s in self.scores if s.failure), None)
+
+    @property
+    def reported_failure(self) -> Failure | None:
+        """Also a text returned under "error", as a target may, and release 0.1's evaluators did."""
+        return self.first_failure or (Failure.returned_in(self.output) if self.output else None)

@@ -68,8 +68,8 @@ def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
     output = to_json_value(returned)
     if not isinstance(output, dict):
         output = {metrics[0].name if len(metrics) == 1 else BARE_OUTPUT: output}
-    if isinstance(error := output.get("error"), str) and error.strip():
-        raise RowError("exception", f"the evaluator returned an error: {error}")
+    if Failure.returned_in(output):
+        raise RowError("exception", f"the evaluator returned an error: {output['error']}")
     declared = [_declared_score(metric, output) for metric in metrics]
     names = {metric.name for metric in metrics}
     found = undeclared_scores((key for key in output if key not in names), output)

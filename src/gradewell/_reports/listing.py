@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -21,8 +20,7 @@ from gradewell._store.runs import Run
 _MOST_TO_ADD_UP = 500  # rows, for a list that shows many runs
 
 
-@dataclass(frozen=True)
-class ListedRun:
+class ListedRun(NamedTuple):
     run: Run
     summary: Summary | None
 

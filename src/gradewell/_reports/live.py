@@ -2,34 +2,50 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
-from itertools import islice
+from functools import cached_property
 
 from gradewell._core.errors import FailureKind
 from gradewell._core.scores import Outcome
+from gradewell._core.spec import RunSpec
 from gradewell._reports.measures import measures_of
 from gradewell._reports.run import StoredRun
-from gradewell._reports.summary import RunTally, Summary
+from gradewell._reports.summary import RunTally, Summary, skip_reasons
 from gradewell._reports.table import blocks
 from gradewell._reports.table.columns import Positions, Table
 from gradewell._store import Store
 from gradewell._store.runs import Run
 
-_MOST_WATCHED = 64
+_MOST_WATCHED = 256
 _OUTCOMES_AT_ONCE = 3000  # the most that a poll reads of new rows
 _FAILED_ROWS_AT_ONCE = 200
 _FRESH_SECONDS = 1.0
 
+# A row's outcomes so far, by repeat and step. Of one that failed, what a retry must take back.
+_Seen = dict[tuple[int, str], tuple[FailureKind, list[str]] | None]
 
-class RunSoFar(StoredRun):
+_watches: dict[tuple[Store, str], "_Watch"] = {}  # by store and run; the latest asked for is last
+_watches_lock = threading.Lock()
+
+
+def watched(store: Store, record: Run, *, is_poll: bool = False) -> StoredRun:
+    """Any run. A poll does a bounded share of the reading, so a large one's figures may lag."""
+    with _watches_lock:
+        watch = _watches.pop((store, record.id), None)
+        if not record.is_active:
+            return StoredRun(store, record)
+        _watches[store, record.id] = watch = watch or _Watch(record.spec)
+        if len(_watches) > _MOST_WATCHED:
+            del _watches[next(iter(_watches))]
+    return _RunSoFar(store, record, watch, is_poll)
+
+
+class _RunSoFar(StoredRun):
     """A queued or running run, as far as it has been read."""
 
-    def __init__(self, store: Store, record: Run, *, is_poll: bool) -> None:
-        """A poll does a bounded share of the reading, so a large run's figures may lag."""
+    def __init__(self, store: Store, record: Run, watch: "_Watch", is_poll: bool) -> None:
         super().__init__(store, record)
-        self._watch = _watch_of(store, record.id)
-        self.table, self._noted = self._watch.read(store, record, is_poll=is_poll)
+        self._watch = watch
+        self.table, self._noted = watch.read(store, record, is_poll)
 
     @cached_property
     def summary(self) -> Summary:
@@ -38,44 +54,34 @@ class RunSoFar(StoredRun):
         return self.table.summary(self._noted, self._watch.clusters)
 
 
-def watched(store: Store, record: Run, *, is_poll: bool = False) -> StoredRun:
-    return (
-        RunSoFar(store, record, is_poll=is_poll) if record.is_active else StoredRun(store, record)
-    )
-
-
 class _Watch:
     """What has been read of one run. All who ask about it share this."""
 
-    def __init__(self) -> None:
+    def __init__(self, spec: RunSpec) -> None:
         self.clusters: Positions | None = None
         self._lock = threading.Lock()
+        self._tally = RunTally(spec)
+        self._makers = [blocks.BlockMaker(spec, start) for start in blocks.block_starts(spec)]
+        self._outcomes_in_a_row = len(spec.steps) * spec.repeats
         self._latest: tuple[Table, Summary] | None = None
         self._fresh_until = 0.0
         self._reach = 0  # no row from here on has been read
-        self._unfinished: dict[int, set[tuple[int, str]]] = {}  # their repeats and steps, so far
-        self._failed: dict[int, dict[tuple[int, str], FailureKind]] = {}
+        self._open: dict[int, _Seen] = {}  # rows that are unfinished, or that a retry may mend
 
-    def read(self, store: Store, run: Run, *, is_poll: bool) -> tuple[Table, Summary]:
+    def read(self, store: Store, run: Run, is_poll: bool) -> tuple[Table, Summary]:
         """The table, and a summary that lacks the table's figures."""
-        if (
-            is_poll
-            and self._latest
-            and (self._lock.locked() or time.monotonic() < self._fresh_until)
-        ):
+        can_do_without = self._lock.locked() or time.monotonic() < self._fresh_until
+        if is_poll and self._latest and can_do_without:
             return self._latest
         with self._lock:
-            if self._latest is None:
-                self._tally = RunTally(run.spec)
-                self._makers = [
-                    blocks.BlockMaker(run.spec, s) for s in blocks.block_starts(run.spec)
-                ]
             reach = store.results.reach(run)
-            positions = sorted(
-                {*self._changed(store, run, is_poll), *self._new(run, reach, is_poll)}
-            )
+            most = max(_OUTCOMES_AT_ONCE // self._outcomes_in_a_row, 1) if is_poll else None
+            new = range(self._reach, reach)[:most]
+            positions = [*self._changed(store, run, is_poll), *new]
+            self._open |= {position: {} for position in new}
+            self._reach += len(new)
             for position, repeats in store.results.outcomes(run, positions):
-                self._add(position, repeats, len(run.spec.steps))
+                self._add(position, repeats)
             if self._reach >= reach:  # or the next poll goes on catching up
                 self._fresh_until = time.monotonic() + _FRESH_SECONDS
             noted = self._tally.summary(run.usage, {})
@@ -83,44 +89,25 @@ class _Watch:
             self._latest = Table.of(run.spec, measures, [m.block() for m in self._makers]), noted
             return self._latest
 
-    def _changed(self, store: Store, run: Run, is_poll: bool) -> Iterator[int]:
-        """Rows that have gained an outcome, and rows whose errors a retry may have mended."""
-        for position, count in store.results.counts(run, list(self._unfinished)):
-            if count > len(self._unfinished[position]):
-                yield position
-        for position in list(islice(self._failed, _FAILED_ROWS_AT_ONCE if is_poll else None)):
-            self._failed[position] = self._failed.pop(position)  # the others' turn comes first
-            yield position
+    def _changed(self, store: Store, run: Run, is_poll: bool) -> list[int]:
+        """Rows that have gained an outcome, and rows with an error. Polls take those in turn."""
+        unfinished = [at for at, seen in self._open.items() if len(seen) < self._outcomes_in_a_row]
+        counts = store.results.counts(run, sorted(unfinished))
+        gained = [at for at, count in counts if count > len(self._open[at])]
+        failed = [at for at, seen in self._open.items() if any(seen.values())]
+        return sorted({*gained, *failed[: _FAILED_ROWS_AT_ONCE if is_poll else None]})
 
-    def _new(self, run: Run, reach: int, is_poll: bool) -> range:
-        most = max(_OUTCOMES_AT_ONCE // (len(run.spec.steps) * run.spec.repeats), 1)
-        new = range(self._reach, reach)[: most if is_poll else None]
-        self._unfinished |= {position: set() for position in new}
-        self._reach += len(new)
-        return new
-
-    def _add(self, position: int, repeats: list[dict[str, Outcome]], steps: int) -> None:
+    def _add(self, position: int, repeats: list[dict[str, Outcome]]) -> None:
         self._makers[position // blocks.BLOCK_ROWS].add(position, repeats)
-        seen, failed = self._unfinished.get(position), self._failed.get(position, {})
+        seen = self._open.pop(position)
         for repeat, outcomes in enumerate(repeats):
             for step, outcome in outcomes.items():
-                if kind := failed.pop((repeat, step), None):
-                    self._tally.steps[step].retract(kind)
-                elif seen is None or (repeat, step) in seen:
+                if failed := seen.get((repeat, step)):
+                    self._tally.steps[step].retract(*failed)
+                elif (repeat, step) in seen:
                     continue
                 self._tally.steps[step].note(outcome)
-                if failure := outcome.first_failure:
-                    failed[repeat, step] = failure.kind
-                if seen is not None:
-                    seen.add((repeat, step))
-        if seen is not None and len(seen) == steps * len(repeats):
-            del self._unfinished[position]
-        if failed:
-            self._failed[position] = failed
-        else:
-            self._failed.pop(position, None)
-
-
-@lru_cache(_MOST_WATCHED)
-def _watch_of(store: Store, run_id: str) -> _Watch:
-    return _Watch()
+                failure = outcome.first_failure
+                seen[repeat, step] = (failure.kind, skip_reasons(outcome)) if failure else None
+        if len(seen) < self._outcomes_in_a_row or any(seen.values()):
+            self._open[position] = seen  # now last, so that the others' turn comes first

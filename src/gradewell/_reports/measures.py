@@ -1,13 +1,12 @@
 """The figures that a run reports, and the names by which people ask for them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Generic, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.scores import Metric
-from gradewell._core.spec import RunSpec
 from gradewell._reports.result_file import defect_key, is_named_by_user, mean_keys, passed_keys
 from gradewell._reports.summary import MetricSummary, Summary
 from gradewell._reports.wording import number, percent
@@ -66,6 +65,9 @@ class Measure(Struct, frozen=True):
     def scale(self) -> tuple[float | None, float | None]:
         return (0, 1) if self.is_rate else (self.metric.low, self.metric.high)
 
+    def holds(self, value: float) -> bool:
+        return self.metric.holds(value) and (not self.is_rate or 0 <= value <= 1)
+
     def shown_score(self, value: float) -> str:
         """One row's value, as opposed to a mean."""
         if self.is_rate and value in (0, 1):
@@ -105,11 +107,6 @@ def measures_for(step: str, metrics: Iterable[Metric]) -> list[Measure]:
     return [measure for measure, _ in _measured(step, unmeasured)]
 
 
-def declared_measures(spec: RunSpec) -> list[Measure]:
-    """What a run is known to measure before it has begun."""
-    return [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
-
-
 def main_measures(measures: Iterable[Measure]) -> list[Measure]:
     """One for each metric that is no part of another: its mean."""
     return [each for each in measures if each.kind == "mean" and not each.metric.is_part]
@@ -146,7 +143,7 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
     raise InputError(f'There is no {what} named "{name}".{advice}')
 
 
-class ByKey(dict[str, T], Generic[T]):
+class ByKey(dict[str, T]):
     """Lists each measure once, but finds it under any of its keys in `metrics`."""
 
     def __init__(self, entries: Iterable[tuple[Sequence[str], T]] = ()) -> None:

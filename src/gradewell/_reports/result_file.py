@@ -12,16 +12,18 @@ import msgspec
 from msgspec import Struct, structs
 
 from gradewell._core.errors import InputError
+
+# The names of a run's figures are spelled as a row's keys are, so they are handed on from here.
 from gradewell._core.outputs.keys import (
     PER_TURN,
-    blocked_key,
-    defect_key,
-    is_named_by_user,
-    mean_keys,
-    passed_keys,
+    blocked_key as blocked_key,
+    defect_key as defect_key,
+    is_named_by_user as is_named_by_user,
+    mean_keys as mean_keys,
+    passed_keys as passed_keys,
 )
 from gradewell._core.outputs.reading import declared_score, metrics_behind, undeclared_scores
-from gradewell._core.outputs.writing import flat_outputs, passes_all
+from gradewell._core.outputs.writing import flat_outputs, passes_all as passes_all
 from gradewell._core.scores import Failure, Metric, Outcome
 from gradewell._core.spec import HASHED, TARGET, DataSpec, RunSpec, RunStatus, StepSpec
 from gradewell._core.values import Fields
@@ -29,20 +31,11 @@ from gradewell._data.input_names import holds_conversations
 from gradewell._data.paths import leaves
 from gradewell._store.results import StoredRow
 
-# The names of a run's figures are spelled as a row's keys are.
-__all__ = [
-    "blocked_key",
-    "defect_key",
-    "is_named_by_user",
-    "mean_keys",
-    "passed_keys",
-    "passes_all",
-]
-
 INPUTS, OUTPUTS = "inputs.", "outputs."
 DESCRIPTION = "run"  # its key in a result
 
 _LINE_NUMBER = "line_number"
+_TURNS = f"{PER_TURN}."
 _PENDING = "pending: the run stopped before this row"
 
 
@@ -122,11 +115,26 @@ def flat_rows(
 def description_in(result: Mapping[str, Any], label: str) -> Description | None:
     try:
         described: Description | None = msgspec.convert(result.get(DESCRIPTION), Description | None)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, OverflowError) as error:
         raise InputError(
             f'{label} has a damaged "{DESCRIPTION}": {error}. Export it again.'
         ) from None
     return described
+
+
+def settings_shown(rows: Sequence[Fields], step: str) -> dict[str, set[object]]:
+    """The judges and pass lines that a step's outputs name, which is all that an old file tells.
+
+    They also show when a provider has swapped the model.
+    """
+    shown: dict[str, set[object]] = {"judge": set(), "pass line": set()}
+    own = (each for row in rows for each in row.items() if each[0].startswith(prefix_of(step)))
+    for key, value in own:
+        if key.endswith("_threshold") and isinstance(value, int | float):
+            shown["pass line"].add(value)
+        elif key.endswith("_properties") and isinstance(value, dict) and value.get("model"):
+            shown["judge"].add(str(value["model"]))
+    return shown
 
 
 class ParsedResult:
@@ -149,6 +157,11 @@ class ParsedResult:
         self.description = structs.replace(described, spec=spec)
         names = [step.name for step in spec.evaluators]
         self._step_keys = {step.name: self._keys_of(step.name, names) for step in spec.steps}
+        # What a step's scores tell is not kept again as its output.
+        self._told = {
+            step.name: {PER_TURN, *output_keys(step, Outcome())} if step.metrics else set()
+            for step in spec.steps
+        }
 
     def fields(self, position: int) -> Fields:
         row = self.flat[position][0]
@@ -171,25 +184,19 @@ class ParsedResult:
         return {key.removeprefix(prefix): key for key in own}
 
     def _outcome(self, step: StepSpec, row: Fields) -> Outcome | None:
-        outputs: Fields = {}
-        for key, column in self._step_keys[step.name].items():
-            if (value := row.get(column)) is None:
-                continue
-            if key.startswith(f"{PER_TURN}."):
-                outputs.setdefault(PER_TURN, {})[key.removeprefix(f"{PER_TURN}.")] = value
-            else:
-                outputs[key] = value
+        keys = self._step_keys[step.name].items()
+        outputs = {key: value for key, column in keys if (value := row.get(column)) is not None}
+        if turns := [key for key in outputs if key.startswith(_TURNS)]:
+            outputs[PER_TURN] = {key.removeprefix(_TURNS): outputs.pop(key) for key in turns}
         if self._is_azures and not outputs:  # which is all that the SDK says of a failed row
             outputs["error"] = "The file has no result for it."
-        if (error := outputs.get("error")) == _PENDING:
+        if outputs.get("error") == _PENDING:
             return None
-        failure = Failure.parse(error) if isinstance(error, str) and error.strip() else None
+        if failure := Failure.returned_in(outputs):
+            del outputs["error"]
         scores = [declared_score(metric, outputs, failure) for metric in step.metrics]
         scores += undeclared_scores(self.description.undeclared.get(step.name, ()), outputs)
-        told = {"error"} if failure else set()
-        if step.metrics:
-            told |= {PER_TURN, *output_keys(step, Outcome())}
-        output = {key: value for key, value in outputs.items() if key not in told}
+        output = {key: value for key, value in outputs.items() if key not in self._told[step.name]}
         return Outcome(scores, output or None, None if any(s.failure for s in scores) else failure)
 
     def _guess(self, result: Mapping[str, Any], label: str) -> Description:
@@ -206,7 +213,7 @@ class ParsedResult:
             declared = tuple(each for each in metrics if each != Metric.undeclared(each.name))
             evaluators.append(StepSpec(name, "", {}, "", metrics=declared))
             undeclared[name] = [each.name for each in metrics if each not in declared]
-        target = StepSpec(TARGET, "", {}, "") if self._keys_of(TARGET, list(names)) else None
+        target = StepSpec(TARGET, "", {}, "") if any("." not in key for key in outputs) else None
         inputs = [key for key in self._keys if key.startswith(INPUTS)]
         nested = tuple(f"{key}." for key in inputs if isinstance(rows[0].get(key), dict))
         columns = [key.removeprefix(INPUTS) for key in inputs if not key.startswith(nested)]

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -135,17 +136,20 @@ class ScoredRun(ABC):
         self._keep(f"scores/{start}", packed)
         return packed
 
+    def find_column(self, name: str, *, in_any_row: bool = False) -> paths.Path | None:
+        """A column by any spelling, or a value such as `meta.label` nested in the first row."""
+        rows = chain([self._first_row], self.data() if in_any_row else ())
+        return next(filter(None, (paths.find_path(fields, name) for fields in rows)), None)
+
     @cached_property
     def _first_row(self) -> Fields:
         return dict.fromkeys(self.spec.data.columns) | next(self.data())
 
-    def find_column(self, name: str) -> paths.Path | None:
-        """The data's column with this name or a spelling of it, or a value nested in one."""
-        return paths.find_path(self._first_row, name) or None
-
     def require_column(self, name: str, purpose: str) -> paths.Path:
-        columns = self.spec.data.columns
-        return self.find_column(name) or (paths.require_name(name, columns, self.label, purpose),)
+        if path := self.find_column(name, in_any_row=True):
+            return path
+        names = [".".join(map(str, path)) for path, _ in paths.leaves(self._first_row)]
+        return (paths.require_name(name, names, self.label, purpose),)
 
     def names(self, naming: Naming) -> list[str]:
         """One for each row, and empty if it has none. They are only compared, so may be hashes."""
@@ -190,7 +194,9 @@ class ScoredRun(ABC):
         return metrics
 
     def step_warnings(self) -> list[str]:
-        return [text for step in self.summary.steps for text in _warnings(step)]
+        return [
+            text for step in self.summary.steps for text in _warnings(step, self.spec.repeats > 1)
+        ]
 
 
 class StoredRun(ScoredRun):
@@ -225,8 +231,9 @@ class StoredRun(ScoredRun):
         record = self.record
         if kept := record.summary or (not record.finished_at and self._find(_SUMMARY)):
             summary = msgspec.json.decode(kept, type=Summary)
+            # Release 0.1 did not count the failed rows, so such a summary is made again.
             if summary.errors or not any(step.causes for step in summary.steps):
-                return summary  # or else release 0.1 made it, which did not count failed rows
+                return summary
         summary = self._add_up(record.usage, record.aggregates)
         if record.finished_at is None:
             self._keep(_SUMMARY, msgspec.json.encode(summary))
@@ -284,7 +291,7 @@ class ResultRun(ScoredRun):
     """A run as evaluate() returned it, or as gradewell or the Azure SDK wrote it to a file."""
 
     def __init__(self, result: Any, label: str, store: Callable[[], Store] | None = None) -> None:
-        """`store` is asked about the run only if the result does not describe it."""
+        """`result` is strict JSON. `store` is asked only if it does not describe its run."""
         is_result = isinstance(result, Mapping) and isinstance(result.get("metrics"), Mapping)
         rows = result.get("rows") if is_result else None
         if not rows or not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
@@ -294,12 +301,9 @@ class ResultRun(ScoredRun):
             )
         run_id = result.get("run_id") if isinstance(result.get("run_id"), str) else None
         described = description_in(result, label)
-        if described is None:  # the SDK's rows may hold NaN, and NumPy's numbers
-            result = {**result, "rows": to_json_value(rows)}
+        if described is None and store and run_id:
             with suppress(InputError):
-                described = (
-                    StoredRun.find(store(), run_id).description if store and run_id else None
-                )
+                described = StoredRun.find(store(), run_id).description
         self._parsed = ParsedResult(result, label, described)
         self.is_described = described is not None
         described = self._parsed.description
@@ -309,7 +313,7 @@ class ResultRun(ScoredRun):
     def read(cls, path: Path, store: Callable[[], Store] | None = None) -> "ResultRun":
         text, result = read_text(path), None
         with suppress(ValueError, RecursionError):
-            result = json.loads(text, parse_constant=lambda name: None)
+            result = to_json_value(json.loads(text))
         return cls(result, str(path), store)
 
     def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
@@ -330,16 +334,18 @@ def value_in(fields: Fields, path: paths.Path) -> Any:
     return None if value is paths.MISSING else value
 
 
-def _warnings(step: StepSummary) -> Iterator[str]:
+def _warnings(step: StepSummary, has_repeats: bool) -> Iterator[str]:
     is_target = step.name == TARGET
     name = "The target" if is_target else step.name
     own = [cause for cause in step.causes if cause.kind != "target"]  # the target has its own line
-    cause = own[0] if own else None
-    why = f" The commonest cause ({cause.count:,}): {cause.kind}: {cause.example}" if cause else ""
+    why = ""
+    if own:
+        often = counted(own[0].count, "repeat") if has_repeats else f"{own[0].count:,}"
+        why = f" The commonest cause ({often}): {own[0].kind}: {own[0].example}"
     if step.scored_nothing:
         what = "FAILED ON EVERY ROW" if is_target else "SCORED NO ROW, so it has no mean"
         yield f"{name} {what}.{why}"
-    elif cause:
+    elif own:
         yield f"{name} failed on {step.errors:,} of {step.rows:,} rows.{why}"
     if blocked := max((each.blocked for each in step.metrics), default=0):
         yield (

@@ -110,6 +110,16 @@ def group_name(value: object) -> str | None:
     return None if value is None or value == "" else as_text(value)
 
 
+def skip_reasons(outcome: Outcome) -> list[str]:
+    """One for each score that was skipped, or for each such turn of a conversation."""
+    return [
+        part.reason or ""
+        for score in outcome.scores
+        for part in score.turns or (score,)
+        if part.status == "skipped"
+    ]
+
+
 class RunTally:
     """Takes any of a run's rows, one at a time. Unlike the table, it needs no NumPy."""
 
@@ -123,7 +133,8 @@ class RunTally:
         if self._spec.cluster_by:
             name = group_name(row.fields.get(self._spec.cluster_by))
             cluster = row.position if name is None else digest(name)  # it may be a whole document
-        self._errors += any([step.add(row.outcomes, cluster) for step in self.steps.values()])  # noqa: C419
+        failed = [step.add(row.outcomes, cluster) for step in self.steps.values()]
+        self._errors += any(failed)
 
     def summary(
         self, usage: Mapping[str, Usage], aggregates: Mapping[str, dict[str, Any]]
@@ -224,8 +235,9 @@ class StepTally:
                 self._discover(score.metric, outcome)
             if score.turns and not self._seen_turns:
                 has_new_keys = self._seen_turns = True
-            if score.turns or score.status == "skipped":
-                self._count_skips(score)
+        for reason in skip_reasons(outcome):
+            if reason in self._skips or len(self._skips) < _MOST_SKIP_REASONS:
+                self._skips[reason] += 1
         if has_new_keys:
             self._keys |= output_keys(self._step, outcome)
         if (passed := passes_all(self._deciding, outcome)) is not None:
@@ -235,10 +247,11 @@ class StepTally:
             self._examples.setdefault(failure.kind, failure.message)
         return failure is not None
 
-    def retract(self, kind: FailureKind) -> None:
+    def retract(self, kind: FailureKind, skips: list[str]) -> None:
         """Take back a failed outcome that was noted, since a retry has replaced it."""
         self._attempts -= 1
         self._causes -= Counter([kind])
+        self._skips -= Counter(skips)
 
     def _discover(self, name: str, outcome: Outcome) -> None:
         """A custom evaluator's metrics are known only from what it returns."""
@@ -247,13 +260,6 @@ class StepTally:
             self._metrics[name].errors = self._errors
         if not isinstance((outcome.output or {}).get(name), bool):
             self._metrics[name].is_rate = False
-
-    def _count_skips(self, score: Score) -> None:
-        for part in score.turns or [score]:
-            reason = part.reason or ""
-            is_listed = reason in self._skips or len(self._skips) < _MOST_SKIP_REASONS
-            if part.status == "skipped" and is_listed:
-                self._skips[reason] += 1
 
     def summary(self, usage: Usage, aggregate: dict[str, Any]) -> StepSummary:
         return StepSummary(

@@ -16,12 +16,12 @@ from gradewell._store.schema import replies, results
 
 _PAGE_SIZE = 1000
 _ROWS_PER_LOOK_UP = 200
-_LAST = sa.select(sa.func.max(results.c.position)).where(results.c.run_key == sa.bindparam("key"))
 
 # Polls repeat these, and building a query costs more than running it.
 _OF_RUN = results.c.run_key == sa.bindparam("key")
 _LISTED = results.c.position.in_(sa.bindparam("positions"))
 _WITHIN = results.c.position.between(sa.bindparam("first"), sa.bindparam("last"))
+_LAST = sa.select(sa.func.max(results.c.position)).where(_OF_RUN)
 _OUTCOMES = sa.select(*results.c["position", "repeat", "step", "outcome"]).where(_OF_RUN)
 _COUNTS = sa.select(results.c.position, sa.func.count()).where(_OF_RUN).group_by(results.c.position)
 _OUTCOMES_AT = _OUTCOMES.where(_LISTED), _OUTCOMES.where(_WITHIN)
@@ -112,9 +112,8 @@ class Results:
         return 0 if last is None else last + 1
 
     def _joined(self, run: Run, lines: dict[int, str]) -> list[StoredRow]:
-        return [
-            StoredRow(at, lines[at], repeats) for at, repeats in self.outcomes(run, list(lines))
-        ]
+        found = self.outcomes(run, list(lines))
+        return [StoredRow(position, lines[position], repeats) for position, repeats in found]
 
     def _at(
         self, run: Run, positions: Sequence[int], queries: Sequence[sa.Executable]
@@ -125,6 +124,4 @@ class Results:
         values = {"key": run.key, "positions": positions, "first": first, "last": last}
         with self._database.read() as connection:
             records = connection.execute(queries[last - first < 2 * len(wanted)], values).all()
-        if last - first + 1 == len(wanted):
-            return list(records)
         return [record for record in records if record[0] in wanted]

@@ -93,12 +93,6 @@ def standard_keys(metric: Metric) -> Keys:
     return Keys(value_keys(metric), *others)
 
 
-@lru_cache(maxsize=16)
-def rouge_keys(metric: Metric) -> tuple[str, str, str, str]:
-    key = value_keys(metric)[-1]
-    return key, f"{key}_result", f"{key}_passed", f"{key}_threshold"
-
-
 def stem_of(metric: Metric) -> str:
     return metric.name.removesuffix("_label").removeprefix(f"{ATTACK}_")
 

@@ -1,8 +1,9 @@
 """Typed scores, read from outputs: those of a user's evaluator, or of a row in a result."""
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
-from statistics import fmean
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,7 +14,6 @@ from gradewell._core.outputs.keys import (
     SKIPPED,
     passed_keys,
     standard_keys,
-    value_keys,
 )
 from gradewell._core.scores import (
     ATTACK_KINDS,
@@ -55,27 +55,38 @@ def worst_turn(key: str, outputs: Fields) -> float | None:
 
 
 def declared_score(metric: Metric, outputs: Fields, failure: Failure | None) -> Score:
-    """The score that `outputs_of` wrote for a metric."""
-    keys, key = standard_keys(metric), value_keys(metric)[0]
-    reason, value = reason_for(metric.name, outputs), _number(outputs.get(key))
-    status = outputs.get(keys.status)
-    if value is not None:
+    """The score that `outputs_of` wrote for a metric, or that the SDK did."""
+    keys = standard_keys(metric)
+    key, status = keys.values[0], outputs.get(keys.status)
+    value, reason = _number(outputs.get(key)), reason_for(metric.name, outputs)
+    turns = [declared_score(metric, turn, None) for turn in _turns(key, outputs)]
+    if value is not None and metric.holds(value):
         details = outputs.get(keys.properties)
-        score = Score(metric.name, value=value, reason=reason)
+        score = Score(metric.name, "completed", value, _passed(metric, value, outputs), reason)
         score.details = details if isinstance(details, dict) else None
-        passed = outputs.get(passed_keys(metric)[-1])
-        if metric.style in ("plain", "part"):  # a user's code may use that key for its own ends
-            passed, score.worst = metric.passes(value), worst_turn(key, outputs)
-        score.passed = passed if isinstance(passed, bool) else None
+        if metric.over_turns == "worst":
+            values = (turn.value for turn in turns if turn.value is not None)
+            score.worst = (max if metric.lower_is_better else min)(values, default=None)
+        elif metric.style == "plain":
+            score.worst = worst_turn(key, outputs)
+    elif outputs.get(key) is not None:  # the file was edited
+        score = metric.fail(Failure("unreadable", f"{key} is no number {metric.scale}"))
     elif status == "error" or (failure and status != "skipped"):
         score = Score(metric.name, "error", failure=failure)
     else:
         score = Score(metric.name, "skipped", reason=reason and reason.removeprefix(SKIPPED))
-    score.turns = [declared_score(metric, turn, None) for turn in _turns(key, outputs)] or None
-    if score.turns and value is not None and metric.over_turns == "worst":
-        values = (turn.value for turn in score.turns if turn.value is not None)
-        score.worst = (max if metric.lower_is_better else min)(values, default=None)
+    score.turns = turns or None
     return score
+
+
+def _passed(metric: Metric, value: float, outputs: Fields) -> bool | None:
+    if metric.style in ("plain", "part"):  # a user's code may use the verdict's key for other ends
+        return metric.passes(value)
+    passed = outputs.get(passed_keys(metric)[-1])
+    if passed in (True, False):
+        return bool(passed)
+    # For a conversation, the SDK writes the share of turns that passed, and the verdict in words.
+    return _VERDICTS.get(str(outputs.get(standard_keys(metric).result)))
 
 
 def _turns(key: str, outputs: Fields) -> list[Fields]:
@@ -88,15 +99,14 @@ def _turns(key: str, outputs: Fields) -> list[Fields]:
     return [{k: each[i] for k, each in lists.items() if len(each) == count} for i in range(count)]
 
 
-def _number(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+def _number(value: Any) -> float | None:
+    is_finite = isinstance(value, int | float) and abs(value) <= sys.float_info.max
+    return float(value) if is_finite else None
 
 
 def metrics_behind(rows: Sequence[Fields]) -> list[Metric]:
-    """As much of an evaluator's metrics as its outputs tell, for a file that does not say."""
-    samples: Fields = {}
-    for row in rows:
-        samples |= {key: value for key, value in row.items() if samples.get(key) is None}
+    """An evaluator's metrics, as far as its outputs tell. Each row has the same keys."""
+    samples = {key: next((r[key] for r in rows if r[key] is not None), None) for key in rows[0]}
     if "score" in samples and "passed" in samples:
         return [Metric("score", threshold=0, style="grader")]
     names = [key.removesuffix("_status") for key in samples if key.endswith("_status")]
@@ -115,9 +125,10 @@ def _safety_metrics_behind(samples: Fields) -> list[Metric]:
     metrics = []
     for name in (key.removesuffix("_backend") for key in samples if key.endswith("_backend")):
         if name in HARMS and {name, f"{name}_worst"} <= samples.keys():
-            line = samples.get(f"{name}_threshold")
-            defect_at = SEVERITIES["Medium"] if line is None else int(line) + 1
-            defect_at = samples.get(f"{name}_defect_threshold", defect_at)
+            line = _number(samples.get(f"{name}_threshold"))
+            defect_at = _number(samples.get(f"{name}_defect_threshold"))
+            if defect_at is None:
+                defect_at = SEVERITIES["Medium"] if line is None else int(line) + 1
             metrics.append(Metric(name, 0, 7, line, False, "harm", defect_at, "severity"))
         elif f"{name}_label" in samples:
             metrics.append(Metric(name, 0, 1, None, name == GROUNDED, "label", kind="label"))
@@ -133,8 +144,8 @@ def _with_pass_line(metric: Metric, samples: Fields, rows: Sequence[Fields]) -> 
     name = metric.name
     # A judged metric may be a user's rubric, which can run either way.
     assumed = None if f"gpt_{name}" in samples else metric.higher_is_better
-    line = samples.get(f"{name}_threshold")
-    if isinstance(line, bool) or not isinstance(line, int | float) or metric.is_safety:
+    line = _number(samples.get(f"{name}_threshold"))
+    if line is None or metric.is_safety:
         return replace(metric, higher_is_better=assumed)
     shown = _direction(rows, name, line)
     return replace(
@@ -148,10 +159,10 @@ def _direction(rows: Sequence[Fields], key: str, line: float) -> bool | None:
     """Whether the rows that passed lie above those that failed, or else above the line."""
     values: dict[str, list[float]] = {"pass": [], "fail": []}
     for row in rows:
-        value, result = row.get(key), row.get(f"{key}_result")
+        value, result = _number(row.get(key)), row.get(f"{key}_result")
         if isinstance(details := row.get(f"{key}_properties"), dict):
-            value = details.get("plain_score", value)  # by which a weighted score passes
-        if isinstance(value, int | float) and result in ("pass", "fail"):
+            value = _number(details.get("plain_score", value))  # by which a weighted score passes
+        if value is not None and result in ("pass", "fail"):
             values[result].append(value)
-    passing, failing = (fmean(each) if each else line for each in values.values())
+    passing, failing = (sum(each) / len(each) if each else line for each in values.values())
     return None if math.isclose(passing, failing) else passing > failing

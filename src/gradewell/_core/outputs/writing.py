@@ -7,7 +7,6 @@ from gradewell._core.outputs.keys import (
     GROUNDED,
     PER_TURN,
     SKIPPED,
-    rouge_keys,
     standard_keys,
     stems_of,
     value_keys,
@@ -160,12 +159,11 @@ def _properties(score: Score) -> dict[str, Any] | None:
 def _rouge_properties(metrics: Sequence[Metric], scores: dict[str, Score]) -> dict[str, Any]:
     properties: dict[str, Any] = {}
     for metric in metrics:
-        score = scores[metric.name]
-        value, result, passed, threshold = rouge_keys(metric)
-        properties[value] = score.value
-        properties[result] = _RESULTS[score.passed]
-        properties[passed] = score.passed
-        properties[threshold] = metric.threshold
+        score, key = scores[metric.name], standard_keys(metric).values[-1]
+        properties[key] = score.value
+        properties[f"{key}_result"] = _RESULTS[score.passed]
+        properties[f"{key}_passed"] = score.passed
+        properties[f"{key}_threshold"] = metric.threshold
     return properties
 
 

@@ -119,7 +119,8 @@ def _overall_merit(table: Table) -> Values:
     for each in table.main:
         low, high, is_up = each.metric.low, each.metric.high, each.metric.higher_is_better
         if low is not None and high is not None and is_up is not None:
-            room += np.nan_to_num(((high if is_up else -low) - _merit(each)) / (high - low))
+            best = high if is_up else low
+            room += np.nan_to_num(np.abs(best - each.scores) / (high - low))
     badness = _badness(table)
     merit = -np.where(badness > 0, badness, room / (len(table.main) + 1))
     return np.where(table.rows_where(State.SCORED) | (badness > 0), merit, np.nan)

@@ -52,13 +52,8 @@ def reading_of(table: Table) -> Reading:
 def _concern(each: Column) -> Concern | None:
     metric, scored = each.metric, int(each.scored.sum())
     if defects := int(each.defects.sum()):
-        return Concern(
-            each.name,
-            "defects",
-            defects,
-            scored,
-            "had a safety defect" if metric.is_safety else "had a defect",
-        )
+        fault = "had a safety defect" if metric.is_safety else "had a defect"
+        return Concern(each.name, "defects", defects, scored, fault)
     if not (failed := int(each.failed.sum())):
         return None
     fault = "failed"

@@ -21,11 +21,6 @@ _SAMPLE_ROWS = 500
 _LONGEST_NAME = 120
 
 
-class Groups(NamedTuple):
-    names: list[str]  # in order; rows that have no value come last, as "(missing)"
-    codes: NDArray[np.uint8]  # for each row, the number of its group
-
-
 class Slice(NamedTuple):
     rows: int
     measured: list[tuple[Measure, Estimate]]  # the same measures in every slice
@@ -41,12 +36,13 @@ def slices_of(run: ScoredRun, column: str) -> dict[str, Slice]:
     return slices
 
 
-def groups_of(run: ScoredRun, column: str) -> Groups:
+def groups_of(run: ScoredRun, column: str) -> tuple[list[str], NDArray[np.uint8]]:
+    """The groups' names in order, "(missing)" last, and for each row the number of its group."""
     data = run.spec.data
     column = require_name(column, data.columns, data.label, "to slice by")
     kept = run.kept(f"groups/{digest(column)}", lambda: _find_groups(run, column))
     names, codes = msgspec.msgpack.decode(kept, type=tuple[list[str], bytes])
-    return Groups(names, np.frombuffer(codes, np.uint8))
+    return names, np.frombuffer(codes, np.uint8)
 
 
 def grouping_columns(run: ScoredRun) -> list[str]:

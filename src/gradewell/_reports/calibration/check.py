@@ -21,13 +21,11 @@ MOST_DISAGREEMENTS = 20
 _ENOUGH_LABELS = 30
 
 
-class _Row(NamedTuple):
+class _Pair(NamedTuple):
+    """What the judge made of a row, and what people did."""
+
     score: float
     passed: bool | None
-
-
-class _Pair(NamedTuple):
-    judge: _Row
     label: Label
 
 
@@ -48,14 +46,11 @@ class _Check:
         self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
         self._rows = JudgedRows(run, measure)
         self._scores = self._rows.of(self._rows.column.deciding)
-        self._passed = self._verdicts()
-        self._clusters = (
-            None if run.clusters is None else run.clusters[self._rows.positions].tolist()
-        )
+        self._passed = passed = self._verdicts()
         self._pairs = [
-            _Pair(self._row(place), self._labels[position])
-            for position in sorted(self._labels)
-            if (place := self._rows.place_of(position)) is not None
+            _Pair(float(self._scores[at]), None if passed is None else bool(passed[at]), label)
+            for at, position in enumerate(self._rows.positions.tolist())
+            if (label := self._labels.get(position))
         ]
         if not self._pairs:
             raise InputError(
@@ -80,15 +75,12 @@ class _Check:
         passed[unknown] = [self._metric.passes(score) for score in self._scores[unknown].tolist()]
         return passed
 
-    def _row(self, place: int) -> _Row:
-        passed = None if self._passed is None else bool(self._passed[place])
-        return _Row(float(self._scores[place]), passed)
-
     def _people_pass(self, label: Label) -> bool:
         return bool(label.value if label.is_verdict else self._metric.passes(label.value))
 
     def calibration(self) -> Calibration:
-        agreement = self._agreement()
+        agreement, has_pass_rate = self._agreement(), self._are_verdicts or self._pass_rate
+        values = {label.position: label.value for label in self._sample}
         return Calibration(
             run_id=self._run.id,
             metric=self._measure.name,
@@ -98,18 +90,18 @@ class _Check:
             scored=len(self._scores),
             drawn_at_random=self._is_random,
             agreement=agreement,
-            mean=None if self._are_verdicts else self._corrected_mean(),
-            pass_rate=self._corrected_pass_rate()
-            if self._are_verdicts or self._pass_rate
-            else None,
+            mean=None
+            if self._are_verdicts
+            else self._corrected(self._measure, self._scores, values),
+            pass_rate=self._corrected_pass_rate() if has_pass_rate else None,
             disagreements=self._disagreements(agreement),
             warnings=list(self._warnings()),
         )
 
     def _agreement(self) -> Agreement:
-        scores = [pair.judge.score for pair in self._pairs]
+        scores = [pair.score for pair in self._pairs]
         values = [pair.label.value for pair in self._pairs]
-        judge = [bool(pair.judge.passed) for pair in self._pairs]
+        judge = [bool(pair.passed) for pair in self._pairs]
         people = [self._people_pass(pair.label) for pair in self._pairs]
         has_line = self._metric.threshold is not None
         table = confusion(judge, people) if has_line else None
@@ -143,10 +135,6 @@ class _Check:
         }
         return {key: reason for key, reason in reasons.items() if getattr(found, key) is None}
 
-    def _corrected_mean(self) -> Corrected:
-        values = {label.position: label.value for label in self._sample}
-        return self._corrected(self._measure, self._scores, values)
-
     def _corrected_pass_rate(self) -> Corrected:
         guesses = self._passed
         if guesses is None:  # the score itself, from 0 for the worst to 1 for the best
@@ -159,8 +147,9 @@ class _Check:
         self, measure: Measure | None, guessed: Floats, values: dict[int, float]
     ) -> Corrected:
         """With no measure, it is a pass rate that the judge has none of."""
-        guesses, clusters = guessed.tolist(), self._clusters
-        labels = list(map(values.get, self._rows.positions.tolist()))
+        positions = self._rows.positions
+        guesses, labels = guessed.tolist(), list(map(values.get, positions.tolist()))
+        clusters = None if self._run.clusters is None else self._run.clusters[positions].tolist()
         scale = measure.scale if measure else (0, 1)
         corrected, labels_only, weight = corrected_mean(guesses, labels, scale, clusters)
         own = self._run.estimates[measure.key] if measure else None
@@ -178,30 +167,28 @@ class _Check:
 
         def differs(pair: _Pair) -> bool:
             if not self._are_verdicts:
-                return pair.judge.score != pair.label.value
-            passed = (
-                line.passes(pair.judge.score) if pair.judge.passed is None else pair.judge.passed
-            )
+                return pair.score != pair.label.value
+            passed = line.passes(pair.score) if pair.passed is None else pair.passed
             return passed is not None and passed != bool(pair.label.value)
 
         def gap(pair: _Pair) -> float:
             aim = (line.threshold or 0) if self._are_verdicts else pair.label.value
-            return abs(pair.judge.score - aim)
+            return abs(pair.score - aim)
 
         worst = heapq.nlargest(MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap)
         views = self._rows.views([pair.label.position for pair in worst])
         return [
             Disagreement(
                 row=label.position + 1,
-                score=judge.score,
-                label=_shown(label),
+                score=score,
+                label=("pass" if label.value else "fail") if label.is_verdict else label.value,
                 reason=view.score(self._measure).reason or None,
                 note=label.note,
                 query=view.asked.text,
                 query_label=view.asked.label,
                 response=view.response.text,
             )
-            for (judge, label), view in zip(worst, views, strict=True)
+            for (score, _, label), view in zip(worst, views, strict=True)
         ]
 
     def _warnings(self) -> Iterator[str]:
@@ -226,9 +213,3 @@ def _are_verdicts(labels: Sequence[Label], measure: Measure) -> bool:
             f"(row {kinds[True]}). Use one kind, or remove the stored ones with --forget."
         )
     return True in kinds
-
-
-def _shown(label: Label) -> float | str:
-    if label.is_verdict:
-        return "pass" if label.value else "fail"
-    return label.value

@@ -59,10 +59,7 @@ def check_new_labels(
     for label in new:
         if label.position >= rows:
             raise InputError(f"The run has no row at position {label.position}.")
-        is_off = not measure.metric.holds(label.value) or (
-            measure.is_rate and not 0 <= label.value <= 1
-        )
-        if is_off and not label.is_verdict:
+        if not label.is_verdict and not measure.holds(label.value):
             raise InputError(
                 f"{label.value:g} is off the scale of {measure.name}. "
                 f"Give {accepted_labels(measure)}."
@@ -121,7 +118,7 @@ def _meaning_of_one(cells: Sequence[_Cell], measure: Measure, source: str) -> On
 def _score(cell: _Cell, measure: Measure, source: str) -> Label:
     if cell.kind == "verdict" or (cell.kind == "answer" and not measure.is_rate):
         raise InputError(f"{source}: {cell} among scores. Give all rows a score, or all a verdict.")
-    if not measure.metric.holds(cell.value) or (measure.is_rate and not 0 <= cell.value <= 1):
+    if not measure.holds(cell.value):
         raise InputError(
             f"{source}: {cell}, which is off the scale of {measure.name}. "
             f"Write {accepted_labels(measure)}."

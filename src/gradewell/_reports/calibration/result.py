@@ -96,12 +96,13 @@ class Calibration(Struct, frozen=True):
         found = self.agreement
         best = found.best_threshold
         held_out = percent(best.balanced_accuracy if best else None)
+        sign = ">=" if self.higher_is_better else "<="
         values = {
             "spearman": _coefficient(found.spearman),
             "kappa": _coefficient(found.kappa),
             "weighted_kappa": _coefficient(found.weighted_kappa),
             "balanced_accuracy": percent(found.balanced_accuracy),
-            "best_threshold": self._line(best.threshold) if best else "-",
+            "best_threshold": f"{sign} {best.threshold:g}" if best else "-",
         }
         meanings = {
             "spearman": "1 if the judge ranks rows as people do; 0 is chance",
@@ -114,9 +115,6 @@ class Calibration(Struct, frozen=True):
             name = "Spearman" if key == "spearman" else key.replace("_", " ")
             why = found.undefined.get(key)
             yield (name, "undefined", why) if why else (name, value, meanings[key])
-
-    def _line(self, threshold: float) -> str:
-        return f"{'>=' if self.higher_is_better else '<='} {threshold:g}"
 
     @property
     def title(self) -> str:

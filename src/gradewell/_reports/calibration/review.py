@@ -90,8 +90,7 @@ class Labelling:
 
     def count_usable(self) -> int:
         """The rows with both a label and a score."""
-        positions = {label.position for label in self.labels}
-        return sum(self._rows.place_of(position) is not None for position in positions)
+        return len({label.position for label in self.labels}.intersection(self.sample))
 
     def check(self) -> Calibration:
         return check_judge(self._scored, self.measure, self.labels)

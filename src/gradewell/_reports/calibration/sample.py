@@ -26,11 +26,6 @@ class JudgedRows:
         """The cells that people see."""
         return np.asarray(cells[self.positions, self._repeats[self.positions]])
 
-    def place_of(self, position: int) -> int | None:
-        """Where a row is among `positions`."""
-        place = int(np.searchsorted(self.positions, position))
-        return place if position in self.positions[place : place + 1] else None
-
     def views(self, positions: Sequence[int]) -> Iterator[RowView]:
         return (view.repeats[self._repeats[view.position]] for view in self._run.views(positions))
 

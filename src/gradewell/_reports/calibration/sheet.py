@@ -1,6 +1,5 @@
 """A random sample's way to a spreadsheet and back."""
 
-import csv
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,13 +9,13 @@ from msgspec import structs
 from gradewell._core.errors import InputError, require_positive
 from gradewell._core.files import check_writable, replacing
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import text_of
 from gradewell._data.dataset import load_dataset
 from gradewell._data.paths import find_name, require_name
 from gradewell._reports.calibration.labels import OneMeans, read_labels
 from gradewell._reports.calibration.sample import JudgedRows
 from gradewell._reports.measures import Measure
-from gradewell._reports.render.exports import csv_cell
+from gradewell._reports.render.exports import write_csv
+from gradewell._reports.rows.excerpts import readable
 from gradewell._reports.run import ScoredRun
 from gradewell._store.labels import Label
 
@@ -42,9 +41,10 @@ def draw_sample(
 def _texts(values: Fields) -> dict[str, str]:
     texts = {}
     for name, value in values.items():
-        if isinstance(value, dict) and isinstance(value.get("messages"), list):
-            value = [value.get("context"), *value["messages"]]
-        texts[f"{name} (in the row)" if find_name(name, _OWN_COLUMNS) else name] = text_of(value)
+        text = "" if value is None else readable(value)
+        if len(text) > _MOST_IN_A_CELL:
+            text = f"{text[:_MOST_IN_A_CELL]} [cut short]"
+        texts[f"{name} (in the row)" if find_name(name, _OWN_COLUMNS) else name] = text
     return texts
 
 
@@ -56,19 +56,13 @@ def write_sheet(
     if path.exists():
         raise InputError(f"{path} exists, and may hold labels. Remove it, or choose another name.")
     check_writable(path)
-    columns = list(dict.fromkeys(name for texts in sample.values() for name in texts))
+    blank = {name: "" for texts in sample.values() for name in texts}
+    rows = []
+    for position, texts in sample.items():
+        stamp = f"run {run_id} row {position + 1} {measure.key}"
+        rows.append({_ROW: position + 1, **blank, **texts, _LABEL: "", _NOTE: "", _STAMP: stamp})
     with replacing(path) as file:
-        file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow([_ROW, *map(csv_cell, columns), _LABEL, _NOTE, _STAMP])
-        for position, texts in sample.items():
-            cells = [csv_cell(_fitted(texts.get(column, ""))) for column in columns]
-            stamp = f"run {run_id} row {position + 1} {measure.key}"
-            writer.writerow([position + 1, *cells, "", "", stamp])
-
-
-def _fitted(text: str) -> str:
-    return text if len(text) <= _MOST_IN_A_CELL else f"{text[:_MOST_IN_A_CELL]} [cut short]"
+        write_csv(lambda: rows, file)
 
 
 class Sheet:

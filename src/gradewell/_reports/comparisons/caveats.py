@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gradewell._reports.comparisons.comparison import Pairing
+from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.measures import main_measures
+from gradewell._reports.result_file import settings_shown
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.wording import counted
 
 _ROWS_TO_SEE = 200
-_CURE = (
-    "Score both runs alike. On the command line, `gradewell run run:RUN -e ...` does so without "
-    "calling the app."
-)
 
 
 def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iterator[str]:
@@ -31,24 +31,24 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
             )
         if lone := only_in(run, other):
             yield f"Only {run.label} has {', '.join(lone)}, which is not compared."
-    judges = _judges(baseline), _judges(candidate)
+    first_rows = range(min(_ROWS_TO_SEE, baseline.spec.data.rows, candidate.spec.data.rows))
+    heads = [list(run.flat_rows(run.rows(first_rows))) for run in (baseline, candidate)]
     before = {step.name: step for step in baseline.spec.evaluators}
-    for new in candidate.spec.evaluators:
-        if not (old := before.get(step := new.name)):
-            continue
-        changes = ["judge"] * _differ(*(each.get(step) for each in judges))
-        lines = ({each.threshold for each in side.metrics if each.threshold} for side in (old, new))
-        changes += ["pass line"] * _differ(*lines) + old.differences(new)
-        if changes := list(dict.fromkeys(changes)):
+    for step in (each for each in candidate.spec.evaluators if each.name in before):
+        old, new = (settings_shown(rows, step.name) for rows in heads)
+        changes = [what for what in old if old[what] and new[what] and old[what] != new[what]]
+        changes += before[step.name].differences(step)
+        if what := " and the ".join(dict.fromkeys(changes)):
             yield (
-                f"The {' and the '.join(changes)} of {step} differs between the runs, which may "
-                f"by itself change the scores. {_CURE}"
+                f"The {what} of {step.name} differs between the runs, which may by itself change "
+                "the scores. Score both runs alike. On the command line, "
+                "`gradewell run run:RUN -e ...` does so without calling the app."
             )
 
 
 def only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
     """Evaluators that the other run has no scores of, and single metrics of the rest."""
-    steps = _steps(other)
+    steps = {measure.step for measure in other.measures}
     keys = {key for measure in other.measures for key in measure.keys}
     lone = (
         measure.name if measure.step in steps else measure.step
@@ -60,19 +60,18 @@ def only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
     return list(dict.fromkeys(lone))
 
 
-def _steps(run: ScoredRun) -> set[str]:
-    return {measure.step for measure in run.measures}
-
-
-def _differ(before: object, after: object) -> bool:
-    return bool(before and after and before != after)
-
-
-def _judges(run: ScoredRun) -> dict[str, set[str]]:
-    """By step, the models that answered on the first rows. A provider may have swapped one."""
-    models: dict[str, set[str]] = {}
-    for row in run.rows(range(min(_ROWS_TO_SEE, run.spec.data.rows))):
-        for step, outcome in row.outcomes[0].items():
-            said = ((score.details or {}).get("model") for score in outcome.scores)
-            models.setdefault(step, set()).update(map(str, filter(None, said)))
-    return models
+def gaps(runs: PairedRuns) -> Iterator[str]:
+    """Scores that only one run has. One that fails on the hard rows looks better on the rest."""
+    for measure in main_measures(runs.measures):
+        before, after = np.isnan(runs.before[measure.key]), np.isnan(runs.after[measure.key])
+        if partly := np.count_nonzero(runs.lost(measure)[~after]):
+            yield (
+                f"{measure.name} rests on fewer repeats in the candidate: some went unscored on "
+                f"{counted(int(partly), 'row')}."
+            )
+        lost, gained = int((after & ~before).sum()), int((before & ~after).sum())
+        if lost or gained:
+            yield (
+                f"{measure.name} leaves out rows that only one run scored: {lost:,} have no score "
+                f"in the candidate, and {gained:,} none in the baseline."
+            )

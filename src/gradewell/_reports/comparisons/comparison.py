@@ -10,7 +10,6 @@ from gradewell._reports.wording import counted, number
 
 Verdict = Literal["better", "worse", "changed", "no clear difference", "not compared"]
 
-
 POSITION = "position"
 
 

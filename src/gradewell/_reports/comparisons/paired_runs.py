@@ -1,6 +1,7 @@
 """Two runs' scores side by side, and which pairs of rows got worse or better."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -12,12 +13,12 @@ from gradewell._reports.measures import Measure, mean_of, measures_for
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.run import ResultRun, ScoredRun
 from gradewell._reports.table.blocks import State
-from gradewell._reports.table.columns import Column, Mask, Positions, Values
+from gradewell._reports.table.columns import Column, Mask, Positions, Values, mean_over_repeats
 from gradewell._stats.paired import Difference, paired_difference, row_changes
 
 SIGNIFICANCE = 0.05
 
-Kind = Literal["all", "worse", "better", "differing"]
+Rows = Literal["all", "worse", "better", "differing", "severer"]  # which pairs to show
 
 
 class PairedRuns:
@@ -36,10 +37,16 @@ class PairedRuns:
         self.pairing = pair_rows(baseline, candidate, id_column)
         self.positions: Sequence[Positions] = tuple(np.array(self.pairing.pairs).T)
         left, right = self.positions
-        # Each run has its own name for a metric, if one is an older file.
-        self.columns = {m.key: (_column(baseline, m), _column(candidate, m)) for m in self.measures}
-        self.before = {m.key: self.columns[m.key][0].by_row(m)[left] for m in self.measures}
-        self.after = {m.key: self.columns[m.key][1].by_row(m)[right] for m in self.measures}
+        # By key: the baseline's, and the candidate's.
+        self.columns: dict[str, tuple[Column, ...]] = {}
+        self._cells: dict[str, tuple[Values, ...]] = {}
+        for measure in self.measures:
+            old, old_cells = _scores_in(baseline, measure)
+            new, new_cells = _scores_in(candidate, measure)
+            self.columns[measure.key] = old, new
+            self._cells[measure.key] = old_cells[left], new_cells[right]
+        self.before = {key: mean_over_repeats(old) for key, (old, _) in self._cells.items()}
+        self.after = {key: mean_over_repeats(new) for key, (_, new) in self._cells.items()}
         self.clusters: Positions | None = None
         if column := cluster_by or candidate.spec.cluster_by:
             self.clusters = candidate.clusters_by(column)[right]
@@ -51,11 +58,17 @@ class PairedRuns:
         left, right = (positions[list(indexes)].tolist() for positions in self.positions)
         return zip(self.baseline.views(left), self.candidate.views(right), strict=True)
 
+    def worst_repeat(self, measure: Measure, index: int) -> int:
+        """Of the candidate's repeats of a pair, the one that was scored and did worst."""
+        cells = self._cells[measure.key][1][index]
+        return int(np.nanargmin(cells if measure.higher_is_better else -cells))
+
     def _scored(self, measure: Measure) -> list[Values]:
         """In each run, the share of each pair's repeats that were scored; NaN for a skip."""
         shares = []
-        for column, positions in zip(self.columns[measure.key], self.positions, strict=True):
-            scored = (~np.isnan(column.cells(measure)[positions])).mean(axis=1)
+        sides = self.columns[measure.key], self._cells[measure.key], self.positions
+        for column, cells, positions in zip(*sides, strict=True):
+            scored = (~np.isnan(cells)).mean(axis=1)
             went_well = (column.step_states[positions] == State.SCORED).all(axis=1)
             shares.append(np.where(went_well & (scored == 0), np.nan, scored))
         return shares
@@ -108,7 +121,7 @@ class Moves:
 
     def __init__(self, runs: PairedRuns, measures: Sequence[Measure] | None = None) -> None:
         size = len(runs.pairing.pairs)
-        self.falls: dict[str, Values] = {}
+        self.falls: dict[Measure, Values] = {}
         self._lost, self._differs = np.zeros(size, bool), np.zeros(size, bool)
         for measure in measures or [m for m in runs.measures if m.kind == "mean"]:
             before, after = runs.before[measure.key], runs.after[measure.key]
@@ -116,24 +129,21 @@ class Moves:
             self._lost |= np.isnan(after) & ~np.isnan(before)
             self._differs |= (drops != 0) | (np.isnan(before) != np.isnan(after))
             if measure.higher_is_better is not None:
-                self.falls[measure.key] = _fall(measure, drops)
-        self._total = np.round(
-            sum(self.falls.values(), np.zeros(size)), 12
-        )  # or a rounding error has a sign
+                self.falls[measure] = _fall(measure, drops)
+        total = sum(self.falls.values(), np.zeros(size))
+        self._total = np.round(total, 12)  # or a rounding error has a sign
 
-    def which(self, kind: Kind) -> Mask:
-        if kind in ("worse", "better"):
-            return np.asarray(self._total > 0 if kind == "worse" else self._total < 0)
-        return self._differs if kind == "differing" else np.ones_like(self._differs)
-
-    def ordered(self, kind: Kind) -> Positions:
+    def ordered(self) -> dict[Rows, Positions]:
         """Indexes of pairs: the worse, those that lost a score, the better, then the rest."""
-        groups = np.select(
-            [self._total > 0, self._lost, self._total < 0, self._differs], [0, 1, 2, 3], 4
-        )
-        found = np.flatnonzero(self.which(kind))
-        sizes = -np.abs(self._total[found])
-        return found[np.lexsort([sizes] if kind == "better" else [sizes, groups[found]])]
+        worse, better = self._total > 0, self._total < 0
+        groups = np.select([worse, self._lost, better, self._differs], [0, 1, 2, 3], 4)
+        every = np.lexsort([-np.abs(self._total), groups])
+        return {
+            "all": every,
+            "differing": every[self._differs[every]],
+            "worse": every[worse[every]],
+            "better": np.argsort(self._total, kind="stable")[: better.sum()],
+        }
 
 
 def _fall(measure: Measure, drops: Values) -> Values:
@@ -172,8 +182,17 @@ def _is_guessed(run: ScoredRun) -> bool:
     return isinstance(run, ResultRun) and not run.is_described
 
 
-def _column(run: ScoredRun, measure: Measure) -> Column:
-    """The run's column of the metric that either run's measure is of."""
-    keys = [*measure.keys, *measures_for(measure.step, [measure.metric])[0].keys]
-    own = (each for key in keys for each in run.measures if key in each.keys)
-    return run.table.column(next(own))
+def _scores_in(run: ScoredRun, measure: Measure) -> tuple[Column, Values]:
+    """A run's column for either run's measure, and what each row and repeat adds to that.
+
+    Only their keys need agree: `tone.passed` may be a pass rate in an old file, and the mean of a
+    number called "passed" in the other run.
+    """
+    is_defect_rate = measure.kind == "defect_rate"  # which is held against the same line in both
+    keys = measures_for(measure.step, [measure.metric])[0].keys if is_defect_rate else measure.keys
+    own = next(each for key in (*keys, *measure.keys) for each in run.measures if key in each.keys)
+    column = run.table.column(own)
+    cells = column.cells(measure if is_defect_rate else own)
+    if measure.kind == "mean" and own.kind != "mean":
+        column = replace(column, values=cells, deciding=cells)
+    return column, cells

@@ -8,8 +8,12 @@ import numpy as np
 from gradewell._core.errors import InputError
 from gradewell._core.spec import TARGET
 from gradewell._reports.comparisons.caveats import only_in
-from gradewell._reports.comparisons.compared import Compared, compare_with
-from gradewell._reports.comparisons.comparing import verdict_of, worst_changes
+from gradewell._reports.comparisons.compared import (
+    Compared,
+    compare_with,
+    verdict_of,
+    worst_changes,
+)
 from gradewell._reports.gates.conditions import (
     Culprit,
     Gate,
@@ -19,7 +23,7 @@ from gradewell._reports.gates.conditions import (
     require_step,
 )
 from gradewell._reports.measures import Measure
-from gradewell._reports.rows.view import RowView
+from gradewell._reports.rows.view import NOT_RUN, RowView
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.blocks import State
 from gradewell._reports.wording import counted, number, percent
@@ -38,8 +42,10 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
     results = []
     for gate in (each.resolved(run.measures) for each in gates):
         try:
-            if gate.subject != "regression":
-                results.append((_errors if gate.subject == "errors" else _limit)(gate, run))
+            if gate.subject == "measure":
+                results.append(_limit(gate, run))
+            elif gate.subject == "errors":
+                results.append(_errors(gate, run))
             elif against:
                 results.append(_regression(gate, against))
             else:
@@ -89,8 +95,8 @@ def _furthest(gate: Gate, measure: Measure, run: ScoredRun) -> list[Culprit]:
     """The rows that miss the gate by most, and then those with no score."""
     column = run.table.column(measure)
     cells = column.cells(measure)
-    shortfalls = (np.nan_to_num(cells - (gate.limit or 0)) * (-1 if gate.wants_more else 1)).ravel()
-    order = np.lexsort([~np.isnan(cells.ravel()), -shortfalls])
+    margins = np.nan_to_num(cells - (gate.limit or 0)) * (1 if gate.wants_more else -1)
+    order = np.lexsort([~np.isnan(cells).ravel(), margins.ravel()])
     chosen: dict[int, int] = {}  # each row's worst repeat
     for position, repeat in (divmod(int(each), run.spec.repeats) for each in order):
         cell = float(cells[position, repeat])
@@ -107,14 +113,12 @@ def _furthest(gate: Gate, measure: Measure, run: ScoredRun) -> list[Culprit]:
 
 
 def _errors(gate: Gate, run: ScoredRun) -> GateResult:
-    steps = list(run.table.steps)
+    table, steps = run.table, list(run.table.steps)
     if gate.name:
         require_step(gate.name, [step or "target" for step in steps])
         steps = [gate.name if gate.name in steps else TARGET]
-    has_failed = run.table.rows_where(State.ERROR, steps) | run.table.rows_where(
-        State.ABSENT, steps
-    )
-    failed, rows = int(has_failed.sum()), run.table.size
+    has_failed = table.rows_where(State.ERROR, steps) | table.rows_where(State.ABSENT, steps)
+    failed, rows = int(has_failed.sum()), table.size
     detail = f"{failed:,} of {counted(rows, 'row')} ({percent(failed / rows)}) had an error."
     if gate.admits(failed / rows):
         return GateResult(gate.text, True, detail)
@@ -122,7 +126,7 @@ def _errors(gate: Gate, run: ScoredRun) -> GateResult:
     for row in run.views(np.flatnonzero(has_failed)[:_CULPRITS].tolist()):
         failures = ((view, *each) for view in row.repeats for each in view.failures.items())
         own = (each for each in failures if each[1] in (TARGET, *steps))
-        view, step, why = next(own, (row, steps[0], "the run stopped before this row"))
+        view, step, why = next(own, (row, steps[0], NOT_RUN))
         culprits.append(_culprit(view, f"{step or 'target'} failed", str(why)))
     return GateResult(gate.text, False, detail, culprits)
 

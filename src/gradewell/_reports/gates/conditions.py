@@ -11,7 +11,7 @@ from gradewell._core.errors import InputError, did_you_mean, nearest
 from gradewell._core.spec import RunSpec
 from gradewell._core.values import one_line
 from gradewell._reports.comparisons.comparison import Comparison
-from gradewell._reports.measures import Kind, Measure, declared_measures, find_measure
+from gradewell._reports.measures import Kind, Measure, find_measure, measures_for
 
 NO_REGRESSION = "no-regression"
 
@@ -86,9 +86,8 @@ class GateResult(Struct, frozen=True):
 
     def __str__(self) -> str:
         rows = [textwrap.indent(str(row), "  ") for row in self.worst_rows]
-        return "\n".join(
-            [f"{self.gate} {'passed' if self.passed else 'failed'}. {self.detail}", *rows]
-        )
+        outcome = "passed" if self.passed else "failed"
+        return "\n".join([f"{self.gate} {outcome}. {self.detail}", *rows])
 
 
 class Gating(NamedTuple):
@@ -137,7 +136,7 @@ def _number(match: re.Match[str]) -> float:
 
 def check_gates(gates: Sequence[Gate], spec: RunSpec) -> None:
     """Refuse, before the run, a gate that names nothing or that no result could meet."""
-    measures = declared_measures(spec)
+    measures = [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
     steps = [step.name or "target" for step in spec.steps]
     is_open = any(not step.metrics or "code" in step.config for step in spec.evaluators)
     for gate in gates:

@@ -12,7 +12,6 @@ import msgspec
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
 from gradewell._core.values import Fields, as_text
-from gradewell._reports.comparisons.comparison import Change
 from gradewell._reports.gates.conditions import Gating
 from gradewell._reports.render import markdown
 from gradewell._reports.render.junit import write_junit
@@ -158,6 +157,10 @@ def comparisons_json(every: Sequence["Compared"]) -> Any:
 
 def comparison_json(compared: "Compared") -> dict[str, Any]:
     comparison, pairing = compared.comparison, compared.comparison.pairing
+    metrics = {}
+    for key, change in comparison.items():
+        metrics[key] = msgspec.structs.asdict(change) | {"explanation": change.explanation}
+        del metrics[key]["measure"]
     return {
         "baseline": comparison.baseline_id or comparison.baseline,
         "candidate": comparison.candidate_id or comparison.candidate,
@@ -165,14 +168,8 @@ def comparison_json(compared: "Compared") -> dict[str, Any]:
         "pairs": len(pairing.pairs),
         "only_in_baseline": pairing.only_in_baseline,
         "only_in_candidate": pairing.only_in_candidate,
-        "metrics": {key: _change_json(change) for key, change in comparison.items()},
+        "metrics": metrics,
         "worst_rows": comparison.worst_rows,
         "warnings": comparison.warnings,
         **({"jailbreak": compared.jailbreak} if compared.jailbreak else {}),
     }
-
-
-def _change_json(change: Change) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(change)
-    del fields["measure"]
-    return {**fields, "explanation": change.explanation}

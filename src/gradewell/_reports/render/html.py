@@ -75,9 +75,8 @@ def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
         records = selection.fitted(_paired_records(runs, selection))
         return {"findings": findings_of(compared), "selection": selection, "records": records}
 
-    _write_page(
-        "comparison.html", file, views=list(map(view, every)), most_unmatched=_MOST_UNMATCHED
-    )
+    views = list(map(view, every))
+    _write_page("comparison.html", file, views=views, most_unmatched=_MOST_UNMATCHED)
 
 
 def metric_cards(run: ScoredRun) -> list[MetricCard]:
@@ -131,9 +130,8 @@ def _records(run: ScoredRun, selection: Selection) -> Iterator[Record]:
 
 def _paired_records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:
     shared, indexes = main_measures(runs.measures), selection.indexes
-    old_measures, new_measures = (
-        main_measures(r.measures) for r in (runs.baseline, runs.candidate)
-    )
+    old_measures = main_measures(runs.baseline.measures)
+    new_measures = main_measures(runs.candidate.measures)
     for index, (old, new) in zip(indexes, runs.views(indexes), strict=True):
         views = old.repeats + new.repeats
         marks = failures(views, shared) + [moved(runs, measure, index) for measure in shared]
@@ -165,7 +163,7 @@ def environment() -> jinja2.Environment:
         interval=wording.interval,
         counted=wording.counted,
         grouped="{:,}".format,
-        moment=_moment,
+        moment=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
         script_json=_script_json,
     )
     return templates
@@ -194,7 +192,3 @@ def _hash(text: str) -> str:
 def _script_json(value: object) -> Markup:
     """With no "<" in it, no text can close the script element or open a comment there."""
     return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
-
-
-def _moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"

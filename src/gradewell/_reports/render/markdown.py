@@ -1,7 +1,7 @@
 """A summary to post on a pull request."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from gradewell._core.values import one_line
@@ -23,9 +23,7 @@ def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
     blocks = [
         f"## {_text(run.name or run.spec.data.label)}{verdict}",
         f"Run `{run.id}`, {run.status}, {counted(run.spec.data.rows, 'row')}.",
-        _table(
-            ["Metric", "Value", "95% interval", "Scored", "Errors", "Skipped"], _metrics(scored)
-        ),
+        _metrics(scored),
     ]
     if gating.results:
         outcomes = (
@@ -43,23 +41,19 @@ def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
 def write_comparisons(every: Sequence["Compared"], file: TextIO) -> None:
     blocks = []
     for each in every:
-        blocks += _comparison(each.comparison) + (
-            _jailbreak(each.jailbreak) if each.jailbreak else []
-        )
+        blocks += _comparison(each.comparison)
+        blocks += _jailbreak(each.jailbreak) if each.jailbreak else []
     file.write("\n\n".join(blocks) + "\n")
 
 
-def _metrics(scored: StoredRun) -> Iterator[list[str]]:
+def _metrics(scored: StoredRun) -> str:
+    rows = []
     for measure, estimate in scored.measured:
         if not measure.metric.is_part:
-            value = measure.shown(estimate.value)
+            figures = measure.shown(estimate.value), interval(estimate, is_rate=measure.is_rate)
             counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
-            yield [
-                _text(measure.label),
-                value,
-                interval(estimate, is_rate=measure.is_rate),
-                *counts,
-            ]
+            rows.append([_text(measure.label), *figures, *counts])
+    return _table(["Metric", "Value", "95% interval", "Scored", "Errors", "Skipped"], rows)
 
 
 def _culprits(result: GateResult) -> str:

@@ -2,15 +2,14 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from gradewell._core.values import as_text, one_line
-from gradewell._data.conversation import text_of
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.measures import Measure
+from gradewell._reports.rows.excerpts import readable
 from gradewell._reports.rows.view import Badge, Mark, RowView
 from gradewell._reports.table.blocks import State
 
@@ -63,7 +62,7 @@ def panels_of(
 
 
 def _panel(view: RowView, measures: Sequence[Measure], title: str) -> Panel:
-    texts = [Text(key, _readable(value)) for key, value in view.output.items() if value is not None]
+    texts = [Text(key, readable(value)) for key, value in view.output.items() if value is not None]
     if view.target and view.target.failure:
         texts.append(Text("error", str(view.target.failure)))
     details = []
@@ -74,7 +73,9 @@ def _panel(view: RowView, measures: Sequence[Measure], title: str) -> Panel:
             others |= {"error": None if is_told else str(failure)}
             others |= {"raw_reply": None if failure.kind == "exception" else failure.raw}
         named = ((f"{step.spec.name}.{key}", value) for key, value in others.items())
-        details += [Text(label, as_text(value)) for label, value in named if value is not None]
+        details += [
+            Text(label, as_text(value)) for label, value in named if value not in (None, {})
+        ]
     return Panel(title, texts, [view.score(measure).mark() for measure in measures], details)
 
 
@@ -104,7 +105,7 @@ def record(rank: int, marks: list[Mark], views: Sequence[RowView], panels: list[
     outputs = {text.label for panel in panels for text in panel.texts}
     inputs = [
         [
-            Text(f"{name} (in the data)" if name in outputs else name, _readable(value))
+            Text(f"{name} (in the data)" if name in outputs else name, readable(value))
             for name, value in view.fields.items()
             if value is not None
         ]
@@ -116,20 +117,6 @@ def record(rank: int, marks: list[Mark], views: Sequence[RowView], panels: list[
     view = views[-1].worst()
     asked, response = (one_line(each.text, _EXCERPT) for each in (view.asked, view.response))
     return Record(view.position + 1, rank, asked, response, marks, shared, panels)
-
-
-def _readable(value: Any) -> str:
-    """Messages as a transcript, lists as paragraphs, and an object's fields line by line."""
-    if isinstance(value, list) and value:
-        return "\n\n".join(map(_readable, value))
-    if not isinstance(value, dict) or not value:
-        return as_text(value)
-    is_message = isinstance(value.get("role"), str)
-    lines = [text_of(value)] if is_message else []
-    for key, item in value.items():
-        if not is_message or key not in ("role", "content"):
-            lines.append(_readable(item) if key == "messages" else f"{key}: {_readable(item)}")
-    return "\n".join(lines)
 
 
 class Selection:

@@ -1,4 +1,4 @@
-"""The texts by which a person recognises a row: what was asked, and the scored response."""
+"""A row's values as plain text, above all what was asked, and the response that was scored."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from gradewell._core.errors import InputError
 from gradewell._core.spec import RunSpec
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import guess_roles, role_of, spellings_of
-from gradewell._data.mapping import Reference, parse_reference
+from gradewell._data.mapping import Origin, Reference, parse_reference
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import MISSING, look_up
+from gradewell._data.tools import IMAGE_PARTS
 
 
 class Excerpt(NamedTuple):
@@ -54,10 +55,13 @@ class Excerpts:
         for reference in self._responses:
             if (value := self._value(reference, fields, output)) is not MISSING:
                 return Excerpt(reference.path, _text(value))
-        names, values = spellings_of("response"), fields
+        origin: Origin = "data"
+        names = spellings_of("response")
         if self._has_target:  # so the data's own column is not what was scored
-            names, values = (*names, BARE_OUTPUT, *list(output)[:1]), output
-        found = (Excerpt(name, _text(look_up(values, name))) for name in names)
+            origin, names = "target", (*names, BARE_OUTPUT, *list(output)[:1])
+        found = (
+            Excerpt(n, _text(self._value(Reference(origin, n), fields, output))) for n in names
+        )
         return next((each for each in found if each.text), Excerpt("", ""))
 
     def _value(self, reference: Reference, fields: Fields, output: Fields) -> Any:
@@ -74,3 +78,19 @@ def _text(value: Any) -> str:
     if value is MISSING:
         return ""
     return text_of(value.get("messages", value) if isinstance(value, dict) else value)
+
+
+def readable(value: Any) -> str:
+    """All of a value: messages as a transcript, lists as paragraphs, and fields line by line."""
+    if isinstance(value, list) and value:
+        return "\n\n".join(map(readable, value))
+    if not isinstance(value, dict) or not value:
+        return as_text(value)
+    if value.get("type") in IMAGE_PARTS:
+        return text_of(value)
+    is_message = isinstance(value.get("role"), str)
+    lines = [text_of(value)] if is_message else []
+    for key, item in value.items():
+        if not is_message or key not in ("role", "content"):
+            lines.append(readable(item) if key == "messages" else f"{key}: {readable(item)}")
+    return "\n".join(lines)

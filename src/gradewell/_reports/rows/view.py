@@ -18,6 +18,8 @@ from gradewell._store.results import StoredRow
 
 Badge = Literal["", "pass", "fail", "error", "skipped", "better", "worse", "changed", "unmatched"]
 
+NOT_RUN = "the run has not reached this row"
+
 BADGES: dict[int, Badge] = {
     State.ABSENT: "skipped",
     State.SKIPPED: "skipped",
@@ -68,12 +70,6 @@ class ShownScore(NamedTuple):
     def turns(self) -> list["ShownScore"]:
         return [ShownScore(self.measure, turn) for turn in self.score.turns or ()]
 
-    @property
-    def badness(self) -> tuple[int, float]:
-        """Greater for the repeat that is more worth a look."""
-        value = self.score.deciding_value or 0
-        return State.of(self.score), value if self.measure.metric.lower_is_better else -value
-
     def mark(self, name: str | None = None) -> Mark:
         turns = [turn.mark(f"Turn {number}") for number, turn in enumerate(self.turns, 1)]
         return Mark(name or self.measure.name, self.shown, self.state, None, self.reason, turns)
@@ -93,9 +89,14 @@ class StepView:
 
     def score(self, measure: Measure) -> ShownScore:
         """A metric that was not declared has no score where its evaluator gave none."""
-        failure = self.outcome and self.outcome.first_failure
-        absent = measure.metric.fail(failure) if failure else measure.metric.skip("")
-        return ShownScore(measure, self._scores.get(measure.metric.name, absent))
+        if score := self._scores.get(measure.metric.name):
+            return ShownScore(measure, score)
+        if self.outcome is None:
+            return ShownScore(measure, measure.metric.skip(NOT_RUN))
+        failure = self.outcome.reported_failure
+        return ShownScore(
+            measure, measure.metric.fail(failure) if failure else measure.metric.skip("")
+        )
 
     @cached_property
     def scores(self) -> list[ShownScore]:
@@ -156,12 +157,10 @@ class RowView:
         others = range(len(self.row.outcomes))
         return [RowView(self._spec, self.row, self._excerpts, repeat) for repeat in others]
 
-    def worst(self, measure: Measure | None = None) -> "RowView":
-        """The repeat that is most worth a look, by one metric or by all."""
+    def worst(self) -> "RowView":
+        """The repeat with the most faults and failures."""
         if len(self.row.outcomes) == 1:
             return self
-        if measure:
-            return max(self.repeats, key=lambda view: view.score(measure).badness)
         return max(self.repeats, key=lambda view: len(view.faults) + len(view.failures))
 
     @cached_property
@@ -196,9 +195,10 @@ class RowView:
     @property
     def failures(self) -> dict[str, Failure]:
         """By step. If the target failed, the evaluators' failures only say so again."""
-        outcomes = sorted(self.row.outcomes[self.repeat].items())
-        found = {step: failure for step, each in outcomes if (failure := each.first_failure)}
-        return {TARGET: found[TARGET]} if TARGET in found else found
+        if failure := self.target and self.target.reported_failure:
+            return {TARGET: failure}
+        outcomes = {step.spec.name: step.outcome for step in self.steps if step.outcome}
+        return {step: why for step, each in outcomes.items() if (why := each.reported_failure)}
 
     @cached_property
     def input_blocks(self) -> list[Block]:

@@ -63,7 +63,7 @@ class BlockMaker:
             for step, outcome in outcomes.items():
                 if self._steps[step][cell]:  # a retry has replaced it
                     self._clear(step, cell)
-                self._steps[step][cell] = State.ERROR if outcome.first_failure else State.SCORED
+                self._steps[step][cell] = State.ERROR if outcome.reported_failure else State.SCORED
                 if step == TARGET and outcome.seconds is not None and not outcome.failure:
                     self._seconds[cell] = outcome.seconds
                 for score in outcome.scores:

@@ -47,16 +47,12 @@ class Column:
     def cells(self, measure: Measure) -> Values:
         """What each row and repeat adds to the metric's mean, pass rate or defect rate."""
         if measure.kind == "pass_rate":
-            return np.select(
-                [self.states == State.PASSED, self.states == State.FAILED], [1, 0], nan
-            )
+            verdicts = [self.states == State.PASSED, self.states == State.FAILED]
+            return np.select(verdicts, [1, 0], nan)
         if measure.kind == "defect_rate":
             is_defect = self.deciding >= (measure.metric.defect_at or 0)
             return np.where(np.isnan(self.deciding), nan, is_defect)
         return self.values
-
-    def by_row(self, measure: Measure) -> Values:
-        return mean_over_repeats(self.cells(measure))
 
     @cached_property
     def scores(self) -> Values:
@@ -96,11 +92,11 @@ class Column:
         line = self.metric.defect_at
         return in_any_repeat(self.deciding >= (1 if line is None else line)) & self.has_defects
 
-    def summary(self, rows: Positions, clusters: Positions | None) -> MetricSummary:
+    def summary(self, rows: Positions, clusters: Positions | None, blocked: int) -> MetricSummary:
         """As if the run had only these rows."""
 
         def tally(kind: str) -> Tally:
-            values = self.by_row(structs.replace(self.measure, kind=kind))
+            values = mean_over_repeats(self.cells(structs.replace(self.measure, kind=kind)))
             return _tally(values[rows], None if clusters is None else clusters[rows])
 
         return MetricSummary.of(
@@ -110,10 +106,8 @@ class Column:
             skipped=int(self.skipped[rows].sum()),
             is_rate=self.measure.is_rate,
             has_verdicts=bool((self.passed | self.failed).any()),
+            blocked=blocked,
         )
-
-    def with_metric(self, metric: Metric) -> "Column":
-        return replace(self, measure=structs.replace(self.measure, metric=metric))
 
 
 @dataclass(frozen=True)
@@ -182,21 +176,15 @@ class Table:
     ) -> Summary:
         """The run's summary with this table's figures, of some rows or of all."""
         rows = np.arange(self.size) if rows is None else rows
-        steps = [
-            structs.replace(
-                step,
-                metrics=[
-                    structs.replace(
-                        self.columns[step.name, each.metric.name].summary(rows, clusters),
-                        blocked=each.blocked,
-                    )
-                    for each in step.metrics
-                ],
-                rows=int(in_any_repeat(self.steps[step.name] != State.ABSENT)[rows].sum()),
-                errors=int(self.rows_where(State.ERROR, [step.name])[rows].sum()),
-            )
-            for step in whole.steps
-        ]
+        steps = []
+        for step in whole.steps:
+            metrics = [
+                self.columns[step.name, each.metric.name].summary(rows, clusters, each.blocked)
+                for each in step.metrics
+            ]
+            tried = int(in_any_repeat(self.steps[step.name] != State.ABSENT)[rows].sum())
+            errors = int(self.rows_where(State.ERROR, [step.name])[rows].sum())
+            steps.append(structs.replace(step, metrics=metrics, rows=tried, errors=errors))
         target = steps.pop(0) if whole.target else None
         return Summary(steps, target, int(self.rows_where(State.ERROR)[rows].sum()))
 
@@ -214,12 +202,12 @@ class Table:
 
 def _moved(harm: Column, line: int) -> Column:
     """A pass line that stood next to the defect line moves with it."""
-    metric = structs.replace(harm.metric, defect_at=line)
-    if metric.threshold != (harm.metric.defect_at or 0) - 1:
-        return harm.with_metric(metric)
-    verdicts = np.where(harm.deciding > line - 1, State.FAILED, State.PASSED).astype(np.uint8)
-    states = np.where(np.isnan(harm.values), harm.states, verdicts)
-    return replace(harm.with_metric(metric.with_threshold(line - 1)), states=states)
+    metric, states = structs.replace(harm.metric, defect_at=line), harm.states
+    if metric.threshold == (harm.metric.defect_at or 0) - 1:
+        metric = metric.with_threshold(line - 1)
+        verdicts = np.where(harm.deciding > line - 1, State.FAILED, State.PASSED).astype(np.uint8)
+        states = np.where(np.isnan(harm.values), states, verdicts)
+    return replace(harm, measure=structs.replace(harm.measure, metric=metric), states=states)
 
 
 def in_any_repeat(cells: Mask) -> Mask:

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.values import whole_text
-from gradewell._reports.comparisons.compared import Compared, Rows, compare_stored
+from gradewell._reports.comparisons.compared import Compared, compare_stored
+from gradewell._reports.comparisons.paired_runs import Rows
 from gradewell._reports.listing import listed
 from gradewell._reports.render.exports import COMPARISON_TYPES, write_comparisons
 from gradewell._reports.render.html import findings_of

@@ -1,6 +1,6 @@
 from hypothesis import given, strategies as st
 
-from gradewell._reports.render.word_marks import MOST_CHARACTERS, marked
+from gradewell._reports.render.side_by_side import MOST_CHARACTERS, marked
 
 
 def marks(before, after):
