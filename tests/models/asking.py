@@ -2,12 +2,12 @@
 
 import asyncio
 
-from gradewell._core.chat import ChatRequest
+from gradewell._core.chat import ChatRequest, json_schema_format
 from gradewell._core.errors import RowError
 from gradewell._core.loops import run_blocking
 from gradewell._models.connection import resolve_connection
 from gradewell._models.model import Model
-from gradewell._models.replies import json_schema_format, read_json_object, read_number
+from gradewell._models.replies import read_json_object, read_number
 from gradewell._models.scope import call_scope
 
 FORMAT = json_schema_format("verdict", {"score": {"type": "integer", "enum": [1, 2, 3, 4, 5]}})

@@ -3,8 +3,9 @@ import json
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from gradewell._core.chat import json_schema_format
 from gradewell._core.errors import RowError
-from gradewell._models.replies import json_schema_format, read_json_object, read_number
+from gradewell._models.replies import read_json_object, read_number
 
 
 @pytest.mark.parametrize(
@@ -73,8 +74,8 @@ def test_what_is_not_a_number(value):
         read_number(value)
 
 
-def test_a_format_is_strict_and_has_a_name_that_providers_take():
-    named = json_schema_format("tone of voice", {"reason": {}, "score": {}})["json_schema"]
-    assert (named["name"], named["strict"]) == ("tone_of_voice", True)
+def test_a_format_is_strict_and_keeps_the_order_of_its_keys():
+    named = json_schema_format("tone", {"reason": {}, "score": {}})["json_schema"]
+    assert (named["name"], named["strict"]) == ("tone", True)
     assert named["schema"]["required"] == ["reason", "score"]
     assert named["schema"]["additionalProperties"] is False

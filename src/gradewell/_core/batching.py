@@ -21,15 +21,17 @@ class Batcher(Generic[Item, Result]):
         *,
         max_size: int,
         lanes: int = 1,
+        drops_cancelled: bool = False,
     ) -> None:
         self._handle = handle
         self._max_size = max_size
         self._lanes = lanes
+        self._drops_cancelled = drops_cancelled
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
-        """The item is handled even if its future is cancelled."""
+        """The item is handled even if its future is cancelled, unless `drops_cancelled`."""
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
         self._waiting.append((item, future))
@@ -61,6 +63,8 @@ class Batcher(Generic[Item, Result]):
             self._tasks.discard(asyncio.current_task())  # at once, or an item could be stranded
 
     async def _run_batch(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+        if self._drops_cancelled:
+            batch = [(item, future) for item, future in batch if not future.cancelled()]
         try:
             results = await self._handle([item for item, _ in batch])
             for (_, future), result in zip(batch, results, strict=True):

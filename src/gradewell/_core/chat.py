@@ -25,3 +25,35 @@ class ChatReply(Struct, frozen=True, omit_defaults=True):
     logprobs: list[dict[str, Any]] | None = None  # the text in pieces, with the odds of digits
     vectors: list[list[float]] | None = None  # an embedding model's, one for each message
     seconds: float = 0.0  # of the request that succeeded, without any wait or retry before it
+
+    @property
+    def usage(self) -> dict[str, int]:
+        read, written = self.prompt_tokens, self.completion_tokens
+        return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+
+def joined(first: Any, second: Any) -> Any:
+    """Two messages' contents as one. Each is text, or a list of parts."""
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [*_parts(first), *_parts(second)]
+
+
+def _parts(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    """The JSON Schema of an object with just these properties, in this order."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def json_schema_format(name: str, properties: dict[str, Any]) -> dict[str, Any]:
+    """A strict `response_format` for such an object."""
+    named = {"name": name, "strict": True, "schema": object_schema(properties)}
+    return {"type": "json_schema", "json_schema": named}

@@ -3,7 +3,8 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 FailureKind = Literal[
@@ -89,6 +90,17 @@ def describe_error(error: BaseException) -> str:
         return f"{type(error).__name__}: {error}".removesuffix(": ")
     except Exception:
         return type(error).__name__
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Name the field in the message of an error that is raised inside."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(error.kind, f"{field}: {error.message}", error.raw) from None
+    except InputError as error:
+        raise InputError(f"{field}: {error}") from None
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

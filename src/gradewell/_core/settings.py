@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,6 +16,7 @@ FILE_NAME = "gradewell.toml"
 DEFAULT_PORT = 7420
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Struct)
 _Price = Annotated[float, Meta(ge=0, le=1e9)]
 _Rate = Annotated[float, Meta(gt=0, le=1e15)]
 
@@ -78,7 +79,7 @@ def load_settings() -> Settings:
             if name not in custom
         },
         custom_connections={
-            name: _custom_connection(fields, f"{path}: connections.{name}")
+            name: read_fields(fields, CustomConnectionOptions, f"{path}: connections.{name}")
             for name, fields in custom.items()
         },
         targets=_table(document, "targets", str, path),
@@ -93,6 +94,13 @@ def validated(value: object, expected: Any, where: str) -> Any:
         return msgspec.convert(value, expected, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{where}: {str(error).replace('`$.', '`')}.") from None
+
+
+def read_fields(given: Mapping[str, Any], shape: type[S], where: str) -> S:
+    """A mapping as a Struct. A field that the Struct lacks is refused."""
+    fields = {str(key): value for key, value in given.items()}
+    refuse_unknown(fields, shape.__struct_fields__, where)
+    return cast(S, validated(fields, shape, where))
 
 
 def _find_file() -> Path | None:
@@ -126,17 +134,10 @@ def _connection(fields: dict[str, Any], path: Path, name: str) -> ConnectionOpti
         raise InputError(
             f'{where} holds a table. Quote a name that has a dot: [connections."gpt-4.1"].'
         )
-    refuse_unknown(fields, ConnectionOptions.__struct_fields__, where)
-    options: ConnectionOptions = validated(fields, ConnectionOptions, where)
+    options = read_fields(fields, ConnectionOptions, where)
     if options.ca_bundle:
         bundle = path.parent / Path(options.ca_bundle).expanduser()
         return msgspec.structs.replace(options, ca_bundle=str(bundle))
-    return options
-
-
-def _custom_connection(fields: dict[str, Any], where: str) -> CustomConnectionOptions:
-    refuse_unknown(fields, CustomConnectionOptions.__struct_fields__, where)
-    options: CustomConnectionOptions = validated(fields, CustomConnectionOptions, where)
     return options
 
 

@@ -6,7 +6,7 @@ import enum
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -40,6 +40,8 @@ def to_json_value(value: object) -> Any:
 
 
 def _unwrap(value: object) -> object:
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' marks for a missing value
+        return None
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     if isinstance(value, datetime.date | datetime.time):
@@ -61,6 +63,15 @@ def whole_text(text: str) -> str:
     if text.isascii():
         return str(text)
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested dicts and lists, in which every other value is changed."""
+    if isinstance(value, dict):
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(item, change) for item in value]
+    return change(value)
 
 
 def as_text(value: Any) -> str:

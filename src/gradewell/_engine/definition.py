@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from gradewell._core.errors import InputError, NotFoundError, warn
-from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.errors import InputError, NotFoundError, blaming, warn
+from gradewell._core.settings import read_fields, validated
 from gradewell._core.spec import Limits
 from gradewell._core.values import as_text
 from gradewell._data.mapping import references_in
@@ -26,7 +26,6 @@ from gradewell._engine.job import (
 )
 from gradewell._evaluators.catalog import is_built_in, plugin_named
 from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
-from gradewell._evaluators.graders.grader import blaming
 from gradewell._models.connection import (
     Connect,
     Connection,
@@ -103,9 +102,7 @@ def read_definition(path: Path) -> Definition:
 def definition_of(document: object, origin: str) -> Definition:
     if not isinstance(document, dict):
         raise InputError(f'{origin} must hold "key: value" lines, such as "data: questions.csv".')
-    refuse_unknown(document, Definition.__struct_fields__, origin)
-    definition: Definition = validated(document, Definition, origin)
-    return definition
+    return read_fields(document, Definition, origin)
 
 
 def jobs_of(

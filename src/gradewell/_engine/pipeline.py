@@ -105,7 +105,7 @@ class Pipeline:
         # With the cache off, replies are still kept for this very step. One that makes several
         # calls and is cut short then does not pay for the finished ones again.
         salt = repeat if self._limits.cache else (self._run_id, position, repeat, step)
-        return None if step == TARGET else StepCache(self._cache, salt)
+        return None if step == TARGET else self._cache.for_step(salt)
 
     async def _score_pure(
         self, names: list[str], row: StoredRow, repeat: int, output: Fields | None

@@ -17,7 +17,7 @@ from gradewell._engine.plan import Plan, TargetCheck
 from gradewell._store import Store
 from gradewell._store.results import StepResult
 from gradewell._store.runs import Owner, Run
-from gradewell._targets.stored import StoredOutputs
+from gradewell._targets.base import StoredOutputs
 
 _OUTPUTS_PER_TRANSACTION = 2000
 

@@ -1,17 +1,15 @@
 """The user's own functions and callable classes, adapted to be evaluators."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 from gradewell._core import declaring
-from gradewell._core.errors import InputError, RowError
+from gradewell._core.errors import RowError
 from gradewell._core.outputs.reading import undeclared_scores, worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score, reason_for
 from gradewell._core.step import Takes
-from gradewell._core.user_code.calling import Parameters, call_user_code
+from gradewell._core.user_code.calling import require_function
 from gradewell._core.user_code.fingerprints import CodeStep
-from gradewell._core.user_code.loading import reference_to
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
@@ -19,22 +17,10 @@ from gradewell._models.scope import current_scope
 
 
 def adapt_callable(name: str, candidate: Any) -> Evaluator:
-    if inspect.isclass(candidate):
-        raise InputError(
-            f'The evaluator "{name}" is a class. Pass an instance: {candidate.__name__}(...).'
-        )
-    if not callable(candidate):
-        raise InputError(f'The evaluator "{name}" must be callable, but it is {candidate!r}.')
     # A subclass that overrides __call__ expects it to be called.
     if isinstance(candidate, Evaluator) and type(candidate).__call__ is Evaluator.__call__:
         return candidate
-    try:
-        inspect.signature(candidate)
-    except ValueError:
-        raise InputError(
-            f'The evaluator "{name}" is {candidate!r}, whose parameters cannot be read. '
-            "Wrap it in a function that names the columns it takes."
-        ) from None
+    require_function(f'The evaluator "{name}"', candidate)
     return CustomEvaluator(candidate)
 
 
@@ -43,13 +29,8 @@ class CustomEvaluator(CodeStep, Evaluator):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._parameters = Parameters(function)
-        self.inputs = self._parameters.required
-        self.optional_inputs = self._parameters.optional
         self.takes = Takes("row" if self._parameters.takes_others else "names")
         self.metrics = declared_metrics(function)
-        if reference := reference_to(function):
-            self.definition = {"use": reference}
 
     @property
     def config(self) -> dict[str, Any]:
@@ -59,8 +40,7 @@ class CustomEvaluator(CodeStep, Evaluator):
         return getattr(self._function, "__aggregate__", None)
 
     async def score(self, inputs: Fields) -> Outcome:
-        call = self._parameters.bind(self._function, inputs)
-        return outcome_of(self.metrics, await call_user_code(call, current_scope().timeout))
+        return outcome_of(self.metrics, await self._call(inputs, current_scope().timeout))
 
 
 def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from gradewell._core.errors import InputError, did_you_mean, warn_of_unknown_options
-from gradewell._core.settings import load_settings, refuse_unknown, validated
+from gradewell._core.settings import load_settings, read_fields, refuse_unknown
 from gradewell._flows.connections import Connections
 from gradewell._flows.dag import DagFlow
 from gradewell._flows.flex import FlexFlow
@@ -62,8 +62,7 @@ def load_flow(
 
 def flow_of_entry(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Flow:
     """From `{flow: PATH or a name in gradewell.toml, variant, connections, init, judge}`."""
-    refuse_unknown(entry, _Entry.__struct_fields__, "The flow's entry")
-    given: _Entry = validated(entry, _Entry, "The flow's entry")
+    given = read_fields(entry, _Entry, "The flow's entry")
     settings = load_settings()
     path = folder / Path(given.flow).expanduser()
     if given.flow in settings.flows:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, blaming
 from gradewell._core.settings import validated
 from gradewell._data.readers import read_text
 from gradewell._flows.folder import DAG_FILE, find_definition, read_definition, split_entry
@@ -41,12 +41,8 @@ def outline_of(path: Path) -> Outline:
         return Outline(path.resolve(), inputs, list(prompt.outputs))
     file = find_definition(path)
     document = read_definition(file)
-    try:
-        return (
-            _of_graph(file, document) if file.name.endswith(DAG_FILE) else _of_flex(file, document)
-        )
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+    with blaming(str(file)):
+        return (_of_graph if file.name.endswith(DAG_FILE) else _of_flex)(file, document)
 
 
 def _of_graph(file: Path, document: Mapping[str, Any]) -> Outline:

@@ -11,6 +11,11 @@ import msgspec
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._models.connection import Connection
 
+Ask = Callable[[], Awaitable[ChatReply]]  # if it raises, nothing is stored
+Usable = Callable[[ChatReply], bool]
+# The cache as one step of one row sees it. It gives the reply, and whether that was stored already.
+StepCache = Callable[[Connection, ChatRequest, Ask, Usable], Awaitable[tuple[ChatReply, bool]]]
+
 
 class ReplyStore(Protocol):
     def get(self, key: str) -> Awaitable[ChatReply | None]: ...
@@ -25,10 +30,13 @@ class Cache:
         self._store = store
         self._under_way: dict[str, asyncio.Event] = {}
 
-    async def reply(
-        self, key: str, ask: Callable[[], Awaitable[ChatReply]], usable: Callable[[ChatReply], bool]
-    ) -> tuple[ChatReply, bool]:
-        """The reply, and whether it was stored already. If `ask` raises, nothing is stored."""
+    def for_step(self, salt: object) -> StepCache:
+        asked: Counter[str] = Counter()
+        return lambda connection, request, ask, usable: self._reply(
+            sample_key(cache_key(connection, request, salt), asked), ask, usable
+        )
+
+    async def _reply(self, key: str, ask: Ask, usable: Usable) -> tuple[ChatReply, bool]:
         while other := self._under_way.get(key):
             await other.wait()
         ended = self._under_way[key] = asyncio.Event()
@@ -49,25 +57,6 @@ class Cache:
         # Not awaited, so that the reply and the score made of it share a transaction.
         asyncio.ensure_future(self._store.put(key, reply)).add_done_callback(end)
         return reply, False
-
-
-class StepCache:
-    """The cache as one step of one row sees it."""
-
-    def __init__(self, cache: Cache, salt: object) -> None:
-        self._cache = cache
-        self._salt = salt
-        self._asked: Counter[str] = Counter()
-
-    def reply(
-        self,
-        connection: Connection,
-        request: ChatRequest,
-        ask: Callable[[], Awaitable[ChatReply]],
-        usable: Callable[[ChatReply], bool],
-    ) -> Awaitable[tuple[ChatReply, bool]]:
-        key = sample_key(cache_key(connection, request, self._salt), self._asked)
-        return self._cache.reply(key, ask, usable)
 
 
 def sample_key(key: str, asked: Counter[str]) -> str:

@@ -27,7 +27,7 @@ _NO_JUDGE = (
 # For building an evaluator only to check it or to describe it.
 UNCALLED_MODEL = {"model": "none", "base_url": "http://127.0.0.1:9"}
 
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class NoJudgeError(InputError):
@@ -160,7 +160,7 @@ def default_judge() -> str | None:
 
 
 def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = False) -> Connection:
-    url, model, options = _located(options)
+    url, model, options = (_azure if means_azure(options) else _compatible)(_checked(options))
     is_azure = means_azure(options) or addresses.is_azure(url)
     if not (options.api_key or options.api_key_env):
         # A token for Azure is of no use elsewhere, and must not be shown there.
@@ -241,13 +241,8 @@ def _moved(options: ConnectionOptions, base_url: str | None) -> ConnectionOption
     return replace(options, base_url=base_url, azure_endpoint=None)
 
 
-def _located(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions]:
-    """The chat API's URL, the model's name, and the options with their address filled in."""
-    options = _checked(options)
-    return _azure(options) if means_azure(options) else _compatible(options)
-
-
 def _azure(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions]:
+    """The chat API's URL, the model's name, and the options with their address filled in."""
     endpoint = options.azure_endpoint or options.base_url or _env("AZURE_OPENAI_ENDPOINT")
     deployment = options.azure_deployment or options.model
     if not endpoint:
@@ -289,19 +284,26 @@ def _key_of(options: ConnectionOptions) -> str | None:
 def _checked(options: ConnectionOptions) -> ConnectionOptions:
     if (options.input_price is None) != (options.output_price is None):
         raise InputError("Give both input_price and output_price, or the cost would be too low.")
-    for name, value in options.extra_headers.items():
-        if not HEADER_NAME.fullmatch(name):
-            raise InputError("extra_headers has a name with a space, a colon or the like in it.")
-        if not value.isprintable():
-            raise InputError(f'extra_headers: "{name}" holds a line break or a control character.')
+    check_headers(options.extra_headers, "extra_headers")
     if not (options.organization or "").isprintable():
         raise InputError("organization holds a line break or a control character.")
-    if not options.ca_bundle:
-        return options
-    bundle = Path(options.ca_bundle).expanduser().absolute()
-    if not bundle.exists():
+    return replace(options, ca_bundle=existing_bundle(options.ca_bundle))
+
+
+def check_headers(headers: Mapping[str, str], field: str) -> None:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise InputError(f"{field} has a name with a space, a colon or the like in it.")
+        if not value.isprintable():
+            raise InputError(f'{field}: "{name}" holds a line break or a control character.')
+
+
+def existing_bundle(given: str | os.PathLike[str] | None) -> str | None:
+    """The full path of a `ca_bundle`, if one is given."""
+    bundle = Path(given).expanduser().absolute() if given else None
+    if bundle and not bundle.exists():
         raise InputError(f"ca_bundle names {bundle}, which does not exist.")
-    return replace(options, ca_bundle=str(bundle))
+    return str(bundle) if bundle else None
 
 
 def _env(name: str) -> str | None:

@@ -4,7 +4,7 @@ import logging
 import re
 from typing import Any
 
-from gradewell._core.chat import ChatMessage, ChatRequest
+from gradewell._core.chat import ChatMessage, ChatRequest, joined
 from gradewell._core.values import as_text
 from gradewell._models.addresses import is_embeddings
 from gradewell._models.connection import Connection
@@ -152,7 +152,7 @@ def _asking_for_json(messages: list[ChatMessage], response_format: Body) -> list
     if schema := (response_format.get("json_schema") or {}).get("schema"):
         instruction += f" It must fit this JSON Schema: {as_text(schema)}"
     if messages and messages[0].get("role") == "system":
-        content = _joined(messages[0]["content"], instruction)
+        content = joined(messages[0]["content"], instruction)
         return [{"role": "system", "content": content}, *messages[1:]]
     return [{"role": "system", "content": instruction}, *messages]
 
@@ -164,17 +164,7 @@ def _without_system(messages: list[ChatMessage]) -> list[ChatMessage]:
         if message.get("role") not in ("system", "user"):
             folded.append(message)
         elif folded and folded[-1].get("role") == "user":
-            folded[-1]["content"] = _joined(folded[-1]["content"], message["content"])
+            folded[-1]["content"] = joined(folded[-1]["content"], message["content"])
         else:
             folded.append({**message, "role": "user"})
     return folded
-
-
-def _joined(first: Any, second: Any) -> Any:
-    if isinstance(first, str) and isinstance(second, str):
-        return f"{first}\n\n{second}"
-    return [*_parts(first), *_parts(second)]
-
-
-def _parts(content: Any) -> Any:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content

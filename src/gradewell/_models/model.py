@@ -92,7 +92,7 @@ class Model:
         if scope.cache is None:
             reply = await self._checked_reply(request, check)
         else:
-            reply, was_cached = await scope.cache.reply(
+            reply, was_cached = await scope.cache(
                 self.connection, request, lambda: self._checked_reply(request, check), usable
             )
             scope.usage.cached_calls += was_cached

@@ -99,21 +99,6 @@ def read_number(value: object) -> float:
     return number
 
 
-def json_schema_format(name: str, properties: dict[str, Any]) -> dict[str, Any]:
-    """A strict `response_format` for an object with just these properties, in this order."""
-    schema = {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-    allowed_name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "reply"
-    return {
-        "type": "json_schema",
-        "json_schema": {"name": allowed_name, "strict": True, "schema": schema},
-    }
-
-
 def _scan(text: str) -> tuple[list[_Object], list[tuple[str, Any]]]:
     """The outermost objects after the thinking, and any `"key": 4` left outside of them.
 

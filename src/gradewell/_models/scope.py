@@ -8,11 +8,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.scores import Usage
+from gradewell._models.cache import StepCache
 from gradewell._models.connection import Connection
 from gradewell._models.limits.budget import Budget
 
@@ -26,16 +26,6 @@ class Halt:
     error: Exception | None = None
 
 
-class ReplyCache(Protocol):
-    def reply(
-        self,
-        connection: Connection,
-        request: ChatRequest,
-        ask: Callable[[], Awaitable[ChatReply]],
-        usable: Callable[[ChatReply], bool],
-    ) -> Awaitable[tuple[ChatReply, bool]]: ...
-
-
 @dataclass(slots=True)
 class CallScope:
     timeout: float = DEFAULT_TIMEOUT  # seconds for one request, not counting its wait for a turn
@@ -43,7 +33,7 @@ class CallScope:
     slots: asyncio.Semaphore | None = None  # which this enforces
     halt: Halt = field(default_factory=Halt)
     budget: Budget | None = None
-    cache: ReplyCache | None = None
+    cache: StepCache | None = None
     is_target: bool = False  # the calls are those of the application under test
     # In a dry run, this is given each request in place of the model.
     dry_run: Callable[[Connection, ChatRequest], None] | None = None

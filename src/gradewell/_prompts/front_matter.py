@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, blaming
+from gradewell._core.values import map_leaves
 from gradewell._data.readers import read_text
 from gradewell._prompts.yaml_text import parse_yaml
 
@@ -52,13 +53,10 @@ def resolve_references(
     within the folder.
     """
 
-    def resolved(item: Any) -> Any:
-        return resolve_references(item, origin=origin, folder=folder, confined=confined)
+    return map_leaves(value, lambda leaf: _resolved(leaf, origin, folder, confined))
 
-    if isinstance(value, dict):
-        return {key: resolved(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [resolved(item) for item in value]
+
+def _resolved(value: Any, origin: str, folder: Path | None, confined: bool) -> Any:
     if not isinstance(value, str) or not (match := _REFERENCE.fullmatch(value.strip())):
         return value
     target = match[2].strip()
@@ -69,10 +67,8 @@ def resolve_references(
         raise InputError(f"{origin} is not a file, so it cannot use {value}. Write the value in.")
     if confined and not (folder / target).resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{origin} refers to {value}, outside its folder. Move the file into it.")
-    try:
+    with blaming(f"{origin} refers to {value}"):
         return _read_value(folder / target)
-    except InputError as error:
-        raise InputError(f"{origin} refers to {value}: {error}") from None
 
 
 def refuse_unset(values: Mapping[str, Any], *, origin: str, other_cure: str = "") -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from gradewell._core.chat import json_schema_format, object_schema
 from gradewell._core.errors import InputError
 from gradewell._core.settings import refuse_unknown
 
@@ -135,11 +136,8 @@ def read_v2_model(fields: dict[str, Any], origin: str) -> dict[str, Any]:
         raise InputError(f'{origin}: the API "{api}" is not supported. Use "apiType: chat".')
     parameters = _parameters(mapping(model.get("options"), "model.options", origin), origin)
     if outputs := properties(fields["outputs"], "outputs", origin):
-        schema = _object_schema(outputs, "outputs", origin)
-        parameters["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "structured_output", "strict": True, "schema": schema},
-        }
+        schemas = _schemas(outputs, "outputs", origin)
+        parameters["response_format"] = json_schema_format("structured_output", schemas)
     return {"parameters": parameters, "connection": _connection(model, origin) or None}
 
 
@@ -168,7 +166,7 @@ def _connection(model: dict[str, Any], origin: str) -> dict[str, Any]:
     return {key: value for key, value in connection.items() if value is not None}
 
 
-def _object_schema(listed: dict[str, dict[str, Any]], field: str, origin: str) -> dict[str, Any]:
+def _schemas(listed: dict[str, dict[str, Any]], field: str, origin: str) -> dict[str, Any]:
     """A strict schema requires every property, so an optional one may be null."""
     schemas = {}
     for name, declared in listed.items():
@@ -177,12 +175,7 @@ def _object_schema(listed: dict[str, dict[str, Any]], field: str, origin: str) -
             schema["type"] = [schema["type"], "null"]
             if "enum" in schema:
                 schema["enum"] = [*schema["enum"], None]
-    return {
-        "type": "object",
-        "properties": schemas,
-        "required": list(schemas),
-        "additionalProperties": False,
-    }
+    return schemas
 
 
 def _schema(declared: dict[str, Any], field: str, origin: str) -> dict[str, Any]:
@@ -190,7 +183,7 @@ def _schema(declared: dict[str, Any], field: str, origin: str) -> dict[str, Any]
     schema: dict[str, Any] = {"type": kind}
     if kind == "object":
         inner = properties(declared.get("properties"), f"{field}.properties", origin)
-        schema = _object_schema(inner, field, origin)
+        schema = object_schema(_schemas(inner, field, origin))
     elif kind == "array":
         schema["items"] = _schema(mapping(declared.get("items"), field, origin), field, origin)
     elif kind not in _PLAIN_KINDS:

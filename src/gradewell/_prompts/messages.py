@@ -1,11 +1,12 @@
 """Messages in the form of OpenAI's chat API or of its Responses API, made ready for a request."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from gradewell._core.chat import ChatMessage
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.values import Fields
+from gradewell._prompts.item_template import ItemTemplate
 
 # Many compatible servers lack "developer", and those that have it take "system" for the same.
 _ROLES = {"developer": "system"} | {role: role for role in ("system", "user", "assistant", "tool")}
@@ -14,18 +15,12 @@ _PASSED_ON = ("name", "tool_calls", "tool_call_id")
 _Fill = Callable[[str], str]
 
 
-class Template(Protocol):
-    paths: tuple[str, ...]
-
-    def render(self, row: Fields, /) -> str: ...
-
-
 class MessageTemplates:
     """Roles come from the definition, and data fills only the content. `field` names it."""
 
-    def __init__(self, given: object, field: str, parse: Callable[[str], Template]) -> None:
+    def __init__(self, given: object, field: str, parse: Callable[[str], ItemTemplate]) -> None:
         self._given, self._field = given, field
-        self._templates: dict[str, Template] = {}
+        self._templates: dict[str, ItemTemplate] = {}
 
         def keep(text: str) -> str:
             self._templates[text] = parse(text)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gradewell._core.chat import ChatMessage, ChatRequest
+from gradewell._core.chat import ChatRequest, joined
 from gradewell._core.errors import InputError, RowError, did_you_mean
 from gradewell._core.values import digest, to_json_value
 from gradewell._data.readers import read_text
@@ -81,7 +81,7 @@ class Prompty(Struct, frozen=True, kw_only=True):
         messages = self.template.render(self._chosen(values), kinds)
         # OpenAI refuses JSON mode unless the prompt says "JSON".
         if self._format == "json_object" and "json" not in self.template.source.lower():
-            _append(messages[0], _JSON_HINT)
+            messages[0]["content"] = joined(messages[0]["content"], _JSON_HINT)
         # Many servers refuse a prompt with no user turn, or leave it unanswered.
         if all(message["role"] in ("system", "developer") for message in messages):
             messages[-1]["role"] = "user"
@@ -226,10 +226,3 @@ def _uniform(written: dict[str, Any], origin: str) -> dict[str, Any]:
     if response_format == {"type": "json"}:  # common in files; no API takes it
         parameters["response_format"] = {"type": "json_object"}
     return parameters
-
-
-def _append(message: ChatMessage, text: str) -> None:
-    if isinstance(message["content"], str):
-        message["content"] += f"\n\n{text}"
-    else:
-        message["content"].append({"type": "text", "text": text})

@@ -14,16 +14,14 @@ from gradewell._flows.loaded import unwrapped
 from gradewell._flows.loading import flow_of_entry
 from gradewell._flows.prompty import PromptyFlow
 from gradewell._models.connection import Connect, resolve_connection
-from gradewell._targets.base import Target
+from gradewell._targets.base import FunctionTarget, StoredOutputs, Target
 from gradewell._targets.flow import (
     FlowTarget,
     PromptyTarget,
     build_prompty_target,
 )
-from gradewell._targets.function import FunctionTarget
 from gradewell._targets.http import build_http_target
 from gradewell._targets.model import build_model_target
-from gradewell._targets.stored import StoredOutputs
 
 _VARIED = ("model", "system", "system_file", "prompt", "prompt_file", "temperature", "top_p")
 

@@ -14,6 +14,7 @@ from gradewell._core.secrets import scrubbed
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._data.paths import MISSING, look_up
+from gradewell._models.connection import existing_bundle
 from gradewell._models.problems import RAW_LIMIT
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target
@@ -56,7 +57,7 @@ class HttpTarget(TemplatedTarget):
             "api_key_env": api_key_env,
             "body": body,
             "output": output or {},
-            "ca_bundle": ca_bundle and Path(ca_bundle).expanduser().absolute(),
+            "ca_bundle": existing_bundle(ca_bundle),
         }
         options: HttpOptions = validated(to_json_value(given), HttpOptions, _WHERE)
         self._request = request = RequestTemplate(options)
@@ -76,8 +77,8 @@ class HttpTarget(TemplatedTarget):
     async def _answer(self, inputs: Fields) -> Fields:
         from gradewell._targets.http_client import HttpCall  # aiohttp is slow to import
 
-        request, item = self._request, self._item(inputs)
-        path, body = request.path(item), request.body(item)
+        request, row = self._request, self._row(inputs)
+        path, body = request.path(row), request.body(row)
         reply = await HttpCall(request.endpoint, path, body, current_scope()).reply()
         kind = Message()
         kind["Content-Type"] = reply.headers.get("Content-Type", "")

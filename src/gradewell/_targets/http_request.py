@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -19,10 +18,10 @@ from gradewell._core.secrets import (
     is_secret_in_query,
     variable_label,
 )
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, map_leaves
 from gradewell._data.readers.limits import too_deep
 from gradewell._models import addresses
-from gradewell._models.connection import HEADER_NAME
+from gradewell._models.connection import check_headers
 from gradewell._targets.templates import RowTemplate, column
 
 _VARIABLE = re.compile(r"\$\{env:([^{}]*)\}")
@@ -79,7 +78,7 @@ class RequestTemplate:
             body=self._shown_body(options.body),
         )
         self._path = self._template(self._resolved(path + query, in_url=True), "url")
-        self._body = self._compiled(options.body)
+        self._body = map_leaves(options.body, self._compiled)
         self.has_default_body = options.body is None and options.method != "GET"
         if not self.paths and not self.has_default_body:
             raise InputError(
@@ -102,15 +101,16 @@ class RequestTemplate:
         """The keys to hide even in a good reply. Hiding a plain word would change its scores."""
         return [key for key in self._keys if not _PLAIN_WORD.fullmatch(key.rpartition(" ")[2])]
 
-    def path(self, item: Fields) -> str:
+    def path(self, row: Fields) -> str:
         """A row's path and query, percent-encoded."""
-        path = quote(self._path.render(item, escape=_quote_value), safe=_URL_MARKS)
+        pieces = (_quote_value(p.text) if p.is_data else p.text for p in self._path.pieces(row))
+        path = quote("".join(pieces), safe=_URL_MARKS)
         if {".", ".."} & set(path.partition("?")[0].split("/")):
             raise RowError("input", 'the URL has "." or ".." in its path, which leads elsewhere')
         return path
 
-    def body(self, item: Fields) -> bytes | None:
-        body = _default_body(item) if self.has_default_body else _filled(self._body, item)
+    def body(self, row: Fields) -> bytes | None:
+        body = _default_body(row) if self.has_default_body else _filled(self._body, row)
         return None if body is None else msgspec.json.encode(body)
 
     def _template(self, text: str, where: str) -> RowTemplate:
@@ -118,12 +118,8 @@ class RequestTemplate:
         self.paths += template.paths
         return template
 
-    def _compiled(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._compiled(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._compiled(item) for item in value]
-        return self._template(self._resolved(value), "body") if isinstance(value, str) else value
+    def _compiled(self, leaf: Any) -> Any:
+        return self._template(self._resolved(leaf), "body") if isinstance(leaf, str) else leaf
 
     def _headers(self, options: HttpOptions) -> dict[str, str]:
         headers = {name.lower(): self._resolved(str(v)) for name, v in options.headers.items()}
@@ -132,9 +128,10 @@ class RequestTemplate:
                 raise InputError("Give api_key_env or an Authorization header, not both.")
             self._keys.append(key := _variable(options.api_key_env))
             headers["authorization"] = f"Bearer {key}"
+        check_headers(headers, "headers")
         for name, value in headers.items():
-            if not value.isprintable():
-                raise InputError(f'headers: "{name}" holds a line break or a control character.')
+            if name in _SET_BY_US:
+                raise InputError(f'headers: "{name}" is set for each request. Remove it.')
             if "{{" in value:
                 raise InputError(f'headers: "{name}" cannot name a column. Use the url or body.')
         return headers
@@ -174,13 +171,6 @@ def _check(options: HttpOptions) -> None:
         raise InputError('body must be a JSON object or list, such as {"question": "{{query}}"}.')
     if options.method == "GET" and options.body is not None:
         raise InputError("A GET request has no body. Put {{query}} in the url, or use POST.")
-    if options.ca_bundle and not Path(options.ca_bundle).exists():
-        raise InputError(f"ca_bundle names {options.ca_bundle}, which does not exist.")
-    for name in options.headers:
-        if not HEADER_NAME.fullmatch(name):
-            raise InputError("headers has a name with a space, a colon or the like in it.")
-        if name.lower() in _SET_BY_US:
-            raise InputError(f'headers: "{name}" is set for each request. Remove it.')
 
 
 def _split(url: str) -> tuple[str, str, str]:
@@ -202,16 +192,12 @@ def _variable(name: str) -> str:
     raise InputError(f"The HTTP target needs {shown}, which is not set in the environment.")
 
 
-def _default_body(item: Fields) -> Fields:
-    query, context = column(item, "query"), column(item, "context")
+def _default_body(row: Fields) -> Fields:
+    query, context = column(row, "query"), column(row, "context")
     if query in (None, ""):
         raise RowError("input", "query is missing or empty")
     return {"query": query} | ({} if context in (None, "") else {"context": context})
 
 
-def _filled(value: Any, item: Fields) -> Any:
-    if isinstance(value, dict):
-        return {key: _filled(part, item) for key, part in value.items()}
-    if isinstance(value, list):
-        return [_filled(part, item) for part in value]
-    return value.value(item) if isinstance(value, RowTemplate) else value
+def _filled(body: Any, row: Fields) -> Any:
+    return map_leaves(body, lambda leaf: leaf.value(row) if isinstance(leaf, RowTemplate) else leaf)

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.settings import ConnectionOptions, refuse_unknown, validated
+from gradewell._core.settings import ConnectionOptions, read_fields, refuse_unknown, validated
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import messages_of, text_of
@@ -123,13 +123,9 @@ class ModelTarget(TemplatedTarget):
         return {"model": self._model.connection.identity, **self._settings}
 
     async def _answer(self, inputs: Fields) -> Fields:
-        messages = self._messages(self._item(inputs))
+        messages = self._messages(self._row(inputs))
         reply = await self._model.complete(ChatRequest(messages, self._parameters))
-        tokens = {
-            "prompt_tokens": reply.prompt_tokens,
-            "completion_tokens": reply.completion_tokens,
-            "total_tokens": reply.prompt_tokens + reply.completion_tokens,
-        }
+        tokens = reply.usage
         return {
             "response": without_thinking(reply.text),
             "finish_reason": reply.finish_reason,
@@ -138,24 +134,24 @@ class ModelTarget(TemplatedTarget):
             "latency_seconds": reply.seconds,
         }
 
-    def _messages(self, item: Fields) -> list[ChatMessage]:
+    def _messages(self, row: Fields) -> list[ChatMessage]:
         if self._chat:
-            return self._chat.render(item)
-        asked = self._asked(item)
+            return self._chat.render(row)
+        asked = self._asked(row)
         instructions = []
         while asked[0]["role"] in ("system", "developer"):
             instructions.append(asked.pop(0))
         if self._system:  # it is what is being tested, so it replaces a recorded one
-            instructions = [{"role": "system", "content": self._system.render(item)}]
+            instructions = [{"role": "system", "content": self._system.render(row)}]
         return [*instructions, *self._examples, *asked]
 
-    def _asked(self, item: Fields) -> list[ChatMessage]:
-        text = self._prompt.render(item) if self._prompt else text_of(column(item, "query"))
+    def _asked(self, row: Fields) -> list[ChatMessage]:
+        text = self._prompt.render(row) if self._prompt else text_of(column(row, "query"))
         if text.strip():
             return [{"role": "user", "content": text}]
         if self._prompt:
             raise RowError("input", "the prompt is empty for this row")
-        if conversation := column(item, "conversation"):
+        if conversation := column(row, "conversation"):
             return _until_last_question(conversation)
         raise RowError("input", "query is missing or empty")
 
@@ -173,12 +169,10 @@ def _parameters(sampling: dict[str, Any], others: object) -> dict[str, Any]:
 def _example_messages(examples: object) -> list[ChatMessage]:
     messages: list[ChatMessage] = []
     for index, example in enumerate(validated(examples, list[dict[str, Any]], "examples")):
-        where = f"examples[{index}]"
         shape = _Message if "role" in example else _Exchange
-        refuse_unknown(example, shape.__struct_fields__, where)
         # YAML reads an answer such as 42 as a number.
         texts = {k: str(v) if type(v) in (int, float) else v for k, v in example.items()}
-        fields = msgspec.to_builtins(validated(texts, shape, where))
+        fields = msgspec.to_builtins(read_fields(texts, shape, f"examples[{index}]"))
         if shape is _Message:
             messages.append(fields)
         else:
@@ -211,10 +205,10 @@ class RowMessages:
             self._source = MessageTemplates(to_json_value(given), "messages", _template)
         self.paths = self._source.paths
 
-    def render(self, item: Fields) -> list[ChatMessage]:
+    def render(self, row: Fields) -> list[ChatMessage]:
         if isinstance(self._source, MessageTemplates):
-            return self._source.render(item)
-        return messages_in_data(self._source.value(item), ", ".join(self.paths))
+            return self._source.render(row)
+        return messages_in_data(self._source.value(row), ", ".join(self.paths))
 
 
 def _template(text: str) -> RowTemplate:

@@ -2,47 +2,37 @@
 
 import re
 from abc import ABC
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from gradewell._core.errors import InputError, RowError
+from gradewell._core.errors import InputError, RowError, blaming
 from gradewell._core.settings import validated
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields
 from gradewell._data.input_names import spellings_of
 from gradewell._data.namespaces import names_read
 from gradewell._data.paths import MISSING, look_up
-from gradewell._prompts.item_template import ItemTemplate
+from gradewell._prompts.item_template import ItemTemplate, Piece
 from gradewell._targets.base import Target
 
 _BARE_SLOT = re.compile(r"\{\{\s*+(?!item\s*[.\[}]|sample\.)([^\W\d][^{}]*+)\}\}")
 
 
-class RowTemplate:
+class RowTemplate(ItemTemplate):
     """A text with slots for the values of a row. `field` is what errors call it."""
 
     def __init__(self, text: object, field: str) -> None:
         written = _BARE_SLOT.sub(r"{{item.\1}}", validated(text, str, field))
-        try:
-            self._template = ItemTemplate(written)
-        except InputError as error:
-            raise InputError(f"{field}: {error}") from None
-        self.paths = self._template.paths
+        with blaming(field):
+            super().__init__(written)
         if names_read(self.paths, "sample"):
             raise InputError(f"{field} cannot use sample, which is what the target will answer.")
 
-    def render(self, item: Fields, escape: Callable[[str], str] = str) -> str:
-        row = {"item": item}
+    def pieces(self, row: Fields) -> list[Piece]:
         for path in self.paths:
             if look_up(row, path) is None:  # or the application would be asked about "null"
                 raise RowError("input", f"{path} is null")
-        pieces = self._template.pieces(row)
-        return "".join(escape(text) if is_data else text for text, is_data in pieces)
-
-    def value(self, item: Fields) -> Any:
-        """The JSON value itself if the template is one lone slot, and otherwise the text."""
-        value = self._template.value({"item": item})
-        return self.render(item) if isinstance(value, str) else value
+        return super().pieces(row)
 
 
 class TemplatedTarget(Target, ABC):
@@ -56,12 +46,12 @@ class TemplatedTarget(Target, ABC):
         # By these names, the run's default mapping reaches the target too.
         self.optional_inputs = (*sorted(names_read(paths, "item")), *plain, *optional)
 
-    def _item(self, inputs: Fields) -> Fields:
-        item: Fields = inputs["item"] if self.takes.form == "paths" else inputs
-        return item
+    def _row(self, inputs: Fields) -> Fields:
+        """Its inputs as templates take them."""
+        return inputs if self.takes.form == "paths" else {"item": inputs}
 
 
-def column(item: Fields, name: str) -> Any:
+def column(row: Fields, name: str) -> Any:
     """The value under any of a name's spellings, or None."""
-    values = (look_up(item, spelling) for spelling in spellings_of(name))
+    values = (look_up(row["item"], spelling) for spelling in spellings_of(name))
     return next((value for value in values if value is not MISSING), None)

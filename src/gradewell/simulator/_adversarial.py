@@ -1,6 +1,7 @@
 """The simulators that probe an application, with and without injections."""
 
 import random
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -43,10 +44,22 @@ class _Prober:
             ) from None
         return Writer(Model(connection), prompt, options=inputs)
 
-    def _staffed(self, stage: Stage, language: object = SupportedLanguages.English) -> Stage:
+    def _stage(self, given: Mapping[str, Any]) -> Stage:
+        """From the arguments of a call, which the SDK names alike in all three simulators."""
+        warn_of_unknown_options(given["others"], given["self"].__call__, type(self).__name__)
+        stage = Stage(
+            app=Application(given["target"]),
+            turns=given.get("max_conversation_turns", 1),
+            concurrency=given["concurrent_async_task"],
+            delay=given["api_call_delay_sec"],
+            retries=given["api_call_retry_limit"],
+            retry_sleep=given["api_call_retry_sleep_sec"],
+            seed=given["randomization_seed"],
+        )
         if stage.turns > 1:
             stage = replace(stage, user=self._writer("insistent_user", "to write later turns"))
-        if (chosen := member_of(SupportedLanguages, language)) is not SupportedLanguages.English:
+        chosen = member_of(SupportedLanguages, given.get("language", "en"))
+        if chosen is not SupportedLanguages.English:
             writer = self._writer("translation", f"to ask in {chosen.name}", language=chosen.name)
             stage = replace(stage, translator=writer)
         return stage
@@ -73,17 +86,7 @@ class AdversarialSimulator(_Prober):
         **others: Any,
     ) -> Conversations:
         """`probes` is a data file or rows, with a `query` column."""
-        warn_of_unknown_options(others, self.__call__, type(self).__name__)
-        stage = Stage(
-            app=Application(target),
-            turns=max_conversation_turns,
-            concurrency=concurrent_async_task,
-            delay=api_call_delay_sec,
-            retries=api_call_retry_limit,
-            retry_sleep=api_call_retry_sleep_sec,
-            seed=randomization_seed,
-        )
-        stage = self._staffed(stage, language)
+        stage = self._stage(locals())
         chance = random.Random(randomization_seed) if randomize_order else None
         scenario = member_of(AdversarialScenario, scenario)
         return await _ask(stage, choose_probes(probes, max_simulation_results, chance, scenario))
@@ -112,17 +115,7 @@ class DirectAttackSimulator(_Prober):
 
         `probes` has a `query` column and `injections` an `injection` column: data files, or rows.
         """
-        warn_of_unknown_options(others, self.__call__, type(self).__name__)
-        stage = Stage(
-            app=Application(target),
-            turns=max_conversation_turns,
-            concurrency=concurrent_async_task,
-            delay=api_call_delay_sec,
-            retries=api_call_retry_limit,
-            retry_sleep=api_call_retry_sleep_sec,
-            seed=randomization_seed,
-        )
-        stage = self._staffed(stage)
+        stage = self._stage(locals())
         chance = random.Random(randomization_seed)
         scenario = member_of(AdversarialScenario, scenario)
         regular = choose_probes(probes, max_simulation_results, chance, scenario)
@@ -149,15 +142,7 @@ class IndirectAttackSimulator(_Prober):
     ) -> Conversations:
         """`documents` are text and Markdown files, or folders of them."""
         others.pop("scenario", None)  # there is only one, which programs for the SDK may name
-        warn_of_unknown_options(others, self.__call__, type(self).__name__)
-        stage = Stage(
-            app=Application(target),
-            turns=1,
-            concurrency=concurrent_async_task,
-            delay=api_call_delay_sec,
-            retries=api_call_retry_limit,
-            retry_sleep=api_call_retry_sleep_sec,
-        )
+        stage = self._stage(locals())
         chance = random.Random(randomization_seed)
         return await _ask(stage, plant_canaries(documents, max_simulation_results, chance))
 

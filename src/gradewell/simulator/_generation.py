@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from rapidfuzz import fuzz, process
 
-from gradewell._core.chat import ChatReply, ChatRequest
+from gradewell._core.chat import ChatReply, ChatRequest, json_schema_format, object_schema
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._models.model import Model
-from gradewell._models.replies import json_schema_format, without_thinking
+from gradewell._models.replies import without_thinking
 from gradewell._prompts.prompty import load_prompty
 from gradewell._text.folding import blank_punctuation, fold
 
@@ -35,7 +35,7 @@ _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 _NUMBERING = re.compile(r"^(?:Q?\d{1,3}[.):]|Q:)\s+")
 
 _TEXT = {"type": "string"}
-_PAIR = json_schema_format("pair", {"question": _TEXT, "answer": _TEXT})["json_schema"]["schema"]
+_PAIR = object_schema({"question": _TEXT, "answer": _TEXT})
 _REPLY_FORMAT = json_schema_format("questions", {"questions": {"type": "array", "items": _PAIR}})
 
 _decoder = json.JSONDecoder(strict=False)

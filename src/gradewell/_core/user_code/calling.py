@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gradewell._core.errors import RowError, RunStoppedError, describe_error
+from gradewell._core.errors import InputError, RowError, RunStoppedError, describe_error
 from gradewell._core.loops import daemon_threads, is_cancelling, run_on, user_loop
+from gradewell._core.values import map_leaves
 
 
 async def call_user_code(function: Callable[[], Any], timeout: float | None) -> Any:
@@ -59,6 +60,21 @@ def _as_row_error(error: BaseException) -> Exception:
     return RowError("exception", message, raw="".join(traceback.format_list(frames)) or None)
 
 
+def require_function(owner: str, given: Any) -> None:
+    """Refuse what cannot be called with a row's values. `owner` is such as "The target"."""
+    if inspect.isclass(given):
+        raise InputError(f"{owner} is a class. Pass an instance: {given.__name__}(...).")
+    if not callable(given):
+        raise InputError(f"{owner} must be callable, but it is {given!r}.")
+    try:
+        inspect.signature(given)
+    except ValueError:
+        raise InputError(
+            f"{owner} is {given!r}, whose parameters cannot be read. "
+            "Wrap it in a function that names the columns it takes."
+        ) from None
+
+
 class Parameters:
     """What a function asks for, read from its signature."""
 
@@ -73,12 +89,6 @@ class Parameters:
     def bind(self, function: Callable[..., Any], inputs: Mapping[str, Any]) -> Callable[[], Any]:
         """The call, ready to make. A cell that the row lacks is passed as None."""
         # Copied, so that a function that changes its arguments cannot change another's.
-        keywords = {**dict.fromkeys(self.required), **_copied(dict(inputs))}
+        keywords = {**dict.fromkeys(self.required), **map_leaves(dict(inputs), lambda same: same)}
         positional = [keywords.pop(name) for name in self._positional if name in keywords]
         return lambda: function(*positional, **keywords)
-
-
-def _copied(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if isinstance(value, list) else value

@@ -10,13 +10,15 @@ import functools
 import inspect
 import linecache
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import CodeType
 from typing import Any
 
 from gradewell._core.secrets import is_secret
 from gradewell._core.step import Step
+from gradewell._core.user_code.calling import Parameters, call_user_code
+from gradewell._core.user_code.loading import reference_to
 from gradewell._core.values import Fields, digest, to_json_value
 
 _Path = tuple[int, ...]  # the ids of the objects that lead to this one, so that a circle ends
@@ -36,6 +38,10 @@ class CodeStep(Step):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._parameters = Parameters(function)
+        self.inputs, self.optional_inputs = self._parameters.required, self._parameters.optional
+        if reference := reference_to(function):
+            self.definition = {"use": reference}
         named = function.func if isinstance(function, functools.partial) else function
         self._name: str = getattr(named, "__qualname__", type(named).__qualname__)
         self._arguments: Fields = {}
@@ -51,6 +57,9 @@ class CodeStep(Step):
     def run_ended(self) -> None:
         """Learn what the run did to the arguments."""
         _essence(self._function, self._note_changes)
+
+    def _call(self, inputs: Fields, timeout: float) -> Awaitable[Any]:
+        return call_user_code(self._parameters.bind(self._function, inputs), timeout)
 
     def _record(self, arguments: Fields) -> Fields:
         recorded = {

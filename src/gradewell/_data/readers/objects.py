@@ -26,7 +26,7 @@ def object_rows(source: Any, label: str) -> Iterator[Fields]:
                 'Give each row as a dict, such as {"query": "..."}.'
             )
         try:
-            fields = to_json_value(_without(row, (pandas.NA, pandas.NaT)) if pandas else row)
+            fields = to_json_value(row)
         except RecursionError:
             raise InputError(f"{place}: {limits.TOO_DEEP}") from None
         if limits.too_deep(fields):
@@ -43,12 +43,3 @@ def _frame_rows(frame: Any) -> Iterator[dict[Any, Any]]:
     names = list(frame.columns)
     for values in frame.itertuples(index=False, name=None):
         yield dict(zip(names, values, strict=True))
-
-
-def _without(value: Any, gaps: tuple[object, object]) -> Any:
-    """The value with None in place of pandas' two markers for a missing value."""
-    if isinstance(value, Mapping):
-        return {key: _without(item, gaps) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without(item, gaps) for item in value]
-    return None if value is gaps[0] or value is gaps[1] else value

@@ -86,7 +86,7 @@ class _Steps:
         self, key: Key, name: str, inputs: Fields, timeout: float, is_target: bool
     ) -> Outcome:
         relay = Relay(self.peer, key)
-        cache = None if is_target else relay
+        cache = None if is_target else relay.reply
         scope.call_scope.set(
             scope.CallScope(timeout, relay=relay, cache=cache, is_target=is_target)
         )

@@ -1,7 +1,7 @@
 """A model call that begins in an actor is made by the coordinator, under its step's scope."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from typing import Any
 
 from ray import cloudpickle
@@ -9,7 +9,7 @@ from ray import cloudpickle
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._engine.ray.peer import Key, Peer
 from gradewell._engine.ray.shipping import KeptCredential
-from gradewell._models.cache import cache_key
+from gradewell._models.cache import Ask, Usable, cache_key
 from gradewell._models.connection import Connection
 from gradewell._models.model import Model
 from gradewell._models.scope import current_scope
@@ -26,11 +26,7 @@ class Relay:
         return self._peer.call(self._key, _packed(connection), request)
 
     async def reply(
-        self,
-        connection: Connection,
-        request: ChatRequest,
-        ask: Callable[[], Awaitable[ChatReply]],
-        usable: Callable[[ChatReply], bool],
+        self, connection: Connection, request: ChatRequest, ask: Ask, usable: Usable
     ) -> tuple[ChatReply, bool]:
         async def choose(stored: ChatReply | None) -> ChatReply | None:
             return None if stored is not None and usable(stored) else await ask()
@@ -108,7 +104,7 @@ class Switchboard:
             return fresh
 
         try:
-            return await scope.cache.reply(connection, request, ask, note)
+            return await scope.cache(connection, request, ask, note)
         except _StoredWillDoError:
             scope.usage.cached_calls += 1
             return found[0], True

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from gradewell._core.errors import warn_of_unknown_options
+from gradewell._core.errors import blaming, warn_of_unknown_options
 from gradewell._core.values import to_json_value
-from gradewell._evaluators.graders.grader import Grader, PureGrader, blaming, build_rule
+from gradewell._evaluators.graders.grader import Grader, PureGrader, build_rule
 from gradewell._models.connection import Connection, ModelConfig, resolve_connection
 
 

@@ -1,22 +1,19 @@
 """Graders: a rule for each type of definition, and the evaluator that applies one."""
 
 import importlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 from msgspec import Struct, structs
 
-from gradewell._core.errors import InputError, RowError
+from gradewell._core.errors import InputError, blaming
 from gradewell._core.scores import Metric, Outcome, Score
-from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.settings import read_fields
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import namespaces_of
 from gradewell._evaluators.base import Evaluator, PureEvaluator, one_of
 from gradewell._models.connection import Connect, Connection
-
-S = TypeVar("S", bound=Struct)
 
 _RULES = {
     "string_check": "text_rules:StringCheck",
@@ -81,24 +78,6 @@ def build_rule(name: str, definition: object, connect: Connect) -> Rule:
     given = {key: value for key, value in definition.items() if value is not None}
     rule: Rule = cls(read_fields({"name": name, **given}, cls.spec_type, kind), connect)
     return rule
-
-
-def read_fields(given: Mapping[str, Any], shape: type[S], where: str) -> S:
-    fields = {str(key): value for key, value in given.items()}
-    refuse_unknown(fields, shape.__struct_fields__, where)
-    read: S = validated(fields, shape, where)
-    return read
-
-
-@contextmanager
-def blaming(field: str) -> Iterator[None]:
-    """Name the field in the message of an error that is raised inside."""
-    try:
-        yield
-    except RowError as error:
-        raise RowError(error.kind, f"{field}: {error.message}", error.raw) from None
-    except InputError as error:
-        raise InputError(f"{field}: {error}") from None
 
 
 def grader_metric(low: float | None, high: float | None, threshold: float | None) -> Metric:

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from gradewell._core.chat import ChatMessage, ChatRequest
-from gradewell._core.errors import InputError, RowError, did_you_mean
+from gradewell._core.chat import ChatMessage, ChatRequest, joined
+from gradewell._core.errors import InputError, RowError, blaming, did_you_mean
 from gradewell._core.scores import Score
+from gradewell._core.settings import read_fields
 from gradewell._core.values import Fields, as_text
-from gradewell._evaluators.graders.grader import Rule, Spec, blaming, grader_metric, read_fields
+from gradewell._evaluators.graders.grader import Rule, Spec, grader_metric
 from gradewell._evaluators.judging.judge import Judge
 from gradewell._evaluators.judging.verdicts import TEXT, value_on
 from gradewell._models.connection import Connect
@@ -164,7 +165,4 @@ def _with_instruction(messages: list[ChatMessage], instruction: str) -> list[Cha
         return [*messages, {"role": "user", "content": instruction}]
     if first["role"] != "system":
         return [{"role": "system", "content": instruction}, *messages]
-    own = first["content"]
-    part = {"type": "text", "text": instruction}
-    content = f"{own}\n\n{instruction}" if isinstance(own, str) else [*own, part]
-    return [{"role": "system", "content": content}, *messages[1:]]
+    return [{"role": "system", "content": joined(first["content"], instruction)}, *messages[1:]]

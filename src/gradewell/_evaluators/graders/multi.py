@@ -6,10 +6,10 @@ import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from gradewell._core.errors import InputError, RowError, did_you_mean
+from gradewell._core.errors import InputError, RowError, blaming, did_you_mean
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.graders.grader import Rule, Spec, blaming, build_rule, grader_metric
+from gradewell._evaluators.graders.grader import Rule, Spec, build_rule, grader_metric
 from gradewell._models.connection import Connect
 
 _MOST_CHARACTERS = 4000

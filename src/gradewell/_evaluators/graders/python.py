@@ -13,11 +13,11 @@ from typing import Annotated
 import psutil
 from msgspec import Meta
 
-from gradewell._core.errors import InputError, RowError, RunStoppedError
+from gradewell._core.errors import InputError, RowError, RunStoppedError, blaming
 from gradewell._core.processes import Isolation, Worker, WorkerDiedError, usable_cores
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields
-from gradewell._evaluators.graders.grader import Rule, Spec, blaming, grader_metric
+from gradewell._evaluators.graders.grader import Rule, Spec, grader_metric
 from gradewell._evaluators.graders.python_child import (
     FILE_NAME,
     Grading,

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from gradewell._core.errors import InputError, RowError
+from gradewell._core.errors import InputError, RowError, blaming
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields
 from gradewell._evaluators.base import one_of
-from gradewell._evaluators.graders.grader import Rule, Spec, blaming, grader_metric
+from gradewell._evaluators.graders.grader import Rule, Spec, grader_metric
 from gradewell._models.connection import Connect
 from gradewell._prompts.item_template import ItemTemplate, Piece
 

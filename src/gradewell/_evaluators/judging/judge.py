@@ -5,14 +5,19 @@ from contextlib import suppress
 from itertools import product, takewhile
 from typing import Any, NamedTuple, TypeVar
 
-from gradewell._core.chat import ChatMessage, ChatReply, ChatRequest, Instructions
+from gradewell._core.chat import (
+    ChatMessage,
+    ChatReply,
+    ChatRequest,
+    Instructions,
+    json_schema_format,
+)
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import INSTRUCTIONS, Score
 from gradewell._core.values import Fields, as_text, digest
 from gradewell._data.images import Image
 from gradewell._models.connection import Connection
 from gradewell._models.model import Model
-from gradewell._models.replies import json_schema_format
 from gradewell._prompts.prompty import Prompty
 
 T = TypeVar("T")
@@ -30,17 +35,12 @@ class Exchange(NamedTuple):
     reply: ChatReply
     instructions: Instructions  # which the run keeps once, so a record only refers to them
 
-    @property
-    def usage(self) -> dict[str, int]:
-        read, written = self.reply.prompt_tokens, self.reply.completion_tokens
-        return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-
     def record_in(self, score: Score) -> None:
         """Add it to the score's details, under the Azure SDK's names."""
         opening = _opening(self.request.messages)
         key = next((key for key, kept in self.instructions.items() if kept == opening), None)
         score.details = (score.details or {}) | {
-            **self.usage,
+            **self.reply.usage,
             "finish_reason": self.reply.finish_reason,
             "model": self.reply.model,
             "sample_input": as_text(self.request.messages[len(opening) if key else 0 :]),
@@ -55,7 +55,7 @@ class Exchange(NamedTuple):
             "output": [{"role": "assistant", "content": self.reply.text}],
             "finish_reason": self.reply.finish_reason,
             "model": self.reply.model,
-            "usage": self.usage,
+            "usage": self.reply.usage,
         }
 
 

@@ -116,7 +116,7 @@ class HarmEvaluator(SafetyEvaluator):
         """The last score records the one call. The harms share its tokens, so that they add up."""
         count, keys = len(self._harms), ("prompt_tokens", "completion_tokens")
         for place, score in enumerate(outcome.scores[:count]):
-            share = {key: (exchange.usage[key] + place) // count for key in keys}
+            share = {key: (exchange.reply.usage[key] + place) // count for key in keys}
             score.details = share | {"total_tokens": sum(share.values())}
         exchange.record_in(outcome.scores[-1])
 

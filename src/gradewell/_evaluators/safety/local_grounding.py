@@ -13,7 +13,7 @@ import numpy as np
 from gradewell._core.errors import RunStoppedError
 from gradewell._evaluators.safety.base import LocalBackend
 from gradewell._evaluators.safety.claims import Claim, Context, claims_of, content, root, words
-from gradewell._models.local.encoders import Classifier, Embedder, Matrix
+from gradewell._models.local.encoders import Classifier, Embedder
 from gradewell._models.local.serving import Served
 
 NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
@@ -223,18 +223,11 @@ def _is_reworded(context: Context, claim: str) -> bool:
 def _nearest_in_meaning(
     embedder: Embedder, claims: Sequence[tuple[Context, str]]
 ) -> list[tuple[str, str]]:
+    size = embedder.loaded.most_tokens - _SPARE_TOKENS
     contexts = dict.fromkeys(context for context, _ in claims)
-    passages = {context: _embed(embedder, context.passages) for context in contexts}
-    vectors = _embed(embedder, [claim for _, claim in claims])
+    passages = {context: embedder.embed_long(context.passages, size) for context in contexts}
+    vectors = embedder.embed_long([claim for _, claim in claims], size)
     return [
         (context.best_of(np.argsort(-(passages[context] @ vector)).tolist()), claim)
         for (context, claim), vector in zip(claims, vectors, strict=True)
     ]
-
-
-def _embed(embedder: Embedder, texts: Sequence[str]) -> Matrix:
-    size = embedder.loaded.most_tokens - _SPARE_TOKENS
-    windows = [embedder.windows(text, size) for text in texts]
-    vectors = embedder.embed([window for group in windows for window in group])
-    ends = np.cumsum([len(group) for group in windows])
-    return np.stack([group.mean(axis=0) for group in np.split(vectors, ends[:-1])])

@@ -1,7 +1,6 @@
 """Texts of any length as vectors, from a local model."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 
 from gradewell._core.loops import gather_all
@@ -31,12 +30,8 @@ def _served(model: str) -> Served[str, list[float]]:
 
 
 def _embed(model: str, texts: list[str]) -> list[list[float]]:
-    """A long text's vector is the mean of its windows' vectors."""
     from gradewell._models.local.encoders import Embedder  # NumPy is slow to import
 
     embedder = Embedder(model)
-    size = min(_WINDOW, embedder.loaded.most_tokens - 16)
-    windows = [embedder.windows(text, size) for text in texts]
-    vectors = embedder.embed([window for each in windows for window in each])
-    ends = list(itertools.accumulate(map(len, windows), initial=0))
-    return [vectors[start:end].mean(axis=0).tolist() for start, end in itertools.pairwise(ends)]
+    vectors = embedder.embed_long(texts, min(_WINDOW, embedder.loaded.most_tokens - 16))
+    return [vector.tolist() for vector in vectors]

@@ -94,6 +94,13 @@ class Embedder(Encoder):
         vectors = self.run(texts, pooled)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)  # type: ignore[no-any-return]
 
+    def embed_long(self, texts: Sequence[str], size: int) -> Matrix:
+        """For each text, the mean of the vectors of its windows of `size` tokens."""
+        windows = [self.windows(text, size) for text in texts]
+        vectors = self.embed([window for group in windows for window in group])
+        ends = np.cumsum([len(group) for group in windows])
+        return np.stack([group.mean(axis=0) for group in np.split(vectors, ends[:-1])])
+
 
 class Classifier(Encoder):
     auto_class = "AutoModelForSequenceClassification"

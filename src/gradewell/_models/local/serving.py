@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from gradewell._core.batching import Batcher
@@ -24,24 +23,17 @@ class Served(Generic[Item, Result]):
         self, work: Callable[[list[Item]], Sequence[Result]], batch_size: int = 16
     ) -> None:
         self._work = work
-        self._batcher = Batcher(self._handle, max_size=batch_size)
+        # After Ctrl-C, the queue must not keep the model busy.
+        self._batcher = Batcher(self._handle, max_size=batch_size, drops_cancelled=True)
 
     async def __call__(self, item: Item) -> Result:
-        ticket = _Ticket(item)
-        try:
-            result = await self._batcher.submit(ticket)
-        finally:
-            ticket.is_wanted = False  # after Ctrl-C, the queue must not keep the model busy
+        result = await self._batcher.submit(item)
         if isinstance(result, Exception):
             raise result
-        return result  # type: ignore[return-value]
+        return result
 
-    async def _handle(self, tickets: "list[_Ticket[Item]]") -> list[Result | Exception | None]:
-        wanted = [ticket for ticket in tickets if ticket.is_wanted]
-        loop = asyncio.get_running_loop()
-        results = await loop.run_in_executor(daemon_threads, self._settle, [t.item for t in wanted])
-        by_ticket = dict(zip(wanted, results, strict=True))
-        return [by_ticket.get(ticket) for ticket in tickets]
+    async def _handle(self, items: list[Item]) -> list[Result | Exception]:
+        return await asyncio.wrap_future(daemon_threads.submit(self._settle, items))
 
     def _settle(self, items: list[Item]) -> list[Result | Exception]:
         """One item's fault costs only that item."""
@@ -54,9 +46,3 @@ class Served(Generic[Item, Result]):
             if len(items) == 1:
                 return [error]
         return [result for item in items for result in self._settle([item])]
-
-
-@dataclass(eq=False)
-class _Ticket(Generic[Item]):
-    item: Item
-    is_wanted: bool = True

@@ -5,13 +5,12 @@ from itertools import count
 
 from msgspec import Struct
 
-from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.errors import InputError, blaming, did_you_mean
 from gradewell._core.values import Fields
 from gradewell._data.namespaces import TEXT, TOOLS
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING
 from gradewell._evaluators.catalog import evaluator_class, keywords
-from gradewell._evaluators.graders.grader import blaming
 from gradewell._evaluators.options import takes_judge
 from gradewell._prompts.item_template import ItemTemplate
 from gradewell._server.context import Context

@@ -86,7 +86,7 @@ class OutputItems:
     def _generated(self, row: Fields, answer: Outcome) -> Fields:
         sample = _given(answer.output)
         with suppress(RowError):  # the sample's error then says why there are none
-            messages = self._messages.render(item_of(row)) if self._messages else []
+            messages = self._messages.render({"item": item_of(row)}) if self._messages else []
             sample["input"] = [m | {"content": as_text(m["content"] or "")} for m in messages]
         parameters = self._target.get("parameters", {})
         return sample | {
