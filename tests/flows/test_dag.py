@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from gradewell import evaluate, load_flow
 from gradewell._cli import app
 from gradewell._core.errors import GradewellWarning, InputError, RowError
+from gradewell._evaluators.custom import FlowEvaluator
 from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry
-from gradewell._evaluators.flow import FlowEvaluator
 from gradewell._flows.loaded import unwrapped
 from gradewell._models.connection import resolve_connection
 from gradewell.testing import ScriptedJudge

@@ -6,14 +6,15 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from gradewell._core.loops import in_background
 from gradewell._engine.execution import Progress
 
 _SECONDS_BETWEEN_LINES = 10
@@ -51,26 +52,20 @@ class _Gauge:
         return grid
 
 
-@contextmanager
-def showing(progress: Progress) -> Iterator[None]:
+def showing(progress: Progress) -> AbstractContextManager[Any]:
     """A bar on a terminal. In a log, a line now and then."""
     gauge = _Gauge(progress)
     console = Console(stderr=True)
     if console.is_terminal and not console.is_dumb_terminal:
-        with Live(console=console, get_renderable=gauge.bar, transient=True, redirect_stdout=False):
-            yield
-        return
-    ended = threading.Event()
+        return Live(
+            console=console, get_renderable=gauge.bar, transient=True, redirect_stdout=False
+        )
 
-    def write_lines() -> None:
+    def write_lines(ended: threading.Event) -> None:
+        seconds = itertools.count(1)
         while not ended.wait(1):
-            line = gauge.text()
+            line = gauge.text()  # each second, since the rate is taken from these readings
             if next(seconds) % _SECONDS_BETWEEN_LINES == 0:
                 print(line, file=sys.stderr, flush=True)
 
-    seconds = itertools.count(1)
-    threading.Thread(target=write_lines, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
+    return in_background(write_lines, "progress", patience=0)

@@ -7,6 +7,7 @@ import threading
 
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
+from gradewell._core.loops import in_background
 from gradewell._engine.resume import continuation_of
 from gradewell._engine.runner import Runner, beating
 from gradewell._reports.preparing import preparations
@@ -33,24 +34,21 @@ class Worker:
 
     def work_until(self, stop: threading.Event) -> None:
         """On the way out, unfinished runs go back to the queue with what they have stored."""
-        ended = threading.Event()
-        preparer = threading.Thread(target=self._prepare_until, args=(ended,), daemon=True)
-        preparer.start()
-        try:
-            pause = 0.0
-            while not stop.wait(pause):
-                try:
-                    pause = 0.0 if self._start_next() else _POLL_SECONDS
-                except StoreError as error:
-                    _log.warning("%s", error)
-                    pause = _SECONDS_AFTER_A_FAULT
-        finally:
-            ended.set()
-            for runner in self._busy.values():
-                runner.interrupt()
-            for thread in self._busy:
-                thread.join()
-            preparer.join(timeout=1)  # nothing is lost if it is left behind
+        # Nothing is lost if a preparation is left behind.
+        with in_background(self._prepare_until, "preparer", patience=1):
+            try:
+                pause = 0.0
+                while not stop.wait(pause):
+                    try:
+                        pause = 0.0 if self._start_next() else _POLL_SECONDS
+                    except StoreError as error:
+                        _log.warning("%s", error)
+                        pause = _SECONDS_AFTER_A_FAULT
+            finally:
+                for runner in self._busy.values():
+                    runner.interrupt()
+                for thread in self._busy:
+                    thread.join()
 
     def _prepare_until(self, ended: threading.Event) -> None:
         """With no run to work on, make the pages of large runs quick, whoever made the runs."""

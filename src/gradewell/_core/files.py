@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Writing a file so that it is either whole or as it was, and listing a folder's files."""
 
 import os
 import secrets
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, warn
 
 
 @contextmanager
@@ -18,25 +18,20 @@ def replacing(path: Path) -> Iterator[TextIO]:
             with path.open("w", encoding="utf-8", newline="") as stream:
                 yield stream
             return
-        with _draft(path.resolve()) as file:
-            yield file
+        real = path.resolve()
+        draft = _draft_path(real)
+        try:
+            with draft.open("x", encoding="utf-8", newline="") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if real.exists():
+                draft.chmod(real.stat().st_mode)
+            draft.replace(real)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise _unwritable(path, error) from error
-
-
-@contextmanager
-def _draft(path: Path) -> Iterator[TextIO]:
-    draft = _draft_path(path)
-    try:
-        with draft.open("x", encoding="utf-8", newline="") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def check_writable(path: Path) -> None:
@@ -50,6 +45,13 @@ def check_writable(path: Path) -> None:
         probe.unlink()
     except OSError as error:
         raise _unwritable(path, error) from error
+
+
+def visible_files(root: Path) -> Iterator[Path]:
+    """The files under a folder, in order. Hidden ones are stores, environments and secrets."""
+    for folder, folders, names in os.walk(root, onerror=lambda error: warn(f"Skipped: {error}")):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
 def _draft_path(path: Path) -> Path:

@@ -10,7 +10,7 @@ import contextvars
 import os
 import queue
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -90,6 +90,21 @@ def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
     while True:
         with contextlib.suppress(SystemExit, KeyboardInterrupt):
             loop.run_forever()
+
+
+@contextlib.contextmanager
+def in_background(
+    work: Callable[[threading.Event], None], name: str, patience: float | None = None
+) -> Iterator[None]:
+    """Run `work` on a thread. On leaving, set its event and wait, `patience` seconds at most."""
+    ended = threading.Event()
+    thread = threading.Thread(target=work, args=[ended], name=f"gradewell-{name}", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join(patience)
 
 
 def is_cancelling() -> bool:

@@ -3,13 +3,13 @@
 import asyncio
 import importlib.util
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent import futures
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from typing import Any
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
-from gradewell._core.loops import engine_loop, run_blocking, submit
+from gradewell._core.loops import engine_loop, in_background, run_blocking, submit
 from gradewell._core.spec import RunStatus
 from gradewell._core.user_code.calling import call_user_code
 from gradewell._core.values import to_json_value
@@ -117,31 +117,23 @@ def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
     return store.runs.create(plan.spec, rows, owner, job.name, job.description, job.tags)
 
 
-@contextmanager
 def beating(
     store: Store,
     run: Run,
     owner: Owner,
     rows_done: Callable[[], int],
     on_failure: Callable[[Exception], object] = lambda _: None,
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Renew the lease, or the run would pass for abandoned. That fails once it is canceled."""
-    ended = threading.Event()
 
-    def beat() -> None:
+    def beat(ended: threading.Event) -> None:
         try:
             while not ended.wait(HEARTBEAT_SECONDS):
                 store.runs.beat(run, owner, rows_done())
         except Exception as error:
             on_failure(error)
 
-    thread = threading.Thread(target=beat, name="gradewell-heartbeat", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+    return in_background(beat, "heartbeat")
 
 
 def _executor(plan: Plan) -> Executor:

@@ -1,10 +1,11 @@
-"""The user's own functions and callable classes, adapted to be evaluators."""
+"""The user's own functions, callable classes and flows, adapted to be evaluators."""
 
 from collections.abc import Callable
 from typing import Any
 
 from gradewell._core import declaring
 from gradewell._core.errors import RowError
+from gradewell._core.loops import run_blocking
 from gradewell._core.outputs.reading import undeclared_scores, worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score, reason_for
 from gradewell._core.step import Takes
@@ -13,6 +14,7 @@ from gradewell._core.user_code.fingerprints import CodeStep
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
+from gradewell._flows.flow import FlowStep
 from gradewell._models.scope import current_scope
 
 
@@ -82,3 +84,22 @@ def _declared_score(metric: Metric, output: Fields) -> Score:
         return score
     except RowError as error:
         return metric.fail(Failure.of(error))
+
+
+class FlowEvaluator(FlowStep, Evaluator):
+    """Its numeric outputs are a row's metrics, and its aggregation gives the run's."""
+
+    async def score(self, inputs: Fields) -> Outcome:
+        self._warn_of_defaults(inputs)
+        line = await self.flow.run(inputs, is_judging=True)
+        outcome = outcome_of(self.metrics, line.output)
+        outcome.kept = to_json_value(line.kept) or None
+        return outcome
+
+    def aggregate(self) -> Any:
+        if not self.flow.has_aggregation:
+            return None
+        return lambda kept: run_blocking(self.flow.aggregate(kept))
+
+    def to_aggregate(self, outcome: Outcome) -> Fields:
+        return outcome.kept or {}

@@ -18,8 +18,7 @@ from gradewell._evaluators.catalog import (
     path_options,
     plugin_named,
 )
-from gradewell._evaluators.custom import adapt_callable
-from gradewell._evaluators.flow import FlowEvaluator
+from gradewell._evaluators.custom import FlowEvaluator, adapt_callable
 from gradewell._evaluators.graders.grader import build_grader
 from gradewell._evaluators.options import options_of, takes_judge
 from gradewell._evaluators.prompted import build_prompty_evaluator, build_shared_prompty_evaluator

@@ -1,7 +1,7 @@
 """A loaded flow, whether it is a graph of nodes or one Python entry."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import MappingProxyType
@@ -16,6 +16,7 @@ from gradewell._flows.code import FlowCode
 from gradewell._flows.connections import Connections
 from gradewell._flows.folder import FlowFolder
 from gradewell._flows.inputs import FlowInput
+from gradewell._flows.loaded import Runnable
 from gradewell._flows.stand_ins import logged_metrics, promptflow_modules
 from gradewell._models.connection import Connection
 from gradewell._models.scope import current_scope
@@ -50,14 +51,10 @@ class Flow(ABC):
     def defaults(self) -> dict[str, Any]:
         return {name: each.default for name, each in self.inputs.items()}
 
-    @property
-    def required_inputs(self) -> tuple[str, ...]:
-        return tuple(name for name, each in self.inputs.items() if each.default is UNSET)
-
     async def call(self, inputs: Fields) -> Any:
         for name in inputs.keys() - self.inputs.keys():
             raise InputError(f'The flow has no input "{name}".{did_you_mean(name, self.inputs)}')
-        if missing := [name for name in self.required_inputs if name not in inputs]:
+        if missing := [k for k, v in self.defaults.items() if v is UNSET and k not in inputs]:
             raise InputError(f"The flow needs {', '.join(missing)}.")
         return (await self.run(inputs)).output
 
@@ -105,14 +102,23 @@ class Flow(ABC):
             raise RowError(error.kind, clean(f"{part}: {error.message}"), raw) from None
 
 
-class DefaultWatch:
-    """Warns when a default is used: it is often the author's sample, which would score well."""
+class RunnableStep(Step):
+    """A flow or a Prompty file as a step. `owner` is what a warning calls it."""
 
-    def __init__(self, owner: str, defaults: Fields) -> None:
-        self._owner = owner
-        self._unused = defaults
+    def __init__(self, runnable: Runnable, owner: str, watched: Iterable[str]) -> None:
+        self._runnable, self._owner = runnable, owner
+        defaults = runnable.defaults
+        self.inputs = tuple(name for name in defaults if defaults[name] is UNSET)
+        self.optional_inputs = tuple(name for name in defaults if name not in self.inputs)
+        self.connections = runnable.models
+        self._unused = {name: defaults[name] for name in watched if name not in self.inputs}
 
-    def see(self, inputs: Fields) -> None:
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._runnable.config
+
+    def _warn_of_defaults(self, inputs: Fields) -> None:
+        """Once for each that is `watched`: it is often the author's sample, which scores well."""
         if current_scope().dry_run:
             return
         for name in [name for name in self._unused if name not in inputs]:
@@ -123,24 +129,13 @@ class DefaultWatch:
             )
 
 
-class FlowStep(Step):
+class FlowStep(RunnableStep):
     """What a flow as the target and a flow as an evaluator have in common."""
 
     runs_user_code = True
 
     def __init__(self, flow: Flow) -> None:
+        watched = (name for name, each in flow.inputs.items() if not each.is_chat_history)
+        super().__init__(flow, f"The flow {flow.name}", watched)
         self.flow = flow
-        self.inputs = flow.required_inputs
-        self.optional_inputs = tuple(name for name in flow.inputs if name not in self.inputs)
-        self.connections = flow.models
         self.definition = flow.definition
-        defaults = {
-            name: flow.inputs[name].default
-            for name in self.optional_inputs
-            if not flow.inputs[name].is_chat_history
-        }
-        self._defaults = DefaultWatch(f"The flow {flow.name}", defaults)
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return self.flow.config

@@ -1,7 +1,8 @@
 """The connections, models and replies that a flow's code is handed, as promptflow has them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from gradewell._core.chat import ChatReply
 from gradewell._models.connection import Connection
 
 
-class Handle(Mapping[str, Any]):
+class Handle(ChainMap[str, Any]):
     """A connection, whose configs and secrets can be read as attributes or by key."""
 
     def __init__(
@@ -23,15 +24,7 @@ class Handle(Mapping[str, Any]):
         self.name = name
         self.secrets = dict(secrets or {})
         self.configs = {**(configs or {}), **fields}
-
-    def __getitem__(self, key: str) -> Any:
-        return self.secrets[key] if key in self.secrets else self.configs[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.configs | self.secrets)
-
-    def __len__(self) -> int:
-        return len(self.configs | self.secrets)
+        super().__init__(self.secrets, self.configs)
 
     def __getattr__(self, key: str) -> Any:
         if key.startswith("__") or key not in self:

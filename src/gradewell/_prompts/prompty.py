@@ -1,7 +1,7 @@
 """Prompty files, in either dialect: a chat prompt with its model settings and its inputs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -74,6 +74,13 @@ class Prompty(Struct, frozen=True, kw_only=True):
             name: with_image_read(value, origin=origin, folder=folder)
             for name, value in mapping(sample, "sample", origin).items()
         }
+
+    def refuse_other_inputs(self, offered: Collection[str], cure: str) -> None:
+        """Refuse, before any call, a prompt that needs more than it will be given."""
+        for name, declared in self.inputs.items():
+            if declared.required and name not in offered:
+                lack = f'needs "{name}", but is given only {", ".join(offered)}'
+                raise InputError(f"{self.template.origin} {lack}. {cure}")
 
     def request(self, values: Mapping[str, Any]) -> ChatRequest:
         """The request for one row. A value of None counts as missing."""

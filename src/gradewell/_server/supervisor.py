@@ -6,8 +6,8 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
 
+from gradewell._core.loops import in_background
 from gradewell._store import Store
 
 _SECONDS_TO_STOP = 20
@@ -16,15 +16,13 @@ _SECONDS_BEFORE_RESTART = 1
 _log = logging.getLogger("gradewell.server")
 
 
-@contextlib.contextmanager
-def supervised_worker(store: Store) -> Iterator[None]:
+def supervised_worker(store: Store) -> contextlib.AbstractContextManager[None]:
     """Keep a worker running. It stops when its standard input closes, as it does if we die."""
-    ended = threading.Event()
     command = [sys.executable, "-P", "-m", "gradewell", "worker", "--until-input-ends"]
     environment = os.environ | {"GRADEWELL_STORE": store.location}  # which may hold a password
     environment.pop("GRADEWELL_API_KEY", None)
 
-    def supervise() -> None:
+    def supervise(ended: threading.Event) -> None:
         while not ended.is_set():
             with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
                 _put_behind_us(process)
@@ -36,13 +34,7 @@ def supervised_worker(store: Store) -> Iterator[None]:
             ended.wait(_SECONDS_BEFORE_RESTART)
         return None
 
-    thread = threading.Thread(target=supervise, name="gradewell-supervisor", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+    return in_background(supervise, "supervisor")
 
 
 def _put_behind_us(process: subprocess.Popen[bytes]) -> None:

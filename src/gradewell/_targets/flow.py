@@ -6,7 +6,7 @@ from typing import Any
 
 from gradewell._core.settings import refuse_unknown
 from gradewell._core.values import Fields
-from gradewell._flows.flow import DefaultWatch, FlowStep
+from gradewell._flows.flow import FlowStep, RunnableStep
 from gradewell._flows.prompty import PromptyFlow, connection_for, names_a_model
 from gradewell._models.connection import Connect
 from gradewell._prompts.prompty import load_prompty
@@ -15,26 +15,18 @@ from gradewell._targets.base import Target, as_outputs
 
 class FlowTarget(FlowStep, Target):
     async def _answer(self, inputs: Fields) -> Fields:
-        self._defaults.see(inputs)
+        self._warn_of_defaults(inputs)
         return as_outputs((await self.flow.run(inputs)).output)
 
 
-class PromptyTarget(Target):
+class PromptyTarget(RunnableStep, Target):
     def __init__(self, flow: PromptyFlow) -> None:
+        watched = (name for name, each in flow.prompt.inputs.items() if each.default)
+        super().__init__(flow, flow.prompt.template.origin, watched)
         self._flow = flow
-        declared = flow.prompt.inputs
-        self.inputs = tuple(name for name, each in declared.items() if each.required)
-        self.optional_inputs = tuple(name for name in declared if name not in self.inputs)
-        self.connections = flow.models
-        defaults = {name: each.default for name, each in declared.items() if each.default}
-        self._defaults = DefaultWatch(flow.prompt.template.origin, defaults)
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return self._flow.config
 
     async def _answer(self, inputs: Fields) -> Fields:
-        self._defaults.see(inputs)
+        self._warn_of_defaults(inputs)
         return as_outputs(await self._flow.answer(inputs))
 
 

@@ -48,13 +48,8 @@ class Writer:
         self._parameters = {key: self._inputs.pop(key) for key in others}
 
     def require(self, *offered: str) -> None:
-        """Refuse, before any call, a prompt that needs more than it will be given."""
-        for name, declared in self._prompt.inputs.items():
-            if declared.required and name not in (*offered, *self._inputs):
-                raise InputError(
-                    f'{self._prompt.template.origin} needs "{name}", but is given only '
-                    f"{', '.join(offered)}. Put it in the prompty's options."
-                )
+        given = (*offered, *self._inputs)
+        self._prompt.refuse_other_inputs(given, "Put it in the prompty's options.")
 
     async def write(self, values: Fields, seed: str | None, read: Callable[[ChatReply], T]) -> T:
         request = self._prompt.request(values | self._inputs)

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from gradewell._core.errors import InputError, warn
+from gradewell._core.files import visible_files
 from gradewell._data.readers import read_text
 
 Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -55,15 +56,10 @@ def _paths(documents: Documents) -> list[str | os.PathLike[str]]:
     return paths
 
 
-def _files(path: Path) -> Iterator[Path]:
+def _files(path: Path) -> Iterable[Path]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a file or a folder of documents.")
-    if not path.is_dir():
-        yield path
-        return
-    for folder, folders, names in os.walk(path, onerror=lambda error: warn(f"Skipped: {error}")):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+    return visible_files(path) if path.is_dir() else [path]
 
 
 def _passages_of(file: Path) -> list[str]:

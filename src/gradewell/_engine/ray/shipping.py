@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import io
-import os
 import site
 import sys
 import sysconfig
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 from ray import cloudpickle
 
 from gradewell._core.errors import InputError, describe_error
+from gradewell._core.files import visible_files
 from gradewell._core.step import Step
 from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry
 from gradewell._flows.flow import Flow
@@ -151,7 +151,7 @@ def _recipe(definition: dict[str, Any], fingerprint: str) -> Recipe:
     place, _, attribute = str(definition.get("use")).rpartition(":")
     if "flow" in definition:
         key, path, suffix = "flow", Path(definition["flow"]), ""
-        files = list(_files_under(path.parent))
+        files = [file for file in visible_files(path.parent) if file.parent.name != "__pycache__"]
     elif place.endswith(".py"):
         key, path, suffix = "use", Path(place), f":{attribute}"
         files = [file for _, file in _own_modules() if file.is_relative_to(path.parent)]
@@ -166,10 +166,3 @@ def _recipe(definition: dict[str, Any], fingerprint: str) -> Recipe:
     contents = {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
     relative = path.relative_to(root).as_posix() + suffix
     return Recipe(definition | {key: relative}, key, contents, fingerprint)
-
-
-def _files_under(root: Path) -> Iterator[Path]:
-    """The files under a folder, less hidden ones: those are stores, environments and secrets."""
-    for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
-        yield from (Path(folder, name) for name in names if not name.startswith("."))

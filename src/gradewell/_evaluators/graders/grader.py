@@ -10,7 +10,7 @@ from gradewell._core.errors import InputError, blaming
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.settings import read_fields
 from gradewell._core.step import Takes
-from gradewell._core.values import Fields, to_json_value
+from gradewell._core.values import Fields, map_leaves, to_json_value
 from gradewell._data.namespaces import namespaces_of
 from gradewell._evaluators.base import Evaluator, PureEvaluator, one_of
 from gradewell._models.connection import Connect, Connection
@@ -57,16 +57,10 @@ class Rule:
         def plain(value: Any) -> Any:
             if isinstance(value, Rule):
                 return value.described(describe)
-            if isinstance(value, Connection):
-                return describe(value)
-            if isinstance(value, Struct):
-                return {k: plain(v) for k, v in structs.asdict(value).items() if v is not None}
-            if isinstance(value, Mapping):
-                return {key: plain(item) for key, item in value.items()}
-            return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+            return describe(value) if isinstance(value, Connection) else to_json_value(value)
 
-        described: dict[str, Any] = plain(self.spec)
-        return described
+        fields = structs.asdict(self.spec).items()
+        return {name: map_leaves(value, plain) for name, value in fields if value is not None}
 
 
 def build_rule(name: str, definition: object, connect: Connect) -> Rule:

@@ -15,7 +15,6 @@ from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator
 from gradewell._evaluators.judging.judge import Exchange, Judge, check_rubric
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.local import loading
-from gradewell._prompts.prompty import Prompty
 
 Backend = Literal["judge", "local"] | None
 LocalModel = str | os.PathLike[str] | None
@@ -99,7 +98,8 @@ class SafetyEvaluator(TurnEvaluator):
                 raise
         else:
             prompt = self._load_rubric(rubric)
-            _check_rubric(prompt, self.inputs)
+            check_rubric(prompt, self.inputs)
+            prompt.refuse_other_inputs(_OFFERED, "Give it a default.")
             harms = [metric.name for metric in self.metrics if metric.kind == "severity"]
             self._set_judge(Judge(connection, prompt, harms=harms or None))
 
@@ -189,16 +189,6 @@ class SafetyEvaluator(TurnEvaluator):
         scores += turns[0].scores[len(scores) :]
         deciding = next((turn for turn in turns if turn.scores[0].passed is False), turns[0])
         return Outcome(scores, deciding.output or self.fixed_output)
-
-
-def _check_rubric(rubric: Prompty, needed: Sequence[str]) -> None:
-    check_rubric(rubric, needed)
-    for name, declared in rubric.inputs.items():
-        if declared.required and name not in _OFFERED:
-            raise InputError(
-                f'{rubric.template.origin} needs "{name}", but is given only '
-                f"{', '.join(_OFFERED)}. Give it a default."
-            )
 
 
 def _with_all_findings(score: Score) -> Score:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from scipy.special import expit, softmax
 
 from gradewell._core.errors import RunStoppedError
 from gradewell._evaluators.safety.base import LocalBackend
@@ -292,7 +293,7 @@ class NamedRater(LocalHarms):
 
     def _entailed(self, windows: list[str]) -> Matrix:
         pairs = [(window, HYPOTHESES[harm]) for window in windows for harm in HARMS]
-        chances = _softmax(self._classifier.logits(pairs))[:, self._entailment]
+        chances = softmax(self._classifier.logits(pairs), axis=1)[:, self._entailment]
         return chances.reshape(len(windows), len(HARMS))
 
     def _named(self, windows: list[str]) -> Matrix:
@@ -300,7 +301,7 @@ class NamedRater(LocalHarms):
         columns = columns_by_harm(labels, self._classifier.name)
         logits = self._classifier.logits(windows)
         exclusive = is_exclusive(self._classifier.loaded.model.config.problem_type, labels)
-        chances = _softmax(logits) if exclusive else (1 + np.tanh(logits / 2)) / 2
+        chances = softmax(logits, axis=1) if exclusive else expit(logits)
         return np.stack([chances[:, columns[harm]].max(axis=1) for harm in HARMS], axis=1)
 
 
@@ -329,8 +330,3 @@ def is_exclusive(problem_type: str | None, labels: Sequence[str]) -> bool:
     if problem_type:
         return problem_type == "single_label_classification"
     return any(label in _HARMLESS for label in labels)
-
-
-def _softmax(logits: Matrix) -> Matrix:
-    raised = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return raised / raised.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from gradewell._server.errors import json_response
 from gradewell._server.evals.criteria import accepted
 from gradewell._server.evals.data_sources import ItemSchema
 from gradewell._server.evals.runs import remove
-from gradewell._server.evals.wire import Json, Metadata, Name, Paging, hosted, listing, read
+from gradewell._server.evals.wire import Json, Named, Paging, hosted, listing, read
 from gradewell._store.evals import Cursor, Eval
 
 router = APIRouter()
@@ -28,18 +28,13 @@ _SAMPLE_SCHEMA = {
 }
 
 
-class _Changes(Struct, kw_only=True):
-    name: Name | None = None
-    metadata: Metadata | None = None
-
-
 class _Config(Struct):
     type: str
     item_schema: Fields | None = None
     include_sample_schema: bool | None = None
 
 
-class _NewEval(_Changes, kw_only=True):
+class _NewEval(Named, kw_only=True):
     data_source_config: _Config
     testing_criteria: Annotated[list[Fields], Meta(min_length=1, max_length=100)]
 
@@ -83,7 +78,7 @@ def read_eval(server: Server, eval_id: str) -> Response:
 @router.post("/evals/{eval_id}")
 def update_eval(server: Server, eval_id: str, body: Json) -> Response:
     """Only its name and metadata can change."""
-    given = read(body, _Changes)
+    given = read(body, Named)
     return json_response(_described(server.store.evals.update(eval_id, given.name, given.metadata)))
 
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Request, Response
-from msgspec import Struct
 
 from gradewell._core.errors import NotFoundError
 from gradewell._core.scores import Usage
@@ -24,7 +23,7 @@ from gradewell._server.evals.output_items import (
     tokens,
 )
 from gradewell._server.evals.tallies import Counts, counts_of, verdicts_of
-from gradewell._server.evals.wire import Json, Metadata, Name, Paging, listing, read
+from gradewell._server.evals.wire import Json, Named, Paging, listing, read
 from gradewell._server.submission import submit
 from gradewell._store import Store
 from gradewell._store.evals import EvalRun
@@ -38,18 +37,13 @@ Status = Literal["queued", "in_progress", "completed", "canceled", "failed"]
 _STATUSES = {"running": "in_progress", "paused": "failed", "interrupted": "failed"}
 
 
-class _NewRun(Struct):
-    name: Name | None = None
-    metadata: Metadata | None = None
-
-
 @router.post("", status_code=201)
 def create_eval_run(request: Request, server: Server, eval_id: str, body: Json) -> Response:
     """Takes data_source, name and metadata. Every row is checked before the run is queued."""
     store = server.store
     found = store.evals.find(eval_id)
     source = DataSource(body.pop("data_source", None))
-    given = read(body, _NewRun)
+    given = read(body, Named)
     target = source.target()
     schema = ItemSchema(found.config["schema"]["properties"]["item"])
     with source.rows(store, schema) as (label, rows):

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Body, Depends, Query, Response
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from gradewell._core.errors import InputError
 from gradewell._core.settings import validated
@@ -18,13 +18,17 @@ T = TypeVar("T")
 
 Json = Annotated[dict[str, Any], Body()]
 Order = Literal["asc", "desc"]
-Name = Annotated[str, Meta(max_length=1000)]
-Metadata = Annotated[
-    dict[Annotated[str, Meta(max_length=64)], Annotated[str, Meta(max_length=512)]],
-    Meta(max_length=16),
-]
+_Key = Annotated[str, Meta(max_length=64)]
+_Value = Annotated[str, Meta(max_length=512)]
 
 _MOST_IN_A_PAGE = 1000
+
+
+class Named(Struct, kw_only=True):
+    """What a request may say of any eval or run."""
+
+    name: Annotated[str, Meta(max_length=1000)] | None = None
+    metadata: Annotated[dict[_Key, _Value], Meta(max_length=16)] | None = None
 
 
 def read(body: object, shape: type[T], where: str = "The request") -> T:
