@@ -53,7 +53,8 @@ def show_rows(request: Request, server: Server, reference: str, page: int = 1) -
     rows = server.store.datasets.rows(version.dataset_key or 0, stop - _PAGE_SIZE, stop)
     return render(
         request,
-        "dataset_rows.html",
+        "dataset.html",
+        tab="rows",
         **history_of(server, "dataset", version),
         columns=columns,
         rows=[[cell_text(row.get(column)) for column in columns] for row in rows],
@@ -78,7 +79,7 @@ def upload_version(request: Request, server: Server, name: str, form: Posted) ->
 @router.get("/{reference}/runs")
 def show_uses(request: Request, server: Server, reference: str) -> Response:
     version = server.store.library.find("dataset", reference)
-    return render(request, "dataset_uses.html", **history_of(server, "dataset", version))
+    return render(request, "dataset.html", tab="runs", **history_of(server, "dataset", version))
 
 
 @router.get("/{name}/changes")
@@ -139,7 +140,13 @@ def _versions(
     history = history_of(server, "dataset", server.store.library.find("dataset", reference))
     status = 400 if problem else 200
     return render(
-        request, "dataset_versions.html", status=status, form=form, problem=problem, **history
+        request,
+        "dataset.html",
+        tab="versions",
+        status=status,
+        form=form,
+        problem=problem,
+        **history,
     )
 
 
