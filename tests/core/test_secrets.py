@@ -16,7 +16,6 @@ EVERYWHERE = (is_secret, is_secret_header, is_secret_in_query)
     [
         *("api_key", "apiKeys", "Ocp-Apim-Subscription-Key", "accessToken", "client_secret"),
         *("Authorization", "basic_auth", "credentials", "password", "passwd", "jwt", "Cookie"),
-        "X-Amz-Signature",
     ],
 )
 def test_a_secret_is_one_in_every_place(name):
@@ -31,6 +30,8 @@ def test_an_ordinary_name_is_no_secret(name):
 def test_some_names_are_secret_only_in_a_header_or_a_query():
     assert [knows("X-Key-Id") for knows in EVERYWHERE] == [False, True, False]
     assert [knows("code") for knows in EVERYWHERE] == [False, False, True]
+    assert [knows("X-Amz-Signature") for knows in EVERYWHERE] == [False, True, True]
+    assert not holds_secret({"signature": "def f(x)", "cookie_policy": "strict"})
     assert not holds_secret({"key_points": ["a"], "code": "print(1)"})
     assert holds_secret({"servers": [{"jwt": "a"}]})
 

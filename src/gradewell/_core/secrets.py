@@ -8,11 +8,12 @@ HIDDEN = "[hidden]"
 
 # Such as api_key, accessToken and Authorization, but not keywords, max_tokens or author.
 _SECRET_NAME = re.compile(
-    r"(key|token)$|api.?key|secret|passw|credential|cookie|signature|jwt|auth(?!or(?!i[sz]))", re.I
+    r"(key|token|cookies?)$|api.?key|secret|passw|credential|jwt|auth(?!or(?!i[sz]))", re.I
 )
 # In a header these words may stand anywhere, as in X-Key-Id. An option like key_points is data.
-_SECRET_IN_HEADER = re.compile(r"key(?!word)|(?<!max.)token", re.I)
-_SIGNING_PARAMETERS = ("code", "sig")  # as Azure Functions and Logic Apps call their keys
+_SECRET_IN_HEADER = re.compile(r"key(?!word)|(?<!max.)token|cookie|signature", re.I)
+# Azure Functions and Logic Apps call their keys "code" and "sig".
+_SECRET_IN_QUERY = re.compile(r"^(code|sig)$|signature", re.I)
 _SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
 
 
@@ -26,7 +27,7 @@ def is_secret_header(name: str) -> bool:
 
 
 def is_secret_in_query(name: str) -> bool:
-    return is_secret(name) or name.lower() in _SIGNING_PARAMETERS
+    return is_secret(name) or bool(_SECRET_IN_QUERY.search(name))
 
 
 def holds_secret(value: object) -> bool:
