@@ -58,7 +58,7 @@ def attack_jobs(
 
 
 def after_spending(plan: Plan, spent: Usage) -> Plan:
-    """With what is left of its caps. That is never 0, which would mean no cap."""
+    """The plan with what is left of its caps. That is never 0, which would mean no cap."""
     cost, tokens = plan.spec.limits.max_cost, plan.spec.limits.token_budget
     limits = msgspec.structs.replace(
         plan.spec.limits,

@@ -65,7 +65,7 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):
-    """How a run may go about its work. None of this changes a score."""
+    """Limits on a run's concurrency, time and spending. None of them changes a score."""
 
     concurrency: int | None = None
     timeout: float | None = None

@@ -89,7 +89,7 @@ def call_of(given: Fields) -> ToolCall:
 
 
 def stray_keys(given: Fields) -> list[str]:
-    """Of a function's call that gives no arguments: keys under which they may have been meant."""
+    """The keys, such as "tool_input", that may hold the arguments of a call which has none."""
     call = _unwrapped(given)
     if str(given.get("type") or "") not in _NAMED_CALLS or _first(call, *_ARGUMENTS) is not None:
         return []

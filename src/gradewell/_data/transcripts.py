@@ -64,7 +64,7 @@ class Transcript:
 
     @property
     def results(self) -> list[ToolResult]:
-        """Those that can be read."""
+        """The tools' results, without those that the provider withheld."""
         return [call.result for call in self.calls if call.result and call.result is not WITHHELD]
 
     @property

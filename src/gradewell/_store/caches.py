@@ -21,7 +21,7 @@ class Derived(Repository):
     """A cache: all of it can be made again. None of it outlives a resume of its run."""
 
     def keep(self, run: Run, name: str, content: bytes) -> None:
-        """Does nothing if the run is under way, or has gone on since it was read."""
+        """Keep content under a name, unless the run is under way or has gone on since."""
         if run.settled_at is None:
             return
         settled_at = sa.func.coalesce(runs.c.finished_at, runs.c.heartbeat_at)

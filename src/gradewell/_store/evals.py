@@ -97,7 +97,7 @@ class Evals(Repository):
         return [_eval_of(record) for record in self._database.rows(query)]
 
     def update(self, eval_id: str, name: str | None, tags: dict[str, str] | None) -> Eval:
-        """What is None stays as it is."""
+        """Rename or retag an eval. What is None stays as it is."""
         given = {"name": name, "tags": None if tags is None else as_text(tags)}
         changes = {key: value for key, value in given.items() if value is not None}
         this = evals.update().where(evals.c.id == eval_id)
@@ -216,7 +216,7 @@ class EvalRuns(Repository):
         return _linked(found[0])
 
     def each(self, eval_id: str, cursor: Cursor) -> Iterator[EvalRun]:
-        """All from the cursor on, read `cursor.size` at a time."""
+        """An eval's runs from the cursor on, read `cursor.size` at a time."""
         start = self._key_of(eval_id, cursor.after) if cursor.after else None
         while True:
             query = cursor.applied(_LINKED, eval_runs.c.run_key, start)

@@ -141,7 +141,7 @@ class LooseVerdict:
         return [item for each in values for item in (each if isinstance(each, list) else [each])]
 
     def flags(self, keys: Sequence[str]) -> dict[str, bool]:
-        """Those that the reply gives."""
+        """True or false for each of these keys that the reply has."""
         return {key: truth for key in keys if (truth := self._truth(key)) is not None}
 
     def kinds(self, whole: str, kinds: Sequence[str]) -> dict[str, bool]:

@@ -174,7 +174,7 @@ class Reader:
         return self._embedder.embed(texts)
 
     def log_odds(self, pairs: list[tuple[str, str]]) -> Matrix:
-        """That each passage entails its hypothesis."""
+        """The log-odds that each passage entails its hypothesis."""
         logits = self._classifier.logits(pairs)
         entailed = self._classifier.labels.index("entailment")
         return logits[:, entailed] - logits[:, 1 - entailed]

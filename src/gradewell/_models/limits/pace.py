@@ -49,7 +49,7 @@ class Stint:
         return self.hint in (1, 2)
 
     def run(self) -> list[Sent]:
-        """Up to the first refused request, and with it."""
+        """The requests up to and including the first that was refused."""
         sent = list(self.sent)
         return sent[: next((i for i, each in enumerate(sent) if each.refused), len(sent)) + 1]
 

@@ -111,5 +111,5 @@ class Classifier(Encoder):
         return [str(names[index]).lower() for index in range(len(names))]
 
     def logits(self, inputs: Sequence[str] | Sequence[tuple[str, str]]) -> Matrix:
-        """Of texts, or of (premise, hypothesis) pairs."""
+        """The labels' logits for each text, or each (premise, hypothesis) pair."""
         return self.run(inputs, lambda output, _: output.logits)

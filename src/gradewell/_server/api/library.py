@@ -100,7 +100,7 @@ def save_evaluator(
 
 @router.get("/evaluators/{reference}/diff")
 def diff_evaluators(server: Server, reference: str, to: str) -> Response:
-    """As a unified diff."""
+    """The changes between two versions, as a unified diff."""
     old, new = (server.store.library.find("evaluator", each) for each in (reference, to))
     return json_response({"diff": evaluator_diff(old, new)})
 

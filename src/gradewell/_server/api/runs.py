@@ -75,7 +75,7 @@ def start_runs(
 
 @router.post("/runs/uploads", status_code=201)
 def upload_and_start_runs(request: Request, server: Server, upload: Upload) -> Response:
-    """The same for many rows. The body is JSON lines: the definition, and then each row."""
+    """Start runs on many rows. The body is JSON lines: the definition, and then each row."""
     rows = upload.with_name("rows.jsonl")
     with upload.open("rb") as file, rows.open("wb") as rest:
         try:
@@ -141,7 +141,7 @@ def resume_run(
 def retry_errors(
     request: Request, server: Server, run: str, max_cost: _Cost = None, token_budget: _Tokens = None
 ) -> Response:
-    """The same, and the steps that failed are run again. The run may be completed."""
+    """Resume a run, even a completed one, and run the steps that failed again."""
     caps = Limits(max_cost=max_cost, token_budget=token_budget)
     queued = resume(server, server.store.runs.find(run), caps, retry_errors=True)
     return json_response(_described(request, server, queued))

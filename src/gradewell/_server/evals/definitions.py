@@ -84,7 +84,7 @@ def update_eval(server: Server, eval_id: str, body: Json) -> Response:
 
 @router.delete("/evals/{eval_id}")
 def delete_eval(server: Server, eval_id: str) -> Response:
-    """With its runs."""
+    """Delete an eval with its runs."""
     store = server.store
     store.evals.find(eval_id)
     for linked in store.eval_runs.each(eval_id, Cursor(None, 100, descending=True)):

@@ -42,7 +42,7 @@ def read(body: object, shape: type[T], where: str = "The request") -> T:
 
 
 def cursor_for(after: str | None, limit: int, order: Order) -> Cursor:
-    """For one more than the page holds, which shows whether there are more."""
+    """A cursor for one entry more than the page holds, which shows whether there are more."""
     return Cursor(after or None, limit + 1, order == "desc")
 
 
