@@ -120,7 +120,7 @@ def test_a_text_under_error_fails_an_errors_gate_in_the_store_as_in_a_file():
         run = store.runs.claim(store.runs.find(result.run_id), owner, Limits())
         outcome = json.dumps({"output": {"error": "no licence"}})
         store.results.save(run, owner, [StepResult(7, 0, "size", outcome)])
-        owner.retire()
+        owner.close()
     with pytest.raises(AssertionError, match=r"(?s)1 of 12 rows.*no licence"):
         assert_gates(result.run_id, "size.errors<=0")
 

@@ -139,7 +139,7 @@ def test_a_run_is_no_longer_held_in_memory_once_it_has_stopped(under_way):
     save([0], 1)
     now = report()
     assert (now.store, now.id) in live._watches
-    owner.retire()
+    owner.close()
     stopped = report()
     assert (now.store, now.id) not in live._watches
     assert next(stopped.views([1])).score(stopped.measures[0]).reason.endswith("reached this row")
