@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from gradewell._core.decoding import decode
 from gradewell._core.errors import InputError
 from gradewell._data.readers import read_rows, read_text
 
@@ -178,3 +179,12 @@ def test_read_text(tmp_path):
         read_text(tmp_path / "run.yml")
     with pytest.raises(InputError, match="is a folder"):
         read_text(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("size", range(3, 12))
+def test_the_look_ahead_may_end_inside_a_character(encoding, size):
+    text = "Жук и 中\n" * 40
+    content = text.encode(encoding)
+    chunks = (content[start : start + size] for start in range(0, len(content), size))
+    assert "".join(decode(chunks, "file")) == text

@@ -43,6 +43,7 @@ def _pieces(chunks: Iterator[bytes], label: str) -> Iterator[str]:
     import chardet
 
     ahead = b"".join([chunk, *islice(chunks, _CHUNKS_AHEAD)])
+    beyond = next(chunks, b"")
     sample = b"".join(_TELLING_LINE.findall(ahead))
     guesses = chardet.detect_all(
         sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_ENCODINGS
@@ -56,15 +57,15 @@ def _pieces(chunks: Iterator[bytes], label: str) -> Iterator[str]:
     if found is None:
         raise InputError(f"{label} is a binary file, not text. {_SAVE_AS_UTF8}")
     if found.startswith("Windows-125") or ahead.startswith(codecs.BOM_UTF8):
-        _refuse_a_mixture(ahead)
-    yield from codecs.iterdecode(chain([ahead], chunks), found)
+        _refuse_a_mixture(ahead.rpartition(b"\n")[0] if beyond else ahead)  # whole lines only
+    yield from codecs.iterdecode(chain([ahead, beyond], chunks), found)
 
 
 def _refuse_a_mixture(content: bytes) -> None:
     """Nearly any bytes can be read in a code page, so lines of UTF-8 would be garbled."""
     lines = _TELLING_LINE.finditer(content)
     are_utf8 = ((line.start(), "\ufffd" not in line[0].decode(errors="replace")) for line in lines)
-    _, is_first = next(are_utf8)
+    _, is_first = next(are_utf8, (0, True))
     for start, is_utf8 in are_utf8:
         if is_utf8 != is_first:
             raise UnicodeDecodeError("utf-8", content, start, start + 1, "a mixture")
