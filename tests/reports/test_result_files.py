@@ -151,7 +151,9 @@ def test_nested_columns_are_found_in_any_row_listed_and_written_out_for_people(g
     rows = [{"item": row | ({"label": row["id"]} if row["id"] else {})} for row in ROWS]
     result = g.evaluate(data=rows, evaluators={"size": lambda item: {"size": item["id"]}})
     assert g.calibrate(result, labels="item.label").labelled == 11
-    with pytest.raises(g.InputError, match=r"columns are: item\.id, item\.query, item\.response"):
+    with pytest.raises(
+        g.InputError, match=r"columns are: item, item\.id, item\.query, item\.response"
+    ):
         g.calibrate(result, labels="label")
     with pytest.raises(AssertionError, match=r"response: Answer 0"):
         assert_gates(result, "size>=9")

@@ -274,7 +274,10 @@ class Outcome(Struct, omit_defaults=True, gc=False):
 
     @property
     def first_failure(self) -> Failure | None:
-        return self.failure or next((s.failure for s in self.scores if s.failure), None)
+        for score in self.scores:  # a plain loop, since every outcome is asked several times
+            if score.failure:
+                return self.failure or score.failure
+        return self.failure
 
     @property
     def reported_failure(self) -> Failure | None:

@@ -22,6 +22,8 @@ _FRESH_SECONDS = 1.0
 
 # A row's outcomes so far, by repeat and step. Of one that failed, what a retry must take back.
 _Seen = dict[tuple[int, str], tuple[FailureKind, list[str]] | None]
+# The table, a summary that lacks the table's figures, and what polls have worked out from them.
+_Reading = tuple[Table, Summary, dict[str, bytes]]
 
 _watches: dict[tuple[Store, str], "_Watch"] = {}  # by store and run; the latest asked for is last
 _watches_lock = threading.Lock()
@@ -45,7 +47,7 @@ class _RunSoFar(StoredRun):
     def __init__(self, store: Store, record: Run, watch: "_Watch", is_poll: bool) -> None:
         super().__init__(store, record)
         self._watch = watch
-        self.table, self._noted = watch.read(store, record, is_poll)
+        self.table, self._noted, self._kept = watch.read(store, record, is_poll)
 
     @cached_property
     def summary(self) -> Summary:
@@ -63,13 +65,12 @@ class _Watch:
         self._tally = RunTally(spec)
         self._makers = [blocks.BlockMaker(spec, start) for start in blocks.block_starts(spec)]
         self._outcomes_in_a_row = len(spec.steps) * spec.repeats
-        self._latest: tuple[Table, Summary] | None = None
+        self._latest: _Reading | None = None
         self._fresh_until = 0.0
         self._reach = 0  # no row from here on has been read
         self._open: dict[int, _Seen] = {}  # rows that are unfinished, or that a retry may mend
 
-    def read(self, store: Store, run: Run, is_poll: bool) -> tuple[Table, Summary]:
-        """The table, and a summary that lacks the table's figures."""
+    def read(self, store: Store, run: Run, is_poll: bool) -> _Reading:
         can_do_without = self._lock.locked() or time.monotonic() < self._fresh_until
         if is_poll and self._latest and can_do_without:
             return self._latest
@@ -86,7 +87,8 @@ class _Watch:
                 self._fresh_until = time.monotonic() + _FRESH_SECONDS
             noted = self._tally.summary(run.usage, {})
             measures = [measure for measure, _ in measures_of(noted)]
-            self._latest = Table.of(run.spec, measures, [m.block() for m in self._makers]), noted
+            table = Table.of(run.spec, measures, [maker.block() for maker in self._makers])
+            self._latest = table, noted, {}
             return self._latest
 
     def _changed(self, store: Store, run: Run, is_poll: bool) -> list[int]:

@@ -1,6 +1,7 @@
 """The figures that a run reports, and the names by which people ask for them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -101,7 +102,8 @@ def _measured(step: str, metrics: Sequence[MetricSummary]) -> Iterator[tuple[Mea
                 yield Measure(full_keys, name, step, metric, kind, is_rate), estimate
 
 
-def measures_for(step: str, metrics: Iterable[Metric]) -> list[Measure]:
+@lru_cache(maxsize=256)  # since each row that is shown asks
+def measures_for(step: str, metrics: tuple[Metric, ...]) -> list[Measure]:
     """The measures of metrics of which only the definitions are known."""
     unmeasured = [MetricSummary.of(metric, (Tally(), Tally(), Tally())) for metric in metrics]
     return [measure for measure, _ in _measured(step, unmeasured)]

@@ -148,7 +148,8 @@ class ScoredRun(ABC):
     def require_column(self, name: str, purpose: str) -> paths.Path:
         if path := self.find_column(name, in_any_row=True):
             return path
-        names = [".".join(map(str, path)) for path, _ in paths.leaves(self._first_row)]
+        nested = (".".join(map(str, path)) for path, _ in paths.leaves(self._first_row))
+        names = list(dict.fromkeys([*self.spec.data.columns, *nested]))
         return (paths.require_name(name, names, self.label, purpose),)
 
     def names(self, naming: Naming) -> list[str]:

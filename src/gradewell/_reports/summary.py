@@ -229,13 +229,15 @@ class StepTally:
     def note(self, outcome: Outcome) -> bool:
         """Take all but the values of an outcome's scores. Returns whether it failed."""
         self._attempts += 1
-        has_new_keys = bool(outcome.output)
+        has_new_keys, may_have_skips = bool(outcome.output), False
         for score in outcome.scores:
             if score.metric not in self._declared:
                 self._discover(score.metric, outcome)
             if score.turns and not self._seen_turns:
                 has_new_keys = self._seen_turns = True
-        for reason in skip_reasons(outcome):
+            if score.turns or score.status == "skipped":
+                may_have_skips = True
+        for reason in skip_reasons(outcome) if may_have_skips else ():
             if reason in self._skips or len(self._skips) < _MOST_SKIP_REASONS:
                 self._skips[reason] += 1
         if has_new_keys:

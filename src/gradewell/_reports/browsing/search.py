@@ -66,7 +66,8 @@ def _texts(row: StoredRow) -> Iterator[str]:
     yield from _leaves(row.fields)
     for outcomes in row.outcomes:
         for outcome in outcomes.values():
-            yield from _leaves(outcome.output)
+            if outcome.output:
+                yield from _leaves(outcome.output)
             if failure := outcome.first_failure:
                 yield str(failure)
             for score in outcome.scores:

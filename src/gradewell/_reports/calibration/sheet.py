@@ -9,6 +9,7 @@ from msgspec import structs
 from gradewell._core.errors import InputError, require_positive
 from gradewell._core.files import check_writable, replacing
 from gradewell._core.values import Fields, as_text
+from gradewell._data.conversation import text_of
 from gradewell._data.dataset import load_dataset
 from gradewell._data.paths import find_name, require_name
 from gradewell._reports.calibration.labels import OneMeans, read_labels
@@ -41,7 +42,7 @@ def draw_sample(
 def _texts(values: Fields) -> dict[str, str]:
     texts = {}
     for name, value in values.items():
-        text = "" if value is None else readable(value)
+        text = readable(value) if isinstance(value, dict) else text_of(value)
         if len(text) > _MOST_IN_A_CELL:
             text = f"{text[:_MOST_IN_A_CELL]} [cut short]"
         texts[f"{name} (in the row)" if find_name(name, _OWN_COLUMNS) else name] = text

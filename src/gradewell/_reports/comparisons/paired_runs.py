@@ -189,8 +189,9 @@ def _scores_in(run: ScoredRun, measure: Measure) -> tuple[Column, Values]:
     number called "passed" in the other run.
     """
     is_defect_rate = measure.kind == "defect_rate"  # which is held against the same line in both
-    keys = measures_for(measure.step, [measure.metric])[0].keys if is_defect_rate else measure.keys
-    own = next(each for key in (*keys, *measure.keys) for each in run.measures if key in each.keys)
+    wanted = measures_for(measure.step, (measure.metric,))[0] if is_defect_rate else measure
+    keys = (*wanted.keys, *measure.keys)
+    own = next(each for key in keys for each in run.measures if key in each.keys)
     column = run.table.column(own)
     cells = column.cells(measure if is_defect_rate else own)
     if measure.kind == "mean" and own.kind != "mean":

@@ -67,7 +67,7 @@ def _panel(view: RowView, measures: Sequence[Measure], title: str) -> Panel:
         texts.append(Text("error", str(view.target.failure)))
     details = []
     for step in view.steps:
-        others = dict(step.others)
+        others = step.others
         if failure := step.outcome and step.outcome.first_failure:
             is_told = any(measure.step == step.spec.name for measure in measures)
             others |= {"error": None if is_told else str(failure)}

@@ -82,10 +82,9 @@ class StepView:
         self.spec = spec
         self.outcome = outcome  # None until it has run
         self._scores = {score.metric: score for score in outcome.scores} if outcome else {}
-        declared = {metric.name: metric for metric in spec.metrics}
-        self.metrics = [
-            declared.get(name) or Metric.undeclared(name) for name in {**declared, **self._scores}
-        ]
+        declared = {metric.name for metric in spec.metrics}
+        found = (Metric.undeclared(name) for name in self._scores if name not in declared)
+        self.metrics = (*spec.metrics, *found)
 
     def score(self, measure: Measure) -> ShownScore:
         """A metric that was not declared has no score where its evaluator gave none."""
@@ -103,7 +102,7 @@ class StepView:
         measures = main_measures(measures_for(self.spec.name, self.metrics))
         return [self.score(each) for each in measures if each.metric.name in self._scores]
 
-    @cached_property
+    @property
     def others(self) -> Fields:
         """What it returned besides its main scores and their reasons."""
         returned = dict(self.outcome.output or {}) if self.outcome else {}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
+from typing import get_args
 
 import numpy as np
 from msgspec import structs
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.scores import Metric
 from gradewell._core.spec import RunSpec
-from gradewell._reports.measures import Measure
+from gradewell._reports.measures import Kind, Measure
 from gradewell._reports.summary import MetricSummary, Summary
 from gradewell._reports.table.blocks import Block, State
 from gradewell._stats.estimate import Tally
@@ -50,7 +51,9 @@ class Column:
             verdicts = [self.states == State.PASSED, self.states == State.FAILED]
             return np.select(verdicts, [1, 0], nan)
         if measure.kind == "defect_rate":
-            is_defect = self.deciding >= (measure.metric.defect_at or 0)
+            if (line := measure.metric.defect_at) is None:
+                return np.broadcast_to(nan, self.values.shape)
+            is_defect = self.deciding >= line
             return np.where(np.isnan(self.deciding), nan, is_defect)
         return self.values
 
@@ -92,16 +95,19 @@ class Column:
         line = self.metric.defect_at
         return in_any_repeat(self.deciding >= (1 if line is None else line)) & self.has_defects
 
+    @cached_property
+    def _figures(self) -> list[Values]:
+        """What each row adds to the mean, to the pass rate and to the defect rate."""
+        kinds = (structs.replace(self.measure, kind=kind) for kind in get_args(Kind))
+        return [mean_over_repeats(self.cells(measure)) for measure in kinds]
+
     def summary(self, rows: Positions, clusters: Positions | None, blocked: int) -> MetricSummary:
         """As if the run had only these rows."""
-
-        def tally(kind: str) -> Tally:
-            values = mean_over_repeats(self.cells(structs.replace(self.measure, kind=kind)))
-            return _tally(values[rows], None if clusters is None else clusters[rows])
-
+        of_rows = None if clusters is None else clusters[rows]
+        values, passes, defects = (_tally(each[rows], of_rows) for each in self._figures)
         return MetricSummary.of(
             self.metric,
-            (tally("mean"), tally("pass_rate"), tally("defect_rate")),
+            (values, passes, defects),
             errors=int(self.errors[rows].sum()),
             skipped=int(self.skipped[rows].sum()),
             is_rate=self.measure.is_rate,
