@@ -13,7 +13,13 @@ from gradewell._store.schema import dataset_rows, datasets
 _BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes write in between
 
 
-# Polls repeat it, and building a query costs more than running it.
+# Polls repeat these, and building a query costs more than running it.
+_LINES = (
+    sa.select(dataset_rows.c.fields)
+    .where(dataset_rows.c.dataset_key == sa.bindparam("key"))
+    .where(dataset_rows.c.position.between(sa.bindparam("first"), sa.bindparam("last")))
+    .order_by(dataset_rows.c.position)
+)
 _LINES_AT = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
     dataset_rows.c.dataset_key == sa.bindparam("key"),
     dataset_rows.c.position.in_(sa.bindparam("positions")),
@@ -52,15 +58,10 @@ class Datasets(Repository):
 
     def lines(self, key: int, start: int, stop: int) -> list[str]:
         """The rows at positions start to stop, as JSON. Fewer, if they are very large."""
-        query = (
-            sa.select(dataset_rows.c.fields)
-            .where(dataset_rows.c.dataset_key == key)
-            .where(dataset_rows.c.position.between(start, stop - 1))
-            .order_by(dataset_rows.c.position)
-        )
+        wanted = {"key": key, "first": start, "last": stop - 1}
         lines: list[str] = []
         size = 0
-        with self._database.read() as connection, connection.execute(query) as found:
+        with self._database.read() as connection, connection.execute(_LINES, wanted) as found:
             for line in found.scalars():
                 lines.append(line)
                 size += len(line)

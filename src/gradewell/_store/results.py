@@ -124,4 +124,5 @@ class Results:
         values = {"key": run.key, "positions": positions, "first": first, "last": last}
         with self._database.read() as connection:
             records = connection.execute(queries[last - first < 2 * len(wanted)], values).all()
-        return [record for record in records if record[0] in wanted]
+        is_dense = last - first + 1 == len(wanted)
+        return [record for record in records if is_dense or record[0] in wanted]

@@ -71,7 +71,9 @@ def _texts(row: StoredRow) -> Iterator[str]:
             if failure := outcome.first_failure:
                 yield str(failure)
             for score in outcome.scores:
-                yield from (each.reason for each in (score, *(score.turns or ())) if each.reason)
+                for each in (score, *(score.turns or ())):
+                    if each.reason:
+                        yield each.reason
 
 
 def _leaves(value: Any) -> Iterator[str]:

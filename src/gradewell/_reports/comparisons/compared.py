@@ -13,6 +13,7 @@ from gradewell._reports.comparisons.paired_runs import SIGNIFICANCE, Moves, Pair
 from gradewell._reports.measures import Measure, main_measures
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.table.columns import Positions
+from gradewell._reports.table.histogram import Histogram, histogram
 from gradewell._stats.paired import Difference, holm, row_changes
 from gradewell._store import Store
 from gradewell._store.runs import Run
@@ -38,6 +39,18 @@ class Compared:
     @cached_property
     def jailbreak(self) -> JailbreakResult | None:
         return self._rises.result() if self._rises else None
+
+    @cached_property
+    def distributions(self) -> list[tuple[Change, Histogram | None]]:
+        """For each mean, both runs' scores on the rows that both scored."""
+        found, (left, right) = [], self.runs.positions
+        for key, measure in self.metrics.items():
+            old, new = self.runs.columns[key]
+            sides = np.array([old.scores[left], new.scores[right]])
+            series = list(sides[:, ~np.isnan(sides).any(axis=0)])
+            chart = histogram(series, measure.metric, is_rate=measure.is_rate)
+            found.append((self.comparison[key], chart))
+        return found
 
     def rows(self, metric: str | None = None) -> dict[Rows, Positions]:
         """Indexes of pairs in the order to show them, by one of `metrics` or by all of them."""

@@ -22,7 +22,7 @@ from gradewell._reports.comparisons.comparison import Change, Comparison
 from gradewell._reports.comparisons.jailbreak import JailbreakResult
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.gates.conditions import Gating
-from gradewell._reports.measures import Measure, main_measures
+from gradewell._reports.measures import main_measures
 from gradewell._reports.render.charts import Whisker, forest
 from gradewell._reports.render.records import Record, Selection, failures, moved, panels_of, record
 from gradewell._reports.rows.view import Mark
@@ -103,20 +103,9 @@ def latency_of(run: ScoredRun) -> Latency | None:
 
 
 def findings_of(compared: Compared) -> Findings:
-    def chart(measure: Measure) -> Histogram | None:
-        """Of the rows that both runs scored, like the means beside it."""
-        sides = zip(compared.runs.columns[measure.key], compared.runs.positions, strict=True)
-        before, after = (column.scores[positions] for column, positions in sides)
-        both = ~np.isnan(before + after)
-        return histogram([before[both], after[both]], measure.metric, is_rate=measure.is_rate)
-
     changes = list(compared.comparison.values())
-    return Findings(
-        compared.comparison,
-        lines=list(zip(changes, forest(changes), strict=True)),
-        distributions=[(c, chart(c.measure)) for c in changes if c.measure.kind == "mean"],
-        jailbreak=compared.jailbreak,
-    )
+    lines = list(zip(changes, forest(changes), strict=True))
+    return Findings(compared.comparison, lines, compared.distributions, compared.jailbreak)
 
 
 def _records(run: ScoredRun, selection: Selection) -> Iterator[Record]:
