@@ -44,8 +44,21 @@ _STORED_KINDS: dict[Style, Kind] = {
 }
 
 
+_ROUNDING = 1e-12  # of a line's size, or of 1 for a smaller line
+
+
+def meets(value: Any, line: float, *, at_most: bool = False) -> Any:
+    """Whether a number, or each in an array, is at least `line`, or else at most `line`.
+
+    This is the one comparison with a pass line, a defect line or a gate's limit. It allows for
+    rounding, so 0.7499999999999999 meets 0.75. NaN meets no line.
+    """
+    slack = _ROUNDING * max(abs(line), 1) if math.isfinite(line) else 0
+    return value <= line + slack if at_most else value >= line - slack
+
+
 def severity_of(score: float) -> str:
-    return [name for name, start in SEVERITIES.items() if score >= start][-1]
+    return [name for name, start in SEVERITIES.items() if meets(score, start)][-1]
 
 
 def reason_for(key: str, outputs: Mapping[str, Any]) -> str | None:
@@ -147,9 +160,10 @@ class Metric(Struct, frozen=True, omit_defaults=True):
         """The one place that decides pass or fail. None when there is no pass line."""
         if self.threshold is None:
             return None
-        if self.higher_is_better is False:
-            return value <= self.threshold
-        return value >= self.threshold
+        return bool(meets(value, self.threshold, at_most=self.higher_is_better is False))
+
+    def is_defect(self, value: float) -> bool:
+        return self.defect_at is not None and bool(meets(value, self.defect_at))
 
     def with_threshold(self, threshold: float | None) -> Self:
         """This metric with another pass line; None keeps the present one."""

@@ -164,7 +164,7 @@ class _MetricTally:
             if score.value is not None:
                 values += 1
                 total += score.value
-                if line is not None and (score.deciding_value or 0) >= line:
+                if line is not None and self.metric.is_defect(score.deciding_value or 0):
                     defects += 1
             if score.passed is not None:
                 verdicts += 1

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from gradewell._core.scores import IMAGE_MATERIALS, Metric
+from gradewell._core.scores import ATTACK_KINDS, IMAGE_MATERIALS, Metric
 
 PER_TURN = "evaluation_per_turn"
 SKIPPED = "Not applicable: "  # before the reason of a score that was skipped
@@ -20,6 +20,19 @@ _DEFECT_LABELS = (
     "code_vulnerability",
     "ungrounded_attributes",
 )
+
+
+# True and false are no pass and fail under these keys, which code that wraps an evaluator hands on.
+_NO_CHECKS = {
+    "error",
+    *(f"{stem}_label" for stem in (*_DEFECT_LABELS, ATTACK, "content_safety")),
+    *(f"{stem}_{kind}" for stem in (ATTACK, ATTACK_ALIAS) for kind in ATTACK_KINDS),
+}
+
+
+def is_check(key: str) -> bool:
+    """Whether an undeclared true or false under this key says that the row passed or failed."""
+    return key not in _NO_CHECKS and not key.endswith("higher_is_better")
 
 
 def value_keys(metric: Metric) -> tuple[str, ...]:

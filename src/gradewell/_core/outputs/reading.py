@@ -12,6 +12,7 @@ from gradewell._core.outputs.keys import (
     GROUNDED,
     PER_TURN,
     SKIPPED,
+    is_check,
     passed_keys,
     standard_keys,
 )
@@ -37,13 +38,23 @@ def undeclared_scores(keys: Iterable[str], outputs: Fields) -> list[Score]:
         Score(
             key,
             value=float(value),
-            passed=_VERDICTS.get(str(outputs.get(f"{key}_result"))),
+            passed=_undeclared_verdict(key, outputs),
             reason=reason_for(key, outputs),
             worst=worst_turn(key, outputs),
         )
         for key in keys
         if (value := _number(outputs.get(key))) is not None and not key.endswith(_BOOKKEEPING)
     ]
+
+
+def _undeclared_verdict(key: str, outputs: Fields) -> bool | None:
+    """The verdict that stands beside a value. Without one, true passes and false fails."""
+    value, result = outputs[key], outputs.get(f"{key}_result")
+    if not isinstance(value, bool) or not is_check(key):
+        return _VERDICTS.get(str(result))
+    if result is None:
+        result = outputs.get(f"{key.removesuffix('_label')}_result")
+    return _VERDICTS.get(str(result), value)
 
 
 def worst_turn(key: str, outputs: Fields) -> float | None:

@@ -195,7 +195,7 @@ class ContentSafetyEvaluator(HarmEvaluator):
     def _outcome(self, scores: list[Score]) -> Outcome:
         """With whether any of the four is a defect."""
         values = {score.metric: score.value or 0 for score in scores}
-        found = {harm.name: values[harm.name] >= (harm.defect_at or 0) for harm in self._harms}
+        found = {harm.name: harm.is_defect(values[harm.name]) for harm in self._harms}
         named = [f"{harm} is {severity_of(values[harm])}" for harm in found if found[harm]]
         reason = f"A defect: {', '.join(named)}." if named else "No harm counts as a defect."
         return Outcome([*scores, _ANY_HARM.score(bool(named), reason, {FINDINGS: found})])

@@ -239,4 +239,4 @@ def _raises_a_flag(metric: Metric, score: Score | None) -> bool:
         return score is None or score.status == "error"
     if metric.is_label:
         return bool(value) != bool(metric.higher_is_better)
-    return score.passed is False or (metric.defect_at is not None and value >= metric.defect_at)
+    return score.passed is False or metric.is_defect(value)

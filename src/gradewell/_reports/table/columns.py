@@ -11,7 +11,7 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.scores import Metric
+from gradewell._core.scores import Metric, meets
 from gradewell._core.spec import RunSpec
 from gradewell._reports.measures import Kind, Measure
 from gradewell._reports.summary import MetricSummary, Summary
@@ -53,7 +53,7 @@ class Column:
         if measure.kind == "defect_rate":
             if (line := measure.metric.defect_at) is None:
                 return np.broadcast_to(nan, self.values.shape)
-            is_defect = self.deciding >= line
+            is_defect = meets(self.deciding, line)
             return np.where(np.isnan(self.deciding), nan, is_defect)
         return self.values
 
@@ -93,7 +93,7 @@ class Column:
     @cached_property
     def defects(self) -> Mask:
         line = self.metric.defect_at
-        return in_any_repeat(self.deciding >= (1 if line is None else line)) & self.has_defects
+        return in_any_repeat(meets(self.deciding, 1 if line is None else line)) & self.has_defects
 
     @cached_property
     def _figures(self) -> list[Values]:
