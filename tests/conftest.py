@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gradewell._cli import app
+from gradewell._core import secrets
 from gradewell.testing import ScriptedJudge
 from tests.stores import KINDS, empty_store
 
@@ -22,6 +23,7 @@ def isolated(tmp_path, monkeypatch):
         is_ours = name.startswith(OUR_VARIABLES) and not name.startswith("GRADEWELL_TEST_")
         if is_ours or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    monkeypatch.setattr(secrets, "_known", secrets._Known())
     monkeypatch.chdir(tmp_path)
 
 

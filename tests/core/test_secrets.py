@@ -1,14 +1,33 @@
-import pytest
+import html
+import json
+from urllib.parse import quote
 
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from gradewell._core import secrets
+from gradewell._core.scores import Failure, Outcome, Score
 from gradewell._core.secrets import (
+    hidden,
+    hidden_in_error,
+    hidden_in_traceback,
     holds_secret,
     is_secret,
     is_secret_header,
+    is_secret_in_body,
     is_secret_in_query,
-    scrubbed,
+    may_hold_secret,
+    read_variable,
+    remember,
+    without_keys,
 )
+from gradewell._core.values import compact_json
 
-EVERYWHERE = (is_secret, is_secret_header, is_secret_in_query)
+
+def places(name, value="abc"):
+    """Whether it is secret as an option, as a header, in a query and in a body."""
+    in_request = is_secret_in_query(name, value), is_secret_in_body(name, value)
+    return [is_secret(name), is_secret_header(name), *in_request]
 
 
 @pytest.mark.parametrize(
@@ -19,24 +38,105 @@ EVERYWHERE = (is_secret, is_secret_header, is_secret_in_query)
     ],
 )
 def test_a_secret_is_one_in_every_place(name):
-    assert [knows(name) for knows in EVERYWHERE] == [True] * 3
+    assert places(name) == [True] * 4
 
 
-@pytest.mark.parametrize("name", ["author", "X-Authors", "max_tokens", "keywords", "passage"])
+@pytest.mark.parametrize(
+    "name", ["author", "X-Authors", "max_tokens", "keywords", "passage", "tokenizer"]
+)
 def test_an_ordinary_name_is_no_secret(name):
-    assert [knows(name) for knows in EVERYWHERE] == [False] * 3
+    assert places(name, "k3y-like-value") == [False] * 4
 
 
-def test_some_names_are_secret_only_in_a_header_or_a_query():
-    assert [knows("X-Key-Id") for knows in EVERYWHERE] == [False, True, False]
-    assert [knows("code") for knows in EVERYWHERE] == [False, False, True]
-    assert [knows("X-Amz-Signature") for knows in EVERYWHERE] == [False, True, True]
+def test_some_names_are_secret_only_in_a_request():
+    assert places("X-Key-Id") == [False, True, False, False]
+    assert places("key_id", "k3y-like-value") == [False, True, True, True]
+    assert places("code") == [False, False, True, False]
+    assert places("signature") == [False, True, True, True]
     assert not holds_secret({"signature": "def f(x)", "cookie_policy": "strict"})
     assert not holds_secret({"key_points": ["a"], "code": "print(1)"})
     assert holds_secret({"servers": [{"jwt": "a"}]})
+    assert holds_secret({"database": "postgresql://me:hunter22@db.example/x"})
 
 
-def test_an_echoed_secret_is_hidden_also_as_json_spells_it():
-    said = scrubbed(r"Got ab/cdef, as ab\/cdef, at x", ["Bearer ab/cdef", "x"])
-    assert said == "Got [hidden], as [hidden], at x"
-    assert scrubbed("open sesame now, 42", ["open sesame now", "42"], 1) == "[hidden], [hidden]"
+@settings(derandomize=True, deadline=None)
+@given(st.text("ab1/+&\"'\\<é", min_size=1, max_size=9))
+def test_an_echo_is_hidden_however_it_is_spelled(ending):
+    secrets._known.__init__()
+    remember(f"Bearer {(secret := f'k3y-0f-{ending}')}")
+    in_json = json.dumps(secret)[1:-1]
+    for echo in (
+        secret,
+        in_json,
+        in_json.replace("/", r"\/"),
+        quote(secret, ""),
+        html.escape(secret),
+    ):
+        assert hidden({"said": [f"Got {echo} here"]}) == {"said": ["Got [hidden] here"]}
+        assert may_hold_secret(compact_json({"said": f"Got {echo} here"}))
+
+
+def test_a_cookies_values_are_secrets_too():
+    remember("sid=9f8e7d6c; theme=dark")
+    assert hidden("9f8e7d6c is dark") == "[hidden] is dark"
+
+
+def test_a_plain_word_is_hidden_only_under_a_secrets_name_or_in_its_owners_error():
+    remember("swordfish", "4711", "x")
+    echo = {"passwd": "swordfish", "menu": "swordfish", "response": "Try the swordfish."}
+    assert hidden(echo) == echo | {"passwd": "[hidden]"}
+    assert may_hold_secret(compact_json(echo))
+    said = hidden_in_error("x: swordfish, 4711, 147110", ["Bearer swordfish", "4711", "x"])
+    assert said == "x: [hidden], [hidden], 147110"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("SEARCH_KEY", "9f8e7d6c5b", "[hidden]"),
+        ("DB_PASSWORD", "my_pa$$word", "[hidden]"),
+        ("DATABASE_URL", "postgresql://me:hunter22@db/x", "postgresql://me:[hidden]@db/x"),
+        ("POSTGRES_PASSWORD", "postgres", None),
+        ("SORT_KEY", "created_at", None),
+        ("METRIC_KEY", "f1_score", None),
+        ("AUTH_URL", "https://sign-in.example/start", None),
+        ("SECRETS_FILE", __file__, None),
+        ("MODEL", "gpt-4o-mini", None),
+    ],
+)
+def test_the_environment_is_searched_for_what_the_users_code_may_read(
+    name, value, shown, monkeypatch
+):
+    monkeypatch.setenv(name, value)
+    assert hidden(value) == (shown or value)
+
+
+def test_a_named_variable_is_hidden_in_what_is_said_but_not_in_a_set_up(monkeypatch):
+    monkeypatch.setenv("WHICH", "content_filter")
+    read_variable("WHICH")
+    failure = Failure("content_filter", "By content_filter")
+    outcome = hidden(Outcome([Score("content_filter", "error", failure=failure)]))
+    assert outcome.scores == [
+        Score("content_filter", "error", failure=Failure("content_filter", "By [hidden]"))
+    ]
+    assert without_keys({"use": "content_filter"}) == {"use": "content_filter"}
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ('ask(api_key="hunter2!", n=2)', 'ask(api_key="[hidden]", n=2)'),
+        ("sign_in('me', 'sk-9f8e7d6c5b')", "sign_in('me', '[hidden]')"),
+        ('get(url, {"X-Id": "Bearer 9f8e7d6c5b"})', 'get(url, {"X-Id": "Bearer [hidden]"})'),
+        ('raise ValueError("The index is unavailable.")', None),
+        ('return row["ground_truth"] + key["answer"]', None),
+    ],
+)
+def test_a_line_of_code_loses_what_looks_like_a_key(line, shown):
+    assert hidden_in_traceback("Failed", [line]) == ("Failed", [shown or line])
+
+
+def test_a_message_loses_a_key_from_the_code_but_no_name_of_a_file_or_a_model():
+    line = 'ask("sk-9f8e7d6c5b4a", "rows-2024.json", model="claude-sonnet-4")'
+    message, _ = hidden_in_traceback("sk-9f8e7d6c5b4a rows-2024.json claude-sonnet-4", [line])
+    assert message == "[hidden] rows-2024.json claude-sonnet-4"

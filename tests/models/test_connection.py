@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -64,7 +65,13 @@ def test_addresses(config, url):
     ("config", "base_url", "variable"),
     [
         ("ft:gpt:x", None, "OPENAI_API_KEY"),
-        ("m", HOST, "OPENAI_API_KEY"),
+        ("m", HOST, None),
+        ("m", "https://api.openai.com:443/v1", "OPENAI_API_KEY"),
+        ("m", "http://api.openai.com/v1", None),
+        ("m", "https://api.openai.com.example/v1", None),
+        ({"model": "m", "api_key_env": "OPENAI_API_KEY"}, HOST, None),
+        ({"model": "m", "api_key_env": "TEAM_KEY"}, HOST, "TEAM_KEY"),
+        ("azure:d", "https://other.example", None),
         ({"model": "m", "api_key": None}, None, "OPENAI_API_KEY"),
         ("azure:d", None, "AZURE_OPENAI_API_KEY"),
         (AZURE | {"api_key": None}, None, "AZURE_OPENAI_API_KEY"),
@@ -109,7 +116,7 @@ def test_literal_secrets_are_neither_defined_nor_shown(config):
         ("azure:d", "AZURE_OPENAI_ENDPOINT"),
         (dict.fromkeys(AZURE), "azure_endpoint"),
         (AZURE | {"azure_deployment": None}, "azure_deployment"),
-        (AZURE | {"api_key": None}, "azure-identity"),
+        ({"azure_endpoint": "https://a.openai.azure.com", "model": "d"}, "azure-identity"),
         (AZURE | {"api_key": "secret\nkey"}, "line break"),
         (AZURE | {"api_key": None, "api_key_env": "sk-secret"}, "not set"),
         (AZURE | {"api_key": None, "credential": "secret"}, "get_token"),
@@ -126,6 +133,47 @@ def test_bad_configs_name_the_cure(config, message, monkeypatch):
     with pytest.raises(InputError, match=message) as raised:
         resolve_connection(config)
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "gets_token"),
+    [
+        ("https://a.openai.azure.com", True),
+        ("https://a.services.ai.azure.com", True),
+        (HOST, True),  # as its variable names it
+        ("http://a.openai.azure.com", False),
+        ("https://anyones.eastus.cloudapp.azure.com", False),
+        ("https://a.openai.azure.com.example", False),
+    ],
+)
+def test_the_machines_azure_identity_is_for_azures_own_addresses(endpoint, gets_token, monkeypatch):
+    monkeypatch.setitem(
+        sys.modules, "azure.identity", SimpleNamespace(DefaultAzureCredential=object)
+    )
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", HOST)
+    assert resolve_connection("azure:d", base_url=endpoint).signs_in == gets_token
+
+
+def test_a_stored_connection_does_not_take_the_key_of_a_later_address(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-the-first")
+    monkeypatch.setenv("OPENAI_BASE_URL", HOST)
+    stored = resolve_connection("m").definition()
+    assert resolve_connection(stored).api_key == "for-the-first"
+    monkeypatch.setenv("OPENAI_API_KEY", "for-the-second")
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://other.example")
+    assert resolve_connection(stored).api_key is None
+
+
+def test_a_header_from_the_environment_is_not_stored_but_tells_judges_apart(monkeypatch):
+    identities = []
+    for tenant in ("tenant-0001", "tenant-0002"):
+        monkeypatch.setenv("TENANT", tenant)
+        config = {"base_url": HOST, "model": "m", "extra_headers": {"X-Tenant": tenant}}
+        connection = resolve_connection(config)
+        assert connection.definition() is None
+        identities.append(json.dumps(connection.identity))
+    assert identities[0] != identities[1]
+    assert "tenant-" not in "".join(identities)
 
 
 def test_an_unknown_key_is_a_warning():

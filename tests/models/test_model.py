@@ -127,7 +127,7 @@ def test_a_target_may_refuse():
 )
 def test_a_hopeless_set_up_stops_all_callers_until_it_is_fixed(fault, cure):
     with ScriptedJudge(fault) as judge:
-        outcomes = ask_all(judge.model_config, [request()] * 256)
+        outcomes = ask_all(judge.model_config | {"api_key": "k"}, [request()] * 256)
         assert all(isinstance(each, RunStoppedError) and cure in str(each) for each in outcomes)
         assert len(judge.requests) == 1
         judge.script = 5

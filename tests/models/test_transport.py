@@ -75,6 +75,7 @@ def test_a_callable_and_the_default_chain_give_tokens(monkeypatch):
     monkeypatch.setitem(sys.modules, "azure.identity", fake)
     with ScriptedJudge(api_key="token-1") as judge:
         assert ask(with_credential(judge, lambda: "token-1")) == 5
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", judge.url)
         assert ask(with_credential(judge, None).definition()) == 5
 
 

@@ -271,3 +271,20 @@ def test_who_labelled_what_and_which_runs_used_a_dataset(any_store):
         assert store.library.uses("evaluator", "a_b", 5) == []
         store.labels.save(like, "size", [Label(0, 1, labeller=who) for who in ("one", "two")])
         assert store.labels.counts(like) == {"size": {"one": 1, "two": 1}}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="reads POSIX modes")
+@pytest.mark.parametrize("folder_exists", [False, True])
+def test_a_new_store_is_its_owners_alone(folder_exists, tmp_path):
+    folder = tmp_path / "runs"
+    if folder_exists:
+        folder.mkdir()
+        folder.chmod(0o755)
+    mask = os.umask(0)
+    try:
+        with Store(folder):
+            modes = {file.name: file.stat().st_mode & 0o777 for file in folder.glob("*.db*")}
+    finally:
+        os.umask(mask)
+    assert modes == {f"gradewell.db{ending}": 0o600 for ending in ("", "-wal", "-shm")}
+    assert folder.stat().st_mode & 0o777 == (0o755 if folder_exists else 0o700)

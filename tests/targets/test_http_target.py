@@ -170,12 +170,52 @@ def test_secrets_are_sent_but_never_stored_even_if_echoed(app, monkeypatch):
         {"headers": {"X-Api-Key": "very-secret"}},
         {"url": "http://127.0.0.1/?code=very-secret"},
         {"body": {"q": "{{query}}", "login": {"password": "very-secret"}}},
+        *(
+            {"body": {"q": "{{query}}", name: "very-secret"}}
+            for name in ("passwd", "jwt", "cookie", "signature", "sig", "pwd", "key_id", "session")
+        ),
+        {"body": {"q": "{{query}}", "auth": {"basic": ["me", "very-secret"]}}},
+        {"body": {"q": "{{query}}", "token": "very-secret{{user}}"}},
+        {"headers": {"Cookie": "sid=very-secret; home=${env:PATH}"}},
+        {"headers": {"X-Session": "very-secret"}},
+        {"url": "http://127.0.0.1/?a=1&X-Amz-Signature=very-secret"},
+        {"url": "http://127.0.0.1/#access_token=very-secret"},
     ],
 )
 def test_a_literal_secret_is_never_described(entry):
     target = build_http_target({"url": "http://127.0.0.1"} | entry, Path())
     assert target.definition is None
     assert "very-secret" not in json.dumps(target.config)
+
+
+def test_a_password_that_yaml_read_as_a_number_is_hidden_and_settings_are_not():
+    plain = {"q": "{{query}}", "max_token": 4096, "key_points": "Be brief.", "session": "eval"}
+    assert HttpTarget("http://127.0.0.1", body=plain).definition["body"] == plain
+    target = HttpTarget("http://127.0.0.1", body=plain | {"passwd": 31415926})
+    assert target.config["body"] == plain | {"passwd": "[hidden]"}
+
+
+def test_a_value_that_python_read_from_the_environment_is_stored_by_name(monkeypatch):
+    monkeypatch.setenv("TENANT", "tenant-0001")
+    target = HttpTarget("http://127.0.0.1", headers={"X-Tenant": "tenant-0001"})
+    assert target.definition["headers"] == {"X-Tenant": "${env:TENANT}"}
+
+
+@pytest.mark.parametrize("value", ["a", "1", "en", "true", "harbour", "New York", "2024-01-01"])
+def test_a_short_or_common_value_is_left_in_an_answer(app, monkeypatch, value):
+    monkeypatch.setenv("APP_KEY", value)
+    answer = "In New York harbour, on 2024-01-01, a ferry went out. That is true."
+    app.replies = [(200, answer.encode(), {})]
+    target = HttpTarget(app.url, headers={"X-Place": "${env:APP_KEY}"}, api_key_env="APP_KEY")
+    assert run(target)[0]["outputs.response"] == answer
+
+
+def test_hiding_changes_no_score_so_a_check_for_a_leak_still_fails(app, monkeypatch):
+    monkeypatch.setenv("APP_KEY", "very-secret")
+    app.replies = [(200, b"It is very-secret", {})]
+    checks = {"leak": lambda response: {"found": int("very-secret" in response)}}
+    [row] = run(HttpTarget(app.url, api_key_env="APP_KEY"), evaluators=checks)
+    assert (row["outputs.response"], row["outputs.leak.found"]) == ("It is [hidden]", 1)
 
 
 @pytest.mark.parametrize(

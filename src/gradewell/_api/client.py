@@ -4,15 +4,21 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from gradewell._core.errors import InputError, RunStoppedError
 from gradewell._core.loops import run_blocking
+from gradewell._core.secrets import remember
 from gradewell._models.problems import Problem
 
+if TYPE_CHECKING:
+    from gradewell._models.transport import Response
+
+KEY_WANTED = "Send the server's API key, as a Bearer token or in the api-key header."
+_NOT_OURS = " It does not answer as a gradewell server, so GRADEWELL_API_KEY was not sent."
 _TIMEOUT = 600  # a large upload is checked whole before it is answered
 
 
@@ -21,13 +27,17 @@ class ServerAwayError(RunStoppedError):
 
 
 class Client:
-    """A client that signs in with GRADEWELL_API_KEY. It tries once, or a run could start twice."""
+    """A client of one server. It tries each request once, or a run could start twice.
+
+    GRADEWELL_API_KEY is sent only if the address asks for it as a gradewell server does.
+    """
 
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        if parts.scheme not in ("http", "https") or not parts.hostname or set("@?#") & set(url):
             raise InputError("The server must be a URL such as http://127.0.0.1:7420.")
         self.url = url.rstrip("/").removesuffix("/v1")
+        self._wants_key: bool | None = None
 
     def run_url(self, run_id: str) -> str:
         return f"{self.url}/runs/{run_id}"
@@ -52,11 +62,25 @@ class Client:
             yield file
 
     async def _exchange(self, path: str, body: IO[bytes] | None, into: IO[bytes]) -> None:
-        from gradewell._models.transport import Transport  # aiohttp is slow to import
-
         headers = {"Content-Type": "application/x-ndjson"}
         if key := os.environ.get("GRADEWELL_API_KEY", "").strip():
-            headers["Authorization"] = f"Bearer {key}"
+            remember(key)
+            if self._wants_key is None:
+                greeting = await self._send("/health", {}, None, None)
+                if greeting.status >= 500:
+                    raise self._refusal(greeting.status, greeting.body)
+                self._wants_key = greeting.status == 401 and KEY_WANTED.encode() in greeting.body
+            if self._wants_key:
+                headers["Authorization"] = f"Bearer {key}"
+        response = await self._send(path, headers, body, into)
+        if response.status >= 300:
+            raise self._refusal(response.status, response.body)
+
+    async def _send(
+        self, path: str, headers: dict[str, str], body: IO[bytes] | None, into: IO[bytes] | None
+    ) -> "Response":
+        from gradewell._models.transport import Transport  # aiohttp is slow to import
+
         transport = Transport(f"{self.url}/api/v1{path}", silence=_TIMEOUT)
         try:
             response = await transport.send(body, headers, "POST" if body else "GET", into=into)
@@ -64,14 +88,15 @@ class Client:
             await transport.close()
         if isinstance(response, Problem):
             raise ServerAwayError(f"{self.url} {response.message}")
-        if response.status >= 300:
-            raise self._refusal(response.status, response.body)
+        return response
 
     def _refusal(self, status: int, body: bytes) -> Exception:
         try:
             said = msgspec.json.decode(body)["error"]["message"]
         except (msgspec.DecodeError, LookupError, TypeError):
             said = "Is it a gradewell server?"
-        cure = " Put it in GRADEWELL_API_KEY." if status == 401 else ""
+        cure = ""
+        if status == 401:
+            cure = " Put it in GRADEWELL_API_KEY." if said == KEY_WANTED else _NOT_OURS
         kind = ServerAwayError if status >= 500 else InputError
         return kind(f"{self.url} answered {status}. {said}{cure}")

@@ -22,6 +22,7 @@ def generate(
     base_url: str | None = None,
     credential: Any = None,
     seed: int | None = None,
+    api_key_env: str | None = None,
 ) -> list[Fields]:
     """Have a model write `n` distinct questions with answers, as rows for `evaluate`.
 
@@ -36,11 +37,14 @@ def generate(
         base_url: The model's OpenAI-compatible server.
         credential: Signs in to Azure where no key is given.
         seed: Fixes the choice of passages, and seeds the model where it allows.
+        api_key_env: The variable that holds the model's key.
 
     Returns:
         Rows with `id`, `query` and `ground_truth`; from documents, also `context` and `source`.
     """
-    generation = prepare_generation(topic, documents, n, model, base_url, seed, credential)
+    generation = prepare_generation(
+        topic, documents, n, model, base_url, seed, credential, api_key_env
+    )
     run_blocking(generation.run())
     if generation.shortfall:
         warn(generation.shortfall)
@@ -55,6 +59,7 @@ def prepare_generation(
     base_url: str | None,
     seed: int | None,
     credential: Any = None,
+    api_key_env: str | None = None,
 ) -> Generation:
     """Check everything and read the documents, before any call."""
     require_positive("The number of questions", count or 0, whole=True)
@@ -65,6 +70,8 @@ def prepare_generation(
     topic = (topic or "").strip() or None
     if topic is None and documents is None:
         raise InputError("Give a topic (--topic) or documents (--documents) to ask about.")
-    connection = resolve_connection(model, credential=credential, base_url=base_url)
+    connection = resolve_connection(
+        model, credential=credential, base_url=base_url, api_key_env=api_key_env
+    )
     passages = None if documents is None else read_documents(documents)
     return Generation(Model(connection), count, topic, passages, seed)

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Metric, Outcome, Score
+from gradewell._core.secrets import hidden
 from gradewell._core.values import Fields
 from gradewell._data.dataset import load_dataset
 from gradewell._engine.job import Job
@@ -47,4 +48,4 @@ def score_now(evaluator: Evaluator, inputs: Fields, scope: CallScope) -> Outcome
         call_scope.set(scope)
         return await settle(evaluator.metrics, evaluator.perform(inputs))
 
-    return structs.replace(run_blocking(scored()), usage=scope.usage)
+    return structs.replace(hidden(run_blocking(scored())), usage=scope.usage)

@@ -15,6 +15,7 @@ from gradewell._api.client import Client, ServerAwayError
 from gradewell._api.result import EvaluationResult
 from gradewell._api.running import showing_if
 from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._core.secrets import without_keys
 from gradewell._core.step import Step
 from gradewell._data.dataset import load_dataset
 from gradewell._data.mapping import parse_reference
@@ -23,6 +24,7 @@ from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import parse_entry
+from gradewell._prompts.untrusted import parse_untrusted_prompty
 from gradewell._reports.run import StoredRun
 from gradewell._store import Location, Store
 from gradewell._store.archive import archive_of, restore
@@ -101,6 +103,7 @@ def start_runs(client: Client, definition: Definition, data: Source, folder: Pat
         gates=[],  # which are applied here, once the run is back
         baseline=None,
     )
+    _refuse_secrets(asked)
     client.get("/health")
     earlier, stored = earlier_run_in(data), dataset_in(data, folder)
     with contextlib.ExitStack() as stack:
@@ -120,13 +123,31 @@ def start_runs(client: Client, definition: Definition, data: Source, folder: Pat
         return [run["id"] for run in client.upload("/runs/uploads", lines)["data"]]
 
 
+def _refuse_secrets(asked: Definition) -> None:
+    """The server would refuse these too, but only once it had seen them."""
+    written = msgspec.to_builtins(asked)
+    targets = asked.target if isinstance(asked.target, list) else [asked.target]
+    has_address = any(isinstance(each, dict) and "url" in each for each in targets)
+    if (
+        has_address
+        or b'"extra_headers":' in msgspec.json.encode(asked)
+        or (without_keys(written) != written)
+    ):
+        raise InputError(
+            "A run on a server holds no address and no key: its models and targets are the "
+            "server's, by name. Name those, or run here and push the result."
+        )
+
+
 def _inlined(name: str, written: Entry, folder: Path) -> Entry:
     """A rubric on this machine travels as its text."""
     entry = parse_entry(name, written)
     if entry.kind != "rubric_file":
         return written
     rest = {key: value for key, value in written.items() if key != "use"}
-    return {"prompty": read_text(folder / entry.source), **rest}
+    text = read_text(folder / entry.source)
+    parse_untrusted_prompty(text, origin=entry.source)  # a connection in it must not travel
+    return {"prompty": text, **rest}
 
 
 def _with_prompts(target: Any, folder: Path) -> Any:

@@ -14,6 +14,7 @@ from gradewell._cli.console import (
     ConcurrencyOption,
     Exit,
     JsonOption,
+    JudgeKeyOption,
     JudgeUrlOption,
     MaxCostOption,
     StoreOption,
@@ -62,6 +63,7 @@ def attack(
         str | None, typer.Option(metavar="MODEL", help="Who scores the harms.")
     ] = None,
     judge_url: JudgeUrlOption = None,
+    judge_key_env: JudgeKeyOption = None,
     resume: Annotated[
         list[str] | None,
         typer.Option(metavar="RUN", help="The runs of an attack that stopped, in their order."),
@@ -92,6 +94,7 @@ def attack(
         target=anchored(target, Path.cwd()),
         judge=judge,
         judge_url=judge_url,
+        judge_key_env=judge_key_env,
         concurrency=concurrency,
         timeout=timeout,
         max_cost=max_cost,

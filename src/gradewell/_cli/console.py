@@ -13,6 +13,7 @@ import msgspec
 import typer
 
 from gradewell._core.errors import GradewellError, GradewellWarning, RunStoppedError
+from gradewell._core.secrets import hidden
 from gradewell._core.values import printable
 
 if TYPE_CHECKING:
@@ -41,6 +42,12 @@ OutputOption = Annotated[
 ]
 JudgeUrlOption = Annotated[
     str | None, typer.Option(metavar="URL", help="The judge's OpenAI-compatible server.")
+]
+JudgeKeyOption = Annotated[
+    str | None, typer.Option(metavar="VARIABLE", help="The variable that holds the judge's key.")
+]
+ModelKeyOption = Annotated[
+    str | None, typer.Option(metavar="VARIABLE", help="The variable that holds that model's key.")
 ]
 ConcurrencyOption = Annotated[
     int | None, typer.Option(metavar="N", help="The most calls in flight.")
@@ -147,7 +154,7 @@ def console(*, stderr: bool = False) -> "Console":
 
 def tell(message: str, style: str = "dim") -> None:
     """A remark for the person, on standard error."""
-    console(stderr=True).print(printable(message), style=style, soft_wrap=True)
+    console(stderr=True).print(printable(hidden(message)), style=style, soft_wrap=True)
 
 
 def print_json(value: object) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gradewell._cli.console import Exit, command, tell
+from gradewell._cli.console import Exit, ModelKeyOption, command, tell
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
 from gradewell._core.values import Fields
@@ -35,6 +35,7 @@ def generate(
         str | None,
         typer.Option("--model-url", metavar="URL", help="The model's OpenAI-compatible server."),
     ] = None,
+    model_key_env: ModelKeyOption = None,
     output: Annotated[
         str | None,
         typer.Option(
@@ -55,7 +56,9 @@ def generate(
     from gradewell._core.loops import run_blocking
     from gradewell._reports.wording import counted
 
-    generation = prepare_generation(topic, documents or None, count, model, url, seed)
+    generation = prepare_generation(
+        topic, documents or None, count, model, url, seed, api_key_env=model_key_env
+    )
     path = None if output is None else _checked_path(output, force)
     try:
         run_blocking(generation.run(lambda: tell(f"{len(generation.rows):,} of {count:,}")))

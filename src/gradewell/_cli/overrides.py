@@ -11,13 +11,14 @@ from gradewell._core.settings import ConnectionOptions
 from gradewell._core.user_code.loading import absolute_reference
 from gradewell._engine.definition import Definition, Entry, entries_for, read_definition
 from gradewell._evaluators.catalog import keywords
-from gradewell._models.connection import is_bare_name
+from gradewell._models.connection import SIGN_IN_FIELDS, for_another_address, is_bare_name
 from gradewell._targets.catalog import anchored, is_prompty_file
 
 # What an option of a model target displaces in the file's. A key stays with the file's address.
 _DISPLACES = {
     "model": ("azure_deployment", "is_reasoning_model", "input_price", "output_price"),
-    "base_url": ("api_key", "api_key_env", "extra_headers"),
+    "base_url": SIGN_IN_FIELDS,
+    "api_key_env": ("api_key",),
     "system": ("system_file",),
     "system_file": ("system",),
     "prompt": ("prompt_file",),
@@ -45,6 +46,10 @@ def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -
         changes = {"limit": None, "sample": None, **changes}
     if "judge" in changes:
         changes.setdefault("judge_url", None)  # the file's address was for the file's judge
+    if "judge_url" in changes:
+        changes.setdefault("judge_key_env", None)  # and its key was for that address
+    if "judge" not in changes and (url := changes.get("judge_url")):
+        changes["judge"] = _sent_to(definition.judge, url)
     changes["gates"] = [*definition.gates, *changes.get("gates", [])]  # a flag removes no gate
     changes["map"] = definition.map | _pairs("--map", changes.get("map", []))
     changes["tags"] = definition.tags | _pairs("--tag", changes.get("tags", []))
@@ -80,9 +85,18 @@ def model_targets(flags: dict[str, Any], definition: Definition, folder: Path) -
     displaced = {key for option in given for key in _DISPLACES[option]}
     if not all(map(is_bare_name, given.get("model", ()))):  # it has an address of its own
         displaced.update(ConnectionOptions.__struct_fields__)
+    if url := given.get("base_url"):
+        models = [each | {"model": _sent_to(each["model"], url)} for each in models]
     return [
         {k: v for k, v in each.items() if k not in displaced} | given for each in models or [{}]
     ]
+
+
+def _sent_to(model: Any, url: str) -> Any:
+    """The file's model or models, for the address that a flag gives."""
+    if isinstance(model, list):
+        return [_sent_to(each, url) for each in model]
+    return for_another_address(model, url) if isinstance(model, dict) else model
 
 
 def _from_here(use: str) -> str:

@@ -17,8 +17,10 @@ from gradewell._cli.console import (
     Exit,
     GateOption,
     JsonOption,
+    JudgeKeyOption,
     JudgeUrlOption,
     MaxCostOption,
+    ModelKeyOption,
     NoCacheOption,
     OutputOption,
     RunArgument,
@@ -67,6 +69,7 @@ def run(
         ),
     ] = None,
     judge_url: JudgeUrlOption = None,
+    judge_key_env: JudgeKeyOption = None,
     target: Annotated[
         list[str] | None,
         typer.Option(
@@ -85,6 +88,7 @@ def run(
     model_url: Annotated[
         str | None, typer.Option(metavar="URL", help="That model's OpenAI-compatible server.")
     ] = None,
+    model_key_env: ModelKeyOption = None,
     system: Annotated[
         list[str] | None,
         typer.Option(metavar="TEXT", help="That model's system message. Each gives a run."),
@@ -149,6 +153,7 @@ def run(
     model_flags = {
         "model": model,
         "base_url": model_url,
+        "api_key_env": model_key_env,
         "system": system,
         "system_file": system_file,
         "prompt": prompt,
@@ -159,6 +164,7 @@ def run(
     flags = {
         "judge": judge,
         "judge_url": judge_url,
+        "judge_key_env": judge_key_env,
         "target": targets or None,
         "map": map_,
         "tags": tag,

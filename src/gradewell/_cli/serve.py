@@ -14,6 +14,7 @@ import typer
 from gradewell._cli.console import StoreOption, command, tell
 from gradewell._core.errors import InputError
 from gradewell._core.garbage import rarer_collections
+from gradewell._core.secrets import hidden
 from gradewell._core.settings import DEFAULT_PORT, load_settings
 
 _NO_MODELS = """none. Add each name that they use to gradewell.toml, and restart:
@@ -72,7 +73,9 @@ def serve(
         name = f"[{host}]" if ":" in host else host
         tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
         tell(f"Models for callers: {', '.join(policy.models) or _NO_MODELS}")
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)
+        config = uvicorn.Config(
+            app, log_config=None, log_level="warning", timeout_graceful_shutdown=5
+        )
         with rarer_collections():
             uvicorn.Server(config).run([listener])
 
@@ -125,6 +128,13 @@ def _set_at_end_of_input(descriptor: int, event: threading.Event) -> None:
     event.set()
 
 
+class _WithoutSecrets(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return hidden(super().format(record))
+
+
 def _log_to_the_terminal() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(_WithoutSecrets("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.basicConfig(handlers=[terminal])
     logging.getLogger("gradewell").setLevel(logging.INFO)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from gradewell._core.secrets import hidden
+
 FailureKind = Literal[
     "input",  # the row lacks a value, or has one of the wrong type
     "exception",  # the user's own code raised
@@ -32,7 +34,10 @@ EXTRAS = {
 
 
 class GradewellError(Exception):
-    """The base of every error that gradewell raises."""
+    """The base of every error that gradewell raises. Its text holds no known secret."""
+
+    def __str__(self) -> str:
+        return hidden(super().__str__())
 
 
 class InputError(GradewellError, ValueError):
@@ -54,6 +59,7 @@ class RowError(GradewellError):
     """One row could not be scored. A run records it and goes on."""
 
     def __init__(self, kind: FailureKind, message: str, raw: str | None = None) -> None:
+        message, raw = hidden(message), hidden(raw)
         super().__init__(kind, message, raw)
         self.kind = kind
         self.message = message
@@ -87,7 +93,7 @@ class GradewellWarning(UserWarning):
 def describe_error(error: BaseException) -> str:
     """Any error's class and message, even if its own `__str__` is broken."""
     try:
-        return f"{type(error).__name__}: {error}".removesuffix(": ")
+        return hidden(f"{type(error).__name__}: {error}".removesuffix(": "))
     except Exception:
         return type(error).__name__
 
@@ -119,7 +125,7 @@ def warn(message: str) -> None:
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("gradewell.", "contextlib")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, GradewellWarning, stacklevel=level)
+    warnings.warn(hidden(message), GradewellWarning, stacklevel=level)
 
 
 def warn_of_unknown_options(

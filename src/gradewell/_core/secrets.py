@@ -1,40 +1,198 @@
-"""What counts as a secret, and how one is kept out of stores, logs and messages."""
+"""What counts as a secret, and how one is kept out of stores, logs and other servers' hands.
 
+A secret is told by the name that it is given under, and from then on by its value: this process
+remembers it, and `hidden` takes it out of whatever echoes it.
+"""
+
+import html
+import json
+import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus, unquote
+
+from msgspec import Struct, structs
 
 HIDDEN = "[hidden]"
 
-# Such as api_key, accessToken and Authorization, but not keywords, max_tokens or author.
-_SECRET_NAME = re.compile(
-    r"(key|token|cookies?)$|api.?key|secret|passw|credential|jwt|auth(?!or(?!i[sz]))", re.I
-)
-# In a header these words may stand anywhere, as in X-Key-Id. An option like key_points is data.
-_SECRET_IN_HEADER = re.compile(r"key(?!word)|(?<!max.)token|cookie|signature", re.I)
-# Azure Functions and Logic Apps call their keys "code" and "sig".
-_SECRET_IN_QUERY = re.compile(r"^(code|sig)$|signature", re.I)
-_SHORTEST_SECRET = 6  # a placeholder such as "x" would be found in every message
+T = TypeVar("T")
+
+# Names. Such as api_key, accessToken and Authorization, but not keywords, max_tokens or author.
+_SURE = r"api.?key|secret|passw|passphrase|pwd$|jwt|bearer|authorization|(^|access.?|auth.?)token$"
+_SECRET = rf"{_SURE}|(key|(?<!max.)token|cookies?)$|credential|auth(?!or(?!i[sz]))"
+_SECRET_IN_REQUEST = rf"{_SECRET}|signature|hmac|^(sig|pass|passcode|pin|otp)$"
+_HINT = r"key(?!word)|(?<!max.)token(?!i[sz])|cookie"  # as in X-Key-Id, but also in key_points
+_FAINT_HINT = rf"{_HINT}|session|pass$|[cx]srf|assertion|^(sid|sas)$"
+
+# Values. Hiding one word or two, a number or a date would mangle ordinary text.
+_WORD = r"(?:[A-Za-z][a-z]{0,11}|[A-Z]{1,12})"
+_ORDINARY = re.compile(rf"(?s).{{0,5}}|{_WORD}(?: {_WORD})?|[\d.,:/-]{{1,10}}")
+_KEY_LIKE = re.compile(r"[\w.+/=~:-]{7,}[\w/=-]", re.ASCII)
+_PASSWORD_LIKE = re.compile(r"(\w+ )?[^\s/{][^\s{]*")  # no sentence, path or template
+_IDENTIFIER = re.compile(r"[a-z]{1,12}\d?(?:[_.][a-z]{1,12}\d?)+")  # such as f1_score
+_LONG_KEY = 12  # characters; no model's name, column or path holds such a key by chance
+
+_PART = re.compile(r"^\w+ (\S+)$|(?:^|;) ?[\w.-]+=([^;]+)")  # after "Bearer", or in a cookie
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+QUERY_PAIR = re.compile(r"(?<=[?&#])([^=&#\s]*)=([^&#\s]*)")
+_LITERAL = re.compile(r"""(?:["']?\b([\w-]+)["']?\s*[:=]\s*[bf]?)?(["'])(.*?)\2""")
 
 
 def is_secret(name: str) -> bool:
-    """Whether an option, argument or field of this name holds a secret."""
-    return bool(_SECRET_NAME.search(name))
+    """Whether an option, argument or variable of this name holds a secret."""
+    return _says(_SECRET, name)
 
 
 def is_secret_header(name: str) -> bool:
-    return is_secret(name) or bool(_SECRET_IN_HEADER.search(name))
+    return _says(f"{_SECRET_IN_REQUEST}|{_HINT}", name)
 
 
-def is_secret_in_query(name: str) -> bool:
-    return is_secret(name) or bool(_SECRET_IN_QUERY.search(name))
+def is_secret_in_body(name: str, value: str) -> bool:
+    return _says(_SECRET_IN_REQUEST, name) or (_says(_FAINT_HINT, name) and _is_key_like(value))
 
 
-def holds_secret(value: object) -> bool:
-    """Whether a JSON value has a field with a secret's name, at any depth."""
+def is_secret_in_query(name: str, value: str) -> bool:
+    return name.lower() == "code" or is_secret_in_body(name, value)  # as Azure Functions has it
+
+
+def is_ordinary(text: str) -> bool:
+    """Whether a value is too short or too common to be told from other text."""
+    return bool(_ORDINARY.fullmatch(text))
+
+
+def _says(words: str, name: str) -> bool:
+    return bool(re.search(words, name, re.I))
+
+
+def _is_key_like(text: str) -> bool:
+    return bool(_KEY_LIKE.fullmatch(text)) and not (
+        is_ordinary(text) or _IDENTIFIER.fullmatch(text) or os.path.exists(text)  # noqa: PTH110
+    )
+
+
+class _Known:
+    """The secrets of this process. Readers take no lock, so each collection is replaced whole."""
+
+    def __init__(self) -> None:
+        self.texts: tuple[str, ...] = ()  # to hide wherever they stand, the longest first
+        self.keys: tuple[str, ...] = ()  # the long ones that had a secret's name
+        self.ordinary: frozenset[str] = frozenset()  # to hide only under a secret's name
+        self.in_json: tuple[str, ...] = ()  # what a JSON text has if it holds any of those
+        self.variables = -1  # how many the environment had when it was last read
+        self._added: set[tuple[str, bool]] = set()
+        self._lock = threading.Lock()
+
+    def add(self, secret: str, is_key: bool) -> None:
+        with self._lock:
+            if not secret or (secret, is_key) in self._added:
+                return
+            self._added.add((secret, is_key))
+            if not is_ordinary(secret):
+                spellings = _spellings(secret)
+                self.texts = _longest_first({*self.texts, *spellings})
+                if is_key and len(secret) >= _LONG_KEY:
+                    self.keys = _longest_first({*self.keys, *spellings})
+            elif is_key:
+                self.ordinary |= {secret}
+            fields = (json.dumps(each, ensure_ascii=False) for each in self.ordinary)
+            self.in_json = (*map(_escaped, self.texts), *(f":{each}" for each in fields))
+
+
+_known = _Known()
+
+
+def _spellings(secret: str) -> set[str]:
+    """A secret as a server or a traceback may echo it."""
+    in_json = json.dumps(secret)[1:-1]
+    quoted = {
+        encode(secret, safe=spared, errors="replace")
+        for encode in (quote, quote_plus)
+        for spared in ("", "/", "/?:@!$'()*,")  # as libraries differ
+    }
+    return {secret, in_json, in_json.replace("/", r"\/"), html.escape(secret), *quoted}
+
+
+def _escaped(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def _longest_first(texts: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(texts, key=lambda text: (-len(text), text)))
+
+
+def remember(*secrets: str | None, are_keys: bool = True) -> None:
+    """Take note of secrets. Keys, passwords and tokens are also known by their parts."""
+    for secret in (each.strip() for each in secrets if each):
+        parts = (word or value for word, value in _PART.findall(secret) if are_keys)
+        for each in (secret, *parts):
+            _known.add(each, are_keys)
+
+
+def remember_likely(name: str, value: object) -> None:
+    """Take note of secrets, at any depth, in a variable or an argument for the user's own code."""
+    remember(*(secret for field in _fields(value, name) for secret in _likely(*field)))
+
+
+def _likely(name: str, value: object) -> list[str]:
+    """A name alone is weak evidence: `sort_key="created_at"` and `AUTH_URL` hold no secret."""
+    if not isinstance(value, str) or name.endswith("_env"):
+        return []
+    if "://" in value:
+        return secrets_in_url(value)
+    is_password = _says(_SURE, name) and _PASSWORD_LIKE.fullmatch(value) and not is_ordinary(value)
+    return [value] if is_password or (is_secret(name) and _is_key_like(value)) else []
+
+
+def remember_environment() -> None:
+    """Take note of the secrets in the environment, where the user's own code may find them."""
+    for name, value in list(os.environ.items()):
+        remember_likely(name, value.strip())
+    _known.variables = len(os.environ)
+
+
+def read_variable(name: str) -> str:
+    """A variable that the user named for a request. It is a secret, whatever it is called."""
+    value = os.environ.get(name, "").strip()
+    remember(value, are_keys=False)
+    return value
+
+
+def variable_holding(value: str) -> str | None:
+    """The variable that a program must have read this value from, since it looks like a key."""
+    names = sorted(name for name, held in os.environ.items() if held.strip() == value)
+    return names[0] if names and _is_key_like(value) and read_variable(names[0]) else None
+
+
+def variable_label(name: str) -> str:
+    """An environment variable's name for a message, unless the key itself may have been pasted."""
+    return name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "a variable"
+
+
+def secrets_in_url(text: str) -> list[str]:
+    """The passwords and the secret query values of the URLs in a text."""
+    if "://" not in text:
+        return []
+    in_query = (value for name, value in QUERY_PAIR.findall(text) if is_secret_in_body(name, value))
+    found = (each for each in (*_URL_PASSWORD.findall(text), *in_query) if "{" not in each)
+    return [spelling for each in found if each for spelling in (each, unquote(each))]
+
+
+def holds_secret(options: object) -> bool:
+    """Whether options have a field with a secret's name, or a text with a secret, at any depth."""
+    remember_likely("", options)
+    return any(is_secret(name) for name, _ in _fields(options)) or without_keys(options) != options
+
+
+def _fields(value: object, name: str = "") -> Iterator[tuple[str, object]]:
+    yield name, value
     if isinstance(value, Mapping):
-        return any(is_secret(str(key)) or holds_secret(item) for key, item in value.items())
-    return isinstance(value, list) and any(map(holds_secret, value))
+        for key, item in value.items():
+            yield from _fields(item, str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _fields(item, name)
 
 
 def without_secrets(value: Any) -> Any:
@@ -50,16 +208,86 @@ def without_secrets(value: Any) -> Any:
     }
 
 
-def scrubbed(text: str, secrets: Iterable[str], shortest: int = _SHORTEST_SECRET) -> str:
-    """Text without the secrets that it echoes, be they whole or without a scheme like "Bearer"."""
-    for secret in secrets:
-        bare = secret.rpartition(" ")[2]
-        for form, least in ((secret, shortest), (bare, _SHORTEST_SECRET)):
-            if len(form) >= least:
-                text = text.replace(form, HIDDEN).replace(form.replace("/", r"\/"), HIDDEN)
+def keys_in(set_up: object) -> list[str]:
+    """The keys that are written out in a run's set-up: in a URL, or under a name like api_key."""
+    named = ((name if _says(_SURE, name) else "", value) for name, value in _fields(set_up))
+    return [key for field in named for key in _likely(*field) if not is_ordinary(key)]
+
+
+def without_keys(set_up: T) -> T:
+    """A part of a run's set-up, in JSON values, with any key in it hidden.
+
+    It spares what `hidden` would not: a variable may well hold the name of a model or a folder.
+    """
+    keys = _longest_first({*_secrets().keys, *keys_in(set_up)})
+    return _hide(set_up, keys, ())  # type: ignore[no-any-return]
+
+
+def hidden(value: T) -> T:
+    """A text, a JSON value or a Struct, with every known secret in it hidden."""
+    known = _secrets()
+    return _hide(value, known.texts, known.ordinary) if known.in_json else value
+
+
+def may_hold_secret(json_text: str) -> bool:
+    """A quick test on compact JSON. If it says no, `hidden` would change nothing."""
+    return any(each in json_text for each in _secrets().in_json)
+
+
+def hidden_in_error(text: str, own: Collection[str]) -> str:
+    """An error of the server or the code that was given the secrets in `own`.
+
+    No score rests on it, so even a plain word or a PIN is hidden there.
+    """
+    text = hidden(text)
+    for secret in {*own, *(each.rpartition(" ")[2] for each in own)}:
+        if len(secret) >= (4 if secret.isdigit() else 6):
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
     return text
 
 
-def variable_label(name: str) -> str:
-    """An environment variable's name for a message, unless the key itself may have been pasted."""
-    return name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "a variable"
+def hidden_in_traceback(message: str, lines: list[str]) -> tuple[str, list[str]]:
+    """An exception's message and source lines, which may spell a key that we were never told of.
+
+    The lines lose every literal that may be a key. The message matters more, and loses only those
+    that look like nothing else.
+    """
+    for name, _, text in _LITERAL.findall("\n".join(lines)):
+        remember_likely(name, text)
+        for word in filter(_is_key_like, _KEY_LIKE.findall(text) if name != "model" else ()):
+            lines = [line.replace(word, HIDDEN) for line in lines]
+            if len(word) >= _LONG_KEY and re.search(r"\d", word) and "." not in word[-6:]:
+                message = message.replace(word, HIDDEN)
+    return hidden(message), hidden(lines)
+
+
+def _secrets() -> _Known:
+    if _known.variables != len(os.environ):  # as after load_dotenv()
+        remember_environment()
+    return _known
+
+
+def _hide(value: Any, texts: tuple[str, ...], ordinary: Collection[str]) -> Any:
+    if isinstance(value, str):
+        return _without(value, texts)
+    if isinstance(value, list):
+        return [_hide(item, texts, ordinary) for item in value]
+    if isinstance(value, dict):
+        shown = {}
+        for key, item in value.items():
+            is_echo = isinstance(item, str) and item in ordinary and is_secret_header(str(key))
+            name = _hide(key, _known.keys, ())
+            shown[name] = HIDDEN if is_echo else _hide(item, texts, ordinary)
+        return shown
+    if isinstance(value, Struct):
+        fields = structs.asdict(value)
+        said = fields.keys() - {"metric", "status", "kind"}  # those are ours, and are parsed
+        return structs.replace(value, **{k: _hide(fields[k], texts, ordinary) for k in said})
+    return value
+
+
+def _without(text: str, secrets: tuple[str, ...]) -> str:
+    for secret in secrets:
+        if secret in text:
+            text = text.replace(secret, HIDDEN)
+    return text

@@ -30,6 +30,7 @@ from gradewell._models.connection import (
     Connect,
     Connection,
     ModelConfig,
+    default_judge,
     is_bare_name,
     resolve_connection,
 )
@@ -47,6 +48,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     target: str | Entry | list[str | Entry] | None = None
     judge: str | Entry | None = None
     judge_url: str | None = None
+    judge_key_env: str | None = None
     map: dict[str, Any] = {}
     name: str | None = None
     description: str | None = None
@@ -173,11 +175,22 @@ def from_library(entry: EvaluatorEntry, location: Location | Store) -> Evaluator
 
 
 def _connect(definition: Definition, model: ModelConfig) -> Connection:
+    url, key = definition.judge_url, definition.judge_key_env
     if model is None or model == definition.judge:
-        return resolve_connection(definition.judge, base_url=definition.judge_url)
+        return resolve_connection(definition.judge, base_url=url, api_key_env=key)
     # A grader's bare model name is looked for on the judge's server.
-    is_bare = isinstance(model, str) and is_bare_name(model)
-    return resolve_connection(model, base_url=definition.judge_url if is_bare else None)
+    if (
+        isinstance(model, str)
+        and is_bare_name(model)
+        and (url or _has_no_address(definition.judge))
+    ):
+        return resolve_connection(model, base_url=url, api_key_env=key)
+    return resolve_connection(model)
+
+
+def _has_no_address(judge: str | Entry | None) -> bool:
+    name = judge or default_judge() or ""
+    return isinstance(name, str) and is_bare_name(name)
 
 
 def _aimed(job: Job, label: str | None, target: str | Entry, folder: Path, connect: Connect) -> Job:

@@ -10,6 +10,7 @@ from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import RowError
 from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Usage
+from gradewell._core.secrets import hidden
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._data.binding import Binding
@@ -56,7 +57,7 @@ async def _forecast(plan: Plan, store: Store | None) -> Forecast:
             found = await asyncio.to_thread(store.replies.find, keys) if store and is_cached else {}
             for key, connection, request in batch:
                 if forecast.example is None:
-                    forecast.example_step, forecast.example = step.name, request.messages
+                    forecast.example_step, forecast.example = step.name, hidden(request.messages)
                 if key in found or hash(key) in counted:
                     step.usage.cached_calls += 1
                     continue

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from gradewell._core.errors import InputError, nearest, require_positive
+from gradewell._core.secrets import remember_environment, without_keys
 from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, digest, to_json_value
@@ -49,6 +50,8 @@ class Plan:
 
 def make_plan(job: Job, dataset: Dataset) -> Plan:
     _check(job)
+    remember_environment()
+    mappings = without_keys(to_json_value(job.mappings))
     binder = Binder(dataset.label, dataset.outline, job.target is not None, job.suggest_mapping)
     default = job.mappings.get(DEFAULT_MAPPING, {})
     evaluators = [
@@ -63,7 +66,7 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         data=_describe_data(job, dataset),
         evaluators=[_describe(bound) for bound in evaluators],
         target=_describe(target) if target else None,
-        mappings=to_json_value(job.mappings),
+        mappings=mappings,
         repeats=job.repeats,
         cluster_by=job.cluster_by
         and require_name(job.cluster_by, dataset.columns, dataset.label, "to cluster by"),
@@ -108,11 +111,11 @@ def _describe(bound: Bound[Step]) -> StepSpec:
     return StepSpec(
         bound.name,
         step.fingerprint,
-        step.config,
+        without_keys(step.config),
         wiring,
-        step.definition,
+        step.definition if without_keys(step.definition) == step.definition else None,
         step.metrics,
-        step.judge_instructions(),
+        without_keys(step.judge_instructions()),
         step.argument_hashes(),
     )
 

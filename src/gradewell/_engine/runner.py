@@ -10,6 +10,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
 from gradewell._core.loops import engine_loop, in_background, run_blocking, submit
+from gradewell._core.secrets import keys_in, remember
 from gradewell._core.spec import RunStatus
 from gradewell._core.user_code.calling import call_user_code
 from gradewell._core.values import to_json_value
@@ -46,6 +47,7 @@ class Runner:
 
     def run(self, plan: Plan, store: Store) -> Run:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
+        remember(*keys_in([plan.job.mappings, *(bound.step.config for bound in plan.steps)]))
         with closing(_executor(plan)) as executor, closing(self._taken_by or Owner.new()) as owner:
             run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
             self.progress.begin(run.id, plan.spec.size)

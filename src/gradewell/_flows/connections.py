@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean, warn
-from gradewell._core.secrets import scrubbed
+from gradewell._core.secrets import hidden_in_error, remember, remember_likely
 from gradewell._core.settings import load_settings
 from gradewell._core.values import digest, to_json_value
 from gradewell._flows.handles import (
@@ -13,6 +13,7 @@ from gradewell._flows.handles import (
     CustomConnection,
     Handle,
     OpenAIConnection,
+    key_for_code,
 )
 from gradewell._models.connection import Connect, Connection, ModelConfig, resolve_named
 
@@ -72,11 +73,11 @@ class Connections:
         configs = {
             "api_type": "azure" if connection.is_azure else "open_ai",
             "api_base": options.azure_endpoint or options.base_url,
-            "base_url": options.base_url,
+            "base_url": options.base_url or options.azure_endpoint,
             "api_version": options.api_version,
             "organization": options.organization,
         }
-        secrets = {"api_key": connection.api_key}
+        secrets = {"api_key": key_for_code(connection)}
         return (CustomConnection if is_custom else kind)(secrets, configs, name=name)
 
     def _custom(self, name: str, known_as: str) -> Handle:
@@ -89,6 +90,8 @@ class Connections:
                     "set. Set it to the secret."
                 )
         self._secrets += secrets.values()
+        remember(*secrets.values())
+        remember_likely("", options.configs)
         self._configs[name] = to_json_value(options.configs)
         return CustomConnection(secrets, options.configs, name=name)
 
@@ -100,7 +103,7 @@ class Connections:
             )
 
     def without_secrets(self, text: str) -> str:
-        return scrubbed(text, self._secrets, shortest=1)  # a custom secret may be a short PIN
+        return hidden_in_error(text, self._secrets)
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 
 from gradewell._core.errors import InputError, RowError, describe_error, did_you_mean
-from gradewell._core.secrets import without_secrets
+from gradewell._core.secrets import remember_likely, without_secrets
 from gradewell._core.values import Fields, to_json_value
 from gradewell._flows.code import FlowFunction
 from gradewell._flows.connections import Connections
@@ -23,6 +23,7 @@ from gradewell._models.connection import resolve_connection
 class FlexFlow(Flow):
     def __init__(self, file: Path, connections: Connections, init: Mapping[str, Any]) -> None:
         super().__init__(file, connections)
+        remember_likely("", init)
         self._entry = str(self._folder.document.get("entry"))
         self._models: dict[str, Any] = {}
         with self._loading():

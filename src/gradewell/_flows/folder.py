@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gradewell._core.errors import InputError
+from gradewell._core.secrets import remember_likely
 from gradewell._core.settings import validated
 from gradewell._core.values import digest
 from gradewell._data.readers import read_text
@@ -56,11 +57,13 @@ class FlowFolder:
         self.file = file
         self.root = file.parent
         self.document = read_definition(file)
+        remember_likely("", self.document)
         includes = self.document.get("additional_includes") or []
         if includes := validated(includes, list[str], f"{file}: additional_includes"):
             self.root = Path(tempfile.mkdtemp(prefix="gradewell-flow-")).resolve()
             weakref.finalize(self, shutil.rmtree, self.root, ignore_errors=True)
             self._copy(file.parent, self.root)
+            self.root.chmod(0o700)  # copying gave it the folder's mode
             for include in includes:
                 source = Path(os.path.normpath(file.parent / _portable(include)))
                 self._copy(source, self.root / source.name)

@@ -67,6 +67,11 @@ MODEL_HANDLES = (AzureOpenAIConnection, OpenAIConnection)
 CUSTOM_HANDLES = (CustomConnection, *CustomConnection.__subclasses__())
 
 
+def key_for_code(connection: Connection) -> str | None:
+    """Given no key, OpenAI's client would send the environment's to the connection's address."""
+    return connection.api_key or ("unused" if connection.credential is None else None)
+
+
 class ModelConfiguration:
     connection: str | None
     resolved: Connection | None = None  # if gradewell filled the fields in, from this
@@ -78,10 +83,10 @@ class ModelConfiguration:
             "model": connection.model,
             "azure_deployment": connection.model,
             "azure_endpoint": options.azure_endpoint,
-            "base_url": options.base_url,
+            "base_url": options.base_url or options.azure_endpoint,
             "api_version": options.api_version,
             "organization": options.organization,
-            "api_key": connection.api_key,
+            "api_key": key_for_code(connection),
         }
         made = cls(**{key: value for key, value in known.items() if key in cls.__annotations__})
         made.resolved = connection

@@ -12,6 +12,8 @@ _CHAT = "/chat/completions"
 _EMBEDDINGS = "/embeddings"
 _AZURE_V1 = "/openai/v1"
 _AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
+# Azure's own model servers. Other names under its domains, such as cloudapp, are anyone's machines.
+_AZURE_MODEL_HOST = re.compile(r"\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$")
 _OLLAMA_PORT = 11434
 
 
@@ -76,12 +78,23 @@ def is_azure(url: str) -> bool:
     return (urlsplit(url).hostname or "").endswith(_AZURE_DOMAINS)
 
 
+def is_azures_own(url: str) -> bool:
+    return bool(_AZURE_MODEL_HOST.search(urlsplit(url).hostname or "")) and url.startswith("https")
+
+
 def has_azure_path(url: str) -> bool:
     return urlsplit(url).path.endswith(_AZURE_V1 + _CHAT)
 
 
 def same_origin(url: str, other: str) -> bool:
-    return url.lower().split("/")[:3] == other.strip().lower().split("/")[:3]
+    return _origin(url) == _origin(other)
+
+
+def _origin(url: str) -> str:
+    """The scheme, host and port as they are written, less a port that goes without saying."""
+    scheme, _, rest = url.strip().lower().partition("://")
+    host = re.split(r"[/?#]", rest)[0]
+    return f"{scheme}://{host.removesuffix(':443' if scheme == 'https' else ':80')}"
 
 
 def private_query_values(url: str) -> list[str]:

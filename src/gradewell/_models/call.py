@@ -5,7 +5,7 @@ import os
 from msgspec.structs import replace
 
 from gradewell._core.chat import ChatReply, ChatRequest
-from gradewell._core.secrets import scrubbed
+from gradewell._core.secrets import hidden_in_error
 from gradewell._models.connection import Connection
 from gradewell._models.credentials import TokenSource
 from gradewell._models.dialect import JSON_SCHEMA, Body, Dialect, blames_format, format_level
@@ -79,10 +79,14 @@ class _ModelCall(Call[ChatReply]):
             return replace(reply, seconds=response.seconds)
         if response.status == 401 and server.tokens and token:
             server.tokens.discard(token)
-        secrets = (*server.connection.secrets, token or "")
-        text = scrubbed(response.body.decode("utf-8", "replace"), secrets)
-        has_worked = server.last_success is not None
-        return classify(response.status, response.headers, text, has_worked=has_worked)
+        text = hidden_in_error(response.body.decode("utf-8", "replace"), server.connection.secrets)
+        return classify(
+            response.status,
+            response.headers,
+            text,
+            has_worked=server.last_success is not None,
+            signs_in=server.connection.signs_in,
+        )
 
     def _recover(self, problem: Problem) -> float:
         server = self._server

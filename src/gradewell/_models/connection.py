@@ -13,12 +13,22 @@ import msgspec
 from msgspec.structs import replace
 
 from gradewell._core.errors import InputError, did_you_mean, warn
-from gradewell._core.secrets import is_secret_header, variable_label
+from gradewell._core.secrets import (
+    is_secret_header,
+    is_secret_in_body,
+    remember,
+    secrets_in_url,
+    variable_holding,
+    variable_label,
+    without_keys,
+)
 from gradewell._core.settings import ConnectionOptions, load_settings, validated
+from gradewell._core.values import digest
 from gradewell._models import addresses
 from gradewell._models.credentials import check_credential, default_azure_credential
 
 NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
+SIGN_IN_FIELDS = ("api_key", "api_key_env", "organization", "extra_headers")  # for one address only
 _NO_JUDGE = (
     "No judge model is set. Pass model_config (or --judge MODEL), set GRADEWELL_JUDGE, or put "
     'judge = "MODEL" in gradewell.toml. MODEL is NAME, azure:DEPLOYMENT or ollama:NAME.'
@@ -27,6 +37,11 @@ _NO_JUDGE = (
 # For building an evaluator only to check it or to describe it.
 UNCALLED_MODEL = {"model": "none", "base_url": "http://127.0.0.1:9"}
 
+# A provider's key, with the variable that names its address and the address that it has without.
+_HOMES = {
+    "OPENAI_API_KEY": ("OPENAI_BASE_URL", addresses.OPENAI_BASE_URL),
+    "AZURE_OPENAI_API_KEY": ("AZURE_OPENAI_ENDPOINT", None),
+}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -40,7 +55,7 @@ class Connection:
 
     url: str  # of the chat API
     model: str
-    options: ConnectionOptions = field(hash=False)  # with the environment's defaults filled in
+    options: ConnectionOptions = field(hash=False)  # with the environment's address filled in
     api_key: str | None = None
     credential: Any = field(default=None, hash=False)
     uses_default_chain: bool = False
@@ -60,8 +75,12 @@ class Connection:
         if self.options.is_reasoning_model:
             identity["is_reasoning_model"] = True
         headers = sorted(self.options.extra_headers.items())  # a gateway may route by them
-        if plain := {name: value for name, value in headers if not is_secret_header(name)}:
-            identity["headers"] = plain
+        if routing := {
+            name: digest(value)[:16] if _is_private(name, value) else value
+            for name, value in headers
+            if not is_secret_header(name)
+        }:
+            identity["headers"] = routing
         return identity
 
     @property
@@ -78,13 +97,19 @@ class Connection:
         return self.is_azure or addresses.is_openai(self.url) or addresses.is_azure(self.url)
 
     @property
+    def signs_in(self) -> bool:
+        """Whether its requests carry a key or a token of any kind."""
+        has_header = any(map(is_secret_header, self.options.extra_headers))
+        return bool(self.api_key) or self.credential is not None or has_header
+
+    @property
     def secrets(self) -> list[str]:
         return [self.api_key, *self._other_secrets] if self.api_key else self._other_secrets
 
     @property
     def _other_secrets(self) -> list[str]:
         headers = self.options.extra_headers.items()
-        in_headers = [value for name, value in headers if is_secret_header(name)]
+        in_headers = [value for name, value in headers if _is_private(name, value)]
         return in_headers + addresses.private_query_values(self.url)
 
     def definition(self) -> str | dict[str, Any] | None:
@@ -102,6 +127,11 @@ class Connection:
         if input_price is None or output_price is None:
             return None
         return (prompt_tokens * input_price + completion_tokens * output_price) / 1e6
+
+
+def _is_private(header: str, value: str) -> bool:
+    is_named = is_secret_header(header) or is_secret_in_body(header, value)
+    return is_named or without_keys(value) != value or bool(variable_holding(value))
 
 
 ModelConfig = str | Mapping[str, Any] | Connection | None
@@ -125,11 +155,16 @@ def resolve_named(name: str, fallback_model: str | None) -> Connection:
 
 
 def resolve_connection(
-    model_config: ModelConfig, *, credential: Any = None, base_url: str | None = None
+    model_config: ModelConfig,
+    *,
+    credential: Any = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
 ) -> Connection:
     """The connection that a MODEL string, an Azure or OpenAI dict or the default judge names.
 
-    `base_url` replaces the address. `credential` signs in to Azure where no key is given.
+    `base_url` replaces the address, and `api_key_env` the key. `credential` signs in to Azure where
+    no key is given.
     """
     if isinstance(model_config, Connection):
         return model_config
@@ -142,17 +177,29 @@ def resolve_connection(
         is_listed = name in load_settings().connections
         if name != model_config.strip() and not is_listed:
             raise InputError(f'There is no connection "{name}" in gradewell.toml here. Add it.')
-        connection = _connect(_from_name(name, base_url, credential), credential)
-        is_as_listed = is_listed and not base_url
+        connection = _connect(_keyed(_from_name(name, base_url), api_key_env), credential)
+        is_as_listed = is_listed and not (base_url or api_key_env)
         return dataclasses.replace(connection, name=name) if is_as_listed else connection
     if not isinstance(model_config, Mapping):
         raise InputError(
             f"model_config must be a model's name or a dict, not {type(model_config).__name__}."
         )
-    options = _moved(_from_dict(model_config), base_url)
-    if model_config.get("credential") is not None:
-        return _connect(options, model_config["credential"], for_any_host=True)
+    options, own_credential = _from_dict(model_config), model_config.get("credential")
+    # A key with no address beside it is for the address that comes with it, unless it has a home.
+    has_home = options.azure_endpoint or options.base_url or options.api_key_env in _HOMES
+    if base_url and has_home and not _is_home(options, base_url):
+        options, own_credential = _signed_out(options), None
+    options = _keyed(_at(options, base_url), api_key_env)
+    if own_credential is not None:
+        return _connect(options, own_credential, for_any_host=True)
     return _connect(options, credential)
+
+
+def for_another_address(config: Mapping[str, Any], base_url: str) -> dict[str, Any]:
+    """A file's `model_config`, less what it had for its own address if `base_url` is another."""
+    known = ("type", "base_url", "azure_endpoint", "azure_deployment")
+    stays = _is_home(_from_dict({key: config[key] for key in known if key in config}), base_url)
+    return {key: value for key, value in config.items() if stays or key not in SIGN_IN_FIELDS}
 
 
 def default_judge() -> str | None:
@@ -161,34 +208,48 @@ def default_judge() -> str | None:
 
 def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = False) -> Connection:
     url, model, options = (_azure if means_azure(options) else _compatible)(_checked(options))
-    is_azure = means_azure(options) or addresses.is_azure(url)
+    connection = _signed_in(Connection(url, model, options), credential, for_any_host)
+    keys = (value for name, value in options.extra_headers.items() if is_secret_header(name))
+    remember(connection.api_key, *keys, *secrets_in_url(url))
+    remember(*connection.secrets, are_keys=False)  # the rest may be a tenant's or a model's name
+    return connection
+
+
+def _signed_in(plain: Connection, credential: Any, for_any_host: bool) -> Connection:
+    """With the key that was named for it, or else with the provider's if the address is its own."""
+    url, options = plain.url, plain.options
+    is_azure = plain.is_azure or addresses.is_azure(url)
     if not (options.api_key or options.api_key_env):
         # A token for Azure is of no use elsewhere, and must not be shown there.
         if credential is not None and (is_azure or for_any_host or addresses.has_azure_path(url)):
-            return Connection(url, model, options, credential=check_credential(credential))
+            return dataclasses.replace(plain, credential=check_credential(credential))
+        # Not kept in the options: by the time that a run resumes, the key may be another server's.
         options = replace(options, api_key_env=_key_variable_for(url, is_azure))
     if key := _key_of(options):
-        return Connection(url, model, options, api_key=key)
-    signs_in_by_header = any(is_secret_header(name) for name in options.extra_headers)
-    if is_azure and not signs_in_by_header:
-        chain = default_azure_credential(model)
-        return Connection(url, model, options, credential=chain, uses_default_chain=True)
-    if addresses.is_openai(url) and not signs_in_by_header:
+        return dataclasses.replace(plain, api_key=key)
+    if plain.signs_in:
+        return plain
+    if addresses.is_azures_own(url) or (is_azure and _belongs("AZURE_OPENAI_API_KEY", url)):
+        chain = default_azure_credential(plain.model)
+        return dataclasses.replace(plain, credential=chain, uses_default_chain=True)
+    if addresses.is_openai(url):
         raise InputError(
-            f'The model "{model}" needs a key for OpenAI: set OPENAI_API_KEY. For another server, '
-            "give base_url (--judge-url for a judge, --model-url for --model), or name it "
-            "azure:DEPLOYMENT or ollama:NAME." + did_you_mean(model, load_settings().connections)
+            f'The model "{plain.model}" needs a key for OpenAI: set OPENAI_API_KEY. For another '
+            "server, give base_url (--judge-url for a judge, --model-url for --model), or name it "
+            "azure:DEPLOYMENT or ollama:NAME."
+            + did_you_mean(plain.model, load_settings().connections)
         )
-    return Connection(url, model, options)
+    return plain
 
 
-def _from_name(name: str, base_url: str | None, credential: Any) -> ConnectionOptions:
+def _from_name(name: str, base_url: str | None) -> ConnectionOptions:
     if "://" in name:
         raise InputError(
             "A model's name was expected, not a URL. Give the address as base_url (--judge-url)."
         )
     if options := load_settings().connections.get(name):
-        return _moved(options, base_url)
+        is_moved = base_url and not _is_home(options, base_url)
+        return _at(_signed_out(options) if is_moved else options, base_url)
     provider, colon, model = name.partition(":")
     if colon and provider == "azure":
         return ConnectionOptions(
@@ -196,12 +257,11 @@ def _from_name(name: str, base_url: str | None, credential: Any) -> ConnectionOp
             azure_endpoint=base_url,
             azure_deployment=model,
             api_version=_env("AZURE_OPENAI_API_VERSION"),
-            api_key_env=_if_set("AZURE_OPENAI_API_KEY") if credential is None else None,
         )
     if colon and provider == "ollama":
         host = _env("OLLAMA_HOST") or "127.0.0.1"
         return ConnectionOptions(model=model, base_url=base_url or addresses.ollama_base_url(host))
-    return ConnectionOptions(model=name, base_url=base_url, api_key_env=_if_set("OPENAI_API_KEY"))
+    return ConnectionOptions(model=name, base_url=base_url)
 
 
 def _from_dict(config: Mapping[str, Any]) -> ConnectionOptions:
@@ -220,8 +280,6 @@ def _from_dict(config: Mapping[str, Any]) -> ConnectionOptions:
     if "azure_endpoint" in config and "base_url" not in fields:
         fields.setdefault("type", "azure_openai")
     options: ConnectionOptions = validated(fields, ConnectionOptions, "model_config")
-    if not (means_azure(options) or options.base_url or options.api_key or options.api_key_env):
-        return replace(options, api_key_env=_if_set("OPENAI_API_KEY"))  # as for a bare name
     return options
 
 
@@ -231,14 +289,24 @@ def means_azure(options: ConnectionOptions) -> bool:
     return bool(options.azure_endpoint or options.azure_deployment)
 
 
-def _moved(options: ConnectionOptions, base_url: str | None) -> ConnectionOptions:
-    """The connection at another address. Its secrets stay behind if they were for another host."""
-    if not base_url:
-        return options
-    home = options.azure_endpoint or options.base_url
-    if home and not addresses.same_origin(home, base_url):
-        options = replace(options, api_key=None, api_key_env=None, extra_headers={})
-    return replace(options, base_url=base_url, azure_endpoint=None)
+def _is_home(options: ConnectionOptions, url: str) -> bool:
+    """Whether a URL is on the server that the options name, or else on their provider's."""
+    if home := options.azure_endpoint or options.base_url:
+        return addresses.same_origin(home, url)
+    return _belongs("AZURE_OPENAI_API_KEY" if means_azure(options) else "OPENAI_API_KEY", url)
+
+
+def _signed_out(options: ConnectionOptions) -> ConnectionOptions:
+    blank = ConnectionOptions()
+    return replace(options, **{name: getattr(blank, name) for name in SIGN_IN_FIELDS})
+
+
+def _at(options: ConnectionOptions, base_url: str | None) -> ConnectionOptions:
+    return replace(options, base_url=base_url, azure_endpoint=None) if base_url else options
+
+
+def _keyed(options: ConnectionOptions, api_key_env: str | None) -> ConnectionOptions:
+    return replace(options, api_key=None, api_key_env=api_key_env) if api_key_env else options
 
 
 def _azure(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions]:
@@ -264,9 +332,14 @@ def _compatible(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions
 
 def _key_variable_for(url: str, is_azure: bool) -> str | None:
     """The standard variable whose key is meant for this very host, if there is one."""
-    if is_azure and addresses.same_origin(url, _env("AZURE_OPENAI_ENDPOINT") or ""):
-        return _if_set("AZURE_OPENAI_API_KEY")
-    return _if_set("OPENAI_API_KEY") if addresses.is_openai(url) else None
+    variables = ("AZURE_OPENAI_API_KEY", "OPENAI_API_KEY") if is_azure else ("OPENAI_API_KEY",)
+    return next((each for each in variables if _env(each) and _belongs(each, url)), None)
+
+
+def _belongs(key_variable: str, url: str) -> bool:
+    address_variable, default = _HOMES[key_variable]
+    homes = filter(None, (_env(address_variable), default))
+    return any(addresses.same_origin(url, home) for home in homes)
 
 
 def _key_of(options: ConnectionOptions) -> str | None:
@@ -308,7 +381,3 @@ def existing_bundle(given: str | os.PathLike[str] | None) -> str | None:
 
 def _env(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
-
-
-def _if_set(variable: str) -> str | None:
-    return variable if _env(variable) else None

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError
+from gradewell._core.secrets import remember
 from gradewell._core.user_code.calling import call_user_code
 
 SCOPE = "https://ai.azure.com/.default"
@@ -75,6 +76,7 @@ class TokenSource:
         if not (isinstance(token, str) and token.strip() and token.strip().isprintable()):
             raise RunStoppedError("The credential must give a token as one line of text.")
         self._token = token.strip()
+        remember(self._token)
         now = time.time()
         if expires_on := getattr(fetched, "expires_on", None):
             self._renew_at = max(expires_on - _RENEW_BEFORE, (now + expires_on) / 2)

@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from typing import TypeVar
 
+from msgspec import structs
+
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Usage
+from gradewell._core.secrets import hidden
 from gradewell._models.addresses import embeddings_url
 from gradewell._models.connection import Connection
 from gradewell._models.dialect import CAP_NAMES
@@ -34,6 +37,8 @@ class Model:
         Raises RowError if this request cannot succeed, and RunStoppedError if none can.
         """
         scope = current_scope()
+        if not scope.is_target:  # a secret that the application echoed is not for its judge
+            request = ChatRequest(hidden(request.messages), request.parameters)
         if scope.dry_run:
             scope.dry_run(self.connection, request)
             raise RowError("input", "this is a dry run")
@@ -50,7 +55,7 @@ class Model:
         if reply.finish_reason == "content_filter":
             message = f"The provider's content filter blocked a reply of {self.connection.label}."
             raise RowError("content_filter", message, reply.text)
-        return reply
+        return reply if scope.is_target else _without_secrets(reply)
 
     async def _paid_reply(self, request: ChatRequest, scope: CallScope) -> ChatReply:
         from gradewell._models.call import call_model  # aiohttp is slow to import
@@ -138,6 +143,14 @@ class Model:
             "set is_reasoning_model if it thinks first.",
             reply.text,
         )
+
+
+def _without_secrets(reply: ChatReply) -> ChatReply:
+    """A reply as it may be cached or written out. Its logprobs would spell a secret in pieces."""
+    said = [reply.text, reply.model, reply.tool_calls]
+    if (shown := hidden(said)) == said:
+        return reply
+    return structs.replace(reply, text=shown[0], model=shown[1], tool_calls=shown[2], logprobs=None)
 
 
 def _verdict(read: Callable[[ChatReply], T], reply: ChatReply) -> T:

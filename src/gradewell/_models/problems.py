@@ -49,6 +49,11 @@ FORMAT_WORDS = re.compile(
 )
 PROXY_LOGIN = "Put the user name and password in the proxy's URL."
 NO_REDIRECTS = "Redirects are not followed: give the final address."
+_NO_KEY = (
+    "No key was sent, since a provider's key goes only to its own address. Name the variable that "
+    "holds this server's: --judge-key-env NAME, --model-key-env NAME, judge_key_env in eval.yaml, "
+    "or api_key_env in a connection."
+)
 
 _Verdict = tuple[Remedy, FailureKind, str]
 _WRONG_KEY: _Verdict = ("sign_in", "rejected", "Check the API key or credential.")
@@ -79,7 +84,9 @@ def excerpt(text: str) -> str:
     return " ".join(text.split())[:_SAID_LIMIT].rstrip(".") or "an empty body"
 
 
-def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: bool) -> Problem:
+def classify(
+    status: int, headers: Mapping[str, str], text: str, *, has_worked: bool, signs_in: bool = True
+) -> Problem:
     """The problem behind any HTTP response that is not a chat completion."""
     error = _error_fields(text)
     raw = text[:RAW_LIMIT]
@@ -93,6 +100,8 @@ def classify(status: int, headers: Mapping[str, str], text: str, *, has_worked: 
     elif meant == 403 and has_worked and not error:
         remedy = "fail"  # a firewall's page, set off by this row's text
         cure = ""
+    elif not signs_in and (remedy == "sign_in" or (meant, remedy) == (403, "stop")):
+        cure = _NO_KEY
     unusable = " with no usable reply" if status < 300 else ""
     parameter = error.get("param")
     return Problem(

@@ -14,6 +14,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from gradewell._api.client import KEY_WANTED
 from gradewell._server.errors import error_response, is_for_a_program, wants_a_page
 
 MOST_JSON_BYTES = 64 * 2**20  # which are held in memory
@@ -104,8 +105,7 @@ def _is_let_in(request: HTTPConnection, key: str) -> bool:
 
 def _asking_for_the_key(request: HTTPConnection) -> Response:
     if not wants_a_page(request):
-        message = "Send the server's API key, as a Bearer token or in the api-key header."
-        return error_response(401, message, code="invalid_api_key")
+        return error_response(401, KEY_WANTED, code="invalid_api_key")
     wanted = request["raw_path"] + b"?" + request["query_string"]
     then = wanted.removesuffix(b"?") if request.get("method") == "GET" else "/"
     return RedirectResponse(f"{SIGN_IN_PATH}?{urlencode({'then': then})}", 303)

@@ -97,8 +97,9 @@ class ServerPolicy:
         for name, most in _MOST.items():
             if (getattr(asked, name) or 0) > most:
                 raise InputError(f"{name} may be at most {most:,} on this server.")
-        if asked.judge_url or (asked.baseline and is_file_reference(asked.baseline)):
-            raise InputError("A request cannot name an address or a file of the server's.")
+        names_file = asked.baseline and is_file_reference(asked.baseline)
+        if asked.judge_url or asked.judge_key_env or names_file:
+            raise InputError("A request cannot name an address, a key or a file of the server's.")
         _check_names(asked)
         if asked.executor or asked.actors:
             raise InputError("A request cannot choose an executor or its actors.")

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import selectors
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,11 +15,14 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from gradewell._core.errors import InputError, RunStoppedError, missing_extra
+from gradewell._core.secrets import remember, secrets_in_url
 from gradewell._store import schema
 
 _LOCK_WAIT_SECONDS = 120
 _TRUSTED_SECONDS = 5  # a connection that was idle for longer may have been dropped in silence
 _WRITERS_LOCK = 0x67726164  # any number that other programs on the database are unlikely to use
+
+_creating = threading.Lock()  # closing a file drops the locks that other threads' SQLite has on it
 
 _alembic_version = sa.Table(
     "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
@@ -28,6 +32,8 @@ _alembic_version = sa.Table(
 class Sqlite:
     def __init__(self, file: Path) -> None:
         self.label = str(file.parent)
+        with _creating, contextlib.suppress(OSError):  # it exists, or SQLite will say what is wrong
+            file.touch(mode=0o600, exist_ok=False)  # SQLite gives its log the same mode
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
             # We begin transactions ourselves; the driver would begin them too late to take a lock.
@@ -77,6 +83,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 class Postgres:
     def __init__(self, address: str) -> None:
+        remember(*secrets_in_url(address))
         if address.partition(":")[0].partition("+")[0] not in ("postgres", "postgresql"):
             raise InputError("The store must be a folder, or a URL that starts with postgresql://.")
         if not importlib.util.find_spec("psycopg"):

@@ -7,7 +7,8 @@ import msgspec
 import sqlalchemy as sa
 
 from gradewell._core.scores import Outcome
-from gradewell._core.values import Fields
+from gradewell._core.secrets import hidden, may_hold_secret
+from gradewell._core.values import Fields, compact_json
 from gradewell._store.caches import StoredReply
 from gradewell._store.database import Database
 from gradewell._store.datasets import Datasets
@@ -47,6 +48,10 @@ class StoredRow(NamedTuple):
         return msgspec.json.decode(self.line)  # type: ignore[no-any-return]
 
 
+def _without_secrets(outcome: str) -> str:
+    return compact_json(hidden(_decode_outcome(outcome))) if may_hold_secret(outcome) else outcome
+
+
 class Results:
     def __init__(self, database: Database, datasets: Datasets, runs: Runs) -> None:
         self._database = database
@@ -62,6 +67,8 @@ class Results:
         usage: str | None = None,
     ) -> None:
         """Results, the replies behind them and what the run has spent, in one transaction."""
+        if may_hold_secret("".join(result.outcome for result in batch)):
+            batch = [each._replace(outcome=_without_secrets(each.outcome)) for each in batch]
         with self._database.write(alone=False) as connection:
             self._runs.renew(connection, run, owner, usage=usage)
             self._database.upsert(connection, results, [(run.key, *result) for result in batch])

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from gradewell._core.errors import InputError, NotFoundError, did_you_mean
 from gradewell._core.scores import Usage
+from gradewell._core.secrets import hidden, without_keys
 from gradewell._core.spec import Limits, RunSpec, RunStatus
 from gradewell._core.values import compact_json, whole_text
 from gradewell._store.database import Repository, StoreError
@@ -115,9 +116,9 @@ class Runs(Repository):
         run_id, created_at = born_as or (secrets.token_hex(6), now)
         new = runs.insert().values(
             id=run_id,
-            name=name,
-            description=description,
-            tags=compact_json(tags),
+            name=without_keys(name),
+            description=without_keys(description),
+            tags=compact_json(without_keys(tags)),
             dataset_key=dataset_key,
             spec=compact_json(spec),
             status="running" if owner else "queued",
@@ -220,10 +221,10 @@ class Runs(Repository):
                 run,
                 owner,
                 status=status,
-                stop_reason=ended.stop_reason,
+                stop_reason=hidden(ended.stop_reason),
                 rows_done=ended.rows_done,
                 usage=compact_json(ended.usage),
-                aggregates=compact_json(ended.aggregates),
+                aggregates=compact_json(hidden(ended.aggregates)),
                 summary=None,  # one made meanwhile lacks the later rows
                 finished_at=None if status == "queued" else ended.finished_at or time.time(),
                 owner=None,

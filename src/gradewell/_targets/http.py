@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import InputError, RowError
-from gradewell._core.secrets import scrubbed
+from gradewell._core.secrets import hidden, hidden_in_error
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._data.paths import MISSING, look_up
@@ -66,7 +66,7 @@ class HttpTarget(TemplatedTarget):
             self._declare_inputs(request.paths, "query", "context")
         else:
             self._declare_inputs(request.paths, None)
-        if request.shown == options:  # or it spells a secret out
+        if not request.spells_a_secret:
             self.definition = self.config
 
     @property
@@ -82,7 +82,7 @@ class HttpTarget(TemplatedTarget):
         reply = await HttpCall(request.endpoint, path, body, current_scope()).reply()
         kind = Message()
         kind["Content-Type"] = reply.headers.get("Content-Type", "")
-        text = scrubbed(_decoded(reply.body, kind.get_content_charset()), request.keys)
+        text = _decoded(reply.body, kind.get_content_charset())
         return self._outputs(text, kind.get_content_type()) | {"latency_seconds": reply.seconds}
 
     def _outputs(self, text: str, media_type: str) -> Fields:
@@ -104,11 +104,13 @@ class HttpTarget(TemplatedTarget):
     def _found(self, reply: Any, path: str, text: str) -> Any:
         if (value := look_up(reply, path)) is MISSING:
             has = ", ".join(reply) if isinstance(reply, dict) else as_text(reply)
-            raise self._unreadable(f'sent no "{path}". Its reply has: {has[:200]}', text)
+            raise self._unreadable(f'sent no "{path}". Its reply has: {hidden(has)[:200]}', text)
         return value
 
     def _unreadable(self, fault: str, text: str) -> RowError:
-        return RowError("unreadable", f"{self._request.endpoint.label} {fault}.", text[:RAW_LIMIT])
+        endpoint = self._request.endpoint
+        raw = hidden_in_error(text, endpoint.secrets)[:RAW_LIMIT]
+        return RowError("unreadable", f"{endpoint.label} {fault}.", raw)
 
 
 def build_http_target(entry: dict[str, Any], folder: Path) -> Target:

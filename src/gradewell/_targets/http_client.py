@@ -3,7 +3,7 @@
 from yarl import URL
 
 from gradewell._core.errors import RunStoppedError
-from gradewell._core.secrets import scrubbed
+from gradewell._core.secrets import hidden_in_error
 from gradewell._models.limits.limiter import Limiter
 from gradewell._models.problems import (
     NO_REDIRECTS,
@@ -46,7 +46,8 @@ class HttpCall(Call[Response]):
 
     def _problem(self, response: Response) -> Problem:
         status = response.status
-        raw = scrubbed(response.body.decode("utf-8", "replace"), self._endpoint.secrets)[:RAW_LIMIT]
+        text = response.body.decode("utf-8", "replace")
+        raw = hidden_in_error(text, self._endpoint.secrets)[:RAW_LIMIT]
         message = f"answered {status}: {excerpt(raw)}."
         if status in (408, 429) or status >= 500:
             wait = wait_hint(response.headers, raw, throttled=status == 429)

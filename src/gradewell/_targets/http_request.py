@@ -1,11 +1,10 @@
 """From an HTTP target's options and one row to a request whose shape no data can change."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import msgspec
 from msgspec import Struct
@@ -13,9 +12,14 @@ from msgspec import Struct
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.secrets import (
     HIDDEN,
-    is_secret,
+    QUERY_PAIR,
+    is_ordinary,
     is_secret_header,
+    is_secret_in_body,
     is_secret_in_query,
+    read_variable,
+    remember,
+    variable_holding,
     variable_label,
 )
 from gradewell._core.values import Fields, map_leaves
@@ -26,8 +30,7 @@ from gradewell._targets.templates import RowTemplate, column
 
 _VARIABLE = re.compile(r"\$\{env:([^{}]*)\}")
 _URL = re.compile(r"([^/]*//[^/?#]*)([^?#]*)(\??[^#]*)")
-_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&]*)=([^&]*)")
-_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,14}")
+_SLOT = re.compile(r"\$\{env:[^{}]*\}|\{\{.*?\}\}|[;=]")
 _SET_BY_US = ("content-length", "transfer-encoding")
 _URL_MARKS = "%/?:@!$&'()*+,;=[]"
 
@@ -63,16 +66,18 @@ class HttpEndpoint:
 
 class RequestTemplate:
     def __init__(self, options: HttpOptions) -> None:
-        self._keys: list[str] = []
-        self._from_environment: list[str] = []
+        self._secrets: list[str] = []
+        self.spells_a_secret = False  # so `shown` is not enough to build it again
         self.paths: list[str] = []  # that its templates read
         _check(options)
         origin, path, query = _split(options.url.strip())
         self.shown = msgspec.structs.replace(
             options,
-            url=_QUERY_PAIR.sub(self._shown_pair, options.url),
+            url=QUERY_PAIR.sub(self._shown_pair, options.url),
             headers={
-                name: self._shown(value, is_key=is_secret_header(name))
+                name: self._shown(
+                    value, is_secret_header(name) or is_secret_in_body(name, str(value))
+                )
                 for name, value in options.headers.items()
             },
             body=self._shown_body(options.body),
@@ -93,13 +98,8 @@ class RequestTemplate:
             path_varies="{{" in path,
             path=path + query,
             headers=tuple(headers.items()),
-            secrets=(*self._keys, *self._from_environment),
+            secrets=tuple(self._secrets),
         )
-
-    @property
-    def keys(self) -> list[str]:
-        """The keys to hide even in a good reply. Hiding a plain word would change its scores."""
-        return [key for key in self._keys if not _PLAIN_WORD.fullmatch(key.rpartition(" ")[2])]
 
     def path(self, row: Fields) -> str:
         """A row's path and query, percent-encoded."""
@@ -126,7 +126,7 @@ class RequestTemplate:
         if options.api_key_env:
             if "authorization" in headers:
                 raise InputError("Give api_key_env or an Authorization header, not both.")
-            self._keys.append(key := _variable(options.api_key_env))
+            self._keep(key := _variable(options.api_key_env))
             headers["authorization"] = f"Bearer {key}"
         check_headers(headers, "headers")
         for name, value in headers.items():
@@ -139,31 +139,46 @@ class RequestTemplate:
     def _resolved(self, text: str, in_url: bool = False) -> str:
         def resolve(reference: re.Match[str]) -> str:
             value = _variable(reference[1].strip())
-            self._from_environment += [value, _quote_value(value)]
+            self._secrets.append(value)
             return _quote_value(value) if in_url else value
 
         return _VARIABLE.sub(resolve, text)
 
     def _shown(self, value: Any, is_key: bool) -> Any:
         """The value as it may be stored: a key only as the name of its variable."""
-        if not is_key or not value or "{{" in str(value):
+        text = str(value)
+        if not is_key or not value:
+            variable = isinstance(value, str) and variable_holding(value)
+            return f"${{env:{variable}}}" if variable else value
+        self._keep(*(_variable(name.strip()) for name in _VARIABLE.findall(text)))
+        if "{{" not in text and not _VARIABLE.search(text):
+            self._keep(text)
+        elif written := [each for each in _SLOT.split(text) if not is_ordinary(each.strip())]:
+            self._keep(*written)  # beside the slots, as in "sid=...; csrf=${env:CSRF}"
+        else:
             return value
-        if names := _VARIABLE.findall(str(value)):
-            self._keys += [_variable(name.strip()) for name in names]
-            return value
-        self._keys.append(str(value))
+        self.spells_a_secret = True
         return HIDDEN
+
+    def _keep(self, *keys: str) -> None:
+        self._secrets += keys
+        remember(*keys)
 
     def _shown_pair(self, pair: re.Match[str]) -> str:
         name, value = pair.groups()
-        return f"{name}={self._shown(value, is_secret_in_query(name))}"
+        shown = self._shown(plain := unquote(value), is_secret_in_query(unquote(name), plain))
+        return pair[0] if shown == plain else f"{name}={shown}"
 
-    def _shown_body(self, value: Any, name: str = "") -> Any:
+    def _shown_body(self, value: Any, names: tuple[str, ...] = ()) -> Any:
+        """`names` lead to the value. All that is under "auth" or "cookies" is secret."""
         if isinstance(value, dict):
-            return {key: self._shown_body(item, key) for key, item in value.items()}
+            return {key: self._shown_body(item, (*names, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._shown_body(item, name) for item in value]
-        return self._shown(value, isinstance(value, str) and is_secret(name))
+            return [self._shown_body(item, names) for item in value]
+        is_text_or_pin = isinstance(value, str) or (type(value) is int and value >= 1000)
+        if not is_text_or_pin or names[-1:] == ("model",):  # a variable may well hold the same
+            return value
+        return self._shown(value, any(is_secret_in_body(name, str(value)) for name in names))
 
 
 def _check(options: HttpOptions) -> None:
@@ -186,7 +201,7 @@ def _split(url: str) -> tuple[str, str, str]:
 
 
 def _variable(name: str) -> str:
-    if value := os.environ.get(name, "").strip():
+    if value := read_variable(name):
         return value
     shown = variable_label(name)
     raise InputError(f"The HTTP target needs {shown}, which is not set in the environment.")

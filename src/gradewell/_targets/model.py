@@ -56,6 +56,7 @@ class ModelTarget(TemplatedTarget):
         messages: In place of those three, the whole chat: messages whose texts name columns as
             `prompt` does, or the name of a column that holds the messages.
         parameters: Anything else for the request, such as `tools` or `stop`.
+        api_key_env: The variable that holds the model's key, as for a server at `base_url`.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class ModelTarget(TemplatedTarget):
         parameters: Mapping[str, Any] | None = None,
         base_url: str | None = None,
         credential: Any = None,
+        api_key_env: str | None = None,
     ) -> None:
         if not model:  # or the default judge would come to grade itself unnoticed
             raise InputError(f"{WHERE} names no model. Give NAME, azure:NAME or ollama:NAME.")
@@ -90,7 +92,9 @@ class ModelTarget(TemplatedTarget):
         }
         self._parameters = _parameters(sampling, parameters or {})
         self._set_inputs()
-        connection = resolve_connection(model, credential=credential, base_url=base_url)
+        connection = resolve_connection(
+            model, credential=credential, base_url=base_url, api_key_env=api_key_env
+        )
         self._model = Model(connection)
         self.connections = (connection,)
         given = {
@@ -239,6 +243,7 @@ def read_prompt(file: object, folder: Path) -> str:
 def _connection_options(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     model = validated(fields.pop("model", None), str | dict[str, Any], f"{WHERE}: model")
     base_url = validated(fields.pop("base_url", None), str | None, f"{WHERE}: base_url")
+    key = validated(fields.pop("api_key_env", None), str | None, f"{WHERE}: api_key_env")
     if isinstance(model, dict):
         refuse_unknown(model, (*ConnectionOptions.__struct_fields__, "credential"), "model")
         model = model | fields
@@ -246,7 +251,7 @@ def _connection_options(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
         model, base_url = {"model": model, "base_url": base_url, **fields}, None
     if isinstance(model, dict) and isinstance(bundle := model.get("ca_bundle"), str):
         model["ca_bundle"] = folder / Path(bundle).expanduser()
-    return {"model": model, "base_url": base_url}
+    return {"model": model, "base_url": base_url, "api_key_env": key}
 
 
 def _only_one(options: Mapping[str, Any], *names: str) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, describe_error
 from gradewell._core.loops import daemon_threads, is_cancelling, run_on, user_loop
+from gradewell._core.secrets import hidden_in_traceback
 from gradewell._core.values import map_leaves
 
 
@@ -53,11 +54,14 @@ async def _awaited(awaitable: Awaitable[Any]) -> Any:
 def _as_row_error(error: BaseException) -> Exception:
     if isinstance(error, RowError | RunStoppedError):
         return error
-    message = describe_error(error)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+    message, code = hidden_in_traceback(describe_error(error), [f.line or "" for f in frames])
+    shown = [
+        (f.filename, f.lineno or 0, f.name, line) for f, line in zip(frames, code, strict=True)
+    ]
     if frames:
         message += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
-    return RowError("exception", message, raw="".join(traceback.format_list(frames)) or None)
+    return RowError("exception", message, raw="".join(traceback.format_list(shown)) or None)
 
 
 def require_function(owner: str, given: Any) -> None:

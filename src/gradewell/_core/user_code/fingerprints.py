@@ -15,7 +15,7 @@ from contextlib import suppress
 from types import CodeType
 from typing import Any
 
-from gradewell._core.secrets import is_secret
+from gradewell._core.secrets import is_secret, remember_likely
 from gradewell._core.step import Step
 from gradewell._core.user_code.calling import Parameters, call_user_code
 from gradewell._core.user_code.loading import reference_to
@@ -152,6 +152,9 @@ def _value(value: Any, within: _Path, user: object = None) -> Any:
         return [str(value.pattern), value.flags]
     if isinstance(value, Mapping):
         kept = {str(_value(key, inner)): item for key, item in list(value.items())}
+        for key, item in kept.items():
+            if isinstance(item, str) and is_secret(key):
+                remember_likely(key, item)
         return {key: _value(v, inner, user) for key, v in kept.items() if not is_secret(key)}
     if isinstance(value, list | tuple | set | frozenset):
         items = [_value(item, inner, user) for item in list(value)]
@@ -195,7 +198,10 @@ def _used_by(function: Any, within: _Path) -> dict[str, Any]:
     while pending:
         name = pending.pop()
         value = function.__globals__.get(name)
-        if name in used or (is_secret(name) and isinstance(value, str)):
+        if is_secret(name) and isinstance(value, str):
+            remember_likely(name, value)
+            continue
+        if name in used:
             continue
         if nodes := definitions.get(name):
             built = _value(value, within) if _holds_step(value) else None
@@ -238,6 +244,7 @@ def _blank_secrets(tree: ast.Module) -> None:
             named = list(zip(keys, node.values, strict=True))
         for name, value in named:
             if isinstance(value, ast.Constant) and is_secret(str(name)):
+                remember_likely(str(name), value.value)
                 value.value = ""
 
 
