@@ -1,7 +1,7 @@
 # Needs only make and Python 3.11 or later. `make PYTHON=/path/to/python ...` picks the interpreter.
 
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS) -c constraints.txt
 CANDIDATES := $(or $(PYTHON),python3 python python3.13 python3.12 python3.11 python3.14)
 
 .PHONY: help demo test test-local test-ray lint
@@ -21,7 +21,7 @@ demo: .venv/.runtime
 
 test: .venv/.development
 	$(BIN)/python -m compileall -q src # or each process that a test starts may compile it anew
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m "not local and not ray"
 
 test-local: .venv/.local
 	GRADEWELL_TEST_LOCAL=1 $(BIN)/pytest -m local --timeout 600

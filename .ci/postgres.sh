@@ -10,7 +10,6 @@ as_postgres_owner() { # the server refuses to run as root
 }
 
 start_postgres() {
-    [ -n "$(postgres_bin)" ] || install_packages postgresql
     if [ -z "$(postgres_bin)" ]; then
         echo "PostgreSQL is not installed, so the store is tested on SQLite alone." >&2
         return

@@ -13,13 +13,16 @@ PYTHON = os.environ.get("GRADEWELL_TEST_AZURE_PYTHON")
 KEY = "not-a-real-key"
 
 PROGRAM = """
-import json, sys
+import json, sys, time
 import nltk
 
 for package in ("corpora/wordnet", "misc/perluniprops", "tokenizers/punkt", "tokenizers/punkt_tab"):
     nltk.find(f"{package}.zip")  # fail here, rather than let the SDK download it
 
 import azure.ai.evaluation as sdk
+from azure.ai.evaluation._evaluate import _evaluate_aoai
+
+_evaluate_aoai.sleep = lambda seconds: time.sleep(seconds / 30)  # it waits 4.5 s before each poll
 
 config = json.loads(sys.argv[1])
 pair = {"input": "{{item.response}}", "reference": "{{item.truth}}"}
