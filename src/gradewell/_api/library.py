@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import InputError
-from gradewell._core.secrets import without_keys
+from gradewell._core.secrets import holds_key
 from gradewell._core.values import Fields, as_text, digest
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
@@ -73,7 +73,7 @@ def add_evaluator(
     if name in keywords():
         raise InputError(f"{name} is a built-in evaluator or a plugin. Choose another name.")
     uncalled_evaluator(parse_entry(name, entry))
-    if without_keys(entry) != entry:
+    if holds_key(entry):
         raise InputError(f"{name} holds a key or a password, which the library does not store.")
     return store.library.add("evaluator", name, entry, note=note)
 

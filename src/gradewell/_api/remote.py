@@ -15,7 +15,7 @@ from gradewell._api.client import Client, ServerAwayError
 from gradewell._api.result import EvaluationResult
 from gradewell._api.running import showing_if
 from gradewell._core.errors import InputError, RunStoppedError
-from gradewell._core.secrets import without_keys
+from gradewell._core.secrets import holds_key
 from gradewell._core.step import Step
 from gradewell._data.dataset import load_dataset
 from gradewell._data.mapping import parse_reference
@@ -125,14 +125,10 @@ def start_runs(client: Client, definition: Definition, data: Source, folder: Pat
 
 def _refuse_secrets(asked: Definition) -> None:
     """The server would refuse these too, but only once it had seen them."""
-    written = msgspec.to_builtins(asked)
     targets = asked.target if isinstance(asked.target, list) else [asked.target]
     has_address = any(isinstance(each, dict) and "url" in each for each in targets)
-    if (
-        has_address
-        or b'"extra_headers":' in msgspec.json.encode(asked)
-        or (without_keys(written) != written)
-    ):
+    has_headers = b'"extra_headers":' in msgspec.json.encode(asked)
+    if has_address or has_headers or holds_key(msgspec.to_builtins(asked)):
         raise InputError(
             "A run on a server holds no address and no key: its models and targets are the "
             "server's, by name. Name those, or run here and push the result."

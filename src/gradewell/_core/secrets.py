@@ -4,16 +4,13 @@ A secret is told by the name that it is given under, and from then on by its val
 remembers it, and `hidden` takes it out of whatever echoes it.
 """
 
-import html
-import json
 import os
 import re
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
-from urllib.parse import quote, quote_plus, unquote
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 HIDDEN = "[hidden]"
 
@@ -36,8 +33,8 @@ _LONG_KEY = 12  # characters; no model's name, column or path holds such a key b
 
 _PART = re.compile(r"^\w+ (\S+)$|(?:^|;) ?[\w.-]+=([^;]+)")  # after "Bearer", or in a cookie
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-QUERY_PAIR = re.compile(r"(?<=[?&#])([^=&#\s]*)=([^&#\s]*)")
-_LITERAL = re.compile(r"""(?:["']?\b([\w-]+)["']?\s*[:=]\s*[bf]?)?(["'])(.*?)\2""")
+QUERY_PAIR = re.compile(r"(?<=[?&#])([^?=&#\s]*)=([^&#\s]*)")
+_LITERAL = re.compile(r"""(?:["']?\b([\w-]{1,64})["']?\s*[:=]\s*[bf]?)?(["'])(.*?)\2""")
 
 
 def is_secret(name: str) -> bool:
@@ -96,8 +93,8 @@ class _Known:
                     self.keys = _longest_first({*self.keys, *spellings})
             elif is_key:
                 self.ordinary |= {secret}
-            fields = (json.dumps(each, ensure_ascii=False) for each in self.ordinary)
-            self.in_json = (*map(_escaped, self.texts), *(f":{each}" for each in fields))
+            fields = (f':"{_escaped(each)}"' for each in self.ordinary)
+            self.in_json = (*map(_escaped, self.texts), *fields)
 
 
 _known = _Known()
@@ -105,17 +102,21 @@ _known = _Known()
 
 def _spellings(secret: str) -> set[str]:
     """A secret as a server or a traceback may echo it."""
-    in_json = json.dumps(secret)[1:-1]
+    from html import escape  # these three would slow every start
+    from json import dumps
+    from urllib.parse import quote, quote_plus
+
+    in_json = dumps(secret)[1:-1]
     quoted = {
         encode(secret, safe=spared, errors="replace")
         for encode in (quote, quote_plus)
         for spared in ("", "/", "/?:@!$'()*,")  # as libraries differ
     }
-    return {secret, in_json, in_json.replace("/", r"\/"), html.escape(secret), *quoted}
+    return {secret, in_json, in_json.replace("/", r"\/"), escape(secret), *quoted}
 
 
 def _escaped(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+    return json.encode(text.encode(errors="replace").decode()).decode()[1:-1]
 
 
 def _longest_first(texts: set[str]) -> tuple[str, ...]:
@@ -174,6 +175,8 @@ def secrets_in_url(text: str) -> list[str]:
     """The passwords and the secret query values of the URLs in a text."""
     if "://" not in text:
         return []
+    from urllib.parse import unquote
+
     in_query = (value for name, value in QUERY_PAIR.findall(text) if is_secret_in_body(name, value))
     found = (each for each in (*_URL_PASSWORD.findall(text), *in_query) if "{" not in each)
     return [spelling for each in found if each for spelling in (each, unquote(each))]
@@ -182,7 +185,7 @@ def secrets_in_url(text: str) -> list[str]:
 def holds_secret(options: object) -> bool:
     """Whether options have a field with a secret's name, or a text with a secret, at any depth."""
     remember_likely("", options)
-    return any(is_secret(name) for name, _ in _fields(options)) or without_keys(options) != options
+    return any(is_secret(name) for name, _ in _fields(options)) or holds_key(options)
 
 
 def _fields(value: object, name: str = "") -> Iterator[tuple[str, object]]:
@@ -212,6 +215,11 @@ def keys_in(set_up: object) -> list[str]:
     """The keys that are written out in a run's set-up: in a URL, or under a name like api_key."""
     named = ((name if _says(_SURE, name) else "", value) for name, value in _fields(set_up))
     return [key for field in named for key in _likely(*field) if not is_ordinary(key)]
+
+
+def holds_key(set_up: object) -> bool:
+    """Whether a part of a run's set-up has a key written out, or one that is known from elsewhere."""
+    return bool(keys_in(set_up)) or without_keys(set_up) != set_up
 
 
 def without_keys(set_up: T) -> T:

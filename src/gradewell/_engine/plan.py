@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from gradewell._core.errors import InputError, nearest, require_positive
-from gradewell._core.secrets import remember_environment, without_keys
+from gradewell._core.secrets import holds_key, remember_environment, without_keys
 from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, digest, to_json_value
@@ -113,7 +113,7 @@ def _describe(bound: Bound[Step]) -> StepSpec:
         step.fingerprint,
         without_keys(step.config),
         wiring,
-        step.definition if without_keys(step.definition) == step.definition else None,
+        None if holds_key(step.definition) else step.definition,
         step.metrics,
         without_keys(step.judge_instructions()),
         step.argument_hashes(),

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from gradewell._core.errors import InputError, did_you_mean, warn
 from gradewell._core.secrets import (
+    holds_key,
     is_secret_header,
     is_secret_in_body,
     remember,
     secrets_in_url,
     variable_holding,
     variable_label,
-    without_keys,
 )
 from gradewell._core.settings import ConnectionOptions, load_settings, validated
 from gradewell._core.values import digest
@@ -131,7 +131,7 @@ class Connection:
 
 def _is_private(header: str, value: str) -> bool:
     is_named = is_secret_header(header) or is_secret_in_body(header, value)
-    return is_named or without_keys(value) != value or bool(variable_holding(value))
+    return is_named or holds_key(value) or bool(variable_holding(value))
 
 
 ModelConfig = str | Mapping[str, Any] | Connection | None

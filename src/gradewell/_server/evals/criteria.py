@@ -6,7 +6,7 @@ from itertools import count
 from msgspec import Struct
 
 from gradewell._core.errors import InputError, blaming, did_you_mean
-from gradewell._core.secrets import without_keys
+from gradewell._core.secrets import holds_key
 from gradewell._core.values import Fields
 from gradewell._data.namespaces import TEXT, TOOLS
 from gradewell._engine.definition import Definition, Entry
@@ -36,7 +36,7 @@ class _Foundry(Struct):
 
 def accepted(context: Context, given: list[Fields]) -> list[Fields]:
     """The criteria as they are kept and echoed, once each has been built to check it."""
-    if without_keys(given) != given:
+    if holds_key(given):
         raise InputError("testing_criteria hold a key or a password, which cannot be stored here.")
     criteria = []
     taken = {DEFAULT_MAPPING, TARGET_MAPPING, "data"}  # names that mean something else in a run
