@@ -218,7 +218,7 @@ def keys_in(set_up: object) -> list[str]:
 
 
 def holds_key(set_up: object) -> bool:
-    """Whether a part of a run's set-up has a key written out, or one that is known from elsewhere."""
+    """Whether a part of a run's set-up has a key written out, or one that is known already."""
     return bool(keys_in(set_up)) or without_keys(set_up) != set_up
 
 
