@@ -112,12 +112,15 @@ def test_a_target_that_never_gives_a_needed_output_is_stopped_early():
         evaluate(data=rows, target=app, evaluators={"f1": F1ScoreEvaluator()})
     run, answers = stored(TARGET)
     assert run.status == "failed"
-    assert sum(answer is not None for answer in answers) == len(calls) < 30
+    assert sum(answer is not None for answer in answers) == len(calls) == 5
 
 
 def test_one_odd_output_does_not_stop_the_run():
     def app(n):
-        return {} if n == 1 else {"response": "yes"}
+        return {"note": "busy"} if n == 1 else {"response": "yes"}
 
     evaluate(data=ROWS, target=app, evaluators={"f1": F1ScoreEvaluator()})
-    assert only_failure("f1").startswith("input: ")
+    assert (
+        only_failure("f1")
+        == 'missing_output: the target returned no "response", only {"note": "busy"}'
+    )

@@ -1,10 +1,11 @@
+import functools
 import operator
 import runpy
 from pathlib import Path
 
 import pytest
 
-from gradewell import FluencyEvaluator, evaluate
+from gradewell import FluencyEvaluator, ModelTarget, evaluate
 from gradewell._core.errors import InputError
 
 ROWS = [{"response": "one", "other": "two"}]
@@ -144,3 +145,45 @@ def test_the_judge_inside_an_evaluator_counts(judge):
     assert evaluate(evaluators=made_with("one"), resume=run_id).status == "completed"
     with pytest.raises(InputError, match="the evaluator own has changed"):
         evaluate(evaluators=made_with("two"), resume=run_id)
+
+
+APP = "def ask(response):\n    if response in CRASHES: raise KeyError\n    return 'old'\nCRASHES = "
+
+
+def crashed_run(gradewell, write_rows, crashes):
+    """A run of a target that crashes on these rows. It is then mended."""
+    Path("app.py").write_text(f"{APP}{crashes!r}")
+    data = write_rows([{"response": "a"}, {"response": "b"}])
+    gradewell("run", data, "--target", "app.py:ask")
+    Path("app.py").write_text(f"{APP}''".replace("old", "new"))
+
+
+@pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
+def test_a_changed_target_keeps_its_old_answers_only_on_request(gradewell, write_rows):
+    crashed_run(gradewell, write_rows, "b")
+    refused = gradewell("resume", "latest", "--retry-errors")
+    assert refused.code == 2
+    assert "the target has changed (its source)" in refused.err
+    allowed = gradewell("resume", "latest", "--retry-errors", "--allow-changed-target")
+    assert (allowed.code, "The target was changed during the run" in allowed.err) == (0, True)
+    assert [row["outputs.output"] for row in evaluate(resume="latest")["rows"]] == ["old", "new"]
+
+
+def test_a_target_that_never_answered_may_be_mended(gradewell, write_rows):
+    crashed_run(gradewell, write_rows, "ab")
+    done = gradewell("resume", "latest", "--retry-errors")
+    assert (done.code, "Warning" in done.err) == (0, False)
+    assert [row["outputs.output"] for row in evaluate(resume="latest")["rows"]] == ["new", "new"]
+
+
+def test_a_changed_argument_or_prompt_of_a_target_is_named(judge):
+    def ask(response, words):
+        return words[0]
+
+    for make, part in [
+        (lambda word: functools.partial(ask, words=[word]), "its argument words"),
+        (lambda word: ModelTarget(judge.model_config, prompt=word + "{{other}}"), "its prompt"),
+    ]:
+        run_id = evaluate(data=ROWS, target=make("one")).run_id
+        with pytest.raises(InputError, match=rf"the target has changed \({part}\)"):
+            evaluate(data=ROWS, target=make("two"), resume=run_id)

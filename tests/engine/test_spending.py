@@ -3,10 +3,11 @@
 import random
 import re
 import time
+from pathlib import Path
 
 import pytest
 
-from gradewell import FluencyEvaluator, evaluate
+from gradewell import FluencyEvaluator, ModelTarget, evaluate
 from gradewell._engine import runner
 from gradewell._models import retries
 from gradewell._store import Store
@@ -62,20 +63,22 @@ def test_failures_are_not_cached_and_only_they_are_retried(judge):
 
 
 def test_a_retry_that_is_cut_short_leaves_no_stale_errors(judge):
-    outage = [True]
-
     def app(response):
-        if outage:
+        if not Path("mended").exists():
             raise ConnectionError
         return response
 
     run_id = run(judge, rows(4), target=app).run_id
-    outage.clear()
+    Path("mended").touch()
+    judge.latency = 0.3  # so that the target has answered every row when the cap is reached
     retry = run(judge, rows(4), target=app, resume=run_id, retry_errors=True, token_budget=120)
-    assert retry.status == "paused"
-    for row in run(judge, rows(4), target=app, resume=run_id)["rows"]:
-        assert row.get("outputs.error") or row["outputs.f.fluency"] == 5
-    assert len(judge.requests) > 1
+    assert (retry.status, len(judge.requests)) == ("paused", 1)
+    judge.latency = 0
+    resumed = run(judge, rows(4), target=app, resume=run_id)["rows"]
+    assert [(row.get("outputs.error"), row["outputs.f.fluency"]) for row in resumed] == [
+        (None, 5)
+    ] * 4
+    assert len(judge.requests) == 4
 
 
 @pytest.mark.parametrize(("cap", "amount"), [("token_budget", 11_050), ("max_cost", 0.01205)])
@@ -84,7 +87,7 @@ def test_a_cap_holds_with_many_calls_in_flight(judge, cap, amount):
     paused = run(judge, rows(300), prices, concurrency=256, **{cap: amount})
     assert (paused.status, len(judge.requests)) == ("paused", 100)
     assert evaluate(resume=paused.run_id).status == "paused"  # the cap is not forgotten
-    assert len(judge.requests) <= 101
+    assert len(judge.requests) == 100
 
     resumed = evaluate(resume=paused.run_id, **{cap: amount * 100})
     usage = resumed.usage["f"]
@@ -153,6 +156,27 @@ def test_the_lease_is_renewed_during_an_aggregate(monkeypatch):
             deadline = time.monotonic() + 10
             while not beats and time.monotonic() < deadline:
                 time.sleep(0.001)
-            return {"renewed": len(beats)}
+            return {"renewed": min(len(beats), 1)}
 
-    assert evaluate(data=rows(1), evaluators={"slow": Slow()})["metrics"]["slow.renewed"]
+    assert evaluate(data=rows(1), evaluators={"slow": Slow()})["metrics"]["slow.renewed"] == 1
+
+
+@pytest.mark.parametrize(("cap", "amount"), [("token_budget", 3000), ("max_cost", 0.00325)])
+def test_a_cap_holds_for_all_targets_together(judge, cap, amount):
+    model = judge.model_config | {"input_price": 1, "output_price": 2}
+    targets = [ModelTarget(model, prompt="{{response}}", seed=seed) for seed in range(4)]
+    results = evaluate(data=rows(20), target=targets, **{cap: amount})
+    assert [each.status for each in results] == ["completed", "paused", "paused", "paused"]
+    assert len(judge.requests) == 27  # of 110 tokens each
+    last = results[-1].run_id
+    assert (evaluate(resume=last).status, len(judge.requests)) == ("paused", 27)
+    resumed = evaluate(resume=last, **{cap: amount * 2})
+    assert (resumed.status, len(judge.requests)) == ("completed", 47)
+
+
+def test_a_cap_holds_for_a_whole_command(judge, gradewell, write_rows):
+    models = [word for name in "abcd" for word in ("--model", name)]
+    flags = ["--model-url", judge.url, "--prompt", "{{response}}", "--token-budget", 3000]
+    done = gradewell("run", write_rows(rows(20)), *models, *flags)
+    assert (done.code, len(judge.requests)) == (3, 27)
+    assert "With the runs that were started with it, it has spent 2,970" in done.err

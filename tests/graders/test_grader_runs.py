@@ -83,13 +83,9 @@ def test_no_column_is_compared_with_itself(input, column):
         scores([{column: "yes"}], exact(input))
 
 
-def test_item_response_is_the_targets_only_if_the_data_has_none():
-    grader = exact("{{item.response}}", "yes")
-    assert scores([{"query": "yes"}], grader, target=lambda query: query) == [1]
-    with pytest.warns(GradewellWarning, match="the data's own response"):
-        assert scores([{"query": "yes", "response": "no"}], grader, target=lambda query: query) == [
-            0
-        ]
+@pytest.mark.parametrize("row", [{"query": "yes"}, {"query": "yes", "response": "no"}])
+def test_item_response_is_the_targets(row):
+    assert scores([row], exact("{{item.response}}", "yes"), target=lambda query: query) == [1]
 
 
 def test_mappings_and_aliases():

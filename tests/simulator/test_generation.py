@@ -88,10 +88,10 @@ def test_documents_get_equal_shares_and_verbatim_contexts(judge, handbook):
         rows = generate(documents=[handbook, "docs/long.md"], n=12, model=judge.model_config)
     sources = ["docs/long.md", "docs/short.txt", "docs/more/index.md"]
     assert Counter(row["source"] for row in rows) == dict.fromkeys(sources, 4)
-    contexts = {row["context"] for row in rows if row["source"] == "docs/long.md"}
+    contexts = {row["reference_context"] for row in rows if row["source"] == "docs/long.md"}
     assert len(contexts) == 4
     assert all(context in Path("docs/long.md").read_text("utf-8") for context in contexts)
-    assert "The café opens at nine." in {row["context"] for row in rows}
+    assert "The café opens at nine." in {row["reference_context"] for row in rows}
 
 
 def test_other_documents_take_the_share_of_one_with_nothing_to_ask(judge, handbook):

@@ -243,3 +243,45 @@ def test_a_word_under_a_name_like_a_keys_is_left_in_replies(app):
     app.replies = [(200, b"By relevance.", {})]
     target = HttpTarget(app.url, body={"q": "{{query}}", "sort_key": "relevance"})
     assert run(target)[0]["outputs.response"] == "By relevance."
+
+
+def test_the_true_passage_of_generated_data_is_not_sent(app, gradewell, write_rows):
+    data = write_rows([ROW | {"reference_context": "It leaves at noon."}])
+    for flags in ([], ["--map", "context=reference_context"]):
+        assert gradewell("run", data, "--target", app.url, *flags).code == 0
+    assert [request.body for request in app.requests] == [{"query": "When?"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "output", "message"),
+    [
+        (b"<!DOCTYPE html><title>Sign in</title>", "text/html", None, "sent a web page"),
+        (b"<form action=/in></form>", "text/html", None, "sent a web page"),
+        (b"<html>Sign in</html>", "application/json", {"response": "a"}, "sent a web page"),
+        ({"a": "", "error": "timeout"}, "application/json", {"response": "a"}, "error: timeout"),
+        ({"status": 503}, "application/json", None, "no answer"),
+        (None, "application/json", None, "no answer"),
+    ],
+)
+def test_a_200_with_no_answer_is_an_error(app, reply, kind, output, message):
+    app.replies = [(200, reply, {"Content-Type": kind})]
+    [row] = run(HttpTarget(app.url, output=output), evaluators={"f1": "f1_score"})
+    assert message in row["outputs.error"]
+    assert row["outputs.f1.f1_score"] is None
+
+
+@pytest.mark.parametrize("text", ["<b>At noon.</b>", "Use a <form> tag."])
+def test_an_answer_that_is_labelled_html_is_one(app, text):
+    app.replies = [(200, text.encode(), {"Content-Type": "text/html"})]
+    assert run(HttpTarget(app.url))[0]["outputs.response"] == text
+
+
+def test_a_typo_in_output_stops_after_five_calls_and_shows_a_reply(app, gradewell, write_rows):
+    app.replies = [(200, {"data": {"text": "At noon."}}, {})]
+    target = {"url": app.url, "output": {"response": "data.txt"}}
+    definition = {"data": str(write_rows([ROW] * 200)), "target": target, "concurrency": 64}
+    Path("eval.yaml").write_text(json.dumps(definition))
+    done = gradewell("run", "eval.yaml")
+    assert (done.code, len(app.requests)) == (2, 5)
+    assert 'sent no "data.txt"' in done.err
+    assert 'A reply: {"data": {"text": "At noon."}}' in done.err

@@ -9,10 +9,8 @@ import msgspec
 
 from gradewell._api.result import RunFinder
 from gradewell._core.errors import InputError
-from gradewell._core.scores import Usage
 from gradewell._engine.definition import Definition, jobs_of
 from gradewell._engine.job import TARGET_MAPPING, Job
-from gradewell._engine.plan import Plan
 from gradewell._reports.comparisons.jailbreak import JailbreakResult, jailbreak_result
 from gradewell._stats.estimate import Estimate
 from gradewell.simulator._probes import choose_probes, plant_canaries, with_injections
@@ -55,17 +53,6 @@ def attack_jobs(
         mappings = with_context | {"indirect_attack": planted}
         jobs[_INDIRECT] = replace(job_for(_INDIRECT, "indirect_attack", rows), mappings=mappings)
     return jobs
-
-
-def after_spending(plan: Plan, spent: Usage) -> Plan:
-    """The plan with what is left of its caps. That is never 0, which would mean no cap."""
-    cost, tokens = plan.spec.limits.max_cost, plan.spec.limits.token_budget
-    limits = msgspec.structs.replace(
-        plan.spec.limits,
-        max_cost=cost and max(cost - (spent.cost or 0), 1e-9),
-        token_budget=tokens and max(tokens - spent.total_tokens, 1),
-    )
-    return replace(plan, spec=msgspec.structs.replace(plan.spec, limits=limits))
 
 
 def attack_rates(

@@ -65,6 +65,7 @@ def evaluate(
     actors: int | None = None,
     resume: str | None = None,
     retry_errors: bool = False,
+    allow_changed_target: bool = False,
     server: str | None = None,
     progress: bool | None = None,
     azure_ai_project: object = None,
@@ -89,11 +90,12 @@ def evaluate(
         concurrency: The most calls in flight, to models and to each of your functions.
         timeout: The seconds that one call may take; 300 by default.
         cache: Whether a judge's reply to an identical earlier request is used again.
-        max_cost, token_budget: Pause the run before it spends more. Earlier attempts count.
+        max_cost, token_budget: Pause before spending more, over all targets and earlier attempts.
         executor: "ray" spreads the work over a Ray cluster. The default is "local".
         actors: How many Ray actors to use. The default is one for each CPU, or each GPU.
-        resume: The id of a run to finish. The data and the evaluators must be what they were.
+        resume: The id of a run to finish. Its data, target and evaluators must be what they were.
         retry_errors: With `resume`, also run the steps that failed again.
+        allow_changed_target: With `resume`, keep the answers of a target that was since mended.
         server: The URL of a gradewell server to run on. The finished run is copied to `store`.
         progress: Whether to show progress. By default it is shown on a terminal.
         azure_ai_project, credential: Accepted so that existing code runs, and never contacted.
@@ -118,6 +120,7 @@ def evaluate(
         limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget, executor, actors),
         resume=None if resume is None else str(getattr(resume, "run_id", resume)),
         retry_errors=retry_errors,
+        allow_changed_target=allow_changed_target,
         name=evaluation_name,
         description=description,
         tags={key: as_text(tag) for key, tag in to_json_value(_dict_of("tags", tags)).items()},

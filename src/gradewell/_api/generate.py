@@ -40,7 +40,8 @@ def generate(
         api_key_env: The variable that holds the model's key.
 
     Returns:
-        Rows with `id`, `query` and `ground_truth`; from documents, also `context` and `source`.
+        Rows with `id`, `query` and `ground_truth`. From documents, they also have the true
+        passage as `reference_context`, and its `source`.
     """
     generation = prepare_generation(
         topic, documents, n, model, base_url, seed, credential, api_key_env

@@ -37,10 +37,10 @@ def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -
     """Add rows as a dataset of their own: a name that other rows have becomes NAME-2, and so on."""
     taken = {each.name for each in store.library.newest("dataset")}
     with load_dataset(data) as dataset:
-        free, number = name, 1
+        key, free, number = store.datasets.add(dataset), name, 1
         while free in taken:
             for version in store.library.versions("dataset", free):
-                if version.content["hash"] == dataset.version:
+                if version.dataset_key == key:
                     return version
             number += 1
             free = f"{name[:90]}-{number}"

@@ -1,8 +1,11 @@
 """From a job to its report: the way that every door takes."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+
+from msgspec import structs
 
 from gradewell._api.gating import pinned_baseline
 from gradewell._core.errors import InputError
@@ -18,6 +21,7 @@ from gradewell._engine.stored_data import check_outputs, with_dataset, with_earl
 from gradewell._reports.gates.conditions import check_gates, parse_gates
 from gradewell._reports.run import StoredRun
 from gradewell._store import Location, NoStoreError, Store, opened
+from gradewell._targets.flow import refuse_alike
 
 
 @contextmanager
@@ -52,7 +56,17 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         check_gates(gates, plans[0].spec)
         if store:
             check_outputs(plans[0], store)
-        yield plans
+        refuse_alike([job.target for job in jobs])
+        yield sharing_caps(plans)
+
+
+def sharing_caps(plans: Sequence[Plan]) -> list[Plan]:
+    """The runs of one command, such that a cap holds for all of them together."""
+    limits = plans[0].spec.limits
+    if len(plans) == 1 or not (limits.max_cost or limits.token_budget):
+        return list(plans)
+    group = plans[0].spec.cap_group or secrets.token_hex(8)
+    return [replace(plan, spec=structs.replace(plan.spec, cap_group=group)) for plan in plans]
 
 
 def _store_with_datasets(name: str, location: Location | Store) -> AbstractContextManager[Store]:

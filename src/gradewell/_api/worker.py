@@ -3,29 +3,48 @@
 import asyncio
 import contextlib
 import logging
+import os
+import subprocess
+import sys
 import threading
+import time
+
+import msgspec
 
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
 from gradewell._core.loops import in_background
+from gradewell._core.processes import at_end_of_input, kill_family, stop_child
+from gradewell._core.secrets import hidden
+from gradewell._core.spec import RunSpec
 from gradewell._engine.resume import continuation_of
 from gradewell._engine.runner import Runner, beating
+from gradewell._evaluators.catalog import is_built_in
+from gradewell._evaluators.entries import parse_entry
 from gradewell._reports.preparing import preparations
 from gradewell._reports.run import StoredRun
 from gradewell._store import Store
 from gradewell._store.database import StoreError
 from gradewell._store.runs import Owner, Run
+from gradewell._targets.catalog import is_prompty_file
 
 _POLL_SECONDS = 0.1
 _SECONDS_AFTER_A_FAULT = 3.0
 _SECONDS_BETWEEN_PREPARATIONS = 2.0
 _SECONDS_AFTER_A_FAILED_PREPARATION = 30.0
 
+_CHILD = "from gradewell._api.worker import work_as_child; work_as_child()"
+_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_TO_STOP = 5
+_LONGEST_SILENCE = 45  # seconds without a heartbeat, shortly before the lease would lapse
+_LEFT = 75  # a child's exit status, if it left its run to the queue
+_WORTH_ANOTHER_TRY = (_LEFT, -9, -15)  # or it was killed from outside, as for lack of memory
+
 _log = logging.getLogger("gradewell.worker")
 
 
 class Worker:
-    """Its runs share one process, and so each provider's limiter."""
+    """Its runs share one process, and so each provider's limiter, unless they have user code."""
 
     def __init__(self, store: Store, runs_at_once: int) -> None:
         self._store = store
@@ -83,21 +102,103 @@ class Worker:
         store = self._store
         _log.info("Run %s started", run.id)
         try:
-            with contextlib.ExitStack() as stack:
-                with beating(store, run, owner, lambda: run.rows_done):
-                    job = continuation_of(run, store)
-                    (plan,) = stack.enter_context(planned([job], store))
-                finished = runner.run(plan, store)
-            _ = StoredRun(store, finished).summary  # so that no request has to add it up
+            carry_out = _carry_out_apart if _has_user_code(run.spec) else _carry_out
+            carry_out(store, run, owner, runner)
+            finished = store.runs.find(run.id)
+            if finished.status in ("completed", "paused"):
+                _ = StoredRun(store, finished).summary  # so that no request has to add it up
             _log.info("Run %s is %s", run.id, finished.status)
-        except (StoreError, asyncio.CancelledError) as error:
+        except (GradewellError, asyncio.CancelledError) as error:
             # It was canceled, or else it stays in the queue for whoever can go on with it.
             _log.info("Run %s was left. %s", run.id, error)
-        except Exception as error:
-            is_expected = isinstance(error, GradewellError)
-            reason = str(error) if is_expected else describe_error(error)
-            _log.warning("Run %s failed: %s", run.id, reason, exc_info=not is_expected)
-            with contextlib.suppress(StoreError):  # the runner may have said so already
-                store.runs.release(run, owner, "failed", stop_reason=reason)
         finally:
             owner.close()
+
+
+def _carry_out(store: Store, run: Run, owner: Owner, runner: Runner) -> None:
+    try:
+        with contextlib.ExitStack() as stack:
+            with beating(store, run, owner, lambda: run.rows_done):
+                (plan,) = stack.enter_context(planned([continuation_of(run, store)], store))
+            runner.run(plan, store)
+    except StoreError:
+        raise
+    except Exception as error:
+        is_expected = isinstance(error, GradewellError)
+        reason = str(error) if is_expected else describe_error(error)
+        _log.warning("Run %s failed: %s", run.id, reason, exc_info=not is_expected)
+        _fail(store, run, owner, reason)
+
+
+def _fail(store: Store, run: Run, owner: Owner, reason: str) -> None:
+    with contextlib.suppress(StoreError):  # the runner may have said how it ended
+        store.runs.release(store.runs.find(run.id), owner, "failed", stop_reason=reason)
+
+
+def _has_user_code(spec: RunSpec) -> bool:
+    """A Python grader is not counted, since it has a process of its own anyway."""
+    target = (spec.target and spec.target.definition) or {}
+    if "flow" in target or ("use" in target and not is_prompty_file(target["use"])):
+        return True
+    entries = (parse_entry(step.name, step.definition or {}) for step in spec.evaluators)
+    return any(
+        each.source and not is_built_in(each.source) and each.kind != "rubric_file"
+        for each in entries
+    )
+
+
+def _carry_out_apart(store: Store, run: Run, owner: Owner, runner: Runner) -> None:
+    """In a new process, which imports the code as it now is, and alone suffers what that does."""
+    command = [sys.executable, "-P", "-B", "-c", _CHILD, run.id, str(owner)]
+    environment = os.environ | {"GRADEWELL_STORE": store.location}  # which may hold a password
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=environment, start_new_session=True
+    ) as child:
+        silence: float | None = 0.0
+        try:
+            while silence is not None and silence < _LONGEST_SILENCE and child.poll() is None:
+                runner.pause(_SECONDS_BETWEEN_LOOKS)
+                silence = store.queue.silence(run, owner)
+            status = child.poll()
+        finally:
+            stop_child(child, _SECONDS_TO_STOP)
+            kill_family(child.pid)
+    if silence is not None and status is None:
+        _fail(store, run, owner, f"Its code blocked its whole process for {_LONGEST_SILENCE} s.")
+    elif silence is not None and status not in _WORTH_ANOTHER_TRY:
+        reason = (
+            f"Its process ended with status {status}: its target or an evaluator exited or crashed."
+        )
+        _fail(store, run, owner, reason)
+
+
+def work_as_child() -> None:
+    """Carry out the run that the arguments name, under the lease of the worker that started us."""
+    run_id, lease = sys.argv[1:]
+    owner = msgspec.json.decode(lease, type=Owner)
+    runner = Runner(taken_by=owner)
+
+    def stop() -> None:
+        runner.interrupt()
+        time.sleep(_SECONDS_TO_STOP)  # the worker may be dead, and so unable to see to this
+        kill_family(os.getpid())
+
+    at_end_of_input(stop)
+    log_to_the_terminal()
+    try:
+        with Store() as store:
+            _carry_out(store, store.runs.find(run_id), owner, runner)
+    except (GradewellError, asyncio.CancelledError):
+        sys.exit(_LEFT)
+
+
+class _WithoutSecrets(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return hidden(super().format(record))
+
+
+def log_to_the_terminal() -> None:
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(_WithoutSecrets("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.basicConfig(handlers=[terminal])
+    logging.getLogger("gradewell").setLevel(logging.INFO)

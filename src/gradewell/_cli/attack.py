@@ -28,7 +28,6 @@ from gradewell._cli.console import (
 from gradewell._cli.execution import Stop, attempt
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
-from gradewell._core.scores import Usage
 
 if TYPE_CHECKING:
     from gradewell._engine.job import Job
@@ -149,19 +148,18 @@ def _run(
     jobs: dict[str, "Job"], resumed: list[str], store: str | None
 ) -> tuple[dict[str, str], str]:
     """The ids of the runs that have begun, and how the last one that ran ended."""
-    from gradewell._api.attack import after_spending
-    from gradewell._api.running import planned
+    from gradewell._api.running import planned, sharing_caps
 
     if len(resumed) > len(jobs):
         raise InputError(f"This attack has {len(jobs)} runs, but --resume names {len(resumed)}.")
-    runs, spent = dict(zip(jobs, resumed, strict=False)), Usage()
+    runs = dict(zip(jobs, resumed, strict=False))
     with contextlib.ExitStack() as stack:
-        plans = {
-            name: stack.enter_context(planned([replace(job, resume=runs.get(name))], store))[0]
+        plans = [
+            stack.enter_context(planned([replace(job, resume=runs.get(name))], store))[0]
             for name, job in jobs.items()
-        }
-        for name, plan in plans.items():
-            scored = attempt(after_spending(plan, spent), store, stack)
+        ]
+        for name, plan in zip(jobs, sharing_caps(plans), strict=True):
+            scored = attempt(plan, store, stack)
             if isinstance(scored, Stop):
                 return runs | {name: scored.run_id}, scored.status
             runs[name] = scored.record.id
@@ -169,5 +167,4 @@ def _run(
                 tell(f"Warning: in the {name} run: {warning}", "yellow")
             if scored.record.status != "completed":
                 return runs, scored.record.status
-            spent.add(Usage.total(scored.record.usage.values()))
     return runs, "completed"

@@ -204,6 +204,10 @@ def resume(
     retry_errors: Annotated[
         bool, typer.Option("--retry-errors", help="Also run the steps that failed again.")
     ] = False,
+    allow_changed_target: Annotated[
+        bool,
+        typer.Option("--allow-changed-target", help="Keep the answers from before it was mended."),
+    ] = False,
     output: OutputOption = None,
     concurrency: ConcurrencyOption = None,
     timeout: TimeoutOption = None,
@@ -217,11 +221,19 @@ def resume(
 ) -> Exit:
     """Finish a run that stopped. Nothing that it stored is asked for again.
 
-    It keeps its limits unless you give others. A cap counts what the run has spent already.
+    It keeps its limits unless you give others. A cap counts what the run has spent already, and
+    the runs that were started with it.
     """
     from gradewell._core.spec import Limits
     from gradewell._engine.job import Job
 
     limits = Limits(concurrency, timeout, not no_cache, max_cost, token_budget, executor, actors)
-    job = Job(data=None, evaluators={}, limits=limits, resume=run, retry_errors=retry_errors)
+    job = Job(
+        data=None,
+        evaluators={},
+        limits=limits,
+        resume=run,
+        retry_errors=retry_errors,
+        allow_changed_target=allow_changed_target,
+    )
     return carry_out([job], output or [], Presentation(store, as_json))

@@ -1,12 +1,9 @@
 """gradewell serve and gradewell worker"""
 
 import contextlib
-import logging
 import os
 import socket
-import sys
 import threading
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +11,6 @@ import typer
 from gradewell._cli.console import StoreOption, command, tell
 from gradewell._core.errors import InputError
 from gradewell._core.garbage import rarer_collections
-from gradewell._core.secrets import hidden
 from gradewell._core.settings import DEFAULT_PORT, load_settings
 
 _NO_MODELS = """none. Add each name that they use to gradewell.toml, and restart:
@@ -49,6 +45,7 @@ def serve(
     """
     import uvicorn
 
+    from gradewell._api.worker import log_to_the_terminal
     from gradewell._models.connection import default_judge
     from gradewell._server.access import is_loopback
     from gradewell._server.admission import ServerPolicy
@@ -63,7 +60,7 @@ def serve(
             f"Serving on {host} would let anyone in. Set GRADEWELL_API_KEY to a long random key."
         )
     policy = ServerPolicy(load_settings(), default_judge(), allow_code)
-    _log_to_the_terminal()
+    log_to_the_terminal()
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         listener = stack.enter_context(_listen(host, port))
         opened = stack.enter_context(Store(store))
@@ -99,42 +96,15 @@ def worker(
     until_input_ends: Annotated[bool, typer.Option("--until-input-ends", hidden=True)] = False,
 ) -> None:
     """Work off a server's queued runs. It needs the server's gradewell.toml, keys and code."""
-    from gradewell._api.worker import Worker
+    from gradewell._api.worker import Worker, log_to_the_terminal
+    from gradewell._core.processes import at_end_of_input
     from gradewell._store import Store
 
     stop = threading.Event()
     if until_input_ends:
-        threading.Thread(
-            target=_set_at_end_of_input, args=[_taken_input(), stop], daemon=True
-        ).start()
-    _log_to_the_terminal()
+        at_end_of_input(stop.set)
+    log_to_the_terminal()
     with Store(store) as opened, contextlib.suppress(KeyboardInterrupt):
         if not until_input_ends:
             tell(f"Waiting for runs in {opened.label}")
         Worker(opened, runs).work_until(stop)
-
-
-def _taken_input() -> int:
-    """Others get an empty one. On Windows, whatever touches a pipe that is being read hangs."""
-    taken = os.dup(sys.stdin.fileno())
-    with Path(os.devnull).open("rb") as empty:
-        os.dup2(empty.fileno(), sys.stdin.fileno())
-    return taken
-
-
-def _set_at_end_of_input(descriptor: int, event: threading.Event) -> None:
-    while os.read(descriptor, 1024):  # unbuffered, so that it cannot block the exit
-        pass
-    event.set()
-
-
-class _WithoutSecrets(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return hidden(super().format(record))
-
-
-def _log_to_the_terminal() -> None:
-    terminal = logging.StreamHandler()
-    terminal.setFormatter(_WithoutSecrets("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    logging.basicConfig(handlers=[terminal])
-    logging.getLogger("gradewell").setLevel(logging.INFO)

@@ -12,6 +12,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -119,6 +120,29 @@ class Worker(Generic[Request, Reply]):
         self._receiver.shutdown(cancel_futures=True)
         with contextlib.suppress(OSError), self._process:  # closes the pipes, and waits
             pass
+
+
+def at_end_of_input(act: Callable[[], None]) -> None:
+    """Call `act` on a thread once our parent closes our standard input, as it does by dying."""
+    # Others get an empty one. On Windows, whatever touches a pipe that is being read hangs.
+    taken = os.dup(sys.stdin.fileno())
+    with Path(os.devnull).open("rb") as empty:
+        os.dup2(empty.fileno(), sys.stdin.fileno())
+
+    def wait() -> None:
+        while os.read(taken, 1024):  # unbuffered, so that it cannot block the exit
+            pass
+        act()
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def stop_child(child: subprocess.Popen[bytes], patience: float) -> None:
+    """Close a child's input, which tells it to stop, and kill it if it has not in some seconds."""
+    try:
+        child.communicate(timeout=patience)
+    except subprocess.TimeoutExpired:
+        child.kill()
 
 
 def kill_family(pid: int) -> None:

@@ -285,6 +285,7 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     usage: Usage | None = None
     seconds: float | None = None
     kept: dict[str, Any] | None = None  # no part of the result, but what its aggregation needs
+    cut_off: bool = False  # the target's reply ended at its model's token limit
 
     @property
     def first_failure(self) -> Failure | None:

@@ -96,6 +96,8 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     gates: list[str] = []
     baseline: str | None = None  # that gates refer to: a run's id, or a file's path
     limits: Limits = field(default_factory=Limits)
+    cap_group: str | None = None  # runs that have the same one spend from the same caps
+    has_mixed_targets: bool = False  # it was resumed with a changed target, as the user asked
 
     @property
     def steps(self) -> list[StepSpec]:

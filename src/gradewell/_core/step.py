@@ -18,13 +18,11 @@ class Takes:
             place. "row" adds all else that the row offers, as `**kwargs` does. With "paths", the
             inputs are such as "item.x", and the step is given `item` and `sample` whole.
         in_transcript: Required inputs that an agent's response can supply.
-        fills_optional: Whether an optional input that is not mapped takes the column of its name.
         other_cure: A sentence on what would do in place of a missing input.
     """
 
     form: Literal["names", "turns", "row", "paths"] = "names"
     in_transcript: tuple[str, ...] = ()
-    fills_optional: bool = True
     other_cure: str = ""
 
     @property

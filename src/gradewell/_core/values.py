@@ -18,10 +18,13 @@ Fields = dict[str, Any]  # one row: strict JSON values by column name
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
-def to_json_value(value: object) -> Any:
-    """The strict JSON value nearest to any Python value. NaN and infinities become None."""
+def to_json_value(value: object, other: Callable[[object], str] = str) -> Any:
+    """The strict JSON value nearest to any Python value. NaN and infinities become None.
+
+    `other` gives the text of an object that is no data.
+    """
     if isinstance(value, enum.Enum):
-        return to_json_value(value.value)
+        return to_json_value(value.value, other)
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -31,15 +34,17 @@ def to_json_value(value: object) -> Any:
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
-        return {as_text(to_json_value(key)): to_json_value(item) for key, item in value.items()}
+        return {
+            as_text(to_json_value(key)): to_json_value(item, other) for key, item in value.items()
+        }
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
-        return to_json_value(value._asdict())
+        return to_json_value(value._asdict(), other)
     if isinstance(value, list | tuple):
-        return [to_json_value(item) for item in value]
-    return to_json_value(_unwrap(value))
+        return [to_json_value(item, other) for item in value]
+    return to_json_value(_unwrap(value, other), other)
 
 
-def _unwrap(value: object) -> object:
+def _unwrap(value: object, other: Callable[[object], str]) -> object:
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' marks for a missing value
         return None
     if isinstance(value, set | frozenset):
@@ -47,7 +52,7 @@ def _unwrap(value: object) -> object:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, type):
-        return repr(value)
+        return other(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, msgspec.Struct):
@@ -55,7 +60,7 @@ def _unwrap(value: object) -> object:
     for method in ("model_dump", "tolist"):  # Pydantic; NumPy and its relatives
         if callable(convert := getattr(value, method, None)):
             return convert()
-    return str(value)
+    return other(value)
 
 
 def whole_text(text: str) -> str:

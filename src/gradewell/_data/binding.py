@@ -5,17 +5,24 @@ a `Binding`, which then takes the values from each row. A run stores a hash of e
 and resumes only if they come out the same.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gradewell._core.errors import InputError, nearest, warn
 from gradewell._core.step import Step
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, digest
+from gradewell._data.conversation import last_turn, text_of
 from gradewell._data.input_names import (
     LIKELY_COLUMNS,
     NEVER_FROM_TARGET,
+    ONLY_FROM_TARGET,
+    RETRIEVED,
+    SPELLINGS,
+    TRUE_PASSAGE,
+    gives_answer_away,
     holds_conversations,
+    is_answer,
     is_truth,
     spellings_of,
 )
@@ -35,8 +42,11 @@ from gradewell._data.namespaces import (
     split,
 )
 from gradewell._data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
+from gradewell._data.recorded import as_answered, as_asked, is_history_of, without_answers
 
 _SAMPLE_TEXT = f"sample.{TEXT}"
+_RESPONSES = (_SAMPLE_TEXT, "item.response", "response", "answer")  # the first that a step has
+_GIVEN = (*SPELLINGS["query"], "context", "tool_definitions")  # a target may only echo these
 
 
 class Source(NamedTuple):
@@ -45,13 +55,14 @@ class Source(NamedTuple):
     outputs: tuple[str, ...] = ()
     column: Path | None = None
     literal: tuple[Any, ...] = ()  # the value, if the mapping gives it outright
+    synonyms: tuple[str, ...] = ()  # further outputs, which are no part of the stored hash
 
     @property
     def is_target_only(self) -> bool:
         return bool(self.outputs) and not self.column
 
     def in_output(self, output: Fields) -> Any:
-        for path in self.outputs:
+        for path in self.outputs + self.synonyms:
             if (value := look_up(output, path)) is not MISSING:
                 return value
         return MISSING
@@ -64,37 +75,89 @@ class Source(NamedTuple):
         return MISSING if self.column is None else value_at(fields, self.column)
 
 
+_REPLY = Source((*SPELLINGS["response"], BARE_OUTPUT))
+_NOTES = {
+    "context": Source(("context",), synonyms=RETRIEVED),
+    "tool_calls": Source(("tool_calls",)),
+}
+
+
+class Need(NamedTuple):
+    """An input that the target has to supply, by any one of these sources.
+
+    Attributes:
+        when: "always" is on every row, and "answer" the same, where null will not do. "once" is on
+            some row, since a reply with no calls may leave `tool_calls` out. "if_ever" is on all
+            rows or on none: the data has it too, and a run must not mix the two.
+    """
+
+    key: str
+    sources: tuple[Source, ...]
+    when: Literal["always", "answer", "once", "if_ever"]
+
+    def is_met(self, output: Fields) -> bool:
+        absent = None if self.when == "answer" else MISSING
+        values = (source.in_output(output) for source in self.sources)
+        return any(value is not MISSING and value is not absent for value in values)
+
+
 @dataclass(frozen=True)
 class Binding:
     """One step's inputs, and their sources."""
 
     sources: dict[str, Source]
-    from_target_only: tuple[str, ...]  # needed inputs that nothing but the target can supply
-    whole_row: bool = False  # the step is also given every other column and output
-    conversation_is_fallback: bool = False  # for rows that have no response
+    needs: tuple[Need, ...] = ()
+    form: str = "names"  # as in `Takes`
+    # The inputs that hold a conversation on record, whose last turn the target answers anew.
+    conversations: tuple[str, ...] = ()
+    reply: Source = _REPLY
+
+    @property
+    def wiring(self) -> str:
+        return digest({key: source[:3] for key, source in self.sources.items()})[:16]
 
     def inputs(self, fields: Fields, output: Fields | None) -> Fields:
-        inputs = {**fields, **(output or {})} if self.whole_row else {}
+        inputs = _whole_row(fields, output) if self.form == "row" else {}
         for name, source in self.sources.items():
             if (value := source.value(fields, output)) is not MISSING:
                 inputs[name] = value
-        if output and self.conversation_is_fallback and self._target_said_nothing(output):
-            inputs.pop("conversation", None)  # or the replies on record would be graded instead
-        if output and "tool_calls" in self.sources:
-            self._drop_steps_on_record(inputs, output)
+        for name in self.conversations if output else ():
+            source = self.sources.get(name, Source((name,)))
+            if inputs.get(name) and output and source.in_output(output) is MISSING:
+                inputs = self._answered(name, inputs, output)
         return inputs
 
-    def _drop_steps_on_record(self, inputs: Fields, output: Fields) -> None:
-        """A target that answers with no calls must not be credited with those of an earlier run."""
-        steps = {
-            k: s for k in ("response", "tool_calls") if (s := self.sources.get(k)) and s.outputs
-        }
-        absent = [key for key, source in steps.items() if source.in_output(output) is MISSING]
-        if len(steps) == 2 and len(absent) == 1:
-            inputs.pop(absent[0], None)
+    def _answered(self, name: str, inputs: Fields, output: Fields) -> Fields:
+        """The inputs, such that the target's reply is scored and not the one on record."""
+        conversation = inputs[name]
+        if self.form != "turns":
+            if _is_history(conversation, inputs, self.sources):
+                return inputs
+            notes = {key: each.in_output(output) for key, each in _NOTES.items()}
+            notes = {key: value for key, value in notes.items() if value is not MISSING}
+            reply = self.reply.in_output(output)
+            return inputs | {
+                name: as_answered(conversation, None if reply is MISSING else reply, notes)
+            }
+        made = {key for key, each in self.sources.items() if each.in_output(output) is not MISSING}
+        if not made or text_of(inputs.get("response")):  # an evaluator sets it in the last turn
+            return inputs
+        own = {k: v for k, v in inputs.items() if k != name and (k in made or text_of(v))}
+        return last_turn(conversation).values | {"response": ""} | own
 
-    def _target_said_nothing(self, output: Fields) -> bool:
-        return self.sources["response"].in_output(output) in (None, "", [], {})
+
+def _whole_row(fields: Fields, output: Fields | None) -> Fields:
+    """Every column and output. The answer is the target's alone, and the truth the data's."""
+    if output is None:
+        return dict(fields)
+    kept = {name: value for name, value in fields.items() if name not in ONLY_FROM_TARGET}
+    return kept | output | {name: fields[name] for name in NEVER_FROM_TARGET if name in fields}
+
+
+def _is_history(conversation: Any, inputs: Fields, named: Collection[str]) -> bool:
+    """Whether a step takes a query too, which is then the user's last turn."""
+    queries = (inputs.get(key) for key in SPELLINGS["query"] if key in named)
+    return any(is_history_of(conversation, query) for query in queries)
 
 
 @dataclass(frozen=True)
@@ -115,6 +178,30 @@ class PathBinding(Binding):
         }
 
 
+@dataclass(frozen=True, kw_only=True)
+class TargetBinding(Binding):
+    """Keeps from a target the answers that it did not ask for by name."""
+
+    plain: Binding
+    named: frozenset[str]  # the inputs that it names, or that are mapped to it
+    truths: frozenset[Path]  # the columns that evaluators check its answers against
+
+    def inputs(self, fields: Fields, output: Fields | None) -> Fields:
+        inputs = self.plain.inputs(fields, None)
+        if self.form == "paths":
+            return inputs | {"item": self._handed(inputs["item"])}
+        return self._handed(inputs)
+
+    def _handed(self, values: Fields) -> Fields:
+        values = values | {
+            name: as_asked(values[name])
+            for name in self.conversations
+            if values.get(name) and not _is_history(values[name], values, self.named)
+        }
+        offered = without_answers(values, self.truths) if self.form in ("row", "paths") else {}
+        return offered | {name: values[name] for name in values if name in self.named}
+
+
 @dataclass(frozen=True)
 class Binder:
     """Binds steps to one dataset."""
@@ -125,69 +212,176 @@ class Binder:
     suggest_mapping: Callable[[str, str], str]  # in the words of the door that the user came by
 
     def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
-        """An input comes from where it is mapped, or else from what has its name."""
+        """An evaluator's input comes from where it is mapped, or else from what has its name."""
         mapped = {key: self._source_of(key, value) for key, value in mapping.items()}
         if step.takes.form == "paths":
-            return _PathBinder(self, name, step.inputs, mapped).binding()
-        sources = self._sources(step, mapped)
-        needed = self._needed(step, sources, mapped)
-        for key in needed:
-            if key not in sources:
-                error = self.no_column(key, f"which {name} needs", key)
-                raise InputError(f"{error}\n{step.takes.other_cure}".strip())
-        # A default must not take the place of an output that was mapped by a wrong name.
-        promised = [key for key in step.optional_inputs if key in mapped and key in sources]
-        from_target = tuple(key for key in (*needed, *promised) if sources[key].is_target_only)
-        has_both = step.takes.conversation and sources.keys() >= {"conversation", "response"}
-        return Binding(sources, from_target, step.takes.form == "row", has_both)
+            binding: Binding = _PathBinder(self, name, step.inputs, mapped).binding()
+        else:
+            sources = self._sources(step, mapped)
+            self._add_other_contexts(step, sources, mapped)
+            needed = self._needed(name, step, sources, mapped)
+            binding = Binding(sources, form=step.takes.form)
+            if self.has_target:
+                binding = self._after_target(step, binding, needed, mapped)
+        _refuse_self_check(name, step, binding.sources, self._by_name(["response"], mapped))
+        return binding
 
     def bind_target(
-        self, target: Step, default: Mapping[str, Any], own: Mapping[str, Any]
+        self,
+        target: Step,
+        default: Mapping[str, Any],
+        own: Mapping[str, Any],
+        truths: Collection[Path] = (),
     ) -> Binding:
-        """The target's inputs come from the row alone."""
-        shared = {key: value for key, value in default.items() if self._feeds(target, key, value)}
-        binding = replace(self, has_target=False).bind("the target", target, overlay(shared, own))
-        if target.takes.fills_optional:
-            return binding
-        asked_for = {*target.inputs, *own}
-        return replace(
-            binding, sources={k: s for k, s in binding.sources.items() if k in asked_for}
+        """The target's inputs come from the row alone. It must not see the columns in `truths`."""
+        binder, form = replace(self, has_target=False), target.takes.form
+        shared = {k: v for k, v in default.items() if self._feeds(target, k, v, truths)}
+        mapped = {k: binder._source_of(k, v) for k, v in overlay(shared, own).items()}
+        if form == "paths":
+            plain: Binding = _PathBinder(binder, "the target", target.inputs, mapped).binding()
+            sources = {key.removeprefix("item."): each for key, each in plain.sources.items()}
+            read = (find_name(name, item_of(self.outline)) for name in target.optional_inputs)
+            named = {*sources, *filter(None, read)}
+        else:
+            found = binder._sources(target, mapped)
+            if "context" in target.inputs:
+                binder._add_other_contexts(target, found, mapped)
+            binder._needed("the target", target, found, mapped)
+            asked_for = {*target.inputs, *(s for key in mapped for s in spellings_of(key))}
+            sources = {k: s for k, s in found.items() if k in asked_for or _is_own_column(k, s)}
+            plain, named = Binding(sources, form=form), set(sources)
+        passage = sources.get("context", Source()).column
+        if passage and passage == self._top(TRUE_PASSAGE) and "context" not in mapped:
+            warn(f"The target cannot do without a context, so it is given the {TRUE_PASSAGE}.")
+        return TargetBinding(
+            plain.sources,
+            form=form,
+            conversations=self._conversations(
+                sources, named, "item" in target.inputs or form == "row"
+            ),
+            plain=plain,
+            named=frozenset(named),
+            truths=frozenset([*truths, *(("item", *path) for path in truths)]),
         )
 
-    def _feeds(self, target: Step, key: str, value: Any) -> bool:
+    def _feeds(self, target: Step, key: str, value: Any, truths: Collection[Path]) -> bool:
         """Whether an entry of the default mapping, written mainly for the evaluators, applies."""
-        reference = parse_reference(value)
-        is_taken = not set(spellings_of(key)).isdisjoint(target.all_inputs)
-        if reference is None or reference.origin == "target" or not is_taken:
+        reference, names = parse_reference(value), set(spellings_of(key))
+        if reference is None or reference.origin == "target" or names.isdisjoint(target.all_inputs):
+            return False
+        is_optional = names.isdisjoint({*target.inputs, *names_read(target.inputs, "item")})
+        is_secret = gives_answer_away(reference.path) or self._column(reference.path) in truths
+        if is_optional and not is_truth(key) and (is_secret or not self._column(reference.path)):
             return False
         return reference.origin == "row" or key not in self.outline
 
     def _sources(self, step: Step, mapped: Mapping[str, Source]) -> dict[str, Source]:
         sources = dict(mapped) if step.takes.form == "row" else {}
         wanted = list(step.all_inputs)
+        told: list[str] = []  # the usual inputs, where a mapped conversation supplies them
         if step.takes.conversation:
-            if holds_conversations(mapped):  # which then supplies the usual inputs
-                wanted = [key for key in step.optional_inputs if key not in LIKELY_COLUMNS]
+            if holds_conversations(mapped):
+                kept = [key for key in step.optional_inputs if key not in LIKELY_COLUMNS]
+                wanted, told = kept, [key for key in wanted if key not in kept]
             wanted.append("conversation")
         for key in wanted:
-            names = [name for name in spellings_of(key) if name == key or name not in wanted]
-            given = next((mapped[name] for name in names if name in mapped), None)
-            if source := given or self._by_name(names, mapped):
+            if source := self._source_for(key, wanted, mapped):
                 sources[key] = source
+        if self.has_target and told and not sources["conversation"].is_target_only:
+            found = {key: self._source_for(key, told, mapped) for key in told}
+            sources |= {k: s._replace(column=None) for k, s in found.items() if s and s.outputs}
         return sources
 
+    def _source_for(
+        self, key: str, wanted: Collection[str], mapped: Mapping[str, Source]
+    ) -> Source | None:
+        names = [name for name in spellings_of(key) if name == key or name not in wanted]
+        given = next((mapped[name] for name in names if name in mapped), None)
+        return given or self._by_name(names, mapped)
+
+    def _add_other_contexts(
+        self, step: Step, sources: dict[str, Source], mapped: Mapping[str, Source]
+    ) -> None:
+        """The context is what the target retrieved, by any name, or else the true passage."""
+        if "context" not in step.all_inputs:
+            return
+        source = sources.get("context", Source())
+        if source.outputs == ("context",):
+            others = tuple(name for name in RETRIEVED if name not in step.all_inputs)
+            source = sources["context"] = source._replace(synonyms=others)
+        # It may show whether an answer is supported, but never how well an app retrieves.
+        would_mislead = self.has_target and not any(map(is_answer, step.all_inputs))
+        would_mislead |= TRUE_PASSAGE in step.all_inputs or any(map(self._top, RETRIEVED))
+        is_open = not source.column and "context" not in mapped and not holds_conversations(mapped)
+        if is_open and not would_mislead and (column := self._top(TRUE_PASSAGE)):
+            sources["context"] = source._replace(column=column)
+
     def _needed(
-        self, step: Step, sources: Mapping[str, Source], mapped: Mapping[str, Source]
+        self, name: str, step: Step, sources: Mapping[str, Source], mapped: Mapping[str, Source]
     ) -> Sequence[str]:
         """The required inputs, less those that a conversation or a transcript will supply."""
         conversation = sources.get("conversation") if step.takes.conversation else None
+        needed: Sequence[str] = step.inputs
         if conversation and conversation.column:
-            return ()
-        if conversation and holds_conversations(mapped):
-            return ("conversation",)
-        if step.takes.in_transcript and self._holds_transcripts(sources.get("response")):
-            return [key for key in step.inputs if key not in step.takes.in_transcript]
-        return step.inputs
+            needed = ()
+        elif conversation and holds_conversations(mapped):
+            needed = ("conversation",)
+        elif step.takes.in_transcript and self._holds_transcripts(sources.get("response")):
+            needed = [key for key in step.inputs if key not in step.takes.in_transcript]
+        for key in needed:
+            if key not in sources:
+                error = self.no_column(key, f"which {name} needs", key)
+                raise InputError(f"{error}\n{step.takes.other_cure}".strip())
+        return needed
+
+    def _after_target(
+        self, step: Step, binding: Binding, needed: Sequence[str], mapped: Mapping[str, Source]
+    ) -> Binding:
+        """An evaluator's binding with what it needs of the target, whose answer is what counts."""
+        sources, is_whole = dict(binding.sources), step.takes.form == "row"
+        reply = mapped.get("response") or self._by_name(SPELLINGS["response"], mapped) or _REPLY
+        if is_whole and "response" in self.outline:
+            sources.setdefault("response", reply)
+        for key in ONLY_FROM_TARGET:
+            if key in sources and sources[key].outputs:
+                sources[key] = sources[key]._replace(column=None)
+        conversations = self._conversations(sources, (), is_whole) if reply.outputs else ()
+        binding = Binding(sources, (), binding.form, conversations, reply)
+        # A default must not take the place of an output that was mapped by a wrong name.
+        promised = [key for key in step.optional_inputs if key in mapped and key in sources]
+        return replace(binding, needs=tuple(self._needs(binding, [*needed, *promised])))
+
+    def _needs(self, binding: Binding, needed: Sequence[str]) -> Iterator[Need]:
+        made = {key: source for key, source in binding.sources.items() if source.outputs}
+        whole = (
+            (made["conversation"],) if binding.form == "turns" and "conversation" in made else ()
+        )
+        for key in needed:
+            if key in made and made[key].is_target_only:
+                when: Any = {"response": "answer", "tool_calls": "once"}.get(key, "always")
+                yield Need(key, (made[key], *whole), when)
+        answers = {key: source for key, source in made.items() if key not in _GIVEN}
+        if "tool_calls" in answers or (binding.conversations and binding.form != "turns"):
+            answers.setdefault("response", binding.reply)
+        if key := next(filter(is_answer, answers), ""):
+            yield Need(key, (answers[key], *answers.values()), "answer")
+        if binding.form == "row":
+            others = (name for name in self.outline if name not in binding.sources)
+            made |= {n: Source((n,), (n,)) for n in others if n not in ONLY_FROM_TARGET}
+        for key, source in made.items():
+            is_on_record = source.column or (key == "context" and binding.conversations)
+            if is_on_record and key not in NEVER_FROM_TARGET and key not in binding.conversations:
+                yield Need(key, (source,), "if_ever")
+
+    def _conversations(
+        self, sources: Mapping[str, Source], named: Collection[str], takes_all: bool
+    ) -> tuple[str, ...]:
+        """The inputs that are a conversation in the data, by their own names or their columns'."""
+        columns = {key: str(each.column[-1]) for key, each in sources.items() if each.column}
+        others = (*named, *(item_of(self.outline) if takes_all else ()))
+        columns = {name: name for name in others if name not in sources} | columns
+        names = SPELLINGS["conversation"]
+        return tuple(k for k, c in columns.items() if find_name(k, names) or find_name(c, names))
 
     def _holds_transcripts(self, response: Source | None) -> bool:
         """A table's cells and a target's outputs have no shape yet, but tools tell of an agent."""
@@ -233,7 +427,10 @@ class Binder:
         column = next(filter(None, [*map(self._top, free), *map(self._leaf, free)]), None)
         if not self.has_target or key in NEVER_FROM_TARGET:
             return Source(column=column) if column else None
-        return Source((*names, BARE_OUTPUT) if "response" in names else tuple(names), column)
+        if "response" not in names:
+            return Source(tuple(names), column)
+        taken = {path for k, s in mapped.items() if _is_checked_against(k) for path in s.outputs}
+        return Source((key, *(n for n in (*names[1:], BARE_OUTPUT) if n not in taken)), column)
 
     def _column(self, path: str) -> Path | None:
         return find_path(self.outline, path, in_outline=True)
@@ -296,9 +493,17 @@ class _PathBinder:
             namespace, head, rest = split(path)
             if rest:
                 (self._need_of_item if namespace == "item" else self._need_of_sample)(head, rest)
-        needed = dict.fromkeys(self._needed)
-        from_target = tuple(key for key in needed if self._sources[key].is_target_only)
-        return PathBinding(self._sources, from_target, reads_sample=bool(self._sample_names))
+        for key in (_SAMPLE_TEXT, "item.response", f"sample.{TOOLS}", "item.tool_calls"):
+            if key in self._sources and self._sources[key].outputs:
+                self._sources[key] = self._sources[key]._replace(column=None)
+        needs = [
+            Need(key, (source,), "if_ever" if source.column else _when_needed(key))
+            for key in dict.fromkeys(self._needed)
+            if (source := self._sources[key]).outputs
+        ]
+        return PathBinding(
+            self._sources, tuple(needs), "paths", reads_sample=bool(self._sample_names)
+        )
 
     def _bind_sample(self) -> None:
         sources, has_target = self._sources, self._binder.has_target
@@ -324,13 +529,12 @@ class _PathBinder:
     def _need_of_item(self, head: str, rest: str) -> None:
         if self._is_mapped("item", head, rest):
             return
+        if head == rest == "context" and (source := self._context()):
+            self._sources["item.context"] = source
+            self._needed.append("item.context")
+            return
         is_targets = head == "response" and self._binder.has_target and not self._sample_names
-        if find_path(self._item, rest, in_outline=True) is not None:
-            if is_targets:
-                warn(
-                    f"{self._name} grades the data's own response, not the target's. "
-                    f"For the target's, write {{{{{_SAMPLE_TEXT}}}}}."
-                )
+        if not is_targets and find_path(self._item, rest, in_outline=True) is not None:
             return
         source = Source(outputs=TEXT_PLACES) if is_targets else self._by_alias(head)
         if source is None:
@@ -338,6 +542,15 @@ class _PathBinder:
             raise self._no_column(f"item.{rest}" if is_wrapped else rest, rest)
         self._sources[f"item.{head}"] = source
         self._needed.append(f"item.{head}")
+
+    def _context(self) -> Source | None:
+        """Where `item.context` comes from, unless it is simply the row's own."""
+        name = find_name("context", self._item)
+        passage = TRUE_PASSAGE not in self._item_names and find_name(TRUE_PASSAGE, self._item)
+        column = self._column(found) if (found := name or passage) else None
+        if self._binder.has_target and not self._sample_names:  # where the item stands for all
+            return Source(("context",), column, synonyms=RETRIEVED)
+        return Source(column=column) if column and not name else None
 
     def _by_alias(self, head: str) -> Source | None:
         taken = self._item_names | ({"response", "answer"} if self._reads_text else set())
@@ -398,6 +611,46 @@ def _truth_columns(mapped: Mapping[str, Source]) -> set[str]:
     """The names, in lower case, of the columns that are mapped as the truth."""
     columns = (source.column for key, source in mapped.items() if is_truth(key))
     return {str(column[-1]).casefold() for column in columns if column}
+
+
+def _when_needed(path: str) -> Literal["always", "answer", "once"]:
+    if path in _RESPONSES:
+        return "answer"
+    return "once" if path.endswith((TOOLS, "tool_calls")) else "always"
+
+
+def _is_own_column(key: str, source: Source) -> bool:
+    """Whether an optional input was found by its name, and not as a stand-in or a stray leaf."""
+    if source.column is None or key in ("query", "question", "conversation", "context"):
+        return True
+    return source.column[:-1] in ((), ("item",)) and bool(find_name(key, [str(source.column[-1])]))
+
+
+def _is_checked_against(key: str) -> bool:
+    return is_truth(key) or key.removeprefix("item.") == "context"
+
+
+def _refuse_self_check(
+    name: str, step: Step, sources: Mapping[str, Source], by_name: Source | None
+) -> None:
+    """`by_name` is the response of a step that has no source for it, but reads the whole row."""
+    response = next((sources[key] for key in _RESPONSES if key in sources), None)
+    if step.takes.form == "row" or "item.response" in step.inputs:
+        response = response or by_name
+    taken = {*step.all_inputs, *(sources if step.takes.form == "row" else ())}
+    for key, source in sources.items():
+        if response and key in taken and _is_checked_against(key) and _is_same(source, response):
+            key = key.removeprefix("item.")
+            raise InputError(
+                f"{name} would check the response against itself, since its {key} comes from the "
+                f"same place. Map {key} to what the response should be checked against."
+            )
+
+
+def _is_same(one: Source, other: Source) -> bool:
+    if one.outputs or other.outputs:
+        return one.outputs[:1] == other.outputs[:1]
+    return one.column is not None and one.column == other.column
 
 
 def _shape_at(outline: Any, column: Path) -> Any:

@@ -55,6 +55,17 @@ class Dataset:
         """Every column of any row, in order of first appearance."""
         return list(self.outline)
 
+    @property
+    def is_nested(self) -> bool:
+        return any(shape not in (None, [None]) for shape in self.outline.values())
+
+    def exact_hash(self) -> str:
+        """Unlike its version, this differs with the order of any keys."""
+        exact = hashlib.sha256()
+        for line in self.lines():
+            exact.update(line + b"\n")
+        return exact.hexdigest()
+
     def lines(self) -> Iterator[bytes]:
         """Each row as compact JSON. Several passes may be under way at once."""
         offset = 0

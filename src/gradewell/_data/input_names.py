@@ -1,5 +1,6 @@
 """The usual inputs, the other names that they go by, and guessing which columns hold them."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,24 @@ _TRUTH_WORDS = ("truth", "expected", "reference", "gold", "ideal")
 # The app under test is never presumed to supply the truth that it is checked against.
 NEVER_FROM_TARGET = ("ground_truth", "baseline", "expected_tool_calls", "retrieval_ground_truth")
 
+# The target's answer itself, for which the data's old one never stands in.
+ONLY_FROM_TARGET = ("response", "tool_calls")
+
+# What an app may call the passages that it retrieved.
+RETRIEVED = (
+    *("retrieved_contexts", "retrieved_context", "retrieval_context", "contexts"),
+    *("retrieved_passages", "retrieved_chunks", "retrieved_docs", "retrieved_documents"),
+    *("source_documents", "passages", "chunks", "documents", "docs"),
+)
+TRUE_PASSAGE = "reference_context"
+
+# A column gives an answer away if its name has one of these words, ends in one, or is one.
+_TELLING_WORDS = {"expected", "reference", "gold", "golden", "ideal", "correct", "relevant"}
+_TELLING_WORDS |= {"assert", "assertion", "qrel"}
+_TELLING_ENDS = {"answer", "response", "reply", "output", "prediction", "completion"}
+_TELLING_ENDS |= {"label", "solution"}
+_TELLING_NAMES = ("target", "targets", "baseline", "sample", "tool_calls", "output_text")
+
 # In the order in which they claim a column: "expected answer" is the truth, and no response.
 ROLES = ("context", "ground_truth", "query", "response")
 
@@ -40,6 +59,19 @@ def spellings_of(key: str) -> tuple[str, ...]:
 def is_truth(key: str) -> bool:
     """Whether an input's name says that it is what the response is checked against."""
     return any(hint in key.casefold() for hint in _TRUTH_WORDS)
+
+
+@functools.lru_cache(maxsize=4096)
+def gives_answer_away(name: str) -> bool:
+    """Whether a column's name says that it holds a true answer, or one that was given before."""
+    words = [word.removesuffix("s") for word in _words(name)]
+    is_telling = _TELLING_WORDS.intersection(words) or _TELLING_ENDS.intersection(words[-1:])
+    return bool(is_telling or "truth" in name.casefold() or find_name(name, _TELLING_NAMES))
+
+
+def is_answer(key: str) -> bool:
+    """Whether an input's name says that it is the app's answer."""
+    return key in (*ONLY_FROM_TARGET, *SPELLINGS["response"], *LIKELY_COLUMNS["response"])
 
 
 def holds_conversations(columns: Any) -> bool:

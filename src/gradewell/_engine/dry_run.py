@@ -94,8 +94,7 @@ async def _requests(
 
 
 def _stand_in_output(binding: Binding, position: int) -> Fields:
-    expected = {*binding.from_target_only, "response"} & binding.sources.keys()
-    paths = (path for key in expected for path in binding.sources[key].outputs[:1])
+    paths = (need.sources[0].outputs[0] for need in binding.needs if need.when != "if_ever")
     return {path: f"(the target's {path} for row {position + 1})" for path in paths}
 
 

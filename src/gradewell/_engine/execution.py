@@ -1,20 +1,24 @@
 """Feeding a run's rows through the pipeline, a bounded number at a time."""
 
 import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass
 
 from gradewell._core.errors import RunStoppedError, describe_error
 from gradewell._core.loops import is_cancelling
-from gradewell._core.scores import Outcome
+from gradewell._core.scores import Outcome, Usage
 from gradewell._core.spec import TARGET
 from gradewell._engine.executor import Executor
 from gradewell._engine.journal import Journal
 from gradewell._engine.pipeline import Pipeline, StoppingError
 from gradewell._engine.plan import Plan
+from gradewell._models.limits.budget import Budget
 from gradewell._models.limits.limiter import MAX_IN_FLIGHT
 from gradewell._store import Store
 from gradewell._store.results import StoredRow
 from gradewell._store.runs import Owner, Run
+from gradewell._targets.base import StoredOutputs
 
 
 @dataclass
@@ -32,6 +36,15 @@ class Progress:
         self.run_id, self.total = run_id, total
 
 
+def _budget(plan: Plan, store: Store, run: Run) -> Budget | None:
+    """Runs that share their caps take turns, so the others spend nothing meanwhile."""
+    limits = plan.spec.limits
+    if not (limits.max_cost or limits.token_budget):
+        return None
+    own, others = Usage.total(run.usage.values()), store.runs.spent_by_group(run)
+    return Budget(limits.max_cost, limits.token_budget, own, others)
+
+
 class Execution:
     """One attempt at a run. It lives on the engine's loop."""
 
@@ -44,6 +57,8 @@ class Execution:
         owner: Owner,
         progress: Progress,
     ) -> None:
+        self._plan = plan
+        self._calls_target = bool(plan.target) and not isinstance(plan.job.target, StoredOutputs)
         self._store = store
         self._run = run
         self._progress = progress
@@ -51,7 +66,7 @@ class Execution:
         self._steps = {bound.name for bound in plan.steps}
         self._retry_errors = plan.job.retry_errors
         self.journal = Journal(store, run, owner, on_failure=self.abort)
-        self._pipeline = Pipeline(plan, run.id, executor, self.journal)
+        self._pipeline = Pipeline(plan, run.id, executor, self.journal, _budget(plan, store, run))
         all_pure = self._steps == executor.pure_names
         calls = plan.spec.limits.concurrency or max(
             MAX_IN_FLIGHT, *map(executor.calls_at_once, self._steps)
@@ -64,14 +79,18 @@ class Execution:
 
     @property
     def notices(self) -> list[str]:
-        return list(filter(None, [self._pipeline.target_check.notice, *self._executor.notices]))
+        return self._executor.notices
 
     async def run(self) -> None:
         """Return when every row is stored. On an error, work in flight is finished first."""
         try:
+            if self._plan.target and (self._plan.job.resume or not self._calls_target):
+                await self._recall_replies()
             await self._feed()
             if self._rows_in_flight:
                 await asyncio.wait(self._rows_in_flight)
+            if self._pipeline.target_check.is_mixed:
+                await self._withdraw_mixed()
         finally:
             for task in self._rows_in_flight:
                 task.cancel()
@@ -81,26 +100,57 @@ class Execution:
         if self._halt.error:
             raise self._halt.error
 
-    async def _feed(self) -> None:
+    async def _stored(self) -> AsyncGenerator[tuple[StoredRow, int, dict[str, Outcome]]]:
+        """Each repeat of each row, with the outcomes that it has so far."""
         start = 0
         while page := await asyncio.to_thread(self._store.results.page, self._run, start):
             start += len(page)
             for row in page:
                 for repeat, stored in enumerate(row.outcomes):
-                    done = self._still_good(stored)
-                    if len(done) == len(self._steps):
-                        self._progress.found_done += 1
-                        self._count(done, any_failed=False)
-                        continue
-                    await self._window.acquire()
-                    if self._halt.error:
-                        return
-                    task = asyncio.create_task(self._process(row, repeat, done))
-                    self._rows_in_flight.add(task)
-                    task.add_done_callback(self._row_ended)
+                    yield row, repeat, stored
+
+    async def _recall_replies(self) -> None:
+        """What the target supplies is decided for the whole run, over all attempts at it."""
+        check = self._pipeline.target_check
+        async with aclosing(self._stored()) as rows:
+            async for _, _, stored in rows:
+                if TARGET in stored:
+                    check.learn(stored[TARGET])
+                if check.is_settled:
+                    return
+
+    async def _feed(self) -> None:
+        async with aclosing(self._stored()) as rows:
+            async for row, repeat, stored in rows:
+                done = self._still_good(stored)
+                if len(done) == len(self._steps):
+                    self._progress.found_done += 1
+                    self._count(done, any_failed=False)
+                    continue
+                await self._window.acquire()
+                if self._halt.error:
+                    return
+                is_asked_again = TARGET in stored and TARGET not in done
+                is_asked_again = is_asked_again and not stored[TARGET].failure
+                task = asyncio.create_task(self._process(row, repeat, done, is_asked_again))
+                self._rows_in_flight.add(task)
+                task.add_done_callback(self._row_ended)
+
+    async def _withdraw_mixed(self) -> None:
+        """Fail the rows that took an input from the data before the target was seen to give it."""
+        async for row, repeat, stored in self._stored():
+            if (answer := stored.get(TARGET)) and not answer.failure:
+                scored = {name for name, each in stored.items() if not each.first_failure}
+                evaluators = (each for each in self._plan.evaluators if each.name in scored)
+                if await self._pipeline.fail_unfit(row, repeat, evaluators, answer.output or {}):
+                    self._progress.failed += len(scored) == len(stored)
 
     def _still_good(self, stored: dict[str, Outcome]) -> dict[str, Outcome]:
         if self._retry_errors:
+            failures = {step: each.reported_failure for step, each in stored.items()}
+            lacks_output = any(each and each.kind == "missing_output" for each in failures.values())
+            if self._calls_target and (lacks_output or failures.get(TARGET)):
+                return {}
             return {step: each for step, each in stored.items() if not each.first_failure}
         if TARGET not in stored or stored[TARGET].failure:
             return stored
@@ -119,8 +169,12 @@ class Execution:
         self._rows_in_flight.discard(task)
         self._window.release()
 
-    async def _process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> None:
+    async def _process(
+        self, row: StoredRow, repeat: int, done: dict[str, Outcome], is_asked_again: bool
+    ) -> None:
         try:
+            if is_asked_again:
+                await self._pipeline.forget_scores(row, repeat)
             self._count(done, await self._pipeline.process(row, repeat, done))
         except StoppingError:
             pass

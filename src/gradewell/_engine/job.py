@@ -43,6 +43,8 @@ class Job:
     limits: Limits = field(default_factory=Limits)
     resume: str | None = None  # the run to go on with
     retry_errors: bool = False
+    allow_changed_target: bool = False
+    cap_group: str | None = None  # as in its run's spec
     name: str | None = None
     description: str | None = None
     tags: dict[str, str] = field(default_factory=dict)

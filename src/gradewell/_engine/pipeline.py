@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Iterable
 from functools import partial
 
 from gradewell._core.loops import gather_all
-from gradewell._core.scores import Failure, Outcome, Usage
+from gradewell._core.scores import Failure, Outcome
 from gradewell._core.spec import TARGET
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, compact_json
-from gradewell._engine.executor import Executor
+from gradewell._engine.executor import Executor, FreshCache
 from gradewell._engine.journal import Journal
-from gradewell._engine.plan import Bound, Plan, TargetCheck
+from gradewell._engine.plan import Bound, Plan
+from gradewell._engine.target_check import TargetCheck
 from gradewell._evaluators.base import settle
 from gradewell._models.cache import Cache, StepCache
 from gradewell._models.limits.budget import Budget
@@ -25,7 +26,9 @@ class StoppingError(Exception):
 
 
 class Pipeline:
-    def __init__(self, plan: Plan, run_id: str, executor: Executor, journal: Journal) -> None:
+    def __init__(
+        self, plan: Plan, run_id: str, executor: Executor, journal: Journal, budget: Budget | None
+    ) -> None:
         self.halt = Halt()
         self.target_check = TargetCheck(plan)
         self._plan = plan
@@ -34,10 +37,7 @@ class Pipeline:
         self._journal = journal
         self._cache = Cache(journal)
         self._limits = limits = plan.spec.limits
-        self._budget = None
-        if limits.max_cost or limits.token_budget:
-            spent = Usage.total(journal.usage.values())
-            self._budget = Budget(limits.max_cost, limits.token_budget, spent)
+        self._budget = budget
         self._model_slots = asyncio.Semaphore(limits.concurrency) if limits.concurrency else None
         self._user_slots = {
             bound.name: asyncio.Semaphore(limits.concurrency or executor.calls_at_once(bound.name))
@@ -48,21 +48,40 @@ class Pipeline:
     async def process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> bool:
         """Take a row through the steps that are not yet done. Returns whether any failed."""
         pending = [bound for bound in self._plan.evaluators if bound.name not in done]
-        output = None
+        output, unfit = None, {}
         if target := self._plan.target:
             answer = done.get(TARGET) or await self._perform(target, row, repeat, None)
             if answer.failure:
                 failure = Failure("target", str(answer.failure))
-                failures = ((b.name, compact_json(b.step.failed(failure))) for b in pending)
-                await self._save(row, repeat, failures)
+                await self._fail(row, repeat, {bound.name: failure for bound in pending})
                 return True
             output = answer.output or {}
-            self.target_check.see(output)
+            unfit = await self.fail_unfit(row, repeat, pending, output)
+            pending = [bound for bound in pending if bound.name not in unfit]
         pure = [bound.name for bound in pending if bound.name in self._executor.pure_names]
         work = [self._score(b, row, repeat, output) for b in pending if b.name not in pure]
         if pure:
             work.append(self._score_pure(pure, row, repeat, output))
-        return any(await gather_all(work))
+        return any(await gather_all(work)) or bool(unfit)
+
+    async def fail_unfit(
+        self, row: StoredRow, repeat: int, evaluators: Iterable[Bound[Step]], output: Fields
+    ) -> dict[str, Failure]:
+        """Store an error for each of these that cannot score the target's output."""
+        found = ((each.name, self.target_check.failure_for(each, output)) for each in evaluators)
+        unfit = {name: failure for name, failure in found if failure}
+        await self._fail(row, repeat, unfit)
+        return unfit
+
+    async def forget_scores(self, row: StoredRow, repeat: int) -> None:
+        """Before the target answers anew, so that no score outlives the reply that it was for."""
+        failure = Failure("target", "its reply is being asked for again")
+        await self._fail(row, repeat, {bound.name: failure for bound in self._plan.evaluators})
+
+    async def _fail(self, row: StoredRow, repeat: int, failures: dict[str, Failure]) -> None:
+        failed = (each for each in self._plan.evaluators if each.name in failures)
+        if outcomes := [(b.name, compact_json(b.step.failed(failures[b.name]))) for b in failed]:
+            await self._save(row, repeat, outcomes)
 
     async def _score(
         self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
@@ -73,8 +92,9 @@ class Pipeline:
         self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
     ) -> Outcome:
         """Run one step with its turn, its scope and its accounting, and store what it gives."""
-        step = bound.step
-        async with self._user_slots.get(bound.name) or contextlib.nullcontext():
+        step, is_target = bound.step, bound.name == TARGET
+        turn = self.target_check.turn() if is_target else contextlib.nullcontext()
+        async with self._user_slots.get(bound.name) or contextlib.nullcontext(), turn:
             if self.halt.error:
                 raise StoppingError
             fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
@@ -85,12 +105,11 @@ class Pipeline:
                 halt=self.halt,
                 budget=self._budget,
                 cache=fresh_cache(),
-                is_target=bound.name == TARGET,
+                is_target=is_target,
             )
             call_scope.set(scope)
             try:
-                inputs = bound.binding.inputs(row.fields, output)
-                work = self._executor.perform(bound, inputs, fresh_cache)
+                work = self._work(bound, row, output, fresh_cache)
                 outcome = await settle(step.metrics, work, step.fixed_output)
             finally:
                 self._journal.account(bound.name, scope.usage)
@@ -98,8 +117,17 @@ class Pipeline:
                 raise scope.stopped
             if scope.usage.calls or scope.usage.cached_calls:
                 outcome.usage = scope.usage
+            if is_target and (mistake := self.target_check.see(outcome)):
+                self.halt.error = self.halt.error or mistake
             await self._save(row, repeat, [(bound.name, compact_json(outcome))])
         return outcome
+
+    async def _work(
+        self, bound: Bound[Step], row: StoredRow, output: Fields | None, fresh_cache: FreshCache
+    ) -> Outcome:
+        """A row whose inputs cannot be read fails as any other does."""
+        inputs = bound.binding.inputs(row.fields, output)
+        return await self._executor.perform(bound, inputs, fresh_cache)
 
     def _step_cache(self, step: str, position: int, repeat: int) -> StepCache | None:
         # With the cache off, replies are still kept for this very step. One that makes several

@@ -1,27 +1,29 @@
 """Checking a job against its data, so that a run that cannot work costs next to nothing."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from gradewell._core.errors import InputError, nearest, require_positive
+from gradewell._core.errors import InputError, require_positive
 from gradewell._core.secrets import holds_key, remember_environment, without_keys
 from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell._core.step import Step
-from gradewell._core.values import Fields, digest, to_json_value
-from gradewell._data.binding import Binder, Binding
+from gradewell._core.values import to_json_value
+from gradewell._data.binding import Binder, Binding, Source
 from gradewell._data.dataset import Dataset
+from gradewell._data.input_names import is_truth, role_of
 from gradewell._data.mapping import overlay, warn_of_unused_keys
-from gradewell._data.paths import MISSING, require_name
+from gradewell._data.namespaces import item_of
+from gradewell._data.paths import Path as ColumnPath, find_path, require_name
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import no_prices
+from gradewell._prompts.item_template import ItemTemplate
 from gradewell._targets.base import Target
 
 S = TypeVar("S", bound=Step, covariant=True)
-
-_OUTPUTS_TO_SEE = 5  # one odd row may lack an output; this many in a row is a wrong mapping
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     target = None
     if job.target:
         own = job.mappings.get(TARGET_MAPPING, {})
-        target = Bound(TARGET, job.target, binder.bind_target(job.target, default, own))
+        truths = _truth_columns(evaluators, dataset)
+        target = Bound(TARGET, job.target, binder.bind_target(job.target, default, own, truths))
     spec = RunSpec(
         data=_describe_data(job, dataset),
         evaluators=[_describe(bound) for bound in evaluators],
@@ -74,6 +77,7 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         gates=job.gates,
         baseline=job.baseline,
         limits=job.limits,
+        cap_group=job.cap_group,
     )
     return Plan(job, dataset, spec, target, evaluators)
 
@@ -107,12 +111,11 @@ def _check(job: Job) -> None:
 
 def _describe(bound: Bound[Step]) -> StepSpec:
     step = bound.step
-    wiring = digest(bound.binding.sources)[:16]
     return StepSpec(
         bound.name,
         step.fingerprint,
         without_keys(step.config),
-        wiring,
+        bound.binding.wiring,
         None if holds_key(step.definition) else step.definition,
         step.metrics,
         without_keys(step.judge_instructions()),
@@ -133,59 +136,23 @@ def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
     )
 
 
-class TargetCheck:
-    """What a target returns is known only once it has run, so its first outputs are checked."""
+def _truth_columns(evaluators: list[Bound[Evaluator]], dataset: Dataset) -> set[ColumnPath]:
+    """The columns that answers are checked against, whatever they are called."""
+    sources = (each for bound in evaluators for each in bound.binding.sources.items())
+    found = [source.column for key, source in sources if is_truth(key)]
+    for bound in evaluators:
+        for path in _references(bound.step.config) if bound.step.takes.form == "paths" else ():
+            mapped = bound.binding.sources.get(path, Source())
+            found.append(mapped.column or find_path({"item": item_of(dataset.outline)}, path))
+    paths = (path[1:] if path[0] == "item" else path for path in found if path)
+    return {path for path in paths if path and role_of(str(path[-1])) != "query"}
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._seen = 0
-        self._keys: dict[str, None] = {}
-        self._lacking = [
-            (bound, key) for bound in plan.evaluators for key in bound.binding.from_target_only
-        ]
-        self._stale = [
-            (bound, source)
-            for bound in plan.evaluators
-            if (source := bound.binding.sources.get("response"))
-            and source.outputs
-            and source.column
-        ]
-        self.notice: str | None = None
 
-    def see(self, output: Fields) -> None:
-        for bound, source in self._stale:
-            calls = bound.binding.sources.get("tool_calls")
-            if calls and calls.in_output(output) is not MISSING:
-                continue  # they are scored, and the column is not
-            if self.notice is None and source.in_output(output) is MISSING:
-                self.notice = (
-                    f"The target returned no response (only {', '.join(output) or 'nothing'}), so "
-                    f"{bound.name} scored the data's own column. "
-                    "Map response to score the target's."
-                )
-        if not self._lacking:
-            return
-        self._seen += 1
-        self._keys |= dict.fromkeys(output)
-        self._lacking = [
-            (bound, key)
-            for bound, key in self._lacking
-            if bound.binding.sources[key].in_output(output) is MISSING
-            and not (bound.step.takes.conversation and "conversation" in output)
-        ]
-        if self._lacking and self._seen >= min(_OUTPUTS_TO_SEE, self._plan.spec.size):
-            raise self._error()
-
-    def _error(self) -> InputError:
-        bound, key = self._lacking[0]
-        wanted = bound.binding.sources[key].outputs[0]
-        columns = self._plan.dataset.columns
-        guess = nearest(wanted, [*self._keys, *columns]) or next(iter(self._keys), "NAME")
-        cure = self._plan.job.suggest_mapping(key, guess)
-        if guess not in columns:
-            cure = cure.replace("${data.", "${target.")
-        return InputError(
-            f'The target returns no "{wanted}", which {bound.name} needs.\n'
-            f"It returns: {', '.join(self._keys) or 'nothing'}. "
-            f"The columns are: {', '.join(columns)}. Try {cure}"
-        )
+def _references(grader: object) -> Iterator[str]:
+    """The paths in a grader's `reference`, and in those of the graders that it holds."""
+    if isinstance(grader, dict):
+        if isinstance(reference := grader.get("reference"), str):
+            yield from ItemTemplate(reference).paths
+        grader = list(grader.values())
+    for part in grader if isinstance(grader, list) else ():
+        yield from _references(part)

@@ -5,26 +5,48 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
-from gradewell._core.errors import InputError, warn
-from gradewell._core.spec import Limits, RunSpec, StepSpec
+from gradewell._core.errors import InputError
+from gradewell._core.spec import TARGET, Limits, RunSpec, StepSpec
 from gradewell._data.readers import Source
 from gradewell._engine.job import Job
+from gradewell._engine.plan import Plan
 from gradewell._evaluators.entries import as_evaluator
 from gradewell._store import Store
 from gradewell._store.runs import Run
 from gradewell._targets.catalog import as_target
 
 _CURE = "Undo the change to resume it, or start a new run: cached judge calls are not paid again."
+_TARGET_CURE = (
+    "Its new answers would be mixed with the old ones. Undo the change, or start a new run. If you "
+    "only mended a crash, resume with --allow-changed-target, or allow_changed_target=True."
+)
 
 
-def check_same(run: Run, new: RunSpec) -> None:
-    """Refuse to resume with another set-up, whose results would be mixed with the old ones."""
-    if difference := _difference(run.spec, new):
+def spec_to_resume(run: Run, plan: Plan, store: Store) -> RunSpec:
+    """The run's spec from now on. A set-up whose results would be mixed with others is refused."""
+    old, new = run.spec, plan.spec
+    if difference := _difference(old, new):
         raise InputError(f"Run {run.id} cannot be resumed: {difference}.\n{_CURE}")
-    if run.spec.target and new.target and run.spec.target.fingerprint != new.target.fingerprint:
-        # Allowed, since mending the app and retrying its errors is what resuming is for.
-        warn(f"The target has changed since run {run.id} began. Its earlier outputs are kept.")
+    spec = structs.replace(old, cap_group=new.cap_group)
+    change = old.target and new.target and _change_in("the target", old.target, new.target)
+    if not change:
+        return spec
+    is_mixed = _has_answers(run, store)
+    if is_mixed and not plan.job.allow_changed_target:
+        raise InputError(f"Run {run.id} cannot be resumed: {change}.\n{_TARGET_CURE}")
+    return structs.replace(spec, target=new.target, has_mixed_targets=is_mixed)
+
+
+def _has_answers(run: Run, store: Store) -> bool:
+    """Whether the target gave any reply that was scored, or yet may be."""
+    for outcomes in (each for row in store.results.rows(run) for each in row.outcomes):
+        if (reply := outcomes.pop(TARGET, None)) and not reply.reported_failure:
+            failures = [each.first_failure for each in outcomes.values()]
+            if not failures or not all(f and f.kind == "missing_output" for f in failures):
+                return True
+    return False
 
 
 def _difference(old: RunSpec, new: RunSpec) -> str | None:
@@ -35,18 +57,18 @@ def _difference(old: RunSpec, new: RunSpec) -> str | None:
     after = {step.name: step for step in new.evaluators}
     if before.keys() != after.keys():
         return f"the evaluators have changed; it has {', '.join(before) or 'none'}"
-    for name, step in before.items():
-        if step.fingerprint != after[name].fingerprint:
-            return f"the evaluator {name} has changed ({_changed_parts(step, after[name])})"
     if bool(old.target) != bool(new.target):
         return f"it has {'a' if old.target else 'no'} target, and that has changed"
     if old.repeats != new.repeats:
         return f"repeats has changed; it has {old.repeats}"
-    wirings = {step.name: step.wiring for step in new.steps}
-    for step in old.steps:
-        if step.wiring != wirings[step.name]:
-            return f"the mapping of {step.name or 'the target'} has changed"
-    return None
+    changes = (_change_in(f"the evaluator {name}", before[name], after[name]) for name in before)
+    return next(filter(None, changes), None)
+
+
+def _change_in(label: str, old: StepSpec, new: StepSpec) -> str | None:
+    if old.fingerprint != new.fingerprint:
+        return f"{label} has changed ({_changed_parts(old, new)})"
+    return f"the mapping of {old.name or label} has changed" if old.wiring != new.wiring else None
 
 
 def _changed_parts(old: StepSpec, new: StepSpec) -> str:
@@ -58,7 +80,7 @@ def _changed_parts(old: StepSpec, new: StepSpec) -> str:
 
 def _resumed_limits(run: Run, given: Limits) -> Limits:
     """A run keeps the limits that are not given anew, so that no cap is lifted by omission."""
-    return msgspec.structs.replace(run.spec.limits, **msgspec.to_builtins(given))
+    return structs.replace(run.spec.limits, **msgspec.to_builtins(given))
 
 
 def continuation_of(run: Run, store: Store) -> Job:
@@ -70,9 +92,10 @@ def continuation_of(run: Run, store: Store) -> Job:
 def with_stored_parts(job: Job, store: Store) -> Job:
     """A job that resumes a run, with the data, limits and steps that it left to the store."""
     run = store.runs.find(job.resume or "")
+    job = replace(job, resume=run.id, cap_group=run.spec.cap_group)
     has_steps = job.evaluators or job.target
     if has_steps and job.data is not None:
-        return replace(job, resume=run.id)  # a whole call, whose limits stand as they are given
+        return job  # a whole call, whose limits stand as they are given
     given = {"data": job.data, "limit": job.limit, "sample": job.sample}
     return replace(
         job if has_steps else _stored_job(store, run),
@@ -80,6 +103,8 @@ def with_stored_parts(job: Job, store: Store) -> Job:
         resume=run.id,
         limits=_resumed_limits(run, job.limits),
         retry_errors=job.retry_errors,
+        allow_changed_target=job.allow_changed_target,
+        cap_group=job.cap_group,
     )
 
 

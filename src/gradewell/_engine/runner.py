@@ -6,7 +6,10 @@ import threading
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import AbstractContextManager, closing, suppress
+from dataclasses import replace
 from typing import Any
+
+from msgspec import structs
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
 from gradewell._core.loops import engine_loop, in_background, run_blocking, submit
@@ -17,7 +20,7 @@ from gradewell._core.values import to_json_value
 from gradewell._engine.execution import Execution, Progress
 from gradewell._engine.executor import Executor, LocalExecutor
 from gradewell._engine.plan import Bound, Plan
-from gradewell._engine.resume import check_same
+from gradewell._engine.resume import spec_to_resume
 from gradewell._engine.stored_data import copy_outputs
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import BudgetReachedError
@@ -113,8 +116,16 @@ def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
     job = plan.job
     if job.resume:
         run = store.runs.find(job.resume)
-        check_same(run, plan.spec)
-        return run if is_taken else store.runs.claim(run, owner, job.limits)
+        if not is_taken:
+            run = replace(run, spec=spec_to_resume(run, plan, store))
+            return store.runs.claim(run, owner, job.limits)
+        if store.results.reach(run):
+            spec = spec_to_resume(run, plan, store)
+        else:  # it starts only now, with the code as it now is
+            spec = structs.replace(
+                run.spec, target=plan.spec.target, evaluators=plan.spec.evaluators
+            )
+        return run if spec == run.spec else store.runs.respecify(run, owner, spec)
     rows = store.datasets.add(plan.dataset)
     return store.runs.create(plan.spec, rows, owner, job.name, job.description, job.tags)
 

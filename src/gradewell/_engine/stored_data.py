@@ -6,18 +6,20 @@ from itertools import islice
 
 import msgspec
 
-from gradewell._core.errors import InputError, warn
-from gradewell._core.scores import Outcome
+from gradewell._core.errors import InputError, RowError, warn
+from gradewell._core.scores import Failure, Outcome
 from gradewell._core.spec import TARGET
 from gradewell._core.values import compact_json
 from gradewell._data.dataset import chosen_positions
 from gradewell._data.mapping import overlay
 from gradewell._engine.job import DEFAULT_MAPPING, Job
-from gradewell._engine.plan import Plan, TargetCheck
+from gradewell._engine.plan import Plan
+from gradewell._engine.target_check import TargetCheck
 from gradewell._store import Store
 from gradewell._store.results import StepResult
 from gradewell._store.runs import Owner, Run
 from gradewell._targets.base import StoredOutputs
+from gradewell._targets.outputs import require_answer
 
 _OUTPUTS_PER_TRANSACTION = 2000
 
@@ -59,9 +61,15 @@ def check_outputs(plan: Plan, store: Store) -> None:
     """Check an earlier run's outputs against the mappings, before any call is made."""
     if plan.target and isinstance(plan.target.step, StoredOutputs):
         check = TargetCheck(plan)
-        for _, _, outcome in islice(_outputs(plan.target.step, store), 100):
-            if not outcome.failure:
-                check.see(outcome.output or {})
+        outcomes = (outcome for _, _, outcome in _outputs(plan.target.step, store))
+        replies: list[Outcome] = []
+        for outcome in (each for each in outcomes if not each.failure):
+            check.learn(outcome)
+            if check.is_proven:
+                return
+            replies = replies or [outcome]
+        if replies:
+            raise check.mistake(replies)
 
 
 def copy_outputs(plan: Plan, store: Store, run: Run, owner: Owner) -> None:
@@ -88,4 +96,14 @@ def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Ou
         row = next(row for row in rows if row.position == wanted)
         for repeat, outcomes in enumerate(row.outcomes):
             if TARGET in outcomes:
-                yield position, repeat, msgspec.structs.replace(outcomes[TARGET], usage=None)
+                yield position, repeat, _as_copied(outcomes[TARGET])
+
+
+def _as_copied(outcome: Outcome) -> Outcome:
+    """It costs the new run nothing. Release 0.1 stored replies that hold no answer as answers."""
+    try:
+        if not outcome.failure:
+            require_answer(outcome.output or {})
+    except RowError as error:
+        return Outcome(failure=Failure.of(error))
+    return msgspec.structs.replace(outcome, usage=None)

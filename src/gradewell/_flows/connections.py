@@ -15,31 +15,53 @@ from gradewell._flows.handles import (
     OpenAIConnection,
     key_for_code,
 )
-from gradewell._models.connection import Connect, Connection, ModelConfig, resolve_named
+from gradewell._models.connection import Connect, Connection, ModelConfig, resolve_named, with_model
+from gradewell._models.scope import current_scope
+
+
+def _not_set_up(name: str) -> str:
+    return (
+        f'the connection "{name}" is not set up. Add [connections.{name}] to gradewell.toml, or '
+        "name its model under connections."
+    )
 
 
 class Connections:
-    """A name is looked up among those given, then in gradewell.toml, and else means the judge."""
+    """A name is looked up among those given, then in gradewell.toml, and else means the judge.
+
+    A judge stands in for the model of a target only where the flow's own entry names one.
+    """
 
     def __init__(
-        self, given: Mapping[str, ModelConfig] | None, judge: ModelConfig, connect: Connect
+        self,
+        given: Mapping[str, ModelConfig] | None,
+        judge: ModelConfig,
+        connect: Connect,
+        *,
+        is_target: bool = False,
     ) -> None:
         self._settings = load_settings()
         self._given = dict(given or {})
         self._judge = judge
         self._connect = connect
-        self._models: dict[tuple[str, str | None], Connection] = {}
+        self._is_target = is_target
+        self._models: dict[tuple[str, str | None, bool], Connection] = {}
         self._configs: dict[str, dict[str, Any]] = {}
         self._secrets: list[str] = []
         self._asked: set[str] = set()
+        self._left_to_judge: set[str] = set()
 
-    def model(self, name: str, wanted: str | None = None) -> Connection:
-        """The connection, with the wanted model unless it has a model of its own."""
-        if (name, wanted) not in self._models:
+    def model(self, name: str, wanted: str | None = None, *, insist: bool = False) -> Connection:
+        """The connection, with the wanted model if it has none of its own, or if we `insist`."""
+        key = name, wanted, insist
+        if key not in self._models:
             self._asked.add(name)
-            self._models[name, wanted] = connection = self._resolve(name, wanted)
+            connection = self._resolve(name, wanted)
+            self._models[key] = with_model(connection, wanted) if insist and wanted else connection
             self._secrets += connection.secrets
-        return self._models[name, wanted]
+        if current_scope().is_target:  # the user's function may call a flow that it loaded
+            self.refuse_stand_ins()
+        return self._models[key]
 
     def _resolve(self, name: str, wanted: str | None) -> Connection:
         given = self._given.get(name, name)
@@ -47,14 +69,21 @@ class Connections:
             return resolve_named(given, wanted)
         if name in self._given:
             return self._connect(given)
-        cure = f"Add [connections.{name}] to gradewell.toml, or name its model under connections."
+        if self._judge is None and self._is_target:
+            raise InputError(_not_set_up(name))
         try:
             judge = self._connect(self._judge)
         except InputError as error:
-            raise InputError(f'the connection "{name}" is not set up. {cure} {error}') from None
-        if self._judge is None and all(name != seen for seen, _ in self._models):
-            warn(f'The flow\'s connection "{name}" is not set up, so {judge.label} answers. {cure}')
+            raise InputError(f"{_not_set_up(name)} {error}") from None
+        if self._judge is None and name not in self._left_to_judge:
+            self._left_to_judge.add(name)
+            warn(f"{judge.label} answers in the flow, since {_not_set_up(name)}")
         return judge
+
+    def refuse_stand_ins(self) -> None:
+        """For a flow that was loaded before it was known to be the target."""
+        for name in self._left_to_judge:
+            raise InputError(f"A judge does not stand in for the target, and {_not_set_up(name)}")
 
     def handle(self, name: str, is_custom: bool) -> Handle:
         """The object that the flow's own code receives."""
@@ -107,7 +136,7 @@ class Connections:
 
     @property
     def identity(self) -> dict[str, Any]:
-        models = {f"{name} {wanted}": c.identity for (name, wanted), c in self._models.items()}
+        models = {f"{name} {wanted}": c.identity for (name, wanted, _), c in self._models.items()}
         return {**models, **{name: digest(each)[:16] for name, each in self._configs.items()}}
 
     def definition(self) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gradewell._core.errors import RowError
 from gradewell._core.loops import gather_all
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, digest, to_json_value
 from gradewell._data.readers import read_text
 from gradewell._flows.code import tool_in
 from gradewell._flows.connections import Connections
@@ -82,7 +82,9 @@ class DagFlow(Flow):
         self.inputs, nodes = graph.inputs, list(graph.nodes.values())
         self.variants, self.chosen_variants = graph.variants, graph.chosen
         self._outputs, self.output_names = graph.outputs, list(graph.outputs)
-        self._actions = {node.name: self._action(node) for node in nodes}
+        self._actions = {
+            node.name: self._action(node, node.name in graph.model_varies) for node in nodes
+        }
         with self._loading():
             connections.refuse_unused()
         self.models = [a.connection for a in self._actions.values() if isinstance(a, LlmNode)]
@@ -98,8 +100,20 @@ class DagFlow(Flow):
         chosen = [f"{node}.{variant}" for node, variant in sorted(graph.chosen.items())]
         sources = [str(node.source.path) for node in nodes]
         self._describe(self._folder.hash(sources), {"variant": chosen})
+        self.behaviour = digest([str(file), [self._behaviour_of(node) for node in nodes]])
 
-    def _action(self, node: Node) -> PythonNode | PromptNode | LlmNode:
+    def _behaviour_of(self, node: Node) -> list[Any]:
+        """What a node does, whatever its variant, its file and its connection are called."""
+        action, inputs, model = self._actions[node.name], dict(node.inputs), None
+        if isinstance(action, LlmNode):
+            model = action.connection.identity
+            for key in ("deployment_name", "model"):
+                if not reference_in(inputs.get(key)):
+                    inputs.pop(key, None)
+        source = self._folder.find(str(node.source.path)).read_bytes().hex()
+        return [node.name, node.type, node.api, node.activate, source, to_json_value(inputs), model]
+
+    def _action(self, node: Node, model_varies: bool) -> PythonNode | PromptNode | LlmNode:
         with self._loading(f'node "{node.name}"'):
             file = self._folder.find(str(node.source.path))
             if node.type == "python":
@@ -108,7 +122,7 @@ class DagFlow(Flow):
             source = normalise_newlines(read_text(file))
             if node.type == "prompt":
                 return PromptNode(node, source)
-            return LlmNode(node, source, self._connections)
+            return LlmNode(node, source, self._connections, model_varies=model_varies)
 
     async def run(self, inputs: Fields, *, is_judging: bool = False) -> Line:
         values = _Values(self._with_history(typed_inputs(self.inputs, inputs)))

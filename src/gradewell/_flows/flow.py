@@ -36,6 +36,7 @@ class Flow(ABC):
     chosen_variants: Mapping[str, str] = MappingProxyType({})
     models: Sequence[Connection] = ()  # that its llm nodes call
     has_aggregation = False
+    behaviour: str | None = None  # a hash that variants share if they would run alike
 
     config: dict[str, Any]  # all that decides its results
     definition: dict[str, Any] | None  # the entry that loads it again, unless that takes a secret
@@ -50,6 +51,10 @@ class Flow(ABC):
     @property
     def defaults(self) -> dict[str, Any]:
         return {name: each.default for name, each in self.inputs.items()}
+
+    def refuse_stand_ins(self) -> None:
+        with self._loading():
+            self._connections.refuse_stand_ins()
 
     async def call(self, inputs: Fields) -> Any:
         for name in inputs.keys() - self.inputs.keys():

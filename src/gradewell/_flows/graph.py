@@ -81,6 +81,7 @@ class Graph:
     nodes: dict[str, Node]  # each after those that it needs
     variants: dict[str, list[str]]
     chosen: dict[str, str]
+    model_varies: frozenset[str]  # the nodes whose variants name different models
 
 
 class _Variant(Struct):
@@ -115,7 +116,19 @@ def read_graph(document: Mapping[str, Any], choices: Sequence[str]) -> Graph:
     _check_aggregation(nodes)
     of_rows = {name: each for name, each in outputs.items() if not _is_of_run(each, nodes)}
     listed = {name: list(each.variants) for name, each in variants.items()}
-    return Graph(inputs, of_rows, _in_order(nodes), listed, chosen)
+    varies = frozenset(name for name in chosen if _differ_in_model(variants[name]))
+    return Graph(inputs, of_rows, _in_order(nodes), listed, chosen, varies)
+
+
+def wanted_model(inputs: Mapping[str, Any]) -> str | None:
+    """The model that an llm node's inputs name."""
+    wanted = inputs.get("deployment_name") or inputs.get("model")
+    return str(wanted) if wanted else None
+
+
+def _differ_in_model(variants: _Variants) -> bool:
+    inputs = (each.node.get("inputs") for each in variants.variants.values())
+    return len({wanted_model(each) if isinstance(each, dict) else None for each in inputs}) > 1
 
 
 def _section(document: Mapping[str, Any], key: str, entry: type) -> dict[str, Any]:

@@ -60,7 +60,9 @@ def load_flow(
     return LoadedFlow(_load(Path(source), variant, named, init))
 
 
-def flow_of_entry(entry: Mapping[str, Any], folder: Path, connect: Connect) -> Flow:
+def flow_of_entry(
+    entry: Mapping[str, Any], folder: Path, connect: Connect, *, is_target: bool = False
+) -> Flow:
     """From `{flow: PATH or a name in gradewell.toml, variant, connections, init, judge}`."""
     given = read_fields(entry, _Entry, "The flow's entry")
     settings = load_settings()
@@ -74,7 +76,7 @@ def flow_of_entry(entry: Mapping[str, Any], folder: Path, connect: Connect) -> F
         # A whole configuration has its own address, which the run's must not replace.
         return resolve_connection(model) if isinstance(model, Mapping) else connect(model)
 
-    connections = Connections(given.connections, given.judge, connect_named)
+    connections = Connections(given.connections, given.judge, connect_named, is_target=is_target)
     return _load(path, given.variant, connections, given.init)
 
 

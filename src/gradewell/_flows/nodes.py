@@ -10,7 +10,7 @@ from gradewell._core.errors import InputError, RowError
 from gradewell._core.values import Fields
 from gradewell._flows.code import FlowFunction
 from gradewell._flows.connections import Connections
-from gradewell._flows.graph import Node, reference_in
+from gradewell._flows.graph import Node, reference_in, wanted_model
 from gradewell._flows.handles import message_of
 from gradewell._flows.inputs import converted, type_of
 from gradewell._models.connection import Connection
@@ -102,7 +102,11 @@ class PromptNode:
 
 
 class LlmNode:
-    def __init__(self, node: Node, source: str, connections: Connections) -> None:
+    def __init__(
+        self, node: Node, source: str, connections: Connections, *, model_varies: bool
+    ) -> None:
+        """Where its variants differ in the model, that is what is being tested, and so it wins."""
+        self._model_varies = model_varies
         _refuse_unsupported(node, source)
         self._name = node.connection or "default"
         self._connections = connections
@@ -117,10 +121,12 @@ class LlmNode:
         self._completion = PromptNode(node, source) if node.api == "completion" else None
         literals = _literals(node)
         _settings(literals)  # so that a wrong one is refused before the run
-        self.connection = self._connection(literals if _wanted(literals) else node.inputs)
+        self.connection = self._connection(literals if wanted_model(literals) else node.inputs)
 
     def _connection(self, arguments: Fields) -> Connection:
-        return self._connections.model(self._name, _wanted(arguments))
+        return self._connections.model(
+            self._name, wanted_model(arguments), insist=self._model_varies
+        )
 
     async def run(self, arguments: Fields, is_judging: bool) -> Any:
         arguments = self._absent | arguments
@@ -129,7 +135,7 @@ class LlmNode:
         if is_judging:
             _, reply = await model.ask(request, lambda _: None)
         else:
-            reply = await model.complete(request)
+            reply = await model.answer(request)
         return message_of(reply) if "tools" in request.parameters else reply.text
 
     async def _messages(self, arguments: Fields) -> list[ChatMessage]:
@@ -160,11 +166,6 @@ def _refuse_unsupported(node: Node, source: str) -> None:
         raise InputError('"functions" is not supported. Use "tools".')
     if marker := _TOOL_MESSAGE.search(source):
         raise InputError(f'{node.source.path} has a "{marker[1]}" message, which is not supported.')
-
-
-def _wanted(arguments: Fields) -> str | None:
-    wanted = arguments.get("deployment_name") or arguments.get("model")
-    return str(wanted) if wanted else None
 
 
 def _settings(arguments: Fields) -> dict[str, Any]:

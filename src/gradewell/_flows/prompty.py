@@ -27,7 +27,9 @@ _OTHER_CURE = ', or name another model: --judge MODEL, or model={"configuration"
 class PromptyFlow:
     """A Prompty file as a function. Its reply is text, or a dict in JSON mode."""
 
-    def __init__(self, prompt: Prompty, connection: Connection) -> None:
+    def __init__(self, prompt: Prompty, connection: Connection, *, is_judges: bool = False) -> None:
+        """`is_judges`: it has the default judge's model, since nobody named another."""
+        self._is_judges = is_judges
         require_positive(f"{prompt.template.origin}: n", prompt.parameters.get("n"), whole=True)
         self.prompt = prompt
         self.name = prompt.name
@@ -51,7 +53,12 @@ class PromptyFlow:
         changes = dict(model or {})
         configuration = changes.pop("configuration", None)
         prompt = load_prompty(source, {**overrides, "model": changes}, allow_gaps=True)
-        return cls(prompt, connection_for(prompt, configuration))
+        is_judges = configuration is None and not names_a_model(prompt)
+        return cls(prompt, connection_for(prompt, configuration), is_judges=is_judges)
+
+    def refuse_stand_ins(self) -> None:
+        if self._is_judges:
+            raise no_model_for_target(self.prompt)
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -74,7 +81,8 @@ class PromptyFlow:
         """A judge gets a second chance. The application under test is scored on its first."""
         if not current_scope().is_target:
             return (await self._model.ask(request, read))[0]
-        reply = await self._model.complete(request)
+        self.refuse_stand_ins()
+        reply = await self._model.answer(request)
         try:
             return read(reply)
         except RowError as error:
@@ -108,6 +116,13 @@ def _completion(replies: list[ChatReply]) -> Record:
 
 def names_a_model(prompt: Prompty) -> bool:
     return any(key in (prompt.connection or {}) for key in (*_MODEL_KEYS, "name", "connection"))
+
+
+def no_model_for_target(prompt: Prompty) -> InputError:
+    return InputError(
+        f"{prompt.template.origin} names no model, and a judge does not stand in for the target. "
+        "Name one in its front matter, as in `model: ollama:NAME`, or beside the target's `use`."
+    )
 
 
 def connection_for(prompt: Prompty, given: Any = None) -> Connection:

@@ -154,6 +154,16 @@ def resolve_named(name: str, fallback_model: str | None) -> Connection:
     return _connect(replace(options, model=fallback_model), None)
 
 
+def with_model(connection: Connection, model: str) -> Connection:
+    """Another model at the same address, with the same key. Its prices are not known."""
+    if model == connection.model:
+        return connection
+    named = {"azure_deployment" if connection.is_azure else "model": model}
+    options = replace(connection.options, **named, input_price=None, output_price=None)
+    url, model, options = (_azure if connection.is_azure else _compatible)(options)
+    return dataclasses.replace(connection, url=url, model=model, options=options, name=None)
+
+
 def resolve_connection(
     model_config: ModelConfig,
     *,

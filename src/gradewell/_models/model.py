@@ -57,6 +57,12 @@ class Model:
             raise RowError("content_filter", message, reply.text)
         return reply if scope.is_target else _without_secrets(reply)
 
+    async def answer(self, request: ChatRequest) -> ChatReply:
+        """The reply of a model under test, which is taken as it is. The scope notes a cut."""
+        reply = await self.complete(request)
+        current_scope().cut_off |= reply.finish_reason == "length"
+        return reply
+
     async def _paid_reply(self, request: ChatRequest, scope: CallScope) -> ChatReply:
         from gradewell._models.call import call_model  # aiohttp is slow to import
 

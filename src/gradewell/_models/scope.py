@@ -41,6 +41,7 @@ class CallScope:
     relay: Callable[[Connection, ChatRequest], Awaitable[ChatReply]] | None = None
 
     usage: Usage = field(default_factory=Usage)  # every reply that was paid for is added here
+    cut_off: bool = False  # an answer of the target's model ended at its token limit
     stopped: RunStoppedError | None = None  # kept, in case the user's code swallows it
 
 

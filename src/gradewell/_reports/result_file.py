@@ -15,6 +15,7 @@ from gradewell._core.errors import InputError
 
 # The names of a run's figures are spelled as a row's keys are, so they are handed on from here.
 from gradewell._core.outputs.keys import (
+    CUT_OFF,
     PER_TURN,
     blocked_key as blocked_key,
     defect_key as defect_key,
@@ -64,6 +65,7 @@ class Description(Struct, frozen=True, omit_defaults=True):
             },
             repeats=spec.repeats,
             cluster_by=spec.cluster_by,
+            has_mixed_targets=spec.has_mixed_targets,
         )
         return structs.replace(self, spec=shared)
 
@@ -196,8 +198,10 @@ class ParsedResult:
             del outputs["error"]
         scores = [declared_score(metric, outputs, failure) for metric in step.metrics]
         scores += undeclared_scores(self.description.undeclared.get(step.name, ()), outputs)
+        cut_off = step.name == TARGET and outputs.get(CUT_OFF) is True and outputs.pop(CUT_OFF)
         output = {key: value for key, value in outputs.items() if key not in self._told[step.name]}
-        return Outcome(scores, output or None, None if any(s.failure for s in scores) else failure)
+        failure = None if any(score.failure for score in scores) else failure
+        return Outcome(scores, output or None, failure, cut_off=cut_off)
 
     def _guess(self, result: Mapping[str, Any], label: str) -> Description:
         rows = result["rows"]

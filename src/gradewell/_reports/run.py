@@ -195,9 +195,17 @@ class ScoredRun(ABC):
         return metrics
 
     def step_warnings(self) -> list[str]:
-        return [
+        warnings = [
             text for step in self.summary.steps for text in _warnings(step, self.spec.repeats > 1)
         ]
+        if cut_off := self.summary.cut_off:
+            warnings.append(
+                f"The target's reply was cut off at its token limit on {cut_off:,} of "
+                f"{counted(self.spec.data.rows, 'row')}, and scored as it was. Raise max_tokens."
+            )
+        if self.spec.has_mixed_targets:
+            warnings.append("The target was changed during the run, so its answers are of both.")
+        return warnings
 
 
 class StoredRun(ScoredRun):

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from gradewell._core.errors import FailureKind
 from gradewell._core.scores import Metric, Outcome, Score, Usage
-from gradewell._core.spec import RunSpec, StepSpec
+from gradewell._core.spec import TARGET, RunSpec, StepSpec
 from gradewell._core.values import as_text, digest
 from gradewell._reports.result_file import output_keys, passes_all
 from gradewell._stats.estimate import Estimate, Tally
@@ -89,6 +89,7 @@ class Summary(Struct, frozen=True):
     evaluators: list[StepSummary]
     target: StepSummary | None = None
     errors: int = 0  # rows on which any step failed
+    cut_off: int = 0  # rows on which the target's reply ended at its token limit, in any repeat
 
     @property
     def steps(self) -> list[StepSummary]:
@@ -125,7 +126,7 @@ class RunTally:
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._errors = 0
+        self._errors = self._cut_off = 0
         self.steps = {step.name: StepTally(step) for step in spec.steps}
 
     def add(self, row: StoredRow) -> None:
@@ -135,6 +136,8 @@ class RunTally:
             cluster = row.position if name is None else digest(name)  # it may be a whole document
         failed = [step.add(row.outcomes, cluster) for step in self.steps.values()]
         self._errors += any(failed)
+        if self._spec.target:
+            self._cut_off += any(TARGET in each and each[TARGET].cut_off for each in row.outcomes)
 
     def summary(
         self, usage: Mapping[str, Usage], aggregates: Mapping[str, dict[str, Any]]
@@ -145,7 +148,7 @@ class RunTally:
             for name, step in self.steps.items()
         ]
         target = steps.pop(0) if self._spec.target else None
-        return Summary(steps, target, self._errors)
+        return Summary(steps, target, self._errors, self._cut_off)
 
 
 class _MetricTally:

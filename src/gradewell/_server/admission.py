@@ -159,6 +159,8 @@ class ServerPolicy:
             _only(entry, _MODEL_OPTIONS, "the target")
             _check_size(entry, "The target")
             models = entry["model"] if isinstance(entry["model"], list) else [entry["model"]]
+            if not all(models):  # which would mean the judge
+                raise InputError(f"The target names no model. {_offered('models', self.models)}")
             return entry | {"model": [self._pinned(self.model_named(each)) for each in models]}
         name = entry.get("flow", entry.get("use"))
         rest = {key: entry[key] for key in entry.keys() - {"use"}}

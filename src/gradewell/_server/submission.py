@@ -13,7 +13,7 @@ from gradewell._data.readers import Source
 from gradewell._engine.definition import Definition
 from gradewell._engine.job import DATASET_PREFIX, earlier_run_in
 from gradewell._engine.plan import Plan
-from gradewell._engine.resume import check_same, continuation_of, with_stored_parts
+from gradewell._engine.resume import continuation_of, spec_to_resume, with_stored_parts
 from gradewell._evaluators.entries import parse_entry
 from gradewell._server.context import Context
 from gradewell._store import Store
@@ -70,7 +70,7 @@ def resume(context: Context, run: Run, caps: Limits, *, retry_errors: bool = Fal
         raise InputError(f"Run {run.id} is completed, so there is nothing to resume.")
     store = context.store
     with planned([replace(continuation_of(run, store), limits=caps)], store) as (plan,):
-        check_same(run, plan.spec)  # here, since a worker's refusal would mark the run as failed
+        spec_to_resume(run, plan, store)  # here, since a worker's refusal would fail the run
     return store.runs.requeue(run, plan.spec.limits, retry_errors=retry_errors or run.retry_errors)
 
 
@@ -88,7 +88,13 @@ def run_again(context: Context, run: Run) -> Run:
         tags=run.tags,
     )
     with planned([job], store) as (plan,):
-        spec = structs.replace(old, target=plan.spec.target, evaluators=plan.spec.evaluators)
+        spec = structs.replace(
+            old,
+            target=plan.spec.target,
+            evaluators=plan.spec.evaluators,
+            cap_group=None,
+            has_mixed_targets=False,
+        )
         return enqueue(replace(plan, spec=spec), store)
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 
 from gradewell._core.loops import in_background
+from gradewell._core.processes import stop_child
 from gradewell._store import Store
 
 _SECONDS_TO_STOP = 20
@@ -29,7 +30,7 @@ def supervised_worker(store: Store) -> contextlib.AbstractContextManager[None]:
                 while process.poll() is None and not ended.wait(0.2):
                     pass
                 if ended.is_set():
-                    return _stop(process)
+                    return stop_child(process, _SECONDS_TO_STOP)
             _log.warning("The worker ended with status %s. Starting another.", process.returncode)
             ended.wait(_SECONDS_BEFORE_RESTART)
         return None
@@ -42,10 +43,3 @@ def _put_behind_us(process: subprocess.Popen[bytes]) -> None:
     if sys.platform != "win32":
         with contextlib.suppress(OSError):  # it may have died already
             os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + 10)
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    try:
-        process.communicate(timeout=_SECONDS_TO_STOP)  # which closes its input
-    except subprocess.TimeoutExpired:
-        process.kill()

@@ -29,11 +29,17 @@ _LINES_AT = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
 class Datasets(Repository):
     def add(self, dataset: Dataset) -> int:
         """Store the rows unless they are there already, and return their key."""
+        known = sa.select(datasets.c.key, datasets.c.complete)
+        name = dataset.version
+        if dataset.is_nested:  # its version ignores the order of keys, which an evaluator may see
+            for old in self._database.rows(known.where(datasets.c.version == name)):
+                if old.complete and self._holds(old.key, dataset):  # as release 0.1 stored it
+                    return int(old.key)
+            name = dataset.exact_hash()
         with self._database.write() as connection:
-            known = sa.select(datasets.c.key, datasets.c.complete)
-            found = connection.execute(known.where(datasets.c.version == dataset.version)).first()
+            found = connection.execute(known.where(datasets.c.version == name)).first()
             if found is None:
-                new = datasets.insert().values(version=dataset.version, complete=False)
+                new = datasets.insert().values(version=name, complete=False)
                 found = connection.execute(new.returning(*known.selected_columns)).one()
         key: int = found.key
         if not found.complete:
@@ -44,6 +50,10 @@ class Datasets(Repository):
                 datasets.update().where(datasets.c.key == key).values(complete=True)
             )
         return key
+
+    def _holds(self, key: int, dataset: Dataset) -> bool:
+        stored = map(msgspec.json.encode, self.rows(key))
+        return all(a == b for a, b in zip(stored, dataset.lines(), strict=False))
 
     def rows(self, key: int, start: int = 0, stop: int = 2**31 - 1) -> Iterator[Fields]:
         while start < stop and (lines := self.lines(key, start, min(stop, start + 1000))):

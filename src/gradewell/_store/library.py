@@ -67,7 +67,7 @@ class Library(Repository):
             raise InputError(f"A note can have {MOST_NOTE_CHARACTERS:,} characters at most.")
         with self._database.write() as connection:
             latest = next(iter(_versions(connection, kind, library.c.name == name)), None)
-            if latest and latest.content == content:
+            if latest and (latest.content, latest.dataset_key) == (content, dataset_key):
                 return latest, False
             number = latest.number + 1 if latest else 1
             version = Version(name, number, content, dataset_key, note, time.time())

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from gradewell._store.database import Repository
@@ -12,6 +13,12 @@ from gradewell._store.schema import runs
 _MOST_DEATHS = 10  # after which the run itself is taken to be what kills its workers
 
 _UNFINISHED = runs.c.worker_deaths.is_not(None) & runs.c.status.in_(["queued", "running"])
+
+
+class _Grouped(msgspec.Struct):
+    """All that the queue reads of a run's spec."""
+
+    cap_group: str | None = None
 
 
 class Queue(Repository):
@@ -36,6 +43,12 @@ class Queue(Repository):
                 connection.execute(this.values(_ended("failed") | {"stop_reason": reason}))
         return None
 
+    def silence(self, run: Run, owner: Owner) -> float | None:
+        """The seconds since a run's last sign of life, or None once it is not this owner's."""
+        mine = (runs.c.key == run.key) & (runs.c.owner == str(owner))
+        found = self._database.rows(sa.select(runs.c.heartbeat_at).where(mine))
+        return time.time() - found[0].heartbeat_at if found else None
+
     def cancel(self, run: Run) -> None:
         """Stop a queued or running run, and leave any other as it is. It can still be resumed.
 
@@ -46,9 +59,17 @@ class Queue(Repository):
 
 
 def _next(connection: sa.Connection) -> sa.Row[Any] | None:
+    """Runs that share their caps take turns, since each may spend only what the others left."""
     columns = ("key", "status", "owner", "heartbeat_at", "worker_deaths")
     query = sa.select(*(runs.c[name] for name in columns)).where(_UNFINISHED).order_by(runs.c.key)
-    return next((each for each in connection.execute(query).all() if not is_owned(each)), None)
+    unfinished = connection.execute(query).all()
+    waiting = [each for each in unfinished if not is_owned(each)]
+    if len(waiting) in (0, len(unfinished)):
+        return next(iter(waiting), None)
+    specs = connection.execute(sa.select(runs.c.key, runs.c.spec).where(_UNFINISHED))
+    groups = {key: msgspec.json.decode(spec, type=_Grouped).cap_group for key, spec in specs}
+    busy = {groups.get(each.key) for each in unfinished if each not in waiting} - {None}
+    return next((each for each in waiting if groups.get(each.key) not in busy), None)
 
 
 def _ended(status: str) -> dict[str, object]:

@@ -208,6 +208,19 @@ class Runs(Repository):
                 f"Run {run.id} was canceled, deleted or taken over by another process."
             )
 
+    def respecify(self, run: Run, owner: Owner, spec: RunSpec) -> Run:
+        with self._database.write() as connection:
+            self.renew(connection, run, owner, spec=compact_json(spec))
+        return replace(run, spec=spec)
+
+    def spent_by_group(self, run: Run) -> Usage:
+        """What the other runs that share this one's caps have spent."""
+        if run.spec.cap_group is None:
+            return Usage()
+        mark = compact_json({"cap_group": run.spec.cap_group})[1:-1]
+        others = self._select(runs.c.spec.contains(mark) & (runs.c.key != run.key), None)
+        return Usage.total(usage for each in others for usage in each.usage.values())
+
     def beat(self, run: Run, owner: Owner, rows_done: int) -> None:
         with self._database.write(alone=False) as connection:
             self.renew(connection, run, owner, rows_done=rows_done)

@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gradewell._core.errors import RowError
@@ -10,9 +11,9 @@ from gradewell._core.scores import Outcome
 from gradewell._core.step import Step, Takes
 from gradewell._core.user_code.calling import require_function
 from gradewell._core.user_code.fingerprints import CodeStep
-from gradewell._core.values import Fields, to_json_value
-from gradewell._data.namespaces import BARE_OUTPUT
+from gradewell._core.values import Fields
 from gradewell._models.scope import current_scope
+from gradewell._targets.outputs import as_outputs, require_answer
 
 
 class Target(Step, ABC):
@@ -23,12 +24,9 @@ class Target(Step, ABC):
     async def perform(self, inputs: Fields) -> Outcome:
         started = time.perf_counter()
         output = await self._answer(inputs)
-        return Outcome(output=output, seconds=time.perf_counter() - started)
-
-
-def as_outputs(returned: object) -> Fields:
-    output = to_json_value(returned)
-    return output if isinstance(output, dict) else {BARE_OUTPUT: output}
+        require_answer(output)
+        cut_off = current_scope().cut_off or output.get("finish_reason") == "length"
+        return Outcome(output=output, seconds=time.perf_counter() - started, cut_off=cut_off)
 
 
 class FunctionTarget(CodeStep, Target):
@@ -37,12 +35,15 @@ class FunctionTarget(CodeStep, Target):
     def __init__(self, function: Callable[..., Any]) -> None:
         require_function("The target", function)
         super().__init__(function)
-        if self.inputs:  # only these, as in the Azure SDK, or **kwargs would get the true answers
-            self.takes = Takes(fills_optional=False)
-        elif self._parameters.takes_others:
+        # An option that the user set is not replaced by a column that happens to have its name.
+        self._options = tuple(function.keywords) if isinstance(function, partial) else ()
+        self.optional_inputs = tuple(n for n in self.optional_inputs if n not in self._options)
+        # Beside a required parameter, **kwargs gets nothing, as in the Azure SDK.
+        if self._parameters.takes_others and not self.inputs:
             self.takes = Takes("row")
 
     async def _answer(self, inputs: Fields) -> Fields:
+        inputs = {name: value for name, value in inputs.items() if name not in self._options}
         return as_outputs(await self._call(inputs, current_scope().timeout))
 
 

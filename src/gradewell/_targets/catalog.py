@@ -42,11 +42,11 @@ def as_target(given: Any) -> Target:
 def build_target(entry: str | Mapping[str, Any], folder: Path, connect: Connect) -> Target:
     options = entry_of(entry, folder)
     if is_prompty_file(options.get("use")):
-        return build_prompty_target(options, folder, connect)
+        return build_prompty_target(options, folder)
     if "use" in options:
         return _build_function(options, folder)
     if "flow" in options:
-        return FlowTarget(flow_of_entry(options, folder, connect))
+        return FlowTarget(flow_of_entry(options, folder, connect, is_target=True))
     if "url" in options:
         return build_http_target(options, folder)
     if "model" in options:

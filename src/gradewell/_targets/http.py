@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from email.message import Message
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from gradewell._core.errors import InputError, RowError
+from gradewell._core.errors import FailureKind, InputError, RowError
 from gradewell._core.secrets import hidden, hidden_in_error
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.values import Fields, as_text, to_json_value
@@ -19,9 +20,13 @@ from gradewell._models.problems import RAW_LIMIT
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target
 from gradewell._targets.http_request import HttpOptions, RequestTemplate
+from gradewell._targets.outputs import refuse_failure
 from gradewell._targets.templates import TemplatedTarget
 
 _WHERE = "The HTTP target"
+# A whole page, as a gateway sends. Many apps label their plain answers text/html.
+_PAGE_START = re.compile(r"\s*(<!--.*?-->\s*|<\?xml.*?>\s*)?<(!doctype html|html)\b", re.I | re.S)
+_PAGE_PART = re.compile(r"<(html|head|body|form|title|meta|script)[\s>]", re.I)
 
 
 class HttpTarget(TemplatedTarget):
@@ -62,6 +67,7 @@ class HttpTarget(TemplatedTarget):
         options: HttpOptions = validated(to_json_value(given), HttpOptions, _WHERE)
         self._request = request = RequestTemplate(options)
         self._output = options.output
+        self._asks_for_json = dict(request.endpoint.headers).get("accept") == "application/json"
         if request.has_default_body:
             self._declare_inputs(request.paths, "query", "context")
         else:
@@ -92,25 +98,31 @@ class HttpTarget(TemplatedTarget):
         try:
             value = to_json_value(json.loads(text, strict=False))
         except (ValueError, RecursionError):
-            if self._output or (says_json and text.lstrip().startswith("{")):
+            if _PAGE_START.match(text) or (media_type == "text/html" and _is_markup(text)):
+                fault = "sent a web page, such as one to sign in on, and no answer"
+                raise self._unreadable(fault, text) from None
+            if self._output or self._asks_for_json or (says_json and text.lstrip().startswith("{")):
                 raise self._unreadable("sent a reply that is not valid JSON", text) from None
             return {"response": text}
+        if isinstance(value, dict):
+            refuse_failure(value)
         if self._output:
             return {name: self._found(value, path, text) for name, path in self._output.items()}
         if isinstance(value, dict):
             return value
-        return {"response": value if says_json and isinstance(value, str) else text}
+        return {"response": value if says_json and isinstance(value, str | None) else text}
 
     def _found(self, reply: Any, path: str, text: str) -> Any:
         if (value := look_up(reply, path)) is MISSING:
             has = ", ".join(reply) if isinstance(reply, dict) else as_text(reply)
-            raise self._unreadable(f'sent no "{path}". Its reply has: {hidden(has)[:200]}', text)
+            fault = f'sent no "{path}". Its reply has: {hidden(has)[:200]}'
+            raise self._unreadable(fault, text, "missing_output")
         return value
 
-    def _unreadable(self, fault: str, text: str) -> RowError:
+    def _unreadable(self, fault: str, text: str, kind: FailureKind = "unreadable") -> RowError:
         endpoint = self._request.endpoint
         raw = hidden_in_error(text, endpoint.secrets)[:RAW_LIMIT]
-        return RowError("unreadable", f"{endpoint.label} {fault}.", raw)
+        return RowError(kind, f"{endpoint.label} {fault}.", raw)
 
 
 def build_http_target(entry: dict[str, Any], folder: Path) -> Target:
@@ -122,6 +134,11 @@ def build_http_target(entry: dict[str, Any], folder: Path) -> Target:
         bundle = validated(options["ca_bundle"], str, f"{_WHERE}: ca_bundle")
         options["ca_bundle"] = folder / Path(bundle).expanduser()
     return HttpTarget(**options)
+
+
+def _is_markup(text: str) -> bool:
+    """Prose that only mentions a tag is not."""
+    return text.lstrip().startswith("<") and bool(_PAGE_PART.search(text))
 
 
 def _decoded(content: bytes, charset: str | None) -> str:

@@ -14,6 +14,7 @@ from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import messages_of, text_of
 from gradewell._data.readers import read_text
+from gradewell._data.recorded import as_asked
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.model import Model
 from gradewell._models.replies import without_thinking
@@ -128,7 +129,7 @@ class ModelTarget(TemplatedTarget):
 
     async def _answer(self, inputs: Fields) -> Fields:
         messages = self._messages(self._row(inputs))
-        reply = await self._model.complete(ChatRequest(messages, self._parameters))
+        reply = await self._model.answer(ChatRequest(messages, self._parameters))
         tokens = reply.usage
         return {
             "response": without_thinking(reply.text),
@@ -155,8 +156,10 @@ class ModelTarget(TemplatedTarget):
             return [{"role": "user", "content": text}]
         if self._prompt:
             raise RowError("input", "the prompt is empty for this row")
-        if conversation := column(row, "conversation"):
-            return _until_last_question(conversation)
+        if (conversation := column(row, "conversation")) and (
+            asked := _until_last_question(conversation)
+        ):
+            return asked
         raise RowError("input", "query is missing or empty")
 
 
@@ -186,15 +189,10 @@ def _example_messages(examples: object) -> list[ChatMessage]:
 
 def _until_last_question(conversation: Any) -> list[ChatMessage]:
     """A conversation up to the user's last message, without any reply on record to that."""
-    messages = [
+    return [
         {key: message[key] for key in _MESSAGE_KEYS if key in message}
-        for message in messages_of(conversation)
+        for message in messages_of(as_asked(conversation))
     ]
-    while messages and messages[-1]["role"] != "user":
-        messages.pop()
-    if not messages:
-        raise RowError("input", "the conversation has no message from the user")
-    return messages
 
 
 class RowMessages:
@@ -212,7 +210,7 @@ class RowMessages:
     def render(self, row: Fields) -> list[ChatMessage]:
         if isinstance(self._source, MessageTemplates):
             return self._source.render(row)
-        return messages_in_data(self._source.value(row), ", ".join(self.paths))
+        return messages_in_data(as_asked(self._source.value(row)), ", ".join(self.paths))
 
 
 def _template(text: str) -> RowTemplate:

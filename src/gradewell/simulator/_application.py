@@ -30,7 +30,7 @@ class Application:
             self._names = (*target.inputs, *target.optional_inputs)
             outline = dict.fromkeys(("query", "context", "conversation"))
             binder = Binder("A simulation", outline, False, lambda *_: "a target of the query.")
-            self._binding = binder.bind("the target", target, {})
+            self._binding = binder.bind_target(target, {}, {})
             return
         if inspect.isclass(target) or not callable(target):
             raise InputError(f"The target must be a function or a Target, but it is {target!r}.")

@@ -16,6 +16,7 @@ from rapidfuzz import fuzz, process
 from gradewell._core.chat import ChatReply, ChatRequest, json_schema_format, object_schema
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.values import Fields, as_text, to_json_value
+from gradewell._data.input_names import TRUE_PASSAGE
 from gradewell._models.model import Model
 from gradewell._models.replies import without_thinking
 from gradewell._prompts.prompty import load_prompty
@@ -263,6 +264,6 @@ class Generation:
                 part.questions.append(question)
                 row = {"id": f"q{len(self.rows) + 1}", "query": question, "ground_truth": answer}
                 if self._has_documents:
-                    row |= {"context": part.text, "source": part.source}
+                    row |= {TRUE_PASSAGE: part.text, "source": part.source}
                 self.rows.append(row)
         part.misses += len(part.questions) == before

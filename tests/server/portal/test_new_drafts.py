@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from starlette.testclient import TestClient
 
+from gradewell import GradewellWarning, ModelTarget, evaluate
 from gradewell._api.library import add_dataset, add_evaluator
 from gradewell._core.settings import load_settings
 from gradewell._prompts.yaml_text import parse_yaml
@@ -15,6 +16,7 @@ from gradewell._server.admission import ServerPolicy
 from gradewell._server.app import create_app
 from gradewell._server.context import Context
 from gradewell._store import Store
+from gradewell.testing import Fault
 
 ROWS = [{"question": f"Dock {n}?", "answer": f"Gate {n}", "context": "A map"} for n in range(4)]
 CODE = [{"type": "python", "source": "def grade(sample, item): return 1"}]
@@ -136,7 +138,7 @@ def test_a_trial_runs_the_operators_code_in_another_process(store):
 def test_a_prompty_file_under_flows_is_a_target(store, offer_judge):
     offer_judge.script = "Gate 0"
     Path("ask.prompty").write_text(
-        "---\ninputs: {query: {type: string}}\n---\nuser:\nSay {{query}}"
+        "---\nmodel: team\ninputs: {query: {type: string}}\n---\nuser:\nSay {{query}}"
     )
     with Path("gradewell.toml").open("a") as file:
         file.write('[flows]\nask = "ask.prompty"\n')
@@ -169,3 +171,35 @@ def test_a_missing_input_is_explained_without_flags_or_python(store):
     for page in (tried, reviewed):
         assert "choose another under Mapping" in page
         assert not re.search("--map|evaluator_config", page)
+
+
+def test_a_judge_never_stands_in_for_the_target(client, post, offer_judge):
+    Path("chat/flow.dag.yaml").write_text(CHAT_FLOW.replace("team", "absent"))
+    for draft, message in [
+        ({"kind": "flow", "flow": "chat"}, "absent&#34; is not set up"),
+        ({"kind": "model", "model": ""}, "The target names no model"),
+    ]:
+        page = post("submit", judge="team", metrics=["coherence"], **draft)
+        assert (page.status_code, message in page.text) == (400, True)
+    assert offer_judge.requests == []
+
+
+def test_the_true_passage_is_neither_sent_nor_judged_in_place_of_the_targets(store, offer_judge):
+    add_dataset(store, "made", [{"query": "Dock?", "reference_context": "TRUE"}], None)
+    Path("app.py").write_text(
+        "def ask(query, context='BAD'):\n    return {'answer': '1', 'retrieved_contexts': context}"
+    )
+    with Path("gradewell.toml").open("a") as file:
+        file.write('[targets]\nbot = "app.py:ask"\n')
+    with client_of(store, "team") as client:
+        draft = {"dataset": "made", "kind": "named", "named": "bot", "metrics": ["retrieval"]}
+        assert "retrieval <b>2</b>" in poster(client)("try", **draft).text
+
+
+def test_a_reply_that_was_cut_off_shows_on_the_pages(client, offer_judge):
+    offer_judge.script = lambda request: Fault.cut_off() if "Dock 1" in request.text else "Gate"
+    with pytest.warns(GradewellWarning, match="cut off"):
+        path = f"/runs/{evaluate(data=ROWS, target=ModelTarget('team')).run_id}"
+    assert "1 row cut off" in client.get(path).text
+    marked = ["Cut off at" in client.get(f"{path}/rows/{n}").text for n in (1, 2)]
+    assert marked == [False, True]

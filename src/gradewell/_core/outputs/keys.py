@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gradewell._core.scores import ATTACK_KINDS, IMAGE_MATERIALS, Metric
 
+CUT_OFF = "cut_off"  # among a target's outputs
 PER_TURN = "evaluation_per_turn"
 SKIPPED = "Not applicable: "  # before the reason of a score that was skipped
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from gradewell._core.outputs.keys import (
+    CUT_OFF,
     GROUNDED,
     PER_TURN,
     SKIPPED,
@@ -39,6 +40,8 @@ def outputs_of(metrics: Sequence[Metric], outcome: Outcome) -> dict[str, Any]:
             turns = [_BUILDERS[metric.style](metric, turn) for turn in score.turns]
             per_turn = outputs.setdefault(PER_TURN, {})
             per_turn |= {key: [turn[key] for turn in turns] for key in keys}
+    if outcome.cut_off:
+        outputs[CUT_OFF] = True
     if failure := outcome.first_failure:
         outputs["error"] = str(failure)
         # Or the error of another metric would seem to be theirs too.

@@ -2,11 +2,15 @@
 
 import asyncio
 import contextvars
+import copy
+import dataclasses
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, describe_error
 from gradewell._core.loops import daemon_threads, is_cancelling, run_on, user_loop
@@ -37,18 +41,46 @@ async def call_user_code(function: Callable[[], Any], timeout: float | None) -> 
 
 def _called(function: Callable[[], Any]) -> Any:
     try:
-        return function()
+        return _snapshot(function())
     except BaseException as error:
         raise _as_row_error(error) from error
 
 
 async def _awaited(awaitable: Awaitable[Any]) -> Any:
     try:
-        return await awaitable
+        return _snapshot(await awaitable)
     except asyncio.CancelledError:
         raise
     except BaseException as error:
         raise _as_row_error(error) from error
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy of the data in a result, which the function may fill again on its next call.
+
+    Unlike `deepcopy`, it leaves clients, locks and other objects alone.
+    """
+    if isinstance(value, str | int | float | type | None):
+        return value
+    if isinstance(value, dict | list):
+        clone: Any = copy.copy(value)
+        for key, item in list(clone.items() if isinstance(clone, dict) else enumerate(clone)):
+            clone[key] = _snapshot(item)
+        return clone
+    if isinstance(value, Mapping):
+        return _snapshot(dict(value))
+    if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
+        return getattr(value, "_make", tuple)(map(_snapshot, value))
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.replace(value, **_snapshot(msgspec.structs.asdict(value)))
+    if dataclasses.is_dataclass(value):
+        clone = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(clone, field.name, _snapshot(getattr(value, field.name)))
+        return clone
+    if hasattr(type(value), "model_copy"):  # Pydantic
+        return value.model_copy(update=_snapshot(vars(value)))
+    return copy.copy(value) if isinstance(value, set) or hasattr(type(value), "tolist") else value
 
 
 def _as_row_error(error: BaseException) -> Exception:

@@ -5,14 +5,22 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import linecache
 import sys
-from collections.abc import Callable, Mapping
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.secrets import holds_secret
+
+# The user's modules that we have imported, each with its file and the stamp that this had then.
+_imported: dict[str, tuple[Path, object]] = {}
+_importing = threading.RLock()
 
 
 def absolute_reference(reference: str, folder: Path) -> str:
@@ -49,14 +57,50 @@ def _import(place: str) -> ModuleType:
     if place.endswith(".py") and not Path(place).is_file():
         raise InputError(f"There is no file {place}.")
     try:
-        if place.endswith(".py"):
-            return _import_file(Path(place))
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        return importlib.import_module(place)
+        with _importing, _as_it_is_now():
+            if place.endswith(".py"):
+                return _import_file(Path(place))
+            if str(Path.cwd()) not in sys.path:
+                sys.path.append(str(Path.cwd()))
+            return importlib.import_module(place)
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}"
         raise InputError(f"{place} could not be imported. {cause}") from error
+
+
+@contextmanager
+def _as_it_is_now() -> Iterator[None]:
+    """In a server or a notebook, import the user's modules again if any of them was edited."""
+    if any(_stamp(file) != stamp for file, stamp in _imported.values()):
+        for name, (file, _) in _imported.items():
+            if getattr(sys.modules.get(name), "__file__", None) == str(file):
+                del sys.modules[name]
+        _imported.clear()
+        linecache.checkcache()
+    importlib.invalidate_caches()
+    before, was_set = set(sys.modules), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # a cached file misses an edit within the same second
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = was_set
+        for name in sys.modules.keys() - before:
+            file = Path(getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "")
+            if _is_users(name, file):
+                _imported[name] = file, _stamp(file)
+
+
+def _is_users(name: str, file: Path) -> bool:
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    is_installed |= file.is_relative_to(sysconfig.get_path("stdlib"))
+    return file.suffix == ".py" and not is_installed and name.partition(".")[0] != "gradewell"
+
+
+def _stamp(file: Path) -> object:
+    with suppress(OSError):
+        status = file.stat()
+        return status.st_mtime_ns, status.st_size
+    return None
 
 
 def _import_file(file: Path) -> ModuleType:

@@ -1,4 +1,4 @@
-"""A cap on what a run spends, which holds with hundreds of calls in flight."""
+"""A cap on what a command spends, which holds with hundreds of calls in flight."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -34,13 +34,20 @@ class _Account:
 class Budget:
     """A call starts only if there is room for it, should all those in flight cost their most."""
 
-    def __init__(self, max_cost: float | None, token_budget: int | None, spent: Usage) -> None:
+    def __init__(
+        self, max_cost: float | None, token_budget: int | None, own: Usage, others: Usage
+    ) -> None:
+        """What was spent before: by the run itself, and by the others that share its caps."""
+        spent = Usage.total([own, others])
         self._accounts: dict[str, _Account] = {}
         if max_cost is not None:
             self._accounts["cost"] = _Account(max_cost, spent.cost or 0, f"max_cost {max_cost:g}")
         if token_budget is not None:
             description = f"token_budget {token_budget:,}"
             self._accounts["total_tokens"] = _Account(token_budget, spent.total_tokens, description)
+        for account in self._accounts.values():
+            account.dearest = account.spent / (spent.calls or 1)
+        self._spenders = "With the runs that were started with it, it" if others.calls else "It"
         self._in_flight = 0
         self._queue = asyncio.Lock()
         self._call_ended = asyncio.Event()
@@ -76,7 +83,8 @@ class Budget:
                 for account in self._accounts.values():
                     if not account.has_room(0):
                         raise BudgetReachedError(
-                            f"It has spent {account.spent:,.10g} of its {account.description}."
+                            f"{self._spenders} has spent {account.spent:,.10g} "
+                            f"of its {account.description}."
                         )
                 if not self._in_flight or all(a.has_room(a.held) for a in self._accounts.values()):
                     return

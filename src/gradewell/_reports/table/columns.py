@@ -192,7 +192,7 @@ class Table:
             errors = int(self.rows_where(State.ERROR, [step.name])[rows].sum())
             steps.append(structs.replace(step, metrics=metrics, rows=tried, errors=errors))
         target = steps.pop(0) if whole.target else None
-        return Summary(steps, target, int(self.rows_where(State.ERROR)[rows].sum()))
+        return Summary(steps, target, int(self.rows_where(State.ERROR)[rows].sum()), whole.cut_off)
 
     def at_severity(self, line: int) -> "Table":
         """As it would have come out if harms counted as defects from this severity on."""

@@ -8,7 +8,10 @@ from typing import Any, Literal
 from gradewell._core.step import Step
 from gradewell._data.input_names import (
     NEVER_FROM_TARGET,
+    RETRIEVED,
     ROLES,
+    TRUE_PASSAGE,
+    gives_answer_away,
     guess_roles,
     holds_conversations,
     role_of,
@@ -21,7 +24,7 @@ from gradewell._server.portal.new.rows import Data
 
 Owner = Literal["target", "metrics"]
 
-WHATEVER_IT_RETURNS = "returned"  # left to the engine, which knows a response under any name
+WHATEVER_IT_RETURNS = "returned"  # left to the engine, which knows an output under any name
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,10 @@ class Wiring:
             return {spelled("target", each): each for each in self.outputs}
         own = name if name != "response" else None
         likely = {spelled("target", each): each for each in (own, *self.outputs) if each}
-        return likely if own else {WHATEVER_IT_RETURNS: "Its response", **likely}
+        if own and own not in ("context", "tool_calls"):
+            return likely
+        labels = {"context": "What it retrieved, or else the data's", "tool_calls": "Its calls"}
+        return {WHATEVER_IT_RETURNS: labels.get(name, "Its response"), **likely}
 
     @cached_property
     def _roles(self) -> dict[str, str]:
@@ -125,7 +131,15 @@ class Wiring:
                 return sent
         column = None if name in ROLES else find_name(name, self.data.paths)
         column = column or self._roles.get(role or "")
-        return spelled("data", column) if column else ""
+        if not column:
+            return ""
+        if is_for_target:
+            is_asked_for = gives_answer_away(name) or not gives_answer_away(column)
+            return spelled("data", column) if is_asked_for else ""
+        is_by_name = find_name(column, (name, TRUE_PASSAGE))
+        if is_by_name and WHATEVER_IT_RETURNS in self._outputs_for(name):
+            return WHATEVER_IT_RETURNS  # or the column would win over what the target produces
+        return spelled("data", column)
 
     def _sent_as(self, role: str | None) -> str | None:
         """The column that the user chose for the target, so that they need not choose twice."""
@@ -143,6 +157,8 @@ class Wiring:
             return WHATEVER_IT_RETURNS if name == "response" else spelled("target", "response")
         roles = guess_roles(outputs, has_responses=True)
         found = find_name(name, outputs) or roles.get(role or "")
+        if found is None and name == "context":
+            found = next((each for each in outputs if each in RETRIEVED), None)
         if found is None and role == "response":
             found = next((each for each in outputs if each not in roles.values()), None)
         return found and spelled("target", found)

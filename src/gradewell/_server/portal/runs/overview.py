@@ -43,6 +43,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
         "run": scored.record,
         "summary": scored.summary,
         "warnings": [plain(text, server) for text in scored.step_warnings()],
+        "cut_off": scored.summary.cut_off,
         "set_up": set_up_of(scored.record.spec),
     }
     if scored.record.is_active:

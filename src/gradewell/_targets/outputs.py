@@ -1,0 +1,92 @@
+"""What a target returned, as outputs: and whether it is an answer at all, or only a failure."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from gradewell._core.errors import RowError, describe_error
+from gradewell._core.secrets import hidden
+from gradewell._core.values import Fields, as_text, one_line, to_json_value
+from gradewell._data.input_names import SPELLINGS
+from gradewell._data.namespaces import BARE_OUTPUT, TEXT, TEXT_PLACES, TOOL_PLACES
+from gradewell._data.paths import MISSING, look_up
+from gradewell._models.problems import RAW_LIMIT
+
+_ANSWERS = (*SPELLINGS["response"], TEXT, BARE_OUTPUT)
+_STATUSES = ("status", "status_code", "statusCode", "code")
+_EXCUSES = (*_STATUSES, "message", "detail", "reason", "title")
+
+# An object is stored as this mark, so that whatever reads it later can tell that it is no text.
+_MARK = re.compile(r"<unreadable (\S+) object>")
+
+
+def as_outputs(returned: object) -> Fields:
+    """A dict's entries, and any other value as "output"."""
+    if isinstance(returned, BaseException):
+        raise RowError("exception", f"the target returned {describe_error(returned)}")
+    if isinstance(returned, Mapping):
+        answers = {key: to_json_value(returned[key], _mark) for key in _ANSWERS if key in returned}
+        return dict(to_json_value({**returned, **answers}, _text_or_mark))
+    output = to_json_value(returned, _mark)
+    return output if isinstance(output, dict) else {BARE_OUTPUT: output}
+
+
+def _mark(value: object) -> str:
+    if inspect.iscoroutine(value):
+        value.close()  # or Python would add its own warning
+    return f"<unreadable {type(value).__name__} object>"
+
+
+def _text_or_mark(value: object) -> str:
+    """Beside the answer, a path or a UUID is text."""
+    has_text = type(value).__str__ is not object.__str__
+    if isinstance(value, BaseException):
+        return f"{_mark(value)} {describe_error(value)}"
+    return str(value) if has_text and not isinstance(value, bytes) else _mark(value)
+
+
+def object_in(value: Any) -> str | None:
+    """The type of an object that stood somewhere in an output."""
+    if isinstance(value, str):
+        return match[1] if (match := _MARK.match(value)) else None
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return next(filter(None, map(object_in, items)), None)
+
+
+def require_answer(output: Fields) -> None:
+    """Raise a RowError if a reply holds no answer. An empty one is an answer, and a bad one."""
+    refuse_failure(output)
+    answers = (look_up(output, place) for place in TEXT_PLACES)
+    answer = next((each for each in answers if each is not MISSING), MISSING)
+    if kind := object_in(answer):
+        advice = "Await it" if kind == "coroutine" else "Return text, or a dict of plain values"
+        raise RowError("unreadable", f"the target returned an object of type {kind}. {advice}")
+    has_calls = any(look_up(output, place) not in (MISSING, None, []) for place in TOOL_PLACES)
+    if not output or (answer is None and not has_calls):
+        what = "None" if output == {BARE_OUTPUT: None} else excerpt(output)
+        raise RowError("unreadable", f"the target returned no answer, only {what}")
+
+
+def refuse_failure(reply: Fields) -> None:
+    """Raise a RowError if the application says that it failed: by an error, or a bare status."""
+    error = reply.get("error")
+    is_error = bool(error.strip() if isinstance(error, str) else error)
+    if is_error and type(error) not in (int, float):  # a number is a measurement
+        said = excerpt(_MARK.sub("", error) if isinstance(error, str) else error)
+        raise RowError("exception", f"the target returned an error: {said}", _raw(reply))
+    statuses = (reply.get(key) for key in _STATUSES)
+    if any(type(status) is int and 400 <= status < 600 for status in statuses):
+        others = (value for key, value in reply.items() if key not in _EXCUSES)
+        if not any(value and isinstance(value, str | list | dict) for value in others):
+            said = excerpt(reply)
+            raise RowError("exception", f"the target returned no answer, only {said}", _raw(reply))
+
+
+def excerpt(reply: object, most: int = 300) -> str:
+    """The start of a reply, for a message. Secrets go first, or the cut might leave half of one."""
+    return one_line(as_text(hidden(reply)), most)
+
+
+def _raw(reply: Fields) -> str:
+    return as_text(hidden(reply))[:RAW_LIMIT]
