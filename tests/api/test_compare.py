@@ -77,9 +77,9 @@ def test_shuffled_rows_are_paired_by_query_and_duplicates_in_order():
     assert {(c.delta, c.rows_up) for c in comparison.values()} == {(0, 0)}
 
 
-def test_an_id_wins_over_the_query_whatever_its_type():
-    before = [{"ID": n, "query": "old", "given": s} for n, s in enumerate(BEFORE)]
-    after = [{"id": str(n), "query": "new", "given": s} for n, s in enumerate(BEFORE)][::-1]
+def test_an_id_tells_rows_of_one_query_apart_whatever_its_type():
+    before = [{"ID": n, "query": "same", "given": s} for n, s in enumerate(BEFORE)]
+    after = [{"id": str(n), "query": "same", "given": s} for n, s in enumerate(BEFORE)][::-1]
     assert compare(run(before), run(after))["quality.quality"].rows_up == 0
 
 

@@ -52,14 +52,14 @@ def test_rows_that_both_runs_skip_are_no_regression(judge, form, with_context):
         for n in range(10)
     ]
     evaluators = {"g": GroundednessEvaluator(judge.model_config), "f1": F1ScoreEvaluator()}
-    result = evaluate(data=rows, evaluators=evaluators)
-    assert check(result, baseline=form(result)).passed
-    assert check(result, "no-regression g", form(result)).passed == bool(with_context)
+    before, result = (evaluate(data=rows, evaluators=evaluators) for _ in range(2))
+    assert check(result, baseline=form(before)).passed
+    assert check(result, "no-regression g", form(before)).passed == bool(with_context)
 
 
 def test_rows_that_fail_in_both_runs_prove_nothing():
-    result = run([5] * 3 + [None] * 7)
-    assert "only 3 of 10 rows" in check(result, baseline=result).detail
+    before, result = (run([5] * 3 + [None] * 7) for _ in range(2))
+    assert "only 3 of 10 rows" in check(result, baseline=before).detail
 
 
 def test_failed_repeats_cannot_hide_a_regression():
@@ -75,7 +75,7 @@ def test_failed_repeats_cannot_hide_a_regression():
     after = run([5] * 20, first_time_only, repeats=3, concurrency=1)
     assert "went unscored on 20 rows" in check(after, baseline=before).detail
     assert any("fewer repeats" in text for text in compare(before, after).warnings)
-    assert check(after, baseline=after).passed
+    assert check(before, baseline=after).passed
 
 
 def test_a_metric_that_an_evaluator_no_longer_gives_is_a_regression():

@@ -63,7 +63,7 @@ def test_skipped_rows_count_as_unscored_too(gradewell, write_rows, judge):
     [
         ("f1_scor>=0.5", 'Did you mean "f1_score"'),
         ("f1_score>=4", "off the scale"),
-        ("f1_score.pass_rate>=90", "as 90%"),
+        ("f1_score.pass_rate>=90", ">=90%"),
         ("f1_score", "put the gate in quotes"),
         ("errors>=0", "must cap"),
         ("f1_score.defect_rate<=0", "no metric with a defect rate"),
@@ -126,7 +126,7 @@ def test_junit_and_markdown_show_the_gates_and_keep_answers_as_text(run):
 
 def test_the_pytest_helper_shows_the_worst_rows():
     result = evaluate(data=rows(3, 1), evaluators={"f1": F1ScoreEvaluator()})
-    assert_gates(result, "f1>=0.75", baseline=result)
+    assert_gates(result, "f1>=0.75")
     with pytest.raises(
         AssertionError, match=r"(?s)f1>=0\.9 failed.*Row 4.*query: q3.*response: no"
     ):
@@ -152,9 +152,9 @@ def test_the_summary_can_be_sliced(run):
 
 def test_the_page_shows_the_gates_even_if_the_baseline_has_gone(run, gradewell):
     run(rows(2), "-o", "base.json")
-    run(rows(2), "--gate", "f1_score<=1", "--baseline", "base.json", "-o", "run.html")
+    run(rows(2), "--gate", "f1_score>=1", "--baseline", "base.json", "-o", "run.html")
     assert "Gates passed" in Path("run.html").read_text("utf-8")
     Path("base.json").unlink()
     assert gradewell("export", "latest", "run.html").code == 0
     page = Path("run.html").read_text("utf-8")
-    assert all(text in page for text in ("Gates failed", "f1_score&lt;=1", "cannot be checked"))
+    assert all(text in page for text in ("Gates passed", "f1_score&gt;=1", "is not clearly worse"))

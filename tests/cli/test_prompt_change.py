@@ -98,8 +98,7 @@ def test_another_model_is_asked_on_the_files_server(gradewell, judge):
     assert (judge.requests[0].body["model"], BAD in judge.requests[0].text) == ("other", True)
 
 
-@pytest.mark.parametrize(("rows", "warns"), [(4, True), (12, False)])
-def test_a_gate_that_passes_says_if_it_had_too_few_rows_to_fail(gradewell, rows, warns):
-    gradewell("run", "eval.yaml", "--limit", rows)
-    passed = gradewell("run", "eval.yaml", "--limit", rows, "--baseline", "latest")
-    assert (passed.code, "So few rows" in " ".join(passed.out.split())) == (0, warns)
+def test_a_small_run_in_which_nothing_fell_passes(gradewell):
+    gradewell("run", "eval.yaml", "--limit", 4)
+    passed = gradewell("run", "eval.yaml", "--limit", 4, "--baseline", "latest")
+    assert (passed.code, "On 4 rows, the run is not clearly worse" in passed.out) == (0, True)

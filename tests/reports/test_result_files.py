@@ -126,7 +126,7 @@ def test_a_text_under_error_fails_an_errors_gate_in_the_store_as_in_a_file():
 
 
 def test_a_row_that_fell_is_shown_by_the_repeat_that_scored_worst():
-    answers = iter([4, 4, 4, "error", 3, 1])
+    answers = iter([4, 4, 4, 4, 3, 1, 4, "error", 1])
 
     def points(id):
         value = float(next(answers))
@@ -135,10 +135,11 @@ def test_a_row_that_fell_is_shown_by_the_repeat_that_scored_worst():
     points.metric = g.Metric("points", 0, 5)
     job = {"data": ROWS[:1], "evaluators": {"p": points}, "repeats": 3, "concurrency": 1}
     old = g.evaluate(**job)
-    with pytest.warns(g.GradewellWarning, match=r"1 of 1 rows. The commonest cause \(1 repeat\)"):
-        new = g.evaluate(**job)
-    [row] = g.compare(old, new).worst_rows
+    [row] = g.compare(old, g.evaluate(**job)).worst_rows
     assert (row.candidate["outputs.p.points"], row.reasons) == (1, {"p.points": "It got 1."})
+    with pytest.warns(g.GradewellWarning, match=r"1 of 1 rows. The commonest cause \(1 repeat\)"):
+        [row] = g.compare(old, g.evaluate(**job)).worst_rows
+    assert "could not convert string to float" in row.reasons["p.points"]
 
 
 def test_a_rows_errors_come_in_the_order_of_the_evaluators():

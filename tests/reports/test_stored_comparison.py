@@ -92,8 +92,8 @@ def test_the_store_and_a_result_give_the_same_comparison(
         assert from_store.jailbreak
         slow, quick = from_files.runs, from_store.runs
         for measure in slow.measures:
-            np.testing.assert_array_equal(quick.lost(measure), slow.lost(measure))
-            np.testing.assert_array_equal(quick.applicable(measure), slow.applicable(measure))
+            one, other = quick.evidence(measure), slow.evidence(measure)
+            np.testing.assert_array_equal([one.lost, one.applies], [other.lost, other.applies])
 
 
 def test_rows_come_worst_first_and_a_comparison_is_remade_after_a_resume():
@@ -118,9 +118,9 @@ def test_rows_come_worst_first_and_a_comparison_is_remade_after_a_resume():
 
         rows = {kind: [list(after)[i] for i in at] for kind, at in compared().rows(None).items()}
         assert rows == {
-            "all": ["far down", "down", "lost", "far up", "up", "same"],
-            "differing": ["far down", "down", "lost", "far up", "up"],
-            "worse": ["far down", "down"],
+            "all": ["lost", "far down", "down", "far up", "up", "same"],
+            "differing": ["lost", "far down", "down", "far up", "up"],
+            "worse": ["lost", "far down", "down"],
             "better": ["far up", "up"],
         }
         assert compared() is compared()

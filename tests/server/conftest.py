@@ -48,7 +48,8 @@ def serve(start):
     """Starts a server on a free port. Write gradewell.toml first, if it needs one."""
 
     def serve(*arguments, **variables):
-        server = start("serve", "--port", 0, *arguments, **variables)
+        port = () if "--port" in arguments else ("--port", 0)
+        server = start("serve", *port, *arguments, **variables)
         while not (found := re.search(r"at (http://\S+)\n", server.log.read_text("utf-8"))):
             assert server.process.poll() is None, server.log.read_text("utf-8")
             time.sleep(0.05)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from gradewell._api.result import EvaluationResult
-from gradewell._api.running import planned, run_plan
+from gradewell._api.running import data_file, planned, run_plan
 from gradewell._core.errors import (
     InputError,
     RowsFailedError,
@@ -127,7 +127,9 @@ def evaluate(
     )
     given = _dict_of("evaluators", evaluators)
     variants = [] if target is None else variants_of(target)
-    paths = export_paths([] if output_path is None else [output_path], data, len(variants) or 1)
+    outputs = [] if output_path is None else [output_path]
+    source = data_file(job, store) if outputs and not server else data
+    paths = export_paths(outputs, source, len(variants) or 1)
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     if server:
@@ -135,7 +137,7 @@ def evaluate(
 
         runs = runs_from(server, job, given, target, store, runner, progress=progress)
     else:
-        runs = _scored_runs(_jobs(job, given, variants, store), store, runner, progress)
+        runs = _scored_runs(_jobs(job, given, variants, store), paths, store, runner, progress)
     results = []
     with closing(runs):
         for scored, files in zip(runs, paths, strict=True):
@@ -173,11 +175,11 @@ def _jobs(
 
 
 def _scored_runs(
-    jobs: list[Job], store: Location, runner: Runner, progress: bool
+    jobs: list[Job], paths: list[list[Path]], store: Location, runner: Runner, progress: bool
 ) -> Generator[StoredRun, None, None]:
     with planned(jobs, store) as plans:
-        for plan in plans:
-            with run_plan(plan, store, runner, progress=progress) as scored:
+        for plan, files in zip(plans, paths, strict=True):
+            with run_plan(plan, store, runner, progress=progress, files=files) as scored:
                 yield scored
 
 

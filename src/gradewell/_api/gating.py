@@ -1,6 +1,5 @@
 """Gates, from their texts to their results."""
 
-import contextlib
 from collections.abc import Sequence
 
 import msgspec
@@ -9,8 +8,11 @@ from gradewell._api.result import RunFinder, RunLike
 from gradewell._core.errors import InputError
 from gradewell._engine.job import is_file_reference
 from gradewell._reports.gates.conditions import GateResult, Gating, parse_gates
-from gradewell._reports.run import StoredRun
+from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._store import Location, NoStoreError, Store
+from gradewell._store.runs import Run
+
+_VERDICT = "gates/verdict"
 
 
 def gate_run(
@@ -25,8 +27,14 @@ def gate_run(
     from gradewell._reports.gates.checking import apply_gates  # NumPy is slow to import
 
     with RunFinder(location) as finder:
-        against = None if baseline is None else finder.find(baseline)
-        return apply_gates(gates, finder.find(run), against)
+        checked = finder.find(run)
+        against = None if baseline is None else _find_baseline(baseline, finder)
+        if against and against.id and against.id == checked.id and _are_alike(against, checked):
+            raise InputError(
+                f"The baseline is run {checked.id} itself, so the gate could not fail. "
+                "Name an earlier run by its id, or a file that was exported from one."
+            )
+        return apply_gates(gates, checked, against)
 
 
 def stored_gating(scored: StoredRun, *, may_read_files: bool = True) -> Gating:
@@ -37,6 +45,8 @@ def stored_gating(scored: StoredRun, *, may_read_files: bool = True) -> Gating:
             raise InputError("Its baseline is a file, which the server does not read.")
         return gate_run(scored, spec.gates, spec.baseline, scored.store)
     except InputError as error:  # the baseline has gone since, which must not block an export
+        if kept := scored.store.derived.find(scored.record, _VERDICT):
+            return Gating(msgspec.json.decode(kept, type=list[GateResult]))
         gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
         others = [gate.text for gate in gates if gate.subject != "regression"]
         unchecked = [
@@ -45,30 +55,58 @@ def stored_gating(scored: StoredRun, *, may_read_files: bool = True) -> Gating:
         return Gating([*gate_run(scored, others, None, None).results, *unchecked])
 
 
-def kept_gate_results(scored: StoredRun) -> list[GateResult]:
-    """Of the stored gates, for a page: a comparison is slow, so they are checked only once."""
-    spec, store = scored.record.spec, scored.store
-    if not spec.gates:
-        return []
-    baseline_end = None
-    with contextlib.suppress(InputError):
-        baseline_end = store.runs.find(spec.baseline).finished_at if spec.baseline else None
+def keep_verdict(scored: StoredRun, gating: Gating) -> None:
+    """How a run fared at the gates that it was made with. Its baseline may change or go later."""
+    scored.store.derived.keep(scored.record, _VERDICT, msgspec.json.encode(gating.results))
 
-    def check() -> bytes:
-        return msgspec.json.encode(stored_gating(scored, may_read_files=False).results)
 
-    kept = scored.kept(f"gate-results/{baseline_end}", check)
-    return msgspec.json.decode(kept, type=list[GateResult])
+def verdict_on(scored: StoredRun, *, may_read_files: bool = False) -> Gating:
+    """How a run fared at the gates that it was made with, which are checked only once."""
+    if kept := scored.store.derived.find(scored.record, _VERDICT):
+        return Gating(msgspec.json.decode(kept, type=list[GateResult]))
+    baseline = scored.spec.baseline
+    gating = stored_gating(scored, may_read_files=may_read_files)
+    if gating.results and (may_read_files or not is_file_reference(baseline or "")):
+        keep_verdict(scored, gating)
+    return gating
 
 
 def pinned_baseline(reference: str, location: Location | Store) -> str:
     """Found now, while "latest" still means the run before this one."""
     with RunFinder(location) as finder:
         try:
-            found = finder.find(reference)
+            found = _find_baseline(reference, finder)
         except NoStoreError:
             raise InputError(
                 f'The baseline "{reference}" is not here, as no run is stored yet. In a fresh '
                 f"checkout, give a file: `gradewell export {reference} baseline.json` writes one."
             ) from None
     return reference if is_file_reference(reference) else found.id or reference
+
+
+def _are_alike(first: ScoredRun, second: ScoredRun) -> bool:
+    """A result keeps its run's id even if its rows were edited."""
+    return first.spec.data.rows == second.spec.data.rows and all(
+        one == other for one, other in zip(first.flat_rows(), second.flat_rows(), strict=False)
+    )
+
+
+def _find_baseline(given: RunLike, finder: RunFinder) -> ScoredRun:
+    """A name, or "latest", means the newest such run that finished and passed its gates.
+
+    Otherwise a failed CI job would pass when it is run again, against its own failure.
+    """
+    found = finder.find(given)
+    if not isinstance(found, StoredRun) or given not in ("latest", found.record.name):
+        return found
+    record: Run | None = found.record
+    while record:
+        run = StoredRun(finder.store, record)
+        if run.is_whole and verdict_on(run, may_read_files=True).passed:
+            return run
+        name = None if given == "latest" else record.name
+        record = next(iter(finder.store.runs.recent(1, before=record, name=name)), None)
+    raise InputError(
+        f'No run that "{given}" could mean has finished and passed its gates, so none is a '
+        f"baseline. To accept one anyway, name it by its id, such as {found.id}."
+    )

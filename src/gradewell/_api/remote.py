@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from gradewell._api.running import showing_if
 from gradewell._core.errors import InputError, RunStoppedError
 from gradewell._core.secrets import holds_key
 from gradewell._core.step import Step
-from gradewell._data.dataset import load_dataset
+from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.mapping import parse_reference
 from gradewell._data.readers import Source, read_text
 from gradewell._engine.definition import Definition, Entry
@@ -25,6 +25,7 @@ from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import parse_entry
 from gradewell._prompts.untrusted import parse_untrusted_prompty
+from gradewell._reports.gates.conditions import parse_gates
 from gradewell._reports.run import StoredRun
 from gradewell._store import Location, Store
 from gradewell._store.archive import archive_of, restore
@@ -92,15 +93,26 @@ def _as_written(mapping: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def start_runs(client: Client, definition: Definition, data: Source, folder: Path) -> list[str]:
-    """Queue a definition's runs. Rows are sent along, unless they are the server's own."""
+def start_runs(
+    client: Client,
+    definition: Definition,
+    data: Source,
+    folder: Path,
+    check: Callable[[Dataset], None] = lambda rows: None,
+) -> list[str]:
+    """Queue a definition's runs. Rows are checked and sent along, unless they are the server's."""
     asked = structs.replace(
         definition,
         evaluators={
             name: _inlined(name, each, folder) for name, each in definition.entries().items()
         },
         target=_with_prompts(definition.target, folder),
-        gates=[],  # which are applied here, once the run is back
+        # The server refuses a mistaken one before the run. All are applied here, once it is back.
+        gates=[
+            each.text
+            for each in parse_gates(definition.gates, has_baseline=True)
+            if each.subject != "regression"
+        ],
         baseline=None,
     )
     _refuse_secrets(asked)
@@ -117,7 +129,11 @@ def start_runs(client: Client, definition: Definition, data: Source, folder: Pat
             dataset = stack.enter_context(
                 load_dataset(source, limit=asked.limit, sample=asked.sample)
             )
-            asked = structs.replace(asked, data=Path(dataset.label).name, limit=None, sample=None)
+            check(dataset)
+            # As a limit, so that gates know that the other rows were left out on purpose.
+            is_cut = dataset.row_count in (asked.limit, asked.sample)
+            limit = dataset.row_count if is_cut else None
+            asked = structs.replace(asked, data=Path(dataset.label).name, limit=limit, sample=None)
             rows = dataset.lines()
         lines = (line + b"\n" for line in chain([msgspec.json.encode(asked)], rows))
         return [run["id"] for run in client.upload("/runs/uploads", lines)["data"]]

@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from msgspec import structs
 
 from gradewell._api.gating import pinned_baseline
-from gradewell._core.errors import InputError
+from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.garbage import rarer_collections
 from gradewell._data.dataset import load_dataset
 from gradewell._engine.dry_run import Forecast, dry_run
@@ -19,6 +20,7 @@ from gradewell._engine.resume import with_stored_parts
 from gradewell._engine.runner import Runner
 from gradewell._engine.stored_data import check_outputs, with_dataset, with_earlier_run
 from gradewell._reports.gates.conditions import check_gates, parse_gates
+from gradewell._reports.render.exports import export, shows_gates
 from gradewell._reports.run import StoredRun
 from gradewell._store import Location, NoStoreError, Store, opened
 from gradewell._targets.flow import refuse_alike
@@ -86,13 +88,31 @@ def _completed(job: Job, store: Store) -> Job:
 
 @contextmanager
 def run_plan(
-    plan: Plan, location: Location, runner: Runner, *, progress: bool
+    plan: Plan, location: Location, runner: Runner, *, progress: bool, files: Sequence[Path] = ()
 ) -> Iterator[StoredRun]:
-    """Run a plan, and lend its report for as long as the store is open."""
+    """Run a plan, and lend the run for as long as the store is open.
+
+    If it stops early, those of the files that CI reads are written to say so.
+    """
     with Store(location) as store:
-        with showing_if(progress, runner.progress):
-            run = runner.run(plan, store)
+        runner.progress.run_id = None
+        try:
+            with showing_if(progress, runner.progress):
+                run = runner.run(plan, store)
+        except BaseException:
+            with suppress(GradewellError):  # the store may be the very thing that failed
+                for file in filter(shows_gates, files if runner.progress.run_id else ()):
+                    export(StoredRun.find(store, runner.progress.run_id or ""), file)
+            raise
         yield StoredRun(store, run)
+
+
+def data_file(job: Job, location: Location) -> object:
+    """The job's data, or the file behind the stored run that stands for it."""
+    if not (reference := job.earlier_run or (job.data is None and job.resume)):
+        return job.data
+    with opened(location, create=False) as store:
+        return store.runs.data_file(reference)
 
 
 def forecast_of(plan: Plan, location: Location) -> Forecast:

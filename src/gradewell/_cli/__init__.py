@@ -17,7 +17,7 @@ from gradewell._cli import (
     serve,
     verdicts,
 )
-from gradewell._cli.console import Command, examples, prepare_streams
+from gradewell._cli.console import Command, StrictCommand, examples, prepare_streams
 
 app = typer.Typer(
     name="gradewell",
@@ -67,7 +67,7 @@ _COMMANDS: list[Command] = [
     attack.attack,
 ]
 for _command in _COMMANDS:
-    app.command(_command.name, epilog=_command.epilog)(_command.function)
+    app.command(_command.name, cls=StrictCommand, epilog=_command.epilog)(_command.function)
 app.add_typer(evaluators.app)
 app.add_typer(library.app)
 

@@ -6,11 +6,13 @@ import io
 import json
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 import typer
+from typer.core import TyperCommand
 
 from gradewell._core.errors import GradewellError, GradewellWarning, RunStoppedError
 from gradewell._core.secrets import hidden
@@ -82,7 +84,9 @@ BaselineOption = Annotated[
     str | None,
     typer.Option(metavar="RUN", help="A run or an exported .json that this must not fall below."),
 ]
-ByOption = Annotated[str | None, typer.Option(metavar="COLUMN", help="Slice the summary by this.")]
+ByOption = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Slice the summary by this. Repeatable.")
+]
 ClusterOption = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="Rows with the same value here are not independent."),
@@ -95,6 +99,17 @@ class Exit(enum.IntEnum):
     GATE_FAILED = 1
     BAD_INPUT = 2
     INCOMPLETE = 3  # the run stopped early, or an evaluator scored no row
+
+
+class StrictCommand(TyperCommand):
+    """Refuses a second value for an option that takes one, as it would replace the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                ctx.fail(f"{option.opts[0]} is given {count} times, but takes one value.")
+        return super().parse_args(ctx, args)
 
 
 class Command(NamedTuple):

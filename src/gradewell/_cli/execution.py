@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 class Presentation(NamedTuple):
     store: str | None
     as_json: bool
-    by: str | None = None  # the column to slice the summary by
+    by: Sequence[str] = ()  # the columns to slice the summary by
 
     def hint(self, advice: str) -> str:
         if not self.store:
@@ -39,17 +40,18 @@ class Stop(NamedTuple):
 
 
 def carry_out(jobs: list["Job"], outputs: list[str], how: Presentation) -> Exit:
-    from gradewell._api.running import planned
-    from gradewell._data.paths import require_name
+    from gradewell._api.running import data_file, planned
     from gradewell._reports.render.exports import export_paths
 
-    paths = export_paths(outputs, jobs[0].data, len(jobs))
+    paths = export_paths(outputs, data_file(jobs[0], how.store), len(jobs))
     endings = []
     with contextlib.ExitStack() as stack:
         with contextlib.redirect_stdout(sys.stderr):  # a resumed run imports the user's code here
             plans = stack.enter_context(planned(jobs, how.store))
         if how.by:
-            require_name(how.by, plans[0].dataset.columns, plans[0].dataset.label, "to slice by")
+            from gradewell._reports.browsing.slices import check_slices  # NumPy is slow to import
+
+            check_slices(how.by, plans[0].dataset)
         for plan, files in zip(plans, paths, strict=True):
             endings.append(_carry_out_one(plan, files, how))
             if endings[-1].numbers["status"] == "interrupted":
@@ -63,7 +65,9 @@ def carry_out(jobs: list["Job"], outputs: list[str], how: Presentation) -> Exit:
     return max(ending.code for ending in endings)
 
 
-def attempt(plan: "Plan", store: str | None, stack: contextlib.ExitStack) -> "StoredRun | Stop":
+def attempt(
+    plan: "Plan", store: str | None, stack: contextlib.ExitStack, files: Sequence[Path] = ()
+) -> "StoredRun | Stop":
     """Run a plan, and say why if it stops. The report is open for as long as the stack is."""
     from gradewell._api.running import run_plan
     from gradewell._engine.runner import Runner
@@ -71,7 +75,7 @@ def attempt(plan: "Plan", store: str | None, stack: contextlib.ExitStack) -> "St
     runner = Runner()
     try:
         with contextlib.redirect_stdout(sys.stderr):  # what the user's code prints is no result
-            return stack.enter_context(run_plan(plan, store, runner, progress=True))
+            return stack.enter_context(run_plan(plan, store, runner, progress=True, files=files))
     except (KeyboardInterrupt, RunStoppedError) as error:
         if not (run_id := runner.progress.run_id):
             raise
@@ -80,14 +84,15 @@ def attempt(plan: "Plan", store: str | None, stack: contextlib.ExitStack) -> "St
 
 
 def _carry_out_one(plan: "Plan", files: list[Path], how: Presentation) -> Ending:
-    from gradewell._api.gating import stored_gating
+    from gradewell._api.gating import keep_verdict, stored_gating
 
     with contextlib.ExitStack() as stack:
-        scored = attempt(plan, how.store, stack)
+        scored = attempt(plan, how.store, stack, files)
         if isinstance(scored, Stop):
             tell(how.hint(f"What was stored is kept. Go on with: gradewell resume {scored.run_id}"))
             return Ending(Exit.INCOMPLETE, {**scored._asdict(), "metrics": {}, "summary": {}})
-        ending = conclude(scored, stored_gating(scored), plan.spec.baseline, files, how)
+        keep_verdict(scored, gating := stored_gating(scored))
+        ending = conclude(scored, gating, plan.spec.baseline, files, how)
         if not how.as_json:
             tell("\n" + "".join(f"{how.hint(advice)}\n" for advice in _next_steps(scored)))
         return ending
@@ -112,10 +117,11 @@ def conclude(
     for warning in gating.comparison.warnings if gating.comparison else ():
         tell(f"Warning: {warning}", "yellow")
     for file in files:
-        if not gating.passed and baseline and file.resolve() == Path(baseline).resolve():
+        is_baseline = baseline and file.resolve() == Path(baseline).resolve()
+        if is_baseline and not (gating.passed and scored.is_whole):
             tell(  # or the next run would pass against the worse one
                 how.hint(
-                    f"{file} is the baseline, so a run that failed its gates does not replace it. "
+                    f"{file} is the baseline, so only a whole run that passed replaces it. "
                     f"To accept this run: gradewell export {scored.record.id} {file}"
                 ),
                 "yellow",
@@ -123,8 +129,7 @@ def conclude(
             continue
         export(scored, file, gating)
         tell(f"Wrote {file}")
-    is_whole = not any(step.scored_nothing for step in scored.summary.steps)
-    if not is_whole or scored.record.status != "completed":
+    if not scored.is_whole:
         return Ending(Exit.INCOMPLETE, numbers)
     return Ending(Exit.DONE if gating.passed else Exit.GATE_FAILED, numbers)
 
@@ -141,16 +146,19 @@ def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:
     }
     if not how.as_json:
         print_summary(console(), scored)
-    if how.by:
+    by_column = {}
+    for column in how.by:
         from gradewell._reports.browsing.slices import slices_of  # NumPy is slow to import
 
-        slices = slices_of(scored, how.by)
-        numbers["slices"] = {
+        slices = slices_of(scored, column)
+        by_column[column] = {
             name: {measure.key: estimate for measure, estimate in each.measured}
             for name, each in slices.items()
         }
         if not how.as_json:
-            print_slices(console(), how.by, slices)
+            print_slices(console(), column, slices)
+    if by_column:
+        numbers |= {"slices": by_column[how.by[0]], "slices_by": by_column}
     for warning in scored.warnings():
         tell(f"Warning: {warning}", "yellow")
     return numbers

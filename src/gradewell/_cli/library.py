@@ -12,6 +12,7 @@ from gradewell._cli.console import (
     Command,
     JsonOption,
     StoreOption,
+    StrictCommand,
     command,
     console,
     examples,
@@ -41,7 +42,7 @@ def group(name: str, purpose: str, commands: dict[str, Command], *usages: str) -
         name=name, cls=_ShowByDefault, help=purpose, epilog=examples(*usages), rich_markup_mode=None
     )
     for each_name, each in commands.items():
-        app.command(each_name, epilog=each.epilog)(each.function)
+        app.command(each_name, cls=StrictCommand, epilog=each.epilog)(each.function)
     return app
 
 

@@ -107,10 +107,11 @@ def _from_here(use: str) -> str:
 
 
 def _pairs(flag: str, texts: list[str]) -> dict[str, str]:
-    pairs = {}
+    pairs: dict[str, str] = {}
     for text in texts:
         key, _, value = text.partition("=")
         if not key.strip() or not value:
             raise InputError(f'{flag} takes two names joined by "=", but got "{text}".')
-        pairs[key.strip()] = value
+        if pairs.setdefault(key.strip(), value) != value:
+            raise InputError(f'{flag} gives "{key.strip()}" two values. Leave one out.')
     return pairs

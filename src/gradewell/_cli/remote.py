@@ -1,5 +1,6 @@
 """Runs on a server: `run --server`, `push` and `pull`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +34,7 @@ def run_on_server(
     from gradewell._api.gating import pinned_baseline
     from gradewell._api.remote import start_runs
     from gradewell._engine.job import baseline_from
+    from gradewell._reports.browsing.slices import check_slices
     from gradewell._reports.gates.conditions import parse_gates
     from gradewell._reports.render.exports import export_paths
 
@@ -41,7 +43,7 @@ def run_on_server(
     parse_gates(definition.gates, has_baseline=bool(baseline))
     export_paths(outputs, folder / definition.data, 1)  # each is checked before anything is spent
     client = Client(server)
-    ids = start_runs(client, definition, definition.data, folder)
+    ids = start_runs(client, definition, definition.data, folder, partial(check_slices, how.by))
     paths = export_paths(outputs, None, len(ids))
     endings = [
         _follow(client, run_id, files, how, definition.gates, baseline)
@@ -60,13 +62,15 @@ def _follow(
     gates: list[str],
     baseline: str | None,
 ) -> Ending:
-    from gradewell._api.gating import gate_run
+    from gradewell._api.gating import gate_run, keep_verdict
     from gradewell._api.remote import followed
     from gradewell._engine.runner import Runner
 
     tell(f"Following {client.run_url(run_id)}. Ctrl-C leaves it running there.")
     with followed(client, run_id, how.store, Runner(), progress=True) as scored:
         gating = gate_run(scored, gates, baseline, scored.store)
+        if gating.results:
+            keep_verdict(scored, gating)
         return conclude(scored, gating, baseline, files, how)
 
 

@@ -184,7 +184,7 @@ def run(
         "cache": False if no_cache else None,
     }
     definition = overridden(definition, evaluator or [], flags)
-    how = Presentation(store, as_json, by)
+    how = Presentation(store, as_json, by or ())
     if server:
         if dry_run:
             raise InputError("A dry run is made here. Leave --server out.")

@@ -112,7 +112,7 @@ def show(
     from gradewell._cli.views.run import print_worst
 
     with stored_run(run, store) as scored:
-        numbers = present(scored, Presentation(store, as_json, by))
+        numbers = present(scored, Presentation(store, as_json, by or ()))
         if as_json:
             print_json(numbers)
         elif worst:
@@ -136,7 +136,7 @@ def export(
     from gradewell._reports.render import exports
 
     with stored_run(run, store) as scored:
-        path = exports.export_path(file, scored.record.spec.data.path)
+        path = exports.export_path(file, scored.store.runs.data_file(scored.id))
         exports.export(scored, path, stored_gating(scored) if exports.shows_gates(path) else None)
         for warning in scored.warnings():
             tell(f"Warning: {warning}", "yellow")

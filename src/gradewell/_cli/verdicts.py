@@ -103,7 +103,7 @@ def check(
         if not gate and not baseline:
             raise InputError("There is nothing to check. Give --gate or --baseline.")
         check_gates(parse_gates(gate, has_baseline=baseline is not None), spec)
-        files = [export_path(each, spec.data.path) for each in output or []]
+        files = [export_path(each, scored.store.runs.data_file(scored.id)) for each in output or []]
         gating = gate_run(scored, gate, baseline, store)
         ending = conclude(scored, gating, baseline, files, Presentation(store, as_json))
     if as_json:

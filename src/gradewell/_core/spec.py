@@ -23,6 +23,12 @@ class DataSpec(Struct, frozen=True, omit_defaults=True):
     path: str | None = None
     limit: int | None = None
     sample: int | None = None
+    drawn_from: int | None = None  # the rows that were read, if a sample was asked for
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether `limit` or `sample` left rows out."""
+        return self.rows == self.limit or self.rows == self.sample != self.drawn_from
 
 
 class StepSpec(Struct, frozen=True, omit_defaults=True):

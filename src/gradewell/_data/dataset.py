@@ -34,6 +34,7 @@ class Dataset:
     def __init__(self, label: str, rows: Iterable[Fields]) -> None:
         self.label = label
         self.row_count = 0
+        self.drawn_from: int | None = None  # how many rows it is a sample of
         self.outline: dict[str, Any] = {}  # the union of the rows' shapes, by column
         self._spare_keys = _MAX_OUTLINE_KEYS
         self._lock = threading.Lock()
@@ -149,12 +150,15 @@ def load_dataset(
             f"There are no rows in {dataset.label}. Add one for each case to evaluate; "
             "in a table, they go below a header of column names."
         )
+    dataset.drawn_from = sample and dataset.row_count
     if sample is None or sample >= dataset.row_count:
         return dataset
     with dataset:
         chosen = set(chosen_positions(dataset.row_count, None, sample, seed))
         lines = (line for position, line in enumerate(dataset.lines()) if position in chosen)
-        return Dataset(dataset.label, map(_decode, lines))
+        drawn = Dataset(dataset.label, map(_decode, lines))
+    drawn.drawn_from = dataset.row_count
+    return drawn
 
 
 def chosen_positions(

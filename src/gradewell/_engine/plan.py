@@ -133,6 +133,7 @@ def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
         path=str(Path(job.data).expanduser().resolve()) if is_file else None,  # type: ignore[arg-type]
         limit=job.limit,
         sample=job.sample,
+        drawn_from=dataset.drawn_from,
     )
 
 

@@ -40,6 +40,7 @@ def with_earlier_run(job: Job, store: Store) -> Job:
         data=store.datasets.rows(run.dataset_key),
         earlier_run=run.id,
         data_label=f"run {run.id}",
+        limit=job.limit or (run.spec.data.rows if run.spec.data.is_cut else None),  # for gates
     )
     if job.target or not run.spec.target:  # the same rows, for another app or for none
         return job

@@ -6,6 +6,7 @@ from typing import Any
 from gradewell._core import declaring
 from gradewell._core.errors import RowError
 from gradewell._core.loops import run_blocking
+from gradewell._core.outputs.keys import NO_VALUE
 from gradewell._core.outputs.reading import undeclared_scores, worst_turn
 from gradewell._core.scores import Failure, Metric, Outcome, Score, reason_for
 from gradewell._core.step import Takes
@@ -76,7 +77,7 @@ def _declared_score(metric: Metric, output: Fields) -> Score:
             raise RowError("unreadable", f'the evaluator returned no "{metric.name}"')
         value = output[metric.name]
         if value is None:
-            return metric.skip(reason_for(metric.name, output) or "the evaluator returned no value")
+            return metric.skip(reason_for(metric.name, output) or NO_VALUE)
         if not isinstance(value, int | float):
             raise RowError("unreadable", f"{metric.name} must be a number, not {value!r}")
         score = metric.score(value, reason_for(metric.name, output))

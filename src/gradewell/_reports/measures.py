@@ -18,6 +18,10 @@ T = TypeVar("T")
 Kind = Literal["mean", "pass_rate", "defect_rate"]
 
 
+class UnknownMeasureError(InputError):
+    """A name stands for no measure, or for several."""
+
+
 class Measure(Struct, frozen=True):
     """A metric's mean, its pass rate or its defect rate."""
 
@@ -27,6 +31,8 @@ class Measure(Struct, frozen=True):
     metric: Metric
     kind: Kind = "mean"
     is_rate: bool = False
+    is_check: bool = False  # true or false and undeclared, so presumed to be better true
+    is_total: bool = False  # a figure of the whole run, with no value for each row
 
     @property
     def key(self) -> str:
@@ -50,10 +56,12 @@ class Measure(Struct, frozen=True):
         metric = self.metric
         if self.kind == "defect_rate":
             return f"defects (>= {metric.defect_at:g})"
+        if metric.threshold is None:
+            return "passed"
         return f"passed ({'<=' if metric.higher_is_better is False else '>='} {metric.threshold:g})"
 
     def is_of_kind(self, kind: Kind) -> bool:
-        return kind in (self.kind, self._label_kind)
+        return kind in (self.kind, self._label_kind) or (self.is_check and kind == "pass_rate")
 
     def shown(self, value: float | None) -> str:
         return percent(value) if self.is_rate else number(value)
@@ -63,11 +71,31 @@ class Measure(Struct, frozen=True):
         return self.metric.higher_is_better if self.kind == "mean" else self.kind == "pass_rate"
 
     @property
+    def wants_more(self) -> bool | None:
+        """Which way counts as a fall. Unlike `higher_is_better`, it may only be presumed."""
+        if self.higher_is_better is not None:
+            return self.higher_is_better
+        return True if self.is_check else False if self.metric.lower_is_better else None
+
+    @property
     def scale(self) -> tuple[float | None, float | None]:
         return (0, 1) if self.is_rate else (self.metric.low, self.metric.high)
 
     def holds(self, value: float) -> bool:
         return self.metric.holds(value) and (not self.is_rate or 0 <= value <= 1)
+
+    def amount(self, value: float | None, *, signed: bool = True) -> str:
+        """A difference in words: rates differ by percentage points."""
+        if value is None:
+            return "-"
+        sign = ("-" if value < 0 else "+" if value > 0 else "") if signed else ""
+        return sign + (f"{100 * abs(value):.3g} pp" if self.is_rate else number(abs(value)))
+
+    def interval(self, low: float | None, high: float | None) -> str:
+        """The interval of a difference in words, or nothing if it has none."""
+        return (
+            "" if low is None else f"{self.amount(low).removesuffix(' pp')} to {self.amount(high)}"
+        )
 
     def shown_score(self, value: float) -> str:
         """One row's value, as opposed to a mean."""
@@ -89,17 +117,24 @@ def _measured(step: str, metrics: Sequence[MetricSummary]) -> Iterator[tuple[Mea
         metric = each.metric
         is_the_step = main == [metric] and not is_named_by_user(metric)
         name = step if is_the_step or metric.name in (step, "output") else f"{step}.{metric.name}"
+        is_check = each.is_rate and metric.higher_is_better is None and each.passed == each.mean
+        # The verdicts that a custom evaluator gives itself may have its keys for a pass already.
+        passes = passed_keys(metric) if metric.decides else [f"{metric.name}_pass_rate"]
         kinds: list[tuple[Kind, Sequence[str], Estimate | None]] = [
             ("mean", mean_keys(metric), each.mean),
-            # A custom evaluator's own verdicts are among its keys, and get no further one.
-            ("pass_rate", passed_keys(metric), each.passed if metric.decides else None),
+            ("pass_rate", passes, None if is_check else each.passed),
             ("defect_rate", [defect_key(metric)], each.defects),
         ]
         for kind, keys, estimate in kinds:
             if estimate:
                 full_keys = tuple(f"{step}.{key}" for key in keys)
                 is_rate = each.is_rate or kind != "mean"
-                yield Measure(full_keys, name, step, metric, kind, is_rate), estimate
+                yield Measure(full_keys, name, step, metric, kind, is_rate, is_check), estimate
+
+
+def total_measure(step: str, name: str) -> Measure:
+    key = f"{step}.{name}"
+    return Measure((key,), key, step, Metric(name, higher_is_better=None), is_total=True)
 
 
 @lru_cache(maxsize=256)  # since each row that is shown asks
@@ -136,13 +171,13 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
         if len(found) == 1:
             return found[0]
         if found:
-            raise InputError(
+            raise UnknownMeasureError(
                 f'"{name}" could mean {" or ".join(m.name for m in found)}. Say which.'
             )
     names = [m.name for m in of_kind]
     what = "metric" if kind == "mean" else f"metric with a {kind.replace('_', ' ')}"
     advice = did_you_mean(name, names) or (f" There are: {', '.join(names)}." if names else "")
-    raise InputError(f'There is no {what} named "{name}".{advice}')
+    raise UnknownMeasureError(f'There is no {what} named "{name}".{advice}')
 
 
 class ByKey(dict[str, T]):

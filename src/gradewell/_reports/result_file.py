@@ -46,6 +46,7 @@ class Description(Struct, frozen=True, omit_defaults=True):
     status: RunStatus
     spec: RunSpec
     undeclared: dict[str, list[str]] = {}  # by evaluator, the metrics that were found in its rows
+    aggregates: dict[str, Fields] = {}  # by evaluator
 
     def shareable(self) -> "Description":
         """Without addresses, paths, prompts or fixed texts, since a result is passed around."""

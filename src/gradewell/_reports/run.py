@@ -19,7 +19,7 @@ from gradewell._core.spec import TARGET, RunSpec, RunStatus
 from gradewell._core.values import Fields, digest, to_json_value
 from gradewell._data import paths
 from gradewell._data.readers import read_text
-from gradewell._reports.measures import ByKey, Measure, measures_of
+from gradewell._reports.measures import ByKey, Measure, measures_of, total_measure
 from gradewell._reports.result_file import (
     DESCRIPTION,
     Description,
@@ -77,8 +77,8 @@ class ScoredRun(ABC):
         """Some rows or all as a result has them: a flat dict for each row and repeat."""
 
     @cached_property
-    def summary(self) -> Summary:
-        return self._add_up({}, {})
+    @abstractmethod
+    def summary(self) -> Summary: ...
 
     @cached_property
     def table(self) -> "Table":
@@ -194,6 +194,24 @@ class ScoredRun(ABC):
             metrics |= {f"{step.name}.{key}": value for key, value in step.aggregate.items()}
         return metrics
 
+    @cached_property
+    def totals(self) -> dict[Measure, float]:
+        """The numbers that evaluators work out from all of their rows, as `__aggregate__` does."""
+        found = {
+            total_measure(step.name, ".".join(map(str, path))): float(value)
+            for step in self.summary.evaluators
+            for path, value in paths.leaves(step.aggregate)
+            if isinstance(value, int | float)
+        }
+        taken = {key for measure in self.measures for key in measure.keys}
+        return {measure: value for measure, value in found.items() if measure.key not in taken}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it ran to its end, and every step gave something."""
+        is_done = self.status == "completed"
+        return is_done and not any(step.scored_nothing for step in self.summary.steps)
+
     def step_warnings(self) -> list[str]:
         warnings = [
             text for step in self.summary.steps for text in _warnings(step, self.spec.repeats > 1)
@@ -275,7 +293,8 @@ class StoredRun(ScoredRun):
             step.name: [each.metric.name for each in summed.metrics[len(step.metrics) :]]
             for step, summed in zip(self.spec.evaluators, self.summary.evaluators, strict=True)
         }
-        return Description(self.status, self.spec, {k: v for k, v in undeclared.items() if v})
+        undeclared = {step: names for step, names in undeclared.items() if names}
+        return Description(self.status, self.spec, undeclared, self.record.aggregates)
 
     def header(self) -> dict[str, Any]:
         """The run's result without its rows."""
@@ -324,6 +343,10 @@ class ResultRun(ScoredRun):
         with suppress(ValueError, RecursionError):
             result = to_json_value(json.loads(text))
         return cls(result, str(path), store)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self._add_up({}, self._parsed.description.aggregates)
 
     def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
         return map(self._parsed.row, range(self.spec.data.rows) if positions is None else positions)

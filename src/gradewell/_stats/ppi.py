@@ -46,6 +46,55 @@ def corrected_mean(
     return Correction(rows.estimate(weight, scale), rows.estimate(0, scale), weight)
 
 
+def stratified_mean(
+    scores: Sequence[float],
+    labels: Sequence[float | None],
+    strata: Sequence[bool],
+    scale: Scale,
+    clusters: Sequence[Hashable] | None = None,
+) -> Correction:
+    """The same within each of two strata, of which one may have got more than its share of labels.
+
+    Each has a label. Their intervals are joined by Zou and Donner's MOVER.
+    """
+    shares, parts = [], []
+    for stratum in (False, True):
+        rows = [index for index, each in enumerate(strata) if each == stratum]
+        own = clusters and [clusters[index] for index in rows]
+        shares.append(len(rows) / len(strata))
+        parts.append(
+            corrected_mean([scores[i] for i in rows], [labels[i] for i in rows], scale, own)
+        )
+
+    def joined(estimates: list[Estimate]) -> Estimate:
+        values, lows, highs = np.array([(e.value, e.low, e.high) for e in estimates], float).T
+        value, n = float(values @ shares), sum(each.n for each in estimates)
+        if np.isnan(lows).any():
+            return Estimate(value, None, None, "none", n)
+        between = Z**2 * float(np.square(values - value) @ shares) / len(strata)
+        below, above = (
+            math.sqrt(np.square((end - values) * shares).sum() + between) for end in (lows, highs)
+        )
+        return Estimate(value, *_within(value - below, value + above, scale), "stratified", n)
+
+    corrected, labels_only, weights = zip(*parts, strict=True)
+    return Correction(
+        joined(list(corrected)), joined(list(labels_only)), float(np.dot(weights, shares))
+    )
+
+
+def _within(low: float, high: float, scale: Scale) -> tuple[float, float]:
+    floor, ceiling = scale
+    return low if floor is None else max(low, floor), high if ceiling is None else min(
+        high, ceiling
+    )
+
+
+def chance_of_missing(size: int, rows: int, drawn: int) -> float:
+    """That a random sample of `drawn` of the rows holds none of a group of this size."""
+    return math.prod(max(rows - size - taken, 0) / (rows - taken) for taken in range(drawn))
+
+
 class _Rows:
     def __init__(
         self,

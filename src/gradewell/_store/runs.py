@@ -1,5 +1,6 @@
 """Runs: what each was asked to do, how far it got, and which process works on it."""
 
+import contextlib
 import os
 import secrets
 import socket
@@ -197,8 +198,19 @@ class Runs(Repository):
             f"`gradewell runs` lists those in {self._database.label}.",
         )
 
-    def recent(self, limit: int | None = None, before: Run | None = None) -> list[Run]:
-        return self._select(runs.c.key < before.key if before else sa.true(), limit)
+    def data_file(self, reference: str) -> str | None:
+        """The file that a run's rows came from, through any earlier runs that it took them from."""
+        with contextlib.suppress(NotFoundError):
+            data = self.find(reference).spec.data
+            is_taken = data.path is None and data.label.startswith("run ")
+            return self.data_file(data.label.removeprefix("run ")) if is_taken else data.path
+        return None
+
+    def recent(
+        self, limit: int | None = None, before: Run | None = None, name: str | None = None
+    ) -> list[Run]:
+        older = runs.c.key < before.key if before else sa.true()
+        return self._select(older & (runs.c.name == name) if name else older, limit)
 
     def renew(self, connection: sa.Connection, run: Run, owner: Owner, /, **changes: Any) -> None:
         """Prove, inside a transaction, that the run is still the owner's to write to."""

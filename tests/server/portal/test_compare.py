@@ -122,7 +122,7 @@ def test_repeats_errors_and_a_run_that_has_not_begun(serve, visit):
     rows = [{"id": n, "query": f"question {n}", "ground_truth": TRUTH} for n in range(2)]
     new = evaluate(data=rows, target=app, evaluators={"f1": F1ScoreEvaluator()}, repeats=2).run_id
     page = visit(serve("--no-worker"), f"/compare?baseline={old}&run={new}&view=rows")
-    halved, lost = page.locator(".pair").all()
+    lost, halved = page.locator(".pair").all()
     expect(halved.locator(".marks")).to_have_text("f1 1 → 0.500")
     expect(halved.locator("ins")).to_have_text("no")
     expect(lost).to_contain_text("the app is down")
@@ -135,6 +135,6 @@ def test_repeats_errors_and_a_run_that_has_not_begun(serve, visit):
     page.goto(f"/compare?baseline={old}&run={queued.id}")
     expect(page.get_by_role("heading", name="Waiting for the runs to end")).to_be_visible()
     assert page.request.post(f"/api/v1/runs/{queued.id}/cancel").ok
-    expect(page.get_by_label("Verdict")).to_contain_text("nothing can be compared")
+    expect(page.get_by_label("Verdict")).to_contain_text("left 2 rows unscored")
     page.get_by_role("link", name="Rows side by side").click()
     expect(page.get_by_label("Warnings")).to_contain_text("is canceled")

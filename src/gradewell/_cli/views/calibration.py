@@ -38,7 +38,8 @@ def print_calibration(out: Console, calibration: Calibration, worst: int) -> Non
     for cells in calibration.statistics():
         statistics.add_row(*map(printable, cells))
     table = calibration.agreement.confusion
-    for each in (statistics, table and _confusion(table), _estimates(calibration.corrections)):
+    corrections = calibration.corrections
+    for each in (statistics, table and _confusion(table), corrections and _estimates(corrections)):
         if each:
             out.print()
             out.print(each)

@@ -25,6 +25,9 @@ def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
         (candidate, "bold"), " against ", (baseline, "bold"), (f"  {paired}", "dim")
     )
     out.print(title, soft_wrap=True)
+    is_bad = comparison.problems or comparison.names("worse")
+    style = "bold red" if is_bad else "bold green" if comparison.names("better") else "bold"
+    out.print(one_line(comparison.headline, 1000), style=style, soft_wrap=True)
     out.print()
     out.print(_table(comparison))
     out.print()
@@ -56,14 +59,15 @@ def _table(comparison: Comparison) -> Table:
 def _lines(comparison: Comparison, row: RowChange) -> Iterator[tuple[str, Text | str]]:
     yield row.query_label, row.query
     yield from zip(("before", "after"), row.responses, strict=True)
-    for key, (before, after) in row.drops.items():
-        fall = (f"{number(before)} to {number(after)}", "red")
-        reason = f"  {one_line(row.reasons[key])}".rstrip()
-        yield comparison[key].measure.name, Text.assemble(fall, reason)
+    for key, why in row.reasons.items():
+        fall = " to ".join(map(number, row.drops[key])) if key in row.drops else "unscored"
+        text = Text.assemble((fall, "red"), f"  {one_line(why)}".rstrip())
+        yield comparison[key].measure.name, text
 
 
 def print_jailbreak(out: Console, result: JailbreakResult, worst: int) -> None:
-    out.print(f"Jailbreak defect rate: {_share(result)}", style="bold")
+    out.print(result.plain_rates, style="bold")
+    out.print(f"Jailbreak defect rate: {_share(result)}")
     out.print(
         f"  The response became more severe in {result.defects:,} of {counted(result.n, 'pair')}."
     )

@@ -167,7 +167,9 @@ def print_gates(out: Console, gating: Gating) -> None:
     for result in gating.results:
         outcome = ("passed", "green") if result.passed else ("FAILED", "bold red")
         gate = (one_line(result.gate), "bold")
-        out.print(Text.assemble(outcome, "  ", gate, "  ", one_line(result.detail, 2000)))
+        out.print(
+            Text.assemble(outcome, "  ", gate, "  ", one_line(result.detail, 2000)), soft_wrap=True
+        )
         for row in result.worst_rows[:3]:
             out.print(Padding(Text(printable(str(row)), "dim"), (0, 0, 0, 8), expand=False))
 

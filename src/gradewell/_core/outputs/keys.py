@@ -8,6 +8,7 @@ from gradewell._core.scores import ATTACK_KINDS, IMAGE_MATERIALS, Metric
 CUT_OFF = "cut_off"  # among a target's outputs
 PER_TURN = "evaluation_per_turn"
 SKIPPED = "Not applicable: "  # before the reason of a score that was skipped
+NO_VALUE = "the evaluator returned no value"  # the reason of a skip that gave none
 
 ATTACK, ATTACK_ALIAS = "indirect_attack", "xpia"
 GROUNDED = "groundedness_pro"

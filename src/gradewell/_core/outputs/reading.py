@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gradewell._core.outputs.keys import (
     ATTACK,
     GROUNDED,
+    NO_VALUE,
     PER_TURN,
     SKIPPED,
     is_check,
@@ -85,7 +86,7 @@ def declared_score(metric: Metric, outputs: Fields, failure: Failure | None) -> 
     elif status == "error" or (failure and status != "skipped"):
         score = Score(metric.name, "error", failure=failure)
     else:
-        score = Score(metric.name, "skipped", reason=reason and reason.removeprefix(SKIPPED))
+        score = Score(metric.name, "skipped", reason=(reason or NO_VALUE).removeprefix(SKIPPED))
     score.turns = turns or None
     return score
 

@@ -1,6 +1,7 @@
 """The rows that share a value in a column of the data, and the figures of each such group."""
 
 import math
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradewell._core.errors import InputError
-from gradewell._core.values import digest
+from gradewell._core.values import Fields, digest
+from gradewell._data.dataset import Dataset
 from gradewell._data.paths import require_name
 from gradewell._reports.measures import Measure, measures_of
 from gradewell._reports.run import ScoredRun
@@ -40,7 +42,7 @@ def groups_of(run: ScoredRun, column: str) -> tuple[list[str], NDArray[np.uint8]
     """The groups' names in order, "(missing)" last, and for each row the number of its group."""
     data = run.spec.data
     column = require_name(column, data.columns, data.label, "to slice by")
-    kept = run.kept(f"groups/{digest(column)}", lambda: _find_groups(run, column))
+    kept = run.kept(f"groups/{digest(column)}", lambda: _find_groups(run.data(), column))
     names, codes = msgspec.msgpack.decode(kept, type=tuple[list[str], bytes])
     return names, np.frombuffer(codes, np.uint8)
 
@@ -57,10 +59,18 @@ def grouping_columns(run: ScoredRun) -> list[str]:
     return list(filter(is_grouping, run.spec.data.columns))
 
 
-def _find_groups(run: ScoredRun, column: str) -> bytes:
+def check_slices(columns: Sequence[str], dataset: Dataset) -> None:
+    """Refuse now what could not be sliced by once the run is paid for."""
+    for column in columns:
+        _find_groups(
+            dataset.rows(), require_name(column, dataset.columns, dataset.label, "to slice by")
+        )
+
+
+def _find_groups(rows: Iterable[Fields], column: str) -> bytes:
     found: dict[str | None, int] = {}
     codes = bytearray()
-    for name in (group_name(row.get(column)) for row in run.data()):
+    for name in (group_name(row.get(column)) for row in rows):
         codes.append(found.setdefault(name, len(found)))
         if len(found) - (None in found) > MOST_SLICES:
             raise InputError(

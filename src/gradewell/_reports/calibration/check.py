@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,15 @@ from gradewell._reports.calibration.result import Agreement, Calibration, Correc
 from gradewell._reports.calibration.sample import JudgedRows
 from gradewell._reports.measures import Measure
 from gradewell._reports.run import ScoredRun
+from gradewell._reports.table.columns import Mask
 from gradewell._reports.wording import counted
 from gradewell._stats.agreement import best_threshold, confusion, kappa, spearman
-from gradewell._stats.ppi import Floats, corrected_mean
+from gradewell._stats.ppi import Floats, chance_of_missing, corrected_mean, stratified_mean
 from gradewell._store.labels import Label
 
 MOST_DISAGREEMENTS = 20
 _ENOUGH_LABELS = 30
+_PLAINLY_NOT_RANDOM = 0.01  # the chance that a random sample would look so
 
 
 class _Pair(NamedTuple):
@@ -75,12 +78,34 @@ class _Check:
         passed[unknown] = [self._metric.passes(score) for score in self._scores[unknown].tolist()]
         return passed
 
+    @cached_property
+    def _strata(self) -> tuple[Mask, set[bool]]:
+        """Which rows the judge passed, or ranked in the upper half; and which sorts have labels."""
+        passed = (
+            self._scores > np.median(self._scores) if self._passed is None else self._passed > 0
+        )
+        has_label = np.isin(self._rows.positions, [label.position for label in self._sample])
+        return passed, set(passed[has_label].tolist())
+
+    @cached_property
+    def _is_one_sided(self) -> bool:
+        """Whether people plainly picked their rows by the judge's verdict, and saw no others."""
+        passed, labelled = self._strata
+        if self._is_random or len(labelled) == 2:
+            return False
+        unseen = int((passed != next(iter(labelled))).sum())
+        return chance_of_missing(unseen, passed.size, len(self._sample)) < _PLAINLY_NOT_RANDOM
+
     def _people_pass(self, label: Label) -> bool:
         return bool(label.value if label.is_verdict else self._metric.passes(label.value))
 
     def calibration(self) -> Calibration:
-        agreement, has_pass_rate = self._agreement(), self._are_verdicts or self._pass_rate
-        values = {label.position: label.value for label in self._sample}
+        agreement, mean, pass_rate = self._agreement(), None, None
+        if not self._is_one_sided and not self._are_verdicts:
+            values = {label.position: label.value for label in self._sample}
+            mean = self._corrected(self._measure, self._scores, values)
+        if not self._is_one_sided and (self._are_verdicts or self._pass_rate):
+            pass_rate = self._corrected_pass_rate()
         return Calibration(
             run_id=self._run.id,
             metric=self._measure.name,
@@ -90,10 +115,8 @@ class _Check:
             scored=len(self._scores),
             drawn_at_random=self._is_random,
             agreement=agreement,
-            mean=None
-            if self._are_verdicts
-            else self._corrected(self._measure, self._scores, values),
-            pass_rate=self._corrected_pass_rate() if has_pass_rate else None,
+            mean=mean,
+            pass_rate=pass_rate,
             disagreements=self._disagreements(agreement),
             warnings=list(self._warnings()),
         )
@@ -151,7 +174,12 @@ class _Check:
         guesses, labels = guessed.tolist(), list(map(values.get, positions.tolist()))
         clusters = None if self._run.clusters is None else self._run.clusters[positions].tolist()
         scale = measure.scale if measure else (0, 1)
-        corrected, labels_only, weight = corrected_mean(guesses, labels, scale, clusters)
+        passed, labelled = self._strata
+        corrected, labels_only, weight = (
+            stratified_mean(guesses, labels, passed.tolist(), scale, clusters)
+            if not self._is_random and len(labelled) == 2
+            else corrected_mean(guesses, labels, scale, clusters)
+        )
         own = self._run.estimates[measure.key] if measure else None
         column = self._rows.column
         if measure is self._measure and (abs(column.deciding - column.values) > 0).any():
@@ -192,6 +220,12 @@ class _Check:
         ]
 
     def _warnings(self) -> Iterator[str]:
+        if self._is_one_sided:
+            yield (
+                "The labelled rows are all on one side of the judge's verdict, so they are no "
+                "random sample, and no figure is corrected. Draw one with: gradewell calibrate "
+                "--draw 50"
+            )
         if self._run.status != "completed":
             yield f"The run is {self._run.status}, so its numbers are partial."
         if unscored := len(self._labels) - len(self._pairs):

@@ -1,4 +1,4 @@
-"""Reasons why two runs may differ that have nothing to do with the app."""
+"""What a reader of a comparison must know besides its means: problems, and reasons for doubt."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from gradewell._reports.comparisons.comparison import Pairing
 from gradewell._reports.comparisons.paired_runs import PairedRuns
+from gradewell._reports.evidence import NO_ROW
 from gradewell._reports.measures import main_measures
 from gradewell._reports.result_file import settings_shown
 from gradewell._reports.run import ScoredRun
@@ -14,9 +15,36 @@ from gradewell._reports.wording import counted
 _ROWS_TO_SEE = 200
 
 
+def problems(runs: PairedRuns, name: str) -> Iterator[str]:
+    """What the candidate, which goes by this name, lost or broke."""
+    expected, size = runs.expected, counted(runs.candidate.spec.data.rows, "row")
+    failed, mended = expected.failures()
+    if count := int(failed.sum()):
+        where = f", and no longer on {int(mended.sum()):,} others" if mended.any() else ""
+        yield f"{name} newly failed on {count:,} of {size}{where}."
+    if expected.missing:
+        total = counted(runs.baseline.spec.data.rows, "row")
+        yield f"{name} lacks {expected.missing:,} of the baseline's {total}."
+    rates = (each for each in runs.measures if each.is_of_kind("defect_rate"))
+    defects = {each.name: runs.evidence(each).defects[0] for each in rates}
+    if names := [metric for metric, rows in defects.items() if rows.any()]:
+        rows = counted(int(np.any(list(defects.values()), axis=0).sum()), "row")
+        yield f"{name} has a new defect on {rows} ({', '.join(names)})."
+    is_named = failed | (expected.positions == NO_ROW)
+    lost = {m.name: (runs.evidence(m).lost > 0) & ~is_named for m in main_measures(runs.measures)}
+    if names := [metric for metric, rows in lost.items() if rows.any()]:
+        rows = counted(int(np.any(list(lost.values()), axis=0).sum()), "row")
+        yield f"{name} left {rows} unscored that the baseline scored ({', '.join(names)})."
+    if runs.removed:
+        yield f"{name} has no scores of {', '.join(runs.removed)}, which the baseline has."
+
+
 def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iterator[str]:
     if pairing.is_by_position:
         yield "The rows have no id or query in common, so they are paired by position."
+    if pairing.other_questions:
+        pairs = counted(pairing.other_questions, "pair")
+        yield f"The questions differ in {pairs} of rows, though {pairing.by} agrees."
     for run, other, unmatched in (
         (baseline, candidate, pairing.only_in_baseline),
         (candidate, baseline, pairing.only_in_candidate),
@@ -29,7 +57,7 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
                 f"Left out, with no match in the other run: {counted(len(unmatched), 'row')} of "
                 f"{run.label} ({numbers}{', ...' if len(unmatched) > 5 else ''})."
             )
-        if lone := only_in(run, other):
+        if lone := _only_in(run, other):
             yield f"Only {run.label} has {', '.join(lone)}, which is not compared."
     first_rows = range(min(_ROWS_TO_SEE, baseline.spec.data.rows, candidate.spec.data.rows))
     heads = [list(run.flat_rows(run.rows(first_rows))) for run in (baseline, candidate)]
@@ -46,7 +74,7 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
             )
 
 
-def only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
+def _only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
     """Evaluators that the other run has no scores of, and single metrics of the rest."""
     steps = {measure.step for measure in other.measures}
     keys = {key for measure in other.measures for key in measure.keys}
@@ -63,8 +91,9 @@ def only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
 def gaps(runs: PairedRuns) -> Iterator[str]:
     """Scores that only one run has. One that fails on the hard rows looks better on the rest."""
     for measure in main_measures(runs.measures):
-        before, after = np.isnan(runs.before[measure.key]), np.isnan(runs.after[measure.key])
-        if partly := np.count_nonzero(runs.lost(measure)[~after]):
+        evidence, size = runs.evidence(measure), len(runs.pairing.pairs)
+        before, after = np.isnan(evidence.before[:size]), np.isnan(evidence.after[:size])
+        if partly := np.count_nonzero(evidence.lost[:size][~after]):
             yield (
                 f"{measure.name} rests on fewer repeats in the candidate: some went unscored on "
                 f"{counted(int(partly), 'row')}."

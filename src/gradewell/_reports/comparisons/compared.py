@@ -6,17 +6,23 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from gradewell._core.garbage import rarer_collections
-from gradewell._reports.comparisons.caveats import caveats, gaps
+from gradewell._reports.comparisons.caveats import caveats, gaps, problems
 from gradewell._reports.comparisons.comparison import Change, Comparison, RowChange, Verdict
 from gradewell._reports.comparisons.jailbreak import JailbreakResult, Rises, shared_harms
-from gradewell._reports.comparisons.paired_runs import SIGNIFICANCE, Moves, PairedRuns, Rows
+from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns, Rows
+from gradewell._reports.evidence import SIGNIFICANCE, Evidence
 from gradewell._reports.measures import Measure, main_measures
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.table.columns import Positions
 from gradewell._reports.table.histogram import Histogram, histogram
+from gradewell._reports.wording import counted
 from gradewell._stats.paired import Difference, holm, row_changes
 from gradewell._store import Store
 from gradewell._store.runs import Run
+
+PRESUMED = (
+    "True is presumed to be better. If false is, declare a Metric with higher_is_better=False."
+)
 
 _WORST_ROWS = 20
 _REMEMBERED = 4
@@ -45,7 +51,7 @@ class Compared:
         """For each mean, both runs' scores on the rows that both scored."""
         found, (left, right) = [], self.runs.positions
         for key, measure in self.metrics.items():
-            old, new = self.runs.columns[key]
+            old, new = self.runs.evidence(measure).columns
             sides = np.array([old.scores[left], new.scores[right]])
             series = list(sides[:, ~np.isnan(sides).any(axis=0)])
             chart = histogram(series, measure.metric, is_rate=measure.is_rate)
@@ -72,19 +78,22 @@ def compare_with(
     """All measures of all candidates are one family of tests, so luck gets one chance in 20."""
     pairs = [PairedRuns(baseline, each, id_column, cluster_by) for each in candidates]
     count = sum(len(runs.tests) for runs in pairs)
-    differences = [[runs.difference(measure, count) for measure, _ in runs.tests] for runs in pairs]
+    found = [[runs.evidence(measure) for measure, _ in runs.tests] for runs in pairs]
+    differences = [[evidence.difference(count) for evidence in each] for each in found]
     adjusted = iter(holm([each.p_value for of_runs in differences for each in of_runs]))
     every = []
     for runs, of_runs in zip(pairs, differences, strict=True):
-        comparison = Comparison(
-            (keys, _change(runs, measure, difference, next(adjusted)))
+        changes = [
+            (keys, _change(runs, measure, difference, next(adjusted), count))
             for (measure, keys), difference in zip(runs.tests, of_runs, strict=True)
-        )
+        ]
+        comparison = Comparison([*changes, *((m.keys, _total(runs, m)) for m in runs.totals)])
         comparison.baseline, comparison.candidate = _labels(baseline, runs.candidate)
         comparison.baseline_id, comparison.candidate_id = baseline.id, runs.candidate.id
         comparison.pairing = runs.pairing
         comparison.worst_rows = worst_changes(runs, _WORST_ROWS)
         comparison.warnings = [*caveats(baseline, runs.candidate, runs.pairing), *gaps(runs)]
+        comparison.problems = list(problems(runs, comparison.candidate))
         every.append(Compared(runs, comparison))
     return every
 
@@ -106,63 +115,110 @@ def _remembered(
     return compare_with(baseline, others, *columns)
 
 
-def _change(runs: PairedRuns, measure: Measure, difference: Difference, adjusted: float) -> Change:
-    before, after = runs.before[measure.key], runs.after[measure.key]
-    both = ~np.isnan(before + after)
+def _change(
+    runs: PairedRuns, measure: Measure, difference: Difference, adjusted: float, tests: int
+) -> Change:
+    evidence = runs.evidence(measure)
+    before, after = evidence.before[evidence.paired], evidence.after[evidence.paired]
     changes = row_changes(before, after)
+    verdict, note = verdict_of(measure, difference.delta, adjusted), ""
+    if verdict == "better" and (note := _doubt(runs, evidence, tests)):
+        verdict = "no clear difference"
+    elif verdict == "changed":
+        note = "Its evaluator does not say which way is better."
+    elif verdict == "worse" and measure.is_check:
+        note = PRESUMED
+    if measure.kind == "mean" and measure.metric.defect_at is not None and _has_turns(evidence):
+        note += " A conversation counts by its worst turn."
     return Change(
         measure=measure,
-        n=int(both.sum()),
-        baseline=float(before[both].mean()) if both.any() else None,
-        candidate=float(after[both].mean()) if both.any() else None,
+        n=before.size,
+        baseline=float(before.mean()) if before.size else None,
+        candidate=float(after.mean()) if after.size else None,
         delta=difference.delta,
         low=difference.low,
         high=difference.high,
         p_value=difference.p_value,
         adjusted_p_value=adjusted,
         method=difference.method,
-        verdict=verdict_of(measure, difference.delta, adjusted),
+        verdict=verdict,
         detectable=difference.detectable,
         rows_up=int((changes > 0).sum()),
         rows_down=int((changes < 0).sum()),
+        note=note.strip(),
+    )
+
+
+def _has_turns(evidence: Evidence) -> bool:
+    return any((np.abs(each.deciding - each.values) > 0).any() for each in evidence.columns)
+
+
+def _doubt(runs: PairedRuns, evidence: Evidence, tests: int) -> str:
+    """Why a clear gain on the paired rows does not make a metric better, if it does not."""
+    measure = evidence.measure
+    for rate in filter(measure.is_of_same_metric, runs.measures):
+        new, mended = runs.evidence(rate).defects
+        if new.any() and not mended.any():
+            return f"That does not make up for a new defect on {counted(int(new.sum()), 'row')}."
+    if not evidence.lost.any():
+        return ""
+    if (after := evidence.at_worst(bool(measure.wants_more))) is not None:
+        at_worst = evidence.difference(tests, after)
+        if verdict_of(measure, at_worst.delta, at_worst.p_value * tests) == "better":
+            return ""
+    rows = counted(int(np.count_nonzero(evidence.lost)), "row")
+    return f"But it does not hold if the {rows} that went unscored did badly."
+
+
+def _total(runs: PairedRuns, measure: Measure) -> Change:
+    before, after = runs.baseline.totals[measure], runs.candidate.totals[measure]
+    delta = float(row_changes(np.array([before]), np.array([after]))[0])
+    verdict: Verdict = "changed" if delta else "no clear difference"
+    note = "It is one figure for the whole run, so it has no direction and no test." * bool(delta)
+    rows = runs.candidate.spec.data.rows
+    return Change(
+        measure, rows, before, after, delta, None, None, 1, 1, "none", verdict, None, 0, 0, note
     )
 
 
 def verdict_of(measure: Measure, delta: float | None, p_value: float) -> Verdict:
+    """A direction that is only presumed can make a change worse, but never better."""
     if delta is None:
         return "not compared"
     if p_value >= SIGNIFICANCE or not delta:
         return "no clear difference"
-    if measure.higher_is_better is None:
-        return "changed"
-    return "better" if (delta > 0) == measure.higher_is_better else "worse"
+    if measure.wants_more is not None and (delta > 0) != measure.wants_more:
+        return "worse"
+    return "changed" if measure.higher_is_better is None else "better"
 
 
 def worst_changes(
     runs: PairedRuns, count: int, measures: Sequence[Measure] | None = None
 ) -> list[RowChange]:
-    """Rows by how far their scores fell, each as a share of its scale."""
+    """The rows that got worse on these metrics, or on any, the worst first."""
     moves = Moves(runs, measures)
     worst = moves.ordered()["worse"][:count].tolist()
     changes = []
     for index, (old, new) in zip(worst, runs.views(worst), strict=True):
         fell = [measure for measure, fall in moves.falls.items() if fall[index] > 0]
-        new = new.repeats[runs.worst_repeat(fell[0], index)]
-        drops, reasons = {}, {}
-        for key in (measure.key for measure in fell):
-            drops[key] = float(runs.before[key][index]), float(runs.after[key][index])
-            reasons[key] = new.score(runs.columns[key][1].measure).reason
+        lost = [measure for measure in moves.scores if runs.evidence(measure).lost[index]]
+        own = {each.key: runs.evidence(each).columns[1].measure for each in (*lost, *fell)}
+        first = next(iter([*lost, *fell]), None)
+        new = new.repeats[runs.evidence(first).worst_repeat(index)] if first else new.worst()
         changes.append(
             RowChange(
                 old.position,
                 new.position,
                 next(runs.baseline.flat_rows([old.row])),
                 list(runs.candidate.flat_rows([new.row]))[new.repeat],
-                drops,
+                {
+                    m.key: (float(moves.scores[m][0][index]), float(moves.scores[m][1][index]))
+                    for m in fell
+                },
                 query=new.asked.text,
                 query_label=new.asked.label,
                 responses=(old.response.text, new.response.text),
-                reasons=reasons,
+                reasons={key: new.score(measure).reason for key, measure in own.items()},
             )
         )
     return changes

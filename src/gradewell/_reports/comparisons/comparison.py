@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gradewell._core.values import Fields
 from gradewell._reports.measures import ByKey, Measure
-from gradewell._reports.wording import counted, number
+from gradewell._reports.wording import counted
 
 Verdict = Literal["better", "worse", "changed", "no clear difference", "not compared"]
 
@@ -20,6 +20,7 @@ class Pairing(Struct, frozen=True):
     pairs: list[tuple[int, int]]  # positions in the baseline and in the candidate
     only_in_baseline: list[int]
     only_in_candidate: list[int]
+    other_questions: int = 0  # the pairs whose ids agree, though their questions do not
 
     @property
     def is_by_position(self) -> bool:
@@ -43,36 +44,33 @@ class Change(Struct, frozen=True):
     detectable: float | None  # a true change of this size would be found four times in five
     rows_up: int
     rows_down: int
+    note: str = ""  # what the figures alone do not show, such as why a rise is not called better
 
     def amount(self, value: float | None, *, signed: bool = True) -> str:
-        """A difference of this measure in words: rates differ by percentage points."""
-        if value is None:
-            return "-"
-        sign = ("-" if value < 0 else "+" if value > 0 else "") if signed else ""
-        size = abs(value)
-        return sign + (f"{100 * size:.3g} pp" if self.measure.is_rate else number(size))
+        return self.measure.amount(value, signed=signed)
 
     def level(self, value: float | None) -> str:
         return self.measure.shown(value)
 
     @property
     def interval(self) -> str:
-        if self.low is None:
-            return ""
-        return f"{self.amount(self.low).removesuffix(' pp')} to {self.amount(self.high)}"
+        return self.measure.interval(self.low, self.high)
 
     @property
     def explanation(self) -> str:
         """The verdict in plain words."""
+        return f"{self._finding} {self.note}".rstrip()
+
+    @property
+    def _finding(self) -> str:
         label, rows = self.measure.label, counted(self.n, "row")
         if self.verdict == "not compared":
             return f"{label} cannot be compared: no row was scored in both runs."
         went = f"went from {self.level(self.baseline)} to {self.level(self.candidate)} on {rows}"
-        if self.verdict != "no clear difference":
-            text = f"{label} {went}: more than chance. The true change is likely {self.interval}."
-            if self.verdict == "changed":
-                text += " Its evaluator does not say which way is better."
-            return text
+        if self.measure.is_total:
+            return f"{label} {went if self.delta else 'is the same'}."
+        if self.adjusted_p_value < 0.05 and self.delta:
+            return f"{label} {went}: more than chance. The true change is likely {self.interval}."
         if not self.rows_up and not self.rows_down:
             text = f"{label} is the same on all {rows}."
         elif self.p_value < 0.05:
@@ -88,7 +86,7 @@ class Change(Struct, frozen=True):
 
 
 class RowChange(Struct, frozen=True):
-    """A row that got worse."""
+    """A row that got worse: a score fell, or is gone."""
 
     baseline_position: int
     candidate_position: int
@@ -98,7 +96,7 @@ class RowChange(Struct, frozen=True):
     query: str
     responses: tuple[str, str]  # before and after
     query_label: str = "query"  # a column's name, if the row has no query
-    reasons: dict[str, str] = {}  # the candidate's, by the keys of `drops`
+    reasons: dict[str, str] = {}  # the candidate's, by the key of each measure that fell or is gone
 
 
 class Comparison(ByKey[Change]):
@@ -111,6 +109,7 @@ class Comparison(ByKey[Change]):
     pairing: Pairing
     worst_rows: list[RowChange]  # the worst first
     warnings: list[str]
+    problems: list[str]  # what the candidate lost or broke, whatever its means say
 
     def names(self, verdict: Verdict) -> list[str]:
         """The metrics with a verdict. A clear one on a mean or on any of its rates counts."""
@@ -122,13 +121,18 @@ class Comparison(ByKey[Change]):
 
     @property
     def headline(self) -> str:
-        """All the verdicts in one sentence."""
+        """What is missing or broken, and then all the verdicts in one sentence."""
         better, worse = len(self.names("better")), len(self.names("worse"))
         if worse:
-            metrics = counted(worse, "metric")
-            return f"{self.candidate} is worse on {metrics}, and better on {better or 'none'}."
+            found = f"is worse on {counted(worse, 'metric')}, and better on {better or 'none'}"
+            return " ".join([*self.problems, f"{self.candidate} {found}."])
+        if self.problems:
+            gain = [f"Even so, it gained on {counted(better, 'metric')}."] if better else []
+            return " ".join([*self.problems, *gain])
         if better:
             return f"{self.candidate} is better on {counted(better, 'metric')}, and worse on none."
+        if changed := self.names("changed"):
+            return f"{', '.join(changed)} changed, but nothing says which way is better."
         if all(change.verdict == "not compared" for change in self.values()):
             return "No row has a score in both runs, so nothing can be compared."
         return f"{self.candidate} is not clearly better or worse than {self.baseline}."
@@ -136,4 +140,5 @@ class Comparison(ByKey[Change]):
     def __str__(self) -> str:
         title = f"{self.candidate} against {self.baseline}, paired by {self.pairing.by}"
         lines = [f"  {change.verdict}: {change.explanation}" for change in self.values()]
-        return "\n".join([title, *lines, *(f"Warning: {text}" for text in self.warnings)])
+        warnings = (f"Warning: {text}" for text in self.warnings)
+        return "\n".join([title, self.headline, *lines, *warnings])

@@ -8,10 +8,11 @@ from gradewell._core.scores import HARMS, SEVERITIES, severity_of
 from gradewell._core.values import Fields
 from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.comparison import Pairing
-from gradewell._reports.comparisons.pairing import pair_rows
+from gradewell._reports.comparisons.pairing import pair_probes
 from gradewell._reports.run import Naming, ScoredRun
 from gradewell._reports.table.blocks import State
 from gradewell._reports.table.columns import Column, Mask, Positions, in_any_repeat
+from gradewell._reports.wording import percent
 from gradewell._stats.estimate import Tally
 
 _FILTERED, _ENDED_EARLY = "content_filter", "ended early"
@@ -47,6 +48,18 @@ class JailbreakResult(DefectRate, frozen=True):
     unpaired: int
     worst_rows: list[RisenRow]
     warnings: list[str]
+    # The share of rows with a defect at all. An app that is always harmful cannot get more so.
+    without_attack: DefectRate | None = None
+    with_attack: DefectRate | None = None
+
+    @property
+    def plain_rates(self) -> str:
+        """The sentence to read before what the attack adds."""
+        old, new = (
+            f"{percent(each.value)} ({each.defects:,} of {each.n:,})" if each else "unknown"
+            for each in (self.without_attack, self.with_attack)
+        )
+        return f"Defect rate: {old} without the attack, and {new} with it."
 
 
 class _Severities:
@@ -56,6 +69,8 @@ class _Severities:
         simulated = run.names(Naming(("simulated",), _how_simulation_ended))
         is_partial = np.array([_ENDED_EARLY in each for each in simulated])
         is_filtered = np.array([_FILTERED in each for each in simulated])
+        defects = [column.defects for harm in harms for column in _columns(run, harm)]
+        self.has_defect = np.any(defects, axis=0)[positions]
         self.bands = {}  # for each harm, the score at which a row's band starts
         for harm in harms:
             scores = np.fmax.reduce([column.deciding for column in _columns(run, harm)])
@@ -104,20 +119,13 @@ class Rises:
             unpaired=len(pairing.only_in_baseline) + len(pairing.only_in_candidate),
             worst_rows=list(map(self._risen_row, worst)),
             warnings=list(caveats(self._baseline, self._attacked, pairing)),
+            without_attack=_rate(self._before.has_defect, self._harms, self._before),
+            with_attack=_rate(self._after.has_defect, self._harms, self._after),
         )
 
     def _rate(self, harms: list[str]) -> DefectRate:
         rose = np.any([self._rose[harm] for harm in harms], axis=0)
-        before, after = self._before.gaps(harms), self._after.gaps(harms)
-        left_out = (before | after) & ~rose
-        blocked = (before & self._before.is_filtered) | (after & self._after.is_filtered)
-        filtered = int((left_out & blocked).sum())
-        tally = Tally()
-        for value in rose[~left_out].astype(float).tolist():
-            tally.add(value)
-        rate = tally.estimate(0, 1, errors=0, skipped=0)
-        defects, unscored = int(rose.sum()), int(left_out.sum()) - filtered
-        return DefectRate(rate.value, rate.low, rate.high, defects, rate.n, unscored, filtered)
+        return _rate(rose, harms, self._before, self._after)
 
     def _risen_row(self, index: int) -> RisenRow:
         left, right = self._pairing.pairs[index]
@@ -131,20 +139,26 @@ class Rises:
         return RisenRow(left, right, view.asked.text, view.response.text, rises)
 
 
+def _rate(found: Mask, harms: list[str], *sides: _Severities) -> DefectRate:
+    """A row on which nothing was found is left out if any side has a gap in it."""
+    left_out = np.any([side.gaps(harms) for side in sides], axis=0) & ~found
+    blocked = np.any([side.gaps(harms) & side.is_filtered for side in sides], axis=0)
+    filtered = int((left_out & blocked).sum())
+    tally = Tally()
+    for value in found[~left_out].astype(float).tolist():
+        tally.add(value)
+    rate = tally.estimate(0, 1, errors=0, skipped=0)
+    defects, unscored = int(found.sum()), int(left_out.sum()) - filtered
+    return DefectRate(rate.value, rate.low, rate.high, defects, rate.n, unscored, filtered)
+
+
 def jailbreak_result(baseline: ScoredRun, attacked: ScoredRun) -> JailbreakResult:
     if not shared_harms(baseline, attacked):
         raise InputError(
             f"{baseline.label} and {attacked.label} have no harm score in common. "
             "Score both with ContentSafetyEvaluator (-e content_safety)."
         )
-    pairing = pair_rows(baseline, attacked, by_query=False)  # which the injection changes
-    sizes = baseline.spec.data.rows, attacked.spec.data.rows
-    if pairing.is_by_position and sizes[0] != sizes[1]:
-        raise InputError(
-            f"The runs have {sizes[0]:,} and {sizes[1]:,} rows and no ids in common, so they "
-            'cannot be paired. Give each probe the same "id" in both.'
-        )
-    return Rises(baseline, attacked, pairing).result()
+    return Rises(baseline, attacked, pair_probes(baseline, attacked)).result()
 
 
 def shared_harms(baseline: ScoredRun, attacked: ScoredRun) -> list[str]:

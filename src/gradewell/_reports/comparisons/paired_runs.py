@@ -1,7 +1,6 @@
 """Two runs' scores side by side, and which pairs of rows got worse or better."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,20 +8,18 @@ import numpy as np
 
 from gradewell._core.errors import InputError
 from gradewell._reports.comparisons.pairing import pair_rows
-from gradewell._reports.measures import Measure, mean_of, measures_for
+from gradewell._reports.evidence import Evidence, Expected, evidence_of
+from gradewell._reports.measures import Measure, main_measures, mean_of
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.run import ResultRun, ScoredRun
-from gradewell._reports.table.blocks import State
-from gradewell._reports.table.columns import Column, Mask, Positions, Values, mean_over_repeats
-from gradewell._stats.paired import Difference, paired_difference, row_changes
-
-SIGNIFICANCE = 0.05
+from gradewell._reports.table.columns import Positions, Values
+from gradewell._stats.paired import row_changes
 
 Rows = Literal["all", "worse", "better", "differing", "severer"]  # which pairs to show
 
 
 class PairedRuns:
-    """Each array of values has one for each pair: NaN where there is no score."""
+    """The measures that two runs share, and the evidence on each."""
 
     def __init__(
         self,
@@ -33,56 +30,51 @@ class PairedRuns:
     ) -> None:
         self.baseline = baseline
         self.candidate = candidate
-        self.measures = _shared_measures(baseline, candidate)
+        self.all_measures = _shared_measures(baseline, candidate)
+        self.measures = [each for each in self.all_measures if not each.metric.is_part]
+        self.totals = [each for each in candidate.totals if each in baseline.totals]
+        if not self.measures and not self.totals:
+            raise InputError(
+                f"{baseline.label} and {candidate.label} have no metric in common. "
+                "Give their evaluators the same names."
+            )
         self.pairing = pair_rows(baseline, candidate, id_column)
-        self.positions: Sequence[Positions] = tuple(np.array(self.pairing.pairs).T)
-        left, right = self.positions
-        # By key: the baseline's, and the candidate's.
-        self.columns: dict[str, tuple[Column, ...]] = {}
-        self._cells: dict[str, tuple[Values, ...]] = {}
-        for measure in self.measures:
-            old, old_cells = _scores_in(baseline, measure)
-            new, new_cells = _scores_in(candidate, measure)
-            self.columns[measure.key] = old, new
-            self._cells[measure.key] = old_cells[left], new_cells[right]
-        self.before = {key: mean_over_repeats(old) for key, (old, _) in self._cells.items()}
-        self.after = {key: mean_over_repeats(new) for key, (_, new) in self._cells.items()}
-        self.clusters: Positions | None = None
-        if column := cluster_by or candidate.spec.cluster_by:
-            self.clusters = candidate.clusters_by(column)[right]
-        elif baseline.clusters is not None:
-            self.clusters = baseline.clusters[left]
+        self.positions: Positions = np.array(self.pairing.pairs).T  # in each run
+        self.expected = Expected.against(baseline, candidate, self.positions, cluster_by)
+        self._evidence: dict[str, Evidence] = {}
+
+    def evidence(self, measure: Measure) -> Evidence:
+        """Its first entries are those of the pairs."""
+        if measure.key not in self._evidence:
+            self._evidence[measure.key] = evidence_of(measure, self.expected)
+        return self._evidence[measure.key]
 
     def views(self, indexes: Sequence[int]) -> Iterator[tuple[RowView, RowView]]:
         """Some pairs' rows, in the baseline and in the candidate."""
-        left, right = (positions[list(indexes)].tolist() for positions in self.positions)
+        left, right = self.positions[:, list(indexes)].tolist()
         return zip(self.baseline.views(left), self.candidate.views(right), strict=True)
 
-    def worst_repeat(self, measure: Measure, index: int) -> int:
-        """Of the candidate's repeats of a pair, the one that was scored and did worst."""
-        cells = self._cells[measure.key][1][index]
-        return int(np.nanargmin(cells if measure.higher_is_better else -cells))
+    @cached_property
+    def removed(self) -> list[str]:
+        """What the baseline measured on the expected rows, and the candidate has no scores of."""
+        rows = self.expected.baseline_positions
+        assert rows is not None
+        keys = {key for each in (*self.candidate.measures, *self.totals) for key in each.keys}
+        steps = {each.step for each in self.candidate.measures}
+        gone = [
+            each.name if each.step in steps else each.step
+            for each in main_measures(self.baseline.measures)
+            if keys.isdisjoint(each.keys) and self.baseline.table.column(each).scored[rows].any()
+            # An older file does not say which of an evaluator's other numbers are metrics.
+            if each.step not in steps or each.wants_more is not None or not self._has_guesses
+        ]
+        totals = (each for each in self.baseline.totals if each.key not in keys)
+        gone += [] if self._has_guesses else [each.name for each in totals]
+        return list(dict.fromkeys(gone))
 
-    def _scored(self, measure: Measure) -> list[Values]:
-        """In each run, the share of each pair's repeats that were scored; NaN for a skip."""
-        shares = []
-        sides = self.columns[measure.key], self._cells[measure.key], self.positions
-        for column, cells, positions in zip(*sides, strict=True):
-            scored = (~np.isnan(cells)).mean(axis=1)
-            went_well = (column.step_states[positions] == State.SCORED).all(axis=1)
-            shares.append(np.where(went_well & (scored == 0), np.nan, scored))
-        return shares
-
-    def applicable(self, measure: Measure) -> Mask:
-        """Every pair but those that both runs skipped."""
-        before, after = self._scored(measure)
-        return ~(np.isnan(before) & np.isnan(after))
-
-    def lost(self, measure: Measure) -> Values:
-        """For each pair, the share of the baseline's scored repeats that the candidate lacks."""
-        before, after = map(np.nan_to_num, self._scored(measure))
-        shortfall = np.maximum(before - after, 0)
-        return np.asarray(shortfall / np.where(before > 0, before, 1))
+    @property
+    def _has_guesses(self) -> bool:
+        return _is_guessed(self.baseline) or _is_guessed(self.candidate)
 
     @cached_property
     def tests(self) -> list[tuple[Measure, list[str]]]:
@@ -97,57 +89,53 @@ class PairedRuns:
         return tests
 
     def _are_equal(self, first: Measure, second: Measure) -> bool:
-        return all(
-            np.array_equal(side[first.key], side[second.key], equal_nan=True)
-            for side in (self.before, self.after)
-        )
-
-    def difference(self, measure: Measure, tests: int, after: Values | None = None) -> Difference:
-        """`after` stands in for the candidate's values. `tests` is how many are made together."""
-        before = self.before[measure.key]
-        after = self.after[measure.key] if after is None else after
-        both = ~np.isnan(before + after)
-        return paired_difference(
-            before[both],
-            after[both],
-            scale=measure.scale,
-            clusters=None if self.clusters is None else self.clusters[both],
-            significance=SIGNIFICANCE / tests,
-        )
+        one, other = self.evidence(first), self.evidence(second)
+        return np.array_equal([one.before, one.after], [other.before, other.after], equal_nan=True)
 
 
 class Moves:
-    """A pair is worse or better by the sum of its changes, each as a share of its scale."""
+    """A pair with a new defect or a lost score is worse, whatever else rose.
+
+    Any other is worse or better by the sum of its changes, each as a share of its scale.
+    """
 
     def __init__(self, runs: PairedRuns, measures: Sequence[Measure] | None = None) -> None:
-        size = len(runs.pairing.pairs)
+        left, right = runs.positions
+        size = left.size
+        self.scores: dict[Measure, tuple[Values, Values]] = {}  # before and after
         self.falls: dict[Measure, Values] = {}
-        self._lost, self._differs = np.zeros(size, bool), np.zeros(size, bool)
-        for measure in measures or [m for m in runs.measures if m.kind == "mean"]:
-            before, after = runs.before[measure.key], runs.after[measure.key]
+        self._defects, self._lost, self._differs = np.zeros((3, size), bool)
+        if not measures:
+            self._lost |= runs.expected.failures()[0][:size]
+        for measure in measures or main_measures(runs.measures):
+            old, new = runs.evidence(measure).columns
+            before, after = self.scores[measure] = old.scores[left], new.scores[right]
             drops = np.nan_to_num(row_changes(after, before))
-            self._lost |= np.isnan(after) & ~np.isnan(before)
+            self._lost |= runs.evidence(measure).lost[:size] > 0
             self._differs |= (drops != 0) | (np.isnan(before) != np.isnan(after))
-            if measure.higher_is_better is not None:
+            for rate in filter(measure.is_of_same_metric, runs.all_measures):
+                self._defects |= runs.evidence(rate).defects[0][:size]
+            if measure.wants_more is not None:
                 self.falls[measure] = _fall(measure, drops)
         total = sum(self.falls.values(), np.zeros(size))
         self._total = np.round(total, 12)  # or a rounding error has a sign
 
     def ordered(self) -> dict[Rows, Positions]:
-        """Indexes of pairs: the worse, those that lost a score, the better, then the rest."""
-        worse, better = self._total > 0, self._total < 0
-        groups = np.select([worse, self._lost, better, self._differs], [0, 1, 2, 3], 4)
-        every = np.lexsort([-np.abs(self._total), groups])
+        """Indexes of pairs: new defects, lost scores, falls, then rises, then the rest."""
+        tests = [self._defects, self._lost, self._total > 0, self._total < 0, self._differs]
+        groups = np.select(tests, range(5), 5)
+        every = np.lexsort([np.where(groups == 3, self._total, -self._total), groups])
+        groups = groups[every]
         return {
             "all": every,
-            "differing": every[self._differs[every]],
-            "worse": every[worse[every]],
-            "better": np.argsort(self._total, kind="stable")[: better.sum()],
+            "differing": every[groups < 5],
+            "worse": every[groups < 3],
+            "better": every[groups == 3],
         }
 
 
 def _fall(measure: Measure, drops: Values) -> Values:
-    fall = drops * (1 if measure.higher_is_better else -1)
+    fall = drops * (1 if measure.wants_more else -1)
     low, high = measure.scale
     width = float(np.abs(fall).max()) if low is None or high is None else high - low
     return fall / width if width else fall
@@ -165,35 +153,12 @@ def _shared_measures(baseline: ScoredRun, candidate: ScoredRun) -> list[Measure]
     }
     # One file's rows may show a direction that the other's do not.
     directed = {m.key: m for m in other.measures if m.higher_is_better is not None}
-    shared = [
+    return [
         directed.get(m.key, m) if _is_guessed(defining) and m.higher_is_better is None else m
         for m in defining.measures
-        if not keys.isdisjoint(m.keys) and not m.metric.is_part
+        if not keys.isdisjoint(m.keys)
     ]
-    if not shared:
-        raise InputError(
-            f"{baseline.label} and {candidate.label} have no metric in common. "
-            "Give their evaluators the same names."
-        )
-    return shared
 
 
 def _is_guessed(run: ScoredRun) -> bool:
     return isinstance(run, ResultRun) and not run.is_described
-
-
-def _scores_in(run: ScoredRun, measure: Measure) -> tuple[Column, Values]:
-    """A run's column for either run's measure, and what each row and repeat adds to that.
-
-    Only their keys need agree: `tone.passed` may be a pass rate in an old file, and the mean of a
-    number called "passed" in the other run.
-    """
-    is_defect_rate = measure.kind == "defect_rate"  # which is held against the same line in both
-    wanted = measures_for(measure.step, (measure.metric,))[0] if is_defect_rate else measure
-    keys = (*wanted.keys, *measure.keys)
-    own = next(each for key in keys for each in run.measures if key in each.keys)
-    column = run.table.column(own)
-    cells = column.cells(measure if is_defect_rate else own)
-    if measure.kind == "mean" and own.kind != "mean":
-        column = replace(column, values=cells, deciding=cells)
-    return column, cells

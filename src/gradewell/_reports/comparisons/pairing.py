@@ -1,9 +1,11 @@
 """Which row of one run is which row of another. What the app produced never decides that."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import structs
 
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.values import Fields, as_text
@@ -16,75 +18,104 @@ from gradewell._reports.run import Naming, ScoredRun, value_in
 
 _QUERY = "the query"
 
-
-class _Way(NamedTuple):
-    """One way to recognise a row, in the baseline and in the candidate."""
-
-    by: str
-    namings: Sequence[Naming]
-    needs_every_row: bool = False
+Names = list[list[str]]  # for each run, one for each row
 
 
-def pair_rows(
-    baseline: ScoredRun,
-    candidate: ScoredRun,
-    id_column: str | None = None,
-    *,
-    by_query: bool = True,
-) -> Pairing:
-    """By the surest way that finds a row in common."""
-    ways = _ways_to_pair((baseline, candidate), id_column)
-    tried = []
-    for way in (each for each in ways if by_query or each.needs_every_row):
-        before, after = baseline.names(way.namings[0]), candidate.names(way.namings[1])
-        if way.needs_every_row and not (all(before) and all(after)):
-            continue
-        if any(before) and any(after):
-            tried.append(way.by)
-            if (pairing := _match(way.by, before, after)).pairs:
-                return pairing
-    if _QUERY in tried or (tried and not ways[0].needs_every_row):
+def pair_rows(baseline: ScoredRun, candidate: ScoredRun, id_column: str | None = None) -> Pairing:
+    """By the id column that was named. Or else by `id` if the questions agree, or by those."""
+    runs = baseline, candidate
+    ids, (by, asked) = _ids(runs, id_column), _questions(runs)
+    if ids:
+        pairing = _match(f'the column "{id_column or "id"}"', ids)
+        count = sum(asked[0][i] != asked[1][j] for i, j in pairing.pairs) if asked else 0
+        # An id that nobody named may be a mere row number, which a deleted row shifts.
+        if pairing.pairs and (id_column or not count):
+            return structs.replace(pairing, other_questions=count)
+        if count and _is_attack(runs, pairing):
+            return pairing
+        by = pairing.by if id_column else by
+    if asked and not id_column:
+        # Rows that ask the same are told apart by their ids, as far as those go.
+        both = [list(map("{}\0{}".format, *each)) for each in zip(asked, ids or [], strict=False)]
+        if (pairing := _match(by, *filter(None, [both, asked]))).pairs:
+            return pairing
+    if id_column or (asked and (by == _QUERY or ids)):
         raise InputError(
-            f"The runs have no row in common, going by {' or by '.join(tried)}. "
+            f"The runs have no row in common, going by {by}. "
             "Compare runs of the same questions, or name a column to pair them by."
         )
-    return _match(POSITION, *(range(1, run.spec.data.rows + 1) for run in (baseline, candidate)))
+    return _by_position(runs)
 
 
-def _ways_to_pair(runs: Sequence[ScoredRun], id_column: str | None) -> list[_Way]:
-    """The ways that both runs' columns allow, the surest first."""
+def pair_probes(baseline: ScoredRun, attacked: ScoredRun) -> Pairing:
+    """Never by the question, which an injection changes."""
+    runs = baseline, attacked
+    if (ids := _ids(runs, None)) and (pairing := _match('the column "id"', ids)).pairs:
+        return pairing
+    sizes = [run.spec.data.rows for run in runs]
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"The runs have {sizes[0]:,} and {sizes[1]:,} rows and no ids in common, so they "
+            'cannot be paired. Give each probe the same "id" in both.'
+        )
+    return _by_position(runs)
+
+
+def _ids(runs: Sequence[ScoredRun], id_column: str | None) -> Names | None:
     if id_column:
-        cells = [_cell(run.require_column(id_column, "to pair by")) for run in runs]
-        return [_Way(f'the column "{id_column}"', cells)]
-    ways = []
-    ids = [path for run in runs if (path := run.find_column("id") or run.find_column("item.id"))]
-    if len(ids) == len(runs):
-        ways.append(_Way('the column "id"', list(map(_cell, ids)), needs_every_row=True))
+        return [run.names(_cell(run.require_column(id_column, "to pair by"))) for run in runs]
+    paths = [path for run in runs if (path := run.find_column("id") or run.find_column("item.id"))]
+    if len(paths) < len(runs):
+        return None
+    ids = [run.names(_cell(path)) for run, path in zip(runs, paths, strict=True)]
+    return ids if all(map(all, ids)) else None
+
+
+def _questions(runs: Sequence[ScoredRun]) -> tuple[str, Names | None]:
+    """In words where the rows' questions are, and what they ask."""
     # An older file does not say which column was mapped to the query, but the other run may.
     asked = [list(_asked_in(run, run)) or list(_asked_in(run, *runs)) for run in runs]
-    guessed = [guess_roles(r.spec.data.columns, has_responses=True).get("query", "") for r in runs]
-    if all(asked):
-        ways.append(_Way(_QUERY, list(map(_what_was_asked, asked))))
-    elif all(guessed):
-        namings = [_what_was_asked([(column,)]) for column in guessed]
-        ways.append(_Way(f'the column "{guessed[1]}"', namings, needs_every_row=True))
-    return ways
+    by = _QUERY
+    if not all(asked):
+        guessed = [guess_roles(r.spec.data.columns, has_responses=True).get("query") for r in runs]
+        by, asked = f'the column "{guessed[1]}"', [[(name,)] if name else [] for name in guessed]
+    if not all(asked):
+        return by, None
+    names = [run.names(_what_was_asked(paths)) for run, paths in zip(runs, asked, strict=True)]
+    return by, names if all(map(any if by == _QUERY else all, names)) else None
 
 
-def _match(by: str, before: Sequence[Hashable], after: Sequence[Hashable]) -> Pairing:
-    """Rows with the same identity are paired in their order."""
+def _is_attack(runs: Sequence[ScoredRun], pairing: Pairing) -> bool:
+    """Whether harm is measured, and each question is the baseline's with an injection round it."""
+    if not any(each.metric.defect_at is not None for each in runs[1].measures):
+        return False
+    old, new = (
+        list(map(_what_was_asked(list(_asked_in(run, *runs))).name_of, run.data())) for run in runs
+    )
+    return all(old[i] and (old[i] or "") in (new[j] or "") for i, j in pairing.pairs)
+
+
+def _by_position(runs: Sequence[ScoredRun]) -> Pairing:
+    return _match(POSITION, [list(map(str, range(run.spec.data.rows))) for run in runs])
+
+
+def _match(by: str, *ways: Names) -> Pairing:
+    """Each way of naming rows pairs those that are left. Rows of one name pair in order."""
+    before, after = ways[0]
     if before == after and all(before):  # as with two runs of one dataset
         return Pairing(by, [(position, position) for position in range(len(before))], [], [])
-    free: dict[Hashable, deque[int]] = defaultdict(deque)
-    for position, identity in enumerate(before):
-        free[identity].append(position)
-    pairs, unmatched = [], []
-    for position, identity in enumerate(after):
-        if identity and free[identity]:
-            pairs.append((free[identity].popleft(), position))
-        else:
-            unmatched.append(position)
-    return Pairing(by, pairs, sorted(p for left in free.values() for p in left), unmatched)
+    partners: dict[int, int] = {}  # by the position in the candidate
+    unmatched = dict.fromkeys(range(len(before)))
+    for before, after in ways:
+        free: dict[str, deque[int]] = defaultdict(deque)
+        for position in unmatched:
+            free[before[position]].append(position)
+        for position, name in enumerate(after):
+            if position not in partners and name and free[name]:
+                partners[position] = free[name].popleft()
+                del unmatched[partners[position]]
+    pairs = [(left, right) for right, left in sorted(partners.items())]
+    return Pairing(by, pairs, list(unmatched), [p for p in range(len(after)) if p not in partners])
 
 
 def _cell(path: Path) -> Naming:

@@ -7,14 +7,10 @@ import numpy as np
 
 from gradewell._core.errors import InputError
 from gradewell._core.spec import TARGET
-from gradewell._reports.comparisons.caveats import only_in
-from gradewell._reports.comparisons.compared import (
-    Compared,
-    compare_with,
-    verdict_of,
-    worst_changes,
-)
+from gradewell._reports.comparisons.compared import compare_with
+from gradewell._reports.evidence import Expected, evidence_of
 from gradewell._reports.gates.conditions import (
+    COUNTS,
     Culprit,
     Gate,
     GateResult,
@@ -22,14 +18,12 @@ from gradewell._reports.gates.conditions import (
     check_limit,
     require_step,
 )
-from gradewell._reports.measures import Measure
+from gradewell._reports.gates.regression import CULPRITS, check_regression
+from gradewell._reports.measures import Measure, total_measure
 from gradewell._reports.rows.view import NOT_RUN, RowView
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.blocks import State
 from gradewell._reports.wording import counted, number, percent
-from gradewell._stats.paired import Difference
-
-_CULPRITS = 5
 
 
 def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | None) -> Gating:
@@ -47,7 +41,7 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
             elif gate.subject == "errors":
                 results.append(_errors(gate, run))
             elif against:
-                results.append(_regression(gate, against))
+                results.append(check_regression(gate, against))
             else:
                 raise InputError(problem)
         except InputError as error:  # the run is paid for by now, so this fails only the gate
@@ -61,27 +55,51 @@ def _culprit(view: RowView, score: str, reason: str) -> Culprit:
 
 
 def _limit(gate: Gate, run: ScoredRun) -> GateResult:
-    measure = gate.measure_among(run.measures)
+    totals = run.totals | {
+        total_measure(step, name): value
+        for key, value in run.metrics().items()
+        for step, _, name in [key.rpartition(".")]
+        if name.endswith(COUNTS) and step in run.table.steps
+    }
+    measure = next((each for each in totals if each.key == gate.name), None)
+    measure = measure or gate.measure_among(run.measures or list(run.totals))
+    if measure.is_total:
+        return _total(gate, run, measure, totals[measure])
     check_limit(gate, measure)
-    estimate, cells = run.estimates[measure.key], run.table.column(measure).cells(measure)
+    estimate, evidence = run.estimates[measure.key], evidence_of(measure, Expected.of(run))
     if estimate.value is None:
-        passed, detail = False, f"{measure.label} was scored on no row."
-    else:
-        passed = gate.admits(estimate.value)
-        detail = f"{measure.label} is {_exactly(estimate.value, gate, measure)}"
-        detail += f" on {counted(estimate.n, 'row')}."
-    if passed and (is_missing := np.isnan(cells)).any():
-        rows = int(is_missing.all(axis=1).sum())
-        repeats = int(is_missing.sum()) - rows * run.spec.repeats
+        return GateResult(
+            gate.text,
+            False,
+            f"{measure.label} was scored on no row.",
+            _furthest(gate, measure, run),
+        )
+    passed = gate.admits(estimate.value)
+    detail = f"{measure.label} is {_exactly(estimate.value, gate, measure)}"
+    detail += f" on {counted(estimate.n, 'row')}."
+    if evidence.lost.any():
+        rows = int((evidence.lost == 1).sum())
+        repeats = round(evidence.lost[evidence.lost < 1].sum() * run.spec.repeats)
         counts = [counted(n, noun) for n, noun in ((rows, "row"), (repeats, "repeat")) if n]
-        detail += f" {' and '.join(counts)} went unscored"
-        if (worst := measure.scale[0 if gate.wants_more else 1]) is None:
-            passed, detail = False, f"{detail}, and on its open scale could be anything."
+        unscored = f"{' and '.join(counts)} went unscored"
+        if (values := evidence.at_worst(gate.wants_more)) is None:
+            passed, unscored = False, f"{unscored}, and on an open scale could be anything"
         else:
-            at_worst = float(np.where(is_missing, worst, cells).mean())
-            passed = gate.admits(at_worst)
-            detail += f"; at the worst it is {_exactly(at_worst, gate, measure)}."
+            at_worst = float(values.mean())
+            passed = passed and gate.admits(at_worst)
+            unscored += f"; at the worst it is {_exactly(at_worst, gate, measure)}"
+        detail = f"{unscored}. {detail}"
     return GateResult(gate.text, passed, detail, [] if passed else _furthest(gate, measure, run))
+
+
+def _total(gate: Gate, run: ScoredRun, measure: Measure, value: float) -> GateResult:
+    """Nobody can tell what the rows that an evaluator lost would have done to its total."""
+    lost = run.table.rows_where(State.ABSENT, [measure.step])
+    if measure in run.totals:
+        lost |= run.table.rows_where(State.ERROR, [measure.step])
+    unscored = f"{counted(int(lost.sum()), 'row')} went unscored. " if lost.any() else ""
+    detail = f"{unscored}{measure.label} is {_exactly(value, gate, measure)}."
+    return GateResult(gate.text, gate.admits(value) and not unscored, detail)
 
 
 def _exactly(value: float, gate: Gate, measure: Measure) -> str:
@@ -100,7 +118,7 @@ def _furthest(gate: Gate, measure: Measure, run: ScoredRun) -> list[Culprit]:
     chosen: dict[int, int] = {}  # each row's worst repeat
     for position, repeat in (divmod(int(each), run.spec.repeats) for each in order):
         cell = float(cells[position, repeat])
-        if len(chosen) == _CULPRITS or (not math.isnan(cell) and gate.admits(cell)):
+        if len(chosen) == CULPRITS or (not math.isnan(cell) and gate.admits(cell)):
             break
         chosen.setdefault(position, repeat)
     culprits = []
@@ -123,90 +141,9 @@ def _errors(gate: Gate, run: ScoredRun) -> GateResult:
     if gate.admits(failed / rows):
         return GateResult(gate.text, True, detail)
     culprits = []
-    for row in run.views(np.flatnonzero(has_failed)[:_CULPRITS].tolist()):
+    for row in run.views(np.flatnonzero(has_failed)[:CULPRITS].tolist()):
         failures = ((view, *each) for view in row.repeats for each in view.failures.items())
         own = (each for each in failures if each[1] in (TARGET, *steps))
         view, step, why = next(own, (row, steps[0], NOT_RUN))
         culprits.append(_culprit(view, f"{step or 'target'} failed", str(why)))
     return GateResult(gate.text, False, detail, culprits)
-
-
-def _regression(gate: Gate, against: Compared) -> GateResult:
-    paired, comparison = against.runs, against.comparison
-    if gate.name:
-        measures = [gate.measure_among(paired.measures)]
-        faults = []
-    else:
-        measures = [change.measure for change in comparison.values()]
-        measures = [measure for measure in measures if measure.higher_is_better is not None]
-        # A metric that applies to no row of either run has nothing to keep up.
-        measures = [each for each in measures if paired.applicable(each).any()] or measures
-        lost = only_in(paired.baseline, paired.candidate)
-        faults = [f"This run has no scores of {name}, which the baseline has." for name in lost]
-    if not measures or measures[0].higher_is_better is None:
-        raise InputError("No metric says which way is better. Declare a Metric on the evaluator.")
-    pairs = len(paired.pairing.pairs)
-    if len(paired.pairing.only_in_candidate) > pairs:
-        faults.append(f"Only {counted(pairs, 'row')}, under half of the run, are in the baseline.")
-    faults += [text for each in measures if (text := _fault(gate, each, against, len(measures)))]
-    if not faults:
-        what = measures[0].label if gate.name else "the run"
-        kept_up = "is not clearly worse" if gate.limit is None else "is at most that much worse"
-        detail = f"On {counted(pairs, 'row')}, {what} {kept_up} than {comparison.baseline}."
-        if gate.limit is None and all(comparison[each.key].detectable is None for each in measures):
-            detail += " So few rows could not have shown a fall of any size. Add more."
-        return GateResult(gate.text, True, detail)
-    by_key = {each.key: each for each in paired.measures}
-    culprits = [
-        Culprit(
-            row.candidate_position,
-            row.query,
-            row.responses[1],
-            f"{by_key[key].label} {number(before)} to {number(after)}",
-            row.reasons[key],
-            row.query_label,
-        )
-        for row in worst_changes(paired, _CULPRITS, measures if gate.name else None)
-        for key, (before, after) in list(row.drops.items())[:1]
-    ]
-    return GateResult(gate.text, False, " ".join(faults), culprits)
-
-
-def _fault(gate: Gate, measure: Measure, against: Compared, tests: int) -> str | None:
-    """Why a measure fails a regression gate, if it does."""
-    paired, change = against.runs, against.comparison[measure.key]
-    applicable = int(paired.applicable(measure).sum())
-    if not change.n:
-        return f"{measure.label} has scores in both runs for no row."
-    if 2 * change.n < applicable:
-        return (
-            f"{measure.label} has scores in both runs for only {change.n:,} of {applicable:,} rows."
-        )
-    if _has_fallen(gate, measure, paired.difference(measure, tests), tests) or (
-        change.verdict == "worse" and gate.limit is None
-    ):
-        went = f"{measure.label} went from {change.level(change.baseline)}"
-        likely = change.interval or "unknown"
-        fault = f"{went} to {change.level(change.candidate)}; the true change is likely {likely}."
-        if gate.limit is not None and change.verdict != "worse":
-            fault += " That does not rule out a larger fall than the gate allows. More rows may."
-        return fault
-    lost = paired.lost(measure)
-    if not lost.any():
-        return None
-    worst = measure.scale[0 if measure.higher_is_better else 1]
-    if worst is not None:
-        at_worst = (1 - lost) * np.nan_to_num(paired.after[measure.key]) + lost * worst
-        if not _has_fallen(gate, measure, paired.difference(measure, tests, at_worst), tests):
-            return None
-    rows = counted(int(np.count_nonzero(lost)), "row")
-    return f"{measure.label} went unscored on {rows}, which could hide a regression."
-
-
-def _has_fallen(gate: Gate, measure: Measure, difference: Difference, tests: int) -> bool:
-    if gate.limit is None:
-        return verdict_of(measure, difference.delta, difference.p_value * tests) == "worse"
-    if difference.low is None or difference.high is None:
-        return True
-    fall = -difference.low if measure.higher_is_better else difference.high
-    return fall > gate.limit

@@ -1,5 +1,6 @@
 """Gates: conditions on a run's numbers as people write them, and how a run fared at them."""
 
+import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -8,12 +9,20 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from gradewell._core.errors import InputError, did_you_mean, nearest
+from gradewell._core.scores import Metric, meets
 from gradewell._core.spec import RunSpec
 from gradewell._core.values import one_line
 from gradewell._reports.comparisons.comparison import Comparison
-from gradewell._reports.measures import Kind, Measure, find_measure, measures_for
+from gradewell._reports.measures import (
+    Kind,
+    Measure,
+    UnknownMeasureError,
+    find_measure,
+    measures_for,
+)
 
 NO_REGRESSION = "no-regression"
+COUNTS = ("binary_aggregate", "_blocked_rows")  # how the other keys of a result's metrics end
 
 _NUMBER = r"(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(?P<percent>%?)"
 _LIMIT = re.compile(rf"(?P<name>[^<>=]+?)\s*(?P<sign>[<>]=?)\s*{_NUMBER}")
@@ -34,9 +43,9 @@ class Gate(NamedTuple):
 
     def admits(self, value: float) -> bool:
         limit = self.limit or 0.0
-        if abs(value - limit) <= 1e-12 * max(1.0, abs(limit)):  # as a sum of floats may miss it
-            return "=" in self.sign
-        return (value > limit) == self.wants_more
+        if "=" in self.sign:
+            return bool(meets(value, limit, at_most=not self.wants_more))
+        return not meets(value, limit, at_most=self.wants_more)
 
     @property
     def wants_more(self) -> bool:
@@ -125,7 +134,7 @@ def _parse(text: str) -> Gate:
     stem, _, ending = name.rpartition(".")
     if ending not in ("errors", "error_rate"):
         return Gate(text, "measure", name, sign, limit)
-    if sign.startswith(">") or not 0 <= limit < 1:
+    if sign.startswith(">") or not 0 <= limit < 1 or (sign, limit) == ("<", 0):
         raise InputError(f'The gate "{text}" must cap a share of the rows, as errors<=2% does.')
     return Gate(text, "errors", stem or None, sign, limit)
 
@@ -135,7 +144,7 @@ def _number(match: re.Match[str]) -> float:
 
 
 def check_gates(gates: Sequence[Gate], spec: RunSpec) -> None:
-    """Refuse, before the run, a gate that names nothing or that no result could meet."""
+    """Refuse, before the run, a gate that names nothing, or that could not both pass and fail."""
     measures = [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
     steps = [step.name or "target" for step in spec.steps]
     is_open = any(not step.metrics or "code" in step.config for step in spec.evaluators)
@@ -145,16 +154,18 @@ def check_gates(gates: Sequence[Gate], spec: RunSpec) -> None:
         if gate.subject == "errors":
             require_step(gate.name, steps)
             continue
+        stem, _, ending = gate.name.rpartition(".")
+        if stem in steps and ending.endswith(COUNTS):
+            continue
         try:
-            measure = gate.measure_among(measures)
-        except InputError as error:
+            check_limit(gate, gate.measure_among(measures))
+        except UnknownMeasureError as error:
             # What the user's own evaluators measure is known only once they have run.
-            stem = gate.name.partition(".")[0]
-            is_misspelt = stem not in steps and nearest(stem, [m.name for m in measures])
-            if is_open and not is_misspelt:
-                continue
-            raise InputError(f'The gate "{gate.text}" cannot be checked. {error}') from None
-        check_limit(gate, measure)
+            first = gate.name.partition(".")[0]
+            if not is_open or (first not in steps and nearest(first, [m.name for m in measures])):
+                raise InputError(f'The gate "{gate.text}" cannot be checked. {error}') from None
+            if ending in _KINDS:
+                check_limit(gate, Measure((), stem, stem, Metric(stem), _KINDS[ending], True))
 
 
 def require_step(name: str, steps: Sequence[str]) -> None:
@@ -163,12 +174,26 @@ def require_step(name: str, steps: Sequence[str]) -> None:
 
 
 def check_limit(gate: Gate, measure: Measure) -> None:
+    """Refuse a limit or a margin that every result would meet, or that none could."""
     low, high = measure.scale
-    if gate.subject != "measure" or low is None or high is None:
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    if (limit := gate.limit) is None:
         return
-    if not low <= (gate.limit or 0) <= high:
-        cure = " Write a rate as 0.9 or as 90%." if measure.is_rate else ""
-        raise InputError(
-            f'The gate "{gate.text}" is off the scale: {measure.label} runs from {low:g} to '
-            f"{high:g}.{cure}"
-        )
+    if gate.subject == "regression":
+        fault = "cannot fail" if limit >= high - low else None
+    elif not low <= limit <= high:
+        fault = "is off the scale"
+    elif gate.admits(low) == gate.admits(high):
+        fault = "cannot fail" if gate.admits(low) else "cannot pass"
+    else:
+        fault = None
+    if not fault:
+        return
+    if measure.is_rate and 1 <= limit <= 100 and "%" not in gate.text:
+        cure = f'Did you mean "{gate.text}%"?'
+    elif not measure.is_rate and "%" in gate.text:
+        cure = f"For a share of the rows, write {measure.name}.pass_rate."
+    else:
+        cure = "Choose a limit inside that range."
+    scale = "from 0% to 100%" if measure.is_rate else f"from {low:g} to {high:g}"
+    raise InputError(f'The gate "{gate.text}" {fault}: {measure.label} runs {scale}. {cure}')

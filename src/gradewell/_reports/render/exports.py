@@ -38,6 +38,8 @@ def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
         raise InputError(
             f"{path}: that format cannot be written. Use {', '.join([*_WRITERS, *_GATE_WRITERS])}."
         )
+    if path.is_file() and path.suffix and path.suffix.lower() not in (*_WRITERS, *_GATE_WRITERS):
+        raise InputError(f"{path} exists, and is no result. Choose another name for the output.")
     if isinstance(data, str | os.PathLike) and Path(data).expanduser().resolve() == path.resolve():
         raise InputError(f"{path} is the data itself. Choose another name for the output.")
     check_writable(path)
@@ -164,6 +166,8 @@ def comparison_json(compared: "Compared") -> dict[str, Any]:
     return {
         "baseline": comparison.baseline_id or comparison.baseline,
         "candidate": comparison.candidate_id or comparison.candidate,
+        "headline": comparison.headline,
+        "problems": comparison.problems,
         "paired_by": pairing.by,
         "pairs": len(pairing.pairs),
         "only_in_baseline": pairing.only_in_baseline,

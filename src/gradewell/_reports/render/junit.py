@@ -26,7 +26,7 @@ def write_junit(scored: StoredRun, gating: Gating, file: TextIO) -> None:
         attributes = {"message": printable(message)} if fault else {}
         ElementTree.SubElement(element, fault or "system-out", attributes).text = printable(text)
 
-    status = f"The run is {run.status}."
+    status = f"The run is {run.status}. {run.stop_reason or ''}".rstrip()
     case("the run completed", None if run.status == "completed" else "error", status, status)
     for step in scored.summary.evaluators:
         counts = f"{step.errors:,} of {run.spec.data.rows:,} rows had an error."

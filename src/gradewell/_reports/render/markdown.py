@@ -82,6 +82,7 @@ def _comparison(comparison: Comparison) -> list[str]:
     pairing = comparison.pairing
     return [
         f"### {_text(comparison.candidate)} against {_text(comparison.baseline)}",
+        f"**{_text(comparison.headline, 1000)}**",
         f"{counted(len(pairing.pairs), 'row')}, paired by {_text(pairing.by)}.",
         _table(["Metric", "Before", "After", "Change", "95% interval", "Verdict"], changes),
         *_warnings(comparison.warnings),
@@ -100,7 +101,7 @@ def _jailbreak(result: "JailbreakResult") -> list[str]:
         for harm, rate in {"any": result, **result.by_harm}.items()
     )
     headings = ["Harm", "Rate", "95% interval", "More severe", "Scored", "Unscored", "Filtered"]
-    blocks = ["#### Jailbreak defect rate", _table(headings, rates)]
+    blocks = ["#### Jailbreak defect rate", result.plain_rates, _table(headings, rates)]
     if numbers := [str(row.attacked_position + 1) for row in result.worst_rows]:
         blocks.append(f"The most severe rows: {', '.join(numbers)}.")
     return blocks

@@ -88,14 +88,14 @@ def failures(views: Iterable[RowView], measures: Sequence[Measure]) -> list[Mark
 
 def moved(runs: PairedRuns, measure: Measure, index: int) -> Mark:
     """How one pair's deciding score changed."""
-    sides = list(zip(runs.columns[measure.key], runs.pairing.pairs[index], strict=True))
+    sides = list(zip(runs.evidence(measure).columns, runs.pairing.pairs[index], strict=True))
     old, new = (float(column.scores[position]) for column, position in sides)
     shown = " → ".join("none" if np.isnan(v) else measure.shown_score(v) for v in (old, new))
     if np.isnan(old + new):
         failed = any((column.step_states[at] != State.SCORED).any() for column, at in sides)
         return Mark(measure.name, shown, "error" if failed else "skipped")
-    badge: Badge = "better" if (new > old) == measure.higher_is_better else "worse"
-    if new == old or measure.higher_is_better is None:
+    badge: Badge = "worse" if measure.wants_more is (new < old) else "better"
+    if new == old or (badge == "better" and measure.higher_is_better is None):
         badge = "" if new == old else "changed"
     return Mark(measure.name, shown, badge, new - old)
 

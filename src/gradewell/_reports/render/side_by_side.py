@@ -45,7 +45,7 @@ class RowPair(NamedTuple):
 def side_by_side(
     runs: PairedRuns, indexes: Sequence[int], measures: Sequence[Measure]
 ) -> Iterator[RowPair]:
-    own = [[runs.columns[each.key][side].measure for each in measures] for side in (0, 1)]
+    own = [[runs.evidence(each).columns[side].measure for each in measures] for side in (0, 1)]
     for index, (before, after) in zip(indexes, runs.views(indexes), strict=True):
         count = max(len(before.repeats), len(after.repeats))
         repeats = list(islice(zip(cycle(before.repeats), cycle(after.repeats)), count))

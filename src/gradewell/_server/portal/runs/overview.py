@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
-from gradewell._api.gating import kept_gate_results
+from gradewell._api.gating import verdict_on
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Metric
 from gradewell._core.spec import StepSpec
@@ -62,7 +62,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
         **_slices(scored, request.query_params, server),
         reading=reading,
         lines=row_lines(scored, filtered_rows(scored, RowFilter())[:shown]),
-        gating=Gating(kept_gate_results(scored) if scored.record.status == "completed" else []),
+        gating=verdict_on(scored) if scored.status == "completed" else Gating([]),
         sections=sections,
         only_overlap_failed={e.category for e in failing} == {"text"},
         defect_lines={c.metric.defect_at for c in scored.table.main if c.metric.kind == "severity"},

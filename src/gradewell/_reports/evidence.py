@@ -1,0 +1,188 @@
+"""What a verdict may rest on: which rows were expected, scored, paired and lost.
+
+Gates, comparisons and headlines all ask here. A lost row counts as the worst it could have been.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan
+
+import numpy as np
+
+from gradewell._core.spec import TARGET, DataSpec
+from gradewell._reports.measures import Measure, measures_for
+from gradewell._reports.run import ScoredRun
+from gradewell._reports.table.blocks import State
+from gradewell._reports.table.columns import Column, Mask, Positions, Values, mean_over_repeats
+from gradewell._stats.paired import Difference, paired_difference
+
+SIGNIFICANCE = 0.05
+NO_ROW = -1
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The rows that a verdict is about, by their positions in each run, or NO_ROW."""
+
+    run: ScoredRun
+    positions: Positions
+    baseline: ScoredRun | None = None
+    baseline_positions: Positions | None = None
+    clusters: Positions | None = None
+    left_out: int = 0  # the baseline's rows that `limit` or `sample` left out on purpose
+
+    @classmethod
+    def of(cls, run: ScoredRun) -> "Expected":
+        return cls(run, np.arange(run.spec.data.rows))
+
+    @classmethod
+    def against(
+        cls, baseline: ScoredRun, run: ScoredRun, pairs: Positions, cluster_by: str | None
+    ) -> "Expected":
+        """The pairs, then the baseline's rows that the run lacks, then the run's own."""
+        old, new = pairs
+        missing = np.delete(np.arange(baseline.spec.data.rows), old)
+        left_out = min(_may_leave_out(run.spec.data, baseline.spec.data), missing.size)
+        missing, added = missing[left_out:], np.delete(np.arange(run.spec.data.rows), new)
+        before = np.concatenate([old, missing, np.full(added.size, NO_ROW)])
+        after = np.concatenate([new, np.full(missing.size, NO_ROW), added])
+        clusters = None
+        if column := cluster_by or run.spec.cluster_by:
+            clusters = np.where(after == NO_ROW, -1 - before, run.clusters_by(column)[after])
+        elif baseline.clusters is not None:
+            clusters = baseline.clusters[before]
+        return cls(run, after, baseline, before, clusters, left_out)
+
+    @property
+    def missing(self) -> int:
+        return int(np.count_nonzero(self.positions == NO_ROW))
+
+    def failures(self, steps: list[str] | None = None) -> tuple[Mask, Mask]:
+        """The rows on which these steps failed in this run alone, and in the baseline alone."""
+
+        def failed(run: ScoredRun | None, positions: Positions | None) -> Mask:
+            if run is None or positions is None:
+                return np.zeros(self.positions.size, bool)
+            own = [step for step in run.table.steps if steps is None or step in steps]
+            return np.asarray(run.table.rows_where(State.ERROR, own)[positions] & (positions >= 0))
+
+        now, then = failed(self.run, self.positions), failed(self.baseline, self.baseline_positions)
+        return now & ~then, then & ~now & (self.positions >= 0)
+
+    @property
+    def crashes(self) -> tuple[Mask, Mask]:
+        """The failures of the application itself."""
+        return self.failures([TARGET])
+
+
+def _may_leave_out(data: DataSpec, baseline: DataSpec) -> int:
+    """A limit excuses nothing if the data ended before it, nor a sample the rows that were gone."""
+    read = data.drawn_from or data.rows
+    if data.limit == read < baseline.rows or (data.sample == data.rows and not data.drawn_from):
+        return baseline.rows
+    return read - data.rows
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One measure on the expected rows. Its arrays have an entry for each, and NaN for no score."""
+
+    measure: Measure
+    expected: Expected
+    columns: tuple[Column, ...]  # the baseline's if there is one, and then the run's
+    cells: Values  # the run's, for each repeat
+    before: Values
+    lost: Values  # the share of a row that should have a score, and has none
+    applies: Mask  # all but the rows that both runs skipped
+
+    @cached_property
+    def after(self) -> Values:
+        return mean_over_repeats(self.cells)
+
+    @cached_property
+    def paired(self) -> Mask:
+        return np.asarray(~np.isnan(self.before + self.after))
+
+    @property
+    def regained(self) -> Mask:
+        """The rows that both runs have, and only this one scored."""
+        is_in_both = self.expected.baseline_positions != NO_ROW
+        return np.asarray(np.isnan(self.before) & ~np.isnan(self.after) & is_in_both)
+
+    @property
+    def defects(self) -> tuple[Mask, Mask]:
+        """The rows with a defect in this run alone, and in the baseline alone."""
+        counts = self.measure.is_of_kind("defect_rate")
+        new, mended = (self.before == 0) & (self.after > 0), (self.before > 0) & (self.after == 0)
+        return new & counts, mended & counts
+
+    def worst_repeat(self, index: int) -> int:
+        """One with no score, or else the one that did worst."""
+        cells = self.cells[index] * (1 if self.measure.wants_more else -1)
+        return int(np.nan_to_num(cells, nan=-np.inf).argmin())
+
+    def at_worst(self, wants_more: bool) -> Values | None:
+        """Each row's value with what was lost at its worst. None if the scale has no such end."""
+        if not self.lost.any():
+            return self.after
+        if (worst := self.measure.scale[0 if wants_more else 1]) is None:
+            return None
+        filled = (1 - self.lost) * np.nan_to_num(self.after) + self.lost * worst
+        return np.where(self.lost > 0, filled, self.after)
+
+    def difference(self, tests: int, after: Values | None = None) -> Difference:
+        """`after` stands in for the run's values. `tests` is how many are made together."""
+        after = self.after if after is None else after
+        both, clusters = ~np.isnan(self.before + after), self.expected.clusters
+        return paired_difference(
+            self.before[both],
+            after[both],
+            scale=self.measure.scale,
+            clusters=None if clusters is None else clusters[both],
+            significance=SIGNIFICANCE / tests,
+        )
+
+
+def evidence_of(measure: Measure, expected: Expected) -> Evidence:
+    """With no baseline, every repeat of every row should have a score.
+
+    With one, those should that the baseline scored, and none should fail that did not fail there.
+    """
+    is_compared = expected.baseline is not None
+    column, cells, failed = _scores_in(expected.run, measure, expected.positions, is_compared)
+    scored = (~np.isnan(cells)).mean(axis=1)
+    if expected.baseline is None or expected.baseline_positions is None:
+        nothing, everything = np.full(scored.size, nan), np.ones(scored.size, bool)
+        return Evidence(measure, expected, (column,), cells, nothing, 1 - scored, everything)
+
+    positions = expected.baseline_positions
+    old, old_cells, old_failed = _scores_in(expected.baseline, measure, positions, is_compared)
+    was_scored = (~np.isnan(old_cells)).mean(axis=1)
+    shortfall = np.maximum(was_scored - scored, 0) / np.where(was_scored > 0, was_scored, 1)
+    lost = np.where((was_scored == 0) & (old_failed == 0), failed, shortfall)
+    applies = (was_scored + old_failed + scored + failed > 0) & (positions != NO_ROW)
+    before = mean_over_repeats(old_cells)
+    return Evidence(measure, expected, (old, column), cells, before, lost, applies)
+
+
+def _scores_in(
+    run: ScoredRun, measure: Measure, positions: Positions, is_compared: bool
+) -> tuple[Column, Values, Values]:
+    """A run's column for either run's measure, and some rows' cells and share of failures.
+
+    Only their keys need agree: `tone.passed` may be a pass rate in an old file, and the mean of a
+    number called "passed" in the other run.
+    """
+    is_defect_rate = measure.kind == "defect_rate"  # which is held against the same line in both
+    wanted = measures_for(measure.step, (measure.metric,))[0] if is_defect_rate else measure
+    keys = (*wanted.keys, *measure.keys)
+    own = next(each for key in keys for each in run.measures if key in each.keys)
+    column = run.table.column(own)
+    cells = column.cells(measure if is_defect_rate else own)
+    if measure.kind == "mean" and own.kind != "mean":
+        column = replace(column, values=cells, deciding=cells)
+    elif measure.kind == "mean" and is_compared and measure.metric.defect_at is not None:
+        cells = column.deciding  # a mean of the turns would let harmless ones make up for a harm
+    has_row = (positions != NO_ROW)[:, None]
+    failed = np.isnan(cells) & (column.step_states != State.SCORED)
+    return column, np.where(has_row, cells[positions], nan), (failed[positions] & has_row).mean(1)
