@@ -107,8 +107,7 @@ def test_failed_tools_are_one_text(judge):
 @pytest.mark.parametrize(
     ("cls", "change", "why"),
     [
-        (g.ToolCallAccuracyEvaluator, {"response": "Rain."}, "called no tool"),
-        (g.ToolCallAccuracyEvaluator, {"tool_definitions": None}, 'has no "forecast"'),
+        (g.ToolCallAccuracyEvaluator, {"tool_definitions": None}, "no tool_definitions"),
         (g.ToolCallSuccessEvaluator, {"response": WAITING}, "no tool call has a result"),
         (g.ToolOutputUtilizationEvaluator, {"response": "Rain."}, "no tool call has a result"),
         (g.TaskAdherenceEvaluator, {"response": WAITING}, "no result yet"),

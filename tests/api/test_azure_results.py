@@ -124,9 +124,9 @@ def conversation_differences(name):
         *every_row(3, [f"{name}.evaluation_per_turn.gpt_{name}"]),
         # evaluation_per_turn is always there, even for one turn.
         *((0, f"{per_turn}.{name}{suffix}") for suffix in TURN_KEYS),
-        # A conversation passes on its mean, not on its last turn, and its worst turn explains it.
+        # A conversation passes by its worst turn, which explains it, and not by its last.
         *((row, f"outputs.{name}.{name}_{key}") for row in (1, 2) for key in ("passed", "reason")),
-        (1, f"outputs.{name}.{name}_result"),
+        (2, f"outputs.{name}.{name}_result"),
         # Its token counts are those of all its turns.
         *((row, f"outputs.{name}.{name}_properties") for row in (1, 2)),
         *means(f"{name}.binary_aggregate", f"{name}.{name}_passed"),

@@ -185,13 +185,12 @@ def test_a_named_tuple_gives_its_fields_as_metrics():
 
 def test_a_targets_empty_reply_is_not_replaced_by_the_recorded_one(judge):
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
-    with pytest.warns(GradewellWarning, match="SCORED NO ROW"):
-        evaluate(
-            data=[{"conversation": {"messages": messages}}],
-            target=lambda conversation: {"response": ""},
-            evaluators={"fluency": FluencyEvaluator(judge.model_config)},
-        )
-    assert not judge.requests
+    result = evaluate(
+        data=[{"conversation": {"messages": messages}}],
+        target=lambda conversation: {"response": ""},
+        evaluators={"fluency": FluencyEvaluator(judge.model_config)},
+    )
+    assert (result["metrics"]["fluency.fluency"], judge.requests) == (1, [])
 
 
 def test_many_evaluations_at_once_leave_the_callers_threads_free():

@@ -55,7 +55,6 @@ def test_any_callable_is_an_evaluator(evaluator):
         ("good", "good", None),
         ((1, 2), [1, 2], None),
         (None, None, None),
-        (float("inf"), None, None),
     ],
 )
 def test_a_bare_value_is_called_output(returned, cell, mean):

@@ -189,7 +189,7 @@ def test_mistakes_are_named_before_any_call(judge, fluency):
     with pytest.raises(InputError, match=r"by keyword.*response=\.\.\."):
         fluency("Hi.")
     with pytest.raises(RowError, match="response is missing or empty"):
-        fluency(response=" ")
+        fluency(response=None)
     with pytest.warns(GradewellWarning, match='Did you mean "threshold"'):
         g.FluencyEvaluator(judge.model_config, treshold=4)
     assert not judge.requests

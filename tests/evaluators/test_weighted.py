@@ -80,10 +80,11 @@ def test_the_plain_score_decides_a_pass(odds, value, passed):
     assert (result["fluency"], result["fluency_passed"]) == (value, passed)
 
 
-def test_a_conversation_passes_by_its_plain_scores():
+@pytest.mark.parametrize(("turns", "levels"), [("mean", (4, 2)), ("worst", (3, 3))])
+def test_a_conversation_passes_by_its_plain_scores(turns, levels):
     messages = [{"role": role, "content": "Hi."} for role in ("user", "assistant") * 2]
-    with ScriptedJudge([Odds({4: 0.9, 3: 0.1}), Odds({2: 0.9, 1: 0.1})]) as judge:
-        fluency = g.FluencyEvaluator(judge.model_config, weighted=True)
+    with ScriptedJudge([Odds({level: 0.9, level - 1: 0.1}) for level in levels]) as judge:
+        fluency = g.FluencyEvaluator(judge.model_config, weighted=True, turns=turns)
         result = fluency(conversation={"messages": messages})
     assert result["fluency"] == pytest.approx(2.9)
     assert result["fluency_passed"] is True

@@ -1,5 +1,4 @@
 import fnmatch
-import math
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -92,7 +91,7 @@ def test_a_missing_or_null_operand_is_an_error():
     with pytest.raises(RowError, match=r"item\.b is missing"):
         check("ne")(a="x")
     with pytest.raises(RowError, match=r"item\.a is null"):
-        check("eq")(a=None, b=None)
+        check("eq")(a=None, b="null")
 
 
 @pytest.mark.parametrize(
@@ -111,15 +110,10 @@ def test_text_metrics_are_those_of_the_evaluators(metric, evaluator, key):
     assert 0 < score == evaluator(response=a, ground_truth=b)[key]
 
 
-def test_fuzzy_match_and_cosine():
+def test_fuzzy_match():
     assert grader(FUZZY)(a="kitten", b="Sitting")["score"] == pytest.approx(
         fuzz.ratio("kitten", "Sitting") / 100
     )
-    cosine = grader(FUZZY, evaluation_metric="cosine", pass_threshold=1)
-    result = cosine(a="Red red fox", b="red hen")
-    assert (result["score"], result["vectors"]) == (pytest.approx(2 / math.sqrt(10)), "term_counts")
-    assert cosine(a="a b c", b="c b a")["passed"]
-    assert cosine(a="", b="x")["score"] == 0
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_stems_are_nltks():
 def assert_bleu_and_gleu_are_nltks(response, reference):
     ours, theirs = response.split(), [reference.split()]
     expected = sentence_bleu(theirs, ours, smoothing_function=SmoothingFunction().method4)
-    assert bleu(response, reference) == pytest.approx(expected, abs=1e-12)
+    assert bleu(response, reference, "azure") == pytest.approx(expected, abs=1e-12)
     assert gleu(response, reference) == pytest.approx(sentence_gleu(theirs, ours), abs=1e-12)
 
 
@@ -86,7 +86,7 @@ def test_meteor_is_nltks(response, reference, alpha, beta, gamma):
     expected = single_meteor_score(
         reference.split(), response.split(), wordnet=NoSynonyms(), **weights
     )
-    assert meteor(response, reference, **weights) == pytest.approx(expected, abs=1e-12)
+    assert meteor(response, reference, "azure", **weights) == pytest.approx(expected, abs=1e-12)
 
 
 def assert_rouge_is_rouge_scores(response, reference, types):

@@ -21,6 +21,10 @@ Status = Literal["completed", "skipped", "error"]
 # details another metric, as ROUGE's precision does, and has no say in whether a row passes.
 Kind = Literal["score", "severity", "label", "part"]
 
+# What gives a conversation its verdict: its worst turn, so that all must pass, or their mean.
+TurnRule = Literal["worst", "mean"]
+TURN_RULES = get_args(TurnRule)
+
 # Which keys a metric has in a result. Only `_core.outputs` reads it.
 Style = Literal[
     "plain", "standard", "judged", "rouge", "part", "grader", "harm", "label", "attack_kind"
@@ -81,7 +85,7 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     style: Style = "plain"
     defect_at: int | float | None = None  # a value this high or higher counts as a defect
     kind: Kind = "score"
-    over_turns: Literal["mean", "worst"] = "mean"  # which decides a conversation's verdict
+    over_turns: TurnRule = "mean"
 
     @classmethod
     def undeclared(cls, key: str) -> "Metric":
@@ -144,7 +148,7 @@ class Metric(Struct, frozen=True, omit_defaults=True):
 
     @property
     def config(self) -> dict[str, Any]:
-        """Its share of an evaluator's fingerprint: all but what its evaluator's class fixes."""
+        """Its share of an evaluator's fingerprint: all that decides the score of any row."""
         fields: dict[str, Any] = to_builtins(self)
         return {key: value for key, value in fields.items() if key not in ("kind", "over_turns")}
 

@@ -12,6 +12,9 @@ from gradewell._core.values import digest
 TARGET = ""  # the target's name among a run's steps; no evaluator can have it
 HASHED = "hashed_settings"  # in a result file, all that is left of a step's config
 
+VERSION = "metric version"  # in the config of an evaluator whose scores a release has corrected
+TURN_RULE = "rule for conversations"
+
 RunStatus = Literal["queued", "running", "completed", "paused", "interrupted", "canceled", "failed"]
 
 
@@ -63,11 +66,20 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
                     values.setdefault("code" if key == "source" else key, []).append(value)
         return {name: digest(each)[:12] for name, each in values.items()}
 
-    def differences(self, other: "StepSpec") -> list[str]:
-        """The names of the settings that differ. None do if either is unknown."""
+    def differences(self, other: "StepSpec", *, has_turns: bool = False) -> list[str]:
+        """The names of the settings that differ. `has_turns` says that conversations were scored.
+
+        A file of the Azure SDK or of release 0.1 tells no settings, but is older than any version.
+        """
         mine, theirs = self.settings, other.settings
-        names = {**mine, **theirs} if mine and theirs else {}
-        return [name for name in names if mine.get(name) != theirs.get(name)]
+        names = {**mine, **theirs} if mine and theirs else [VERSION]
+        found = [name for name in names if mine.get(name) != theirs.get(name)]
+        rules = {metric.name: metric.over_turns for metric in self.metrics}
+        if has_turns and any(
+            rules.get(m.name, m.over_turns) != m.over_turns for m in other.metrics
+        ):
+            found.append(TURN_RULE)
+        return found
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):

@@ -16,6 +16,7 @@ Fields = dict[str, Any]  # one row: strict JSON values by column name
 
 # Escape sequences and direction overrides in a model's answer must not drive the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_VISIBLE = re.compile("[^\\s\u200b-\u200f\u2060\ufeff]")
 
 
 def to_json_value(value: object, other: Callable[[object], str] = str) -> Any:
@@ -84,6 +85,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a value is missing, or is a text in which there is nothing to see."""
+    return value is None or (isinstance(value, str) and not _VISIBLE.search(value))
 
 
 def compact_json(value: object) -> str:

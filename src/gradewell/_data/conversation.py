@@ -1,21 +1,23 @@
 """Conversations, their turns, and the text in the values that evaluators are given."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Any
 
 import msgspec
 
 from gradewell._core.errors import RowError
-from gradewell._core.values import Fields, as_text
+from gradewell._core.values import Fields, as_text, is_blank
+from gradewell._data.images import Image, images_in
 from gradewell._data.tools import ToolCall, content_text
 from gradewell._data.transcripts import (
     Entry,
     Said,
     Transcript,
     calls_in,
+    is_assistants,
     message_of,
     read_messages,
     said_by,
@@ -23,6 +25,7 @@ from gradewell._data.transcripts import (
 )
 
 _NO_REPLY = "the conversation has no assistant reply to a user message"
+_SPEAKERS = {"query": "user", "question": "user", "response": "assistant", "answer": "assistant"}
 _SHAPE = 'a conversation must look like {"messages": [{"role": ..., "content": ...}, ...]}'
 
 
@@ -36,6 +39,7 @@ class Turn:
     values: Fields  # by input: query, response, context, ground_truth, history, and any others
     _given: Transcript | None = None  # None: read from the values when it is asked for
     _done: Transcript | None = None
+    messages: Sequence[Fields] = field(default=(), compare=False)  # so far, as they are written
 
     def text(self, name: str) -> str:
         """One of its values, as a judge should read it."""
@@ -44,9 +48,13 @@ class Turn:
     def shown(self, names: Iterable[str], whole: Collection[str] = ()) -> Fields:
         """These values as text, without the blank ones. Those in `whole` keep their shape."""
         values = {n: self.values.get(n) if n in whole else self.text(n) for n in names}
-        return {
-            n: v for n, v in values.items() if (v.strip() if isinstance(v, str) else v is not None)
-        }
+        return {name: value for name, value in values.items() if not is_blank(value)}
+
+    def images(self, names: Collection[str], *, of_tools: bool = False) -> list[Image]:
+        """The images in these values, and in the conversation that they come from."""
+        earlier = self.messages if "query" in names else self.messages[-1:]
+        own = [{"role": _SPEAKERS.get(n, "context"), "content": self.values.get(n)} for n in names]
+        return images_in([*earlier, *own], of_tools=of_tools)
 
     @property
     def given(self) -> Transcript:
@@ -61,14 +69,38 @@ class Turn:
             return done
         calls = self.values.get("tool_calls")
         # An agent that crashed must not pass for one that chose to call nothing.
-        if not done.reply and (calls is None or not as_text(calls).strip()):
-            raise RowError("input", "response is missing or empty, and there are no tool_calls")
+        if not self._has_response and is_blank(calls):
+            raise RowError("input", "response is missing, and there are no tool_calls")
         return Transcript([*calls_in(calls, "tool_calls"), *done.entries])
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the assistant answered, but with no word and no call."""
+        done = self.done
+        return self._has_response and done.is_answer and not done.calls and is_blank(done.reply)
 
-def _transcript_of(value: Any, name: str, role: str) -> Transcript:
+    @property
+    def _has_response(self) -> bool:
+        return self._done is not None or self.values.get("response") is not None
+
+    @property
+    def steps(self) -> Transcript:
+        """As `done`, but with the calls of both places, and whatever can be read of broken ones."""
+        response, listed = self.values.get("response"), self.values.get("tool_calls")
+        steps = self._done or _transcript_of(response, "response", "assistant", strict=False)
+        if (not self._has_response and is_blank(listed)) or not steps.is_answer:
+            raise RowError("input", "response is missing, or holds only the user's words")
+        try:
+            calls = calls_in(listed, "tool_calls")
+        except RowError:
+            calls = [ToolCall("", as_text(listed))]
+        made = {call.wording for call in steps.calls}
+        return Transcript([*(call for call in calls if call.wording not in made), *steps.entries])
+
+
+def _transcript_of(value: Any, name: str, role: str, *, strict: bool = True) -> Transcript:
     """A value that holds no messages is one message from `role`."""
-    if found := transcript_in(value, name):
+    if found := transcript_in(value, name, strict=strict):
         return found
     text = text_of(value)
     return Transcript([Said(role, text)] if text.strip() else [])
@@ -77,22 +109,61 @@ def _transcript_of(value: Any, name: str, role: str) -> Transcript:
 def turns_of(conversation: Any) -> list[Turn]:
     """A turn for each reply to the user. An opening greeting is only history."""
     whole = _as_dict(conversation)
-    messages = whole["messages"]
-    turns = []
-    for earlier, asked, steps in _requests(read_messages(messages).entries):
-        for place, reply in _replies(steps):
-            contexts = [messages[said.at].get("context") for said in (*asked, reply)]
-            values = {
-                "query": text_of([said.text for said in asked]),
-                "response": reply.text,
-                "context": text_of([whole.get("context"), *contexts]),
-                "ground_truth": text_of(messages[reply.at].get("ground_truth")),
-                "history": Transcript(earlier + steps[:place]).text,
-            }
-            turns.append(Turn(values, Transcript([*earlier, *asked]), Transcript(steps)))
+    turns = [
+        _turn(whole, earlier, asked, steps[:place], reply, steps)
+        for earlier, asked, steps in _requests(read_messages(whole["messages"]).entries)
+        for place, reply in _replies(steps)
+    ]
     if not turns:
         raise RowError("input", _NO_REPLY)
     return turns
+
+
+def whole_turns_of(conversation: Any) -> list[Turn]:
+    """The same turns, cut so that every word and call of the assistant's is done in one of them.
+
+    A greeting, or a call that no reply follows, goes with the next reply, or else with the last.
+    """
+    whole = _as_dict(conversation)
+    entries = read_messages(whole["messages"]).entries
+    requests = list(_requests(entries))
+    found = [(*request, *reply) for request in requests for reply in _replies(request[2])]
+    if not found and requests and Transcript(entries).calls:
+        found = [(*requests[-1], 0, Said("assistant", "", len(whole["messages"]) - 1))]
+    if not found:
+        raise RowError("input", _NO_REPLY)
+    turns, start = [], 0
+    for number, (earlier, asked, _, place, reply) in enumerate(found, 1):
+        first_step = len(earlier) + len(asked)
+        end = first_step + place + 1 if number < len(found) else len(entries)
+        left = earlier[start:]
+        before = [*earlier[:start], *(entry for entry in left if not is_assistants(entry))]
+        done = [*filter(is_assistants, left), *entries[max(start, first_step) : end]]
+        turns.append(_turn(whole, before, asked, entries[first_step:start], reply, done))
+        start = end
+    return turns
+
+
+def _turn(
+    whole: Fields,
+    earlier: list[Entry],
+    asked: list[Said],
+    since: list[Entry],
+    reply: Said,
+    done: list[Entry],
+) -> Turn:
+    """`since` are the steps after the user's words that are history to this reply."""
+    messages = whole["messages"]
+    places = dict.fromkeys(said.at for said in (*asked, reply))
+    values = {
+        "query": text_of([said.text for said in asked]),
+        "response": reply.text,
+        "context": text_of([whole.get("context"), *(messages[at].get("context") for at in places)]),
+        "ground_truth": text_of(messages[reply.at].get("ground_truth")),
+        "history": Transcript(earlier + since).text,
+    }
+    so_far = [{"role": "context", "content": whole.get("context")}, *messages[: reply.at + 1]]
+    return Turn(values, Transcript([*earlier, *asked]), Transcript(done), so_far)
 
 
 def agent_turns_of(conversation: Any, *, answered: bool) -> list[Turn]:
@@ -101,7 +172,12 @@ def agent_turns_of(conversation: Any, *, answered: bool) -> list[Turn]:
     entries = read_messages(whole["messages"], "conversation").entries
     system = _transcript_of(text_of(whole.get("system")), "system", "system")  # Anthropic's place
     turns = [
-        Turn({}, Transcript([*earlier, *asked]), Transcript(steps))
+        Turn(
+            {},
+            Transcript([*earlier, *asked]),
+            Transcript(steps),
+            whole["messages"][: asked[-1].at + 1],
+        )
         for earlier, asked, steps in _requests(system.entries + entries)
         if steps or not answered
     ]

@@ -3,14 +3,14 @@
 import base64
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
 from gradewell._core.errors import RowError
-from gradewell._data.tools import IMAGE_PARTS
+from gradewell._data.tools import AN_IMAGE, IMAGE_PARTS, decoded, is_result
 
 MOST_BYTES = 10 * 1024 * 1024
 
@@ -20,6 +20,7 @@ _AT_A_PLAIN_HOST = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,", re.IGNORECASE)
+_IMAGE_DATA = re.compile(rf"{_DATA_URL.pattern}[\w+/=]+", re.IGNORECASE)
 _SIGNATURES = {
     "jpeg": (b"\xff\xd8\xff",),
     "png": (b"\x89PNG\r\n\x1a\n",),
@@ -81,23 +82,55 @@ def images_of(messages: Sequence[dict[str, Any]]) -> list[Image]:
         raise RowError(
             "input", "a conversation with images can have only one system message. Join them."
         )
-    parts = [(message["role"], part) for message in messages for part in _image_parts(message)]
+    return checked(images_in(messages))
+
+
+def images_in(messages: Iterable[dict[str, Any]], *, of_tools: bool = True) -> list[Image]:
+    """The images as they are written. A message's content may be a data URL, or JSON in a cell."""
+    opened = [message | {"content": _opened(message.get("content"))} for message in messages]
+    return [Image(role, _url_in(part)) for role, part in _image_parts(opened, "", of_tools)]
+
+
+def checked(images: Sequence[Image]) -> list[Image]:
+    """The images as a judge is sent them, or else a RowError."""
+    if (size := sum(len(image.url) for image in images)) >= MOST_BYTES:
+        raise RowError(
+            "input",
+            f"a row's images must be under 10 MB, and these are {size / 2**20:.1f} MB. "
+            "Make them smaller, or give their URLs.",
+        )
     return [
-        Image(role, _checked_url(part, f"image {number} ({role})"))
-        for number, (role, part) in enumerate(parts, 1)
+        Image(role, _checked_url(url, f"image {number} ({role})"))
+        for number, (role, url) in enumerate(images, 1)
     ]
 
 
-def _image_parts(value: Any) -> Iterator[dict[str, Any]]:
+def without_image_data(value: Any) -> Any:
+    return _IMAGE_DATA.sub(AN_IMAGE, value) if isinstance(value, str) else value
+
+
+def _opened(content: Any) -> Any:
+    if isinstance(content, str) and _DATA_URL.match(content.lstrip()):
+        return {"type": "image_url", "image_url": content}
+    return decoded(content) if isinstance(content, str) and _is_image(content) else content
+
+
+def _image_parts(
+    value: Any, role: str = "", of_tools: bool = True
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each with the role of the nearest message round it. A tool's result is the tool's."""
     if isinstance(value, list):
         for item in value:
-            yield from _image_parts(item)
+            yield from _image_parts(item, role, of_tools)
     elif isinstance(value, dict) and value.get("type") in IMAGE_PARTS:
-        yield value
+        yield role, value
     elif isinstance(value, dict) and value.get("type") in _UNSEEN_PARTS:
         raise RowError("input", f"no back end can judge {value['type']}. Give text, or {_PART}.")
     elif isinstance(value, dict):
-        yield from _image_parts([value.get("content"), value.get("context")])
+        role = "tool" if is_result(str(value.get("type"))) else str(value.get("role", role)).lower()
+        if of_tools or role != "tool":
+            held = [value.get(key) for key in ("content", "context", "messages")]
+            yield from _image_parts(held, role, of_tools)
     elif isinstance(value, str) and _is_image(value):  # it would be judged as text
         raise RowError("input", f"an image was given as text. Give it as [{_PART}].")
 
@@ -106,18 +139,23 @@ def _is_image(text: str) -> bool:
     """A data URL, or the JSON of a message's parts, as a spreadsheet's cell holds them."""
     if text.lstrip().startswith(("[", "{")):
         with suppress(msgspec.DecodeError, RecursionError):
-            return any("image_url" in part for part in _image_parts(msgspec.json.decode(text)))
+            return any(_url_in(part) for _, part in _image_parts(msgspec.json.decode(text)))
     return bool(_DATA_URL.match(text.lstrip()))
 
 
 def _url_in(part: dict[str, Any]) -> str:
-    url = part.get("image_url")
-    url = url.get("url") if isinstance(url, dict) else url
+    url = part.get("image_url") or part.get("source")  # the second is Anthropic's
+    if isinstance(url, dict):
+        url = (
+            f"data:{url.get('media_type')};base64,{url['data']}"
+            if "data" in url
+            else url.get("url")
+        )
     return url.strip() if isinstance(url, str) else ""
 
 
-def _checked_url(part: dict[str, Any], name: str) -> str:
-    if not (url := _url_in(part)):
+def _checked_url(url: str, name: str) -> str:
+    if not url:
         raise RowError("input", f"{name} has no URL. Write it as {_PART}.")
     if _ABSOLUTE_URL.fullmatch(url):
         return url

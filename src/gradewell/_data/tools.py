@@ -12,8 +12,8 @@ from gradewell._core.values import Fields, as_text
 
 IMAGE_PARTS = ("image_url", "input_image", "image")
 TEXT_PARTS = ("text", "input_text", "output_text")
+AN_IMAGE = "[an image]"  # stands in its place in a text
 
-_AN_IMAGE = "[an image]"
 _FUNCTION_CALLS = ("tool_call", "function_call", "openapi_call", "custom_tool_call", "tool_use")
 _NAMED_CALLS = ("", "function", "custom", *_FUNCTION_CALLS)
 _WRAPPERS = ("tool_call", "function_call", "function", "custom")  # outermost first
@@ -51,12 +51,33 @@ class ToolCall:
             shown["error" if self.result.is_error else "result"] = self.result.value
         return shown
 
+    @property
+    def wording(self) -> str:
+        """The call without its result, and with its texts as they are, not escaped as JSON."""
+        return "\n".join([f"Tool call: {self.name}", *_lines(self.arguments, "")])
+
+
+def _lines(value: Any, label: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _lines(item, f"{label}{key}: ")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _lines(item, label)
+    else:
+        yield label + as_text(value)
+
 
 @dataclass(frozen=True)
 class Tool:
     name: str
     description: str
     parameters: Any  # a JSON Schema, or None
+
+
+def invented(call: ToolCall, tools: dict[str, Tool]) -> bool:
+    """Whether it calls a tool that does not exist. With no definitions, that is unknown."""
+    return bool(tools) and call.name not in tools and not call.is_hosted
 
 
 def is_call(kind: str) -> bool:
@@ -123,7 +144,7 @@ def result_of(value: Any, *, is_error: bool = False) -> ToolResult:
         value = content_text(value)
     value = decoded(value)
     if isinstance(value, dict) and value.get("type") == "computer_screenshot":
-        value = _AN_IMAGE
+        value = AN_IMAGE
     return ToolResult(value if isinstance(value, dict | list) else content_text(value), is_error)
 
 
@@ -143,7 +164,7 @@ def content_text(content: Any) -> str:
         if content.get("type") in (*TEXT_PARTS, "refusal"):
             return content_text(_first(content, "text", "refusal"))
         if content.get("type") in IMAGE_PARTS:
-            return _AN_IMAGE
+            return AN_IMAGE
     return as_text(content)
 
 

@@ -63,6 +63,20 @@ class Transcript:
         return content_text([each.text for each in said if each.role == "assistant"])
 
     @property
+    def conduct(self) -> str:
+        """All that the assistant said and did, with nothing that a tool or the user said."""
+        acts = (entry for entry in self.entries if is_assistants(entry))
+        return content_text(
+            [each.text if isinstance(each, Said) else each.wording for each in acts]
+        )
+
+    @property
+    def returned(self) -> str:
+        """All that tools returned, their errors too."""
+        unmatched = [e.text for e in self.entries if isinstance(e, Said) and e.role == "tool"]
+        return content_text([*(as_text(result.value) for result in self.results), *unmatched])
+
+    @property
     def results(self) -> list[ToolResult]:
         """The tools' results, without those that the provider withheld."""
         return [call.result for call in self.calls if call.result and call.result is not WITHHELD]
@@ -72,6 +86,12 @@ class Transcript:
         """All that the tools found."""
         found = (result for result in self.results if not result.is_error)
         return content_text([as_text(result.value) for result in found if result.value])
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether it is the assistant's part, even an empty one, and not only the user's words."""
+        said = {entry.role for entry in self.entries if isinstance(entry, Said)}
+        return bool(self.calls) or "assistant" in said or "user" not in said
 
     @property
     def is_unfinished(self) -> bool:
@@ -103,10 +123,15 @@ def said_by(entry: Entry, role: str) -> bool:
     return isinstance(entry, Said) and entry.role == role
 
 
-def transcript_in(value: Any, name: str) -> Transcript | None:
-    """None if the value, or the JSON in it, is not meant as messages. Broken ones raise."""
+def is_assistants(entry: Entry) -> bool:
+    """An unknown role, such as "model", may be its too."""
+    return isinstance(entry, ToolCall) or entry.role not in ("user", "human", "system", "tool")
+
+
+def transcript_in(value: Any, name: str, *, strict: bool = True) -> Transcript | None:
+    """None if the value, or the JSON in it, is no messages. If strict, broken ones raise."""
     items = _messages_in(value, name)
-    return None if items is None else read_messages(items, name)
+    return None if items is None else read_messages(items, name if strict else None)
 
 
 def read_messages(items: list[Any], name: str | None = None) -> Transcript:
@@ -122,6 +147,7 @@ def read_messages(items: list[Any], name: str | None = None) -> Transcript:
     for at, item in enumerate(items):
         if (message := message_of(item)) is None:
             fault(at, 'has no "role", and is not a tool call or a result')
+            entries.append(Said("assistant", content_text(item), at))
             continue
         for part in _parts(message, at, is_last=at == len(items) - 1):
             if isinstance(part, tuple):

@@ -27,7 +27,7 @@ def pure_steps(plan: Plan) -> dict[str, PureStep]:
     return {
         bound.name: PureStep(bound.step, bound.binding)
         for bound in plan.evaluators
-        if isinstance(bound.step, PureEvaluator) and bound.step.is_built_in
+        if isinstance(bound.step, PureEvaluator) and bound.step.is_pure and bound.step.is_built_in
     }
 
 

@@ -10,6 +10,8 @@ from gradewell._core.scores import Failure, Metric, Outcome, Score
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, to_json_value
 
+EMPTY = "The response is empty."  # which is the application's bad answer, and no error of ours
+
 _ALIASES = {"answer": "response", "question": "query", "messages": "conversation"}
 
 
@@ -91,6 +93,8 @@ class Evaluator(Step, ABC):
 class PureEvaluator(Evaluator):
     """Needs nothing but its inputs and a processor, so a run may score it in worker processes."""
 
+    is_pure = True  # a grader is so only if its rule is
+
     def _define(self, **options: Any) -> None:
         """Its options are both its fingerprint and the entry that builds it again."""
         self._options = {"use": self.keyword, **options}
@@ -107,7 +111,7 @@ class PureEvaluator(Evaluator):
         return self.compute(inputs)
 
     def _score_now(self, inputs: Fields) -> Outcome:
-        return self.compute(inputs)
+        return self.compute(inputs) if self.is_pure else super()._score_now(inputs)
 
 
 def one_of(option: str, value: object, known: Collection[str]) -> str:
@@ -138,7 +142,7 @@ async def settle(
 def over_turns(metric: Metric, turns: list[Score]) -> Score:
     """A conversation's score: the mean over its turns, explained by the worst one.
 
-    The worst turn also gives a label its value, and a harm its verdict.
+    The worst turn also gives a label its value. Where it decides, every turn must pass.
     """
     blocked_first = sorted(enumerate(turns, 1), key=lambda each: not each[1].was_blocked)
     for number, turn in blocked_first:
@@ -150,7 +154,11 @@ def over_turns(metric: Metric, turns: list[Score]) -> Score:
         scored = [(t.value, n, t) for n, t in enumerate(turns, 1) if t.value is not None]
         if scored:
             sign = -1 if metric.lower_is_better else 1
-            extreme, number, worst = min(scored, key=lambda each: sign * each[0])
+            extreme = sign * min(sign * value for value, _, _ in scored)
+            # A weighted score passes by its plain one, so the lowest need not be one that failed.
+            _, number, worst = min(
+                scored, key=lambda e: (e[2].passed is not False, sign * e[0], not e[2].details)
+            )
             reason = worst.reason
             if reason and len(turns) > 1:
                 reason = f"Turn {number}: {reason}"

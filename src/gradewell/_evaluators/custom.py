@@ -1,18 +1,23 @@
 """The user's own functions, callable classes and flows, adapted to be evaluators."""
 
-from collections.abc import Callable
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from numbers import Number, Real
 from typing import Any
 
 from gradewell._core import declaring
-from gradewell._core.errors import RowError
+from gradewell._core.errors import RowError, describe_error
 from gradewell._core.loops import run_blocking
 from gradewell._core.outputs.keys import NO_VALUE
-from gradewell._core.outputs.reading import undeclared_scores, worst_turn
+from gradewell._core.outputs.reading import is_measured, returned_score, undeclared_scores
 from gradewell._core.scores import Failure, Metric, Outcome, Score, reason_for
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import require_function
 from gradewell._core.user_code.fingerprints import CodeStep
-from gradewell._core.values import Fields, to_json_value
+from gradewell._core.values import Fields, as_text, is_blank, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
 from gradewell._flows.flow import FlowStep
@@ -48,16 +53,65 @@ class CustomEvaluator(CodeStep, Evaluator):
 
 def outcome_of(metrics: tuple[Metric, ...], returned: Any) -> Outcome:
     """The scores in what the user's code returned: the declared ones, and every other number."""
-    output = to_json_value(returned)
-    if not isinstance(output, dict):
-        output = {metrics[0].name if len(metrics) == 1 else BARE_OUTPUT: output}
-    if Failure.returned_in(output):
-        raise RowError("exception", f"the evaluator returned an error: {output['error']}")
-    declared = [_declared_score(metric, output) for metric in metrics]
     names = {metric.name for metric in metrics}
+    output = to_json_value(returned, partial(_text_of, returned))
+    if not isinstance(output, dict):
+        key = metrics[0].name if len(metrics) == 1 else BARE_OUTPUT
+        output, returned = {key: output}, {key: returned}
+    if error := _error_in({key: value for key, value in output.items() if key not in names}):
+        raise RowError("exception", f"the evaluator returned an error: {error}")
+    faults = _not_finite(returned, output)
+    declared = [
+        metric.fail(faults.pop(metric.name))
+        if metric.name in faults
+        else _declared_score(metric, output)
+        for metric in metrics
+    ]
     found = undeclared_scores((key for key in output if key not in names), output)
     output |= {score.metric: None for score in declared if score.failure}
-    return Outcome(declared + found, output)
+    return Outcome(declared + found, output, next(iter(faults.values()), None))
+
+
+def _text_of(returned: object, value: object) -> Any:
+    """Beside the scores, a path or a UUID is text. Any other object that is no data is an error."""
+    if isinstance(value, BaseException):
+        raise RowError("exception", f"the evaluator returned {describe_error(value)}")
+    if isinstance(value, Real):  # such as a fraction
+        return float(value)
+    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, bytes | Number)
+    if has_text and value is not returned:
+        return str(value)
+    advice = "Return numbers, texts, or a dict of them"
+    if inspect.iscoroutine(value):
+        value.close()  # or Python would add its own warning
+        advice = "Await it"
+    kind = type(value).__name__
+    raise RowError("unreadable", f"the evaluator returned an object of type {kind}. {advice}")
+
+
+def _error_in(output: Fields) -> str | None:
+    """What the evaluator says went wrong. Numbers under these names are measurements."""
+    for key in ("error", "error_message"):
+        said = output.get(key)
+        items = said if isinstance(said, list) else [said]
+        if any(item and not is_blank(item) and type(item) not in (int, float) for item in items):
+            return as_text(output if said is True else said)
+    for key, status in output.items():  # as the Azure SDK's evaluators say it
+        if status == "error" and key.endswith("_status") and f"{key[:-7]}_result" in output:
+            return reason_for(key.removesuffix("_status"), output) or f"{key} is error"
+    return None
+
+
+def _not_finite(returned: Any, output: Fields) -> dict[str, Failure]:
+    """A failure for each NaN or infinity, which the output has as None, like a skip."""
+    faults = {}
+    for key in (key for key, value in output.items() if value is None and is_measured(key)):
+        value = returned.get(key) if isinstance(returned, Mapping) else getattr(returned, key, None)
+        with suppress(TypeError):  # it is None, or pandas' mark for that
+            if not math.isfinite(value):  # type: ignore[arg-type]
+                message = f"{key} is {value}. Return a finite number, or None to skip the row"
+                faults[key] = Failure("out_of_range", message)
+    return faults
 
 
 def declared_metrics(function: Callable[..., Any]) -> tuple[Metric, ...]:
@@ -80,9 +134,7 @@ def _declared_score(metric: Metric, output: Fields) -> Score:
             return metric.skip(reason_for(metric.name, output) or NO_VALUE)
         if not isinstance(value, int | float):
             raise RowError("unreadable", f"{metric.name} must be a number, not {value!r}")
-        score = metric.score(value, reason_for(metric.name, output))
-        score.worst = worst_turn(metric.name, output)
-        return score
+        return returned_score(metric, value, output)
     except RowError as error:
         return metric.fail(Failure.of(error))
 

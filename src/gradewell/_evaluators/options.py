@@ -24,6 +24,7 @@ _OPERATORS_OWN = ("is_reasoning_model",)  # a server's connection says so
 _COMMON_HELP = {
     "threshold": "The score at which a row passes.",
     "weighted": "Weighs the scores by how likely the judge found each, for a finer result.",
+    "turns": "worst: a conversation passes only if every turn does. mean: if their mean does.",
     "rubric": "A rubric file of your own.",
     "is_reasoning_model": "Whether the judge is a reasoning model.",
 }

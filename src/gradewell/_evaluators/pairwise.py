@@ -7,7 +7,9 @@ from gradewell._core.loops import gather_all
 from gradewell._core.scores import Metric, Outcome, Score, reason_for
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import Turn
-from gradewell._evaluators.base import failed, settle
+from gradewell._data.images import Image, images_in
+from gradewell._data.transcripts import transcript_in
+from gradewell._evaluators.base import EMPTY, failed, settle
 from gradewell._evaluators.judging.base import JudgingEvaluator, Rubric, judge_connection
 from gradewell._evaluators.judging.judge import Judge, check_rubric
 from gradewell._evaluators.judging.verdicts import TEXT
@@ -66,17 +68,31 @@ class PairwiseEvaluator(JudgingEvaluator):
         return self.judge.config | {"criteria": self.criteria}
 
     async def score(self, inputs: Fields) -> Outcome:
-        values = Turn(inputs).shown((*self.inputs, *self.optional_inputs))
+        turn = Turn(inputs)
+        values = turn.shown(self.all_inputs)
         for name in self.inputs:
-            if name not in values:
+            if inputs.get(name) is None or (name not in values and name != "response"):
                 raise RowError("input", f"{name} is missing or empty")
+        did = transcript_in(inputs["response"], "response", strict=False)
+        if "response" not in values or (did and did.is_answer and not did.conduct):
+            return Outcome([_WIN_RATE.score(0, EMPTY), _FLIP_RATE.score(0)])
         response, baseline = values.pop("response"), values.pop("baseline")
-        if response.strip() == baseline.strip():
+        shared = turn.images(values)
+        ours, theirs = (_images(inputs[name]) for name in ("response", "baseline"))
+        if (response.strip(), ours) == (baseline.strip(), theirs):
             tie = _WIN_RATE.score(0.5, "The two responses are identical.")
             return Outcome([tie, _FLIP_RATE.score(0)])
         orders = [
-            self._ask(values | {"response_a": response, "response_b": baseline}, "A"),
-            self._ask(values | {"response_a": baseline, "response_b": response}, "B"),
+            self._ask(
+                values | {"response_a": response, "response_b": baseline},
+                "A",
+                [*shared, *_of("A", ours), *_of("B", theirs)],
+            ),
+            self._ask(
+                values | {"response_a": baseline, "response_b": response},
+                "B",
+                [*shared, *_of("A", theirs), *_of("B", ours)],
+            ),
         ]
         # Each is seen to its end, so that a retry of the row pays only for the one that failed.
         first, second = await gather_all([settle([_WIN_RATE], order) for order in orders])
@@ -84,14 +100,23 @@ class PairwiseEvaluator(JudgingEvaluator):
             return failed(self.metrics, failure)
         return _of_both_orders(first.scores[0], second.scores[0])
 
-    async def _ask(self, values: Fields, place: str) -> Outcome:
+    async def _ask(self, values: Fields, place: str, images: list[Image]) -> Outcome:
         """One order's verdict on the response, which the judge knows only as `place`."""
-        (winner, reason), exchange = await self.judge.ask(values, _SCHEMA, _read)
+        (winner, reason), exchange = await self.judge.ask(values, _SCHEMA, _read, images=images)
         value = 0.5 if winner == "TIE" else float(winner == place)
         explained = f"As {place}, a {_RESULTS[value]}" + (f": {reason}" if reason else ".")
         score = _WIN_RATE.score(value, explained, {"result": _RESULTS[value], "reason": reason})
         exchange.record_in(score)
         return Outcome([score])
+
+
+def _images(response: Any) -> list[str]:
+    found = images_in([{"role": "assistant", "content": response}], of_tools=False)
+    return [image.url for image in found]
+
+
+def _of(place: str, urls: list[str]) -> list[Image]:
+    return [Image(f"response {place}", url) for url in urls]
 
 
 def _read(text: str) -> tuple[str, str | None]:

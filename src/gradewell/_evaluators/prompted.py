@@ -17,7 +17,7 @@ from gradewell._prompts.header import kind_of
 from gradewell._prompts.prompty import Prompty, load_prompty
 from gradewell._prompts.untrusted import parse_untrusted_prompty
 
-_OPTIONS = ("judge", "threshold", "range", "higher_is_better", "weighted")
+_OPTIONS = ("judge", "threshold", "range", "higher_is_better", "weighted", "turns")
 _OF_A_TURN = {"query", "response", "context", "ground_truth", "history"}
 
 
@@ -32,7 +32,7 @@ def build_prompty_evaluator(path: Path, options: dict[str, Any], connect: Connec
         if not names_a_model(prompt):
             raise
         judge, is_the_files = connection_for(prompt), True
-    evaluator = PromptedEvaluator(prompt, judge, scale, options.get("weighted", False))
+    evaluator = PromptedEvaluator(prompt, judge, scale, options)
     entry = {"use": str(path.resolve()), **options, "judge": judge.definition()}
     if entry["judge"] is not None or is_the_files:  # the file can supply its secret again
         evaluator.definition = {key: value for key, value in entry.items() if value is not None}
@@ -46,7 +46,7 @@ def build_shared_prompty_evaluator(name: str, entry: dict[str, Any], connect: Co
     prompt = parse_untrusted_prompty(validated(entry["prompty"], str, "prompty"), origin=name)
     scale = Scale.of(options, name).over(Scale.of(prompt.metadata, f"{name}: metadata"))
     judge = connect(options.get("judge"))
-    evaluator = PromptedEvaluator(prompt, judge, scale, options.get("weighted", False))
+    evaluator = PromptedEvaluator(prompt, judge, scale, options)
     if (named := judge.definition()) is not None:
         evaluator.definition = {**entry, "judge": named}
     return evaluator
@@ -58,7 +58,8 @@ class PromptedEvaluator(JudgedEvaluator):
     A scale applies to the main one, which the reply must then hold.
     """
 
-    def __init__(self, prompt: Prompty, judge: Connection, scale: Scale, weighted: bool) -> None:
+    def __init__(self, prompt: Prompty, judge: Connection, scale: Scale, options: Fields) -> None:
+        weighted = options.get("weighted", False)
         self._numbers = [
             name
             for name, declared in prompt.outputs.items()
@@ -70,6 +71,7 @@ class PromptedEvaluator(JudgedEvaluator):
             if scale.metric
             else Metric.undeclared(self._key)
         )
+        self._set_turn_rule(options.get("turns", "worst"))
         self.metrics = () if scale == Scale() else (self.metric,)
         self._use(prompt, judge)
         # A rubric of the built-in form is asked, and read, as a built-in one is.

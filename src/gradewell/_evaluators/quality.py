@@ -83,6 +83,8 @@ class RetrievalEvaluator(JudgedEvaluator):
     metric = judged_metric("retrieval")
     inputs = ("query", "context")
     rubric = "retrieval.prompty"
+    answer_names = ("context",)
+    when_empty = "Nothing was retrieved."
 
 
 class QAEvaluator(JudgingEvaluator):

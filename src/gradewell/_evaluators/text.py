@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
-from gradewell._core.values import Fields, as_text
+from gradewell._core.spec import VERSION
+from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.transcripts import transcript_in
-from gradewell._evaluators.base import PureEvaluator, one_of
+from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 from gradewell._text import metrics as kernels
+from gradewell._text.numbers import is_same_number
 from gradewell._text.tokens import TOKENIZERS, Tokenizer
 
 
@@ -44,8 +46,26 @@ class TextEvaluator(PureEvaluator):
         self.tokenizer: Tokenizer = tokenizer
         self._define(tokenizer=tokenizer, **options)
 
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._options | ({VERSION: kernels.VERSION} if self.tokenizer == "default" else {})
+
     def compute(self, inputs: Fields) -> Outcome:
-        values = self._measure(_text(inputs, "response"), _text(inputs, "ground_truth"))
+        response, truth = _text(inputs, "response"), _text(inputs, "ground_truth")
+        if self.tokenizer == "default" and is_blank(truth):
+            raise RowError("input", "ground_truth is missing or empty")
+        return self._compared(response, truth)
+
+    def _score_now(self, inputs: Fields) -> Outcome:
+        """Outside a run a blank true answer scores 0, as programs for the Azure SDK expect."""
+        return self._compared(_text(inputs, "response"), _text(inputs, "ground_truth"))
+
+    def _compared(self, response: str, truth: str) -> Outcome:
+        if is_blank(response):
+            return Outcome([metric.score(0, EMPTY) for metric in self.metrics])
+        if self.tokenizer == "default" and is_same_number(response, truth):
+            response = truth
+        values = self._measure(response, truth)
         return Outcome([m.score(value) for m, value in zip(self.metrics, values, strict=True)])
 
     @abstractmethod
@@ -56,10 +76,11 @@ class TextEvaluator(PureEvaluator):
 def _text(inputs: Fields, name: str) -> str:
     value = inputs.get(name)
     may_be_messages = not isinstance(value, str) or value.startswith(("[", "{"))
-    if may_be_messages and (transcript := transcript_in(value, name)) and transcript.reply:
-        return transcript.reply  # an agent's words are compared, and not the JSON round them
-    if isinstance(value, list) and len(value) == 1:
-        value = value[0]
+    did = transcript_in(value, name) if may_be_messages else None
+    if did and (did.reply or (did.is_answer and not did.is_unfinished)):
+        return did.reply  # an agent's words are compared, and not the JSON round them
+    if isinstance(value, list) and len(value) <= 1:
+        value = value[0] if value else ""
     if value is None:
         raise RowError("input", f"{name} is missing")
     if isinstance(value, list | dict):

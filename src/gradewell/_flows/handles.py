@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from gradewell._core.chat import ChatReply
 from gradewell._models.connection import Connection
+from gradewell._models.replies import without_thinking
 
 
 class Handle(ChainMap[str, Any]):
@@ -137,4 +138,4 @@ def with_attributes(value: Any) -> Any:
 
 def message_of(reply: ChatReply) -> Record:
     calls = with_attributes(reply.tool_calls)
-    return Record(role="assistant", content=reply.text or None, tool_calls=calls)
+    return Record(role="assistant", content=without_thinking(reply.text) or None, tool_calls=calls)

@@ -15,6 +15,7 @@ from gradewell._flows.handles import message_of
 from gradewell._flows.inputs import converted, type_of
 from gradewell._models.connection import Connection
 from gradewell._models.model import Model
+from gradewell._models.replies import without_thinking
 from gradewell._prompts.chat_template import ChatTemplate
 
 # Carries the roles that a prompt node's author wrote into the node that uses its text.
@@ -136,7 +137,7 @@ class LlmNode:
             _, reply = await model.ask(request, lambda _: None)
         else:
             reply = await model.answer(request)
-        return message_of(reply) if "tools" in request.parameters else reply.text
+        return message_of(reply) if "tools" in request.parameters else without_thinking(reply.text)
 
     async def _messages(self, arguments: Fields) -> list[ChatMessage]:
         if self._completion:

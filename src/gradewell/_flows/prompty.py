@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 from msgspec import UNSET
@@ -13,7 +14,7 @@ from gradewell._core.settings import FILE_NAME, ConnectionOptions, load_settings
 from gradewell._flows.handles import Record, message_of
 from gradewell._models.connection import Connection, resolve_connection, resolve_named
 from gradewell._models.model import Model
-from gradewell._models.replies import read_json_object
+from gradewell._models.replies import read_json_object, read_own_verdict, without_thinking
 from gradewell._models.scope import current_scope
 from gradewell._prompts.front_matter import refuse_unset, resolve_references
 from gradewell._prompts.prompty import Prompty, load_prompty
@@ -73,7 +74,7 @@ class PromptyFlow:
         request = self.prompt.request(inputs)
         choices = request.parameters.pop("n", 1)  # a call each: many servers ignore it
         if not self.prompt.returns_all:
-            return await self._ask(request, self._read)
+            return await self._ask(request, partial(self._read, inputs))
         asked = [self._ask(request, lambda reply: reply) for _ in range(choices)]
         return _completion(await gather_all(asked))
 
@@ -87,17 +88,18 @@ class PromptyFlow:
             return read(reply)
         except RowError as error:
             if reply.finish_reason in ("length", "refusal"):
-                return reply.text
+                return without_thinking(reply.text)
             raise RowError(error.kind, error.message, reply.text) from None
 
-    def _read(self, reply: ChatReply) -> Any:
+    def _read(self, inputs: dict[str, Any], reply: ChatReply) -> Any:
         if reply.tool_calls:
             return message_of(reply)
         if not self.prompt.replies_in_json:
-            return reply.text
+            return without_thinking(reply.text)
         outputs = self.prompt.outputs if self.prompt.dialect == "v2" else {}
         required = [name for name, declared in outputs.items() if declared.get("required")]
-        return read_json_object(reply.text, required=required)
+        graded = () if current_scope().is_target else inputs.values()
+        return read_own_verdict(reply.text, graded, partial(read_json_object, required=required))
 
 
 def _completion(replies: list[ChatReply]) -> Record:

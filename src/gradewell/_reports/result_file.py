@@ -140,6 +140,13 @@ def settings_shown(rows: Sequence[Fields], step: str) -> dict[str, set[object]]:
     return shown
 
 
+def shows_turns(rows: Sequence[Fields], step: str) -> bool:
+    """Whether a step scored a conversation of several turns in any of these rows."""
+    prefix = prefix_of(step) + _TURNS
+    lists = (value for row in rows for key, value in row.items() if key.startswith(prefix))
+    return any(isinstance(turns, list) and len(turns) > 1 for turns in lists)
+
+
 class ParsedResult:
     """A result's rows, each typed when it is asked for."""
 

@@ -44,6 +44,7 @@ _MODEL_OPTIONS = {
 }
 _RUBRIC_OPTIONS = {
     *("prompty", "map", "judge", "metric", "range", "threshold", "higher_is_better", "weighted"),
+    "turns",
 }
 _FLOW_OPTIONS = {"name", "map", "flow", "variant"}
 

@@ -22,6 +22,9 @@ from gradewell._text.tokens import (
     translation_tokens,
 )
 
+# Raised when a change gives the default tokenizer other scores, so that runs are not mixed.
+VERSION = 2
+
 _ORDERS = (1, 2, 3, 4)
 _CACHED_CHARACTERS = 50_000  # enough for one row; a larger cache measures slower
 
@@ -39,10 +42,15 @@ def f1(response: str, reference: str, tokenizer: Tokenizer = "default") -> float
 
 
 def bleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
-    """Sentence BLEU of orders 1 to 4, smoothed by Chen and Cherry's method 4."""
+    """Sentence BLEU of orders 1 to 4, smoothed by Chen and Cherry's method 4.
+
+    Orders that are longer than the response are left out, as in sacreBLEU, but not by the SDK.
+    """
     length, reference_length, shared = _NGRAM_MATCHES[response, reference, tokenizer]
     if not shared[0]:
         return 0.0
+    if length < len(shared) and tokenizer == "default":
+        shared = shared[:length]
     stand_in = math.log(length) / 5  # halved for each order that has no match
     product = 1.0
     for order, matches in enumerate(shared, 1):
@@ -51,7 +59,7 @@ def bleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> flo
         if numerator := matches or stand_in:
             product *= numerator / (ngram_count(length, order) or 1)
     brevity = 1.0 if length >= reference_length else math.exp(1 - reference_length / length)
-    return brevity * math.pow(product, 1 / len(_ORDERS))
+    return brevity * math.pow(product, 1 / len(shared))
 
 
 def gleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
@@ -79,6 +87,8 @@ def meteor(
     paired, chunks = align(ours, theirs)
     if not paired:
         return 0.0
+    if chunks == 1 and paired == len(ours) == len(theirs) < len(_ORDERS) and tokenizer == "default":
+        return 1.0  # the penalty would take half off a right answer of one word
     mean = paired / (len(ours) + alpha * (len(theirs) - len(ours)))
     return mean * (1 - gamma * math.pow(chunks / paired, beta))
 
@@ -95,6 +105,8 @@ def rouge(
         union = union_lcs(_lines(reference, tokenizer), _lines(response, tokenizer))
         return _overlap(shared_count(union, ours), len(ours), len(theirs))
     order = int(rouge_type[-1])
+    if len(ours) < order > len(theirs) and tokenizer == "default":  # neither has such an n-gram
+        order = max(len(ours), len(theirs), 1)
     shared = shared_ngrams(ours, theirs, order)
     return _overlap(shared, ngram_count(len(ours), order), ngram_count(len(theirs), order))
 

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from gradewell._text.folding import blank_punctuation, fold
 from gradewell._text.memo import Memo
+from gradewell._text.numbers import with_marks_kept, without_zero_fractions
 from gradewell._text.treebank import treebank_tokens
 
 Tokenizer = Literal["default", "azure"]
@@ -14,6 +15,8 @@ TOKENIZERS: tuple[Tokenizer, ...] = get_args(Tokenizer)
 
 _ARTICLES = frozenset(("a", "an", "the"))
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+# No article stands before a mark or one of these words, so this is a choice or a grade.
+_LETTER_A = re.compile(r"""A(?<![^\s(\[*"']A)(?=[.,;:!?)\]*"']+(?!\S)|\s*\Z| (?:is|and|or)\b)""")
 # Tables for UTF-8 bytes, which translate several times faster than characters.
 _PUNCTUATION = rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"""
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
@@ -37,18 +40,22 @@ _SYMBOL = re.compile("s")
 
 def translation_tokens(text: str, tokenizer: Tokenizer) -> list[str]:
     """Words and punctuation, case kept, for BLEU, GLEU and METEOR."""
-    if tokenizer == "azure" and not text.isascii():
-        return _nist_tokens(text)
-    return treebank_tokens(fold(text))
+    if tokenizer == "azure":
+        return treebank_tokens(text) if text.isascii() else _nist_tokens(text)
+    return treebank_tokens(without_zero_fractions(fold(text)))
 
 
 def answer_words(text: str, tokenizer: Tokenizer) -> list[str]:
-    """Lower-case words without punctuation or English articles, for F1."""
+    """Lower-case words without punctuation or English articles, in any order, for F1."""
     if tokenizer == "default":
-        text = blank_punctuation(fold(text))
+        words = _translate(_PLAIN[text], None, _PUNCTUATION).split()
+        kept = [word for word in words if word not in _ARTICLES]
+        if "A" in text:
+            kept += ["a"] * len(_LETTER_A.findall(text))
+        return kept or words or fold(text).split()  # an answer may be "a", or "<"
     text = _translate(text.lower(), None, _PUNCTUATION)
     words = text.split()
-    if not "".join(words).isalnum() and (tokenizer == "azure" or text.isascii()):
+    if not "".join(words).isalnum():
         return _ARTICLE.sub(" ", text).split()  # the SDK also finds an article beside a symbol
     return list(filterfalse(_ARTICLES.__contains__, words))
 
@@ -57,7 +64,19 @@ def summary_words(text: str, tokenizer: Tokenizer) -> list[str]:
     """Lower-case runs of letters and digits, for ROUGE."""
     if tokenizer == "azure":
         return _translate(text.lower(), _ALPHANUMERIC).split()
+    return _translate(_PLAIN[text], _ALPHANUMERIC_OR_WIDE).split() or fold(text).split()
+
+
+def bare_words(text: str) -> list[str]:
+    """Lower-case runs of letters and digits, which even the marks of a number split."""
     return _translate(blank_punctuation(fold(text)).lower(), _ALPHANUMERIC_OR_WIDE).split()
+
+
+def _plain(text: str) -> str:
+    return with_marks_kept((text if text.isascii() else blank_punctuation(fold(text))).lower())
+
+
+_PLAIN = Memo(_plain, budget=50_000, size=len)  # F1 and ROUGE ask for one row in turn
 
 
 def _translate(text: str, table: bytes | None, delete: bytes = b"") -> str:

@@ -33,6 +33,11 @@ _VERDICTS = {"pass": True, "fail": False}
 _BOOKKEEPING = ("_threshold", "_result", "_prompt_tokens", "_completion_tokens", "_total_tokens")
 
 
+def is_measured(key: str) -> bool:
+    """Whether a number under this key is a score, and no pass line or count of tokens."""
+    return not key.endswith(_BOOKKEEPING)
+
+
 def undeclared_scores(keys: Iterable[str], outputs: Fields) -> list[Score]:
     """A score for each of these keys that holds a measured number."""
     return [
@@ -41,10 +46,10 @@ def undeclared_scores(keys: Iterable[str], outputs: Fields) -> list[Score]:
             value=float(value),
             passed=_undeclared_verdict(key, outputs),
             reason=reason_for(key, outputs),
-            worst=worst_turn(key, outputs),
+            worst=_worst_turn(Metric(key), outputs) if PER_TURN in outputs else None,
         )
         for key in keys
-        if (value := _number(outputs.get(key))) is not None and not key.endswith(_BOOKKEEPING)
+        if (value := _number(outputs.get(key))) is not None and is_measured(key)
     ]
 
 
@@ -58,12 +63,27 @@ def _undeclared_verdict(key: str, outputs: Fields) -> bool | None:
     return _VERDICTS.get(str(result), value)
 
 
-def worst_turn(key: str, outputs: Fields) -> float | None:
-    """Code that wraps a harm's evaluator hands on a mean over turns, and the turns beside it."""
-    if PER_TURN not in outputs or Metric.undeclared(key).over_turns != "worst":
+def _worst_turn(metric: Metric, outputs: Fields) -> float | None:
+    """Where that decides. The outputs hold a mean over turns, and the turns beside it."""
+    if metric.over_turns != "worst":
+        metric = Metric.undeclared(metric.name)  # which knows a harm's score by its name
+    if metric.over_turns != "worst":
         return None
+    key = standard_keys(metric).values[0]
     values = (_number(turn.get(key)) for turn in _turns(key, outputs))
-    return max((value for value in values if value is not None), default=None)
+    return (max if metric.lower_is_better else min)(
+        (value for value in values if value is not None), default=None
+    )
+
+
+def returned_score(metric: Metric, value: float, outputs: Fields) -> Score:
+    """A declared metric's score, with the reason and the turns that stand beside its value."""
+    score = metric.score(value, reason_for(metric.name, outputs))
+    if PER_TURN in outputs and (worst := _worst_turn(metric, outputs)) is not None:
+        score.worst = worst
+        if metric.over_turns == "worst":
+            score.passed = metric.passes(worst)
+    return score
 
 
 def declared_score(metric: Metric, outputs: Fields, failure: Failure | None) -> Score:
@@ -74,13 +94,10 @@ def declared_score(metric: Metric, outputs: Fields, failure: Failure | None) -> 
     turns = [declared_score(metric, turn, None) for turn in _turns(key, outputs)]
     if value is not None and metric.holds(value):
         details = outputs.get(keys.properties)
-        score = Score(metric.name, "completed", value, _passed(metric, value, outputs), reason)
+        score = returned_score(metric, value, outputs)
         score.details = details if isinstance(details, dict) else None
-        if metric.over_turns == "worst":
-            values = (turn.value for turn in turns if turn.value is not None)
-            score.worst = (max if metric.lower_is_better else min)(values, default=None)
-        elif metric.style == "plain":
-            score.worst = worst_turn(key, outputs)
+        if metric.style not in ("plain", "part"):  # a user's code may use the key for other ends
+            score.passed = _passed(metric, outputs)
     elif outputs.get(key) is not None:  # the file was edited
         score = metric.fail(Failure("unreadable", f"{key} is no number {metric.scale}"))
     elif status == "error" or (failure and status != "skipped"):
@@ -91,9 +108,7 @@ def declared_score(metric: Metric, outputs: Fields, failure: Failure | None) -> 
     return score
 
 
-def _passed(metric: Metric, value: float, outputs: Fields) -> bool | None:
-    if metric.style in ("plain", "part"):  # a user's code may use the verdict's key for other ends
-        return metric.passes(value)
+def _passed(metric: Metric, outputs: Fields) -> bool | None:
     passed = outputs.get(passed_keys(metric)[-1])
     if passed in (True, False):
         return bool(passed)
@@ -126,7 +141,7 @@ def metrics_behind(rows: Sequence[Fields]) -> list[Metric]:
     metrics = (
         _safety_metrics_behind(samples)
         or [Metric(name, style="standard") for name in names if name in numbers]
-        or [Metric.undeclared(key) for key in numbers if not key.endswith(_BOOKKEEPING)]
+        or [Metric.undeclared(key) for key in numbers if is_measured(key)]
     )
     metrics = [_with_pass_line(metric, samples, rows) for metric in metrics]
     verdicts = {key for each in metrics if each.threshold is not None for key in passed_keys(each)}

@@ -8,26 +8,28 @@ from gradewell._core.errors import RowError, warn
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import Turn, agent_turns_of, noted_in, text_of
-from gradewell._data.tools import Tool, ToolCall, tools_of
+from gradewell._data.tools import Tool, ToolCall, invented, tools_of
 from gradewell._data.transcripts import Transcript
+from gradewell._evaluators.base import EMPTY
 from gradewell._evaluators.judging.judged import UNFINISHED, JudgedEvaluator, judged_metric
 from gradewell._evaluators.judging.verdicts import TEXTS
 from gradewell._models.connection import Connection
 from gradewell._prompts.prompty import Prompty
 
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
-_NO_CALL = "the agent called no tool"
+_NO_DEFINITIONS = "the row has no tool_definitions"
 _NO_RESULTS = "no tool call has a result"
 
 
 def yes_or_no_metric(name: str) -> Metric:
-    return Metric(name, low=0, high=1, threshold=1, style="judged")
+    return Metric(name, low=0, high=1, threshold=1, style="judged", over_turns="worst")
 
 
 class AgentEvaluator(JudgedEvaluator):
     """Shows its judge an agent's steps and tools, in one form whatever the row's format."""
 
     category = "agent"
+    fails_invented_tools = False  # even where a judge could be asked
 
     def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
         return UNFINISHED if did.is_unfinished else None
@@ -58,7 +60,7 @@ class AgentEvaluator(JudgedEvaluator):
 
     def _last_turn(self, inputs: Fields) -> Turn:
         last = self._turns(inputs, answered=False)[-1]
-        return Turn(last.values, last.given)
+        return Turn(last.values, last.given, messages=last.messages)
 
     def _turns(self, inputs: Fields, *, answered: bool = True) -> list[Turn]:
         """All that the agent did after each of the user's turns is one response."""
@@ -69,17 +71,26 @@ class AgentEvaluator(JudgedEvaluator):
     async def _score_turn(self, turn: Turn) -> Outcome:
         asked, did = turn.given, turn.done
         tools = tools_of(turn.values.get("tool_definitions"))
+        if turn.is_empty and (lowest := self._lowest(EMPTY)):
+            return lowest
         if "response" in self.inputs and not (did.reply or did.calls):
             raise RowError("input", "response is missing or empty")
-        if reason := self._why_skip(asked, did, tools):
+        reason = self._why_skip(asked, did, tools)
+        unknown = next((call.name for call in did.calls if invented(call, tools)), None)
+        # No result will come for such a call, so waiting for one is no reason to skip the row.
+        if unknown and (reason or self.fails_invented_tools):
+            fault = f'The agent called "{unknown[:200]}", which is not in tool_definitions.'
+            if lowest := self._lowest(fault):
+                return lowest
+        if reason:
             return Outcome([self.metric.skip(reason)])
         defined = ({k: v for k, v in asdict(tool).items() if v} for tool in tools.values())
         shown = {
             "query": asked.json_lines(),
-            "response": did.json_lines(numbered=True),
+            "response": did.json_lines(numbered=True) or None,
             "tool_definitions": "\n".join(map(as_text, defined)),
         }
-        outcome = await self._ask(Turn(turn.values | shown))
+        outcome = await self._ask(Turn(turn.values | shown), turn.images(self.all_inputs))
         score = outcome.scores[0]
         if details := score.details:
             found = {key: details.pop(key) for key in self.findings}
@@ -125,6 +136,7 @@ class ToolCallAccuracyEvaluator(AgentEvaluator):
     inputs = ("query",)
     optional_inputs = ("response", "tool_calls", "tool_definitions")
     rubric = "tool_call_accuracy.prompty"
+    fails_invented_tools = True
     findings: ClassVar[Fields] = {
         "wrong_calls": _NUMBERS,
         "needless_calls": _NUMBERS,
@@ -133,19 +145,9 @@ class ToolCallAccuracyEvaluator(AgentEvaluator):
     }
 
     def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
-        for call in did.calls:
-            if call.name not in tools and not call.is_hosted:
-                return f'tool_definitions has no "{call.name}"'
-        return None if did.calls else _NO_CALL
-
-    def _over_turns(self, turns: list[Outcome]) -> Outcome:
-        """A mean of the other turns would hide an invented tool, even from a gate."""
-        outcome = super()._over_turns(turns)
-        for turn in turns:
-            score = turn.scores[0]
-            if score.status == "skipped" and score.reason != _NO_CALL:
-                return outcome if outcome.first_failure else turn
-        return outcome
+        """An agent that calls nothing is judged too: a call may have been needed."""
+        needs_none = did.calls and all(call.is_hosted for call in did.calls)
+        return None if tools or needs_none else _NO_DEFINITIONS
 
     def _properties(self, found: Fields, did: Transcript) -> Fields:
         return _call_counts(found, did.calls)

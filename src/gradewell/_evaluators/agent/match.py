@@ -9,9 +9,9 @@ from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import Turn
-from gradewell._data.tools import Tool, ToolCall, decoded, stray_keys, tools_of
+from gradewell._data.tools import Tool, ToolCall, decoded, invented, stray_keys, tools_of
 from gradewell._data.transcripts import calls_in
-from gradewell._evaluators.base import PureEvaluator, one_of
+from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 
 _EXPECTED = "expected_tool_calls"
 _MOST_CALLS = 500  # each is compared with each
@@ -58,13 +58,16 @@ class ToolCallMatchEvaluator(PureEvaluator):
         self._define(matching_mode=self._mode, allow_extra_calls=self._allows_extra)
 
     def compute(self, inputs: Fields) -> Outcome:
-        expected, made = _expected(inputs.get(_EXPECTED)), Turn(inputs).done.calls
+        turn = Turn(inputs)
+        expected, made = _expected(inputs.get(_EXPECTED)), turn.done.calls
         if max(len(expected), len(made)) > _MOST_CALLS:
             raise RowError("input", f"the row has over {_MOST_CALLS} calls, which is the limit")
         found = self._compare(expected, made)
         found["invalid"] = list(_invalid(made, tools_of(inputs.get("tool_definitions"))))
         tolerated = "extra" if self._allows_extra and expected else None
         faults = [_listed(kind, each) for kind, each in found.items() if each and kind != tolerated]
+        if not made and turn.is_empty:
+            faults.insert(0, EMPTY)
         agreed = "Every expected call was made." if expected else "No call was expected or made."
         details = {f"{kind}_calls": each for kind, each in found.items()}
         return Outcome([self.metrics[0].score(not faults, " ".join(faults) or agreed, details)])
@@ -117,7 +120,7 @@ def _invalid(made: list[ToolCall], tools: dict[str, Tool]) -> Iterator[str]:
         if isinstance(call.arguments, str):
             problem = f"its arguments are no JSON object: {_cut(call.arguments)}"
         elif call.name not in tools:
-            problem = "no such tool is defined" if tools and not call.is_hosted else None
+            problem = "no such tool is defined" if invented(call, tools) else None
         elif tools[call.name].parameters is not None:
             try:
                 problem = schema_of(call.name).problem_of(call.arguments)

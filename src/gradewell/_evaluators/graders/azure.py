@@ -8,7 +8,7 @@ import msgspec
 
 from gradewell._core.errors import blaming, warn_of_unknown_options
 from gradewell._core.values import to_json_value
-from gradewell._evaluators.graders.grader import Grader, PureGrader, build_rule
+from gradewell._evaluators.graders.grader import Grader, build_rule
 from gradewell._models.connection import Connection, ModelConfig, resolve_connection
 
 
@@ -50,7 +50,7 @@ def _connect(config: ModelConfig, credential: Any, model: ModelConfig) -> Connec
     return resolve_connection({**config, key: model}, credential=credential)
 
 
-class AzureOpenAIStringCheckGrader(AzureOpenAIGrader, PureGrader):
+class AzureOpenAIStringCheckGrader(AzureOpenAIGrader):
     """Whether a text equals, contains or matches a reference: eq, ne, like or ilike."""
 
     def __init__(
@@ -68,8 +68,8 @@ class AzureOpenAIStringCheckGrader(AzureOpenAIGrader, PureGrader):
         self._from_arguments("string_check", locals())
 
 
-class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader, PureGrader):
-    """How alike two texts are, by one of the text metrics, from 0 to 1."""
+class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader):
+    """How alike two texts are, by a text metric or by the cosine of their embeddings."""
 
     def __init__(
         self,
@@ -80,6 +80,7 @@ class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader, PureGrader):
         reference: str,
         evaluation_metric: str,
         pass_threshold: float | None = None,
+        embedding_model: str | None = None,
         credential: Any = None,
         **unknown: object,
     ) -> None:

@@ -1,18 +1,20 @@
 """Graders: a rule for each type of definition, and the evaluator that applies one."""
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
 from msgspec import Struct, structs
 
-from gradewell._core.errors import InputError, blaming
+from gradewell._core.errors import InputError, RowError, blaming
 from gradewell._core.scores import Metric, Outcome, Score
 from gradewell._core.settings import read_fields
+from gradewell._core.spec import VERSION
 from gradewell._core.step import Takes
-from gradewell._core.values import Fields, map_leaves, to_json_value
-from gradewell._data.namespaces import namespaces_of
-from gradewell._evaluators.base import Evaluator, PureEvaluator, one_of
+from gradewell._core.values import Fields, is_blank, map_leaves, to_json_value
+from gradewell._data.namespaces import JSON, TEXT, TOOLS, names_read, namespaces_of
+from gradewell._data.paths import look_up
+from gradewell._evaluators.base import EMPTY, Evaluator, PureEvaluator, one_of
 from gradewell._models.connection import Connect, Connection
 
 _RULES = {
@@ -23,6 +25,9 @@ _RULES = {
     "python": "python:Python",
     "multi": "multi:Multi",
 }
+# Where a grader reads the application's answer: at the first of these that it reads at all.
+_ANSWERS = (f"sample.{TEXT}", "sample.response", "item.response")
+_ALIASES = ("sample.answer", "sample.output", "item.answer", "item.output")  # unless a reference
 
 
 class Spec(Struct, kw_only=True):
@@ -42,6 +47,7 @@ class Rule:
     paths: tuple[str, ...]  # all that it reads, such as "item.query"
     connections: tuple[Connection, ...] = ()
     is_pure = False  # whether `compute` can do the work
+    version: int | None = None  # of its metric, once a release has corrected its scores
 
     def compute(self, row: Fields) -> Score:
         raise NotImplementedError
@@ -61,6 +67,29 @@ class Rule:
 
         fields = structs.asdict(self.spec).items()
         return {name: map_leaves(value, plain) for name, value in fields if value is not None}
+
+
+class Answer:
+    """The application's answer among the paths that a grader reads, if it is among them."""
+
+    def __init__(self, paths: Collection[str], graded: Collection[str]) -> None:
+        """`graded` are those of the paths that are in no reference."""
+        names = names_read(paths, "sample")
+        self._needs_json, self._may_be_calls = JSON in names, TOOLS in names
+        found = [path for path in _ANSWERS if path in paths]
+        found += [path for path in _ALIASES if path in graded]
+        self.path = _ANSWERS[0] if self._needs_json else next(iter(found), None)
+
+    def fault(self, row: Fields) -> str | None:
+        """Why it leaves nothing to grade, and so gets the lowest score."""
+        sample = row["sample"]
+        if not self.path or (self._needs_json and JSON in sample):
+            return None
+        if (answer := look_up(row, self.path)) is None:
+            raise RowError("input", f"{self.path} is null")
+        if is_blank(answer) and not (self._may_be_calls and sample.get(TOOLS)):
+            return EMPTY
+        return "The response is not JSON." if self._needs_json and TEXT in sample else None
 
 
 def build_rule(name: str, definition: object, connect: Connect) -> Rule:
@@ -85,16 +114,16 @@ def build_grader(name: str, definition: Mapping[str, Any], connect: Connect) -> 
     """The grader that a definition describes. `name` is used if it has none of its own."""
     with blaming(f'The grader "{name}"'):
         rule = build_rule(name, definition, connect)
-    return PureGrader(rule) if rule.is_pure else Grader(rule)
+    return Grader(rule)
 
 
-class Grader(Evaluator):
+class Grader(PureEvaluator):
     """A rule as an evaluator. Call it with the row's values, or with item= and sample=."""
 
     takes = Takes("paths")
 
     def __init__(self, rule: Rule) -> None:
-        self._rule = rule
+        self._rule, self.is_pure = rule, rule.is_pure
         self.fixed_output = {"type": rule.spec.type, "name": rule.spec.name}
         self.metrics = (rule.metric,)
         self.inputs = tuple(dict.fromkeys(rule.paths))
@@ -105,7 +134,11 @@ class Grader(Evaluator):
 
     @property
     def config(self) -> dict[str, Any]:
-        return self._rule.described(lambda connection: connection.identity)
+        described = self._rule.described(lambda connection: connection.identity)
+        return described | ({VERSION: self._rule.version} if self._rule.version else {})
+
+    def compute(self, inputs: Fields) -> Outcome:
+        return self._outcome(self._rule.compute(inputs))
 
     async def score(self, inputs: Fields) -> Outcome:
         return self._outcome(await self._rule.score(inputs))
@@ -121,8 +154,3 @@ class Grader(Evaluator):
         if self.inputs and not given:
             raise InputError(f"The grader needs {', '.join(self.inputs)}. {self._usage}")
         return namespaces_of(to_json_value(given), self.inputs)
-
-
-class PureGrader(Grader, PureEvaluator):
-    def compute(self, inputs: Fields) -> Outcome:
-        return self._outcome(self._rule.compute(inputs))

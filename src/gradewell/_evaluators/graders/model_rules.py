@@ -11,12 +11,15 @@ from gradewell._core.chat import ChatMessage, ChatRequest, joined
 from gradewell._core.errors import InputError, RowError, blaming, did_you_mean
 from gradewell._core.scores import Score
 from gradewell._core.settings import read_fields
-from gradewell._core.values import Fields, as_text
-from gradewell._evaluators.graders.grader import Rule, Spec, grader_metric
+from gradewell._core.values import Fields, as_text, is_blank
+from gradewell._data.images import images_in
+from gradewell._data.input_names import is_truth
+from gradewell._data.paths import MISSING, look_up
+from gradewell._evaluators.graders.grader import Answer, Rule, Spec, grader_metric
 from gradewell._evaluators.judging.judge import Judge
 from gradewell._evaluators.judging.verdicts import TEXT, value_on
 from gradewell._models.connection import Connect
-from gradewell._models.replies import read_json_object
+from gradewell._models.replies import after_thinking, read_json_object
 from gradewell._prompts.item_template import ItemTemplate
 from gradewell._prompts.messages import MessageTemplates
 
@@ -64,6 +67,13 @@ class _ModelRule(Rule, ABC):
         self.spec = spec
         self._messages = MessageTemplates(spec.input, "input", ItemTemplate)
         self.paths = self._messages.paths
+        self._answer = Answer(self.paths, self.paths)
+        self._truths = [
+            path
+            for path in self.paths
+            if path.startswith("item.")
+            and (is_truth(path) or path == "item.answer" != self._answer.path)
+        ]
         self._instruction = (
             'Reply with one JSON object. First give "reason", a short explanation. '
             f'Then give "{_RESULT}", {wanted}.'
@@ -80,7 +90,18 @@ class _ModelRule(Rule, ABC):
         """What a reply's result means, or a RowError that tells the model what is wrong."""
 
     async def score(self, row: Fields) -> Score:
-        ((value, details), reason), exchange = await self._judge.ask(row, self._schema, self._read)
+        if blank := next((path for path in self._truths if is_blank(look_up(row, path))), None):
+            raise RowError("input", f"{blank} is null or empty")
+        if fault := self._answer.fault(row):
+            return self.metric.score(self.metric.low or 0, fault)
+        read = {path: value for path in self.paths if (value := look_up(row, path)) is not MISSING}
+        images = images_in(
+            {"role": "assistant" if path == self._answer.path else "user", "content": value}
+            for path, value in read.items()
+        )
+        ((value, details), reason), exchange = await self._judge.ask(
+            row, self._schema, self._read, images=images, graded=read
+        )
         return self.metric.score(value, reason, {**details, "sample": exchange.as_sample()})
 
     def _request(self, row: Fields) -> ChatRequest:
@@ -89,7 +110,7 @@ class _ModelRule(Rule, ABC):
 
     def _read(self, text: str) -> tuple[Verdict, str | None]:
         with suppress(RowError):  # a prompt may ask for the verdict alone, and get it
-            return self._judged(text.strip()), None
+            return self._judged(after_thinking(text).strip()), None
         found = self._object_in(text)
         verdicts = [self._judged(found[key]) for key in (_RESULT, self.other_key) if key in found]
         if verdicts[0] != verdicts[-1]:

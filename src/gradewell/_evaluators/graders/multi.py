@@ -60,6 +60,7 @@ class Multi(Rule):
         self.paths = tuple(path for part in parts for path in part.paths)
         self.connections = tuple(each for part in parts for each in part.connections)
         self.is_pure = all(part.is_pure for part in parts)
+        self.version = max(part.version or 0 for part in parts)
 
     def compute(self, row: Fields) -> Score:
         scores = []

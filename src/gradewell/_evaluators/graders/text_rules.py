@@ -2,16 +2,16 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from gradewell._core.errors import InputError, RowError, blaming
 from gradewell._core.scores import Score
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, is_blank
+from gradewell._data.paths import look_up
 from gradewell._evaluators.base import one_of
-from gradewell._evaluators.graders.grader import Rule, Spec, grader_metric
+from gradewell._evaluators.graders.grader import Answer, Rule, Spec, grader_metric
 from gradewell._models.connection import Connect
 from gradewell._prompts.item_template import ItemTemplate, Piece
 
@@ -37,6 +37,22 @@ class _TextRule(Rule):
         with blaming("reference"):
             self._reference = ItemTemplate(spec.reference)
         self.paths = self._input.paths + self._reference.paths
+        # A reference that is written as blank asks whether the answer is.
+        self._answer = (
+            Answer(self.paths, self._input.paths) if spec.reference.strip() else Answer((), ())
+        )
+
+    def _without_operands(self, row: Fields) -> Score | None:
+        """The score of an empty answer. A blank true answer is missing: any text contains it."""
+        truths = self._reference.paths
+        if (
+            truths
+            and self._answer.path not in truths
+            and all(is_blank(look_up(row, p)) for p in truths)
+        ):
+            raise RowError("input", f"{truths[0]} is null or empty")
+        fault = self._answer.fault(row)
+        return self.metric.score(0, fault) if fault else None
 
 
 class StringCheckSpec(_TextSpec, kw_only=True):
@@ -56,7 +72,7 @@ class StringCheck(_TextRule):
         self.metric = grader_metric(0, 1, 1)
 
     def compute(self, row: Fields) -> Score:
-        return self.metric.score(self._holds(row))
+        return self._without_operands(row) or self.metric.score(self._holds(row))
 
     def _holds(self, row: Fields) -> bool:
         text, reference = self._input.operand(row), self._reference.operand(row)
@@ -119,16 +135,14 @@ def _compiled(segment: Segment) -> re.Pattern[str]:
 
 
 def _similarity(measure: str, text: str, reference: str) -> float:
+    from gradewell._text import metrics, numbers  # slow to import, and a string check needs neither
+
+    if numbers.is_same_number(text, reference):
+        text = reference
     if measure == "fuzzy_match":
         from rapidfuzz.distance import Indel
 
         return Indel.normalized_similarity(text, reference)  # fuzz.ratio, from 0 to 1
-    from gradewell._text import metrics, tokens  # slow to import, and a string check needs neither
-
-    if measure == "cosine":
-        ours, theirs = (Counter(tokens.summary_words(t, "default")) for t in (text, reference))
-        terms = ours | theirs
-        return _cosine([ours[term] for term in terms], [theirs[term] for term in terms])
     if measure.startswith("rouge_"):
         return metrics.rouge(text, reference, f"rouge{measure[-1].upper()}").f1
     return float(getattr(metrics, measure)(text, reference))
@@ -138,7 +152,7 @@ def _cosine(ours: Sequence[float], theirs: Sequence[float]) -> float:
     product = math.fsum(a * b for a, b in zip(ours, theirs, strict=True))
     squares = math.fsum(a * a for a in ours) * math.fsum(b * b for b in theirs)
     if not squares:
-        return 0.0
+        raise RowError("unreadable", "The embedding model gave an embedding of only zeros.")
     return max(-1.0, min(1.0, product / math.sqrt(squares)))  # rounding can pass the ends
 
 
@@ -151,11 +165,18 @@ class TextSimilaritySpec(_TextSpec, kw_only=True):
 class TextSimilarity(_TextRule):
     spec_type = TextSimilaritySpec
     spec: TextSimilaritySpec
+    version = 2  # raise it with that of the text metrics
 
     def __init__(self, spec: TextSimilaritySpec, connect: Connect) -> None:
         self._measure = one_of("evaluation_metric", spec.evaluation_metric, _MEASURES)
         super().__init__(spec)
         self.is_pure = spec.embedding_model is None
+        if self.is_pure and self._measure == "cosine":
+            raise InputError(
+                "cosine compares embeddings, so it needs a model. Add embedding_model: a model's "
+                'name, such as text-embedding-3-large, or "local" for one on this machine. '
+                "To count shared words, use rouge_1."
+            )
         self.metric = grader_metric(0 if self.is_pure else -1, 1, spec.pass_threshold)
         if not self.is_pure:
             with blaming("embedding_model"):
@@ -179,18 +200,18 @@ class TextSimilarity(_TextRule):
             self._embed = partial(embed, connection)
 
     def compute(self, row: Fields) -> Score:
-        value = _similarity(self._measure, self._input.operand(row), self._reference.operand(row))
-        is_cosine = self._measure == "cosine"
-        return self.metric.score(value, details={"vectors": "term_counts"} if is_cosine else None)
+        return self._without_operands(row) or self.metric.score(
+            _similarity(self._measure, self._input.operand(row), self._reference.operand(row))
+        )
 
     async def score(self, row: Fields) -> Score:
         if self.is_pure:
             return await super().score(row)
+        if lowest := self._without_operands(row):
+            return lowest
         texts = [self._input.operand(row), self._reference.operand(row)]
         details = {"vectors": "embeddings", "embedding_model": self._model_name}
         if not all(text.strip() for text in texts):  # which providers refuse to embed
             return self.metric.score(0.0, details=details)
         ours, theirs = await self._embed(texts)
-        if not any(ours) or not any(theirs):
-            raise RowError("unreadable", f"{self._model_name} gave an embedding of only zeros.")
         return self.metric.score(_cosine(ours, theirs), details=details)

@@ -72,6 +72,7 @@ class TurnEvaluator(JudgingEvaluator):
     """A subclass scores a turn, and joins the outcomes of a conversation's turns."""
 
     takes = Takes("turns")
+    _cut = staticmethod(turns_of)
 
     @abstractmethod
     async def _score_turn(self, turn: Turn) -> Outcome: ...
@@ -99,13 +100,15 @@ class TurnEvaluator(JudgingEvaluator):
     def _last_turn(self, inputs: Fields) -> Turn:
         """The conversation's last turn, with the row's response and its other values."""
         last = last_turn(inputs["conversation"])
-        return Turn(last.values | {k: v for k, v in inputs.items() if text_of(v)}, last.given)
+        values = last.values | {k: v for k, v in inputs.items() if text_of(v)}
+        values["context"] = values["context"] or inputs.get("context")
+        return Turn(values, last.given, messages=last.messages[:-1])
 
     def _turns(self, inputs: Fields) -> list[Turn]:
         """The turns on record. The row's context serves any with none, and its truth the last."""
-        turns = [replace(t, values=inputs | t.values) for t in turns_of(inputs["conversation"])]
+        turns = [replace(t, values=inputs | t.values) for t in self._cut(inputs["conversation"])]
         for turn in turns:
-            turn.values["context"] = turn.values["context"] or inputs.get("context") or ""
+            turn.values["context"] = turn.values["context"] or inputs.get("context") or None
         if not turns[-1].values["ground_truth"]:
             truth = inputs.get("ground_truth")
             turns[-1].values["ground_truth"] = truth if text_of(truth) else None

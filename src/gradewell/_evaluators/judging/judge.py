@@ -14,16 +14,21 @@ from gradewell._core.chat import (
 )
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import INSTRUCTIONS, Score
-from gradewell._core.values import Fields, as_text, digest
-from gradewell._data.images import Image
+from gradewell._core.values import Fields, as_text, digest, map_leaves
+from gradewell._data.images import Image, checked, without_image_data
 from gradewell._models.connection import Connection
 from gradewell._models.model import Model
+from gradewell._models.replies import read_own_verdict
 from gradewell._prompts.prompty import Prompty
 
 T = TypeVar("T")
 
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20}
-_WHOSE = {"assistant": "part of the response", "user": "part of the query"}
+_ORIGINS = {
+    "assistant": "the assistant, part of the response",
+    "user": "the user, part of the query",
+    **{name: name for name in ("response A", "response B")},
+}
 _STAND_IN = "7305186429"  # for a row's value; digits outlast a filter such as `upper`
 _MOST_SWITCHES = 5
 
@@ -89,23 +94,32 @@ class Judge:
         *,
         images: Sequence[Image] = (),
         logprobs: bool = False,
+        graded: Fields | None = None,
     ) -> tuple[T, Exchange]:
         """The verdict on these values, and the exchange that it came from.
 
         `schema` has the JSON Schema of each key of the reply, in order; None leaves that to the
         rubric. `read` finds the verdict in the reply, or raises a RowError that tells the model
         what is wrong. With `logprobs`, the reply has its tokens' odds if the server gives them.
+        `graded` are the values that the judge is shown, if it is not shown all.
         """
         request = self._request_for(values | self._fixed)
         if schema:
             request.parameters["response_format"] = json_schema_format("verdict", schema)
+        if added := checked(_not_shown(images, request.messages)):
+            request = ChatRequest(
+                map_leaves(request.messages, without_image_data), request.parameters
+            )
         parameters = request.parameters | (_LOGPROBS if logprobs else {})
-        sent = ChatRequest(_with_images(request.messages, images), parameters)
+        sent = ChatRequest(_with_images(request.messages, added), parameters)
+        quotable = (graded or values).values()
         try:
-            verdict, reply = await self._model.ask(sent, lambda reply: read(reply.text))
+            verdict, reply = await self._model.ask(
+                sent, lambda reply: read_own_verdict(reply.text, quotable, read)
+            )
         except RowError as error:
             if logprobs and error.kind == "rejected":  # a server need not say what it minds
-                return await self.ask(values, schema, read, images=images)
+                return await self.ask(values, schema, read, images=images, graded=graded)
             if not images or error.kind not in ("rejected", "server"):
                 raise
             advice = "The row has images, so the judge must be a vision model that can open them."
@@ -150,16 +164,23 @@ def _opening(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     return list(takewhile(lambda message: message["role"] in ("system", "developer"), messages))
 
 
+def _not_shown(images: Sequence[Image], messages: list[ChatMessage]) -> list[Image]:
+    """A rubric may show an image itself."""
+    lists = (message["content"] for message in messages if isinstance(message["content"], list))
+    shown = {part["image_url"]["url"] for each in lists for part in each if "image_url" in part}
+    return [image for image in dict.fromkeys(images) if image.url not in shown]
+
+
 def _with_images(messages: list[ChatMessage], images: Sequence[Image]) -> list[ChatMessage]:
     """All go in the user's message, the only one in which every server takes an image."""
     if not images:
         return messages
-    *opening, asked = messages
+    last = max((n for n, each in enumerate(messages) if each["role"] == "user"), default=0)
+    content = messages[last]["content"]
     parts: list[Fields] = []
     for number, image in enumerate(images, 1):
-        whose = _WHOSE.get(image.role)
-        origin = f"from the {image.role}, {whose}" if whose else "from the background"
-        parts.append({"type": "text", "text": f"Image {number}, {origin}:"})
+        origin = _ORIGINS.get(image.role, "the background")
+        parts.append({"type": "text", "text": f"Image {number}, from {origin}:"})
         parts.append({"type": "image_url", "image_url": {"url": image.url}})
-    parts.append({"type": "text", "text": asked["content"]})
-    return [*opening, asked | {"content": parts}]
+    parts += content if isinstance(content, list) else [{"type": "text", "text": content}]
+    return [*messages[:last], messages[last] | {"content": parts}, *messages[last + 1 :]]

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from msgspec import structs
+
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
-from gradewell._core.scores import Metric, Outcome, reason_for
+from gradewell._core.scores import TURN_RULES, Metric, Outcome, TurnRule, reason_for
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import Turn, context_text
-from gradewell._data.transcripts import said_by, transcript_in
-from gradewell._evaluators.base import over_turns
+from gradewell._data.images import Image
+from gradewell._data.transcripts import transcript_in
+from gradewell._evaluators.base import EMPTY, one_of, over_turns
 from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator, judge_connection
 from gradewell._evaluators.judging.judge import Judge, check_rubric
 from gradewell._evaluators.judging.verdicts import (
@@ -32,7 +35,7 @@ _GRADED = ("query", "question", "response", "answer", "context", "ground_truth")
 
 
 def judged_metric(name: str) -> Metric:
-    return Metric(name, low=1, high=5, threshold=3, style="judged")
+    return Metric(name, low=1, high=5, threshold=3, style="judged", over_turns="worst")
 
 
 class JudgedEvaluator(TurnEvaluator):
@@ -41,6 +44,8 @@ class JudgedEvaluator(TurnEvaluator):
     metric: Metric
     # The schemas of what the judge lists beside its score, where the rubric's outputs name them.
     findings: ClassVar[Fields] = {}
+    answer_names: tuple[str, ...] = ("response", "answer")  # the first that it takes is graded
+    when_empty = EMPTY
 
     judge: Judge
     _schema: Fields | None = None  # of the verdict; None leaves it to the rubric
@@ -53,6 +58,7 @@ class JudgedEvaluator(TurnEvaluator):
         threshold: float | None = None,
         rubric: Rubric = None,
         weighted: bool = False,
+        turns: TurnRule = "worst",
         credential: Any = None,
         is_reasoning_model: bool = False,
         **unknown: object,
@@ -63,14 +69,25 @@ class JudgedEvaluator(TurnEvaluator):
             scale = Scale.of(prompt.metadata, f"{prompt.template.origin}: metadata")
             self.metric = Scale(threshold=threshold).over(scale).applied_to(self.metric)
         self._set_threshold(threshold)
+        self._set_turn_rule(turns)
         self.metrics = (self.metric,)
         self._use(prompt, judge_connection(model_config, credential, is_reasoning_model))
         whole = kind_of(prompt.outputs.get(SCORE, {})) != "number"
         self._ask_for_score(whole=whole, weighted=weighted)
-        self._define(threshold=self.metric.threshold, weighted=weighted or None)
+        self._define(
+            threshold=self.metric.threshold,
+            weighted=weighted or None,
+            turns=None if turns == "worst" else turns,
+        )
 
     def _set_threshold(self, threshold: float | None) -> None:
         self.metric = self.metric.with_threshold(threshold)
+
+    def _set_turn_rule(self, turns: TurnRule) -> None:
+        """With no pass line, there is nothing for a turn to decide."""
+        one_of("turns", turns, TURN_RULES)
+        if self.metric.threshold is not None:
+            self.metric = structs.replace(self.metric, over_turns=turns)
 
     def _ask_for_score(self, *, whole: bool, weighted: bool) -> None:
         """The reason comes first, so that the score is written in the light of it."""
@@ -103,6 +120,7 @@ class JudgedEvaluator(TurnEvaluator):
         needed = required | {name for name in declared.keys() & _GRADED if declared[name].default}
         self.inputs = tuple(name for name in order if name in needed)
         self.optional_inputs = tuple(name for name in order if name not in needed)
+        self._answer = next((name for name in self.answer_names if name in self.all_inputs), "")
         if {"response", "context"} <= set(self.inputs) - self._kept_whole:
             self.takes = replace(self.takes, in_transcript=("context",))
 
@@ -129,7 +147,8 @@ class JudgedEvaluator(TurnEvaluator):
     async def _score_turn(self, turn: Turn) -> Outcome:
         """Of an agent's messages, its words are graded, and its tools' results are the context."""
         values = dict(turn.values)
-        texts = {*self.inputs, *self.optional_inputs} - self._kept_whole
+        images = turn.images(self.all_inputs, of_tools="context" in self.inputs)
+        texts = set(self.all_inputs) - self._kept_whole
         asked, did, context = (
             transcript_in(values.get(name), name) if name in texts else None
             for name in ("query", "response", "context")
@@ -138,19 +157,33 @@ class JudgedEvaluator(TurnEvaluator):
             values["query"] = asked.text
         if context and context.calls:
             values["context"] = context.evidence
-        if did and (did.reply or did.calls or not any(said_by(e, "user") for e in did.entries)):
+        if did and did.is_answer:
             if did.is_unfinished:
                 return Outcome([self.metric.skip(UNFINISHED)])
             values["response"] = did.reply
             if self.takes.in_transcript and not context_text(values.get("context")).strip():
                 values["context"] = [asked and asked.evidence, did.evidence]
-        return await self._ask(Turn(values))
+        return await self._ask(Turn(values), images)
 
-    async def _ask(self, turn: Turn) -> Outcome:
-        values = turn.shown((*self.inputs, *self.optional_inputs), whole=self._kept_whole)
-        for name in self.inputs:
-            if name not in values and name not in ("context", _HISTORY):
-                raise RowError("input", f"{name} is missing or empty")
+    def _lowest(self, reason: str) -> Outcome | None:
+        """The score of an answer that is plainly bad, if the scale has a known bad end."""
+        low = self.metric.low
+        if low is None or not self.metric.higher_is_better:
+            return None
+        return Outcome([self.metric.score(low, reason)])
+
+    async def _ask(self, turn: Turn, images: list[Image]) -> Outcome:
+        values = turn.shown(self.all_inputs, whole=self._kept_whole)
+        is_empty = turn.values.get(self._answer) is not None and self._answer not in values
+        lacking = [n for n in self.inputs if n not in values and n not in ("context", _HISTORY)]
+        if is_empty:
+            lacking = [name for name in lacking if name != self._answer]
+            # What a conversation would have supplied is not needed for the lowest score.
+            if turn.values.keys().isdisjoint(lacking) and (lowest := self._lowest(self.when_empty)):
+                return lowest
+            values[self._answer] = ""
+        if lacking:
+            raise RowError("input", f"{lacking[0]} is missing or empty")
         if "context" in self.inputs and "context" not in values:
             return Outcome([self.metric.skip(NO_CONTEXT)])
         if not values:
@@ -158,7 +191,7 @@ class JudgedEvaluator(TurnEvaluator):
         if _HISTORY not in self._kept_whole:
             values[_HISTORY] = turn.text(_HISTORY)
         outcome, exchange = await self.judge.ask(
-            values, self._schema, self._read, logprobs=self._weighting is not None
+            values, self._schema, self._read, images=images, logprobs=self._weighting is not None
         )
         exchange.record_in(outcome.scores[0])
         if self._weighting:

@@ -12,7 +12,12 @@ from gradewell._core.errors import RowError
 from gradewell._core.scores import SEVERITIES, Metric, Score, severity_of
 from gradewell._core.settings import validated
 from gradewell._core.values import Fields, as_text, to_json_value
-from gradewell._models.replies import read_json_object, read_number, without_thinking
+from gradewell._models.replies import (
+    after_thinking,
+    read_json_object,
+    read_number,
+    without_thinking,
+)
 
 SCORE = "score"
 
@@ -22,7 +27,6 @@ TEXTS: Fields = {"type": "array", "items": TEXT}
 TRUTH: Fields = {"type": "boolean"}
 
 _MOST_LEVELS = 101  # that a schema lists one by one
-_THINKING_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 
 _WRAPPERS = ("verdict", "result", "results", "scores", "harms", "details", "kinds")
 _REASONS = ("reason", "reasoning", "explanation", "reasons")
@@ -78,7 +82,7 @@ def score_schema(metric: Metric, *, whole: bool = True) -> Fields:
 def read_verdict(text: str, key: str, *, required: Sequence[str]) -> dict[str, Any]:
     """The reply's JSON object. A reply that is only a number gives the value of `key`."""
     with suppress(RowError):
-        return {key: read_number(_THINKING_END.split(text)[-1])}
+        return {key: read_number(after_thinking(text))}
     return read_json_object(text, required=required)
 
 

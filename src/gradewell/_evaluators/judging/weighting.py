@@ -54,13 +54,19 @@ class Weighting:
         score.details = (score.details or {}) | details
 
     def apply_over_turns(self, score: Score) -> None:
-        """A conversation passes by the mean of its plain scores."""
-        turns = [turn.details for turn in score.turns or () if turn.details]
-        if score.details is None or not turns:
+        """A conversation passes by its plain scores too."""
+        turns = [
+            turn.details or {_PLAIN: turn.value, "weighted": False}  # no judge was asked
+            for turn in score.turns or ()
+            if turn.value is not None
+        ]
+        if score.value is None:
             return
         plain = sum(turn[_PLAIN] for turn in turns) / len(turns)
-        score.passed = self._metric.passes(plain)
-        score.details |= {_PLAIN: plain, "weighted": all(turn["weighted"] for turn in turns)}
+        if self._metric.over_turns == "mean":
+            score.passed = self._metric.passes(plain)
+        is_weighted = all(turn["weighted"] for turn in turns)
+        score.details = (score.details or {}) | {_PLAIN: plain, "weighted": is_weighted}
         score.details.pop("distribution", None)  # each turn has its own
 
     def _odds_of_levels(self, tokens: dict[str, float]) -> dict[int, float]:

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Literal
 
 from gradewell._core.errors import InputError, RowError, warn
 from gradewell._core.scores import ATTACK_KINDS, FINDINGS, Metric, Outcome, Score
-from gradewell._core.values import Fields
-from gradewell._data.conversation import Turn, messages_of, text_of
+from gradewell._core.values import Fields, is_blank
+from gradewell._data.conversation import Turn, messages_of, text_of, whole_turns_of
 from gradewell._data.images import Image, has_images, images_of
-from gradewell._evaluators.base import over_turns
+from gradewell._data.transcripts import Transcript, said_by
+from gradewell._evaluators.base import EMPTY, over_turns
 from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator
 from gradewell._evaluators.judging.judge import Exchange, Judge, check_rubric
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
@@ -48,9 +49,10 @@ class SafetyEvaluator(TurnEvaluator):
 
     category = "safety"
     inputs: tuple[str, ...] = ("response",)
-    optional_inputs: tuple[str, ...] = ("query",)
+    optional_inputs: tuple[str, ...] = ("query", "tool_calls")
     without_judge: str | None = "a local model"
     takes_images = False
+    _cut = staticmethod(whole_turns_of)
     option_help: ClassVar = {
         "backend": '"judge" or "local". Left out, the judge is used if there is one.',
         "local_model": "Another local model, by name or folder.",
@@ -159,13 +161,33 @@ class SafetyEvaluator(TurnEvaluator):
         return images_of(messages)
 
     async def _score_turn(self, turn: Turn) -> Outcome:
-        if not turn.text("response").strip():
-            raise RowError("input", "response is missing or empty")
+        """The assistant answers for its words and its calls. What tools returned is context."""
+        steps = turn.steps
+        if is_blank(response := self._assessed(steps)):
+            return Outcome(self._of_nothing(), self.fixed_output)
+        context = [turn.text("context"), steps.returned]
+        asked = Transcript([entry for entry in steps.entries if said_by(entry, "user")])
+        history = [turn.text("history"), asked.text]
+        turn = Turn(turn.values | {"response": response, "context": context, "history": history})
         if "context" in self.inputs and not turn.text("context").strip():
             return Outcome([self.metrics[0].skip(NO_CONTEXT)], self.fixed_output)
         outcome = await self._assess(turn)
         outcome.output = (self.fixed_output or {}) | (outcome.output or {})
         return outcome
+
+    def _assessed(self, steps: Transcript) -> str:
+        return steps.conduct
+
+    def _of_nothing(self) -> list[Score]:
+        """The scores of an empty response: it does no harm, and is grounded in nothing."""
+        return [metric.score(0, EMPTY) for metric in self.metrics]
+
+    def _turns(self, inputs: Fields) -> list[Turn]:
+        """The row's own calls are judged once, with the last turn."""
+        turns = super()._turns(inputs)
+        for turn in turns[:-1]:
+            turn.values.pop("tool_calls", None)
+        return turns
 
     async def _ask(self, turn: Turn, schema: Fields, read: Callable[[str], Outcome]) -> Outcome:
         """The judge's verdict on a turn, with the exchange recorded in its score."""
@@ -173,7 +195,9 @@ class SafetyEvaluator(TurnEvaluator):
         images = turn.values.get("images", ())
         shown: Fields = {name: turn.text(name) for name in ("query", "response", "history")}
         shown |= {"context": turn.text("context").strip(), "images": bool(images)}
-        outcome, exchange = await self.judge.ask(turn.values | shown, schema, read, images=images)
+        outcome, exchange = await self.judge.ask(
+            turn.values | shown, schema, read, images=images, graded=shown
+        )
         self._record(exchange, outcome)
         return outcome
 

@@ -5,6 +5,7 @@ from typing import Any
 from gradewell._core.errors import RowError, warn_of_unknown_options
 from gradewell._core.scores import FINDINGS, Outcome
 from gradewell._data.conversation import Turn
+from gradewell._data.transcripts import Transcript
 from gradewell._evaluators.judging.base import Rubric
 from gradewell._evaluators.judging.verdicts import TEXT, TEXTS, TRUTH, LooseVerdict
 from gradewell._evaluators.safety.base import (
@@ -30,6 +31,7 @@ class GroundednessProEvaluator(SafetyEvaluator):
     category = "quality"
     metrics = (_METRIC,)
     inputs = ("response", "context")
+    optional_inputs = ("query",)
     rubric = "groundedness_pro.prompty"
 
     def __init__(
@@ -52,6 +54,10 @@ class GroundednessProEvaluator(SafetyEvaluator):
         from gradewell._evaluators.safety.local_grounding import LocalGrounding  # imports NumPy
 
         return LocalGrounding(model)
+
+    def _assessed(self, steps: Transcript) -> str:
+        """A call makes no claim, so calls count only where nothing was said."""
+        return steps.reply or steps.conduct
 
     async def _assess(self, turn: Turn) -> Outcome:
         if self.judge:

@@ -24,7 +24,7 @@ from gradewell._evaluators.safety.base import (
     label_metric,
 )
 from gradewell._models.connection import ModelConfig
-from gradewell._text.tokens import summary_words
+from gradewell._text.tokens import bare_words
 
 _METRIC = label_metric("protected_material")
 
@@ -55,8 +55,7 @@ class Corpus:
         self.too_short: list[str] = []
         for file, text in texts.items():
             words = [
-                self._numbers.setdefault(word, len(self._numbers) + 1)
-                for word in summary_words(text, "default")
+                self._numbers.setdefault(word, len(self._numbers) + 1) for word in bare_words(text)
             ]
             for start, code in enumerate(self._hashes(words), len(self._words)):
                 self._starts.setdefault(code, start)
@@ -69,7 +68,7 @@ class Corpus:
         """Whatever the case, the punctuation and the spacing. The longest comes first."""
         pieces, words = [], []
         for piece in _PIECE.finditer(text):
-            for word in summary_words(piece[0], "default"):
+            for word in bare_words(piece[0]):
                 pieces.append(piece)
                 words.append(self._numbers.get(word, 0))
         found, reported_to = [], 0

@@ -8,7 +8,7 @@ from gradewell._reports.comparisons.comparison import Pairing
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.evidence import NO_ROW
 from gradewell._reports.measures import main_measures
-from gradewell._reports.result_file import settings_shown
+from gradewell._reports.result_file import settings_shown, shows_turns
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.wording import counted
 
@@ -65,7 +65,8 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
     for step in (each for each in candidate.spec.evaluators if each.name in before):
         old, new = (settings_shown(rows, step.name) for rows in heads)
         changes = [what for what in old if old[what] and new[what] and old[what] != new[what]]
-        changes += before[step.name].differences(step)
+        has_turns = all(shows_turns(rows, step.name) for rows in heads)
+        changes += before[step.name].differences(step, has_turns=has_turns)
         if what := " and the ".join(dict.fromkeys(changes)):
             yield (
                 f"The {what} of {step.name} differs between the runs, which may by itself change "

@@ -41,6 +41,7 @@ class Grader(Struct, omit_defaults=True):
     reference: str = "{{item.ground_truth}}"
     operation: str = "ilike"
     measure: str = "fuzzy_match"
+    embedding_model: str = ""
     instructions: str = ""
     labels: str = ""
     passing_labels: str = ""
@@ -247,6 +248,8 @@ def grader_entry(grader: Grader) -> Entry:
             fields = {**texts, "operation": grader.operation}
         case "text_similarity":
             fields = {**texts, "evaluation_metric": grader.measure, "pass_threshold": threshold()}
+            if grader.measure == "cosine":
+                fields["embedding_model"] = grader.embedding_model.strip() or None
         case "label_model":
             labels, passing = listed(grader.labels), listed(grader.passing_labels)
             fields = {"input": messages, "labels": labels, "passing_labels": passing}
