@@ -8,7 +8,7 @@ import msgspec
 from msgspec import structs
 
 from gradewell._core.errors import InputError
-from gradewell._core.spec import TARGET, Limits, RunSpec, StepSpec
+from gradewell._core.spec import TARGET, TURN_RULE, VERSION, Limits, RunSpec, StepSpec
 from gradewell._data.readers import Source
 from gradewell._engine.job import Job
 from gradewell._engine.plan import Plan
@@ -26,7 +26,10 @@ _TARGET_CURE = (
 
 def spec_to_resume(run: Run, plan: Plan, store: Store) -> RunSpec:
     """The run's spec from now on. A set-up whose results would be mixed with others is refused."""
-    old, new = run.spec, plan.spec
+    new = plan.spec
+    now = {step.name: step for step in new.evaluators}
+    steps = [_by_present_rules(run, s, now.get(s.name, s), store) for s in run.spec.evaluators]
+    old = structs.replace(run.spec, evaluators=steps)
     if difference := _difference(old, new):
         raise InputError(f"Run {run.id} cannot be resumed: {difference}.\n{_CURE}")
     spec = structs.replace(old, cap_group=new.cap_group)
@@ -37,6 +40,22 @@ def spec_to_resume(run: Run, plan: Plan, store: Store) -> RunSpec:
     if is_mixed and not plan.job.allow_changed_target:
         raise InputError(f"Run {run.id} cannot be resumed: {change}.\n{_TARGET_CURE}")
     return structs.replace(spec, target=new.target, has_mixed_targets=is_mixed)
+
+
+def _by_present_rules(run: Run, old: StepSpec, new: StepSpec, store: Store) -> StepSpec:
+    """An evaluator may take on a corrected metric or rule, unless it has scored by the old one."""
+    changes = old.differences(new, has_turns=True)
+    if not changes or not {VERSION, TURN_RULE}.issuperset(changes):
+        return old
+    outcomes = (each.get(old.name) for row in store.results.rows(run) for each in row.outcomes)
+    scores = (s for each in outcomes if each for s in each.scores if s.value is not None)
+    if any(VERSION in changes or len(score.turns or ()) > 1 for score in scores):
+        raise InputError(
+            f"Run {run.id} cannot be resumed: the {' and the '.join(changes)} of {old.name} has "
+            "changed, and new scores would be mixed with those that it has.\n"
+            "Start a new run: cached judge calls are not paid again."
+        )
+    return structs.replace(new, wiring=old.wiring)
 
 
 def _has_answers(run: Run, store: Store) -> bool:
