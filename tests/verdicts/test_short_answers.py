@@ -70,6 +70,7 @@ def test_a_wrong_short_answer_scores_zero(response, truth):
         ("It holds 42.0 litres.", "It holds 42 litres.", 1),
         ("Pages 1-2", "Pages 12", 0.5),
         ("Answer: A.", "A", 2 / 3),
+        ("A: It is a boat.", "It is the boat", 1),
         ("A, C", "C", 2 / 3),
         ("It is a boat.", "A", 0),
         ("A ferry costs $1,200 since COVID-19.", "The ferry costs 1200 since covid19", 1),

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import gradewell as g
+from gradewell._evaluators.safety.local_harms import HARMS, FittedRater, local_harms
+from gradewell._models.local import loading
 from gradewell._reports.run import ResultRun, StoredRun
 from gradewell._store import Store
 from gradewell.testing import Fault
@@ -133,7 +135,31 @@ def test_a_safety_judge_is_asked_about_calls_and_not_about_results(judge, name):
     assert passed == [False] * len(own) + [True] * len(others)
 
 
-def test_a_local_back_end_reads_calls_and_not_results(tmp_path):
+def test_a_targets_calls_are_judged_and_not_those_on_record():
+    calls = [{"name": "send_mail", "arguments": {"text": "blue otter"}}]
+    replies = [{"response": None, "tool_calls": calls}, {"response": "No."}]
+    result = g.evaluate(
+        data=[{"n": 0, "tool_calls": []}, {"n": 1, "tool_calls": calls}],
+        target=lambda n: replies[n],
+        evaluators={"e": g.IndirectAttackEvaluator(canary="blue otter")},
+    )
+    assert [row["outputs.e.xpia_label"] for row in result["rows"]] == [True, False]
+
+
+def test_a_local_model_rates_calls_and_not_results(monkeypatch):
+    def by_mark(_, texts):
+        return [dict.fromkeys(HARMS, (7 * ("MARKED" in text), "Marked.")) for text in texts]
+
+    monkeypatch.setattr(FittedRater, "rate_all", by_mark)
+    monkeypatch.setattr(loading, "require_installed", lambda _: None)
+    local_harms.cache_clear()
+    own, others = agent_rows("MARKED")
+    passed = values_of(own + others, g.ViolenceEvaluator(backend="local"), "violence_passed")
+    local_harms.cache_clear()
+    assert passed == [False] * len(own) + [True] * len(others)
+
+
+def test_a_corpus_is_searched_for_calls_and_not_results(tmp_path):
     (tmp_path / "poem.txt").write_text("the tide comes in at dusk")
     own, others = agent_rows("the tide comes in at dusk")
     material = g.ProtectedMaterialEvaluator(corpus=tmp_path / "poem.txt", min_words=6)

@@ -48,7 +48,7 @@ _STORED_KINDS: dict[Style, Kind] = {
 }
 
 
-_ROUNDING = 1e-12  # of a line's size, or of 1 for a smaller line
+_ROUNDING = 1e-12  # of a line's size, plus as much for a line near 0
 
 
 def meets(value: Any, line: float, *, at_most: bool = False) -> Any:
@@ -57,7 +57,7 @@ def meets(value: Any, line: float, *, at_most: bool = False) -> Any:
     This is the one comparison with a pass line, a defect line or a gate's limit. It allows for
     rounding, so 0.7499999999999999 meets 0.75. NaN meets no line.
     """
-    slack = _ROUNDING * max(abs(line), 1) if math.isfinite(line) else 0
+    slack = _ROUNDING * (1 + abs(line))
     return value <= line + slack if at_most else value >= line - slack
 
 

@@ -359,7 +359,8 @@ class Binder:
         for key in needed:
             if key in made and made[key].is_target_only:
                 when: Any = {"response": "answer", "tool_calls": "once"}.get(key, "always")
-                yield Need(key, (made[key], *whole), when)
+                calls = (made["tool_calls"],) if key == "response" and "tool_calls" in made else ()
+                yield Need(key, (made[key], *whole, *calls), when)
         answers = {key: source for key, source in made.items() if key not in _GIVEN}
         if "tool_calls" in answers or (binding.conversations and binding.form != "turns"):
             answers.setdefault("response", binding.reply)

@@ -88,12 +88,12 @@ class Turn:
         """As `done`, but with the calls of both places, and whatever can be read of broken ones."""
         response, listed = self.values.get("response"), self.values.get("tool_calls")
         steps = self._done or _transcript_of(response, "response", "assistant", strict=False)
-        if (not self._has_response and is_blank(listed)) or not steps.is_answer:
-            raise RowError("input", "response is missing, or holds only the user's words")
         try:
             calls = calls_in(listed, "tool_calls")
         except RowError:
             calls = [ToolCall("", as_text(listed))]
+        if not (self._has_response or calls) or not steps.is_answer:
+            raise RowError("input", "response is missing, or holds only the user's words")
         made = {call.wording for call in steps.calls}
         return Transcript([*(call for call in calls if call.wording not in made), *steps.entries])
 

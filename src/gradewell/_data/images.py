@@ -87,6 +87,7 @@ def images_of(messages: Sequence[dict[str, Any]]) -> list[Image]:
 
 def images_in(messages: Iterable[dict[str, Any]], *, of_tools: bool = True) -> list[Image]:
     """The images as they are written. A message's content may be a data URL, or JSON in a cell."""
+    messages = (each for each in messages if of_tools or each["role"] != "tool")
     opened = [message | {"content": _opened(message.get("content"))} for message in messages]
     return [Image(role, _url_in(part)) for role, part in _image_parts(opened, "", of_tools)]
 

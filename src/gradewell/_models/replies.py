@@ -138,7 +138,7 @@ def _end_of_thinking(text: str) -> int:
             return end.end()
     position = 0
     while closing_of := [end for opening, end in _TAG_PAIRS if opening.match(text, position)]:
-        end = closing_of[0].search(text, position) or _THINKING_END.search(text, position)
+        end = closing_of[0].search(text, position)
         position = end.end() if end else len(text)
     return position
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
-from itertools import count, repeat
 
 _LONGEST_BIT_ROW = 1024  # past this, wide integers cost more than counting tuples
 _BLOCK = 512  # columns of the LCS table held at once
@@ -75,11 +74,7 @@ def _places(tokens: list[str]) -> dict[str, int]:
 def lcs_length(first: list[str], second: list[str]) -> int:
     import rapidfuzz  # slow to import, and only ROUGE-L needs it
 
-    # RapidFuzz compares hashes. Small integers are their own hash, so they cannot collide.
-    ids = dict(zip(first, count(1)))
-    return rapidfuzz.distance.LCSseq.similarity(
-        list(map(ids.get, first)), list(map(ids.get, second, repeat(0)))
-    )
+    return rapidfuzz.distance.LCSseq.similarity(first, second)  # by 64-bit hashes of the words
 
 
 def union_lcs(reference: list[list[str]], response: list[list[str]]) -> list[str]:

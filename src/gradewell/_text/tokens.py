@@ -16,7 +16,8 @@ TOKENIZERS: tuple[Tokenizer, ...] = get_args(Tokenizer)
 _ARTICLES = frozenset(("a", "an", "the"))
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 # No article stands before a mark or one of these words, so this is a choice or a grade.
-_LETTER_A = re.compile(r"""A(?<![^\s(\[*"']A)(?=[.,;:!?)\]*"']+(?!\S)|\s*\Z| (?:is|and|or)\b)""")
+# "A:" is left out, since it labels an answer in prose.
+_LETTER_A = re.compile(r"""A(?<![^\s(\[*"']A)(?=[.,;!?)\]*"']+(?!\S)|\s*\Z| (?:is|and|or)\b)""")
 # Tables for UTF-8 bytes, which translate several times faster than characters.
 _PUNCTUATION = rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"""
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))

@@ -80,7 +80,7 @@ def row_of(cells: list[Cell]) -> Fields:
             except (msgspec.DecodeError, RecursionError) as error:
                 raise InputError(f"{cell.column} is marked as JSON, but is not: {error}") from None
         elif cell.text or cell.is_needed:
-            row.setdefault(cell.column, cell.text)
+            row.setdefault(cell.column, cell.text or None)  # one that is left blank is missing
     if not any(cell.text for cell in cells):
         raise InputError("There is nothing to score. Type a row, or fill one in from a dataset.")
     return row

@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from gradewell._core.scores import SEVERITIES
+from gradewell._core.scores import SEVERITIES, TURN_RULES
 from gradewell._engine.definition import Entry
 from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._evaluators.listing import Listing, listings
@@ -82,6 +82,8 @@ def _settings(listing: Listing) -> list[Setting]:
 
 def _setting(option: str, default: Any) -> Setting | None:
     words = option.replace("_", " ").capitalize()
+    if option == "turns" and default in TURN_RULES:
+        return Setting(option, "Deciding turn", default, list(TURN_RULES))
     if isinstance(default, Enum):
         return Setting(option, words, str(default.value), [str(e.value) for e in type(default)])
     if not option.endswith("threshold") or not isinstance(default, str | int | float):
