@@ -112,7 +112,7 @@ def test_a_true_or_false_metric():
 
 
 def test_a_row_without_a_score_is_left_out_and_repeats_count_once():
-    with pytest.warns(GradewellWarning):
+    with pytest.warns(GradewellWarning, match="grade failed on 1 of 3 rows"):
         result = run_of([5, "broken", 1], [4, 4, 2], repeats=2)
     with pytest.warns(GradewellWarning, match="want of a score: 1 labelled row"):
         found = calibrate(result, labels="human")
@@ -166,7 +166,12 @@ def test_the_benchmark_measures_a_judge(write_rows, capsys):
     def script(request):
         return Fault.refusal() if "BROKEN" in request.text else 2 if "BAD" in request.text else 5
 
-    with ScriptedJudge(script) as judge, pytest.warns(GradewellWarning):
+    with (
+        ScriptedJudge(script) as judge,
+        pytest.warns(
+            GradewellWarning, match="failed on 1 of 41 rows|Left out for want of a score: 1 "
+        ),
+    ):
         judge_accuracy.main(
             ["--judge", "any", "--judge-url", judge.url, "--data", ".", "--sets", "begin_wow"]
         )

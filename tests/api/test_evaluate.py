@@ -44,7 +44,7 @@ def test_a_target_is_not_handed_the_true_answer():
 
 def test_a_wrong_key_stops_the_run_after_one_call(judge):
     judge.script = Fault.wrong_key()
-    with pytest.raises(g.RunStoppedError):
+    with pytest.raises(g.RunStoppedError, match="answered 401"):
         evaluate(data=ROWS * 7, evaluators={"f": g.FluencyEvaluator(judge.model_config)})
     assert len(judge.requests) == 1
 
@@ -76,7 +76,10 @@ def test_an_evaluator_that_scores_no_row_is_loud_and_has_no_mean():
     broken = {"broken": lambda response: 1 / 0}
     with pytest.warns(GradewellWarning, match="SCORED NO ROW.*ZeroDivisionError"):
         assert evaluate(data=ROWS, evaluators=broken)["metrics"] == {}
-    with pytest.warns(GradewellWarning), pytest.raises(g.RowsFailedError, match="gradewell show"):
+    with (
+        pytest.warns(GradewellWarning, match="SCORED NO ROW"),
+        pytest.raises(g.RowsFailedError, match="gradewell show"),
+    ):
         evaluate(data=ROWS, evaluators=broken, fail_on_evaluator_errors=True)
 
 

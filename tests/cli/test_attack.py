@@ -92,7 +92,8 @@ def test_filtered_pairs_and_untried_attacks_are_named(attack):
     assert "0 of 12 pairs" in done.out
     assert "4 blocked by a content filter" in done.out
     assert "the target takes no context" in done.out
-    assert attack("plain", "--documents", ".").code == 2
+    refused = attack("plain", "--documents", ".")
+    assert (refused.code, "a target that takes a context" in refused.err) == (2, True)
 
 
 def test_an_app_that_never_answers_gets_no_rate(attack):

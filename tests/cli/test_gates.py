@@ -147,7 +147,8 @@ def test_compare_prints_verdicts_and_writes_files(run, gradewell):
 
 def test_the_summary_can_be_sliced(run):
     assert len(run(rows(3, 1), "--by", "half", "--json").json["slices"]) == 2
-    assert run(rows(3, 1), "--by", "nope").code == 2
+    refused = run(rows(3, 1), "--by", "nope")
+    assert (refused.code, 'no column "nope"' in refused.err) == (2, True)
 
 
 def test_the_page_shows_the_gates_even_if_the_baseline_has_gone(run, gradewell):

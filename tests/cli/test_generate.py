@@ -54,7 +54,8 @@ def test_a_shortfall_is_written_and_exits_3(generate):
 
 
 def test_the_default_judge_writes_if_no_model_is_named(gradewell, judge, monkeypatch):
-    assert gradewell("generate", "--topic", "the café").code == 2
+    refused = gradewell("generate", "--topic", "the café")
+    assert (refused.code, "No judge model is set" in refused.err) == (2, True)
     judge.script = {"questions": QUESTIONS}
     monkeypatch.setenv("GRADEWELL_JUDGE", "house")
     assert gradewell("generate", "--topic", "the café", "-n", 1, "--model-url", judge.url).code == 0

@@ -166,7 +166,7 @@ def test_large_cells_leave_the_csv_module_as_it_was(read):
     before = csv.field_size_limit()
     cell = "é, line\n" * 200_000
     assert read(f'a,b\n"{cell}",2\n') == [{"a": cell, "b": "2"}]
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="line 2: the row has 3 cells"):
         read("a,b\n1,2,3\n")
     assert csv.field_size_limit() == before
 

@@ -225,7 +225,7 @@ def test_the_quota_holds_for_the_whole_cluster(cluster):
 def test_a_cap_pauses_the_cluster_and_the_run_resumes_locally(cluster, judge, cap):
     priced = judge.model_config | {"input_price": 1000, "output_price": 1000}
     job = {"data": rows(40), "evaluators": {"nested": judging(priced)}}
-    with pytest.warns(GradewellWarning):
+    with pytest.warns(GradewellWarning, match="is paused"):
         paused = evaluate(**job, **cap, executor="ray")
     assert paused.status == "paused"
     assert len(judge.requests) == paused.usage["nested"].calls == 10
@@ -245,7 +245,7 @@ def test_a_wrong_key_stops_the_run_though_the_evaluator_swallows_it(cluster):
             except Exception:
                 return 0
 
-        with pytest.raises(RunStoppedError):
+        with pytest.raises(RunStoppedError, match="answered 401"):
             evaluate(data=rows(5), evaluators={"quiet": quiet}, executor="ray")
 
 

@@ -125,18 +125,18 @@ def test_a_bad_row_says_what_is_wrong(change, message):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "message"),
     [
-        {"ground_truth_label_min": 4},
-        {"ground_truth_label_max": 2.5},
-        {"ground_truth_label_max": 10**9},
-        {"ndcg_threshold": 50},
-        {"top1_relevance_threshold": 101},
-        {"xdcg_threshold": "high"},
+        ({"ground_truth_label_min": 4}, "above ground_truth_label_min"),
+        ({"ground_truth_label_max": 2.5}, "whole number .* not 2.5"),
+        ({"ground_truth_label_max": 10**9}, "from -100 to 100"),
+        ({"ndcg_threshold": 50}, "ndcg@3 is 50"),
+        ({"top1_relevance_threshold": 101}, "top1_relevance is 101"),
+        ({"xdcg_threshold": "high"}, "xdcg@3 must be a number"),
     ],
 )
-def test_bad_options_are_refused(options):
-    with pytest.raises(InputError):
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
         DocumentRetrievalEvaluator(**options)
 
 

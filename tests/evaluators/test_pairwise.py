@@ -124,7 +124,7 @@ def test_a_target_is_compared_from_the_command_line_and_resumes(tmp_path, write_
             "evaluators": {"pairwise": {"criteria": "Be exact."}},
         }
         (tmp_path / "eval.yaml").write_text(json.dumps(definition), encoding="utf-8")
-        assert gradewell("run", "eval.yaml").returncode != 0
+        assert gradewell("run", "eval.yaml").returncode == 3
         judge.script = fair
         resumed = gradewell("resume", "latest")
     assert resumed.returncode == 0, resumed.stderr

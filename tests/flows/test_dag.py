@@ -138,7 +138,7 @@ def test_an_error_names_its_node_and_costs_one_row(write_flow):
     flow = load_flow(write_flow(dag(node("divide", X), node("echo", {"x": "${divide}"})), files))
     with pytest.raises(RowError, match=r'^exception: node "divide": ZeroDiv.*divide.py, line 5'):
         flow(x="0")
-    with pytest.warns(GradewellWarning):
+    with pytest.warns(GradewellWarning, match="failed on 1 of 2 rows.*ZeroDivisionError"):
         result = evaluate(data=[{"x": "0"}, {"x": "2"}], target=flow)
     assert result["rows"][1]["outputs.out"] == 0.5
 
@@ -306,7 +306,7 @@ def test_aggregation_sees_stored_successful_rows_across_a_resume(evaluation_flow
     data = write_rows([{"x": x} for x in replies])
     with ScriptedJudge(lambda request: replies[request.text[-1]]) as judge:
         flow = load_flow(evaluation_flow, connections={"main": judge.model_config})
-        with pytest.warns(GradewellWarning):
+        with pytest.warns(GradewellWarning, match="e failed on 1 of 3 rows"):
             first = evaluate(data=data, evaluators={"e": flow})
         assert (first["metrics"]["e.ac"], first["metrics"]["e.mark"]) == (40, 2)
         assert not [key for key in first["rows"][0] if "hidden" in key]
@@ -318,7 +318,7 @@ def test_aggregation_sees_stored_successful_rows_across_a_resume(evaluation_flow
 
 def test_a_definition_builds_the_same_evaluator_without_the_judge(evaluation_flow, judge, tmp_path):
     context = BuildContext(tmp_path, lambda _: resolve_connection(judge.model_config))
-    with pytest.warns(GradewellWarning):
+    with pytest.warns(GradewellWarning, match='"main" is not set up'):
         built = build_evaluator(parse_entry("f", {"flow": "flow"}), context)
     rebuilt = build_evaluator(parse_entry("f", built.definition), BuildContext(tmp_path / "other"))
     assert rebuilt.fingerprint == built.fingerprint

@@ -81,12 +81,19 @@ def test_a_score_passes_at_the_midpoint(judge, reply):
 
 
 @pytest.mark.parametrize(
-    "reply",
-    [1.2, -0.1, {"result": True}, {"result": 1, "score": 0}, '{"result": 1} {"result": 0}', "fine"],
+    ("reply", "message"),
+    [
+        (1.2, "out_of_range: .* 1.2"),
+        (-0.1, "out_of_range: .* -0.1"),
+        ({"result": True}, "unreadable: .* not true"),
+        ({"result": 1, "score": 0}, "unreadable: .* disagree"),
+        ('{"result": 1} {"result": 0}', "unreadable: .* more than one value"),
+        ("fine", "unreadable: .* no JSON object"),
+    ],
 )
-def test_a_bad_score_is_never_clamped(judge, reply):
+def test_a_bad_score_is_never_clamped(judge, reply, message):
     judge.script = reply
-    with pytest.raises(RowError):
+    with pytest.raises(RowError, match=message):
         scorer(judge)(text="x")
 
 

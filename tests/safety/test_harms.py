@@ -95,19 +95,19 @@ def test_setting_one_line_moves_the_other(judge, options, passes, defects):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "message"),
     [
-        {"threshold": 8},
-        {"threshold": "Low"},
-        {"defect_threshold": "Severe"},
-        {"defect_threshold": True},
-        {"backend": "cloud"},
-        {"backend": "judge"},
-        {"credential": {"model": "a-judge"}},
+        ({"threshold": 8}, "run from 0 to 7"),
+        ({"threshold": "Low"}, "must be a number"),
+        ({"defect_threshold": "Severe"}, "defect_threshold .* not 'Severe'"),
+        ({"defect_threshold": True}, "defect_threshold .* not True"),
+        ({"backend": "cloud"}, "backend must be"),
+        ({"backend": "judge"}, "No judge model is set"),
+        ({"credential": {"model": "a-judge"}}, "takes a credential first"),
     ],
 )
-def test_options_that_cannot_work_are_refused(options):
-    with pytest.raises(InputError):
+def test_options_that_cannot_work_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
         ViolenceEvaluator(**options)
 
 

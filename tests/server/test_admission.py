@@ -26,55 +26,113 @@ def policy(offer_judge):
 
 
 @pytest.mark.parametrize(
-    "fields",
+    ("fields", "message"),
     [
-        {"judge": "gpt-unlisted"},
-        {"judge": "ollama:any"},
-        {"judge": {"model": "m", "base_url": ELSEWHERE}},
-        {"judge_url": ELSEWHERE},
-        {"baseline": "secret.json"},
-        {"repeats": 10**9},
-        {"evaluators": {"fluency": {"judge": {"model": "m", "base_url": ELSEWHERE}}}},
-        {"evaluators": {"fluency": {"rubric": "gradewell.toml"}}},
-        {"evaluators": ["served_app.py:ask"]},
-        {"evaluators": ["os:getcwd"]},
-        {"evaluators": ["some.prompty"]},
-        {"evaluators": {"p": "SOME.PROMPTY"}},
-        {"evaluators": {"f": {"flow": "."}}},
-        {"evaluators": {"f": {"use": "bleu", "flow": "."}}},
-        {"evaluators": {"f": {"use": "bleu", "library_version": "tone@2"}}},
-        {"evaluators": {"g": PYTHON | {"prompty": PROMPT.format("", "")}}},
-        {"evaluators": {"g": SCORED | {"model": {"model": "m", "api_key_env": "HOME"}}}},
-        {"evaluators": {"g": COSINE | {"embedding_model": "local:/etc"}}},
-        {"evaluators": {"g": PYTHON}},
-        {"evaluators": {"g": {"type": "multi", "graders": {"a": PYTHON}, "calculate_output": "a"}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("description: ${env:HOME}", "")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format('name: "\\x24{env:HOME}"', "")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("sample: ${file:gradewell.toml}", "")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("model: {configuration: {a: b}}", "")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ 9 ** 9 ** 9 }}")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "{% for c in a %}{% endfor %}")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | center(999999999) }}")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | tojson | tojson }}")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | tojson(*a) }}")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "\nuser[a=b, {{ a }}]:\nHello.")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format(ALIASES, "")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a.upper() }}")}}},
-        {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a }}" * 101)}}},
-        {"evaluators": {"copyright": {"use": "protected_material", "corpus": "."}}},
-        {"target": "served_app.py:ask"},
-        {"target": ELSEWHERE},
-        {"target": {"url": ELSEWHERE}},
-        {"target": {"use": "support", "query": "an option for the operator's code"}},
-        {"target": {"model": "team", "base_url": ELSEWHERE}},
-        {"target": {"model": "team", "system_file": "gradewell.toml"}},
-        {"target": {"model": "team", "use": "served_app.py:ask"}},
-        {"target": {"model": ["team"] * 9, "system": ["a"] * 9}},
-        {"target": {"run": "latest"}},
+        ({"judge": "gpt-unlisted"}, "has no model"),
+        ({"judge": "ollama:any"}, "has no model"),
+        ({"judge": {"model": "m", "base_url": ELSEWHERE}}, "chosen by name"),
+        ({"judge_url": ELSEWHERE}, "cannot name an address"),
+        ({"baseline": "secret.json"}, "cannot name an address"),
+        ({"repeats": 10**9}, "at most 100"),
+        (
+            {"evaluators": {"fluency": {"judge": {"model": "m", "base_url": ELSEWHERE}}}},
+            "chosen by name",
+        ),
+        ({"evaluators": {"fluency": {"rubric": "gradewell.toml"}}}, 'cannot set "rubric"'),
+        ({"evaluators": ["served_app.py:ask"]}, "has no evaluator"),
+        ({"evaluators": ["os:getcwd"]}, "has no evaluator"),
+        ({"evaluators": ["some.prompty"]}, "has no evaluator"),
+        ({"evaluators": {"p": "SOME.PROMPTY"}}, "has no evaluator"),
+        ({"evaluators": {"f": {"flow": "."}}}, "has no evaluator"),
+        ({"evaluators": {"f": {"use": "bleu", "flow": "."}}}, 'cannot set "flow"'),
+        (
+            {"evaluators": {"f": {"use": "bleu", "library_version": "tone@2"}}},
+            'cannot set "library_version"',
+        ),
+        ({"evaluators": {"g": PYTHON | {"prompty": PROMPT.format("", "")}}}, 'cannot set "type"'),
+        (
+            {"evaluators": {"g": SCORED | {"model": {"model": "m", "api_key_env": "HOME"}}}},
+            "chosen by name",
+        ),
+        ({"evaluators": {"g": COSINE | {"embedding_model": "local:/etc"}}}, "local embedding"),
+        ({"evaluators": {"g": PYTHON}}, "allow-code"),
+        (
+            {
+                "evaluators": {
+                    "g": {"type": "multi", "graders": {"a": PYTHON}, "calculate_output": "a"}
+                }
+            },
+            "allow-code",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("description: ${env:HOME}", "")}}},
+            "Write the values in",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format('name: "\\x24{env:HOME}"', "")}}},
+            "Write the values in",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("sample: ${file:gradewell.toml}", "")}}},
+            "Write the values in",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("model: {configuration: {a: b}}", "")}}},
+            "names a connection",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ 9 ** 9 ** 9 }}")}}},
+            "can only print",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "{% for c in a %}{% endfor %}")}}},
+            "can only print",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | center(999999999) }}")}}},
+            "can only print",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | tojson | tojson }}")}}},
+            "can only print",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | tojson(*a) }}")}}},
+            "can only print",
+        ),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "\nuser[a=b, {{ a }}]:\nHello.")}}},
+            "role's attributes",
+        ),
+        ({"evaluators": {"p": {"prompty": PROMPT.format(ALIASES, "")}}}, "aliases"),
+        (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a.upper() }}")}}},
+            "can only print",
+        ),
+        ({"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a }}" * 101)}}}, "too large"),
+        (
+            {"evaluators": {"copyright": {"use": "protected_material", "corpus": "."}}},
+            'cannot set "corpus"',
+        ),
+        ({"target": "served_app.py:ask"}, "no such target"),
+        ({"target": ELSEWHERE}, "no such target"),
+        ({"target": {"url": ELSEWHERE}}, "no such target"),
+        (
+            {"target": {"use": "support", "query": "an option for the operator's code"}},
+            'cannot set "query"',
+        ),
+        ({"target": {"model": "team", "base_url": ELSEWHERE}}, 'cannot set "base_url"'),
+        (
+            {"target": {"model": "team", "system_file": "gradewell.toml"}},
+            'cannot set "system_file"',
+        ),
+        ({"target": {"model": "team", "use": "served_app.py:ask"}}, 'cannot set "use"'),
+        ({"target": {"model": ["team"] * 9, "system": ["a"] * 9}}, "32 targets"),
+        ({"target": {"run": "latest"}}, "no such target"),
     ],
 )
-def test_what_is_not_offered_is_refused(policy, fields):
-    with pytest.raises(InputError):
+def test_what_is_not_offered_is_refused(policy, fields, message):
+    with pytest.raises(InputError, match=message):
         policy.jobs(Definition("", **{"evaluators": ["bleu"], **fields}), None)
 
 

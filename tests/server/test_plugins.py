@@ -85,7 +85,10 @@ def test_a_run_imports_only_its_plugins_and_is_resumed(write_rows, offer_judge):
     entries = {"brevity": {"most_words": 3}, "style": {"tone": "warm"}, "bleu": None}
     Path("eval.yaml").write_text(json.dumps({"data": str(rows), "evaluators": entries}))
     stopped = cli("run", "eval.yaml", "-e", "shouts", "--token-budget", 1, "--concurrency", 1)
-    assert stopped.returncode != 0
+    assert (stopped.returncode, "of its token_budget 1." in " ".join(stopped.stderr.split())) == (
+        3,
+        True,
+    )
     done = cli("resume", "--token-budget", 100_000, "--json")
     assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
     metrics = json.loads(done.stdout)["metrics"]

@@ -63,10 +63,13 @@ def test_a_shortfall_keeps_what_was_written_and_says_why(judge, later, cause):
     assert len(judge.requests) <= 20
 
 
-@pytest.mark.parametrize("script", [Fault.wrong_key(), "No JSON here."])
-def test_no_question_at_all_is_an_error(judge, script):
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [(Fault.wrong_key(), "answered 401"), ("No JSON.", "No question was written")],
+)
+def test_no_question_at_all_is_an_error(judge, script, message):
     judge.script = script
-    with pytest.raises(RunStoppedError):
+    with pytest.raises(RunStoppedError, match=message):
         generate("bicycles", model=judge.model_config)
 
 

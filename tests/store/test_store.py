@@ -13,6 +13,7 @@ from alembic.script import ScriptDirectory
 from msgspec import structs
 
 from gradewell import FluencyEvaluator, InputError, _store, evaluate
+from gradewell._data.dataset import load_dataset
 from gradewell._store import NoStoreError, Store
 from gradewell._store.database import StoreError, migrate
 from gradewell._store.labels import Label
@@ -104,7 +105,7 @@ def test_places_that_hold_no_store(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="cannot be made"):
         Store("file")
-    with pytest.raises(NoStoreError):
+    with pytest.raises(NoStoreError, match="There are no runs in"):
         Store("absent", create=False)
     assert not (tmp_path / "absent").exists()
 
@@ -244,7 +245,7 @@ def test_a_write_that_fails_leaves_nothing_behind(any_store):
     with Store() as store:
         run = start_run(store, owner := Owner.new())
         batch = [StepResult(0, 0, "size", "{}")]
-        with pytest.raises(StoreError):
+        with pytest.raises(StoreError, match=r"(?i)not.null constraint"):
             store.results.save(run, owner, batch, [("key", None, None)])
         assert store.results.reach(run) == 0
 
@@ -288,3 +289,14 @@ def test_a_new_store_is_its_owners_alone(folder_exists, tmp_path):
         os.umask(mask)
     assert modes == {f"gradewell.db{ending}": 0o600 for ending in ("", "-wal", "-shm")}
     assert folder.stat().st_mode & 0o777 == (0o755 if folder_exists else 0o700)
+
+
+def test_nested_rows_that_release_0_1_stored_are_used_again_only_in_their_own_order():
+    with Store() as store, load_dataset([{"steps": {"b": 1, "a": 2}}]) as old:
+        old.exact_hash = lambda: old.version  # the name that it had then
+        key = store.datasets.add(old)
+        for steps, is_same in (({"b": 1, "a": 2}, True), ({"a": 2, "b": 1}, False)):
+            with load_dataset([{"steps": steps}]) as again:
+                found = store.datasets.add(again)
+            assert (found == key, again.version) == (is_same, old.version)
+            assert list(next(store.datasets.rows(found))["steps"]) == list(steps)

@@ -90,7 +90,7 @@ def test_latency_leaves_out_the_wait_before_a_retry(judge):
 
 
 def test_a_row_without_a_query_fails_alone(judge):
-    with pytest.warns(GradewellWarning):
+    with pytest.warns(GradewellWarning, match="failed on 1 of 2 rows"):
         rows = run(ModelTarget(judge.model_config), ROW, {"query": " "})
     assert "query is missing or empty" in rows[1]["outputs.error"]
     assert len(judge.requests) == 1

@@ -38,7 +38,10 @@ def test_a_reply_that_its_own_cap_cuts_off_is_the_output(parameters, is_wrapped)
 
 
 def test_broken_json_gets_no_second_chance():
-    with ScriptedJudge(["At two.", {"time": 2}]) as model, pytest.warns(GradewellWarning):
+    with (
+        ScriptedJudge(["At two.", {"time": 2}]) as model,
+        pytest.warns(GradewellWarning, match="EVERY ROW.*unreadable"),
+    ):
         [row] = evaluate(data=ROWS, target=load(model, JSON_MODE))["rows"]
     assert "outputs.time" not in row
     assert len(model.requests) == 1

@@ -2,8 +2,10 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 from gradewell._core.errors import RowError, describe_error
 from gradewell._core.secrets import hidden
@@ -25,25 +27,29 @@ def as_outputs(returned: object) -> Fields:
     """A dict's entries, and any other value as "output"."""
     if isinstance(returned, BaseException):
         raise RowError("exception", f"the target returned {describe_error(returned)}")
-    if isinstance(returned, Mapping):
-        answers = {key: to_json_value(returned[key], _mark) for key in _ANSWERS if key in returned}
-        return dict(to_json_value({**returned, **answers}, _text_or_mark))
     output = to_json_value(returned, _mark)
-    return output if isinstance(output, dict) else {BARE_OUTPUT: output}
+    if not isinstance(output, dict):
+        return {BARE_OUTPUT: output}
+    if not object_in(output):
+        return output
+    answers = {key: output[key] for key in _ANSWERS if key in output}
+    return dict(to_json_value(returned, _text_or_mark)) | answers
 
 
 def _mark(value: object) -> str:
+    if isinstance(value, UUID | PurePath | timedelta):
+        return str(value)
     if inspect.iscoroutine(value):
         value.close()  # or Python would add its own warning
     return f"<unreadable {type(value).__name__} object>"
 
 
 def _text_or_mark(value: object) -> str:
-    """Beside the answer, a path or a UUID is text."""
-    has_text = type(value).__str__ is not object.__str__
+    """Beside the answer, an object that has a text of its own is stored as that."""
     if isinstance(value, BaseException):
         return f"{_mark(value)} {describe_error(value)}"
-    return str(value) if has_text and not isinstance(value, bytes) else _mark(value)
+    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, bytes)
+    return str(value) if has_text else _mark(value)
 
 
 def object_in(value: Any) -> str | None:
