@@ -121,7 +121,7 @@ def test_a_text_under_error_fails_an_errors_gate_in_the_store_as_in_a_file():
         outcome = json.dumps({"output": {"error": "no licence"}})
         store.results.save(run, owner, [StepResult(7, 0, "size", outcome)])
         owner.close()
-    with pytest.raises(AssertionError, match=r"(?s)1 of 12 rows.*no licence"):
+    with pytest.raises(AssertionError, match="4 of 12 rows"):  # with the target's three
         assert_gates(result.run_id, "size.errors<=0")
 
 

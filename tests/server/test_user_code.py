@@ -99,7 +99,8 @@ def test_each_run_uses_the_code_as_it_is_when_it_starts(connect, start):
 def test_code_that_blocks_or_exits_harms_only_its_own_run(connect, eventually):
     api = connect()
     [blocked] = api.start("blocks", timeout=1)
-    exited, lingering, spinning, healthy = api.start(["exits", "lingers", "spins", "healthy"])
+    exited, lingering, healthy = api.start(["exits", "lingers", "healthy"])
+    [spinning] = api.start("spins", limit=1)
     assert api.ended(blocked)["summary"]["f1_score.f1_score"]["errors"] == 3
     run = api.ended(exited)
     assert (run["status"], "ended with status 0" in run["stop_reason"]) == ("failed", True)

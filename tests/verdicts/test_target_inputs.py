@@ -216,3 +216,10 @@ def test_rows_that_differ_in_the_order_of_nested_keys_are_scored_as_they_are(
         assert result["rows"][0]["outputs.e.saw"] == list(keys)
         versions.add(result["run"]["spec"]["data"]["version"])
     assert len(versions) == 1
+
+
+@pytest.mark.parametrize("use", ["coherence", "task_adherence"])
+def test_an_empty_reply_to_a_conversation_fails_in_place_of_the_recorded_one(judge, use):
+    evaluators = {"e": {"use": use, "judge": judge.model_config}}
+    got = first({"messages": TALK}, target=lambda conversation: "", evaluators=evaluators)
+    assert (got[f"outputs.e.{use}_result"], judge.requests) == ("fail", [])

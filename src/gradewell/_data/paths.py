@@ -1,5 +1,6 @@
 """Paths into nested values, such as `meta.tags[0]`, where names may hold spaces and dots."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -56,6 +57,7 @@ def require_name(name: str, columns: Sequence[str], owner: str, purpose: str) ->
     return column
 
 
+@functools.lru_cache(maxsize=1024)  # every reply of a target is searched for the same few names
 def _plain(name: str) -> str:
     return _SEPARATORS.sub("", name).casefold()
 
@@ -74,6 +76,8 @@ def value_at(value: Any, path: Path) -> Any:
 
 def look_up(value: Any, text: str) -> Any:
     """The value that `text` spells a path to, or MISSING."""
+    if text and isinstance(value, dict) and text in value:
+        return value[text]
     path = find_path(value, text)
     return MISSING if path is None else value_at(value, path)
 

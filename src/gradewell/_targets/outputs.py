@@ -68,8 +68,8 @@ def require_answer(output: Fields) -> None:
     if kind := object_in(answer):
         advice = "Await it" if kind == "coroutine" else "Return text, or a dict of plain values"
         raise RowError("unreadable", f"the target returned an object of type {kind}. {advice}")
-    has_calls = any(look_up(output, place) not in (MISSING, None, []) for place in TOOL_PLACES)
-    if not output or (answer is None and not has_calls):
+    calls = (look_up(output, place) not in (MISSING, None, []) for place in TOOL_PLACES)
+    if not output or (answer is None and not any(calls)):
         what = "None" if output == {BARE_OUTPUT: None} else excerpt(output)
         raise RowError("unreadable", f"the target returned no answer, only {what}")
 
