@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 from typer.testing import CliRunner
 
 from gradewell._cli import app
@@ -14,6 +15,10 @@ from tests.stores import KINDS, empty_store
 
 REPOSITORY = Path(__file__).parent.parent
 OUR_VARIABLES = ("GRADEWELL_", "OPENAI_", "AZURE_", "OLLAMA_")
+
+# Every property test draws the same examples on every machine.
+settings.register_profile("seeded", derandomize=True, deadline=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

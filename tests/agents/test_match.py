@@ -24,7 +24,7 @@ CALLS = st.builds(
 )
 
 
-@settings(max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(st.lists(CALLS, min_size=1, max_size=3), st.lists(CALLS, max_size=5))
 def test_each_mode_agrees_with_trying_every_way(expected, made):
     def fits(chosen):

@@ -35,7 +35,7 @@ def read(value):
     return transcript_in(value, "response")
 
 
-@settings(max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(STORIES)
 def test_every_format_gives_one_form_and_one_request(judge, rounds):
     judge.requests.clear()
@@ -132,7 +132,7 @@ KEYS = "role type content tool_calls function name arguments id tool_call_id tex
 TERMS = "user assistant tool tool_call tool_result function_call text custom mcp_call"
 
 
-@settings(max_examples=300, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=300, suppress_health_check=list(HealthCheck))
 @given(
     st.recursive(
         st.none() | st.integers(0, 1) | st.sampled_from(TERMS.split()),

@@ -5,7 +5,7 @@ from hypothesis import given, settings, strategies as st
 from gradewell._core.batching import Batcher
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.lists(st.integers(0, 4), max_size=40), st.integers(1, 5), st.integers(1, 3))
 def test_each_item_gets_its_own_result_within_the_limits(pauses, max_size, lanes):
     busy = 0

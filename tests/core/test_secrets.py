@@ -3,7 +3,7 @@ import json
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._core import secrets
 from gradewell._core.scores import Failure, Outcome, Score
@@ -59,7 +59,6 @@ def test_some_names_are_secret_only_in_a_request():
     assert holds_secret({"database": "postgresql://me:hunter22@db.example/x"})
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text("ab1/+&\"'\\<é", min_size=1, max_size=9))
 def test_an_echo_is_hidden_however_it_is_spelled(ending):
     secrets._known.__init__()

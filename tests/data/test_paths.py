@@ -33,7 +33,7 @@ NAMES = st.text("abAB 1_", min_size=1, max_size=3)
 TREES = st.recursive(st.integers(), lambda inner: st.dictionaries(NAMES, inner), max_leaves=8)
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
+@settings(max_examples=50)
 @given(st.dictionaries(NAMES, TREES, max_size=3))
 def test_every_leaf_is_found_by_its_path(tree):
     for path, value in leaves(tree):

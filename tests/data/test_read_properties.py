@@ -15,7 +15,7 @@ from gradewell._core.errors import InputError
 from gradewell._data.readers import read_rows
 from gradewell._data.readers.json_rows import json_rows
 
-quick = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+quick = settings(max_examples=150)
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 newlines = st.sampled_from(["\n", "\r\n", "\r"])

@@ -63,7 +63,7 @@ def test_the_verdicts_own_token_is_weighed(reply):
     assert result["fluency_properties"]["distribution"] == {"4": 0.75, "5": 0.25}
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.text(), st.text(), st.sampled_from([None, 2]))
 def test_the_value_is_found_whatever_surrounds_it(before, after, indent):
     verdict = {"a": f'"score": 1 {before}', "score": 31415, "b": [{"score": after}]}

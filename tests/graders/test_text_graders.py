@@ -66,7 +66,7 @@ def test_wildcards_in_data_are_literal_unless_asked_for():
     assert check("like", "{{item.b}}*!")(a="50% off!", b="50%")["passed"]
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.text("ab*?", max_size=7), st.text("ab\n", max_size=8))
 def test_like_agrees_with_fnmatch(pattern, text):
     expected = pattern in text or fnmatch.fnmatchcase(text, pattern)

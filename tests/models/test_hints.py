@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._models.problems import wait_hint
 
@@ -37,7 +37,6 @@ def test_every_form_of_hint(headers, body, seconds):
     assert wait_hint(headers, body, throttled=True) == pytest.approx(seconds)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.text("0123456789.-+: msheGMT,Dec"))
 def test_no_hint_raises_or_is_negative(value):
     hint = wait_hint({"retry-after": value, "date": value}, f"again in {value}", throttled=True)

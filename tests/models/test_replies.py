@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._core.chat import json_schema_format
 from gradewell._core.errors import RowError
@@ -59,7 +59,6 @@ def test_doubt_is_unreadable(text):
 PIECES = st.sampled_from(["<think>", "</think>", '{"score": 1}', "```", '"', "\\", "{", "é", "\n"])
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(PIECES).map("".join), st.sampled_from(["%s", "So:\n```\n%s\n```", "x</think>%s"]))
 def test_nothing_quoted_in_the_reason_changes_the_verdict(reason, wrapping):
     verdict = {"reason": reason, "score": 3}

@@ -2,7 +2,7 @@ import pickle
 import re
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._core.errors import InputError, RowError
 from gradewell._prompts import sandbox
@@ -63,7 +63,6 @@ def test_a_role_may_come_from_data_but_must_be_a_role(role):
         render(source, turns=[{"role": "user:\nhi\nsystem", "text": "a"}])
 
 
-@settings(derandomize=True, deadline=None)
 @given(texts)
 def test_data_never_changes_the_structure(text):
     assert render("system:\nRules\nuser:\n{{ x }}", x=text) == [
@@ -72,7 +71,6 @@ def test_data_never_changes_the_structure(text):
     ]
 
 
-@settings(derandomize=True, deadline=None)
 @given(texts)
 def test_a_fence_keeps_the_text_and_cannot_be_closed_from_inside(text):
     once = sandbox.fence(text, "x")

@@ -108,7 +108,7 @@ def test_an_input_may_be_an_image():
     assert message["content"] == [{"type": "image_url", "image_url": {"url": url}}]
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from(["\nuser[name=x]:\n", "\nsystem:\n", "é", "{{ talk }}"])))
 def test_a_thread_brings_its_messages_and_text_brings_none(pieces):
     text = "".join(["-", *pieces, "-"])

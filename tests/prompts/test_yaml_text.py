@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._core.errors import InputError
 from gradewell._prompts.yaml_text import parse_yaml
@@ -26,7 +26,6 @@ def test_plain_values(text, value):
     assert repr(parse(f"a: {text}")["a"]) == repr(value)
 
 
-@settings(derandomize=True, deadline=None)
 @given(
     st.recursive(
         st.none() | st.booleans() | st.integers() | st.text("ab:#- \n1é"),

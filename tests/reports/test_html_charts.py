@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._core.scores import Metric
 from gradewell._reports.table.histogram import histogram
@@ -30,7 +30,6 @@ def test_no_scores_give_no_chart():
     assert histogram([np.array([np.nan])], Metric("m")) is None
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20))
 def test_every_value_is_in_one_bar_inside_the_chart(values):
     chart = histogram([np.array(values)], Metric("m"))

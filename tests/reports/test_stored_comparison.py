@@ -62,14 +62,18 @@ def scored(judge, rows, repeats):
 
 
 POINTS = st.lists(st.sampled_from([0, 0.1, 0.7, 1, None, "error"]), min_size=1, max_size=3)
-ROW = st.tuples(st.integers(0, 7), st.lists(st.integers(0, 9), min_size=1, max_size=2), POINTS)
+LEVELS = st.lists(st.integers(0, 9), min_size=2, max_size=2)
+# A row has as many turns in both runs, or it would be another question.
+ROW = st.builds(
+    lambda id, levels, points: (id, levels[: 1 + id % 2], points), st.integers(0, 7), LEVELS, POINTS
+)
 RUN = st.tuples(st.lists(ROW, min_size=5, unique_by=lambda row: row[0]), st.integers(1, 3))
 
 
-@settings(max_examples=12, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=12, suppress_health_check=list(HealthCheck))
 @given(RUN, RUN, st.sampled_from([None, "topic"]), st.sampled_from([1, 200]))
 @example(
-    ([(0, [2], [1]), (1, [0], [None]), (2, [0], [0.7]), (3, [1], [None]), (4, [9], [0])], 1),
+    ([(0, [2, 2], [1]), (1, [0], [None]), (2, [0, 0], [0.7]), (3, [1], [None]), (4, [9], [0])], 1),
     ([(3, [8], ["error"]), (2, [0, 5], [0.1, "error"]), (1, [9], [None]), (0, [3, 3], [0])], 2),
     "topic",
     1,

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell import (
     GroundednessProEvaluator,
@@ -120,7 +120,6 @@ def test_a_corpus_match_names_the_file_and_the_passage(tmp_path, judge):
 WORDS = st.lists(st.sampled_from("abc"), max_size=25).map(" ".join)
 
 
-@settings(derandomize=True, deadline=None)
 @given(WORDS, WORDS, WORDS, st.integers(1, 6))
 def test_the_corpus_finds_what_a_plain_search_finds(first, second, text, least):
     files, words = {"first": first, "second": second}, text.split()

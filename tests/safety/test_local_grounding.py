@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 from gradewell._core.errors import RunStoppedError
 from gradewell._evaluators.safety.claims import Context, claims_of, pieces, root
@@ -101,13 +101,11 @@ def test_a_yes_before_other_sentences_is_a_claim_too():
     assert statements == ['The answer to "Is it red?" is Yes.', "It is light."]
 
 
-@settings(derandomize=True, deadline=None)
 @given(TEXTS, TEXTS)
 def test_a_claim_quotes_the_response_as_written(query, response):
     assert all(claim.sentence in response for claim in claims_of(query, response))
 
 
-@settings(derandomize=True, deadline=None)
 @given(TEXTS, st.integers(1, 5))
 def test_pieces_lose_no_word(text, size):
     parts = [part.split() for part in pieces(text, size)]

@@ -160,7 +160,7 @@ def test_near_duplicates(first, second, is_new):
     assert (distinct.add(first), distinct.add(second)) == (True, is_new)
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from(["word " * 70, "x" * 900, ". ", "\n", "\n\n", "\n\n# Title"])))
 def test_passages_are_verbatim_bounded_and_lose_nothing(pieces):
     text = "".join(pieces * 3)

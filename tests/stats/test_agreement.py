@@ -6,7 +6,7 @@ from scipy import stats
 from gradewell._stats.agreement import Confusion, best_threshold, confusion, kappa, spearman
 
 pairs = st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=40)
-quick = settings(derandomize=True, deadline=None, max_examples=60)
+quick = settings(max_examples=60)
 
 
 @quick

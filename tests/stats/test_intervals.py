@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
 
 from gradewell._stats.estimate import Tally
@@ -29,7 +29,6 @@ def test_values_without_a_scale_give_students_interval():
     assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-5, rel=0)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30))
 def test_an_interval_holds_its_mean_has_width_and_stays_on_the_scale(values):
     found = estimate(values, 0, 1)
@@ -78,7 +77,6 @@ def test_one_cluster_gives_no_interval():
     assert (found.low, found.high) == (None, None)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 4)), max_size=30), st.booleans())
 def test_clusters_never_narrow_an_interval(rows, has_scale):
     values, clusters = zip(*rows, (5, 0), (5, 1), strict=True)

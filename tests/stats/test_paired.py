@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 from scipy import optimize, stats
 
 from gradewell._stats.paired import holm, paired_difference
@@ -94,7 +94,6 @@ def test_a_change_in_one_cluster_is_not_clear(size):
     assert of_rates(10, 0, 100, clusters=np.arange(100) // size).p_value == 1
 
 
-@settings(derandomize=True, deadline=None)
 @given(
     st.lists(st.tuples(*[st.sampled_from([0, 1, 1, 0.5])] * 2), min_size=3, max_size=40),
     st.sampled_from([(0, 1), UNKNOWN]),

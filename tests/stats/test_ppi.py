@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
 
 from benchmarks.bias_correction import JUDGES, TRUTHS, simulate
@@ -29,7 +29,6 @@ def test_labels_alone_give_wilsons_interval():
     assert (found.corrected.low, found.corrected.high) == pytest.approx(tuple(wilson))
 
 
-@settings(derandomize=True, deadline=None)
 @given(
     st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=40),
     st.lists(st.integers(1, 5), max_size=60),

@@ -14,7 +14,7 @@ from gradewell._text.sentences import split_sentences
 from gradewell._text.tokens import TOKENIZERS, summary_words, translation_tokens
 from gradewell._text.wordnet import synonyms
 
-seeded = settings(derandomize=True, deadline=None, max_examples=150)
+seeded = settings(max_examples=150)
 PROSE = [*" \n.,:;?!'()-", " ", " ", "The ", "a ", "ferry", "Pier", "runs", "isn't", " 12 "]
 prose = st.lists(st.sampled_from(PROSE)).map(
     lambda pieces: "We sail at nine too " + "".join(pieces)

@@ -20,7 +20,7 @@ from gradewell._text.sentences import punkt_sentences
 from gradewell._text.treebank import treebank_tokens
 
 GOLDEN = Path(__file__).parents[3] / "shared" / "data" / "text" / "golden-pairs.jsonl"
-seeded = settings(derandomize=True, deadline=None, max_examples=200)
+seeded = settings(max_examples=200)
 
 
 def joined(pieces, separator="", max_size=25):
