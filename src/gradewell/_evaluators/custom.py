@@ -1,11 +1,10 @@
 """The user's own functions, callable classes and flows, adapted to be evaluators."""
 
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from numbers import Number, Real
+from numbers import Real
 from typing import Any
 
 from gradewell._core import declaring
@@ -17,7 +16,8 @@ from gradewell._core.scores import Failure, Metric, Outcome, Score, reason_for
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import require_function
 from gradewell._core.user_code.fingerprints import CodeStep
-from gradewell._core.values import Fields, as_text, is_blank, to_json_value
+from gradewell._core.user_code.returned import discard, is_error, no_data, own_text
+from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
 from gradewell._flows.flow import FlowStep
@@ -78,23 +78,15 @@ def _text_of(returned: object, value: object) -> Any:
         raise RowError("exception", f"the evaluator returned {describe_error(value)}")
     if isinstance(value, Real):  # such as a fraction
         return float(value)
-    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, bytes | Number)
-    if has_text and value is not returned:
-        return str(value)
-    advice = "Return numbers, texts, or a dict of them"
-    if inspect.iscoroutine(value):
-        value.close()  # or Python would add its own warning
-        advice = "Await it"
-    kind = type(value).__name__
-    raise RowError("unreadable", f"the evaluator returned an object of type {kind}. {advice}")
+    if value is not returned and (text := own_text(value)) is not None:
+        return text
+    raise no_data("evaluator", discard(value), "numbers, texts, or a dict of them")
 
 
 def _error_in(output: Fields) -> str | None:
     """What the evaluator says went wrong. Numbers under these names are measurements."""
     for key in ("error", "error_message"):
-        said = output.get(key)
-        items = said if isinstance(said, list) else [said]
-        if any(item and not is_blank(item) and type(item) not in (int, float) for item in items):
+        if is_error(said := output.get(key)):
             return as_text(output if said is True else said)
     for key, status in output.items():  # as the Azure SDK's evaluators say it
         if status == "error" and key.endswith("_status") and f"{key[:-7]}_result" in output:

@@ -1,6 +1,5 @@
 """What a target returned, as outputs: and whether it is an answer at all, or only a failure."""
 
-import inspect
 import re
 from datetime import timedelta
 from pathlib import PurePath
@@ -9,6 +8,7 @@ from uuid import UUID
 
 from gradewell._core.errors import RowError, describe_error
 from gradewell._core.secrets import hidden
+from gradewell._core.user_code.returned import discard, is_error, no_data, own_text
 from gradewell._core.values import Fields, as_text, one_line, to_json_value
 from gradewell._data.input_names import SPELLINGS
 from gradewell._data.namespaces import BARE_OUTPUT, TEXT, TEXT_PLACES, TOOL_PLACES
@@ -39,17 +39,14 @@ def as_outputs(returned: object) -> Fields:
 def _mark(value: object) -> str:
     if isinstance(value, UUID | PurePath | timedelta):
         return str(value)
-    if inspect.iscoroutine(value):
-        value.close()  # or Python would add its own warning
-    return f"<unreadable {type(value).__name__} object>"
+    return f"<unreadable {discard(value)} object>"
 
 
 def _text_or_mark(value: object) -> str:
     """Beside the answer, an object that has a text of its own is stored as that."""
     if isinstance(value, BaseException):
         return f"{_mark(value)} {describe_error(value)}"
-    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, bytes)
-    return str(value) if has_text else _mark(value)
+    return _mark(value) if (text := own_text(value)) is None else text
 
 
 def object_in(value: Any) -> str | None:
@@ -66,8 +63,7 @@ def require_answer(output: Fields) -> None:
     answers = (look_up(output, place) for place in TEXT_PLACES)
     answer = next((each for each in answers if each is not MISSING), MISSING)
     if kind := object_in(answer):
-        advice = "Await it" if kind == "coroutine" else "Return text, or a dict of plain values"
-        raise RowError("unreadable", f"the target returned an object of type {kind}. {advice}")
+        raise no_data("target", kind, "text, or a dict of plain values")
     calls = (look_up(output, place) not in (MISSING, None, []) for place in TOOL_PLACES)
     if not output or (answer is None and not any(calls)):
         what = "None" if output == {BARE_OUTPUT: None} else excerpt(output)
@@ -76,9 +72,7 @@ def require_answer(output: Fields) -> None:
 
 def refuse_failure(reply: Fields) -> None:
     """Raise a RowError if the application says that it failed: by an error, or a bare status."""
-    error = reply.get("error")
-    is_error = bool(error.strip() if isinstance(error, str) else error)
-    if is_error and type(error) not in (int, float):  # a number is a measurement
+    if is_error(error := reply.get("error")):
         said = excerpt(_MARK.sub("", error) if isinstance(error, str) else error)
         raise RowError("exception", f"the target returned an error: {said}", _raw(reply))
     statuses = (reply.get(key) for key in _STATUSES)
