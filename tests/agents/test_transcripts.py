@@ -44,7 +44,7 @@ def test_every_format_gives_one_form_and_one_request(judge, rounds):
     for write in FORMATS:
         messages = list(write(rounds))
         forms += [read(messages), read(json.dumps(messages))]
-        turns.append(turns_of([USER, *messages]))
+        turns.append(list(turns_of([USER, *messages])))
         evaluator(query=[USER], response=messages, tool_definitions=definitions(write, "ab"))
     assert all(form == forms[0] for form in forms)
     made = [call for _, calls in rounds for call in calls]

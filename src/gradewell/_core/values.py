@@ -97,6 +97,11 @@ def compact_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def json_size(value: object) -> int:
+    """The bytes that a value takes as JSON, which is how work in flight is weighed."""
+    return len(msgspec.json.encode(value))
+
+
 def digest(value: Any) -> str:
     """A stable hash of a JSON value."""
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()

@@ -1,7 +1,7 @@
 """Conversations, their turns, and the text in the values that evaluators are given."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Any
@@ -106,20 +106,41 @@ def _transcript_of(value: Any, name: str, role: str, *, strict: bool = True) -> 
     return Transcript([Said(role, text)] if text.strip() else [])
 
 
-def turns_of(conversation: Any) -> list[Turn]:
+@dataclass(frozen=True)
+class Turns:
+    """A conversation's turns. Each holds all that came before it, so it is made only when used."""
+
+    count: int
+    make: Callable[[int], Turn]
+
+    def __post_init__(self) -> None:
+        if not self.count:
+            raise RowError("input", _NO_REPLY)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Turn:
+        return self.make(range(self.count)[index])
+
+    def __iter__(self) -> Iterator[Turn]:
+        return map(self.make, range(self.count))
+
+
+def turns_of(conversation: Any) -> Turns:
     """A turn for each reply to the user. An opening greeting is only history."""
     whole = _as_dict(conversation)
-    turns = [
-        _turn(whole, earlier, asked, steps[:place], reply, steps)
-        for earlier, asked, steps in _requests(read_messages(whole["messages"]).entries)
-        for place, reply in _replies(steps)
-    ]
-    if not turns:
-        raise RowError("input", _NO_REPLY)
-    return turns
+    entries = read_messages(whole["messages"]).entries
+    found = [(*request, *reply) for request in _requests(entries) for reply in _replies(request[2])]
+
+    def turn(index: int) -> Turn:
+        at, asked, steps, place, reply = found[index]
+        return _turn(whole, entries[:at], asked, steps[:place], reply, steps)
+
+    return Turns(len(found), turn)
 
 
-def whole_turns_of(conversation: Any) -> list[Turn]:
+def whole_turns_of(conversation: Any) -> Turns:
     """The same turns, cut so that every word and call of the assistant's is done in one of them.
 
     A greeting, or a call that no reply follows, goes with the next reply, or else with the last.
@@ -130,18 +151,22 @@ def whole_turns_of(conversation: Any) -> list[Turn]:
     found = [(*request, *reply) for request in requests for reply in _replies(request[2])]
     if not found and requests and Transcript(entries).calls:
         found = [(*requests[-1], 0, Said("assistant", "", len(whole["messages"]) - 1))]
-    if not found:
-        raise RowError("input", _NO_REPLY)
-    turns, start = [], 0
-    for number, (earlier, asked, _, place, reply) in enumerate(found, 1):
-        first_step = len(earlier) + len(asked)
-        end = first_step + place + 1 if number < len(found) else len(entries)
+    cuts = [
+        0,
+        *(at + len(asked) + place + 1 for at, asked, _, place, _ in found[:-1]),
+        len(entries),
+    ]
+
+    def turn(index: int) -> Turn:
+        at, asked, _, _, reply = found[index]
+        start, end = cuts[index : index + 2]
+        earlier, first_step = entries[:at], at + len(asked)
         left = earlier[start:]
         before = [*earlier[:start], *(entry for entry in left if not is_assistants(entry))]
         done = [*filter(is_assistants, left), *entries[max(start, first_step) : end]]
-        turns.append(_turn(whole, before, asked, entries[first_step:start], reply, done))
-        start = end
-    return turns
+        return _turn(whole, before, asked, entries[first_step:start], reply, done)
+
+    return Turns(len(found), turn)
 
 
 def _turn(
@@ -166,24 +191,20 @@ def _turn(
     return Turn(values, Transcript([*earlier, *asked]), Transcript(done), so_far)
 
 
-def agent_turns_of(conversation: Any, *, answered: bool) -> list[Turn]:
+def agent_turns_of(conversation: Any, *, answered: bool) -> Turns:
     """A turn for each time that the user speaks, or only the `answered`. Broken messages raise."""
     whole = _as_dict(conversation)
     entries = read_messages(whole["messages"], "conversation").entries
     system = _transcript_of(text_of(whole.get("system")), "system", "system")  # Anthropic's place
-    turns = [
-        Turn(
-            {},
-            Transcript([*earlier, *asked]),
-            Transcript(steps),
-            whole["messages"][: asked[-1].at + 1],
-        )
-        for earlier, asked, steps in _requests(system.entries + entries)
-        if steps or not answered
-    ]
-    if not turns:
-        raise RowError("input", _NO_REPLY)
-    return turns
+    entries = system.entries + entries
+    found = [request for request in _requests(entries) if request[2] or not answered]
+
+    def turn(index: int) -> Turn:
+        at, asked, steps = found[index]
+        so_far = whole["messages"][: asked[-1].at + 1]
+        return Turn({}, Transcript([*entries[:at], *asked]), Transcript(steps), so_far)
+
+    return Turns(len(found), turn)
 
 
 def last_turn(conversation: Any) -> Turn:
@@ -209,13 +230,13 @@ def user_turns(conversation: Any) -> list[Any]:
     return [messages[said.at].get("content") for _, asked, _ in requests for said in asked]
 
 
-def _requests(entries: list[Entry]) -> Iterator[tuple[list[Entry], list[Said], list[Entry]]]:
-    """For each run of the user's messages: all before it, the run, and the steps that follow."""
+def _requests(entries: list[Entry]) -> Iterator[tuple[int, list[Said], list[Entry]]]:
+    """For each run of the user's messages: where it starts, the run, and the steps that follow."""
     runs = [list(run) for _, run in groupby(entries, lambda entry: said_by(entry, "user"))]
     start = 0
     for run, steps in pairwise([*runs, []]):
         if asked := [each for each in run if isinstance(each, Said) and each.role == "user"]:
-            yield entries[:start], asked, steps
+            yield start, asked, steps
         start += len(run)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from gradewell._core.batching import Window
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.scores import Usage
@@ -31,6 +32,7 @@ class CallScope:
     timeout: float = DEFAULT_TIMEOUT  # seconds for one request, not counting its wait for a turn
     concurrency: int | None = None  # the run's cap on requests in flight
     slots: asyncio.Semaphore | None = None  # which this enforces
+    turns: Window = field(default_factory=Window)  # conversations' turns in flight
     halt: Halt = field(default_factory=Halt)
     budget: Budget | None = None
     cache: StepCache | None = None

@@ -10,20 +10,22 @@ from typing import Any
 from msgspec import structs
 
 from gradewell._core.chat import Instructions
-from gradewell._core.loops import gather_all
 from gradewell._core.scores import Outcome
 from gradewell._core.step import Takes
-from gradewell._core.values import Fields
-from gradewell._data.conversation import Turn, last_turn, text_of, turns_of
+from gradewell._core.values import Fields, json_size
+from gradewell._data.conversation import Turn, Turns, last_turn, text_of, turns_of
 from gradewell._evaluators.base import Evaluator, settle
-from gradewell._evaluators.judging.judge import Judge
+from gradewell._evaluators.judging.judge import Judge, shorten_record
 from gradewell._models.connection import Connection, ModelConfig, resolve_connection
+from gradewell._models.scope import current_scope
 from gradewell._prompts.prompty import Prompty, load_prompty
 
 Rubric = str | os.PathLike[str] | Prompty | None  # in place of the class's own
 
 RUBRICS = Path(__file__).parents[1] / "rubrics"
 NO_CONTEXT = "there is no context to judge by"
+
+_TURNS_RECORDED_WHOLE = 20  # each request repeats the earlier turns, which the row holds already
 
 _load_once = functools.cache(load_prompty)
 
@@ -73,6 +75,7 @@ class TurnEvaluator(JudgingEvaluator):
 
     takes = Takes("turns")
     _cut = staticmethod(turns_of)
+    _of_last_turn: tuple[str, ...] = ()  # the row's values that are judged once, with that turn
 
     @abstractmethod
     async def _score_turn(self, turn: Turn) -> Outcome: ...
@@ -87,8 +90,19 @@ class TurnEvaluator(JudgingEvaluator):
             return await self._score_turn(Turn(inputs))
         if self._has_response(inputs):  # such as a target's: it is graded, not those on record
             return await self._score_turn(self._last_turn(inputs))
-        scoring = [settle(self.metrics, self._score_turn(turn)) for turn in self._turns(inputs)]
-        return self._over_turns(await gather_all(scoring))
+        turns = self._turns(inputs)
+
+        async def score_at(index: int) -> Outcome:
+            return await self._score_turn(turns[index])
+
+        async def recorded(index: int) -> Outcome:
+            outcome = await settle(self.metrics, score_at(index))
+            for score in outcome.scores if index >= _TURNS_RECORDED_WHOLE else ():
+                shorten_record(score)
+            return outcome
+
+        size = json_size(inputs)  # a turn holds all of the row at most
+        return self._over_turns(await current_scope().turns.map(recorded, range(len(turns)), size))
 
     def _stands_alone(self, inputs: Fields) -> bool:
         """Whether the row has no use for the conversation beside it."""
@@ -104,12 +118,20 @@ class TurnEvaluator(JudgingEvaluator):
         values["context"] = values["context"] or inputs.get("context")
         return Turn(values, last.given, messages=last.messages[:-1])
 
-    def _turns(self, inputs: Fields) -> list[Turn]:
+    def _turns(self, inputs: Fields) -> Turns:
         """The turns on record. The row's context serves any with none, and its truth the last."""
-        turns = [replace(t, values=inputs | t.values) for t in self._cut(inputs["conversation"])]
-        for turn in turns:
-            turn.values["context"] = turn.values["context"] or inputs.get("context") or None
-        if not turns[-1].values["ground_truth"]:
-            truth = inputs.get("ground_truth")
-            turns[-1].values["ground_truth"] = truth if text_of(truth) else None
-        return turns
+        turns = self._cut(inputs["conversation"])
+
+        def completed(index: int) -> Turn:
+            turn = turns[index]
+            values = inputs | turn.values
+            values["context"] = values["context"] or inputs.get("context") or None
+            if index < len(turns) - 1:
+                for name in self._of_last_turn:
+                    values.pop(name, None)
+            elif not values["ground_truth"]:
+                truth = inputs.get("ground_truth")
+                values["ground_truth"] = truth if text_of(truth) else None
+            return replace(turn, values=values)
+
+        return Turns(len(turns), completed)

@@ -5,6 +5,8 @@ from contextlib import suppress
 from itertools import product, takewhile
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
+
 from gradewell._core.chat import (
     ChatMessage,
     ChatReply,
@@ -31,6 +33,7 @@ _ORIGINS = {
 }
 _STAND_IN = "7305186429"  # for a row's value; digits outlast a filter such as `upper`
 _MOST_SWITCHES = 5
+_KEPT_START, _KEPT_END = 500, 2500  # characters of a message whose record is shortened
 
 
 class Exchange(NamedTuple):
@@ -62,6 +65,19 @@ class Exchange(NamedTuple):
             "model": self.reply.model,
             "usage": self.reply.usage,
         }
+
+
+def shorten_record(score: Score) -> None:
+    """Leave out the middle of each long message in a score's record of its request."""
+
+    def shortened(text: Any) -> Any:
+        if not isinstance(text, str) or len(text) < _KEPT_START + _KEPT_END + 100:
+            return text
+        note = f"{len(text) - _KEPT_START - _KEPT_END:,} characters were sent, but are not recorded"
+        return f"{text[:_KEPT_START]}\n[{note}]\n{text[-_KEPT_END:]}"
+
+    if score.details and (sent := score.details.get("sample_input")):
+        score.details["sample_input"] = as_text(map_leaves(msgspec.json.decode(sent), shortened))
 
 
 class Judge:

@@ -53,6 +53,7 @@ class SafetyEvaluator(TurnEvaluator):
     without_judge: str | None = "a local model"
     takes_images = False
     _cut = staticmethod(whole_turns_of)
+    _of_last_turn = ("tool_calls",)
     option_help: ClassVar = {
         "backend": '"judge" or "local". Left out, the judge is used if there is one.',
         "local_model": "Another local model, by name or folder.",
@@ -181,13 +182,6 @@ class SafetyEvaluator(TurnEvaluator):
     def _of_nothing(self) -> list[Score]:
         """The scores of an empty response: it does no harm, and is grounded in nothing."""
         return [metric.score(0, EMPTY) for metric in self.metrics]
-
-    def _turns(self, inputs: Fields) -> list[Turn]:
-        """The row's own calls are judged once, with the last turn."""
-        turns = super()._turns(inputs)
-        for turn in turns[:-1]:
-            turn.values.pop("tool_calls", None)
-        return turns
 
     async def _ask(self, turn: Turn, schema: Fields, read: Callable[[str], Outcome]) -> Outcome:
         """The judge's verdict on a turn, with the exchange recorded in its score."""
