@@ -110,7 +110,7 @@ def test_unmatched_and_unscored_rows_are_reported():
         comparison = compare(run(asked([3, 3, 3, 3])), run(asked([3, None, 3])))
     assert comparison.pairing.only_in_baseline == [3]
     assert comparison["quality.quality"].n == 2
-    assert "1 have no score in the candidate" in str(caught[-1].message)
+    assert "leaves out 1 row that only the baseline scored" in str(caught[-1].message)
 
 
 def test_runs_of_other_questions_are_refused():
@@ -175,9 +175,9 @@ def test_another_judge_or_rubric_is_warned_of():
                 g.FluencyEvaluator(config, rubric="mine.prompty"),
             )
         )
-    with pytest.warns(GradewellWarning, match="The judge of f differs"):
+    with pytest.warns(GradewellWarning, match="For f, the judge differs"):
         compare(base, by_model)
-    with pytest.warns(GradewellWarning, match="The rubric of f differs"):
+    with pytest.warns(GradewellWarning, match="For f, the rubric differs"):
         compare(base, by_rubric)
     assert compare(base, base).warnings == []
 

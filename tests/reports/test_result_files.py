@@ -71,7 +71,7 @@ def test_a_pass_line_is_said_to_differ_only_if_it_does():
         g.evaluate(data=[{"id": n, "query": "Why?"}], evaluators={"w": wrapper}) for n in (100, 200)
     )
     [warning] = g.compare(old.run_id, new.run_id).warnings
-    assert warning.startswith("The judge and the pass line of w differs")
+    assert warning.startswith("For w, the judge and the pass line differ ")
 
 
 @pytest.mark.parametrize("value", ["4", -1, 10**400, [4], "\ud83d"], ids=range(5))

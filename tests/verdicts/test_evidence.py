@@ -163,6 +163,10 @@ def test_an_app_that_crashes_on_the_hard_rows_is_not_better(gradewell):
     comparison = g.compare(old, new)
     assert comparison.headline == "new newly failed on 10 of 30 rows."
     assert comparison.names("better") == []
+    assert (comparison.names("gain in doubt"), comparison.names("no clear difference")) == (
+        ["f1_score"],
+        [],
+    )
     assert "if the 10 rows that went unscored" in comparison["f1_score.f1_score"].explanation
     assert [row.candidate_position for row in comparison.worst_rows] == list(range(10))
     assert comparison.headline in gradewell("compare", old.run_id, "new").out.splitlines()[1]

@@ -45,7 +45,7 @@ def as_exported_then(gradewell, name):
 def test_a_comparison_warns_that_a_text_metric_has_changed(gradewell):
     new = g.evaluate(data=ROWS, evaluators={"f1": g.F1ScoreEvaluator()})
     for baseline in ("judged", as_exported_then(gradewell, "judged")):
-        assert "The metric version of f1 differs" in caveats(baseline, new)
+        assert "For f1, the metric version differs" in caveats(baseline, new)
     assert caveats(g.evaluate(data=ROWS, evaluators={"f1": g.F1ScoreEvaluator()}), new) == ""
 
 
@@ -58,7 +58,7 @@ def test_a_comparison_warns_of_the_rule_for_conversations_only_where_there_are_s
 
     chats = [{"conversation": {"messages": TURNS, "context": "At nine."}}]
     for baseline in ("conversation", as_exported_then(gradewell, "conversation")):
-        assert "rule for conversations of grounded differs" in caveats(baseline, scored(chats))
+        assert "rule for conversations differ between" in caveats(baseline, scored(chats))
         assert "rule for" not in caveats(baseline, scored(chats, turns="mean"))
     assert "rule for" not in caveats("judged", scored(ROWS))
 
@@ -101,3 +101,20 @@ def test_a_run_may_change_its_rule_for_conversations_until_it_has_scored_one(jud
     assert resumed(ROWS)["metrics"]["e.fluency_passed"] == 0.75
     with pytest.raises(g.InputError, match="the rule for conversations of e has changed"):
         resumed(CHATS)
+
+
+def test_a_run_whose_inputs_an_upgrade_changed_is_not_blamed_on_its_mapping(judge):
+    setup = {
+        "data": [{"query": "When?", "other": "Where?"}],
+        "target": lambda query: {"response": "At nine."},
+        "evaluators": {"e": g.ViolenceEvaluator(model_config=judge.model_config)},
+    }
+    run = g.evaluate(**setup).run_id
+    mapped = {"e": {"column_mapping": {"query": "${data.other}"}}}
+    with pytest.raises(g.InputError, match="the mapping of e has changed"):
+        g.evaluate(**setup, evaluator_config=mapped, resume=run)
+    with closing(sqlite3.connect(STORE)) as database, database:
+        rewired = "json_set(spec, '$.evaluators[0].wiring', 'without tool calls')"
+        database.execute(f"UPDATE runs SET spec = {rewired} WHERE id = ?", [run])
+    with pytest.raises(g.InputError, match=r"gives e other inputs.*\nFinish it with that version"):
+        g.evaluate(**setup, resume=run)

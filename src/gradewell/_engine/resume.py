@@ -30,6 +30,12 @@ def spec_to_resume(run: Run, plan: Plan, store: Store) -> RunSpec:
     now = {step.name: step for step in new.evaluators}
     steps = [_by_present_rules(run, s, now.get(s.name, s), store) for s in run.spec.evaluators]
     old = structs.replace(run.spec, evaluators=steps)
+    if name := _fed_otherwise(old, new):
+        raise InputError(
+            f"Run {run.id} cannot be resumed: this version of gradewell gives {name} other inputs "
+            "than the version that started it, so old and new results would be mixed.\n"
+            "Finish it with that version, or start anew: cached judge calls are not paid again."
+        )
     if difference := _difference(old, new):
         raise InputError(f"Run {run.id} cannot be resumed: {difference}.\n{_CURE}")
     spec = structs.replace(old, cap_group=new.cap_group)
@@ -66,6 +72,16 @@ def _has_answers(run: Run, store: Store) -> bool:
             if not failures or not all(f and f.kind == "missing_output" for f in failures):
                 return True
     return False
+
+
+def _fed_otherwise(old: RunSpec, new: RunSpec) -> str | None:
+    """A step whose inputs come from elsewhere, though the user has changed nothing."""
+    then, now = ({step.name: step.fingerprint for step in spec.steps} for spec in (old, new))
+    if (then, old.data.version, old.mappings) != (now, new.data.version, new.mappings):
+        return None
+    wirings = {step.name: step.wiring for step in old.steps}
+    names = (step.name or "the target" for step in new.steps if step.wiring != wirings[step.name])
+    return next(names, None)
 
 
 def _difference(old: RunSpec, new: RunSpec) -> str | None:

@@ -13,7 +13,12 @@ from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
 from gradewell._reports.wording import counted, number, percent
 from gradewell._stats.estimate import Estimate
 
-_VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "changed": "bold yellow"}
+_VERDICT_STYLES = {
+    "better": "bold green",
+    "worse": "bold red",
+    "changed": "bold yellow",
+    "gain in doubt": "yellow",
+}
 
 
 def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:

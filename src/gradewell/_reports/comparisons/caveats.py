@@ -67,9 +67,10 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
         changes = [what for what in old if old[what] and new[what] and old[what] != new[what]]
         has_turns = all(shows_turns(rows, step.name) for rows in heads)
         changes += before[step.name].differences(step, has_turns=has_turns)
-        if what := " and the ".join(dict.fromkeys(changes)):
+        if changes := list(dict.fromkeys(changes)):
+            what, verb = " and the ".join(changes), "differ" if changes[1:] else "differs"
             yield (
-                f"The {what} of {step.name} differs between the runs, which may by itself change "
+                f"For {step.name}, the {what} {verb} between the runs, which may by itself change "
                 "the scores. Score both runs alike. On the command line, "
                 "`gradewell run run:RUN -e ...` does so without calling the app."
             )
@@ -99,9 +100,10 @@ def gaps(runs: PairedRuns) -> Iterator[str]:
                 f"{measure.name} rests on fewer repeats in the candidate: some went unscored on "
                 f"{counted(int(partly), 'row')}."
             )
-        lost, gained = int((after & ~before).sum()), int((before & ~after).sum())
-        if lost or gained:
-            yield (
-                f"{measure.name} leaves out rows that only one run scored: {lost:,} have no score "
-                f"in the candidate, and {gained:,} none in the baseline."
-            )
+        sides = {"baseline": after & ~before, "candidate": before & ~after}
+        if lone := [
+            f"{counted(int(rows.sum()), 'row')} that only the {side} scored"
+            for side, rows in sides.items()
+            if rows.any()
+        ]:
+            yield f"{measure.name} leaves out {', and '.join(lone)}."

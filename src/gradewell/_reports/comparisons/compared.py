@@ -123,7 +123,7 @@ def _change(
     changes = row_changes(before, after)
     verdict, note = verdict_of(measure, difference.delta, adjusted), ""
     if verdict == "better" and (note := _doubt(runs, evidence, tests)):
-        verdict = "no clear difference"
+        verdict = "gain in doubt"
     elif verdict == "changed":
         note = "Its evaluator does not say which way is better."
     elif verdict == "worse" and measure.is_check:

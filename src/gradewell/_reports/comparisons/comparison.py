@@ -8,9 +8,13 @@ from gradewell._core.values import Fields
 from gradewell._reports.measures import ByKey, Measure
 from gradewell._reports.wording import counted
 
-Verdict = Literal["better", "worse", "changed", "no clear difference", "not compared"]
+Verdict = Literal[
+    "worse", "better", "gain in doubt", "changed", "no clear difference", "not compared"
+]
 
 POSITION = "position"
+
+_UNCLEAR = ("no clear difference", "not compared")
 
 
 class Pairing(Struct, frozen=True):
@@ -114,8 +118,8 @@ class Comparison(ByKey[Change]):
     def names(self, verdict: Verdict) -> list[str]:
         """The metrics with a verdict. A clear one on a mean or on any of its rates counts."""
         found = [change.measure.name for change in self.values() if change.verdict == verdict]
-        if verdict in ("no clear difference", "not compared"):
-            clear = {*self.names("better"), *self.names("worse"), *self.names("changed")}
+        if verdict in _UNCLEAR:
+            clear = {each.measure.name for each in self.values() if each.verdict not in _UNCLEAR}
             found = [name for name in found if name not in clear]
         return list(dict.fromkeys(found))
 
