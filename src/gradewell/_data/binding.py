@@ -656,5 +656,5 @@ def _is_same(one: Source, other: Source) -> bool:
 
 def _shape_at(outline: Any, column: Path) -> Any:
     for key in column:
-        outline = outline[0 if isinstance(key, int) else key]
+        outline = outline[0 if isinstance(outline, list) else key]
     return outline

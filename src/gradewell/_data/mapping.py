@@ -20,7 +20,7 @@ _ORIGINS: dict[str, Origin] = {
     "row": "row",
 }
 _NAMESPACES = "|".join(map(re.escape, _ORIGINS))
-_REFERENCE = re.compile(rf"\$\{{\s*({_NAMESPACES})[.$]([^{{}}]+?)\s*\}}")
+_REFERENCE = re.compile(rf"""\$\{{\s*({_NAMESPACES})(?:[.$]|(?=\[["']))([^{{}}]+?)\s*\}}""")
 _JSON_TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})++"'
 _QUOTED = re.compile(rf"\$\{{({_NAMESPACES})\[({_JSON_TEXT})\]\}}")  # for any name at all
 _NEAR_MISS = re.compile(rf"\$\{{|^\$?\{{*\s*({_NAMESPACES}|item|sample)[.$]\S")
@@ -35,10 +35,10 @@ def parse_reference(value: object) -> Reference | None:
     """The reference that a mapping's value spells, or None if the value is a literal."""
     if not isinstance(value, str):
         return None
-    if match := _REFERENCE.fullmatch(value.strip()):
-        return Reference(_ORIGINS[match[1]], match[2])
     if match := _QUOTED.fullmatch(value.strip()):
         return Reference(_ORIGINS[match[1]], json.loads(match[2]))
+    if match := _REFERENCE.fullmatch(value.strip()):
+        return Reference(_ORIGINS[match[1]], match[2])
     if _NEAR_MISS.search(value):
         raise InputError(
             f'The mapping "{value}" is not a reference. Write ${{data.NAME}} for a column, or '

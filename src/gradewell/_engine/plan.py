@@ -16,7 +16,7 @@ from gradewell._data.dataset import Dataset
 from gradewell._data.input_names import is_truth, role_of
 from gradewell._data.mapping import overlay, warn_of_unused_keys
 from gradewell._data.namespaces import item_of
-from gradewell._data.paths import Path as ColumnPath, find_path, require_name
+from gradewell._data.paths import EVERY, Path as ColumnPath, find_path, require_name
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import no_prices
@@ -146,7 +146,8 @@ def _truth_columns(evaluators: list[Bound[Evaluator]], dataset: Dataset) -> set[
             mapped = bound.binding.sources.get(path, Source())
             found.append(mapped.column or find_path({"item": item_of(dataset.outline)}, path))
     paths = (path[1:] if path[0] == "item" else path for path in found if path)
-    return {path for path in paths if path and role_of(str(path[-1])) != "query"}
+    truths = (path for path in paths if path and role_of(str(path[-1])) != "query")
+    return {path[: path.index(EVERY)] if EVERY in path else path for path in truths}
 
 
 def _references(grader: object) -> Iterator[str]:
