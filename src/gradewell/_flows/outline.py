@@ -37,7 +37,10 @@ class Outline:
 def outline_of(path: Path) -> Outline:
     if path.suffix.lower() == ".prompty":
         prompt = load_prompty(path, allow_gaps=True)
-        inputs = {name: Parameter(each.kind, each.required) for name, each in prompt.inputs.items()}
+        inputs = {
+            name: Parameter(each.kind, name in prompt.needed)
+            for name, each in prompt.inputs.items()
+        }
         return Outline(path.resolve(), inputs, list(prompt.outputs))
     file = find_definition(path)
     document = read_definition(file)

@@ -63,8 +63,8 @@ class PromptyFlow:
 
     @property
     def defaults(self) -> dict[str, Any]:
-        declared = self.prompt.inputs.items()
-        return {name: UNSET if each.required else each.default for name, each in declared}
+        declared, needed = self.prompt.inputs.items(), self.prompt.needed
+        return {name: UNSET if name in needed else each.default for name, each in declared}
 
     async def call(self, inputs: dict[str, Any]) -> Any:
         return await self.answer(inputs or self.prompt.sample())

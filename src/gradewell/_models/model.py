@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from typing import TypeVar
@@ -13,6 +14,7 @@ from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Usage
 from gradewell._core.secrets import hidden
+from gradewell._core.values import as_text
 from gradewell._models.addresses import embeddings_url
 from gradewell._models.connection import Connection
 from gradewell._models.dialect import CAP_NAMES
@@ -22,6 +24,12 @@ from gradewell._models.scope import CallScope, current_scope
 T = TypeVar("T")
 
 _ECHO_LIMIT = 2000  # characters of a bad reply that are shown back to the model
+_TERSE_CAP = 5  # tokens; a prompt that allows no more asks for a bare verdict
+_BARE_VERDICT = re.compile(r"\s*(?:(\d{1,3})|yes|no|true|false)(\s*)", re.I)
+# The top of a scale on which a verdict may take several tokens: "1 to 10", "between 0 and 1".
+_SCALE_TOP = re.compile(
+    r"(?:\d[^\d]{0,30}\b(?:to|and) |\d ?[-–/] ?|\bout of )(1|[1-9]0|100)(?!\d)", re.I
+)
 _GREETING = ChatRequest([{"role": "user", "content": "Say OK."}], {"max_tokens": 16})
 
 
@@ -130,6 +138,8 @@ class Model:
         """A reply that ran to its end, and the request with a cap that let it."""
         reply = await self.complete(request)
         if reply.finish_reason == "length":
+            if _is_bare_verdict(request, reply):
+                return request, reply
             cut_off = self._cut_off(reply)
             request = _with_larger_cap(request, reply)
             try:
@@ -169,6 +179,21 @@ def _verdict(read: Callable[[ChatReply], T], reply: ChatReply) -> T:
 def _root_cause(first: RowError, second: RowError) -> RowError:
     """A second request is larger than the first. If that sinks it, the first fault is to blame."""
     return first if second.kind in ("context_overflow", "rejected") else second
+
+
+def _is_bare_verdict(request: ChatRequest, reply: ChatReply) -> bool:
+    """Whether a reply that met its cap is whole all the same, as "4" is under `max_tokens: 1`.
+
+    "1" is not, on a scale from 1 to 10: many models write a number digit by digit.
+    """
+    verdict = _BARE_VERDICT.fullmatch(reply.text)
+    if verdict is None or output_cap(request) > _TERSE_CAP:
+        return False
+    digits, space_after = verdict.groups()
+    if space_after or not digits:
+        return True
+    tops = [int(top) for top in _SCALE_TOP.findall(as_text(request.messages))]
+    return all(10 * int(digits) > top for top in tops) if int(digits) else 1 not in tops
 
 
 def _with_larger_cap(request: ChatRequest, reply: ChatReply) -> ChatRequest:

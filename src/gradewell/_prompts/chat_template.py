@@ -4,7 +4,7 @@ import base64
 import mimetypes
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,19 @@ from gradewell._core.errors import InputError, RowError
 
 ROLES = ("system", "developer", "user", "assistant")
 
-_SILENT_TAGS = r"(?:[ \t]*\{%(?:(?!%\}).)*%\}|[ \t]*\{\#(?:(?!\#\}).)*\#\})*"
+_SILENT_JINJA_TAGS = r"(?:[ \t]*\{%(?:(?!%\}).)*%\}|[ \t]*\{\#(?:(?!\#\}).)*\#\})*"
+_SILENT_MUSTACHE_TAGS = r"(?:[ \t]*\{\{[\#^/!][^{}\n]*\}\})*"
 # An expression is a marker only if it says "role": `{{ title }}:` is an ordinary heading.
 _ROLE_EXPRESSION = r"\{\{(?=[^{}\n]*\brole\b)[^{}\n]*\}\}"
-_MARKER = re.compile(
-    rf"""^(?P<before>{_SILENT_TAGS})
+_JINJA_MARKER, _MUSTACHE_MARKER = (
+    re.compile(
+        rf"""^(?P<before>{silent_tags})
     [ \t]*(?:\#[ \t]*)?(?P<role>{"|".join(ROLES)}|{_ROLE_EXPRESSION})
     (?:\[(?P<attributes>[ \t]*\w+[ \t]*=.*)\])?[ \t]*:
-    (?P<after>{_SILENT_TAGS})[ \t]*$""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+    (?P<after>{silent_tags})[ \t]*$""",
+        re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+    )
+    for silent_tags in (_SILENT_JINJA_TAGS, _SILENT_MUSTACHE_TAGS)
 )
 _ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^,]*))""")
 _MARKDOWN_IMAGE = re.compile(r"!\[ *image *\]\( *\{\{-?([^{}\n]+?)-?\}\} *\)", re.IGNORECASE)
@@ -51,7 +55,13 @@ class ChatTemplate:
 
     `origin` names the text in errors, and `first_line` is where it starts in that file. With
     `markdown_images`, `![image]({{ x }})` in the source shows x as an image. With `allow_gaps`,
-    printing a missing value gives a warning, not an error.
+    printing a missing value gives a warning, not an error. With `is_mustache` the text is Mustache,
+    and `declared` are the inputs that its file lists.
+
+    Attributes:
+        variables: The names that it reads.
+        tested: Those that it may do without.
+        taken_apart: Those that it needs as more than text.
     """
 
     def __init__(
@@ -62,28 +72,46 @@ class ChatTemplate:
         first_line: int = 1,
         markdown_images: bool = False,
         allow_gaps: bool = False,
+        is_mustache: bool = False,
+        declared: Collection[str] = (),
     ) -> None:
-        from gradewell._prompts.sandbox import compile_template, uses_of_names
-
         self.source = normalise_newlines(source)
         self.origin = origin
-        self._options = {"markdown_images": markdown_images, "allow_gaps": allow_gaps}
+        self._options = {
+            "markdown_images": markdown_images,
+            "allow_gaps": allow_gaps,
+            "is_mustache": is_mustache,
+            "declared": tuple(declared),
+        }
+        self.is_mustache = is_mustache
         # Each marker is wrapped in a secret before any data is seen, and the output is cut at the
         # secrets alone. They are made of digits so that a filter such as `upper` keeps them.
         self._role_cut, self._image_cut, self._thread_cut = (
             f"({secrets.randbits(128)})" for _ in range(3)
         )
         cut = self._role_cut
-        marked = _MARKER.sub(
+        marked = (_MUSTACHE_MARKER if is_mustache else _JINJA_MARKER).sub(
             rf"\g<before>{cut}\g<role>{cut}\g<attributes>{cut}\g<after>", self.source
         )
         if markdown_images:
             marked = _MARKDOWN_IMAGE.sub(rf"{{{{ {_SHOW_IMAGE}(\1) }}}}", marked)
-        self._render, names = compile_template(
-            marked, origin=origin, first_line=first_line, allow_gaps=allow_gaps
-        )
+        self._render: Callable[[Mapping[str, Any]], str]
+        if is_mustache:
+            from gradewell._prompts.mustache import MustacheTemplate
+
+            parsed = MustacheTemplate(
+                marked, origin=origin, declared=declared, allow_gaps=allow_gaps
+            )
+            self._render, names = parsed.render, parsed.variables
+            self.tested, self.taken_apart = parsed.tested, parsed.taken_apart
+        else:
+            from gradewell._prompts.sandbox import compile_template, uses_of_names
+
+            self._render, names = compile_template(
+                marked, origin=origin, first_line=first_line, allow_gaps=allow_gaps
+            )
+            self.tested, self.taken_apart = uses_of_names(marked)
         self.variables = names - {_SHOW_IMAGE}
-        self.tested, self.taken_apart = uses_of_names(marked)
 
     def render(
         self, values: Mapping[str, Any], kinds: Mapping[str, str | None] | None = None

@@ -53,7 +53,17 @@ class Prompty(Struct, frozen=True, kw_only=True):
     def fingerprint(self) -> str:
         """A hash of all that shapes a request, except for the connection and so its key."""
         settings = [self.parameters, self.inputs, self.outputs, self.returns_all, self.dialect]
+        if self.template.is_mustache:
+            settings.append("mustache")
         return digest(to_json_value([self.template.source, *settings]))[:16]
+
+    @property
+    def needed(self) -> list[str]:
+        """The inputs that it cannot do without. Many files list one that they never use."""
+        used = self.template.variables
+        return [
+            name for name, declared in self.inputs.items() if declared.required and name in used
+        ]
 
     @property
     def replies_in_json(self) -> bool:
@@ -77,8 +87,8 @@ class Prompty(Struct, frozen=True, kw_only=True):
 
     def refuse_other_inputs(self, offered: Collection[str], cure: str) -> None:
         """Refuse, before any call, a prompt that needs more than it will be given."""
-        for name, declared in self.inputs.items():
-            if declared.required and name not in offered:
+        for name in self.needed:
+            if name not in offered:
                 lack = f'needs "{name}", but is given only {", ".join(offered)}'
                 raise InputError(f"{self.template.origin} {lack}. {cure}")
 
@@ -95,10 +105,10 @@ class Prompty(Struct, frozen=True, kw_only=True):
         return ChatRequest(messages, dict(self.parameters))
 
     def _chosen(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        chosen = {}
+        chosen, needed = {}, self.needed
         for name, declared in self.inputs.items():
             value = values.get(name)
-            if value is None and declared.required:
+            if value is None and name in needed:
                 raise RowError(
                     "input", f'{self.template.origin} needs a value for "{name}", and got none.'
                 )
@@ -150,17 +160,25 @@ def parse_prompty(
     for key in changes.keys() - {*_FIELDS, "sample"}:
         raise InputError(f'A Prompty file has no field "{key}".{did_you_mean(key, _FIELDS)}')
     fields |= changes
-    _refuse_unsupported(fields, origin)
+    if fields.get("tools"):
+        raise InputError(f'{origin}: "tools" is not supported. Run an agent as a Python target.')
     if not body.strip():
         raise InputError(f"{origin} has no prompt. Write it below the front matter.")
     if not is_v2:
         check_promptflow_body(body, origin)
-    template = ChatTemplate(
-        body, origin=origin, first_line=body_line, markdown_images=not is_v2, allow_gaps=allow_gaps
-    )
     known = {key: fields.get(key) for key in _FIELDS}
     known = resolve_references(known, origin=origin, folder=folder, confined=is_v2)
-    inputs = _inputs(known["inputs"], template, folder, is_v2)
+    declared = properties(known["inputs"], "inputs", origin)
+    template = ChatTemplate(
+        body,
+        origin=origin,
+        first_line=body_line,
+        markdown_images=not is_v2,
+        allow_gaps=allow_gaps,
+        is_mustache=is_mustache(fields, origin),
+        declared=declared,
+    )
+    inputs = _inputs(declared, template, folder, is_v2)
     model = (read_v2_model if is_v2 else read_promptflow_model)(known, origin)
     model = _with_changes(model, model_changes, origin)
     defaults = {name: declared.default for name, declared in inputs.items()}
@@ -180,24 +198,22 @@ def parse_prompty(
     )
 
 
-def _refuse_unsupported(fields: dict[str, Any], origin: str) -> None:
-    if fields.get("tools"):
-        raise InputError(f'{origin}: "tools" is not supported. Run an agent as a Python target.')
+def is_mustache(fields: dict[str, Any], origin: str) -> bool:
+    """Whether the front matter says that the template is in Mustache, and not in Jinja2."""
     engine = fields.get("template")
     while isinstance(engine, dict):
         engine = engine.get("format") or engine.get("kind") or engine.get("type")
-    if engine is not None and str(engine).lower() not in _JINJA_NAMES:
+    if engine is not None and str(engine).lower() not in (*_JINJA_NAMES, "mustache"):
         raise InputError(
-            f'{origin}: the template format "{engine}" is not supported. Write the prompt in '
-            'Jinja2, where {{name}} means the same, and remove "template".'
+            f'{origin}: the template format "{engine}" is not supported. Use jinja2 or mustache.'
         )
+    return str(engine).lower() == "mustache"
 
 
 def _inputs(
-    written: Any, template: ChatTemplate, folder: Path | None, is_v2: bool
+    declared: dict[str, dict[str, Any]], template: ChatTemplate, folder: Path | None, is_v2: bool
 ) -> dict[str, Input]:
     origin, lenient = template.origin, frozenset[str]()
-    declared = properties(written, "inputs", origin)
     if is_v2 or not declared:  # promptflow drops an input that a file with "inputs" does not list
         declared |= {name: {} for name in sorted(template.variables - declared.keys())}
         lenient = template.tested

@@ -11,7 +11,7 @@ from gradewell._core.errors import InputError
 from gradewell._core.values import as_text, to_json_value
 from gradewell._prompts.chat_template import ROLES, normalise_newlines
 from gradewell._prompts.front_matter import split_front_matter
-from gradewell._prompts.prompty import Prompty, parse_prompty
+from gradewell._prompts.prompty import Prompty, is_mustache, parse_prompty
 
 _MOST_CHARACTERS = 100_000
 _MOST_VALUES = 100
@@ -41,7 +41,10 @@ def parse_untrusted_prompty(text: str, *, origin: str) -> Prompty:
     for attributes in _ROLE_ATTRIBUTES.findall(body):
         if len(attributes) > _MOST_ATTRIBUTE_CHARACTERS or "{{" in attributes:
             raise InputError(f"{origin}: a role's attributes must be short, and plain text.")
-    _check_template(body, origin, first_line)  # before compiling, which works constants out
+    if is_mustache(fields, origin):
+        _check_mustache(body, origin)
+    else:
+        _check_template(body, origin, first_line)  # before compiling, which works constants out
     return parse_prompty(source, origin=origin)
 
 
@@ -51,6 +54,19 @@ def _holds_reference(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(_holds_reference, value))
     return isinstance(value, str) and value.lstrip().startswith("${")
+
+
+def _check_mustache(body: str, origin: str) -> None:
+    from gradewell._prompts.mustache import MustacheTemplate
+
+    tags = MustacheTemplate(body, origin=origin).tags
+    if section := next((tag for tag in tags if tag.kind == "section"), None):
+        raise InputError(
+            f"{origin}: a shared prompt cannot loop, as {{{{#{section.key}}}}} may. "
+            "Write it in Jinja2, with if."
+        )
+    if len(tags) > _MOST_VALUES:
+        raise InputError(f"{origin} uses more than {_MOST_VALUES} values. Use fewer.")
 
 
 def _check_template(body: str, origin: str, first_line: int) -> None:
