@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell._core import secrets
 from gradewell.testing import ScriptedJudge
 from tests.stores import KINDS, empty_store

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 from typer.main import get_command
 
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import definition_of, jobs_of
 from gradewell._models.connection import UNCALLED_MODEL, resolve_connection

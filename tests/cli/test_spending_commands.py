@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 from typer.testing import CliRunner
 
-from gradewell._cli import app
+from gradewell._cli.commands import app
 
 
 @pytest.fixture

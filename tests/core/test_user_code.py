@@ -1,11 +1,14 @@
 import asyncio
 import contextvars
 import threading
+import time
 
 import pytest
 
+from gradewell import aevaluate
 from gradewell._core.errors import RowError
 from gradewell._core.loops import run_blocking
+from gradewell._core.user_code import turns
 from gradewell._core.user_code.calling import Parameters, call_user_code
 
 
@@ -64,3 +67,73 @@ def test_a_function_cannot_change_the_row():
     row = {"items": [{"a": 1}]}
     assert Parameters(spoil).bind(spoil, row)() is None
     assert row == {"items": [{"a": 1}]}
+
+
+def outcomes(functions, timeout):
+    async def main():
+        calls = [call_user_code(function, timeout) for function in functions]
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    return [str(each) for each in run_blocking(main())]
+
+
+async def blocks_briefly():
+    time.sleep(0.1)
+    await asyncio.sleep(0)
+    return "done"
+
+
+async def blocks_in_a_task():
+    return await asyncio.create_task(blocks_briefly())
+
+
+@pytest.mark.parametrize("function", [blocks_briefly, blocks_in_a_task])
+def test_the_wait_for_a_turn_on_a_blocked_loop_is_not_timed(function):
+    assert outcomes([function] * 15, timeout=1) == ["done"] * 15
+
+
+def test_the_wait_for_a_turn_on_the_callers_loop_is_not_timed():
+    async def ask(query):
+        return {"response": await blocks_briefly()}
+
+    result = asyncio.run(aevaluate(data=[{"query": "?"}] * 15, target=ask, timeout=0.7))
+    assert [row["outputs.response"] for row in result["rows"]] == ["done"] * 15
+
+
+def test_a_coroutine_is_timed_for_what_it_blocks_itself():
+    async def never_ends():
+        while True:
+            await blocks_in_a_task()
+
+    assert outcomes([never_ends] * 2, timeout=0.3) == ["timeout: no result within 0.3 s"] * 2
+
+
+def test_a_coroutine_that_blocks_for_ever_costs_only_the_calls_that_had_begun(monkeypatch):
+    monkeypatch.setattr(turns, "_SECONDS_UNTIL_STUCK", 0.1)
+    release, has_begun, is_blocked, calls = *(threading.Event() for _ in range(3)), []
+
+    async def begun():
+        has_begun.set()
+        await asyncio.sleep(600)
+
+    async def stuck():
+        is_blocked.set()
+        release.wait()
+
+    async def healthy():
+        calls.append(1)
+        return "done"
+
+    def after(event, function):
+        return lambda: event.wait() and function()
+
+    functions = [begun, after(has_begun, stuck), *[after(is_blocked, healthy)] * 3]
+    try:
+        assert outcomes(functions, timeout=0.7) == [
+            "timeout: another call, which timed out, blocks the event loop",
+            "timeout: no result within 0.7 s",
+            *["done"] * 3,
+        ]
+    finally:
+        release.set()
+    assert (outcomes([healthy], timeout=30), len(calls)) == (["done"], 4)

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gradewell import F1ScoreEvaluator, evaluate
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell._core.errors import InputError
 
 ROWS = [{"question": "Capital of Peru?", "answer": "Lima"}]

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import gradewell as g
 from gradewell import InputError, RowError
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell._evaluators.catalog import evaluator_class
 from gradewell._evaluators.prompted import build_prompty_evaluator
 from gradewell._models.connection import resolve_connection

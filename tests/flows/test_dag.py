@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from typer.testing import CliRunner
 
 from gradewell import evaluate, load_flow
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell._core.errors import GradewellWarning, InputError, RowError
 from gradewell._evaluators.custom import FlowEvaluator
 from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gradewell import GradewellWarning, InputError, evaluate
-from gradewell._cli import app
+from gradewell._cli.commands import app
 
 
 def exact(input="{{sample.output_text}}", reference="{{item.answer}}"):

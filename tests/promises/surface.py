@@ -11,7 +11,7 @@ import inspect
 import typer
 from fastapi.routing import iter_route_contexts
 
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell._core.settings import ConnectionOptions
 from gradewell._core.step import Step
 from gradewell._engine.definition import Definition

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from gradewell import CoherenceEvaluator, F1ScoreEvaluator, evaluate
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell._reports.render import records
 
 MARKUP = '<!--<script></script><img src=x onerror="document.title=1"><i>{{ 7 * 7 }}</i>&amp;'

@@ -5,7 +5,7 @@ import re
 
 from typer.testing import CliRunner
 
-from gradewell._cli import app
+from gradewell._cli.commands import app
 from gradewell.testing import Fault
 
 HARMS = ("violence", "sexual", "self_harm", "hate_unfairness")

@@ -1,5 +1,7 @@
 """Queued runs, worked off by real processes that are killed on the way."""
 
+import sys
+
 import psutil
 import pytest
 
@@ -10,6 +12,7 @@ from gradewell._server.admission import ServerPolicy
 from gradewell._server.context import Context
 from gradewell._server.submission import submit
 from gradewell._store import Store
+from gradewell._store.runs import DISK_FULL
 from gradewell.testing import Fault
 
 ROWS = [{"response": f"Answer {number}."} for number in range(60)]
@@ -91,3 +94,24 @@ def test_a_run_that_cannot_work_fails_with_its_reason(store, judge, start, event
     start("worker")
     eventually(lambda: status(store, run) == "failed")
     assert "404" in store.runs.find(run.id).stop_reason
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.parametrize("any_store", ["sqlite"], indirect=True)
+def test_a_full_disk_is_the_runs_cause_though_nothing_can_be_stored(
+    store, judge, start, eventually
+):
+    run, worker = queue(store), psutil.Process(start("worker").process.pid)
+    room = worker.rlimit(psutil.RLIMIT_FSIZE)
+    eventually(lambda: judge.requests)
+    worker.rlimit(psutil.RLIMIT_FSIZE, (1000, room[1]))
+    eventually(lambda: status(store, run) == "failed")
+    assert store.runs.find(run.id).stop_reason == DISK_FULL
+
+    worker.rlimit(psutil.RLIMIT_FSIZE, room)
+    eventually(lambda: not list(store.folder.glob("disk-full-*")))
+    failed = store.runs.find(run.id)
+    assert (failed.status, failed.stop_reason) == ("failed", DISK_FULL)
+    store.runs.requeue(failed, failed.spec.limits, retry_errors=False)
+    eventually(lambda: status(store, run) == "completed")
+    assert store.runs.find(run.id).rows_done == len(ROWS)

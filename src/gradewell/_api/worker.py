@@ -8,11 +8,13 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import msgspec
 
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
+from gradewell._core.exiting import exit_process
 from gradewell._core.loops import in_background
 from gradewell._core.processes import at_end_of_input, kill_family, stop_child
 from gradewell._core.secrets import hidden
@@ -24,8 +26,8 @@ from gradewell._evaluators.entries import parse_entry
 from gradewell._reports.preparing import preparations
 from gradewell._reports.run import StoredRun
 from gradewell._store import Store
-from gradewell._store.database import StoreError
-from gradewell._store.runs import Owner, Run
+from gradewell._store.database import DiskFullError, StoreError
+from gradewell._store.runs import DISK_FULL, Owner, Run
 from gradewell._targets.catalog import is_prompty_file
 
 _POLL_SECONDS = 0.1
@@ -38,6 +40,7 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_TO_STOP = 5
 _LONGEST_SILENCE = 45  # seconds without a heartbeat, shortly before the lease would lapse
 _LEFT = 75  # a child's exit status, if it left its run to the queue
+_NO_ROOM = 74  # or if the store's disk is full
 _WORTH_ANOTHER_TRY = (_LEFT, -9, -15)  # or it was killed from outside, as for lack of memory
 
 _log = logging.getLogger("gradewell.worker")
@@ -88,7 +91,7 @@ class Worker:
         if len(self._busy) >= self._runs_at_once:
             return False
         with contextlib.ExitStack() as lease:
-            owner = lease.enter_context(contextlib.closing(Owner.new()))
+            owner = lease.enter_context(contextlib.closing(Owner.new(self._store.folder)))
             if not (run := self._store.queue.take(owner)):
                 return False
             lease.pop_all()  # the run's thread closes it
@@ -108,6 +111,9 @@ class Worker:
             if finished.status in ("completed", "paused"):
                 _ = StoredRun(store, finished).summary  # so that no request has to add it up
             _log.info("Run %s is %s", run.id, finished.status)
+        except DiskFullError as error:
+            _log.warning("Run %s failed: %s", run.id, error)
+            _fail_for_lack_of_room(store, run, owner, runner)
         except (GradewellError, asyncio.CancelledError) as error:
             # It was canceled, or else it stays in the queue for whoever can go on with it.
             _log.info("Run %s was left. %s", run.id, error)
@@ -133,6 +139,23 @@ def _carry_out(store: Store, run: Run, owner: Owner, runner: Runner) -> None:
 def _fail(store: Store, run: Run, owner: Owner, reason: str) -> None:
     with contextlib.suppress(StoreError):  # the runner may have said how it ended
         store.runs.release(store.runs.find(run.id), owner, "failed", stop_reason=reason)
+
+
+def _fail_for_lack_of_room(store: Store, run: Run, owner: Owner, runner: Runner) -> None:
+    """Storing the failure needs room too. Until there is some, a flag tells readers."""
+    flag = Path(owner.full_disk_flag) if owner.full_disk_flag else None
+    with contextlib.suppress(GradewellError, asyncio.CancelledError):  # it was canceled, or we stop
+        while True:
+            try:
+                store.runs.release(store.runs.find(run.id), owner, "failed", stop_reason=DISK_FULL)
+                break
+            except DiskFullError:
+                with contextlib.suppress(OSError):
+                    if flag:
+                        flag.touch()
+                runner.pause(_SECONDS_BETWEEN_LOOKS)
+    if flag:
+        flag.unlink(missing_ok=True)
 
 
 def _has_user_code(spec: RunSpec) -> bool:
@@ -163,6 +186,8 @@ def _carry_out_apart(store: Store, run: Run, owner: Owner, runner: Runner) -> No
         finally:
             stop_child(child, _SECONDS_TO_STOP)
             kill_family(child.pid)
+    if status == _NO_ROOM:
+        raise DiskFullError(DISK_FULL)
     if silence is not None and status is None:
         _fail(store, run, owner, f"Its code blocked its whole process for {_LONGEST_SILENCE} s.")
     elif silence is not None and status not in _WORTH_ANOTHER_TRY:
@@ -188,8 +213,11 @@ def work_as_child() -> None:
     try:
         with Store() as store:
             _carry_out(store, store.runs.find(run_id), owner, runner)
+    except DiskFullError:
+        exit_process(_NO_ROOM)
     except (GradewellError, asyncio.CancelledError):
-        sys.exit(_LEFT)
+        exit_process(_LEFT)
+    exit_process(0)
 
 
 class _WithoutSecrets(logging.Formatter):

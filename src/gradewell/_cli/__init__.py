@@ -1,78 +1,71 @@
-"""The command line. Commands import what they need when they run, so that --help is quick."""
+"""The command line's entry and exit. It imports little, to catch an early Ctrl-C."""
 
+import io
+import os
 import signal
+import sys
+from typing import NoReturn, TextIO
 
-import typer
+from gradewell._cli.exit_codes import Exit
+from gradewell._core.exiting import ForgivingFile, exit_process
 
-from gradewell import __version__
-from gradewell._cli import (
-    attack,
-    calibrate,
-    evaluators,
-    generate,
-    library,
-    remote,
-    run,
-    runs,
-    serve,
-    verdicts,
-)
-from gradewell._cli.console import Command, StrictCommand, examples, prepare_streams
-
-app = typer.Typer(
-    name="gradewell",
-    help="Evaluate generative AI applications, with any model and no cloud account.",
-    epilog=examples(
-        "gradewell run answers.csv -e f1_score -e rouge",
-        "gradewell show latest",
-        "gradewell run --help",
-    ),
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # it would print local variables, and so keys
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+_INTERRUPTED = 130  # as Typer reports Ctrl-C
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"gradewell {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True),
-) -> None:
-    pass
-
-
-_COMMANDS: list[Command] = [
-    run.run,
-    run.resume,
-    runs.runs,
-    runs.show,
-    runs.export,
-    verdicts.compare,
-    calibrate.calibrate,
-    verdicts.check,
-    serve.serve,
-    serve.worker,
-    remote.push,
-    remote.pull,
-    runs.delete,
-    runs.cache,
-    generate.generate,
-    attack.attack,
-]
-for _command in _COMMANDS:
-    app.command(_command.name, cls=StrictCommand, epilog=_command.epilog)(_command.function)
-app.add_typer(evaluators.app)
-app.add_typer(library.app)
-
-
-def main() -> None:
-    prepare_streams()
+def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is cancelled
-    app(prog_name="gradewell")
+    sys.stderr, _ = _prepared(sys.stderr)
+    sys.stdout, output = _prepared(sys.stdout)
+    code = _run_command()
+    for number in (signal.SIGINT, signal.SIGTERM):  # the outcome is settled
+        signal.signal(number, lambda *_: os._exit(code))
+    sys.stdout.flush()
+    if output and output.failure:
+        _say(f"Error: Standard output could not be written: {output.failure.strerror}.")
+        code = code or Exit.BAD_INPUT
+    exit_process(code)
+
+
+def _prepared(stream: TextIO | None) -> tuple[TextIO, ForgivingFile | None]:
+    """A stream that neither a narrow locale nor a failed write can make raise."""
+    if isinstance(stream, io.TextIOWrapper) and stream.isatty():
+        stream.reconfigure(errors="replace")
+        return stream, None
+    output = ForgivingFile(
+        stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY), "w", False
+    )
+    encoding = stream.encoding if stream else "utf-8"
+    prepared = io.TextIOWrapper(io.BufferedWriter(output), encoding, "replace", line_buffering=True)
+    return prepared, output
+
+
+def _run_command() -> int:
+    """Python exits with 1 after any error, but here 1 must mean that a gate failed."""
+    try:
+        from gradewell._cli.commands import app
+
+        app(prog_name="gradewell")
+    except SystemExit as ending:
+        if ending.code != _INTERRUPTED:
+            return int(ending.code or Exit.DONE)
+    except KeyboardInterrupt:
+        pass
+    except BaseException as error:
+        if not isinstance(error.__context__, KeyboardInterrupt):  # an import may have wrapped it
+            _report(error)
+            return Exit.INCOMPLETE
+    _say("Interrupted.")
+    return Exit.INCOMPLETE
+
+
+def _report(error: BaseException) -> None:
+    import traceback
+
+    from gradewell._core.secrets import hidden
+
+    _say(hidden("".join(traceback.format_exception(error))))
+    _say("Error: gradewell stopped on the unexpected error above. What was stored is kept.")
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -12,7 +12,6 @@ import typer
 
 from gradewell._cli.console import (
     ConcurrencyOption,
-    Exit,
     JsonOption,
     JudgeKeyOption,
     JudgeUrlOption,
@@ -26,6 +25,7 @@ from gradewell._cli.console import (
     tell,
 )
 from gradewell._cli.execution import Stop, attempt
+from gradewell._cli.exit_codes import Exit
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
 

@@ -1,10 +1,7 @@
 """What all commands share: the two streams, messages and exit codes."""
 
-import enum
 import functools
-import io
 import json
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -14,7 +11,8 @@ import msgspec
 import typer
 from typer.core import TyperCommand
 
-from gradewell._core.errors import GradewellError, GradewellWarning, RunStoppedError
+from gradewell._cli.exit_codes import Exit
+from gradewell._core.errors import GradewellError, GradewellWarning, RunStoppedError, describe_error
 from gradewell._core.secrets import hidden
 from gradewell._core.values import printable
 
@@ -94,13 +92,6 @@ ClusterOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
-class Exit(enum.IntEnum):
-    DONE = 0
-    GATE_FAILED = 1
-    BAD_INPUT = 2
-    INCOMPLETE = 3  # the run stopped early, or an evaluator scored no row
-
-
 class StrictCommand(TyperCommand):
     """Refuses a second value for an option that takes one, as it would replace the first."""
 
@@ -145,16 +136,16 @@ def _exit_code(work: Callable[[], Exit | None]) -> Exit:
     except KeyboardInterrupt:
         tell("Interrupted.", "yellow")
         return Exit.INCOMPLETE
+    except SystemExit as error:  # its code could pass for a success, or for a failed gate
+        tell(f"Error: Code that the command ran called sys.exit({error.code!r}).", "red")
+        return Exit.INCOMPLETE
+    except (EOFError, OSError) as error:  # Typer would exit with 1 for some of these
+        tell(f"Error: {describe_error(error)}", "red")
+        return Exit.INCOMPLETE
 
 
 def examples(*usages: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {usage}" for usage in usages)
-
-
-def prepare_streams() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a narrow locale must not lose a finished run
-            stream.reconfigure(errors="replace")
 
 
 def console(*, stderr: bool = False) -> "Console":

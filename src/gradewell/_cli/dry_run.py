@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from gradewell._cli.console import Exit, console, print_json
+from gradewell._cli.console import console, print_json
+from gradewell._cli.exit_codes import Exit
 from gradewell._core.values import printable
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from gradewell._cli.console import Exit, console, print_json, tell
+from gradewell._cli.console import console, print_json, tell
+from gradewell._cli.exit_codes import Exit
 from gradewell._core.errors import RunStoppedError
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from gradewell._cli.console import Exit, ModelKeyOption, command, tell
+from gradewell._cli.console import ModelKeyOption, command, tell
+from gradewell._cli.exit_codes import Exit
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
 from gradewell._core.values import Fields

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gradewell._cli.console import (
-    Exit,
     JsonOption,
     OutputOption,
     RunArgument,
@@ -17,6 +16,7 @@ from gradewell._cli.console import (
     tell,
 )
 from gradewell._cli.execution import Ending, Presentation, conclude
+from gradewell._cli.exit_codes import Exit
 
 if TYPE_CHECKING:
     from gradewell._api.client import Client

@@ -14,7 +14,6 @@ from gradewell._cli.console import (
     ClusterOption,
     ConcurrencyOption,
     ExecutorOption,
-    Exit,
     GateOption,
     JsonOption,
     JudgeKeyOption,
@@ -31,6 +30,7 @@ from gradewell._cli.console import (
 )
 from gradewell._cli.dry_run import forecast
 from gradewell._cli.execution import Presentation, carry_out
+from gradewell._cli.exit_codes import Exit
 from gradewell._cli.remote import run_on_server
 from gradewell._core.errors import InputError
 

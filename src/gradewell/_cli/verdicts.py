@@ -7,7 +7,6 @@ import typer
 from gradewell._cli.console import (
     BaselineOption,
     ClusterOption,
-    Exit,
     GateOption,
     JsonOption,
     OutputOption,
@@ -19,6 +18,7 @@ from gradewell._cli.console import (
     tell,
 )
 from gradewell._cli.execution import Presentation, conclude
+from gradewell._cli.exit_codes import Exit
 from gradewell._cli.runs import stored_run
 from gradewell._core.errors import InputError
 from gradewell._core.files import replacing

@@ -74,15 +74,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=daemon_threads.reset)
 
 
-def _loop_named(name: str, threads: ThreadPoolExecutor | None = None) -> asyncio.AbstractEventLoop:
+def loop_named(
+    name: str, prepare: Callable[[asyncio.AbstractEventLoop], None] = lambda _: None
+) -> asyncio.AbstractEventLoop:
+    """The loop of that name, which is started on a thread of its own when first asked for."""
     key = (os.getpid(), name)  # a forked child inherits the table, but not the threads
     with _starting:
         if key not in _loops:
             _loops[key] = loop = asyncio.new_event_loop()
-            if threads:
-                loop.set_default_executor(threads)
+            prepare(loop)
             threading.Thread(target=_keep_running, args=[loop], name=name, daemon=True).start()
         return _loops[key]
+
+
+def forget_loop(name: str, stuck: asyncio.AbstractEventLoop) -> None:
+    """Leave a loop behind, so that the next to ask for its name gets a new one."""
+    with _starting:
+        if _loops.get(key := (os.getpid(), name)) is stuck:
+            del _loops[key]
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
@@ -114,11 +123,7 @@ def is_cancelling() -> bool:
 
 
 def engine_loop() -> asyncio.AbstractEventLoop:
-    return _loop_named("gradewell-engine")
-
-
-def user_loop() -> asyncio.AbstractEventLoop:
-    return callers_loop.get() or _loop_named("gradewell-user-code", daemon_threads)
+    return loop_named("gradewell-engine")
 
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:

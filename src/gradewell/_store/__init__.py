@@ -30,6 +30,7 @@ class Store:
         dialect = Postgres(given) if "://" in given else _sqlite_in(given, create)
         self.label = dialect.label
         self.location = given if "://" in given else self.label  # never shown: it has any password
+        self.folder = dialect.folder  # None for PostgreSQL
         self._database = Database(dialect)
         self.library = Library(self._database)
         self.queue = Queue(self._database)
@@ -72,7 +73,13 @@ def _sqlite_in(location: str, create: bool) -> Sqlite:
         _make_folder(folder)
     elif not (folder / _FILE_NAME).exists():
         raise NoStoreError(f"There are no runs in {folder} yet. `gradewell run` makes one.")
-    return Sqlite(folder / _FILE_NAME)
+    dialect = Sqlite(folder / _FILE_NAME)
+    if create and dialect.is_read_only:
+        raise InputError(
+            f"The store in {folder} is read-only. Make the folder and its files writable, "
+            "or name another store in GRADEWELL_STORE."
+        )
+    return dialect
 
 
 def _make_folder(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import os
 import selectors
 import sqlite3
 import threading
@@ -20,6 +21,8 @@ from gradewell._store import schema
 
 _LOCK_WAIT_SECONDS = 120
 _TRUSTED_SECONDS = 5  # a connection that was idle for longer may have been dropped in silence
+_PAGE_BYTES = 4096  # SQLite's default, which we keep
+_RESTORE = "Restore it from a copy, or move the folder aside."
 _WRITERS_LOCK = 0x67726164  # any number that other programs on the database are unlikely to use
 
 _creating = threading.Lock()  # closing a file drops the locks that other threads' SQLite has on it
@@ -32,8 +35,19 @@ _alembic_version = sa.Table(
 class Sqlite:
     def __init__(self, file: Path) -> None:
         self.label = str(file.parent)
+        self.folder: Path | None = file.parent
+        self._file = file
         with _creating, contextlib.suppress(OSError):  # it exists, or SQLite will say what is wrong
             file.touch(mode=0o600, exist_ok=False)  # SQLite gives its log the same mode
+        self.is_read_only = file.exists() and not all(
+            os.access(each, os.W_OK) for each in (file, file.parent)
+        )
+        self._refuse_if_cut_short()
+        if self.is_read_only:
+            self.engine = sa.create_engine(
+                "sqlite://", creator=self._connect_to_read, poolclass=sa.NullPool
+            )
+            return
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
             # We begin transactions ourselves; the driver would begin them too late to take a lock.
@@ -42,6 +56,36 @@ class Sqlite:
             max_overflow=-1,
         )
         sa.event.listen(self.engine, "connect", _prepare_sqlite)
+
+    def _refuse_if_cut_short(self) -> None:
+        """If only a part of the last page is there, SQLite reads the rest as zeros."""
+        with contextlib.suppress(OSError):
+            is_whole = self._file.stat().st_size % _PAGE_BYTES == 0
+            if not is_whole and not self._has_log():  # which would hold that page
+                raise InputError(
+                    f"The store in {self.label} is damaged: its file is cut short. {_RESTORE}"
+                )
+
+    def _has_log(self) -> bool:
+        with contextlib.suppress(OSError):
+            return Path(f"{self._file}-wal").stat().st_size > 0
+        return False
+
+    def _connect_to_read(self) -> sqlite3.Connection:
+        """A connection that makes no file beside the store, as an ordinary reader would."""
+        has_index = Path(f"{self._file}-shm").exists()
+        if has_index and Path(f"{self._file}-wal").exists():  # its owner may be writing to it
+            how = "mode=ro"
+        elif self._has_log():  # a copy, with rows that are only in the log
+            how = f"mode=ro&vfs={'win32' if os.name == 'nt' else 'unix'}-none"
+        else:
+            how = "immutable=1"
+        connection = sqlite3.connect(
+            f"{self._file.as_uri()}?{how}", uri=True, isolation_level=None, check_same_thread=False
+        )
+        if "vfs" in how:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the index in memory
+        return connection
 
     def insert(self, table: sa.Table) -> Any:
         return sqlite.insert(table)
@@ -60,9 +104,11 @@ class Sqlite:
     def cure(self, error: BaseException | None) -> str:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return "Its file is damaged. Restore it from a copy, or move the folder aside."
+            return f"Its file is damaged. {_RESTORE}"
         if name.startswith("SQLITE_BUSY"):
             return "Another program keeps it locked. Close that program."
+        if name.startswith("SQLITE_READONLY"):
+            return "Make the folder and its files writable, or work on a copy."
         return "Check that the disk has room and that the folder can be written to."
 
 
@@ -82,6 +128,8 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 class Postgres:
+    folder: Path | None = None
+
     def __init__(self, address: str) -> None:
         remember(*secrets_in_url(address))
         if address.partition(":")[0].partition("+")[0] not in ("postgres", "postgresql"):
@@ -150,6 +198,16 @@ class StoreError(RunStoppedError):
     """The store could not be read or written."""
 
 
+class DiskFullError(StoreError):
+    """The store's disk takes no more, so trying again will not help."""
+
+
+def _is_disk_full(error: BaseException | None) -> bool:
+    """To SQLite, a quota or a limit on a file's size is a failed write."""
+    name = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None)
+    return name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")
+
+
 class Database:
     def __init__(self, dialect: Sqlite | Postgres) -> None:
         self.label = dialect.label
@@ -171,7 +229,7 @@ class Database:
                 yield connection
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
-            raise StoreError(
+            raise (DiskFullError if _is_disk_full(error.orig) else StoreError)(
                 f"The store in {self.label} failed: {cause}. {self._dialect.cure(error.orig)}"
             ) from error
 

@@ -6,6 +6,7 @@ import secrets
 import socket
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -34,19 +35,24 @@ _EXPIRY_SECONDS = 60.0
 
 _held: set[str] = set()  # a lease that could not be given back, on a full disk, is not in here
 
+DISK_FULL = "The store's disk is full. Make room, and then resume the run."
 EVAL_RUN_PREFIX = "evalrun_"  # before its id, in the Evals API
 
 
-class Owner(msgspec.Struct, frozen=True):
+class Owner(msgspec.Struct, frozen=True, omit_defaults=True):
     """The one process that works on a run. Its lease ends with its heartbeat, or its death."""
 
     host: str
     pid: int
     token: str
+    # Where it puts an empty file if the disk is too full for the run to be stored as failed.
+    full_disk_flag: str | None = None
 
     @classmethod
-    def new(cls) -> Self:
-        owner = cls(socket.gethostname(), os.getpid(), secrets.token_hex(8))
+    def new(cls, folder: Path | None = None) -> Self:
+        token = secrets.token_hex(8)
+        flag = str(folder / f"disk-full-{token}") if folder else None
+        owner = cls(socket.gethostname(), os.getpid(), token, flag)
         _held.add(owner.token)
         return owner
 
@@ -284,9 +290,17 @@ def _refuse_if_owned(connection: sa.Connection, run: Run) -> None:
         )
 
 
+def _is_out_of_room(record: sa.Row[Any]) -> bool:
+    owner = msgspec.json.decode(record.owner, type=Owner) if record.owner else None
+    flag = owner.full_disk_flag if owner else None
+    return flag is not None and os.path.exists(flag)  # noqa: PTH110, since it never raises
+
+
 def status_of(record: sa.Row[Any]) -> RunStatus:
     """A process that dies cannot say so."""
     status: RunStatus = record.status
+    if _is_out_of_room(record):
+        return "failed"
     if status == "running" and not is_owned(record):
         return "interrupted" if record.worker_deaths is None else "queued"
     return status
@@ -303,7 +317,7 @@ def run_of(record: sa.Row[Any]) -> Run:
         dataset_key=record.dataset_key,
         spec=msgspec.json.decode(record.spec, type=RunSpec),
         status=status,
-        stop_reason=record.stop_reason,
+        stop_reason=DISK_FULL if status == "failed" and record.owner else record.stop_reason,
         rows_done=record.rows_done,
         usage=msgspec.json.decode(record.usage or "{}", type=dict[str, Usage]),
         aggregates=msgspec.json.decode(record.aggregates or "{}"),

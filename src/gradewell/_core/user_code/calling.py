@@ -7,14 +7,16 @@ import dataclasses
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, describe_error
-from gradewell._core.loops import daemon_threads, is_cancelling, run_on, user_loop
+from gradewell._core.loops import daemon_threads, is_cancelling
 from gradewell._core.secrets import hidden_in_traceback
+from gradewell._core.user_code.turns import await_in_turn
 from gradewell._core.values import map_leaves
 
 
@@ -22,12 +24,13 @@ async def call_user_code(function: Callable[[], Any], timeout: float | None) -> 
     """Call a sync or async function off the engine's loop. Whatever goes wrong is a RowError."""
     context = contextvars.copy_context()
     try:
-        async with asyncio.timeout(timeout):
+        async with asyncio.timeout(timeout) as limit:
             result = await asyncio.wrap_future(
                 daemon_threads.submit(context.run, _called, function)
             )
-            if inspect.isawaitable(result):
-                result = await run_on(user_loop(), _awaited(result))
+        if inspect.isawaitable(result):
+            left = timeout and (limit.when() or 0) - asyncio.get_running_loop().time()
+            result = await await_in_turn(partial(_awaited, result), left)
     except TimeoutError:
         raise RowError("timeout", f"no result within {timeout:g} s") from None
     except asyncio.CancelledError:

@@ -1,0 +1,10 @@
+"""The exit codes of every command."""
+
+import enum
+
+
+class Exit(enum.IntEnum):
+    DONE = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3  # the run stopped early, or an evaluator scored no row
