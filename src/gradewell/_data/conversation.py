@@ -1,6 +1,5 @@
 """Conversations, their turns, and the text in the values that evaluators are given."""
 
-import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
@@ -11,6 +10,7 @@ import msgspec
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.images import Image, images_in
+from gradewell._data.lists import alternatives, list_in
 from gradewell._data.tools import ToolCall, content_text
 from gradewell._data.transcripts import (
     Entry,
@@ -43,7 +43,10 @@ class Turn:
 
     def text(self, name: str) -> str:
         """One of its values, as a judge should read it."""
-        return (context_text if name == "context" else text_of)(self.values.get(name))
+        value = self.values.get(name)
+        if name == "ground_truth":
+            return _truth_text(value, self.values.get("response"))
+        return context_text(value) if name == "context" else text_of(value)
 
     def shown(self, names: Iterable[str], whole: Collection[str] = ()) -> Fields:
         """These values as text, without the blank ones. Those in `whole` keep their shape."""
@@ -184,7 +187,7 @@ def _turn(
         "query": text_of([said.text for said in asked]),
         "response": reply.text,
         "context": text_of([whole.get("context"), *(messages[at].get("context") for at in places)]),
-        "ground_truth": text_of(messages[reply.at].get("ground_truth")),
+        "ground_truth": _truth_text(messages[reply.at].get("ground_truth"), reply.text),
         "history": Transcript(earlier + since).text,
     }
     so_far = [{"role": "context", "content": whole.get("context")}, *messages[: reply.at + 1]]
@@ -293,8 +296,14 @@ def text_of(value: Any) -> str:
 
 
 def context_text(value: Any) -> str:
-    """A table can hold a list of passages only as JSON in a cell. `[]` is then no context."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with contextlib.suppress(msgspec.DecodeError):
-            value = msgspec.json.decode(value, type=list[str])
-    return text_of(value)
+    """A table can hold a list of passages only as text in a cell. `[]` is then no context."""
+    passages = list_in(value) if isinstance(value, str) else None
+    return text_of(value if passages is None else passages)
+
+
+def _truth_text(truth: Any, response: Any) -> str:
+    listed = alternatives(truth, response)
+    if listed is None or len(listed) < 2:
+        return text_of(truth if listed is None else listed)
+    lines = [f"Alternative {number}: {text}" for number, text in enumerate(listed, 1)]
+    return "\n".join(["Any one of these alternatives is the whole right answer.", *lines])

@@ -8,6 +8,7 @@ from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.spec import VERSION
 from gradewell._core.values import Fields, as_text, is_blank
+from gradewell._data.lists import alternatives, list_in
 from gradewell._data.transcripts import transcript_in
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 from gradewell._text import metrics as kernels
@@ -51,22 +52,41 @@ class TextEvaluator(PureEvaluator):
         return self._options | ({VERSION: kernels.VERSION} if self.tokenizer == "default" else {})
 
     def compute(self, inputs: Fields) -> Outcome:
-        response, truth = _text(inputs, "response"), _text(inputs, "ground_truth")
-        if self.tokenizer == "default" and is_blank(truth):
+        response = _text(inputs, "response")
+        truths = self._truths(inputs, response)
+        if self.tokenizer == "default" and is_blank(truths[0]):
             raise RowError("input", "ground_truth is missing or empty")
-        return self._compared(response, truth)
+        return self._compared(response, truths, inputs["ground_truth"])
 
     def _score_now(self, inputs: Fields) -> Outcome:
         """Outside a run a blank true answer scores 0, as programs for the Azure SDK expect."""
-        return self._compared(_text(inputs, "response"), _text(inputs, "ground_truth"))
+        response = _text(inputs, "response")
+        return self._compared(response, self._truths(inputs, response), inputs["ground_truth"])
 
-    def _compared(self, response: str, truth: str) -> Outcome:
+    def _truths(self, inputs: Fields, response: str) -> list[str]:
+        truth = inputs.get("ground_truth")
+        if isinstance(truth, str) and (self.tokenizer == "azure" or "[" not in truth):
+            return [_text(inputs, "ground_truth")]
+        if (listed := alternatives(truth, response)) is not None:
+            return listed or [""]
+        return [as_text(truth) if list_in(truth) else _text(inputs, "ground_truth")]
+
+    def _compared(self, response: str, truths: list[str], written: Any) -> Outcome:
         if is_blank(response):
             return Outcome([metric.score(0, EMPTY) for metric in self.metrics])
-        if self.tokenizer == "default" and is_same_number(response, truth):
-            response = truth
-        values = self._measure(response, truth)
+        if self.tokenizer == "default":
+            for truth in truths:
+                response = truth if is_same_number(response, truth) else response
+        if len(truths) == 1:
+            values = self._measure(response, truths[0])
+        else:
+            values = self._measure_any(response, truths)
+        if written is not truths[0] and isinstance(written, str) and list_in(written):
+            values = max(values, self._measure(response, written))  # it may only look like a list
         return Outcome([m.score(value) for m, value in zip(self.metrics, values, strict=True)])
+
+    def _measure_any(self, response: str, truths: list[str]) -> tuple[float, ...]:
+        return max(self._measure(response, truth) for truth in truths)
 
     @abstractmethod
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
@@ -109,6 +129,9 @@ class BleuScoreEvaluator(TextEvaluator):
 
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
         return (kernels.bleu(response, truth, self.tokenizer),)
+
+    def _measure_any(self, response: str, truths: list[str]) -> tuple[float, ...]:
+        return (kernels.bleu(response, truths, self.tokenizer),)
 
 
 class GleuScoreEvaluator(TextEvaluator):

@@ -27,7 +27,7 @@ class ItemTemplate:
         parts = _SLOT.split(text)
         self._texts = parts[::2]
         self.paths = tuple(map(_path, parts[1::2]))
-        self._is_lone = self._texts == ["", ""]
+        self.is_lone = self._texts == ["", ""]
         for own in self._texts:
             if unclosed := _UNCLOSED.search(own):
                 raise InputError(f'"{unclosed[0]}" is not closed. End it with }}}}.')
@@ -44,7 +44,7 @@ class ItemTemplate:
 
     def value(self, row: Fields) -> Any:
         """The JSON value itself if the template is one lone slot, and otherwise the text."""
-        return _value(row, self.paths[0]) if self._is_lone else self.render(row)
+        return _value(row, self.paths[0]) if self.is_lone else self.render(row)
 
     def operand(self, row: Fields) -> str:
         """Text to compare with another. Two empty cells must not match as "null"."""

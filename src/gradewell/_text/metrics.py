@@ -1,6 +1,8 @@
-"""F1, BLEU, GLEU, METEOR and ROUGE of a response against one reference, each from 0 to 1."""
+"""F1, BLEU, GLEU, METEOR and ROUGE of a response against a reference, each from 0 to 1."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from gradewell._text.memo import Memo
 from gradewell._text.overlap import (
     lcs_length,
     ngram_count,
+    ngrams,
     shared_count,
     shared_ngrams,
     shared_ngrams_to_four,
@@ -41,12 +44,15 @@ def f1(response: str, reference: str, tokenizer: Tokenizer = "default") -> float
     return _overlap(shared_count(ours, theirs), len(ours), len(theirs)).f1
 
 
-def bleu(response: str, reference: str, tokenizer: Tokenizer = "default") -> float:
+def bleu(response: str, reference: str | Sequence[str], tokenizer: Tokenizer = "default") -> float:
     """Sentence BLEU of orders 1 to 4, smoothed by Chen and Cherry's method 4.
 
     Orders that are longer than the response are left out, as in sacreBLEU, but not by the SDK.
     """
-    length, reference_length, shared = _NGRAM_MATCHES[response, reference, tokenizer]
+    if isinstance(reference, str):
+        length, reference_length, shared = _NGRAM_MATCHES[response, reference, tokenizer]
+    else:
+        length, reference_length, shared = _match_any(response, reference, tokenizer)
     if not shared[0]:
         return 0.0
     if length < len(shared) and tokenizer == "default":
@@ -129,6 +135,24 @@ def _match_ngrams(pair: tuple[str, str, Tokenizer]) -> tuple[int, int, list[int]
     tokens = _TRANSLATION_TOKENS[tokenizer]
     ours, theirs = tokens[response], tokens[reference]
     return len(ours), len(theirs), shared_ngrams_to_four(ours, theirs)
+
+
+def _match_any(
+    response: str, references: Sequence[str], tokenizer: Tokenizer
+) -> tuple[int, int, list[int]]:
+    """The same with the nearest length, where an n-gram counts as often as any one has it."""
+    tokens = _TRANSLATION_TOKENS[tokenizer]
+    ours, theirs = tokens[response], [tokens[each] for each in references]
+    shared = []
+    for order in _ORDERS:
+        counts = Counter(ngrams(ours, order))
+        found: dict[tuple[str, ...], int] = {}
+        for each in theirs:
+            for ngram, count in Counter(ngrams(each, order)).items():
+                found[ngram] = max(found.get(ngram, 0), min(count, counts[ngram]))
+        shared.append(sum(found.values()))
+    nearest = min(map(len, theirs), key=lambda length: (abs(length - len(ours)), length))
+    return len(ours), nearest, shared
 
 
 # The metrics of one row are asked for one after another, and share their work through these.

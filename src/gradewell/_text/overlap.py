@@ -21,7 +21,7 @@ def shared_count(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
 
 
 def shared_ngrams(first: list[str], second: list[str], order: int) -> int:
-    return shared_count(_ngrams(first, order), _ngrams(second, order))
+    return shared_count(ngrams(first, order), ngrams(second, order))
 
 
 def shared_ngrams_to_four(first: list[str], second: list[str]) -> list[int]:
@@ -58,7 +58,7 @@ def ngram_count(length: int, order: int) -> int:
     return length - order + 1 if length >= order else 0
 
 
-def _ngrams(tokens: list[str], order: int) -> Iterator[tuple[str, ...]]:
+def ngrams(tokens: list[str], order: int) -> Iterator[tuple[str, ...]]:
     return zip(*[tokens[start:] for start in range(order)], strict=False)
 
 

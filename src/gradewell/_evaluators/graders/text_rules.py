@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from gradewell._core.errors import InputError, RowError, blaming
 from gradewell._core.scores import Score
 from gradewell._core.values import Fields, is_blank
+from gradewell._data.lists import alternatives
 from gradewell._data.paths import look_up
 from gradewell._evaluators.base import one_of
 from gradewell._evaluators.graders.grader import Answer, Rule, Spec, grader_metric
@@ -54,6 +56,18 @@ class _TextRule(Rule):
         fault = self._answer.fault(row)
         return self.metric.score(0, fault) if fault else None
 
+    def _alternatives(self, row: Fields) -> list[str]:
+        """Those that the reference lists, if it is one value of the item."""
+        paths = self._reference.paths
+        if not self._reference.is_lone or not paths[0].startswith("item."):
+            return []
+        if self._answer.path in paths:
+            return []
+        listed = alternatives(self._reference.value(row), self._input.value(row))
+        if listed == []:
+            raise RowError("input", f"{paths[0]} is null or empty")
+        return listed or []
+
 
 class StringCheckSpec(_TextSpec, kw_only=True):
     operation: str
@@ -77,13 +91,15 @@ class StringCheck(_TextRule):
     def _holds(self, row: Fields) -> bool:
         text, reference = self._input.operand(row), self._reference.operand(row)
         operation = self.spec.operation
+        references = [reference, *self._alternatives(row)]
         if operation in ("eq", "ne"):
-            return (text == reference) == (operation == "eq")
+            return (text in references) == (operation == "eq")
         # Folding turns ß into two characters, so `_` also gets a try at the text in lower case.
         folds: list[Callable[[str], str]] = (
             [str] if operation == "like" else [str.casefold, str.lower]
         )
-        if folds[0](reference) in folds[0](text):
+        folded = folds[0](text)
+        if any(folds[0](each) in folded for each in references):
             return True
         pieces = self._reference.pieces(row)
         if self.spec.pattern_from_data:
@@ -134,11 +150,15 @@ def _compiled(segment: Segment) -> re.Pattern[str]:
     return re.compile("".join("." if part is None else re.escape(part) for part in segment), re.S)
 
 
-def _similarity(measure: str, text: str, reference: str) -> float:
+def _similarity(measure: str, text: str, references: Sequence[str]) -> float:
     from gradewell._text import metrics, numbers  # slow to import, and a string check needs neither
 
-    if numbers.is_same_number(text, reference):
-        text = reference
+    reference = references[0]
+    text = next((each for each in references if numbers.is_same_number(text, each)), text)
+    if len(references) > 1:
+        if measure == "bleu":
+            return metrics.bleu(text, references)
+        return max(_similarity(measure, text, [each]) for each in references)
     if measure == "fuzzy_match":
         from rapidfuzz.distance import Indel
 
@@ -200,18 +220,27 @@ class TextSimilarity(_TextRule):
             self._embed = partial(embed, connection)
 
     def compute(self, row: Fields) -> Score:
-        return self._without_operands(row) or self.metric.score(
-            _similarity(self._measure, self._input.operand(row), self._reference.operand(row))
-        )
+        if lowest := self._without_operands(row):
+            return lowest
+        text = self._input.operand(row)
+        values = (_similarity(self._measure, text, each) for each in self._readings(row))
+        return self.metric.score(max(values))
+
+    def _readings(self, row: Fields) -> list[list[str]]:
+        """The reference as alternatives, and as written: a cell may only look like a list."""
+        listed, written = self._alternatives(row), [self._reference.operand(row)]
+        if not listed:
+            return [written]
+        return [listed, written] if isinstance(self._reference.value(row), str) else [listed]
 
     async def score(self, row: Fields) -> Score:
         if self.is_pure:
             return await super().score(row)
         if lowest := self._without_operands(row):
             return lowest
-        texts = [self._input.operand(row), self._reference.operand(row)]
+        texts = [self._input.operand(row), *chain(*self._readings(row))]
         details = {"vectors": "embeddings", "embedding_model": self._model_name}
         if not all(text.strip() for text in texts):  # which providers refuse to embed
             return self.metric.score(0.0, details=details)
-        ours, theirs = await self._embed(texts)
-        return self.metric.score(_cosine(ours, theirs), details=details)
+        ours, *theirs = await self._embed(texts)
+        return self.metric.score(max(_cosine(ours, each) for each in theirs), details=details)
