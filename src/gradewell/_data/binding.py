@@ -6,7 +6,7 @@ and resumes only if they come out the same.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from gradewell._core.errors import InputError, nearest, warn
@@ -24,6 +24,7 @@ from gradewell._data.input_names import (
     holds_conversations,
     is_answer,
     is_truth,
+    known_columns,
     spellings_of,
 )
 from gradewell._data.mapping import Reference, overlay, parse_reference
@@ -47,6 +48,7 @@ from gradewell._data.recorded import as_answered, as_asked, is_history_of, witho
 _SAMPLE_TEXT = f"sample.{TEXT}"
 _RESPONSES = (_SAMPLE_TEXT, "item.response", "response", "answer")  # the first that a step has
 _GIVEN = (*SPELLINGS["query"], "context", "tool_definitions")  # a target may only echo these
+_TURNS = ("turns", "user_input")  # where DeepEval and Ragas keep a conversation
 
 
 class Source(NamedTuple):
@@ -210,6 +212,8 @@ class Binder:
     outline: dict[str, Any]
     has_target: bool
     suggest_mapping: Callable[[str, str], str]  # in the words of the door that the user came by
+    blank: Collection[str] = ()  # the columns that no row fills
+    matched: dict[str, str] = field(default_factory=dict)  # inputs found under another name, so far
 
     def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
         """An evaluator's input comes from where it is mapped, or else from what has its name."""
@@ -218,6 +222,7 @@ class Binder:
             binding: Binding = _PathBinder(self, name, step.inputs, mapped).binding()
         else:
             sources = self._sources(step, mapped)
+            self._add_known_columns(step, sources, mapped, with_outputs=not self.has_target)
             self._add_other_contexts(step, sources, mapped)
             needed = self._needed(name, step, sources, mapped)
             binding = Binding(sources, form=step.takes.form)
@@ -244,6 +249,7 @@ class Binder:
             named = {*sources, *filter(None, read)}
         else:
             found = binder._sources(target, mapped)
+            binder._add_known_columns(target, found, mapped, with_outputs=False)
             if "context" in target.inputs:
                 binder._add_other_contexts(target, found, mapped)
             binder._needed("the target", target, found, mapped)
@@ -298,6 +304,51 @@ class Binder:
         names = [name for name in spellings_of(key) if name == key or name not in wanted]
         given = next((mapped[name] for name in names if name in mapped), None)
         return given or self._by_name(names, mapped)
+
+    def _add_known_columns(
+        self,
+        step: Step,
+        sources: dict[str, Source],
+        mapped: Mapping[str, Source],
+        *,
+        with_outputs: bool,
+    ) -> None:
+        """Where a required input has no column, read the data as another tool's, or an export."""
+
+        def match(key: str, *others: str) -> bool:
+            source = sources.get(key, Source())
+            is_filled = source.column and source.column[0] not in self.blank
+            if is_filled or any(name in mapped for name in spellings_of(key)):
+                return False
+            if self.has_target and not {*ONLY_FROM_TARGET}.isdisjoint(spellings_of(key)):
+                return False
+            used = [each.column[0] for each in {**sources, **mapped}.values() if each.column]
+            column = self.known_column(key, used, *others, with_outputs=with_outputs)
+            if column:
+                sources[key] = source._replace(column=column)
+            return bool(column)
+
+        if step.takes.conversation:
+            if holds_conversations(mapped) or sources.get("conversation", Source()).column:
+                return
+            if not all(sources.get(key) for key in step.inputs) or self.has_target:
+                has_response = any(map(self._top, (*SPELLINGS["response"], "actual_output")))
+                lists = [n for n in _TURNS if _holds_objects(self.outline.get(n))]
+                if not has_response and match("conversation", *lists):
+                    return
+        if any([match(key) for key in step.inputs]):  # noqa: C419 (each one is matched)
+            for key in step.optional_inputs:
+                match(key)
+
+    def known_column(
+        self, key: str, used: Collection[object], *others: str, with_outputs: bool
+    ) -> Path | None:
+        names = (*known_columns(key, with_outputs=with_outputs), *others)
+        for column in filter(None, map(self._top, names)):
+            if column[0] not in used and column[0] not in self.blank:
+                self.matched[key] = str(column[0])
+                return column
+        return None
 
     def _add_other_contexts(
         self, step: Step, sources: dict[str, Source], mapped: Mapping[str, Source]
@@ -412,7 +463,10 @@ class Binder:
                 f'{key} is mapped to the target\'s output "{path}", but this run has no target. '
                 f"Give a target, or write ${{data.{path}}} for a column."
             )
-        column = self._column(path) or self._column(f"item.{path}")  # the rows may be wrapped
+        # The rows may be wrapped, or be an export.
+        column = next(
+            filter(None, (self._column(p + path) for p in ("", "item.", "inputs."))), None
+        )
         if origin == "row" and self.has_target and not is_truth(key):
             return Source((path,), column)
         if column is None:
@@ -526,6 +580,8 @@ class _PathBinder:
             name = response_name(self._item, self._paths)
             if name and (name == "response" or name.casefold() not in _truth_columns(sources)):
                 sources[_SAMPLE_TEXT] = Source(column=self._column(name))
+            elif source := self._known("response"):
+                sources[_SAMPLE_TEXT] = source
 
     def _need_of_item(self, head: str, rest: str) -> None:
         if self._is_mapped("item", head, rest):
@@ -538,6 +594,7 @@ class _PathBinder:
         if not is_targets and find_path(self._item, rest, in_outline=True) is not None:
             return
         source = Source(outputs=TEXT_PLACES) if is_targets else self._by_alias(head)
+        source = source or (None if find_name(head, self._item) else self._known(head))
         if source is None:
             is_wrapped = self._item is not self._binder.outline
             raise self._no_column(f"item.{rest}" if is_wrapped else rest, rest)
@@ -549,6 +606,7 @@ class _PathBinder:
         name = find_name("context", self._item)
         passage = TRUE_PASSAGE not in self._item_names and find_name(TRUE_PASSAGE, self._item)
         column = self._column(found) if (found := name or passage) else None
+        column = column or (self._known("context") or Source()).column
         if self._binder.has_target and not self._sample_names:  # where the item stands for all
             return Source(("context",), column, synonyms=RETRIEVED)
         return Source(column=column) if column and not name else None
@@ -564,6 +622,12 @@ class _PathBinder:
             if name := find_name(alias, self._item):
                 return Source(column=self._column(name))
         return None
+
+    def _known(self, key: str) -> Source | None:
+        used = [*self._item_names, *(s.column[0] for s in self._sources.values() if s.column)]
+        # Only the response: a target's own template must not be filled with an earlier output.
+        column = self._binder.known_column(key, used, with_outputs=key == "response")
+        return Source(column=column) if column else None
 
     def _need_of_sample(self, head: str, rest: str) -> None:
         if self._is_mapped("sample", head, rest):
@@ -652,6 +716,10 @@ def _is_same(one: Source, other: Source) -> bool:
     if one.outputs or other.outputs:
         return one.outputs[:1] == other.outputs[:1]
     return one.column is not None and one.column == other.column
+
+
+def _holds_objects(shape: Any) -> bool:
+    return isinstance(shape, list) and isinstance(shape[0], dict)
 
 
 def _shape_at(outline: Any, column: Path) -> Any:

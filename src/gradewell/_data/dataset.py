@@ -36,6 +36,7 @@ class Dataset:
         self.row_count = 0
         self.drawn_from: int | None = None  # how many rows it is a sample of
         self.outline: dict[str, Any] = {}  # the union of the rows' shapes, by column
+        self.blank_columns: set[str] = set()  # those of the first row that no row fills
         self._spare_keys = _MAX_OUTLINE_KEYS
         self._lock = threading.Lock()
         self._spool = tempfile.TemporaryFile(buffering=_BLOCK_SIZE)  # noqa: SIM115
@@ -103,6 +104,8 @@ class Dataset:
                 raise InputError(f"{self.label}, row {self.row_count}: {limits.TOO_LARGE}")
             self._spool.write(line + b"\n")
             version.update(_encode_sorted(row))
+            if unfilled := row if self.row_count == 1 else self.blank_columns:
+                self.blank_columns = {name for name in unfilled if row.get(name) in (None, "", [])}
             for column, value in row.items():
                 if type(value) is not str or column not in outline:
                     outline[column] = self._widen(outline.get(column), value)

@@ -14,9 +14,20 @@ SPELLINGS = {
     "question": ("question", "query"),
     "conversation": ("conversation", "messages"),
 }
+# What Ragas and DeepEval call them. Such a column serves where there is none of the input's name.
+KNOWN_COLUMNS = {
+    "query": ("user_input", "input"),
+    "response": ("actual_output",),
+    "ground_truth": ("reference", "expected_output", "ground_truths"),
+    "context": ("retrieved_contexts", "retrieval_context", "contexts"),
+    "tool_calls": ("tools_called",),
+    "expected_tool_calls": ("reference_tool_calls", "expected_tools"),
+}
+_ANSWER_NAMES = ("output", "prediction", "completion", "reply", "actual", "generated")
+# Words that only suggest a role, so a person must confirm it.
 LIKELY_COLUMNS = {
-    "ground_truth": ("expected", "reference", "truth", "gold", "label", "ideal", "correct"),
-    "response": ("output", "prediction", "completion", "reply", "actual", "generated"),
+    "ground_truth": ("expected", "reference", "truth", "gold", "ideal", "correct", "true", "label"),
+    "response": (*_ANSWER_NAMES, "bot", "chatbot", "assistant", "result"),
     "query": ("prompt", "input", "queries", "request"),
     "context": ("document", "passage", "source", "retrieved", "chunk"),
 }
@@ -47,6 +58,7 @@ ROLES = ("context", "ground_truth", "query", "response")
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NO_TEXT = {"id", "tokens", "score", "count", "time", "length", "url", "type", "system", "is"}
+_NO_TEXT |= {"name", "version"}
 _NO_TEXT |= {"tool", "tools"}  # expected_tool_calls is no true answer
 _RETRIEVAL_LABELS = {"retrieval", "truth"}
 _TOO_VAGUE = ("source",)
@@ -54,6 +66,23 @@ _TOO_VAGUE = ("source",)
 
 def spellings_of(key: str) -> tuple[str, ...]:
     return SPELLINGS.get(key, (key,))
+
+
+def known_columns(key: str, *, with_outputs: bool = True) -> list[str]:
+    """The columns that may stand for an input: those of our own exported rows, and other tools'."""
+    own = spellings_of(key)
+    others = [name for each in own for name in KNOWN_COLUMNS.get(each, ())]
+    made = [*own, "output"] if "response" in own else [*own, *others]
+    made = made if with_outputs and key not in NEVER_FROM_TARGET else []
+    given = [prefix + name for name in (*own, *others) for prefix in ("inputs.", "inputs.item.")]
+    return [*(f"outputs.{name}" for name in made), *others, *given]
+
+
+def is_doubtful(role: str, column: str, columns: Sequence[str]) -> bool:
+    """Whether a column was only guessed from its words. A lone `answer` may be the true one."""
+    if role == "response" and find_name(column, ["answer"]):
+        return "ground_truth" not in guess_roles(columns, has_responses=True)
+    return not find_name(column.removeprefix("item."), [*spellings_of(role), *known_columns(role)])
 
 
 def is_truth(key: str) -> bool:
@@ -71,7 +100,7 @@ def gives_answer_away(name: str) -> bool:
 
 def is_answer(key: str) -> bool:
     """Whether an input's name says that it is the app's answer."""
-    return key in (*ONLY_FROM_TARGET, *SPELLINGS["response"], *LIKELY_COLUMNS["response"])
+    return key in (*ONLY_FROM_TARGET, *SPELLINGS["response"], *_ANSWER_NAMES)
 
 
 def holds_conversations(columns: Any) -> bool:
@@ -88,6 +117,9 @@ def guess_roles(columns: Sequence[str], *, has_responses: bool) -> dict[str, str
 
     for role in ROLES:
         claim(role, find_name(role, columns))
+    for role in ROLES:
+        for name in (*spellings_of(role), *known_columns(role, with_outputs=has_responses)):
+            claim(role, find_name(name, columns) if has_responses or role != "response" else None)
     for role in ROLES:
         if role == "response" and not has_responses:
             break
@@ -116,4 +148,4 @@ def _mentions(column: str, hint: str) -> bool:
 
 
 def _words(column: str) -> list[str]:
-    return [word.casefold() for word in _WORD.findall(column)]
+    return [word.casefold() for word in _WORD.findall(column.removeprefix("inputs."))]

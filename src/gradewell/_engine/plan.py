@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from gradewell._core.errors import InputError, require_positive
+from gradewell._core.errors import InputError, require_positive, warn
 from gradewell._core.secrets import holds_key, remember_environment, without_keys
 from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell._core.step import Step
@@ -54,7 +54,8 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     _check(job)
     remember_environment()
     mappings = without_keys(to_json_value(job.mappings))
-    binder = Binder(dataset.label, dataset.outline, job.target is not None, job.suggest_mapping)
+    has_target, blank = job.target is not None, dataset.blank_columns
+    binder = Binder(dataset.label, dataset.outline, has_target, job.suggest_mapping, blank)
     default = job.mappings.get(DEFAULT_MAPPING, {})
     evaluators = [
         Bound(name, step, binder.bind(name, step, overlay(default, job.mappings.get(name, {}))))
@@ -65,6 +66,9 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         own = job.mappings.get(TARGET_MAPPING, {})
         truths = _truth_columns(evaluators, dataset)
         target = Bound(TARGET, job.target, binder.bind_target(job.target, default, own, truths))
+    if binder.matched:
+        matches = ", ".join(f'{key} from "{column}"' for key, column in binder.matched.items())
+        warn(f"Going by the columns' names, this run takes {matches}. Map them to choose others.")
     spec = RunSpec(
         data=_describe_data(job, dataset),
         evaluators=[_describe(bound) for bound in evaluators],

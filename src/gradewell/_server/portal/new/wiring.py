@@ -14,6 +14,7 @@ from gradewell._data.input_names import (
     gives_answer_away,
     guess_roles,
     holds_conversations,
+    is_doubtful,
     role_of,
 )
 from gradewell._data.mapping import parse_reference, spelled
@@ -48,6 +49,7 @@ class Wire:
     columns: dict[str, str]  # the sources to choose from, with their labels
     outputs: dict[str, str]
     example: str
+    is_doubtful: bool  # the source is a guess from the words in its name
 
 
 @dataclass
@@ -89,7 +91,16 @@ class Wiring:
             source = guess
         path = self._columns.get(source)
         example = "" if path is None else self.data.excerpt(self.data.preview[0], path)
-        return Wire(key, name, source, guess, self._columns, outputs, example)
+        is_guessed = source == guess and self._is_doubtful(name, guess)
+        return Wire(key, name, source, guess, self._columns, outputs, example, is_guessed)
+
+    def _is_doubtful(self, name: str, guess: str) -> bool:
+        reference = parse_reference(guess)
+        if not reference or find_name(reference.path, (name, TRUE_PASSAGE)):
+            return False
+        if reference.origin == "target":
+            return is_doubtful(role_of(name) or name, reference.path, ["ground_truth"])
+        return is_doubtful(role_of(name) or name, reference.path, self.data.paths)
 
     def mapping(self, owner: Owner, names: Sequence[str]) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
