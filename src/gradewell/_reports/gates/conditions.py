@@ -24,7 +24,7 @@ from gradewell._reports.measures import (
 NO_REGRESSION = "no-regression"
 COUNTS = ("binary_aggregate", "_blocked_rows")  # how the other keys of a result's metrics end
 
-_NUMBER = r"(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(?P<percent>%?)"
+_NUMBER = r"(?P<number>[+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d+)?)\s*(?P<percent>%?)"
 _LIMIT = re.compile(rf"(?P<name>[^<>=]+?)\s*(?P<sign>[<>]=?)\s*{_NUMBER}")
 _REGRESSION = re.compile(rf"no[-_ ]regression(?:\s+(?P<name>.+?)(?:\s+within\s+{_NUMBER})?)?")
 _KINDS: dict[str, Kind] = {"pass_rate": "pass_rate", "defect_rate": "defect_rate"}
@@ -140,7 +140,9 @@ def _parse(text: str) -> Gate:
 
 
 def _number(match: re.Match[str]) -> float:
-    return float(match["number"]) / (100 if match["percent"] else 1)
+    if not math.isfinite(number := float(match["number"])):
+        raise InputError(f'The gate "{match.string}" has no real limit. Write a smaller number.')
+    return number / (100 if match["percent"] else 1)
 
 
 def check_gates(gates: Sequence[Gate], spec: RunSpec) -> None:
