@@ -42,6 +42,21 @@ def scorer(judge, input=INPUT, **options):
     )
 
 
+@pytest.mark.parametrize(
+    "reply", ["Answer: cold", "Cold.", "**Label:** (cold)", "The answer is cold"]
+)
+def test_a_lone_label_is_read_whatever_is_put_round_it(judge, reply):
+    judge.script = reply
+    assert labeller(judge.model_config)(text="No.")["label"] == "cold"
+
+
+@pytest.mark.parametrize("reply", ["Not cold.", "Answer: warm or cold", "cold?"])
+def test_a_label_in_doubt_is_an_error(judge, reply):
+    judge.script = reply
+    with pytest.raises(RowError, match="JSON"):
+        labeller(judge.model_config)(text="No.")
+
+
 def test_a_label(judge):
     judge.script = {"reason": "Curt.", "result": "cold"}
     text = "system:\n{{item.text}}"

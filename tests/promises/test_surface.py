@@ -13,4 +13,5 @@ def test_the_public_surface_is_the_recorded_one():
 
 def test_every_other_module_has_a_private_name():
     found = pkgutil.walk_packages(gradewell.__path__, "gradewell.")
-    assert {each.name for each in found if "._" not in each.name} == set(MODULES[1:])
+    named = {each.name for each in found if "._" not in each.name}
+    assert named == {*MODULES[1:], "gradewell.red_team"}  # which only says what to use instead

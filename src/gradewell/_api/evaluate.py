@@ -104,6 +104,8 @@ def evaluate(
         InputError: The run cannot work, as with a missing column. Nothing has been spent.
         RunStoppedError: No further row could succeed, as with a wrong key.
     """
+    if isinstance(unknown.get("name"), str):  # as the Azure SDK's samples have it
+        evaluation_name = evaluation_name or str(unknown.pop("name"))
     warn_of_unknown_options(unknown, evaluate)
     runner = _lent_runner.get() or Runner()
     _lent_runner.set(None)  # not for an evaluate() inside one of this run's functions

@@ -13,6 +13,7 @@ from gradewell._core.values import Fields, to_json_value
 EMPTY = "The response is empty."  # which is the application's bad answer, and no error of ours
 
 _ALIASES = {"answer": "response", "question": "query", "messages": "conversation"}
+_SHARED = ("context", "ground_truth")  # programs often give each evaluator the same usual inputs
 
 
 class Evaluator(Step, ABC):
@@ -77,6 +78,10 @@ class Evaluator(Step, ABC):
         offered = {_ALIASES[key]: value for key, value in given.items() if key in _ALIASES}
         offered |= given
         name = type(self).__name__
+        if self.takes.form != "row":
+            known = [*self.all_inputs, *_ALIASES, *_ALIASES.values(), *_SHARED]
+            for key in (key for key in given if key not in known):
+                warn(f'{name} has no input "{key}", so it is ignored.{did_you_mean(key, known)}')
         if self.takes.conversation and offered.get("conversation") is not None:
             if both := [key for key in self.inputs if offered.get(key) is not None]:
                 raise InputError(f"{name} takes a conversation or {both[0]}, not both.")

@@ -50,6 +50,7 @@ _BUILT_IN = {
     "tool_output_utilization": "agent.judged:ToolOutputUtilizationEvaluator",
     "tool_call_match": "agent.match:ToolCallMatchEvaluator",
 }
+_FOUNDRY_NAMES = {f"{name}_score": name for name in ("bleu", "gleu", "meteor", "rouge")}
 PLUGINS = "plugins"
 CATEGORIES = {
     "quality": "AI-assisted quality",
@@ -135,8 +136,14 @@ def is_built_in(name: str) -> bool:
     return name in _BUILT_IN
 
 
+def built_in_named(name: str) -> str | None:
+    """The keyword that this is, or that Foundry calls so, as it does rouge builtin.rouge_score."""
+    name = name.removeprefix("builtin.")
+    return name if is_built_in(name) else _FOUNDRY_NAMES.get(name)
+
+
 def is_keyword(name: object) -> TypeGuard[str]:
-    return isinstance(name, str) and (is_built_in(name) or plugin_named(name) is not None)
+    return isinstance(name, str) and bool(built_in_named(name) or plugin_named(name))
 
 
 def plugin_named(name: str) -> Plugin | None:
@@ -148,13 +155,13 @@ def evaluator_class(keyword: str) -> Any:
     """A subclass of Evaluator, or a plugin's class or function."""
     if plugin := plugin_named(keyword):
         return plugin.load()
-    if not is_built_in(keyword):
+    if not (built_in := built_in_named(keyword)):
         raise InputError(
             f'There is no evaluator "{keyword}".{did_you_mean(keyword, keywords())}\n'
             "`gradewell evaluators` lists the built-in ones. "
             "Name your own as file.py:name or file.prompty."
         )
-    module, name = _BUILT_IN[keyword].split(":")
+    module, name = _BUILT_IN[built_in].split(":")
     return getattr(importlib.import_module(f"gradewell._evaluators.{module}"), name)
 
 
@@ -165,7 +172,7 @@ def open_options(keyword: str) -> list[str]:
     names = [name for name, option in options.items() if option.is_open]
     if takes_judge(source):
         names.append("judge")  # which the server's own `connect` resolves
-    if is_built_in(keyword) and "rubric" in options:
+    if not plugin_named(keyword) and "rubric" in options:
         names.append("prompty")
     return names
 

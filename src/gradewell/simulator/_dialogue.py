@@ -85,7 +85,7 @@ class Conversation(dict[str, Any]):
         labels = {key: self[key] for key in _ON_EVERY_LINE if key in self}
         lines = []
         with suppress(RowError):  # it failed before the first reply
-            for turn in turns_of(self["messages"]):
+            for turn in turns_of(dict(self)):
                 keys = ["query", "response", *(["context"] if turn.values["context"] else [])]
                 lines.append({key: turn.values[key] for key in keys} | labels)
         return "".join(json.dumps(line) + "\n" for line in lines)
@@ -93,10 +93,10 @@ class Conversation(dict[str, Any]):
 
 class Conversations(list[Conversation]):
     def to_json_lines(self) -> str:
-        return "".join(conversation.to_json() + "\n" for conversation in self)
+        return "".join(json.dumps(conversation) + "\n" for conversation in self)
 
     def to_eval_qr_json_lines(self) -> str:
-        return "".join(conversation.to_eval_qr_json_lines() for conversation in self)
+        return "".join(Conversation(each).to_eval_qr_json_lines() for each in self)
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,14 @@ class AzureOpenAIGrader(Grader):
         self,
         *,
         model_config: ModelConfig = None,
-        grader_config: Mapping[str, Any],
+        grader_config: Any,  # a dict, or one of the `openai` package's grader objects
         credential: Any = None,
         **unknown: object,
     ) -> None:
         warn_of_unknown_options(unknown, type(self))
         connect = partial(_connect, model_config, credential)
+        if hasattr(grader_config, "model_dump"):
+            grader_config = grader_config.model_dump(exclude_none=True)
         with blaming(type(self).__name__):
             super().__init__(build_rule("grader", grader_config, connect))
 

@@ -1,5 +1,6 @@
 """label_model and score_model: the user's own prompt, put to a judge."""
 
+import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Annotated, Any
@@ -25,6 +26,9 @@ from gradewell._prompts.messages import MessageTemplates
 
 _RESULT = "result"  # as prompts written for OpenAI's graders name the verdict
 _DEFAULT_CAP = 1024
+# What a judge may put round a lone label, as in "**Answer:** (C)."
+_LEAD_IN = re.compile(r"^\W*+(?:the |final )?(?:answer|label|result|verdict|choice)(?: is\b|\**+:)")
+_AROUND = " \n.!:*`\"'()[]"
 
 _Cap = Annotated[int, Meta(ge=1)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
@@ -150,7 +154,10 @@ class LabelModel(_ModelRule):
     def _judged(self, result: Any) -> Verdict:
         label = as_text(result)
         if label not in self._labels:
-            alike = [each for each in self._labels if each.casefold() == label.strip().casefold()]
+            said = label.strip().casefold()
+            bare = _LEAD_IN.sub("", said).strip(_AROUND)
+            alike = [each for each in self._labels if each.casefold() == said]
+            alike = alike or [each for each in self._labels if each.casefold() == bare]
             if len(alike) != 1:
                 message = f'The label must be one of {as_text(self._labels)}, not "{label[:80]}".'
                 raise RowError("out_of_range", message)

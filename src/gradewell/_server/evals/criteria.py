@@ -11,7 +11,7 @@ from gradewell._core.values import Fields
 from gradewell._data.namespaces import TEXT, TOOLS
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING
-from gradewell._evaluators.catalog import evaluator_class, keywords
+from gradewell._evaluators.catalog import built_in_named, evaluator_class, is_keyword, keywords
 from gradewell._evaluators.options import takes_judge
 from gradewell._prompts.item_template import ItemTemplate
 from gradewell._server.context import Context
@@ -20,7 +20,6 @@ from gradewell._server.evals.wire import read
 FOUNDRY = "azure_ai_evaluator"
 
 _BUILT_IN = "builtin."
-_FOUNDRY_NAMES = {f"{name}_score": name for name in ("bleu", "gleu", "meteor", "rouge")}
 _OPTION_NAMES = {"model": "judge", "deployment_name": "judge", "pass_threshold": "threshold"}
 _NO_OPTIONS = ("use", "type", "flow", "prompty", "map")  # they would make it another evaluator
 _TARGET_OUTPUTS = {TEXT: "response", "output_items": "response", TOOLS: "tool_calls"}
@@ -112,11 +111,10 @@ def _foundry(criterion: Fields, has_target: bool) -> Entry:
 
 
 def _keyword(name: str) -> str:
-    known = {keyword: keyword for keyword in keywords()} | _FOUNDRY_NAMES
-    if name not in known:
-        hint = did_you_mean(name, known) or f" There are: {', '.join(keywords())}."
+    if not is_keyword(name):
+        hint = did_you_mean(name, keywords()) or f" There are: {', '.join(keywords())}."
         raise InputError(f'This server has no evaluator "{_BUILT_IN}{name}".{hint}')
-    return known[name]
+    return built_in_named(name) or name
 
 
 def _source(value: object, has_target: bool) -> object:
