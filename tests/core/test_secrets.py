@@ -139,3 +139,12 @@ def test_a_message_loses_a_key_from_the_code_but_no_name_of_a_file_or_a_model():
     line = 'ask("sk-9f8e7d6c5b4a", "rows-2024.json", model="claude-sonnet-4")'
     message, _ = hidden_in_traceback("sk-9f8e7d6c5b4a rows-2024.json claude-sonnet-4", [line])
     assert message == "[hidden] rows-2024.json claude-sonnet-4"
+
+
+@pytest.mark.parametrize("field", ["Password", "Pwd", "AccountKey", "SharedAccessKey"])
+def test_a_connection_string_loses_its_password(monkeypatch, field):
+    setting = f"Endpoint=sb://shop.example/;User=me;{field}=Zk22{field}+9=;Timeout=30"
+    monkeypatch.setenv("SHOP_DATABASE", setting)
+    assert hidden(setting) == f"Endpoint=sb://shop.example/;User=me;{field}=[hidden];Timeout=30"
+    assert holds_secret({"database": setting})
+    assert places("connection_string") == places("accessCode") == [False, True, True, True]

@@ -261,6 +261,7 @@ def test_the_true_passage_of_generated_data_is_not_sent(app, gradewell, write_ro
         ({"a": "", "error": "timeout"}, "application/json", {"response": "a"}, "error: timeout"),
         ({"status": 503}, "application/json", None, "no answer"),
         (None, "application/json", None, "no answer"),
+        (b"", "application/json", None, "not valid JSON"),
     ],
 )
 def test_a_200_with_no_answer_is_an_error(app, reply, kind, output, message):
@@ -268,6 +269,11 @@ def test_a_200_with_no_answer_is_an_error(app, reply, kind, output, message):
     [row] = run(HttpTarget(app.url, output=output), evaluators={"f1": "f1_score"})
     assert message in row["outputs.error"]
     assert row["outputs.f1.f1_score"] is None
+
+
+def test_a_204_is_no_answer(app):
+    app.replies = [(204, b"", {"Content-Type": "text/plain"})]
+    assert "answered 204, with no content" in run(HttpTarget(app.url))[0]["outputs.error"]
 
 
 @pytest.mark.parametrize("text", ["<b>At noon.</b>", "Use a <form> tag."])

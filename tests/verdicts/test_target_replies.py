@@ -152,6 +152,12 @@ async def forgotten():
         (lambda: {"response": "yes", "error": {"code": 7}}, 'returned an error: {"code": 7}'),
         (lambda: {"error": TimeoutError("slow")}, "returned an error: TimeoutError: slow"),
         (lambda: {"status": 503, "message": "Later."}, 'no answer, only {"status": 503'),
+        (lambda: {"response": "", "error_message": "timeout"}, "returned an error: timeout"),
+        (lambda: {"response": "", "errors": ["timeout"]}, 'returned an error: ["timeout"]'),
+        (lambda: {"response": "", "status": "503", "trace": "a1"}, "no answer, only"),
+        (lambda: {"response": "", "status": "error"}, "no answer, only"),
+        (lambda: {"response": "", "success": False}, "no answer, only"),
+        (lambda: {"response": "Bad Gateway", "status_code": 502}, "no answer, only"),
         (lambda: None, "no answer, only None"),
         (lambda: {"response": None}, 'no answer, only {"response": null}'),
         (forgotten, "an object of type coroutine"),
@@ -182,6 +188,12 @@ def test_a_reply_with_no_answer_is_an_error_that_can_be_retried(make, message):
 def test_an_empty_answer_is_scored(reply):
     result = evaluate(data=rows(2), target=lambda n: reply if n else "yes", evaluators=F1)
     assert result["metrics"]["f1.f1_score"] == 0.5
+
+
+@pytest.mark.parametrize("more", [{"errors": ["a typo"]}, {"success": False}, {"code": 404}])
+def test_an_answer_may_be_about_a_failure(more):
+    result = evaluate(data=rows(2), target=lambda n: {"response": "yes", **more}, evaluators=F1)
+    assert column(result, "f1.f1_score") == [1, 1]
 
 
 def test_an_object_fails_only_what_reads_it():

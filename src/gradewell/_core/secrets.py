@@ -19,7 +19,9 @@ T = TypeVar("T")
 # Names. Such as api_key, accessToken and Authorization, but not keywords, max_tokens or author.
 _SURE = r"api.?key|secret|passw|passphrase|pwd$|jwt|bearer|authorization|(^|access.?|auth.?)token$"
 _SECRET = rf"{_SURE}|(key|(?<!max.)token|cookies?)$|credential|auth(?!or(?!i[sz]))"
-_SECRET_IN_REQUEST = rf"{_SECRET}|signature|hmac|^(sig|pass|passcode|pin|otp)$"
+_SECRET_IN_REQUEST = (
+    rf"{_SECRET}|signature|hmac|^(sig|pass|passcode|pin|otp)$|access.?code|connection.?str"
+)
 _HINT = r"key(?!word)|(?<!max.)token(?!i[sz])|cookie"  # as in X-Key-Id, but also in key_points
 _FAINT_HINT = rf"{_HINT}|session|pass$|[cx]srf|assertion|^(sid|sas)$"
 
@@ -33,6 +35,9 @@ _LONG_KEY = 12  # characters; no model's name, column or path holds such a key b
 
 _PART = re.compile(r"^\w+ (\S+)$|(?:^|;) ?[\w.-]+=([^;]+)")  # after "Bearer", or in a cookie
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_IN_CONNECTION_STRING = re.compile(
+    r"; ?(?:password|pwd|account.?key|\w{0,6}accesskey)=([^;\s]+)", re.I
+)
 QUERY_PAIR = re.compile(r"(?<=[?&#])([^?=&#\s]*)=([^&#\s]*)")
 _LITERAL = re.compile(r"""(?:["']?\b([\w-]{1,64})["']?\s*[:=]\s*[bf]?)?(["'])(.*?)\2""")
 
@@ -140,6 +145,8 @@ def _likely(name: str, value: object) -> list[str]:
     """A name alone is weak evidence: `sort_key="created_at"` and `AUTH_URL` hold no secret."""
     if not isinstance(value, str) or name.endswith("_env"):
         return []
+    if found := [each for each in _IN_CONNECTION_STRING.findall(value) if "{" not in each]:
+        return found + secrets_in_url(value)
     if "://" in value:
         return secrets_in_url(value)
     is_password = _says(_SURE, name) and _PASSWORD_LIKE.fullmatch(value) and not is_ordinary(value)

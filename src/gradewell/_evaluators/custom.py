@@ -16,7 +16,7 @@ from gradewell._core.scores import Failure, Metric, Outcome, Score, reason_for
 from gradewell._core.step import Takes
 from gradewell._core.user_code.calling import require_function
 from gradewell._core.user_code.fingerprints import CodeStep
-from gradewell._core.user_code.returned import discard, is_error, no_data, own_text
+from gradewell._core.user_code.returned import ERRORS, discard, is_error, no_data, own_text
 from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._evaluators.base import Evaluator
@@ -85,7 +85,7 @@ def _text_of(returned: object, value: object) -> Any:
 
 def _error_in(output: Fields) -> str | None:
     """What the evaluator says went wrong. Numbers under these names are measurements."""
-    for key in ("error", "error_message"):
+    for key in ERRORS:
         if is_error(said := output.get(key)):
             return as_text(output if said is True else said)
     for key, status in output.items():  # as the Azure SDK's evaluators say it

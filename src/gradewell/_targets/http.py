@@ -86,6 +86,8 @@ class HttpTarget(TemplatedTarget):
         request, row = self._request, self._row(inputs)
         path, body = request.path(row), request.body(row)
         reply = await HttpCall(request.endpoint, path, body, current_scope()).reply()
+        if reply.status == 204:
+            raise self._unreadable("answered 204, with no content", "")
         kind = Message()
         kind["Content-Type"] = reply.headers.get("Content-Type", "")
         text = _decoded(reply.body, kind.get_content_charset())
@@ -101,7 +103,8 @@ class HttpTarget(TemplatedTarget):
             if _PAGE_START.match(text) or (media_type == "text/html" and _is_markup(text)):
                 fault = "sent a web page, such as one to sign in on, and no answer"
                 raise self._unreadable(fault, text) from None
-            if self._output or self._asks_for_json or (says_json and text.lstrip().startswith("{")):
+            is_broken = says_json and text.lstrip()[:1] in ("{", "")
+            if self._output or self._asks_for_json or is_broken:
                 raise self._unreadable("sent a reply that is not valid JSON", text) from None
             return {"response": text}
         if isinstance(value, dict):

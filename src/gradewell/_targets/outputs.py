@@ -8,8 +8,8 @@ from uuid import UUID
 
 from gradewell._core.errors import RowError, describe_error
 from gradewell._core.secrets import hidden
-from gradewell._core.user_code.returned import discard, is_error, no_data, own_text
-from gradewell._core.values import Fields, as_text, one_line, to_json_value
+from gradewell._core.user_code.returned import ERRORS, discard, is_error, no_data, own_text
+from gradewell._core.values import Fields, as_text, is_blank, one_line, to_json_value
 from gradewell._data.input_names import SPELLINGS
 from gradewell._data.namespaces import BARE_OUTPUT, TEXT, TEXT_PLACES, TOOL_PLACES
 from gradewell._data.paths import MISSING, look_up
@@ -18,6 +18,7 @@ from gradewell._models.problems import RAW_LIMIT
 _ANSWERS = (*SPELLINGS["response"], TEXT, BARE_OUTPUT)
 _STATUSES = ("status", "status_code", "statusCode", "code")
 _EXCUSES = (*_STATUSES, "message", "detail", "reason", "title")
+_BAD_STATUS = re.compile(r"[45]\d\d|error|failed|timeout", re.IGNORECASE)
 
 # An object is stored as this mark, so that whatever reads it later can tell that it is no text.
 _MARK = re.compile(r"<unreadable (\S+) object>")
@@ -64,23 +65,34 @@ def require_answer(output: Fields) -> None:
     answer = next((each for each in answers if each is not MISSING), MISSING)
     if kind := object_in(answer):
         raise no_data("target", kind, "text, or a dict of plain values")
-    calls = (look_up(output, place) not in (MISSING, None, []) for place in TOOL_PLACES)
-    if not output or (answer is None and not any(calls)):
+    if not output or (answer is None and not _has_calls(output)):
         what = "None" if output == {BARE_OUTPUT: None} else excerpt(output)
         raise RowError("unreadable", f"the target returned no answer, only {what}")
 
 
 def refuse_failure(reply: Fields) -> None:
-    """Raise a RowError if the application says that it failed: by an error, or a bare status."""
-    if is_error(error := reply.get("error")):
-        said = excerpt(_MARK.sub("", error) if isinstance(error, str) else error)
-        raise RowError("exception", f"the target returned an error: {said}", _raw(reply))
-    statuses = (reply.get(key) for key in _STATUSES)
-    if any(type(status) is int and 400 <= status < 600 for status in statuses):
-        others = (value for key, value in reply.items() if key not in _EXCUSES)
-        if not any(value and isinstance(value, str | list | dict) for value in others):
-            said = excerpt(reply)
-            raise RowError("exception", f"the target returned no answer, only {said}", _raw(reply))
+    """Raise a RowError if the application says that it failed: by an error, or by its status."""
+    answers = [reply[key] for key in _ANSWERS if key in reply]
+    is_empty = bool(answers) and all(map(is_blank, answers)) and not _has_calls(reply)
+    for key in (*ERRORS, "errors") if is_empty else ERRORS:  # an answer may be about errors
+        if is_error(error := reply.get(key)):
+            said = excerpt(_MARK.sub("", error) if isinstance(error, str) else error)
+            raise RowError("exception", f"the target returned an error: {said}", _raw(reply))
+    statuses = [reply.get(key) for key in _STATUSES]
+    others = (value for key, value in reply.items() if key not in _EXCUSES)
+    is_bare = not any(value and isinstance(value, str | list | dict) for value in others)
+    if (
+        (is_bare and any(status in range(400, 600) for status in statuses))
+        or (is_empty and any(_BAD_STATUS.fullmatch(str(status)) for status in statuses))
+        or (is_empty and False in (reply.get("ok"), reply.get("success")))
+        or any(reply.get(key) in range(500, 600) for key in ("status_code", "statusCode"))
+    ):
+        said = excerpt(reply)
+        raise RowError("exception", f"the target returned no answer, only {said}", _raw(reply))
+
+
+def _has_calls(reply: Fields) -> bool:
+    return any(look_up(reply, place) not in (MISSING, None, []) for place in TOOL_PLACES)
 
 
 def excerpt(reply: object, most: int = 300) -> str:

@@ -7,6 +7,8 @@ from typing import Any
 from gradewell._core.errors import RowError
 from gradewell._core.values import is_blank
 
+ERRORS = ("error", "error_message")
+
 
 def own_text(value: object) -> str | None:
     """The text of an object that has its own, such as a path. It is kept, but never scored."""
