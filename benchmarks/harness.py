@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 _PAIRS = Path(__file__).parents[2] / "shared" / "data" / "text" / "bench-pairs.jsonl"
 _NLTK_PACKAGES = (
@@ -95,6 +96,21 @@ def started(*command: object) -> Iterator[subprocess.Popen[bytes]]:
         if process.returncode:
             log.seek(0)
             sys.exit(f"{command[0]} failed:\n{log.read().decode(errors='replace')[-3000:]}")
+
+
+class Cost(NamedTuple):
+    seconds: float  # of CPU, with those of the children that it waited for
+    megabytes: float  # at the peak, of the largest of these processes
+
+
+def cost_of(process: subprocess.Popen[bytes]) -> Cost:
+    """Waits for a process, which must succeed. Needs a POSIX system."""
+    with process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"This failed: {process.args!r}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6)
 
 
 def spread(values: Iterable[float], form: str) -> str:

@@ -3,7 +3,6 @@
 python benchmarks/large_report.py --rows 100000 --browser /usr/bin/chromium
 """
 
-import os
 import random
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Pair, parser_for, write_pairs
+from harness import Pair, cost_of, parser_for, write_pairs
 
 _WORDS = [f"word{number}" for number in range(3000)]
 _LOAD = "performance.getEntriesByType('navigation')[0].loadEventEnd"
@@ -40,12 +39,8 @@ def generated(count: int, seed: int) -> Iterator[Pair]:
 def gradewell(folder: Path, *arguments: str) -> str:
     """Runs a command, and says what it took."""
     command = [sys.executable, "-m", "gradewell", *arguments, "--store", "store"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"gradewell {arguments[0]} failed.")
-    megabytes = usage.ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)
-    return f"{usage.ru_utime:.1f} s of CPU, {megabytes:.0f} MB of memory"
+    cost = cost_of(subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL))
+    return f"{cost.seconds:.1f} s of CPU, {cost.megabytes:.0f} MB of memory"
 
 
 def in_browser(page_file: Path, browser_path: str) -> str:

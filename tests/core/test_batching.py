@@ -2,7 +2,7 @@ import asyncio
 
 from hypothesis import given, settings, strategies as st
 
-from gradewell._core.batching import Batcher
+from gradewell._core.batching import BATCH_BYTES, WINDOW_BYTES, Batcher, Window, batches
 
 
 @settings(max_examples=60)
@@ -68,3 +68,62 @@ def test_abandoning_leaves_nobody_waiting_and_frees_the_lanes(started):
         assert await asyncio.wait_for(batcher.submit(0), 10) == 0
 
     asyncio.run(main())
+
+
+MB = 2**20
+sizes = st.lists(st.integers(0, 40).map(lambda n: n * MB // 2), max_size=30)
+
+
+@given(sizes, st.integers(1, 9))
+def test_a_batch_ends_only_at_its_count_or_its_bytes(items, most):
+    found = list(batches(items, int, most))
+    assert [item for batch in found for item in batch] == items
+    assert all(0 < len(batch) <= most and sum(batch[:-1]) < BATCH_BYTES for batch in found)
+    assert all(len(batch) == most or sum(batch) >= BATCH_BYTES for batch in found[:-1])
+
+
+def test_a_batcher_cuts_a_flood_by_its_bytes():
+    async def handle(items):
+        return [len(items)] * len(items)
+
+    async def main():
+        batcher = Batcher(handle, max_size=100)
+        return await asyncio.gather(*(batcher.submit(n, BATCH_BYTES // 2) for n in range(5)))
+
+    assert asyncio.run(main()) == [2, 2, 2, 2, 1]
+
+
+@given(sizes, st.integers(1, 9))
+def test_a_window_starts_work_in_order_and_only_while_it_has_room(items, most):
+    started, in_flight = [], []
+
+    async def main():
+        window = Window(most)
+
+        async def work(size):
+            assert len(in_flight) < most
+            assert sum(in_flight) < WINDOW_BYTES
+            started.append(size)
+            in_flight.append(size)
+            for _ in range(10):
+                await asyncio.sleep(0)
+            in_flight.remove(size)
+            return size
+
+        return await asyncio.gather(*(window.map(work, [size] * 3, size) for size in items))
+
+    assert asyncio.run(main()) == [[size] * 3 for size in items]
+    assert started == [size for size in items for _ in range(3)]
+
+
+def test_a_cancelled_caller_ends_its_work_and_frees_the_window():
+    async def main():
+        window = Window(2)
+        waiting = asyncio.create_task(window.map(asyncio.sleep, [3600] * 3, WINDOW_BYTES // 2))
+        await asyncio.sleep(0)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        assert waiting.cancelled()
+        return await asyncio.wait_for(window.map(asyncio.sleep, [0, 0], WINDOW_BYTES), 10)
+
+    assert asyncio.run(main()) == [None, None]

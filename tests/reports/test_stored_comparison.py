@@ -79,10 +79,10 @@ RUN = st.tuples(st.lists(ROW, min_size=5, unique_by=lambda row: row[0]), st.inte
     1,
 )
 def test_the_store_and_a_result_give_the_same_comparison(
-    judge, monkeypatch, baseline, candidate, cluster_by, rows_per_look_up
+    judge, monkeypatch, baseline, candidate, cluster_by, page_size
 ):
     judge.script = severity
-    monkeypatch.setattr(results, "_ROWS_PER_LOOK_UP", rows_per_look_up)
+    monkeypatch.setattr(results, "PAGE_SIZE", page_size)
     ids = [scored(judge, *each) for each in (baseline, candidate)]
     with Store() as store:
         stored = [StoredRun.find(store, each) for each in ids]

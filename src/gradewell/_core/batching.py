@@ -55,14 +55,15 @@ class Window:
         self._count += 1
         self._bytes += size
 
-    def resize(self, change: int) -> None:
-        """For work that has turned out larger or smaller than it said."""
-        self._bytes += change
+    def resize(self, old: int, new: int) -> int:
+        """For work that turns out larger or smaller than it said. Returns its new size."""
+        self._bytes += new - old
         self._eased.set()
+        return new
 
     def leave(self, size: int) -> None:
         self._count -= 1
-        self.resize(-size)
+        self.resize(size, 0)
 
     async def map(
         self, work: Callable[[Item], Coroutine[Any, Any, Result]], items: Iterable[Item], size: int

@@ -1,14 +1,17 @@
-"""Feeding a run's rows through the pipeline, a bounded number at a time."""
+"""Feeding a run's rows through the pipeline, bounded in number and in bytes."""
 
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 
+from gradewell._core.batching import Window
 from gradewell._core.errors import RunStoppedError, describe_error
 from gradewell._core.loops import is_cancelling
 from gradewell._core.scores import Outcome, Usage
 from gradewell._core.spec import TARGET
+from gradewell._core.values import json_size
 from gradewell._engine.executor import Executor
 from gradewell._engine.journal import Journal
 from gradewell._engine.pipeline import Pipeline, StoppingError
@@ -66,14 +69,15 @@ class Execution:
         self._steps = {bound.name for bound in plan.steps}
         self._retry_errors = plan.job.retry_errors
         self.journal = Journal(store, run, owner, on_failure=self.abort)
-        self._pipeline = Pipeline(plan, run.id, executor, self.journal, _budget(plan, store, run))
         all_pure = self._steps == executor.pure_names
         calls = plan.spec.limits.concurrency or max(
             MAX_IN_FLIGHT, *map(executor.calls_at_once, self._steps)
         )
         # A few more rows than calls, so that no call waits while a row is looked up or stored.
         window = 2 * executor.pure_capacity if all_pure else calls + calls // 8
-        self._window = asyncio.Semaphore(window)
+        self._window = Window(window)
+        budget = _budget(plan, store, run)
+        self._pipeline = Pipeline(plan, run.id, executor, self.journal, budget, window)
         self._rows_in_flight: set[asyncio.Task[None]] = set()
         self._halt = self._pipeline.halt
 
@@ -102,9 +106,8 @@ class Execution:
 
     async def _stored(self) -> AsyncGenerator[tuple[StoredRow, int, dict[str, Outcome]]]:
         """Each repeat of each row, with the outcomes that it has so far."""
-        start = 0
-        while page := await asyncio.to_thread(self._store.results.page, self._run, start):
-            start += len(page)
+        pages = self._store.results.pages(self._run)
+        while (page := await asyncio.to_thread(next, pages, None)) is not None:
             for row in page:
                 for repeat, stored in enumerate(row.outcomes):
                     yield row, repeat, stored
@@ -127,14 +130,15 @@ class Execution:
                     self._progress.found_done += 1
                     self._count(done, any_failed=False)
                     continue
-                await self._window.acquire()
+                size = (len(row.line) + (json_size(done) if done else 0)) * self._pipeline.copies
+                await self._window.enter(size)
                 if self._halt.error:
                     return
                 is_asked_again = TARGET in stored and TARGET not in done
                 is_asked_again = is_asked_again and not stored[TARGET].failure
                 task = asyncio.create_task(self._process(row, repeat, done, is_asked_again))
                 self._rows_in_flight.add(task)
-                task.add_done_callback(self._row_ended)
+                task.add_done_callback(partial(self._row_ended, size))
 
     async def _withdraw_mixed(self) -> None:
         """Fail the rows that took an input from the data before the target was seen to give it."""
@@ -165,9 +169,9 @@ class Execution:
         self._progress.done += 1
         self._progress.failed += any_failed or any(each.first_failure for each in done.values())
 
-    def _row_ended(self, task: asyncio.Task[None]) -> None:
+    def _row_ended(self, size: int, task: asyncio.Task[None]) -> None:
         self._rows_in_flight.discard(task)
-        self._window.release()
+        self._window.leave(size)
 
     async def _process(
         self, row: StoredRow, repeat: int, done: dict[str, Outcome], is_asked_again: bool

@@ -9,7 +9,7 @@ from gradewell._core.batching import Batcher
 from gradewell._core.processes import Worker, usable_cores
 from gradewell._core.scores import Outcome
 from gradewell._core.step import Step
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, json_size
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.pure_batch import PureStep, Reply, Request, score_batch
 from gradewell._evaluators.base import PureEvaluator
@@ -43,7 +43,8 @@ class Executor(ABC):
         self._batcher = Batcher(self._score_batch, max_size=BATCH_SIZE, lanes=lanes)
 
     def score_pure(self, request: Request) -> asyncio.Future[Reply]:
-        return self._batcher.submit(request)
+        line, output, _ = request
+        return self._batcher.submit(request, len(line) + (json_size(output) if output else 0))
 
     def perform(
         self, bound: Bound[Step], inputs: Fields, fresh_cache: FreshCache

@@ -32,7 +32,7 @@ class Journal:
         self._reader = Batcher(self._read, max_size=500)
 
     def save(self, results: Sequence[StepResult]) -> asyncio.Future[None]:
-        return self._writer.submit(results)
+        return self._writer.submit(results, sum(len(each.outcome) for each in results))
 
     def account(self, step: str, usage: Usage) -> None:
         self.usage.setdefault(step, Usage()).add(usage)
@@ -42,7 +42,8 @@ class Journal:
 
     def put(self, key: str, reply: ChatReply) -> asyncio.Future[None]:
         only_for = None if self._run.spec.limits.cache else self._run.key
-        written = self._writer.submit(StoredReply(key, only_for, compact_json(reply)))
+        stored = StoredReply(key, only_for, compact_json(reply))
+        written = self._writer.submit(stored, len(stored.reply))
         written.add_done_callback(lambda future: future.cancelled() or future.exception())
         return written  # nobody need await it: `on_failure` hears of a failure
 

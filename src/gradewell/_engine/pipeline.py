@@ -2,14 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from functools import partial
 
+from gradewell._core.batching import Window
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Failure, Outcome
 from gradewell._core.spec import TARGET
 from gradewell._core.step import Step
-from gradewell._core.values import Fields, compact_json
+from gradewell._core.values import Fields, compact_json, json_size
 from gradewell._engine.executor import Executor, FreshCache
 from gradewell._engine.journal import Journal
 from gradewell._engine.plan import Bound, Plan
@@ -27,8 +28,20 @@ class StoppingError(Exception):
 
 class Pipeline:
     def __init__(
-        self, plan: Plan, run_id: str, executor: Executor, journal: Journal, budget: Budget | None
+        self,
+        plan: Plan,
+        run_id: str,
+        executor: Executor,
+        journal: Journal,
+        budget: Budget | None,
+        rows: int,
     ) -> None:
+        """`rows` is how many may be in flight."""
+        # Each evaluator works on a copy of a row, but the pure ones share theirs.
+        self.copies = max(1, len(plan.evaluators) - max(0, len(executor.pure_names) - 1))
+        self._turns = Window(rows * self.copies)
+        self._answers = Window()
+        self._usual_answer = 0  # in bytes, with its copies
         self.halt = Halt()
         self.target_check = TargetCheck(plan)
         self._plan = plan
@@ -47,10 +60,39 @@ class Pipeline:
 
     async def process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> bool:
         """Take a row through the steps that are not yet done. Returns whether any failed."""
+        if not self._plan.target or TARGET in done:
+            return await self._evaluate(row, repeat, done, done.get(TARGET))
+        async with self._answer(self._plan.target, row, repeat) as answer:
+            return await self._evaluate(row, repeat, done, answer)
+
+    @contextlib.asynccontextmanager
+    async def _answer(
+        self, target: Bound[Step], row: StoredRow, repeat: int
+    ) -> AsyncIterator[Outcome]:
+        """The target's answer, for which there is room until it has been scored.
+
+        Until it arrives, it is taken to be as large as the recent ones.
+        """
+        size = 0
+        with contextlib.ExitStack() as held:
+            async with self._slot(target), self.target_check.turn():
+                await self._answers.enter(size)
+                held.callback(lambda: self._answers.leave(size))
+                size = self._answers.resize(size, self._usual_answer)  # as it is after the wait
+                answer = await self._perform(target, row, repeat, None)
+                size = self._answers.resize(size, json_size(answer) * self.copies)
+                self._usual_answer = max(size, self._usual_answer * 9 // 10)
+            yield answer
+
+    def _slot(self, bound: Bound[Step]) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._user_slots.get(bound.name) or contextlib.nullcontext()
+
+    async def _evaluate(
+        self, row: StoredRow, repeat: int, done: dict[str, Outcome], answer: Outcome | None
+    ) -> bool:
         pending = [bound for bound in self._plan.evaluators if bound.name not in done]
         output, unfit = None, {}
-        if target := self._plan.target:
-            answer = done.get(TARGET) or await self._perform(target, row, repeat, None)
+        if answer:
             if answer.failure:
                 failure = Failure("target", str(answer.failure))
                 await self._fail(row, repeat, {bound.name: failure for bound in pending})
@@ -86,40 +128,40 @@ class Pipeline:
     async def _score(
         self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
     ) -> bool:
-        return (await self._perform(bound, row, repeat, output)).first_failure is not None
+        async with self._slot(bound):
+            return (await self._perform(bound, row, repeat, output)).first_failure is not None
 
     async def _perform(
         self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
     ) -> Outcome:
-        """Run one step with its turn, its scope and its accounting, and store what it gives."""
+        """Run one step with its scope and its accounting, and store what it gives."""
         step, is_target = bound.step, bound.name == TARGET
-        turn = self.target_check.turn() if is_target else contextlib.nullcontext()
-        async with self._user_slots.get(bound.name) or contextlib.nullcontext(), turn:
-            if self.halt.error:
-                raise StoppingError
-            fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
-            scope = CallScope(
-                timeout=self._limits.timeout or DEFAULT_TIMEOUT,
-                concurrency=self._limits.concurrency,
-                slots=self._model_slots,
-                halt=self.halt,
-                budget=self._budget,
-                cache=fresh_cache(),
-                is_target=is_target,
-            )
-            call_scope.set(scope)
-            try:
-                work = self._work(bound, row, output, fresh_cache)
-                outcome = await settle(step.metrics, work, step.fixed_output)
-            finally:
-                self._journal.account(bound.name, scope.usage)
-            if scope.stopped:
-                raise scope.stopped
-            if scope.usage.calls or scope.usage.cached_calls:
-                outcome.usage = scope.usage
-            if is_target and (mistake := self.target_check.see(outcome)):
-                self.halt.error = self.halt.error or mistake
-            await self._save(row, repeat, [(bound.name, compact_json(outcome))])
+        if self.halt.error:
+            raise StoppingError
+        fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
+        scope = CallScope(
+            timeout=self._limits.timeout or DEFAULT_TIMEOUT,
+            concurrency=self._limits.concurrency,
+            slots=self._model_slots,
+            turns=self._turns,
+            halt=self.halt,
+            budget=self._budget,
+            cache=fresh_cache(),
+            is_target=is_target,
+        )
+        call_scope.set(scope)
+        try:
+            work = self._work(bound, row, output, fresh_cache)
+            outcome = await settle(step.metrics, work, step.fixed_output)
+        finally:
+            self._journal.account(bound.name, scope.usage)
+        if scope.stopped:
+            raise scope.stopped
+        if scope.usage.calls or scope.usage.cached_calls:
+            outcome.usage = scope.usage
+        if is_target and (mistake := self.target_check.see(outcome)):
+            self.halt.error = self.halt.error or mistake
+        await self._save(row, repeat, [(bound.name, compact_json(outcome))])
         return outcome
 
     async def _work(

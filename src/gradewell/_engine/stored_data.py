@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import msgspec
 
@@ -20,8 +19,6 @@ from gradewell._store.results import StepResult
 from gradewell._store.runs import Owner, Run
 from gradewell._targets.base import StoredOutputs
 from gradewell._targets.outputs import require_answer
-
-_OUTPUTS_PER_TRANSACTION = 2000
 
 
 def with_dataset(job: Job, store: Store) -> Job:
@@ -81,8 +78,7 @@ def copy_outputs(plan: Plan, store: Store, run: Run, owner: Owner) -> None:
         StepResult(position, repeat, TARGET, compact_json(outcome))
         for position, repeat, outcome in _outputs(plan.target.step, store)
     )
-    while batch := list(islice(copies, _OUTPUTS_PER_TRANSACTION)):
-        store.results.save(run, owner, batch, usage=compact_json(run.usage))
+    store.results.save_all(run, owner, copies, compact_json(run.usage))
 
 
 def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Outcome]]:

@@ -4,6 +4,7 @@ A result also describes its run, so that parsing it gives the table that it was 
 that the Azure SDK or release 0.1 wrote does not, and its metrics are told from its keys.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -37,6 +38,8 @@ DESCRIPTION = "run"  # its key in a result
 
 _LINE_NUMBER = "line_number"
 _TURNS = f"{PER_TURN}."
+_MOST_NESTED_KEYS = 100  # in one column, past which only the common ones get columns too
+_COMMON = 0.1  # as a share of the rows
 _PENDING = "pending: the run stopped before this row"
 
 
@@ -84,10 +87,40 @@ def output_keys(step: StepSpec, outcome: Outcome) -> dict[str, None]:
     return keys
 
 
+def _nested(fields: Fields) -> Iterator[tuple[str, str, Any]]:
+    """Each value inside a row's dicts, with its column and its flat key."""
+    for column, value in fields.items():
+        if isinstance(value, dict):
+            for path, leaf in leaves(value, (column,)):
+                yield column, INPUTS + ".".join(map(str, path)), leaf
+
+
+def common_keys(spec: RunSpec, data: Iterable[Fields]) -> dict[str, set[str]]:
+    """For each column in which rows bring keys of their own, the flat keys that many share.
+
+    With `"qrels": {"doc-17": 1}`, a column for each id would grow a table as its rows squared.
+    """
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for fields in () if holds_conversations(spec.data.columns) else data:
+        for column, key, _ in _nested(fields):
+            counts[column][key] += 1
+    return {
+        column: {key for key, rows in keys.items() if rows >= _COMMON * spec.data.rows}
+        for column, keys in counts.items()
+        if len(keys) > _MOST_NESTED_KEYS
+    }
+
+
 def flat_rows(
-    spec: RunSpec, keys: Mapping[str, Sequence[str]], rows: Iterable[StoredRow]
+    spec: RunSpec,
+    keys: Mapping[str, Sequence[str]],
+    common: Mapping[str, set[str]],
+    rows: Iterable[StoredRow],
 ) -> Iterator[Fields]:
-    """A flat dict for each row and repeat. `keys` are those of each step's outputs, in any row."""
+    """A flat dict for each row and repeat.
+
+    `keys` are those of each step's outputs, in any row, and `common` is from `common_keys`.
+    """
     columns = [(column, INPUTS + column) for column in spec.data.columns]
     flattens = not holds_conversations(spec.data.columns)
     steps = [
@@ -98,9 +131,9 @@ def flat_rows(
     for stored in rows:
         fields = stored.fields
         inputs = {key: fields.get(column) for column, key in columns}
-        if flattens and (nested := {k: v for k, v in fields.items() if isinstance(v, dict)}):
-            for path, value in leaves(nested):
-                inputs.setdefault(INPUTS + ".".join(map(str, path)), value)
+        for column, key, value in _nested(fields) if flattens else ():
+            if column not in common or key in common[column]:
+                inputs.setdefault(key, value)
         if spec.target:
             inputs.setdefault(INPUTS + _LINE_NUMBER, stored.position)
         for repeat, outcomes in enumerate(stored.outcomes):

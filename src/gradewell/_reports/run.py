@@ -25,6 +25,7 @@ from gradewell._reports.result_file import (
     Description,
     ParsedResult,
     blocked_key,
+    common_keys,
     description_in,
     flat_rows,
 )
@@ -143,7 +144,7 @@ class ScoredRun(ABC):
 
     @cached_property
     def _first_row(self) -> Fields:
-        return dict.fromkeys(self.spec.data.columns) | next(self.data())
+        return dict.fromkeys(self.spec.data.columns) | next(self.rows([0])).fields
 
     def require_column(self, name: str, purpose: str) -> paths.Path:
         if path := self.find_column(name, in_any_row=True):
@@ -251,7 +252,14 @@ class StoredRun(ScoredRun):
 
     def flat_rows(self, rows: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
         keys = {step.name: step.keys for step in self.summary.steps}
-        return flat_rows(self.spec, keys, self.rows() if rows is None else rows)
+        return flat_rows(self.spec, keys, self._common_keys, self.rows() if rows is None else rows)
+
+    @cached_property
+    def _common_keys(self) -> dict[str, set[str]]:
+        kept = self.kept(
+            "common keys", lambda: msgspec.json.encode(common_keys(self.spec, self.data()))
+        )
+        return msgspec.json.decode(kept, type=dict[str, set[str]])
 
     @cached_property
     def summary(self) -> Summary:

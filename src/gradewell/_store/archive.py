@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -18,7 +18,6 @@ from gradewell._store import Store
 from gradewell._store.results import StepResult, StoredRow
 from gradewell._store.runs import Owner, Run
 
-_RESULTS_PER_TRANSACTION = 2000
 _MOST_REPEATS = 10_000
 _MOST_STEPS = 1000
 _MOST_HEADER_BYTES = 16 * 2**20
@@ -109,8 +108,7 @@ def restore(store: Store, file: IO[bytes], check: Check | None = None) -> Run:
             for repeat, outcomes in enumerate(row.outcomes)
             for step, outcome in outcomes.items()
         )
-        while batch := list(islice(results, _RESULTS_PER_TRANSACTION)):
-            store.results.save(run, owner, batch)
+        store.results.save_all(run, owner, results)
         ending = ("status", "rows_done", "stop_reason", "usage", "aggregates", "finished_at")
         store.runs.release(run, owner, **{name: getattr(header, name) for name in ending})
     return store.runs.find(run.id)

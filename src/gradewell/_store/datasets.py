@@ -1,29 +1,22 @@
 """Rows, kept once however many runs use them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import sqlalchemy as sa
 
+from gradewell._core.batching import batches
 from gradewell._core.values import Fields
 from gradewell._data.dataset import Dataset
 from gradewell._store.database import Repository
+from gradewell._store.positions import AtPositions, ByteLength, in_pages
 from gradewell._store.schema import dataset_rows, datasets
 
-_BYTES_PER_TRANSACTION = 4 * 2**20  # short transactions let other processes write in between
+_ROW_OVERHEAD = 200  # bytes that a row costs besides its text
 
-
-# Polls repeat these, and building a query costs more than running it.
-_LINES = (
-    sa.select(dataset_rows.c.fields)
-    .where(dataset_rows.c.dataset_key == sa.bindparam("key"))
-    .where(dataset_rows.c.position.between(sa.bindparam("first"), sa.bindparam("last")))
-    .order_by(dataset_rows.c.position)
-)
-_LINES_AT = sa.select(dataset_rows.c.position, dataset_rows.c.fields).where(
-    dataset_rows.c.dataset_key == sa.bindparam("key"),
-    dataset_rows.c.position.in_(sa.bindparam("positions")),
-)
+_KEY, _POSITION, _FIELDS = dataset_rows.c["dataset_key", "position", "fields"]
+_LINES = AtPositions(sa.select(_POSITION, _FIELDS), _KEY)
+_SIZES = AtPositions(sa.select(_POSITION, ByteLength(_FIELDS)), _KEY)
 
 
 class Datasets(Repository):
@@ -43,7 +36,8 @@ class Datasets(Repository):
                 found = connection.execute(new.returning(*known.selected_columns)).one()
         key: int = found.key
         if not found.complete:
-            for batch in _batches(key, dataset.lines()):
+            rows = ((key, at, line.decode()) for at, line in enumerate(dataset.lines()))
+            for batch in batches(rows, lambda row: len(row[2]) + _ROW_OVERHEAD):
                 with self._database.write(alone=False) as connection:
                     self._database.upsert(connection, dataset_rows, batch)
             self._database.execute(
@@ -56,38 +50,25 @@ class Datasets(Repository):
         return all(a == b for a, b in zip(stored, dataset.lines(), strict=False))
 
     def rows(self, key: int, start: int = 0, stop: int = 2**31 - 1) -> Iterator[Fields]:
-        while start < stop and (lines := self.lines(key, start, min(stop, start + 1000))):
-            yield from map(msgspec.json.decode, lines)
-            start += len(lines)
-
-    def lines_at(self, key: int, positions: Sequence[int]) -> dict[int, str]:
-        """The rows at these positions, as JSON, in the order given."""
-        records = self._database.rows(_LINES_AT, key=key, positions=positions)
-        found = {each.position: each.fields for each in records}
-        return {position: found[position] for position in positions if position in found}
+        for page in self._pages(key, range(start, stop)):
+            yield from map(msgspec.json.decode, page)
 
     def lines(self, key: int, start: int, stop: int) -> list[str]:
         """The rows at positions start to stop, as JSON. Fewer, if they are very large."""
-        wanted = {"key": key, "first": start, "last": stop - 1}
-        lines: list[str] = []
-        size = 0
-        with self._database.read() as connection, connection.execute(_LINES, wanted) as found:
-            for line in found.scalars():
-                lines.append(line)
-                size += len(line)
-                if size > _BYTES_PER_TRANSACTION:
-                    break
-        return lines
+        return next(self._pages(key, range(start, stop)), [])
 
+    def lines_at(self, key: int, positions: Sequence[int]) -> dict[int, str]:
+        """The rows at these positions, as JSON, however large they are."""
+        return dict(_LINES.read(self._database, key, positions))
 
-def _batches(key: int, lines: Iterable[bytes]) -> Iterator[list[tuple[int, int, str]]]:
-    batch = []
-    size = 0
-    for position, line in enumerate(lines):
-        batch.append((key, position, line.decode()))
-        size += len(line) + 200  # what a row costs besides its text
-        if size > _BYTES_PER_TRANSACTION:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    def sizes_at(self, key: int, positions: Sequence[int]) -> dict[int, int]:
+        """The bytes of each of these rows that exists."""
+        return dict(_SIZES.read(self._database, key, positions))
+
+    def _pages(self, key: int, positions: range) -> Iterator[list[str]]:
+        for some in in_pages(positions):
+            sizes = self.sizes_at(key, some)
+            for page in batches(sorted(sizes), sizes.__getitem__):
+                yield [line for _, line in sorted(self.lines_at(key, page).items())]
+            if len(sizes) < len(some):
+                return

@@ -26,7 +26,7 @@ class _Link:
         self._handle = handle
         self._outbox = Batcher(self._deliver, max_size=_MESSAGES_AT_ONCE)
         bound = {name: partial(self._with_peer, each) for name, each in functions.items()}
-        self.peer = Peer(self._outbox.submit, **bound)
+        self.peer = Peer(lambda message: self._outbox.submit(message, len(message)), **bound)
         self.calls = 0
         self.is_reserved = False
         self.cause = ""  # of its death

@@ -1,6 +1,7 @@
 """The rows that share a value in a column of the data, and the figures of each such group."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -49,11 +50,16 @@ def groups_of(run: ScoredRun, column: str) -> tuple[list[str], NDArray[np.uint8]
 
 def grouping_columns(run: ScoredRun) -> list[str]:
     """Those worth offering to slice by: in the first rows, their values are short and recur."""
-    rows = list(islice(run.data(), _SAMPLE_ROWS))
+    rows = 0
+    found: dict[str, list[str]] = defaultdict(list)
+    for row in islice(run.data(), _SAMPLE_ROWS):
+        rows += 1
+        for column, value in row.items():
+            found[column].append((group_name(value) or "")[: _LONGEST_NAME + 1])
 
     def is_grouping(column: str) -> bool:
-        names = {group_name(row.get(column)) or "" for row in rows}
-        is_few = 1 < len(names) <= min(MOST_SLICES, 0.75 * len(rows))
+        names = {*found[column], *([""] if len(found[column]) < rows else [])}
+        is_few = 1 < len(names) <= min(MOST_SLICES, 0.75 * rows)
         return is_few and max(map(len, names)) <= _LONGEST_NAME
 
     return list(filter(is_grouping, run.spec.data.columns))

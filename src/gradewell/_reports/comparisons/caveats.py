@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gradewell._core.batching import batches
+from gradewell._core.values import json_size
 from gradewell._reports.comparisons.comparison import Pairing
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.evidence import NO_ROW
@@ -60,7 +62,10 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
         if lone := _only_in(run, other):
             yield f"Only {run.label} has {', '.join(lone)}, which is not compared."
     first_rows = range(min(_ROWS_TO_SEE, baseline.spec.data.rows, candidate.spec.data.rows))
-    heads = [list(run.flat_rows(run.rows(first_rows))) for run in (baseline, candidate)]
+    heads = [
+        next(batches(run.flat_rows(run.rows(first_rows)), json_size), [])
+        for run in (baseline, candidate)
+    ]
     before = {step.name: step for step in baseline.spec.evaluators}
     for step in (each for each in candidate.spec.evaluators if each.name in before):
         old, new = (settings_shown(rows, step.name) for rows in heads)

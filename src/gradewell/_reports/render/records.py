@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from gradewell._core.values import as_text, one_line
 from gradewell._reports.comparisons.paired_runs import PairedRuns
@@ -111,9 +112,10 @@ def record(rank: int, marks: list[Mark], views: Sequence[RowView], panels: list[
         ]
         for view in views
     ]
-    shared = [text for text in inputs[0] if all(text in others for others in inputs[1:])]
+    common = set.intersection(*(set(map(astuple, own)) for own in inputs))
+    shared = [text for text in inputs[0] if astuple(text) in common]
     for panel, own in zip(panels, inputs, strict=True):
-        panel.texts[:0] = [text for text in own if text not in shared]
+        panel.texts[:0] = [text for text in own if astuple(text) not in common]
     view = views[-1].worst()
     asked, response = (one_line(each.text, _EXCERPT) for each in (view.asked, view.response))
     return Record(view.position + 1, rank, asked, response, marks, shared, panels)

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator
-from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -10,6 +9,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from gradewell import __version__
+from gradewell._core.batching import batches
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
 from gradewell._core.spec import Limits, RunSpec
@@ -169,12 +169,8 @@ def delete_run(server: Server, run: str) -> Response:
 def download_run(server: Server, run: str) -> Response:
     """The whole run as JSON lines, which `gradewell pull` stores."""
     lines = archive_of(server.store, server.store.runs.find(run))
-
-    def chunks() -> Iterator[bytes]:
-        while chunk := b"".join(islice(lines, _LINES_IN_A_CHUNK)):
-            yield chunk
-
-    return StreamingResponse(chunks(), media_type="application/x-ndjson")
+    chunks = map(b"".join, batches(lines, len, _LINES_IN_A_CHUNK))
+    return StreamingResponse(chunks, media_type="application/x-ndjson")
 
 
 @router.post("/archives/uploads", status_code=201)
