@@ -173,6 +173,17 @@ def test_an_app_that_crashes_on_the_hard_rows_is_not_better(gradewell):
     assert refusal(new, baseline=old).startswith("no-regression failed. The target failed on 10")
 
 
+def test_one_crash_in_the_baseline_does_not_excuse_many():
+    def crashing(*numbers):
+        return scored(
+            rows(30), target=lambda query: 1 / 0 if int(query[1:-1]) in numbers else "yes"
+        )
+
+    old = crashing(29)
+    assert_gates(crashing(3), baseline=old)
+    assert "The target failed on 5 rows" in refusal(crashing(*range(5)), baseline=old)
+
+
 def test_a_gain_that_holds_with_the_lost_rows_at_their_worst_is_better():
     bad = scored(rows(60, range(60)))
     comparison = g.compare(bad, scored(rows(59), evaluation_name="new"))
@@ -310,6 +321,16 @@ def test_what_can_be_refused_is_refused_before_any_call(run, gradewell, judge):
     ):
         done = run(rows(250, id=int), *judged, *flags)
         assert (done.code, cause in done.err, judge.requests) == (2, True, [])
+
+
+def test_a_baseline_with_nothing_in_common_is_refused_before_any_call(run, gradewell, judge):
+    judged = "-e", "fluency", "--judge", "m", "--judge-url", judge.url, "--baseline", "old.json"
+    run(rows(5), "-o", "old.json")
+    others = run(rows(5, query=lambda n: f"Another {n}?"), *judged)
+    renamed = gradewell("run", "data.jsonl", *judged)
+    assert (others.code, "no row in common, going by the query" in others.err) == (2, True)
+    assert (renamed.code, "whose evaluators are: f1_score" in renamed.err) == (2, True)
+    assert judge.requests == []
 
 
 def test_an_earlier_runs_data_is_never_overwritten(run, gradewell):

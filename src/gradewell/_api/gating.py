@@ -1,15 +1,20 @@
 """Gates, from their texts to their results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import msgspec
 
 from gradewell._api.result import RunFinder, RunLike
 from gradewell._core.errors import InputError
+from gradewell._core.values import Fields
 from gradewell._engine.job import is_file_reference
+from gradewell._engine.plan import Plan
 from gradewell._reports.gates.conditions import GateResult, Gating, parse_gates
 from gradewell._reports.run import ScoredRun, StoredRun
+from gradewell._reports.summary import RunTally, Summary
 from gradewell._store import Location, NoStoreError, Store
+from gradewell._store.results import StoredRow
 from gradewell._store.runs import Run
 
 _VERDICT = "gates/verdict"
@@ -82,6 +87,43 @@ def pinned_baseline(reference: str, location: Location | Store) -> str:
                 f"checkout, give a file: `gradewell export {reference} baseline.json` writes one."
             ) from None
     return reference if is_file_reference(reference) else found.id or reference
+
+
+def check_baseline(plan: Plan, reference: str, location: Location | Store) -> None:
+    """Refuse, before the run, a baseline that it could not be compared with."""
+    from gradewell._reports.comparisons.pairing import pair_rows
+
+    with RunFinder(location) as finder:
+        baseline = finder.find(reference)
+        names = [step.name for step in baseline.spec.evaluators]
+        if not any(step.name in names for step in plan.spec.evaluators):
+            raise InputError(
+                f"The run would have no metric in common with its baseline, whose evaluators are: "
+                f"{', '.join(names) or 'none'}. Give its own the same names."
+            )
+        if baseline.spec.data.version != plan.spec.data.version:
+            pair_rows(baseline, _PlannedRun(plan))
+
+
+class _PlannedRun(ScoredRun):
+    """A run that has its data, and no scores yet."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(None, plan.spec.data.label, "queued", plan.spec)
+        self._dataset = plan.dataset
+
+    def data(self) -> Iterator[Fields]:
+        return self._dataset.rows()
+
+    def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
+        return iter(())
+
+    def flat_rows(self, rows: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
+        return iter(())
+
+    @cached_property
+    def summary(self) -> Summary:
+        return RunTally(self.spec).summary({}, {})
 
 
 def _are_alike(first: ScoredRun, second: ScoredRun) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from gradewell._api.gating import pinned_baseline
+from gradewell._api.gating import check_baseline, pinned_baseline
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.garbage import rarer_collections
 from gradewell._data.dataset import load_dataset
@@ -56,6 +56,8 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         dataset.label = first.data_label or dataset.label
         plans = [make_plan(job, dataset) for job in jobs]
         check_gates(gates, plans[0].spec)
+        if first.baseline and any(gate.subject == "regression" for gate in gates):
+            check_baseline(plans[0], baseline, location)
         if store:
             check_outputs(plans[0], store)
         refuse_alike([job.target for job in jobs])

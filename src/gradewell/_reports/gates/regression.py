@@ -17,6 +17,7 @@ from gradewell._stats.paired import Difference, row_changes
 CULPRITS = 5
 
 _MOST_LOST = 0.01  # of the rows, or else one row, may be lost to an evaluator's own failures
+_NEW_PER_MENDED = 4  # or one stray fault in the baseline would excuse a sixth of a small run
 
 
 def check_regression(gate: Gate, against: Compared) -> GateResult:
@@ -26,7 +27,10 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
     faults = [] if gate.limit is not None else list(_gaps(gate, runs))
     pairs = len(runs.pairing.pairs)
     if len(runs.pairing.only_in_candidate) > pairs and not runs.baseline.spec.data.is_cut:
-        faults.append(f"Only {counted(pairs, 'row')}, under half of the run, are in the baseline.")
+        faults.append(
+            f"Only {counted(pairs, 'row')}, under half of the run, are in the baseline. "
+            "If the others were added on purpose, make a new baseline."
+        )
     found = {each: _fault(gate, runs, each, len(directed)) for each in measures}
     faults += dict.fromkeys(filter(None, found.values()))
     unchecked = [
@@ -82,8 +86,9 @@ def _gaps(gate: Gate, runs: PairedRuns) -> Iterator[str]:
 
 
 def _beyond_noise(new: Mask, mended: Mask) -> int:
-    """Faults that also went away on other rows come and go, so a test must decide on those."""
-    return 0 if mended.any() else int(new.sum())
+    """Faults that come and go are left to a test, unless far more came than went."""
+    count = int(new.sum())
+    return count if count > _NEW_PER_MENDED * mended.sum() else 0
 
 
 def _fault(gate: Gate, runs: PairedRuns, measure: Measure, tests: int) -> str | None:
