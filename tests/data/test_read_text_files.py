@@ -44,6 +44,9 @@ def read(tmp_path):
         ",query,response\n0,Café?,It’s 007\n1,N/A,\n",
         TABLE.replace("N/A", "\ufeffquery,response\nN/A"),
         LINES,
+        gzip.compress(LINES.encode(), mtime=0),
+        gzip.compress(TABLE.encode("utf-16"), mtime=0),
+        json.dumps(CLEAN) + "\n[]",
         LINES.replace("\n", ""),
         LINES.replace("\n", ",\n\n\ufeff"),
         json.dumps(CLEAN, indent=2),
@@ -73,6 +76,44 @@ def test_gives_the_clean_rows(read, content, name):
 )
 def test_values_stay_as_typed(read, content, rows):
     assert read(content) == rows
+
+
+@pytest.mark.parametrize("plain_rows", [0, 30_000])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ['"Go on', "b", 'he said"', "d"],
+        ['"Hi", she said', "b"],
+        ["a", '"never closed'],
+        ['"Hamlet"', "b"],
+    ],
+)
+def test_tsv_with_no_quoting_has_a_row_on_each_line(read, cells, plain_rows):
+    rows = [{"query": cell, "response": cell} for cell in ["plain"] * plain_rows + cells]
+    lines = "".join("{query}\t{response}\n".format(**row) for row in rows)
+    assert read("query\tresponse\n" + lines) == rows
+
+
+@pytest.mark.parametrize("cell", ['He said "no"', "a, b", "two\nlines", "a\tb"])
+def test_tsv_as_a_spreadsheet_quotes_it(read, cell):
+    quoted = cell.replace('"', '""')
+    assert read(f'query\tresponse\nq\t"{quoted}"\n') == [{"query": "q", "response": cell}]
+
+
+def test_gzip_past_the_limit_is_refused_before_any_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("gradewell._data.readers.limits.MAX_UNPACKED_SIZE", 2**20)
+    path = tmp_path / "log.jsonl.gz"
+    path.write_bytes(gzip.compress(b'{"a": 1}\n' * 200_000))
+    with pytest.raises(InputError, match="unpacks to more than the limit of 1 GB"):
+        next(read_rows(path))
+
+
+def test_an_apostrophe_in_a_users_own_file_stays(read):
+    assert read("\ufeffa,b\n'-5 degrees,'=1\n") == [{"a": "'-5 degrees", "b": "'=1"}]
+
+
+def test_a_download_of_the_first_release_loses_its_guards(read):
+    assert read('\ufeff"a","b"\r\n"\'-5 degrees","\'tis"\r\n') == [{"a": "-5 degrees", "b": "'tis"}]
 
 
 def test_json_numbers_stay_exact(read):
@@ -107,7 +148,10 @@ def test_json_numbers_stay_exact(read):
         ('{"a":' * 100_000 + "\n", "line 1: .* 100 levels"),
         ("```csv\n" + TABLE + "```", "code fence"),
         ("<!DOCTYPE html>\n<p>Sign in", "HTML"),
-        (gzip.compress(TABLE.encode(), mtime=0), "gzip"),
+        (gzip.compress(TABLE.encode(), mtime=0)[:-9], "cut-off gzip file"),
+        (gzip.compress(gzip.compress(b"a\n1\n", mtime=0), mtime=0), "Unpack it first"),
+        ("query\nKeisti slaptažodį\n".encode("cp1257"), "could be Windows-1252 or Windows-1257"),
+        ("query\nIki geçerli değer girin.\n".encode("cp1254"), "or Windows-1254"),
         (bytes(range(256)), "binary file"),
         (bytes(1000), "binary file"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
@@ -144,6 +188,9 @@ def test_line_numbers_hold_far_into_a_file(read):
         ("cp1253", "Η πρωτεύουσα της Ελλάδας είναι η Αθήνα"),
         ("cp1254", "Işık hızı boşlukta değişmez ve ağırlığı yoktur"),
         ("cp1257", "Lietuvos sostinė Vilnius yra didžiausias šalies miestas"),
+        ("cp1250", "Która rzeka płynie przez miasto?"),
+        ("cp1254", "Kitap masanın yanında duruyor"),
+        ("cp1257", "Kokia upė teka per miestą?"),
         ("cp932", "日本の首都は東京です。"),
         ("cp936", "中国的首都是北京，它是一个很大的城市。"),
         *(("cp1252", word) for word in ("naïve", "mañana", "déjà vu", "Tromsø", "£5", "© 2024")),

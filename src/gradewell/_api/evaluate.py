@@ -25,6 +25,7 @@ from gradewell._core.spec import Limits
 from gradewell._core.values import as_text, to_json_value
 from gradewell._data.mapping import overlay
 from gradewell._data.readers import Source
+from gradewell._data.readers.files import source_of
 from gradewell._engine.definition import from_library
 from gradewell._engine.job import Job, dataset_in, earlier_run_in, variant_name
 from gradewell._engine.runner import Runner
@@ -54,6 +55,7 @@ def evaluate(
     store: Location = None,
     limit: int | None = None,
     sample: int | None = None,
+    skip_bad_rows: bool = False,
     repeats: int = 1,
     cluster_by: str | None = None,
     concurrency: int | None = None,
@@ -75,7 +77,8 @@ def evaluate(
     """Score every row of `data` with every evaluator, store the run, and return its result.
 
     Args:
-        data: A file's path, an iterable of dicts, a DataFrame, or an earlier result or "run:ID".
+        data: A path, a pattern, a list of paths, an iterable of dicts, a DataFrame, or an earlier
+            result or "run:ID".
         evaluators: Evaluators, graders and your own callables, by the names that results get.
         target: Your application, which is called for each row: a function, a ModelTarget, an
             HttpTarget or a flow. Several give one run each, and a list of results.
@@ -85,6 +88,7 @@ def evaluate(
         store: A folder or a PostgreSQL URL. The default is GRADEWELL_STORE, or else .gradewell.
         limit: Use only the first rows.
         sample: Use this many rows, drawn at random but the same each time.
+        skip_bad_rows: Go on past rows that cannot be read. They count as unscored.
         repeats: How many times each row is run. Its scores are averaged before any mean.
         cluster_by: A column, such as a user or a document, whose rows are not independent.
         concurrency: The most calls in flight, to models and to each of your functions.
@@ -110,13 +114,14 @@ def evaluate(
     runner = _lent_runner.get() or Runner()
     _lent_runner.set(None)  # not for an evaluate() inside one of this run's functions
     job = Job(
-        data=data,
+        data=None if data is None else source_of(data, Path()),
         earlier_run=earlier_run_in(data),
         dataset=dataset_in(data, Path()),
         evaluators={},
         mappings=_mappings(evaluator_config),
         limit=limit,
         sample=sample,
+        skip_bad_rows=bool(skip_bad_rows),
         repeats=repeats,
         cluster_by=cluster_by,
         limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget, executor, actors),
@@ -130,7 +135,7 @@ def evaluate(
     given = _dict_of("evaluators", evaluators)
     variants = [] if target is None else variants_of(target)
     outputs = [] if output_path is None else [output_path]
-    source = data_file(job, store) if outputs and not server else data
+    source = data_file(job, store) if outputs and not server else job.data
     paths = export_paths(outputs, source, len(variants) or 1)
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
@@ -147,6 +152,7 @@ def evaluate(
                 where = server or scored.store.label
                 warn(f"azure_ai_project is not contacted. The run is tracked in {where}.")
             results.append(_conclude(scored, files, fail_on_evaluator_errors))
+            results[-1]._keep_index(data, scored.spec, job.limit, job.sample)
     return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
 
 

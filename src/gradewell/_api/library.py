@@ -49,6 +49,8 @@ def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -
 
 def _add_rows(store: Store, name: str, dataset: Dataset, note: str | None) -> tuple[Version, bool]:
     content = {"hash": dataset.version, "rows": dataset.row_count, "columns": dataset.columns}
+    if encodings := ", ".join(sorted(set(dataset.reading.encodings.values()))):
+        note = f"{note} (read as {encodings})" if note else f"Read as {encodings}"
     return store.library.add("dataset", name, content, store.datasets.add(dataset), note)
 
 

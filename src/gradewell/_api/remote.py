@@ -20,6 +20,7 @@ from gradewell._core.step import Step
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.mapping import parse_reference
 from gradewell._data.readers import Source, read_text
+from gradewell._data.readers.files import source_of
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
 from gradewell._engine.runner import Runner
@@ -77,6 +78,7 @@ def runs_from(
         target=[mapped(TARGET_MAPPING, _entry("The target", each)) for each in targets] or None,
         map=_as_written(job.mappings.get(DEFAULT_MAPPING, {})),
         **{name: getattr(job, name) for name in _SAME_FIELDS},
+        skip_bad_rows=job.skip_bad_rows,
         **structs.asdict(job.limits),
     )
     client = Client(server)
@@ -125,16 +127,21 @@ def start_runs(
                 asked, data=f"run:{earlier}" if earlier else f"dataset:{stored}"
             )
         else:
-            source = folder / data if isinstance(data, str) and data != "-" else data
             dataset = stack.enter_context(
-                load_dataset(source, limit=asked.limit, sample=asked.sample)
+                load_dataset(
+                    source_of(data, folder),
+                    limit=asked.limit,
+                    sample=asked.sample,
+                    skip_bad_rows=asked.skip_bad_rows,
+                )
             )
             check(dataset)
             # As a limit, so that gates know that the other rows were left out on purpose.
             is_cut = dataset.row_count in (asked.limit, asked.sample)
             limit = dataset.row_count if is_cut else None
             asked = structs.replace(asked, data=Path(dataset.label).name, limit=limit, sample=None)
-            rows = dataset.lines()
+            # A stand-in for each bad row, so that the server counts it too.
+            rows = chain([b'{"unreadable"}'] * dataset.bad_rows, dataset.lines())
         lines = (line + b"\n" for line in chain([msgspec.json.encode(asked)], rows))
         return [run["id"] for run in client.upload("/runs/uploads", lines)["data"]]
 

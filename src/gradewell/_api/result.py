@@ -2,14 +2,16 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
-from gradewell._core.spec import RunStatus
+from gradewell._core.spec import RunSpec, RunStatus
 from gradewell._core.values import to_json_value
+from gradewell._data.dataset import chosen_positions
 from gradewell._engine.job import is_file_reference
 from gradewell._reports.measures import ByKey
 from gradewell._reports.run import ResultRun, ScoredRun, StoredRun
@@ -27,6 +29,7 @@ class EvaluationResult(dict[str, Any]):
     status: RunStatus
     usage: dict[str, Usage]  # by evaluator name, and "target"
     _label = "the result"
+    _index: Any = None  # of the DataFrame that was the data, with an entry for each of `rows`
 
     @classmethod
     def _of(cls, run: StoredRun) -> Self:
@@ -34,6 +37,22 @@ class EvaluationResult(dict[str, Any]):
         result.summary, result.status, result._label = run.estimates, run.status, run.label
         result.usage = {step.name or "target": step.usage for step in run.summary.steps}
         return result
+
+    def _keep_index(
+        self, data: object, spec: RunSpec, limit: int | None, sample: int | None
+    ) -> None:
+        pandas = sys.modules.get("pandas")
+        if pandas and isinstance(data, pandas.DataFrame):
+            chosen = list(chosen_positions(len(data), limit, sample))
+            self._index = data.index[chosen].repeat(spec.repeats)
+
+    def to_pandas(self) -> Any:
+        """The rows as a DataFrame. If the data was one, they have its index."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("to_pandas() needs pandas. Add it with: pip install pandas") from None
+        return pandas.DataFrame(self["rows"], index=self._index)
 
     @property
     def run_id(self) -> str:

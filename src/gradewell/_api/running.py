@@ -11,7 +11,9 @@ from msgspec import structs
 from gradewell._api.gating import check_baseline, pinned_baseline
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.garbage import rarer_collections
-from gradewell._data.dataset import load_dataset
+from gradewell._data.dataset import Dataset, load_dataset
+from gradewell._data.readers.files import paths_of
+from gradewell._data.readers.reading import SkippableError
 from gradewell._engine.dry_run import Forecast, dry_run
 from gradewell._engine.execution import Progress
 from gradewell._engine.job import Job
@@ -46,13 +48,7 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         if first.baseline:
             baseline = pinned_baseline(first.baseline, location)
             jobs = [replace(job, baseline=baseline) for job in jobs]
-        if first.data is None:
-            raise InputError(
-                "There is no data. Give a file's path, a list of dicts or a DataFrame."
-            )
-        dataset = stack.enter_context(
-            load_dataset(first.data, limit=first.limit, sample=first.sample)
-        )
+        dataset = stack.enter_context(_dataset_of(first))
         dataset.label = first.data_label or dataset.label
         plans = [make_plan(job, dataset) for job in jobs]
         check_gates(gates, plans[0].spec)
@@ -62,6 +58,20 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
             check_outputs(plans[0], store)
         refuse_alike([job.target for job in jobs])
         yield sharing_caps(plans)
+
+
+def _dataset_of(job: Job) -> Dataset:
+    if job.data is None:
+        raise InputError("There is no data. Give a file's path, a list of dicts or a DataFrame.")
+    try:
+        return load_dataset(
+            job.data, limit=job.limit, sample=job.sample, skip_bad_rows=job.skip_bad_rows
+        )
+    except SkippableError as error:
+        if not paths_of(job.data):
+            raise
+        cure = "Or count such rows as unscored, with --skip-bad-rows or skip_bad_rows=True."
+        raise InputError(f"{error}\n{cure}") from None
 
 
 def sharing_caps(plans: Sequence[Plan]) -> list[Plan]:

@@ -1,6 +1,5 @@
 """gradewell generate"""
 
-import csv
 import json
 from pathlib import Path
 from typing import Annotated
@@ -92,14 +91,11 @@ def _checked_path(output: str, force: bool) -> Path:
 
 
 def _write(rows: list[Fields], path: Path) -> None:
-    from gradewell._reports.render.exports import csv_cell
+    from gradewell._data.readers.downloads import write_table
 
     with replacing(path) as file:
         if path.suffix.lower() == ".csv":
-            file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
-            writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-            writer.writerow(rows[0])
-            writer.writerows(map(csv_cell, row.values()) for row in rows)
+            write_table([rows[0].keys(), *(row.values() for row in rows)], file)
         else:
             for row in rows:
                 file.write(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")

@@ -112,16 +112,19 @@ def show(
 @command("gradewell datasets add faq questions.csv --note 'With the new prices'")
 def add(
     name: NameArgument,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Any data file.")],
+    file: Annotated[list[str], typer.Argument(metavar="FILE", help="Data files, or a pattern.")],
     note: NoteOption = None,
     store: StoreOption = None,
 ) -> None:
     """Store a file's rows as the next version of a dataset."""
     from gradewell._api.library import add_dataset
+    from gradewell._data.readers.files import source_of
     from gradewell._store import Store
 
     with Store(store) as opened:
-        say_added(*add_dataset(opened, name, file, note))
+        say_added(
+            *add_dataset(opened, name, source_of(file[0] if len(file) == 1 else file, Path()), note)
+        )
 
 
 @command("gradewell datasets diff faq@1 faq@2")

@@ -26,9 +26,10 @@ _DISPLACES = {
 }
 
 
-def starting_point(data: str) -> tuple[Definition, Path | None]:
+def starting_point(names: list[str]) -> tuple[Definition, Path | None]:
     """The definition that DATA gives, with the file that it was read from, if any."""
-    if data.lower().endswith((".yaml", ".yml")):
+    data = names[0] if len(names) == 1 else names
+    if isinstance(data, str) and data.lower().endswith((".yaml", ".yml")):
         return read_definition(Path(data)), Path(data)
     return Definition(data), None
 

@@ -46,10 +46,10 @@ from gradewell._core.errors import InputError
 )
 def run(
     data: Annotated[
-        str,
+        list[str],
         typer.Argument(
             metavar="DATA",
-            help="A data file, - for standard input, an eval.yaml, dataset:NAME or run:RUN.",
+            help="Files, a pattern, - for standard input, an eval.yaml, dataset:NAME or run:RUN.",
         ),
     ],
     evaluator: Annotated[
@@ -122,6 +122,9 @@ def run(
     sample: Annotated[
         int | None, typer.Option(metavar="N", help="N random rows, the same each time.")
     ] = None,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Count unreadable rows as unscored, and go on.")
+    ] = False,
     repeats: Annotated[int | None, typer.Option(metavar="N", help="Run each row N times.")] = None,
     concurrency: ConcurrencyOption = None,
     timeout: TimeoutOption = None,
@@ -174,6 +177,7 @@ def run(
         "cluster_by": cluster_by,
         "limit": limit,
         "sample": sample,
+        "skip_bad_rows": skip_bad_rows or None,
         "repeats": repeats,
         "concurrency": concurrency,
         "timeout": timeout,

@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from gradewell._core.errors import InputError
@@ -15,50 +15,82 @@ _ENCODINGS = (  # Unicode, and the Windows code pages
     *("gb18030", "big5hkscs"),
 )
 _WESTERN = "Windows-1252"
+_ICELANDIC = re.compile(rb"[\xd0\xdd\xde\xf0\xfd\xfe]")  # ð, ý and þ, or Turkish and Baltic letters
 _CHUNKS_AHEAD = 16
 _TELLING_LINE = re.compile(rb"^[^\n\0\x80-\xff]*+[^\n]+\n?", re.MULTILINE)  # that is not ASCII
 
 
-def decode(chunks: Iterator[bytes], label: str) -> Iterator[str]:
-    """The text in pieces, with lines that end in "\\n"."""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+class CutOffError(InputError):
+    """The file ends inside a character."""
+
+
+def decode(
+    chunks: Iterator[bytes],
+    label: str,
+    note: Callable[[str], None] = lambda encoding: None,
+    *,
+    keeps_returns: bool = False,
+) -> Iterator[str]:
+    """The text in pieces, with lines that end in "\\n". `note` is told any encoding but UTF-8."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=not keeps_returns)
     line = 1
     try:
-        for piece in _pieces(chunks, label):
+        for piece in _pieces(chunks, label, note):
             if text := newlines.decode(piece):
                 line += text.count("\n")
                 yield text
     except UnicodeDecodeError as error:
         line += error.object.count(b"\n", 0, error.start)
         problem = "the encoding changes here: the file mixes encodings, or is cut off."
-        raise InputError(f"{label}, line {line}: {problem} {_SAVE_AS_UTF8}") from None
+        kind = CutOffError if error.reason == "unexpected end of data" else InputError
+        raise kind(f"{label}, line {line}: {problem} {_SAVE_AS_UTF8}") from None
     yield newlines.decode("", final=True)
 
 
-def _pieces(chunks: Iterator[bytes], label: str) -> Iterator[str]:
+def _pieces(chunks: Iterator[bytes], label: str, note: Callable[[str], None]) -> Iterator[str]:
     while (chunk := next(chunks, b"")).isascii() and b"\0" not in chunk[:4]:  # as UTF-16 has
         if not chunk:
             return
         yield chunk.decode()
-    import chardet
-
     ahead = b"".join([chunk, *islice(chunks, _CHUNKS_AHEAD)])
     beyond = next(chunks, b"")
-    sample = b"".join(_TELLING_LINE.findall(ahead))
-    guesses = chardet.detect_all(
-        sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_ENCODINGS
-    )
-    # The bytes of "naïve" spell a Baltic word too. So the commonest code page wins a near tie,
-    # and any choice that rests on one or two letters.
-    letters = sum(byte > 0x97 for byte in set(sample))  # quotes and dashes lie below
-    bar = 0.6 * guesses[0]["confidence"] if letters > 2 else 0
-    near = [each["encoding"] for each in guesses if each["confidence"] >= bar]
-    found = _WESTERN if _WESTERN in near else near[0]
+    found, rival = _detect(b"".join(_TELLING_LINE.findall(ahead)))
     if found is None:
         raise InputError(f"{label} is a binary file, not text. {_SAVE_AS_UTF8}")
     if found.startswith("Windows-125") or ahead.startswith(codecs.BOM_UTF8):
         _refuse_a_mixture(ahead.rpartition(b"\n")[0] if beyond else ahead)  # whole lines only
+    if rival:
+        raise InputError(
+            f"{label} is not UTF-8, and could be {found} or {rival}, which give other letters. "
+            f"{_SAVE_AS_UTF8}"
+        )
+    if not found.upper().startswith("UTF-8"):
+        note(found.upper() if found.lower().startswith("utf") else found)
     yield from codecs.iterdecode(chain([ahead, beyond], chunks), found)
+
+
+def _detect(sample: bytes) -> tuple[str | None, str | None]:
+    """The encoding, and a second one if that is about as likely and gives another text."""
+    import chardet
+
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_ENCODINGS
+    )
+    best, most = guesses[0]["encoding"], guesses[0]["confidence"]
+    shares = {each["encoding"]: each["confidence"] / (most or 1) for each in guesses}
+    if best is None or _WESTERN not in shares:
+        return best, None
+    # The bytes of "naïve" spell a Baltic word too. So the commonest code page wins if any two
+    # hold: the choice rests on a letter or two, it is a near tie, or chardet has hardly an idea.
+    has_few = sum(byte > 0x97 for byte in set(sample)) <= 2  # quotes and dashes lie below
+    is_western = best == _WESTERN or has_few + (shares[_WESTERN] >= 0.6) + (most < 0.05) >= 2
+    if is_western and not _ICELANDIC.search(sample):
+        return _WESTERN, None
+    if not is_western and shares[_WESTERN] < (0.4 if has_few else 0.6):
+        return best, None
+    text = sample.decode(_WESTERN, "replace")
+    near = (name for name, share in shares.items() if name and share >= 0.6)
+    return _WESTERN, next((name for name in near if sample.decode(name, "replace") != text), None)
 
 
 def _refuse_a_mixture(content: bytes) -> None:

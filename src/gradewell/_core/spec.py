@@ -27,6 +27,8 @@ class DataSpec(Struct, frozen=True, omit_defaults=True):
     limit: int | None = None
     sample: int | None = None
     drawn_from: int | None = None  # the rows that were read, if a sample was asked for
+    bad_rows: int = 0  # that could not be read and were skipped; of a sample, its share
+    encodings: list[str] = []  # of its files, other than UTF-8
 
     @property
     def is_cut(self) -> bool:

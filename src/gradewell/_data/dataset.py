@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import math
 import random
 import tempfile
 import threading
@@ -13,9 +14,10 @@ from typing import IO, Any, Self
 
 import msgspec
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, warn
 from gradewell._core.values import Fields
 from gradewell._data.readers import Source, label_of, limits, read_rows
+from gradewell._data.readers.reading import Reading
 
 Outline = dict[str, "Outline"] | list["Outline"] | None
 
@@ -35,6 +37,7 @@ class Dataset:
         self.label = label
         self.row_count = 0
         self.drawn_from: int | None = None  # how many rows it is a sample of
+        self.reading = Reading()
         self.outline: dict[str, Any] = {}  # the union of the rows' shapes, by column
         self.blank_columns: set[str] = set()  # those of the first row that no row fills
         self._spare_keys = _MAX_OUTLINE_KEYS
@@ -56,6 +59,12 @@ class Dataset:
     def columns(self) -> list[str]:
         """Every column of any row, in order of first appearance."""
         return list(self.outline)
+
+    @property
+    def bad_rows(self) -> int:
+        """The rows that were skipped. A sample has its share of them, rounded up."""
+        read = self.drawn_from or self.row_count
+        return math.ceil(self.reading.bad_rows * self.row_count / read)
 
     @property
     def is_nested(self) -> bool:
@@ -136,7 +145,12 @@ def _discard(spool: IO[bytes]) -> None:
 
 
 def load_dataset(
-    source: Source, *, limit: int | None = None, sample: int | None = None, seed: int = 0
+    source: Source,
+    *,
+    limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    skip_bad_rows: bool = False,
 ) -> Dataset:
     """Read and check a file ("-" is standard input), an iterable of mappings or a DataFrame.
 
@@ -145,14 +159,20 @@ def load_dataset(
     for name, count in (("limit", limit), ("sample", sample)):
         if count is not None and (type(count) is not int or count < 1):
             raise InputError(f"{name} must be a whole number of rows, 1 or more, not {count!r}.")
-    with closing(read_rows(source)) as rows:
+    reading = Reading(skip_bad_rows)
+    with closing(read_rows(source, reading)) as rows:
         dataset = Dataset(label_of(source), islice(rows, limit))
+    dataset.reading = reading
     if not dataset.row_count:
         dataset.close()
+        if reading.problems:
+            raise InputError(f"No row can be read. {reading.problems[0]}")
         raise InputError(
             f"There are no rows in {dataset.label}. Add one for each case to evaluate; "
             "in a table, they go below a header of column names."
         )
+    for warning in reading.warnings():
+        warn(warning)
     dataset.drawn_from = sample and dataset.row_count
     if sample is None or sample >= dataset.row_count:
         return dataset
@@ -160,7 +180,7 @@ def load_dataset(
         chosen = set(chosen_positions(dataset.row_count, None, sample, seed))
         lines = (line for position, line in enumerate(dataset.lines()) if position in chosen)
         drawn = Dataset(dataset.label, map(_decode, lines))
-    drawn.drawn_from = dataset.row_count
+    drawn.drawn_from, drawn.reading = dataset.row_count, reading
     return drawn
 
 

@@ -15,6 +15,7 @@ from gradewell._core.spec import Limits
 from gradewell._core.values import as_text
 from gradewell._data.mapping import references_in
 from gradewell._data.readers import read_text
+from gradewell._data.readers.files import source_of
 from gradewell._engine.job import (
     DEFAULT_MAPPING,
     TARGET_MAPPING,
@@ -43,7 +44,7 @@ Entry = dict[str, Any]  # an evaluator or a target, as it is written
 
 
 class Definition(Struct, frozen=True, omit_defaults=True):
-    data: str
+    data: str | list[str]
     evaluators: dict[str, Entry | str | None] | list[str] = {}
     target: str | Entry | list[str | Entry] | None = None
     judge: str | Entry | None = None
@@ -55,6 +56,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     tags: dict[str, str | int | float | bool] = {}
     limit: int | None = None
     sample: int | None = None
+    skip_bad_rows: bool = False
     repeats: int = 1
     cluster_by: str | None = None
     gates: list[str] = []
@@ -130,13 +132,14 @@ def jobs_of(
             mappings[name] = entry.mapping or {}
             evaluators[name] = build_evaluator(entry, BuildContext(folder, connect))
     job = Job(
-        data=definition.data if definition.data == "-" else folder / definition.data,
+        data=source_of(definition.data, folder),
         dataset=dataset_in(definition.data, folder),
         earlier_run=earlier_run_in(definition.data),
         evaluators=evaluators,
         mappings={owner: mapping for owner, mapping in mappings.items() if mapping},
         limit=definition.limit,
         sample=definition.sample,
+        skip_bad_rows=definition.skip_bad_rows,
         repeats=definition.repeats,
         cluster_by=definition.cluster_by,
         gates=definition.gates,

@@ -36,6 +36,8 @@ class Job:
     mappings: dict[str, dict[str, Any]] = field(default_factory=dict)
     limit: int | None = None
     sample: int | None = None
+    skip_bad_rows: bool = False
+    bad_rows: int = 0  # that were skipped when the stored rows were first read
     repeats: int = 1
     cluster_by: str | None = None
     gates: list[str] = field(default_factory=list)

@@ -138,6 +138,8 @@ def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
         limit=job.limit,
         sample=job.sample,
         drawn_from=dataset.drawn_from,
+        bad_rows=job.bad_rows + dataset.bad_rows,
+        encodings=sorted(set(dataset.reading.encodings.values())),
     )
 
 

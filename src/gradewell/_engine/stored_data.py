@@ -37,6 +37,7 @@ def with_earlier_run(job: Job, store: Store) -> Job:
         data=store.datasets.rows(run.dataset_key),
         earlier_run=run.id,
         data_label=f"run {run.id}",
+        bad_rows=run.spec.data.bad_rows,
         limit=job.limit or (run.spec.data.rows if run.spec.data.is_cut else None),  # for gates
     )
     if job.target or not run.spec.target:  # the same rows, for another app or for none

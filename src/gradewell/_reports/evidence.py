@@ -33,7 +33,8 @@ class Expected:
 
     @classmethod
     def of(cls, run: ScoredRun) -> "Expected":
-        return cls(run, np.arange(run.spec.data.rows))
+        data = run.spec.data
+        return cls(run, np.concatenate([np.arange(data.rows), np.full(data.bad_rows, NO_ROW)]))
 
     @classmethod
     def against(
@@ -42,7 +43,10 @@ class Expected:
         """The pairs, then the baseline's rows that the run lacks, then the run's own."""
         old, new = pairs
         missing = np.delete(np.arange(baseline.spec.data.rows), old)
-        left_out = min(_may_leave_out(run.spec.data, baseline.spec.data), missing.size)
+        unread = _newly_unread(run, baseline)  # which no limit excuses
+        left_out = max(
+            min(_may_leave_out(run.spec.data, baseline.spec.data), missing.size - unread), 0
+        )
         missing, added = missing[left_out:], np.delete(np.arange(run.spec.data.rows), new)
         before = np.concatenate([old, missing, np.full(added.size, NO_ROW)])
         after = np.concatenate([new, np.full(missing.size, NO_ROW), added])
@@ -56,6 +60,11 @@ class Expected:
     @property
     def missing(self) -> int:
         return int(np.count_nonzero(self.positions == NO_ROW))
+
+    @property
+    def unread(self) -> int:
+        """The bad rows that the run skipped, beyond the baseline's and those that are `missing`."""
+        return max(_newly_unread(self.run, self.baseline) - self.missing, 0)
 
     def failures(self, steps: list[str] | None = None) -> tuple[Mask, Mask]:
         """The rows on which these steps failed in this run alone, and in the baseline alone."""
@@ -73,6 +82,10 @@ class Expected:
     def crashes(self) -> tuple[Mask, Mask]:
         """The failures of the application itself."""
         return self.failures([TARGET])
+
+
+def _newly_unread(run: ScoredRun, baseline: ScoredRun | None) -> int:
+    return max(run.spec.data.bad_rows - (baseline.spec.data.bad_rows if baseline else 0), 0)
 
 
 def _may_leave_out(data: DataSpec, baseline: DataSpec) -> int:

@@ -222,6 +222,11 @@ class ScoredRun(ABC):
                 f"The target's reply was cut off at its token limit on {cut_off:,} of "
                 f"{counted(self.spec.data.rows, 'row')}, and scored as it was. Raise max_tokens."
             )
+        if bad_rows := self.spec.data.bad_rows:
+            warnings.append(
+                f"{counted(bad_rows, 'row')} of the data could not be read. "
+                "Gates count such rows as unscored."
+            )
         if self.spec.has_mixed_targets:
             warnings.append("The target was changed during the run, so its answers are of both.")
         return warnings

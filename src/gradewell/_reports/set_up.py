@@ -41,6 +41,7 @@ def set_up_of(spec: RunSpec) -> list[tuple[str, Facts]]:
     data = {
         "Version": spec.versions.get("data") or spec.data.version[:12],
         "Columns": ", ".join(spec.data.columns),
+        "Encoding": ", ".join(spec.data.encodings),
         "Rows grouped by": spec.cluster_by,
     }
     steps = [(step.name or "Target", _facts(spec, step)) for step in spec.steps]

@@ -33,6 +33,8 @@ def checked(
     context: Context, asked: Definition, rows: Source | None
 ) -> AbstractContextManager[list[Plan]]:
     """The plans that `submit` would queue."""
+    if not isinstance(asked.data, str):
+        raise InputError("A request cannot name files of the server's. Send the rows themselves.")
     data: dict[str, Any] = {"data": rows, "data_label": asked.data[:200]}
     if rows is None and (earlier := earlier_run_in(asked.data)):
         data = {"earlier_run": earlier}

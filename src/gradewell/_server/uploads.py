@@ -14,7 +14,7 @@ from gradewell._core.errors import InputError
 from gradewell._core.values import as_text, to_json_value
 from gradewell._data.readers.limits import MAX_NESTING, too_deep
 
-FILE_ENDING = re.compile(r"\.[a-z]{1,6}\Z", re.ASCII | re.IGNORECASE)
+FILE_ENDING = re.compile(r"\.[a-z]{1,7}(\.gz)?\Z", re.ASCII | re.IGNORECASE)
 _MOST_DEFINITION_CHARACTERS = 4_000_000
 
 

@@ -2,30 +2,28 @@
 
 import os
 import re
-import sys
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from gradewell._core.decoding import decode
-from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.decoding import CutOffError, decode
+from gradewell._core.errors import InputError
 from gradewell._core.values import Fields
-from gradewell._data.readers import limits, workbook
-from gradewell._data.readers.delimited import delimited_rows
+from gradewell._data.readers import files, limits, parquet, workbook
+from gradewell._data.readers.delimited import delimited_rows, download_rows
+from gradewell._data.readers.downloads import line_end_of_download, unguarded
+from gradewell._data.readers.files import CHUNK_SIZE, Files, Source as Source
 from gradewell._data.readers.json_rows import json_rows
 from gradewell._data.readers.objects import object_rows
+from gradewell._data.readers.reading import Reading
 
-Source = str | os.PathLike[str] | Iterable[Any]  # a path, mappings or a DataFrame
-
-_STANDARD_INPUT = "-"
-
-_CHUNK_SIZE = 2**18
 _UNREAD_FORMATS = {
-    b"\x1f\x8b": "is compressed with gzip. Unpack it first.",
-    b"PAR1\x15": "is a Parquet file. Pass pandas.read_parquet(...) as the data, or save as JSONL.",
     b"%PDF-": "is a PDF document. Save its data as JSONL, CSV or xlsx.",
+    b"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Unpack it, or use gzip.",
+    b"\xfd7zXZ\0": "is compressed with xz. Unpack it, or use gzip.",
+    b"ARROW1\0": "is an Arrow file. Save it as Parquet or JSONL.",
 }
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 # A CSV header may also start with a bracket, as in "[id],query" or "{name},query".
@@ -36,25 +34,31 @@ _MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
 
 def label_of(source: Source) -> str:
     """What messages call the source."""
+    if isinstance(source, Files):
+        return source.label
     if not isinstance(source, str | os.PathLike):
         return "the data"
     name = os.fspath(source)
-    return "standard input" if name == _STANDARD_INPUT else name
+    return "standard input" if name == files.STANDARD_INPUT else name
 
 
-def read_rows(source: Source) -> Generator[Fields, None, None]:
+def read_rows(source: Source, reading: Reading | None = None) -> Generator[Fields, None, None]:
     """The rows of any source, as strict JSON values. Close it if you stop early."""
-    if isinstance(source, str | os.PathLike):
-        yield from _file_rows(os.fspath(source), label_of(source))
+    reading = reading or Reading()
+    if isinstance(source, Files):
+        for path in source.paths:
+            yield from read_rows(path, reading)
+    elif isinstance(source, str | os.PathLike):
+        yield from _file_rows(os.fspath(source), label_of(source), reading)
     else:
-        yield from object_rows(source, label_of(source))
+        yield from object_rows(source, label_of(source), reading.bad_row)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """The text of a small file, in any encoding that data files may have."""
     label = os.fspath(path)
     pieces, size = [], 0
-    with closing(_chunks(label, label)) as chunks:
+    with closing(files.chunks_of(label, label)) as chunks:
         for piece in decode(chunks, label):
             pieces.append(piece)
             size += len(piece)
@@ -64,31 +68,69 @@ def read_text(path: str | os.PathLike[str]) -> str:
     return "".join(pieces)
 
 
-def _file_rows(name: str, label: str) -> Iterator[Fields]:
-    name, sheet = _split_sheet(name)
-    with closing(_chunks(name, label)) as rest:
+def _file_rows(name: str, label: str, reading: Reading) -> Iterator[Fields]:
+    name, sheet = files.split_sheet(name)
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    with closing(files.chunks_of(name, label)) as rest:
         first = next(rest, b"")
         chunks = chain([first], rest)
         if first.startswith(workbook.SIGNATURES):
             yield from workbook.workbook_rows(chunks, label, sheet)
-            return
-        for signature, problem in _UNREAD_FORMATS.items():
-            if first.startswith(signature):
-                raise InputError(f"{label} {problem}")
-        yield from _text_rows(decode(chunks, label), Path(name).suffix.lower(), label)
+        elif parquet.SIGNATURE.match(first):
+            with files.seekable(name, chunks) as file:
+                yield from parquet.parquet_rows(file, label)
+        elif first.startswith(files.GZIP_SIGNATURE):
+            with files.seekable(name, chunks) as file:
+                yield from _text_rows(files.unpacked(file, label), suffix, label, reading)
+        else:
+            yield from _text_rows(chunks, suffix, label, reading)
 
 
-def _text_rows(pieces: Iterator[str], suffix: str, label: str) -> Iterator[Fields]:
+def _text_rows(
+    chunks: Iterator[bytes], suffix: str, label: str, reading: Reading
+) -> Iterator[Fields]:
+    first = next(chunks, b"")
+    _refuse_other_formats(first, label)
+    line_end = line_end_of_download(first)
+    note = partial(reading.encodings.__setitem__, label)
+    pieces = decode(chain([first], chunks), label, note, keeps_returns=line_end == b"\n")
+    if line_end == b"\n":
+        return download_rows(pieces, label, reading.bad_row)
+    if reading.skips_bad_rows and first.startswith(b"{"):
+        pieces = _up_to_a_cut(pieces)
     head = ""  # enough text to tell the format by
-    while len(head) < _CHUNK_SIZE // 4 and (piece := next(pieces, "")):
+    while len(head) < CHUNK_SIZE // 4 and (piece := next(pieces, "")):
         head += piece
     if _MARKUP_START.match(head):
         raise InputError(f"{label} holds HTML or XML. Save its data as JSONL, CSV or xlsx.")
     if head.lstrip().startswith("```"):
         raise InputError(f"{label} is wrapped in a Markdown code fence. Remove the ``` lines.")
+    if suffix in (".yaml", ".yml"):
+        raise InputError(
+            f"{label} is YAML, which defines a run and is no data. Run it alone: gradewell run "
+            f"{label}. In Python, give its data file as data=, and its map as evaluator_config=."
+        )
     if _is_json(head, suffix):
-        return json_rows(chain([head], pieces), label)
-    return delimited_rows(head, pieces, label, default="\t" if suffix == ".tsv" else ",")
+        is_lines = suffix in (".jsonl", ".ndjson")
+        return json_rows(chain([head], pieces), label, reading.bad_row, is_lines=is_lines)
+    rows = delimited_rows(head, pieces, label, "\t" if suffix == ".tsv" else ",", reading.bad_row)
+    return ({unguarded(k): unguarded(v) for k, v in r.items()} for r in rows) if line_end else rows
+
+
+def _refuse_other_formats(start: bytes, label: str) -> None:
+    if start.startswith((*workbook.SIGNATURES, files.GZIP_SIGNATURE)) or (
+        parquet.SIGNATURE.match(start) or start.startswith((b"ustar\0", b"ustar  \0"), 257)
+    ):
+        raise InputError(f"{label} is an archive, or holds no plain text. Unpack it first.")
+    for signature, problem in _UNREAD_FORMATS.items():
+        if start.startswith(signature):
+            raise InputError(f"{label} {problem}")
+
+
+def _up_to_a_cut(pieces: Iterator[str]) -> Iterator[str]:
+    """JSON that ends inside a character ends inside a string, so its last row is a bad one."""
+    with suppress(CutOffError):
+        yield from pieces
 
 
 def _is_json(head: str, suffix: str) -> bool:
@@ -100,35 +142,3 @@ def _is_json(head: str, suffix: str) -> bool:
     top = "\n".join(head.lstrip().split("\n", 3)[:3])
     is_table = re.search("[,;\t|]|^sep=", re.sub(r'"[^"]*"', "", top))
     return not is_table or top.startswith(("{", "[")) or bool(_JSON_LINE.search(head))
-
-
-def _split_sheet(name: str) -> tuple[str, str | None]:
-    """The file and the sheet in "book.xlsx#Sheet"."""
-    found = re.fullmatch(r"(.+\.(?:xls[xmb]?|ods))#([^/\\]+)", name, re.IGNORECASE)
-    return (found[1], found[2]) if found and not Path(name).exists() else (name, None)
-
-
-def _chunks(name: str, label: str) -> Generator[bytes, None, None]:
-    try:
-        if name == _STANDARD_INPUT:
-            yield from iter(lambda: sys.stdin.buffer.read(_CHUNK_SIZE), b"")
-            return
-        path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on "~$book.xlsx")
-        if path.is_dir():
-            raise InputError(f"{label or repr(label)} is a folder. Name a file in it.")
-        if "\0" in name or not path.exists():
-            raise InputError(f"{label} does not exist.{_suggestion(path)}")
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(_CHUNK_SIZE), b"")
-    except OSError as error:
-        raise InputError(
-            f"{label[:200]} cannot be read: {error.strerror or error}. Check its path and "
-            "permissions, and close it in any program that locks it."
-        ) from None
-
-
-def _suggestion(path: Path) -> str:
-    with suppress(OSError, ValueError):
-        if hint := did_you_mean(path.name, (other.name for other in path.parent.iterdir())):
-            return hint
-    return "" if path.is_absolute() else f" The path is relative to {Path.cwd()}."

@@ -9,8 +9,11 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import NamedTuple
 
+from gradewell._core.errors import InputError
 from gradewell._core.values import Fields
 from gradewell._data.readers import limits
+from gradewell._data.readers.downloads import unguarded
+from gradewell._data.readers.reading import OnBadRow, refuse
 from gradewell._data.readers.table import (
     Cells,
     Record,
@@ -23,19 +26,38 @@ from gradewell._data.readers.table import (
 _DELIMITERS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*(?:\n|\Z)', re.IGNORECASE)
 _SAMPLE_RECORDS = 100
+_SAMPLE_SIZE = 2**20
+_NEEDLESS_QUOTES = re.compile(r'(?:^|\t)"[^\s",;][^",;\t]*(?<!\s)"(?=\t|$)')
 
 _field_limit_lock = threading.RLock()
 
 
-def delimited_rows(head: str, rest: Iterator[str], label: str, default: str) -> Iterator[Fields]:
+def delimited_rows(
+    head: str, rest: Iterator[str], label: str, default: str, on_bad_row: OnBadRow
+) -> Iterator[Fields]:
     """`head` is the start of the text; `default` is the delimiter where it shows none."""
     with _large_cells():
         if declared := _DECLARATION.match(head):
             head = "\n" + head[declared.end() :]
         delimiter = declared[1] if declared else _find_delimiter(head, label, default)
         spaced = _is_spaced(_sample(head, delimiter), head, delimiter)
-        records = _Records(chain([head], rest), label).read(delimiter, spaced)
-        yield from table_rows(records, f"{label}, line")
+        records = _Records(chain([head], rest), label, on_bad_row).read(delimiter, spaced)
+        yield from table_rows(records, f"{label}, line", on_bad_row)
+
+
+def download_rows(pieces: Iterator[str], label: str, on_bad_row: OnBadRow) -> Iterator[Fields]:
+    """Rows from a CSV of our own, in which nothing needs finding out or tidying."""
+    with _large_cells():
+        records = _Records(pieces, label, on_bad_row).read(",", spaced=False)
+        _, header = next(records)
+        names = list(map(unguarded, header))
+        joined = [f'\ufeff"{header[0]}"', *header[1:]]  # the header of a second file, appended
+        for number, cells in records:
+            if cells and len(cells) != len(names):
+                problem = f"the row has {len(cells)} cells, but the header has {len(names)}."
+                on_bad_row(limits.line_error(label, number, f"{problem} Mend or remove it."))
+            elif cells and cells != joined:
+                yield dict(zip(names, map(unguarded, cells), strict=True))
 
 
 @contextmanager
@@ -52,27 +74,55 @@ def _large_cells() -> Iterator[None]:
 class _Records:
     """Splits text into records, and stops at one that outgrows the limit."""
 
-    def __init__(self, pieces: Iterator[str], label: str) -> None:
+    def __init__(self, pieces: Iterator[str], label: str, on_bad_row: OnBadRow) -> None:
         self._pieces = pieces
         self._label = label
+        self._on_bad_row = on_bad_row
         self._start = 1  # the current record's first line
         self._size = 0  # and its length so far
 
     def read(self, delimiter: str, spaced: bool) -> Iterator[Record]:
-        reader = csv.reader(
-            self._lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True
-        )
-        try:
-            for cells in reader:
-                yield self._start, cells
-                self._start, self._size = reader.line_num + 1, 0
-        except csv.Error as error:
-            if "end of data" in str(error):
-                cause = "a quote opens a cell and is never closed"
+        lines = self._lines()
+        if delimiter == "\t":
+            lines = self._with_tsv_quoting(lines)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+        has_header = False
+        while True:
+            try:
+                cells = next(reader)
+            except StopIteration:
+                return
+            except csv.Error as error:
+                # Each line that the quote swallowed may have been a row.
+                for _ in range(self._start, reader.line_num + 1):
+                    report = self._on_bad_row if has_header else refuse
+                    report(self._quote_error(str(error), reader.line_num))
             else:
-                cause = f"a quoted cell goes on after its closing quote on line {reader.line_num}"
-            cure = 'Enclose the whole cell in quotes, and double each quote inside it ("").'
-            raise limits.line_error(self._label, self._start, f"{cause}. {cure}") from None
+                has_header = has_header or bool(filled(cells))
+                yield self._start, cells
+            self._start, self._size = reader.line_num + 1, 0
+
+    def _quote_error(self, error: str, line: int) -> InputError:
+        cause = f"a quoted cell goes on after its closing quote on line {line}"
+        cause = "a quote opens a cell and is never closed" if "end of data" in error else cause
+        cure = 'Enclose the whole cell in quotes, and double each quote inside it ("").'
+        return limits.line_error(self._label, self._start, f"{cause}. {cure}")
+
+    def _with_tsv_quoting(self, lines: Iterator[str]) -> Iterator[str]:
+        """Many programs write TSV with no quoting. Its lines are quoted here, as csv expects."""
+        above = ""
+        for line in lines:
+            if line.startswith('"') or '\t"' in line:
+                break
+            above = line if line.strip() else above
+            yield line
+        else:
+            return
+        ahead = [line]
+        while self._size < _SAMPLE_SIZE and (line := next(lines, "")):
+            ahead.append(line)
+        lines = chain(ahead, lines)
+        yield from map(_quoted, lines) if _has_no_quoting(above, ahead) else lines
 
     def _lines(self) -> Iterator[str]:
         parts: list[str] = []
@@ -86,7 +136,27 @@ class _Records:
                 if part[-1] == "\n":
                     yield "".join(parts)
                     parts.clear()
-        yield "".join(parts).removesuffix("\x1a")  # the end-of-file mark of DOS tools
+        if last := "".join(parts).removesuffix("\x1a"):  # the end-of-file mark of DOS tools
+            yield last
+
+
+def _has_no_quoting(above: str, lines: list[str]) -> bool:
+    """Whether each line has the tabs of the one above, and its quotes are not a CSV writer's."""
+    lines = [line for line in lines if line.strip()]
+    tabs = (above or lines[0]).count("\t")
+    if not tabs or any(line.count("\t") != tabs for line in lines):
+        return False
+    try:
+        widths = [len(cells) for cells in csv.reader(lines, delimiter="\t", strict=True)]
+    except csv.Error:
+        return True
+    # A writer that quotes plain words would have quoted the header too.
+    has_needless = bool(above) and any(map(_NEEDLESS_QUOTES.search, lines))
+    return has_needless or widths != [tabs + 1] * len(lines)
+
+
+def _quoted(line: str) -> str:
+    return '"' + line.removesuffix("\n").replace('"', '""').replace("\t", '"\t"') + '"\n'
 
 
 class _Fit(NamedTuple):

@@ -3,28 +3,52 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.readers import limits
+from gradewell._data.readers.json_shapes import rows_in, rows_under_header
+from gradewell._data.readers.reading import OnBadRow, refuse
+
+_Value = TypeVar("_Value")
 
 _NOT_BLANK = re.compile(r"[^\s\ufeff\x1a]")  # joined files leave marks between their rows
+_ARRAY = re.compile(r"\[\s*([{\]]|\Z)")  # and not a log's "[INFO]"
+_GRID = re.compile(r"\[\s*\[")
 _FAST = msgspec.json.Decoder(dict)
 _TOLERANT = json.JSONDecoder()  # takes NaN and lone surrogates, and says where a value ends
 _LONGEST_TOKEN = 16  # an error this near the end of the buffer may be a token cut in two
 
 
-def json_rows(pieces: Iterator[str], label: str) -> Iterator[Fields]:
+class _BadRowError(InputError):
+    """A fault in one row, unlike one in the file's encoding."""
+
+
+def json_rows(
+    pieces: Iterator[str], label: str, on_bad_row: OnBadRow = refuse, *, is_lines: bool = False
+) -> Iterator[Fields]:
+    """A lone object may hold the rows, unless the file's name says that each line is one."""
     scanner = _Scanner(pieces, label)
-    while char := scanner.peek():
-        if char == "[":
-            yield from _array(scanner)
+    is_first = True
+    while scanner.peek():
+        if is_first and (grid := scanner.grid()):
+            yield from rows_under_header(grid, label)
+        elif scanner.at_array(is_first):
+            yield from _array(scanner)  # of which a broken line may hold any number of rows
         else:
-            yield scanner.whole_line() or scanner.row()
-            scanner.skip(",")
+            try:
+                row = scanner.whole_line() or scanner.row()
+            except _BadRowError as error:
+                on_bad_row(error)
+                scanner.skip_row()
+            else:
+                scanner.skip(",")
+                is_alone = is_first and not is_lines and not scanner.peek()
+                yield from rows_in(row, label) if is_alone else [row]
+        is_first = False
 
 
 def _array(scanner: "_Scanner") -> Iterator[Fields]:
@@ -45,7 +69,8 @@ class _Scanner:
         self._label = label
         self._text = ""
         self._at = 0
-        self._lines_dropped = 0
+        self._lines_passed = 0
+        self._counted_to = 0
 
     def peek(self) -> str:
         """Move to the next character that is not blank, and return it; "" at the end."""
@@ -60,6 +85,30 @@ class _Scanner:
         found = self.peek() == char
         self._at += found
         return found
+
+    def at_array(self, is_first: bool) -> bool:
+        return self.peek() == "[" if is_first else bool(_ARRAY.match(self._text, self._at))
+
+    def grid(self) -> list[Any] | None:
+        """An array of arrays, if one starts here."""
+        if not _GRID.match(self._text, self._at):
+            return None
+        value, end = self._parse()
+        if not all(isinstance(cells, list) for cells in value):
+            return None
+        grid: list[Any] = to_json_value(self._accept(value, end))
+        return grid
+
+    def skip_row(self) -> None:
+        """Move past this line. If it only opens a row, move past that row's indented lines too."""
+        is_spread = self._text[self._at : self._at + 80].partition("\n")[0].strip() == "{"
+        end = re.compile(r"\n(?=[^\s}\]])" if is_spread else r"\n")
+        while not (found := end.search(self._text, self._at)):
+            self._at = max(self._at, len(self._text) - 1)
+            if not self._read_more():
+                self._at = len(self._text)
+                return
+        self._at = found.end()
 
     def whole_line(self) -> Fields | None:
         """The fast way to read a row, for one that is strict JSON and fills its line."""
@@ -86,12 +135,15 @@ class _Scanner:
         return row
 
     def error(self, problem: str) -> InputError:
-        return limits.line_error(self._label, self._line(self._at), problem)
+        return _BadRowError(f"{self._label}, line {self._line(self._at)}: {problem}")
 
     def _line(self, position: int) -> int:
-        return self._lines_dropped + self._text.count("\n", 0, position) + 1
+        """Lines are counted once, so that many bad rows take linear time."""
+        self._lines_passed += self._text.count("\n", self._counted_to, self._at)
+        self._counted_to = self._at
+        return self._lines_passed + self._text.count("\n", self._at, position) + 1
 
-    def _accept(self, row: Fields, end: int) -> Fields:
+    def _accept(self, row: _Value, end: int) -> _Value:
         text, start = self._text, self._at
         if end - start > limits.MAX_ROW_SIZE:
             raise self.error(limits.TOO_LARGE)
@@ -138,6 +190,6 @@ class _Scanner:
             if size > min(held, limits.MAX_ROW_SIZE - held):
                 break
         if size:
-            self._lines_dropped += self._text.count("\n", 0, self._at)
+            self._lines_passed, self._counted_to = self._line(self._at) - 1, 0
             self._text, self._at = "".join([self._text[self._at :], *fresh]), 0
         return size > 0

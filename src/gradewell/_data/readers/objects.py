@@ -1,5 +1,6 @@
 """Rows from Python objects: an iterable of mappings, or a pandas DataFrame."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.readers import limits
+from gradewell._data.readers.reading import OnBadRow
 
 
-def object_rows(source: Any, label: str) -> Iterator[Fields]:
+def object_rows(source: Any, label: str, on_bad_row: OnBadRow) -> Iterator[Fields]:
     pandas = sys.modules.get("pandas")  # without the import, no value can be one of its own
     if pandas and isinstance(source, pandas.DataFrame):
         source = _frame_rows(source)
@@ -21,10 +23,11 @@ def object_rows(source: Any, label: str) -> Iterator[Fields]:
     for number, row in enumerate(source, start=1):
         place = f"{label}, row {number}"
         if not isinstance(row, Mapping):
-            raise InputError(
-                f"{place}: expected a dict, but found {type(row).__name__}. "
-                'Give each row as a dict, such as {"query": "..."}.'
-            )
+            cure = 'Give each row as a dict, such as {"query": "..."}.'
+            cure = "Give several files as a list." if isinstance(row, os.PathLike) else cure
+            found = type(row).__name__
+            on_bad_row(InputError(f"{place}: expected a dict, but found {found}. {cure}"))
+            continue
         try:
             fields = to_json_value(row)
         except RecursionError:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields
+from gradewell._data.readers.reading import OnBadRow, refuse
 
 Cells = list[str]
 Record = tuple[int, Cells]  # the number of the line that it starts on, and its cells
@@ -23,7 +24,9 @@ _USUAL_NAME = re.compile(
 _NAME = re.compile(r"[^\W\d][\w ./()%#-]{0,40}(?<!\.)")
 
 
-def table_rows(records: Iterator[Record], place: str) -> Iterator[Fields]:
+def table_rows(
+    records: Iterator[Record], place: str, on_bad_row: OnBadRow = refuse
+) -> Iterator[Fields]:
     """A table's rows. `place` starts each message, before a record's number: "data.csv, line"."""
     sample, failure = _sample(records)
     start = find_header([cells for _, cells in sample])
@@ -32,7 +35,10 @@ def table_rows(records: Iterator[Record], place: str) -> Iterator[Fields]:
         layout = _Layout(sample[start], [cells for _, cells in body if filled(cells)], place)
         for number, cells in chain(body, records):
             if any(map(str.strip, cells)) and not layout.repeats_header(cells):
-                yield layout.row(number, cells)
+                try:
+                    yield layout.row(number, cells)
+                except InputError as error:
+                    on_bad_row(error)
     if failure:
         raise failure
 

@@ -27,6 +27,8 @@ def problems(runs: PairedRuns, name: str) -> Iterator[str]:
     if expected.missing:
         total = counted(runs.baseline.spec.data.rows, "row")
         yield f"{name} lacks {expected.missing:,} of the baseline's {total}."
+    if expected.unread:
+        yield f"{name} skipped {counted(expected.unread, 'new row')} that could not be read."
     rates = (each for each in runs.measures if each.is_of_kind("defect_rate"))
     defects = {each.name: runs.evidence(each).defects[0] for each in rates}
     if names := [metric for metric, rows in defects.items() if rows.any()]:

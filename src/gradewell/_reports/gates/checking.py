@@ -97,7 +97,8 @@ def _total(gate: Gate, run: ScoredRun, measure: Measure, value: float) -> GateRe
     lost = run.table.rows_where(State.ABSENT, [measure.step])
     if measure in run.totals:
         lost |= run.table.rows_where(State.ERROR, [measure.step])
-    unscored = f"{counted(int(lost.sum()), 'row')} went unscored. " if lost.any() else ""
+    count = int(lost.sum()) + Expected.of(run).missing
+    unscored = f"{counted(count, 'row')} went unscored. " if count else ""
     detail = f"{unscored}{measure.label} is {_exactly(value, gate, measure)}."
     return GateResult(gate.text, gate.admits(value) and not unscored, detail)
 
@@ -136,7 +137,8 @@ def _errors(gate: Gate, run: ScoredRun) -> GateResult:
         require_step(gate.name, [step or "target" for step in steps])
         steps = [gate.name if gate.name in steps else TARGET]
     has_failed = table.rows_where(State.ERROR, steps) | table.rows_where(State.ABSENT, steps)
-    failed, rows = int(has_failed.sum()), table.size
+    unread = Expected.of(run).missing
+    failed, rows = int(has_failed.sum()) + unread, table.size + unread
     detail = f"{failed:,} of {counted(rows, 'row')} ({percent(failed / rows)}) had an error."
     if gate.admits(failed / rows):
         return GateResult(gate.text, True, detail)

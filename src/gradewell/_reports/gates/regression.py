@@ -79,6 +79,8 @@ def _gaps(gate: Gate, runs: PairedRuns) -> Iterator[str]:
             f"This run lacks {missing:,} of the baseline's {runs.baseline.spec.data.rows:,} rows. "
             "If they were dropped or reworded on purpose, make a new baseline."
         )
+    if unread := runs.expected.unread:
+        yield f"{counted(unread, 'new row')} could not be read, and went unscored."
     if count := _beyond_noise(*runs.expected.crashes):
         yield f"The target failed on {counted(count, 'row')} on which it did not fail before."
     if runs.removed and not gate.name:

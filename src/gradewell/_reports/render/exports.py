@@ -1,9 +1,8 @@
 """A run or a comparison as a file. Rows are streamed, so a run of any size fits in memory."""
 
-import csv
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -11,7 +10,9 @@ import msgspec
 
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
-from gradewell._core.values import Fields, as_text
+from gradewell._core.values import Fields
+from gradewell._data.readers.downloads import write_table
+from gradewell._data.readers.files import paths_of
 from gradewell._reports.gates.conditions import Gating
 from gradewell._reports.render import markdown
 from gradewell._reports.render.junit import write_junit
@@ -25,8 +26,6 @@ COMPARISON_TYPES = {"html": "text/html", "md": "text/markdown", "json": "applica
 Rows = Callable[[], Iterable[Fields]]  # each call starts again
 
 _DEFAULT_NAME = "evaluation_results.json"
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
@@ -40,7 +39,7 @@ def export_path(given: str | os.PathLike[str], data: object = None) -> Path:
         )
     if path.is_file() and path.suffix and path.suffix.lower() not in (*_WRITERS, *_GATE_WRITERS):
         raise InputError(f"{path} exists, and is no result. Choose another name for the output.")
-    if isinstance(data, str | os.PathLike) and Path(data).expanduser().resolve() == path.resolve():
+    if any(each.resolve() == path.resolve() for each in paths_of(data)):
         raise InputError(f"{path} is the data itself. Choose another name for the output.")
     check_writable(path)
     return path
@@ -107,18 +106,9 @@ def write_csv(rows: Rows, file: TextIO) -> None:
     columns: dict[str, None] = {}
     for row in rows():  # a first pass, since a later row may add a column
         columns |= dict.fromkeys(row)
-    file.write("\ufeff")  # without it, Excel reads the file as Windows-1252
-    # Quoted throughout, so that no text is split where a spreadsheet separates at semicolons.
-    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-    writer.writerow(map(csv_cell, columns))
-    writer.writerows([csv_cell(row.get(column)) for column in columns] for row in rows())
-
-
-def csv_cell(value: Any) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    if not isinstance(value, str):
-        return "" if value is None else as_text(value)
-    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+    write_table(
+        chain([list(columns)], ([row.get(name) for name in columns] for row in rows())), file
+    )
 
 
 _WRITERS: dict[str, Callable[[StoredRun, TextIO], None]] = {
