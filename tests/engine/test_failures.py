@@ -74,12 +74,16 @@ async def exit_in_a_task():
 
 
 async def stream():
-    return (word for word in ["yes"])
+    return (str(1 / n) for n in [1, 0])
 
 
 @pytest.mark.parametrize(
     ("misbehave", "message"),
-    [(cancel_itself, "CancelledError"), (exit_in_a_task, "SystemExit"), (stream, "yields")],
+    [
+        (cancel_itself, "CancelledError"),
+        (exit_in_a_task, "SystemExit"),
+        (stream, "ZeroDivisionError"),
+    ],
 )
 def test_a_failed_target_is_recorded_for_its_evaluators_too(misbehave, message):
     async def app(n):

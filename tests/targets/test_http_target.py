@@ -99,7 +99,7 @@ def test_replies_become_outputs(app, reply, kind, output, response):
     [
         ((200, {"txt": "Noon"}, {}), 'no "text". Its reply has: txt', 1),
         ((200, b"{broken", {}), "not valid JSON", 1),
-        ((200, b"data: {}", {"Content-Type": "text/event-stream"}), "stream", 1),
+        ((200, b"data: {}", {"Content-Type": "text/event-stream"}), 'no event has "text"', 1),
         ((200, b"x" * 5000, {}), "sent a reply of over", 1),
         ((422, b"Too long", {}), "answered 422: Too long", 1),
         ((503, b"Busy", {}), "Tried 6 times", 6),

@@ -290,6 +290,7 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     seconds: float | None = None
     kept: dict[str, Any] | None = None  # no part of the result, but what its aggregation needs
     cut_off: bool = False  # the target's reply ended at its model's token limit
+    first_text_seconds: float | None = None  # until a streamed reply began
 
     @property
     def first_failure(self) -> Failure | None:

@@ -136,7 +136,7 @@ class TargetCheck:
     def _cure(self, key: str, wanted: str, outputs: list[str]) -> str:
         columns, suggest = self._plan.dataset.columns, self._plan.job.suggest_mapping
         others = [name for name in columns if name not in (wanted, TRUE_PASSAGE)]
-        unused = (name for name in outputs if name not in ("response", "latency_seconds"))
+        unused = (name for name in outputs if name != "response" and not name.endswith("_seconds"))
         guess = nearest(wanted, [*outputs, *others]) or next(unused, "NAME")
         cure = suggest(key, guess)
         if guess in outputs or guess not in columns:

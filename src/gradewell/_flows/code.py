@@ -11,19 +11,19 @@ import inspect
 import itertools
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from gradewell._core.errors import InputError, describe_error, did_you_mean
-from gradewell._core.user_code.calling import Parameters, call_user_code
+from gradewell._core.user_code.calling import Parameters
 from gradewell._core.values import Fields
 from gradewell._flows.connections import Connections
 from gradewell._flows.handles import CUSTOM_HANDLES, MODEL_HANDLES, Handle, classes_in
 from gradewell._flows.stand_ins import TOOL_MARK
-from gradewell._models.scope import current_scope
+from gradewell._models.streams.generators import call_streaming
 
 _PREFIX = "_gradewell_flow_"
 _numbers = itertools.count(1)
@@ -161,24 +161,10 @@ class FlowFunction:
             return None
         return connections.handle(value, is_custom=kinds[0] in CUSTOM_HANDLES)
 
-    async def call(self, arguments: Fields) -> Any:
+    async def call(self, arguments: Fields, *, is_node: bool = False) -> Any:
         """The function's result. If it streams text, the whole text."""
         call = self.parameters.bind(self._function, arguments)
-        return await call_user_code(lambda: _collected(call()), current_scope().timeout)
-
-
-def _collected(result: Any) -> Any:
-    if inspect.isgenerator(result):
-        return _joined(list(result))
-    return _gathered(result) if inspect.isasyncgen(result) else result
-
-
-async def _gathered(stream: AsyncIterator[Any]) -> Any:
-    return _joined([piece async for piece in stream])
-
-
-def _joined(pieces: list[Any]) -> Any:
-    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+        return await call_streaming(call, is_node=is_node)
 
 
 def tool_in(module: ModuleType, file: str) -> FlowFunction:

@@ -18,6 +18,7 @@ from gradewell._flows.graph import Node, Reference, read_graph, reference_in
 from gradewell._flows.inputs import as_exchanges, typed_inputs
 from gradewell._flows.nodes import LlmNode, PromptNode, PythonNode, plain
 from gradewell._models.scope import current_scope
+from gradewell._models.streams.generators import with_streams_read
 from gradewell._prompts.chat_template import normalise_newlines
 
 
@@ -132,6 +133,7 @@ class DagFlow(Flow):
         await self._run_all(self._row_nodes, values, is_judging)
         with self._running("the flow's outputs"):
             output = {key: plain(values.of(each.reference)) for key, each in self._outputs.items()}
+            output = await with_streams_read(output)
             kept = {key: plain(values.of(key)) for key in self._kept} if is_judging else {}
         return Line(output, kept)
 

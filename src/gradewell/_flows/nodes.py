@@ -76,7 +76,7 @@ class PythonNode:
                 self._literals[key] = converted(key, value, kind)
 
     async def run(self, arguments: Fields, is_judging: bool) -> Any:
-        return await self._function.call(_plain(arguments) | self._literals)
+        return await self._function.call(_plain(arguments) | self._literals, is_node=True)
 
 
 class PromptNode:

@@ -44,6 +44,8 @@ class CallScope:
 
     usage: Usage = field(default_factory=Usage)  # every reply that was paid for is added here
     cut_off: bool = False  # an answer of the target's model ended at its token limit
+    # When each text that was streamed began to arrive, by time.perf_counter.
+    first_text_at: dict[str, float] = field(default_factory=dict)
     stopped: RunStoppedError | None = None  # kept, in case the user's code swallows it
 
 

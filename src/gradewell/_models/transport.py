@@ -8,7 +8,7 @@ import os
 import ssl
 import time
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -58,6 +58,8 @@ class Transport:
         method: str = "POST",
         url: URL | None = None,  # another on the same server
         into: IO[bytes] | None = None,  # takes a successful reply's body, whatever its size
+        # Is told a successful reply's media type, each packet and its time. True ends the reading.
+        listen: Callable[[str, bytes, float], bool] | None = None,
     ) -> Response | Problem:
         started = time.perf_counter()
         try:
@@ -77,6 +79,13 @@ class Transport:
                     if len(content) > _LARGEST_REPLY:
                         message = f"sent a reply of over {_LARGEST_REPLY // 2**20} MB."
                         return Problem("fail", "unreadable", message)
+                    seconds = time.perf_counter() - started
+                    if (
+                        listen
+                        and response.status < 300
+                        and listen(response.content_type, chunk, seconds)
+                    ):
+                        break
                 seconds = time.perf_counter() - started
                 return Response(response.status, response.headers, bytes(content), seconds)
         except (aiohttp.ClientError, OSError) as error:

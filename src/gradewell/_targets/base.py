@@ -11,8 +11,10 @@ from gradewell._core.scores import Outcome
 from gradewell._core.step import Step, Takes
 from gradewell._core.user_code.calling import require_function
 from gradewell._core.user_code.fingerprints import CodeStep
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, map_leaves
 from gradewell._models.scope import current_scope
+from gradewell._models.streams.chunks import names_text
+from gradewell._models.streams.generators import call_streaming
 from gradewell._targets.outputs import as_outputs, require_answer
 
 
@@ -26,7 +28,20 @@ class Target(Step, ABC):
         output = await self._answer(inputs)
         require_answer(output)
         cut_off = current_scope().cut_off or output.get("finish_reason") == "length"
-        return Outcome(output=output, seconds=time.perf_counter() - started, cut_off=cut_off)
+        return Outcome(
+            output=output,
+            seconds=time.perf_counter() - started,
+            cut_off=cut_off,
+            first_text_seconds=self._first_text_seconds(output, started),
+        )
+
+    def _first_text_seconds(self, output: Fields, started: float) -> float | None:
+        """Until the answer began to stream. A text that was only read on the way does not count."""
+        if not (streamed := current_scope().first_text_at):
+            return None
+        texts: list[Any] = []
+        map_leaves([v for k, v in output.items() if names_text(k)] or output, texts.append)
+        return min((streamed[text] - started for text in texts if text in streamed), default=None)
 
 
 class FunctionTarget(CodeStep, Target):
@@ -44,7 +59,7 @@ class FunctionTarget(CodeStep, Target):
 
     async def _answer(self, inputs: Fields) -> Fields:
         inputs = {name: value for name, value in inputs.items() if name not in self._options}
-        return as_outputs(await self._call(inputs, current_scope().timeout))
+        return as_outputs(await call_streaming(self._parameters.bind(self._function, inputs)))
 
 
 class StoredOutputs(Target):

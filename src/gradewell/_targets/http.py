@@ -20,6 +20,7 @@ from gradewell._models.problems import RAW_LIMIT
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target
 from gradewell._targets.http_request import HttpOptions, RequestTemplate
+from gradewell._targets.http_stream import FIRST_TEXT, streamed_outputs
 from gradewell._targets.outputs import refuse_failure
 from gradewell._targets.templates import TemplatedTarget
 
@@ -39,6 +40,7 @@ class HttpTarget(TemplatedTarget):
         api_key_env: The variable that holds a bearer token.
         body: JSON with `{{column}}` in its strings. By default, the query and any context.
         output: Outputs by their paths in the reply, as in `{"response": "data.text"}`.
+            In a reply that streams, the paths are those in its events.
         ca_bundle: The PEM file of a private CA.
     """
 
@@ -85,17 +87,28 @@ class HttpTarget(TemplatedTarget):
 
         request, row = self._request, self._row(inputs)
         path, body = request.path(row), request.body(row)
-        reply = await HttpCall(request.endpoint, path, body, current_scope()).reply()
+        call = HttpCall(request.endpoint, path, body, current_scope())
+        reply = await call.reply()
         if reply.status == 204:
             raise self._unreadable("answered 204, with no content", "")
         kind = Message()
         kind["Content-Type"] = reply.headers.get("Content-Type", "")
         text = _decoded(reply.body, kind.get_content_charset())
-        return self._outputs(text, kind.get_content_type()) | {"latency_seconds": reply.seconds}
+        try:
+            events = call.stream.finish(kind.get_content_type())
+            streamed = None if events is None else streamed_outputs(events, self._output)
+        except RowError as error:
+            fault = hidden_in_error(error.message, request.endpoint.secrets)
+            raise self._unreadable(f"streamed no whole reply: {fault}", text, error.kind) from None
+        outputs = streamed or self._outputs(text, kind.get_content_type())
+        return outputs | {"latency_seconds": reply.seconds}
+
+    def _first_text_seconds(self, output: Fields, started: float) -> float | None:
+        """Counted from the request that succeeded, as `latency_seconds` is."""
+        seconds = output.get(FIRST_TEXT)
+        return seconds if isinstance(seconds, float) else None
 
     def _outputs(self, text: str, media_type: str) -> Fields:
-        if media_type == "text/event-stream":
-            raise self._unreadable("sent a stream of events. Ask it for one whole reply", text)
         says_json = media_type.endswith(("/json", "+json"))
         try:
             value = to_json_value(json.loads(text, strict=False))

@@ -15,6 +15,7 @@ from gradewell._models.problems import (
 )
 from gradewell._models.retries import Call, Server, shared_server
 from gradewell._models.scope import CallScope
+from gradewell._models.streams.events import EventReader
 from gradewell._models.transport import Response, Transport
 from gradewell._targets.http_request import HttpEndpoint
 
@@ -36,10 +37,14 @@ class HttpCall(Call[Response]):
         self._url = URL(f"{URL(endpoint.origin)}{path}", encoded=True)
         self._body = body
         self._halt = scope.halt
+        self.stream = EventReader()  # of the latest try
 
     async def _try(self) -> Response | Problem:
         headers, method = dict(self._endpoint.headers), self._endpoint.method
-        response = await self._server.transport.send(self._body, headers, method, self._url)
+        self.stream = EventReader()
+        response = await self._server.transport.send(
+            self._body, headers, method, self._url, listen=self.stream.feed
+        )
         if isinstance(response, Problem) or response.status < 300:
             return response
         return self._problem(response)

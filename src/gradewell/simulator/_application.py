@@ -7,14 +7,14 @@ from typing import Any
 
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.step import Step
-from gradewell._core.user_code.calling import Parameters, call_user_code
+from gradewell._core.user_code.calling import Parameters
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.binding import Binder
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._flows.loaded import LoadedFlow
-from gradewell._models.scope import current_scope
+from gradewell._models.streams.generators import call_streaming
 
 _OFFERED = ("query", "question", "context", "conversation", "chat_history")
 
@@ -77,7 +77,7 @@ class Application:
         takes_all = self._callback_key and self._parameters.takes_others
         inputs = {key: value for key, value in offered.items() if takes_all or key in self._names}
         call: Callable[[], Any] = self._parameters.bind(self._target, inputs)
-        return await call_user_code(call, current_scope().timeout)
+        return await call_streaming(call)
 
 
 def _with_document_inline(message: Fields) -> Fields:

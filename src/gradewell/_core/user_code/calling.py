@@ -8,6 +8,7 @@ import inspect
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ def _snapshot(value: Any) -> Any:
 def _as_row_error(error: BaseException) -> Exception:
     if isinstance(error, RowError | RunStoppedError):
         return error
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+    frames = list(dropwhile(_is_ours, traceback.extract_tb(error.__traceback__)))
     message, code = hidden_in_traceback(describe_error(error), [f.line or "" for f in frames])
     shown = [
         (f.filename, f.lineno or 0, f.name, line) for f, line in zip(frames, code, strict=True)
@@ -97,6 +98,10 @@ def _as_row_error(error: BaseException) -> Exception:
     if frames:
         message += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
     return RowError("exception", message, raw="".join(traceback.format_list(shown)) or None)
+
+
+def _is_ours(frame: traceback.FrameSummary) -> bool:
+    return Path(frame.filename).is_relative_to(Path(__file__).parents[2])
 
 
 def require_function(owner: str, given: Any) -> None:

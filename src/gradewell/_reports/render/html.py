@@ -50,6 +50,7 @@ class Latency(NamedTuple):
     p95: float
     longest: float
     chart: Histogram | None
+    first_text: tuple[float, float] | None  # the median and the 95th percentile, if any streamed
 
 
 class Findings(NamedTuple):
@@ -99,7 +100,11 @@ def latency_of(run: ScoredRun) -> Latency | None:
     times = seconds * 1000
     median, p95, longest = map(float, np.percentile(times, [50, 95, 100]))
     chart = histogram([times], Metric("milliseconds", low=0))
-    return Latency(seconds.size, median, p95, longest, chart)
+    streamed = run.table.first_text_seconds[~np.isnan(run.table.first_text_seconds)] * 1000
+    first_text = (
+        (float(np.median(streamed)), float(np.percentile(streamed, 95))) if streamed.size else None
+    )
+    return Latency(seconds.size, median, p95, longest, chart, first_text)
 
 
 def findings_of(compared: Compared) -> Findings:

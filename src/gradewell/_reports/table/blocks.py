@@ -38,6 +38,7 @@ class Block(Struct):
     columns: dict[tuple[str, str], tuple[bytes, bytes, bytes]]
     steps: dict[str, bytes]
     seconds: bytes
+    first_text_seconds: bytes = b""  # empty if no reply was streamed
 
 
 def block_starts(spec: RunSpec) -> range:
@@ -54,6 +55,7 @@ class BlockMaker:
         self._steps = {step.name: bytearray(self._size) for step in spec.steps}
         self._columns: dict[tuple[str, str], tuple[array[float], array[float], bytearray]] = {}
         self._seconds = self._no_values()
+        self._first_text: array[float] | None = None
 
     def _no_values(self) -> "array[float]":
         return array("d", [nan]) * self._size
@@ -65,7 +67,7 @@ class BlockMaker:
                     self._clear(step, cell)
                 self._steps[step][cell] = State.ERROR if outcome.reported_failure else State.SCORED
                 if step == TARGET and outcome.seconds is not None and not outcome.failure:
-                    self._seconds[cell] = outcome.seconds
+                    self._add_times(cell, outcome.seconds, outcome.first_text_seconds)
                 for score in outcome.scores:
                     key = step, score.metric
                     if key not in self._columns:
@@ -75,6 +77,12 @@ class BlockMaker:
                     states[cell] = State.of(score)
                     if score.value is not None:
                         values[cell], deciding[cell] = score.value, score.deciding_value or 0
+
+    def _add_times(self, cell: int, seconds: float, first_text: float | None) -> None:
+        self._seconds[cell] = seconds
+        if first_text is not None:
+            self._first_text = self._first_text or self._no_values()
+            self._first_text[cell] = first_text
 
     def _clear(self, step: str, cell: int) -> None:
         for (owner, _), (values, deciding, states) in self._columns.items():
@@ -87,4 +95,4 @@ class BlockMaker:
             plain, worst = values.tobytes(), deciding.tobytes()
             columns[key] = (plain, b"" if worst == plain else worst, bytes(states))
         steps = {name: bytes(states) for name, states in self._steps.items()}
-        return Block(columns, steps, self._seconds.tobytes())
+        return Block(columns, steps, self._seconds.tobytes(), bytes(self._first_text or b""))

@@ -123,6 +123,7 @@ class Table:
     columns: dict[tuple[str, str], Column]  # by step and metric
     steps: dict[str, States]  # ABSENT until it has run, then SCORED or ERROR
     seconds: Values  # of the target's calls that gave an answer
+    first_text_seconds: Values  # of those that streamed it
 
     @classmethod
     def of(cls, spec: RunSpec, measures: Sequence[Measure], blocks: Sequence[Block]) -> "Table":
@@ -150,7 +151,8 @@ class Table:
                 states(each for _, _, each in parts),
                 steps[measure.step],
             )
-        return cls(columns, steps, values(block.seconds for block in blocks))
+        first_text = values(block.first_text_seconds or absent(block)[0] for block in blocks)
+        return cls(columns, steps, values(block.seconds for block in blocks), first_text)
 
     @property
     def size(self) -> int:
