@@ -105,7 +105,7 @@ class Worker:
         store = self._store
         _log.info("Run %s started", run.id)
         try:
-            carry_out = _carry_out_apart if _has_user_code(run.spec) else _carry_out
+            carry_out = _carry_out_apart if user_code_in(run.spec) else _carry_out
             carry_out(store, run, owner, runner)
             finished = store.runs.find(run.id)
             if finished.status in ("completed", "paused"):
@@ -158,16 +158,13 @@ def _fail_for_lack_of_room(store: Store, run: Run, owner: Owner, runner: Runner)
         flag.unlink(missing_ok=True)
 
 
-def _has_user_code(spec: RunSpec) -> bool:
-    """A Python grader is not counted, since it has a process of its own anyway."""
+def user_code_in(spec: RunSpec) -> list[str]:
+    """What a run's steps import. A Python grader is not counted: it has its own process anyway."""
     target = (spec.target and spec.target.definition) or {}
-    if "flow" in target or ("use" in target and not is_prompty_file(target["use"])):
-        return True
     entries = (parse_entry(step.name, step.definition or {}) for step in spec.evaluators)
-    return any(
-        each.source and not is_built_in(each.source) and each.kind != "rubric_file"
-        for each in entries
-    )
+    sources = [each.source for each in entries if not is_built_in(each.source)]
+    sources.append(target.get("flow") or target.get("use") or "")
+    return [each for each in sources if each and not is_prompty_file(each)]
 
 
 def _carry_out_apart(store: Store, run: Run, owner: Owner, runner: Runner) -> None:

@@ -52,6 +52,7 @@ def serve(
     from gradewell._server.app import create_app
     from gradewell._server.context import Context
     from gradewell._server.supervisor import supervised_worker
+    from gradewell._server.uploads import remove_abandoned_folders
     from gradewell._store import Store
 
     api_key = os.environ.get("GRADEWELL_API_KEY", "").strip() or None
@@ -66,7 +67,10 @@ def serve(
         opened = stack.enter_context(Store(store))
         if not no_worker:
             stack.enter_context(supervised_worker(opened))
-        app = create_app(Context(opened, policy, api_key))
+        context = Context(opened, policy, api_key)
+        stack.callback(context.children.close)
+        remove_abandoned_folders()
+        app = create_app(context)
         name = f"[{host}]" if ":" in host else host
         tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
         tell(f"Models for callers: {', '.join(policy.models) or _NO_MODELS}")

@@ -13,8 +13,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import IO, Any, Generic, NamedTuple, TypeVar
 
@@ -35,6 +36,7 @@ from gradewell._core.processes import serve
 serve()
 """
 _LONGEST_JSON_REPLY = 2**20
+_SECONDS_BETWEEN_LOOKS = 0.25
 # The files that hold a container's CPU quota and its period, under cgroup v2 and v1.
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
@@ -60,8 +62,14 @@ class Worker(Generic[Request, Reply]):
     """Answers requests one at a time, in order. The function must be importable by name."""
 
     def __init__(
-        self, function: Callable[[Request], Reply], isolation: Isolation | None = None
+        self,
+        function: Callable[[Request], Reply],
+        isolation: Isolation | None = None,
+        *,
+        is_family: bool = False,
     ) -> None:
+        """With `is_family`, as with an isolation, the processes that it starts end with it."""
+        self._is_family = is_family or isolation is not None
         self._isolation = isolation
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START],
@@ -70,7 +78,7 @@ class Worker(Generic[Request, Reply]):
             stderr=subprocess.DEVNULL if isolation else None,
             cwd=isolation.folder if isolation else None,
             env=isolation.environment if isolation else None,
-            start_new_session=isolation is not None,
+            start_new_session=self._is_family,
         )
         self.pid = self._process.pid
         self._sender = ThreadPoolExecutor(1, "gradewell-send")
@@ -83,6 +91,20 @@ class Worker(Generic[Request, Reply]):
         """A future that is cancelled leaves the worker unfit for further requests."""
         self._sender.submit(self._send, pickle.dumps(request))
         return self._receiver.submit(self._receive)
+
+    def ask(self, request: Request, seconds: float) -> Reply:
+        """Wait for a reply. After a TimeoutError, the worker is unfit for further requests."""
+        reply, deadline = self.submit(request), time.monotonic() + seconds
+        while not wait([reply], _SECONDS_BETWEEN_LOOKS).done:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if not self.is_alive:
+                kill_family(self.pid)  # a fork of it would keep the pipe open
+        return reply.result()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def _send(self, message: bytes) -> None:
         assert self._process.stdin is not None
@@ -113,7 +135,7 @@ class Worker(Generic[Request, Reply]):
         return msgspec.json.decode(line, type=self._isolation.reply_type)
 
     def close(self) -> None:
-        if self._isolation:
+        if self._is_family:
             kill_family(self.pid)
         self._process.kill()
         self._sender.shutdown(cancel_futures=True)
@@ -129,12 +151,12 @@ def at_end_of_input(act: Callable[[], None]) -> None:
     with Path(os.devnull).open("rb") as empty:
         os.dup2(empty.fileno(), sys.stdin.fileno())
 
-    def wait() -> None:
+    def watch() -> None:
         while os.read(taken, 1024):  # unbuffered, so that it cannot block the exit
             pass
         act()
 
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def stop_child(child: subprocess.Popen[bytes], patience: float) -> None:

@@ -18,6 +18,7 @@ from gradewell._models.cache import StepCache
 BATCH_SIZE = 128
 USER_CALLS_AT_ONCE = 10  # of each function in one process, unless the run sets its concurrency
 _ROWS_WORTH_A_PROCESS = 400  # starting one takes about as long as scoring this many rows
+_LONG_ROW = 50_000  # bytes; C code may hold the interpreter's lock on one for many seconds
 _MOST_WORKERS = 6  # one parent cannot store results faster than these make them
 
 FreshCache = Callable[[], StepCache | None]
@@ -77,6 +78,9 @@ class LocalExecutor(Executor):
         self._idle = self._workers * 2
 
     async def _score_batch(self, requests: list[Request]) -> list[Reply]:
+        if not self._workers and any(json_size(each) > _LONG_ROW for each in requests):
+            self._workers = [Worker(self._score)]
+            self._idle = self._workers * 2
         if not self._workers:
             return await asyncio.to_thread(self._score, requests)
         worker = self._idle.pop(0)

@@ -120,6 +120,14 @@ class ServerPolicy:
         )
         return [replace(job, data=None) for job in jobs]
 
+    def code_in(self, asked: Definition) -> list[str]:
+        """The names of the operator's targets and flows in a definition, which may hold code."""
+        _check_names(asked)
+        named: list[object] = [parse_entry(*each).source for each in asked.entries().items()]
+        for target in asked.target if isinstance(asked.target, list) else [asked.target]:
+            named += map(target.get, ("use", "flow")) if isinstance(target, dict) else [target]
+        return [name for name in self.settings.targets | self.settings.flows if name in named]
+
     def admit(self, entry: EvaluatorEntry) -> EvaluatorEntry:
         """The entry, if it may be built. Its models are checked later, by `connect`."""
         name, source, options = entry.name, entry.source, entry.options

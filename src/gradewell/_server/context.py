@@ -1,11 +1,14 @@
 """What every route needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
 from gradewell._server.admission import ServerPolicy
+from gradewell._server.children import Children
 from gradewell._store import Store
 
 
@@ -14,6 +17,16 @@ class Context:
     store: Store
     policy: ServerPolicy
     api_key: str | None = field(default=None, repr=False)
+    children: Children = field(default_factory=Children)
+
+    def bound(self, work: Callable[["Context"], Any]) -> Callable[[], Any]:
+        """The call `work(self)`, in a form that can be sent to a child process."""
+        return partial(_in_a_child, self.store.location, self.policy, work)
+
+
+def _in_a_child(location: str, policy: ServerPolicy, work: Callable[[Context], Any]) -> Any:
+    with Store(location) as store:
+        return work(Context(store, policy))
 
 
 async def _context(request: Request) -> Context:

@@ -1,23 +1,35 @@
-"""From a caller's request to queued runs: the one way in for every API and page."""
+"""From a caller's request to queued runs: the one way in for every API and page.
 
-from contextlib import AbstractContextManager
+Building a step imports its code, so a request that names any is checked in a child process.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
-from msgspec import structs
+from msgspec import json, structs
 
 from gradewell._api.running import planned
+from gradewell._api.worker import user_code_in
 from gradewell._core.errors import InputError
 from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
 from gradewell._engine.definition import Definition
-from gradewell._engine.job import DATASET_PREFIX, earlier_run_in
+from gradewell._engine.job import DATASET_PREFIX, Job, earlier_run_in
 from gradewell._engine.plan import Plan
 from gradewell._engine.resume import continuation_of, spec_to_resume, with_stored_parts
 from gradewell._evaluators.entries import parse_entry
+from gradewell._server.children import Task
 from gradewell._server.context import Context
+from gradewell._server.uploads import saved_copy
 from gradewell._store import Store
 from gradewell._store.runs import Run
+
+T = TypeVar("T")
+
+_SECONDS_TO_LOAD = 60
+_SECONDS_TO_CHECK = 3600  # which may mean to read 512 MB of rows
 
 
 def submit(context: Context, asked: Definition, rows: Source | None) -> list[Run]:
@@ -25,14 +37,52 @@ def submit(context: Context, asked: Definition, rows: Source | None) -> list[Run
 
     `asked.data` is what to call the rows. With no rows, it names a dataset or a run in the store.
     """
-    with checked(context, asked, rows) as plans:
-        return [enqueue(plan, context.store) for plan in plans]
+    return with_plans(context, asked, rows, _enqueue_all)
 
 
-def checked(
-    context: Context, asked: Definition, rows: Source | None
-) -> AbstractContextManager[list[Plan]]:
-    """The plans that `submit` would queue."""
+def with_jobs(context: Context, asked: Definition, use: Callable[[list[Job]], T]) -> T:
+    """What `use` makes of a definition's jobs. It and its result must be fit to pickle."""
+    return _isolated(context, context.policy.code_in(asked), partial(_using_jobs, asked, use))
+
+
+def with_plans(
+    context: Context, asked: Definition, rows: Source | None, use: Callable[[list[Plan], Store], T]
+) -> T:
+    """What `use` makes of the plans that `submit` would queue. Both must be fit to pickle."""
+    code = context.policy.code_in(asked)
+    if code and isinstance(rows, Iterator):  # which cannot be sent to a child
+        with saved_copy((json.encode(row) + b"\n" for row in rows), "rows.jsonl") as file:
+            return with_plans(context, asked, file, use)
+    return _isolated(
+        context, code, partial(_using_plans, asked, rows, use), partial(_using_jobs, asked, len)
+    )
+
+
+def _isolated(
+    context: Context,
+    code: Sequence[str],
+    work: Callable[[Context], T],
+    load: Callable[[Context], object] | None = None,
+) -> T:
+    """Do work that builds steps, in a child process if they have any `code`.
+
+    Work on many rows may take long. `load` then imports the code first, under the shorter limit.
+    """
+    if not code:
+        return work(context)
+    tasks = [Task(context.bound(load or work), _SECONDS_TO_LOAD)]
+    tasks += [Task(context.bound(work), _SECONDS_TO_CHECK)] if load else []
+    result: T = context.children.do(f"Loading {' and '.join(code)}", *tasks)
+    return result
+
+
+def _using_jobs(asked: Definition, use: Callable[[list[Job]], T], context: Context) -> T:
+    return use(context.policy.jobs(asked, context.store))
+
+
+def _using_plans(
+    asked: Definition, rows: Source | None, use: Callable[[list[Plan], Store], T], context: Context
+) -> T:
     if not isinstance(asked.data, str):
         raise InputError("A request cannot name files of the server's. Send the rows themselves.")
     data: dict[str, Any] = {"data": rows, "data_label": asked.data[:200]}
@@ -41,7 +91,12 @@ def checked(
     elif rows is None:
         data = {"dataset": asked.data.removeprefix(DATASET_PREFIX)}
     jobs = [replace(job, **data) for job in context.policy.jobs(asked, context.store)]
-    return planned(jobs, context.store)
+    with planned(jobs, context.store) as plans:
+        return use(plans, context.store)
+
+
+def _enqueue_all(plans: list[Plan], store: Store) -> list[Run]:
+    return [enqueue(plan, store) for plan in plans]
 
 
 def enqueue(plan: Plan, store: Store) -> Run:
@@ -70,15 +125,32 @@ def resume(context: Context, run: Run, caps: Limits, *, retry_errors: bool = Fal
         raise InputError(f"Run {run.id} is already {run.status}.")
     if run.status == "completed" and not retry_errors:
         raise InputError(f"Run {run.id} is completed, so there is nothing to resume.")
+    limits = _isolated(
+        context, user_code_in(run.spec), partial(_check_resume, run, caps), partial(_load, run)
+    )
+    return context.store.runs.requeue(run, limits, retry_errors=retry_errors or run.retry_errors)
+
+
+def _load(run: Run, context: Context) -> None:
+    with_stored_parts(continuation_of(run, context.store), context.store)
+
+
+def _check_resume(run: Run, caps: Limits, context: Context) -> Limits:
     store = context.store
     with planned([replace(continuation_of(run, store), limits=caps)], store) as (plan,):
         spec_to_resume(run, plan, store)  # here, since a worker's refusal would fail the run
-    return store.runs.requeue(run, plan.spec.limits, retry_errors=retry_errors or run.retry_errors)
+    return plan.spec.limits
 
 
 def run_again(context: Context, run: Run) -> Run:
     """A new run of the same definition on the same rows, with its code as it is now."""
     _admit(context, run)
+    return _isolated(
+        context, user_code_in(run.spec), partial(_enqueue_again, run), partial(_load, run)
+    )
+
+
+def _enqueue_again(run: Run, context: Context) -> Run:
     old, store = run.spec, context.store
     job = replace(
         with_stored_parts(continuation_of(run, store), store),

@@ -10,12 +10,13 @@ from gradewell._core.secrets import holds_key
 from gradewell._core.values import Fields
 from gradewell._data.namespaces import TEXT, TOOLS
 from gradewell._engine.definition import Definition, Entry
-from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.catalog import built_in_named, evaluator_class, is_keyword, keywords
 from gradewell._evaluators.options import takes_judge
 from gradewell._prompts.item_template import ItemTemplate
 from gradewell._server.context import Context
 from gradewell._server.evals.wire import read
+from gradewell._server.submission import with_jobs
 
 FOUNDRY = "azure_ai_evaluator"
 
@@ -47,14 +48,17 @@ def accepted(context: Context, given: list[Fields]) -> list[Fields]:
         taken.add(unique := next(each for each in ids if each not in taken))
         criteria.append(_with_defaults(criterion) | {"id": unique})
     asked = Definition("-", evaluators_of(criteria, has_target=True))
-    (job,) = context.policy.jobs(asked, context.store)
-    for name, evaluator in job.evaluators.items():
+    with_jobs(context, asked, _require_pass_lines)
+    return criteria
+
+
+def _require_pass_lines(jobs: list[Job]) -> None:
+    for name, evaluator in jobs[0].evaluators.items():
         if all(metric.threshold is None for metric in evaluator.metrics):
             raise InputError(
                 f'The criterion "{name}" has no pass line, so no row could pass. '
                 "Give it a threshold in initialization_parameters."
             )
-    return criteria
 
 
 def _with_defaults(criterion: Fields) -> Fields:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from fastapi import APIRouter, Response
 from msgspec import Struct
@@ -19,6 +20,7 @@ from gradewell._server.errors import json_response
 from gradewell._server.evals.criteria import grader_entry
 from gradewell._server.evals.output_items import tokens
 from gradewell._server.evals.wire import Json, read
+from gradewell._server.trials import tried
 
 router = APIRouter(prefix="/fine_tuning/alpha/graders")
 
@@ -63,6 +65,13 @@ async def run_grader(server: Server, body: Json) -> Response:
 
 def _tried(server: Context, body: Fields) -> Response:
     given = read(body, _AskedToRun)
+    texts = {"item": given.item, "sample": given.model_sample}
+    return json_response(
+        tried(server, _built(server, given.grader), texts, partial(_graded, given))
+    )
+
+
+def _graded(given: _AskedToRun, server: Context) -> Fields:
     grader = _built(server, given.grader)
     row = {"item": given.item or {}, "sample": sample_of(given.model_sample, {})}
     scope, started = CallScope(), time.perf_counter()
@@ -79,15 +88,13 @@ def _tried(server: Context, body: Fields) -> Response:
         "sampled_model_name": model,
         "errors": _errors(score.failure, kind, calls_model=model is not None),
     }
-    return json_response(
-        {
-            "reward": score.value,
-            "reason": str(score.failure) if score.failure else score.reason,
-            "sub_rewards": parts,
-            "model_grader_token_usage_per_model": {model: tokens(scope.usage)} if model else {},
-            "metadata": metadata,
-        }
-    )
+    return {
+        "reward": score.value,
+        "reason": str(score.failure) if score.failure else score.reason,
+        "sub_rewards": parts,
+        "model_grader_token_usage_per_model": {model: tokens(scope.usage)} if model else {},
+        "metadata": metadata,
+    }
 
 
 def _built(server: Context, grader: Fields) -> Evaluator:

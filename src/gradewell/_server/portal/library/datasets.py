@@ -1,7 +1,6 @@
 """The library's datasets: uploading, browsing, comparing and downloading them."""
 
 import math
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted, file_name, suggested_name, uploaded
 from gradewell._server.portal.library.versions import go_to_added, history_of, pair_of, restore
 from gradewell._server.portal.pages import render
+from gradewell._server.uploads import scratch_folder
 
 router = APIRouter(prefix="/datasets")
 
@@ -108,7 +108,7 @@ def restore_dataset(request: Request, server: Server, reference: str) -> Respons
 def download(server: Server, reference: str, ending: Literal["csv", "jsonl"]) -> Response:
     version = server.store.library.find("dataset", reference)
     write, kind = _DOWNLOADS[ending]
-    folder = tempfile.TemporaryDirectory(prefix="gradewell-")
+    folder = scratch_folder()
     path = Path(folder.name, "rows")
     with path.open("w", encoding="utf-8", newline="") as file:
         write(partial(server.store.datasets.rows, version.dataset_key or 0), file)

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.resources import files
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ from gradewell._server.portal.forms import Form, Posted
 from gradewell._server.portal.library.trial_row import Cell, cells_in, cells_of, fitted, row_of
 from gradewell._server.portal.library.versions import go_to_added
 from gradewell._server.portal.pages import render
+from gradewell._server.trials import tried
 from gradewell._server.uploads import plain_definition
 from gradewell._store.library import Version
 
@@ -177,11 +179,16 @@ def _chosen_row(server: Context, form: Form) -> Fields:
 
 
 def _try(editor: _Editor, cells: list[Cell], judge: str) -> RowResult:
-    entry, _ = editor.built()
+    entry, evaluator = editor.built()
     asked = Definition(data="-", evaluators={_DRAFT: entry}, judge=judge or None)
-    [job] = editor.server.policy.jobs(asked, editor.server.store)
+    row = row_of(cells)
+    return tried(editor.server, evaluator, row, partial(_scored, asked, row))
+
+
+def _scored(asked: Definition, row: Fields, server: Context) -> RowResult:
+    [job] = server.policy.jobs(asked, server.store)
     job = replace(job, suggest_mapping=lambda key, column: "a dataset's row that has it.")
-    return score_one_row(job, row_of(cells))
+    return score_one_row(job, row)
 
 
 def _page(

@@ -4,6 +4,7 @@ Every button posts the whole draft with an action, "VERB" or "VERB:SUBJECT".
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
@@ -13,6 +14,7 @@ from gradewell._core.errors import GradewellError
 from gradewell._engine.definition import Definition
 from gradewell._engine.dry_run import Spending, spending_of
 from gradewell._engine.job import DATASET_PREFIX
+from gradewell._engine.plan import Plan
 from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
@@ -27,7 +29,8 @@ from gradewell._server.portal.new.trial import try_out
 from gradewell._server.portal.pages import go, link, render
 from gradewell._server.portal.runs.compare import MOST_RUNS
 from gradewell._server.portal.wording import plain
-from gradewell._server.submission import checked, submit
+from gradewell._server.submission import submit, with_plans
+from gradewell._store import Store
 
 router = APIRouter()
 
@@ -146,9 +149,12 @@ def _show(request: Request, setup: Setup, problem: str | None = None, **more: An
 
 
 def _spending(setup: Setup) -> Spending:
-    store = setup.server.store
-    with checked(setup.server, setup.definition(), setup.data.sample(store)) as plans:
-        return spending_of(plans, setup.data.total, store)
+    rows, use = setup.data.sample(setup.server.store), partial(_spending_of, setup.data.total)
+    return with_plans(setup.server, setup.definition(), rows, use)
+
+
+def _spending_of(total_rows: int, plans: list[Plan], store: Store) -> Spending:
+    return spending_of(plans, total_rows, store)
 
 
 def _start(request: Request, setup: Setup) -> Response:
@@ -168,16 +174,20 @@ def _download(request: Request, setup: Setup) -> Response:
 
 
 def _try_first_rows(request: Request, setup: Setup) -> Response:
-    with checked(setup.server, setup.definition(), setup.data.first_rows()) as plans:
-        trials = try_out(plans)
+    trials = try_out(setup.server, setup.definition(), setup.data.first_rows())
     return _show(request, setup, trials=trials)
 
 
 def _with_saved_data(setup: Setup) -> Definition:
     definition, data = setup.definition(), setup.data
-    with checked(setup.server, definition, data.first_rows()):  # so a refusal saves nothing
-        version = saved(data, setup.draft, setup.server.store)
+    # Planned first, so that a refusal saves nothing.
+    with_plans(setup.server, definition, data.first_rows(), _unused)
+    version = saved(data, setup.draft, setup.server.store)
     return structs.replace(definition, data=DATASET_PREFIX + version.reference)
+
+
+def _unused(plans: list[Plan], store: Store) -> None:
+    """For a check, which needs no more than that the plans can be made."""
 
 
 _FINISHES = {"submit": _start, "download": _download, "try": _try_first_rows}

@@ -1,6 +1,6 @@
 """What a draft means on this server, and whether each of its steps is in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +11,7 @@ from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.step import Step
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DATASET_PREFIX, DEFAULT_MAPPING, TARGET_MAPPING, Job
-from gradewell._flows.flow import Flow, FlowStep
+from gradewell._flows.flow import FlowStep
 from gradewell._models.connection import NoJudgeError
 from gradewell._server.context import Context
 from gradewell._server.errors import problem_of
@@ -26,6 +26,7 @@ from gradewell._server.portal.new.draft import (
 from gradewell._server.portal.new.menu import MenuItem, menu_of
 from gradewell._server.portal.new.rows import Data, data_of
 from gradewell._server.portal.new.wiring import Needs, Wiring
+from gradewell._server.submission import with_jobs
 
 _FIRST_INPUTS = ("query", "response", "context", "ground_truth")
 _NO_JUDGE = "It needs a model as the judge, and this server has none."
@@ -47,12 +48,45 @@ class Pick:
     calls_a_model: bool = False
 
 
+@dataclass
+class Variants:
+    """A flow's variants by node, and the default of each node."""
+
+    variants: Mapping[str, Sequence[str]]
+    chosen_variants: Mapping[str, str]
+
+
+class Described(Step):
+    """What the wizard needs to know of a step, which may have been built in another process."""
+
+    def __init__(self, step: Step, mapped: Iterable[str]) -> None:
+        self.inputs, self.optional_inputs = step.inputs, step.optional_inputs
+        self.takes = step.takes
+        self.mapped = list(mapped)
+        self.calls_a_model = bool(step.connections)
+        self.flow: Variants | None = None
+        self.output_names: list[str] = []
+        if isinstance(step, FlowStep):
+            variants = {node: list(ids) for node, ids in step.flow.variants.items()}
+            self.flow = Variants(variants, dict(step.flow.chosen_variants))
+            self.output_names = list(step.flow.output_names)
+
+
+def _only_step(jobs: list[Job]) -> Described:
+    job = jobs[0]
+    if job.target:
+        return Described(job.target, ())
+    [(name, step)] = job.evaluators.items()
+    return Described(step, job.mappings.get(name, {}))
+
+
 class Setup:
     """A draft on this server. Each part is worked out on first use, or raises InputError."""
 
     def __init__(self, server: Context, draft: Draft) -> None:
         self.server = server
         self.draft = draft
+        self._refusals: dict[str, GradewellError] = {}  # so code that hangs is waited for once
 
     @cached_property
     def target_entries(self) -> list[Entry]:
@@ -68,13 +102,13 @@ class Setup:
         return []
 
     @cached_property
-    def _flow_step(self) -> Step | None:
-        return self._job(target={"flow": self.draft.flow}).target
+    def _flow_step(self) -> Described:
+        return self._step(target={"flow": self.draft.flow})
 
     @property
-    def flow(self) -> Flow | None:
+    def flow(self) -> Variants | None:
         """The chosen flow, or None for a Prompty file, which has no nodes."""
-        return self._flow_step.flow if isinstance(self._flow_step, FlowStep) else None
+        return self._flow_step.flow
 
     @property
     def variants(self) -> list[str]:
@@ -86,10 +120,10 @@ class Setup:
         return [name for name in map(".".join, offered) if name in self.draft.variants]
 
     @cached_property
-    def target(self) -> Step | None:
+    def target(self) -> Described | None:
         if self.draft.kind == "flow":
             return self._flow_step
-        return self._job(target=self.target_entries[0]).target if self.target_entries else None
+        return self._step(target=self.target_entries[0]) if self.target_entries else None
 
     @cached_property
     def data(self) -> Data:
@@ -107,8 +141,8 @@ class Setup:
         if draft.kind == "dataset":
             return Wiring(self.data, draft.sources, None, False)
         declared = ["response"] if draft.kind == "model" else []
-        if draft.kind != "model" and isinstance(self.target, FlowStep):
-            declared = list(self.target.flow.output_names)
+        if draft.kind != "model" and self.target:
+            declared = self.target.output_names
         return Wiring(self.data, draft.sources, declared or listed(draft.outputs), bool(declared))
 
     @cached_property
@@ -170,16 +204,15 @@ class Setup:
         wiring = self.wiring
         try:
             yield
-            job = self._job(evaluators={pick.name: pick.entry})
+            step = self._step(evaluators={pick.name: pick.entry})
         except GradewellError as error:
             is_judge = isinstance(error, NoJudgeError)
             pick.fault = _NO_JUDGE if is_judge else problem_of(error, self.server).message
             return
-        step, own = job.evaluators[pick.name], job.mappings.get(pick.name, {})
         needs = wiring.needs_of(step)
-        pick.needs = Needs(tuple(n for n in needs.required if n not in own), needs.optional)
+        pick.needs = Needs(tuple(n for n in needs.required if n not in step.mapped), needs.optional)
         pick.missing = wiring.missing(pick.needs)
-        pick.calls_a_model = bool(step.connections)
+        pick.calls_a_model = step.calls_a_model
 
     @property
     def inputs(self) -> list[str]:
@@ -203,10 +236,15 @@ class Setup:
             tags=tags_in(draft.tags),
         )
 
-    def _job(self, **parts: object) -> Job:
-        """Some steps, built as they will be for the run."""
+    def _step(self, **parts: object) -> Described:
+        """One step, built as it will be for the run."""
         asked = structs.replace(Definition("-", judge=self.draft.judge or None), **parts)
-        return self.server.policy.jobs(asked, self.server.store)[0]
+        if (key := repr(parts)) not in self._refusals:
+            try:
+                return with_jobs(self.server, asked, _only_step)
+            except GradewellError as error:
+                self._refusals[key] = error
+        raise self._refusals[key]
 
 
 def check(step: StepName, setup: Setup) -> None:

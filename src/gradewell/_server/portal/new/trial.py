@@ -1,19 +1,22 @@
 """Trying a draft on its first rows: a real run, with a store and a worker process of its own."""
 
-import tempfile
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from gradewell._core.errors import InputError
+from gradewell._core.values import Fields
+from gradewell._engine.definition import Definition
 from gradewell._engine.plan import Plan
 from gradewell._reports.measures import main_measures
 from gradewell._reports.render.records import Record, panels_of, record
 from gradewell._reports.run import StoredRun
-from gradewell._server.submission import enqueue
+from gradewell._server.context import Context
+from gradewell._server.submission import enqueue, with_plans
 from gradewell._server.supervisor import supervised_worker
+from gradewell._server.uploads import scratch_folder
 from gradewell._store import Store
 from gradewell._store.runs import Run
 
@@ -28,20 +31,25 @@ class TrialRun:
     problem: str | None
 
 
-def try_out(plans: Sequence[Plan]) -> list[TrialRun]:
+def try_out(server: Context, asked: Definition, rows: list[Fields]) -> list[TrialRun]:
     if not _at_once.acquire(blocking=False):
         raise InputError("The server is busy with other trials. Try again in a moment.")
     try:
         with (
-            tempfile.TemporaryDirectory(prefix="gradewell-") as folder,
+            scratch_folder() as folder,
             Store(Path(folder)) as store,
         ):
-            ids = [enqueue(plan, store).id for plan in plans]
+            ids = with_plans(server, asked, rows, partial(_enqueue_in, folder))
             with supervised_worker(store):
                 runs = _awaited(store, ids)
             return [_trial(store, run) for run in runs]
     finally:
         _at_once.release()
+
+
+def _enqueue_in(folder: str, plans: list[Plan], _: Store) -> list[str]:
+    with Store(folder) as store:
+        return [enqueue(plan, store).id for plan in plans]
 
 
 def _awaited(store: Store, ids: list[str]) -> list[Run]:
