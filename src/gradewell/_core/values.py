@@ -1,5 +1,6 @@
 """JSON values: making them from anything, showing them as text, and hashing them."""
 
+import base64
 import dataclasses
 import datetime
 import enum
@@ -36,7 +37,8 @@ def to_json_value(value: object, other: Callable[[object], str] = str) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {
-            as_text(to_json_value(key)): to_json_value(item, other) for key, item in value.items()
+            as_text(to_json_value(key)): to_json_value(_in_base64(key, item), other)
+            for key, item in value.items()
         }
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return to_json_value(value._asdict(), other)
@@ -45,7 +47,16 @@ def to_json_value(value: object, other: Callable[[object], str] = str) -> Any:
     return to_json_value(_unwrap(value, other), other)
 
 
+def _in_base64(key: object, value: object) -> object:
+    """An image or a signature in an SDK's message, as the SDK's own JSON would hold it."""
+    if isinstance(value, bytes) and key in ("data", "bytes", "thought_signature"):
+        return base64.b64encode(value).decode()
+    return value
+
+
 def _unwrap(value: object, other: Callable[[object], str]) -> object:
+    if isinstance(value, bytes) and value.startswith(b"[{"):  # Pydantic AI's all_messages_json()
+        return value.decode(errors="replace")
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' marks for a missing value
         return None
     if isinstance(value, set | frozenset):

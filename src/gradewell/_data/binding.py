@@ -44,6 +44,7 @@ from gradewell._data.namespaces import (
 )
 from gradewell._data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
 from gradewell._data.recorded import as_answered, as_asked, is_history_of, without_answers
+from gradewell._data.transcripts.formats import MESSAGE_KEYS
 
 _SAMPLE_TEXT = f"sample.{TEXT}"
 _RESPONSES = (_SAMPLE_TEXT, "item.response", "response", "answer")  # the first that a step has
@@ -438,7 +439,7 @@ class Binder:
     def _holds_transcripts(self, response: Source | None) -> bool:
         """A table's cells and a target's outputs have no shape yet, but tools tell of an agent."""
         shape = _shape_at(self.outline, (response and response.column) or ())
-        has_messages = isinstance(shape, list) and "role" in (shape[0] or ())
+        has_messages = isinstance(shape, list) and not MESSAGE_KEYS.isdisjoint(shape[0] or ())
         return has_messages or self._top("tool_definitions") is not None
 
     def _source_of(self, key: str, value: object) -> Source:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,21 +12,30 @@ from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.images import Image, images_in
 from gradewell._data.lists import alternatives, list_in
-from gradewell._data.tools import ToolCall, content_text
+from gradewell._data.tools import ToolCall, content_text, decoded, first
 from gradewell._data.transcripts import (
     Entry,
     Said,
     Transcript,
     calls_in,
     is_assistants,
-    message_of,
-    read_messages,
+    openai_chat,
     said_by,
     transcript_in,
 )
+from gradewell._data.transcripts.formats import (
+    MESSAGE_KEYS,
+    Held,
+    are_surely_messages,
+    held_in,
+    is_message,
+    require_understood,
+)
+from gradewell._data.transcripts.message import Message, described, filled
 
 _NO_REPLY = "the conversation has no assistant reply to a user message"
 _SPEAKERS = {"query": "user", "question": "user", "response": "assistant", "answer": "assistant"}
+_SPEAKER_KEYS = {"role", "speaker", "sender", "author", "from"}
 _SHAPE = 'a conversation must look like {"messages": [{"role": ..., "content": ...}, ...]}'
 
 
@@ -40,13 +50,16 @@ class Turn:
     _given: Transcript | None = None  # None: read from the values when it is asked for
     _done: Transcript | None = None
     messages: Sequence[Fields] = field(default=(), compare=False)  # so far, as they are written
+    before_reply: Transcript | None = field(default=None, compare=False)  # in a conversation
 
     def text(self, name: str) -> str:
         """One of its values, as a judge should read it."""
         value = self.values.get(name)
+        if name == "query":
+            return query_text(value)
         if name == "ground_truth":
             return _truth_text(value, self.values.get("response"))
-        return context_text(value) if name == "context" else text_of(value)
+        return context_text(value) if name == "context" else text_of(value, name)
 
     def shown(self, names: Iterable[str], whole: Collection[str] = ()) -> Fields:
         """These values as text, without the blank ones. Those in `whole` keep their shape."""
@@ -71,6 +84,8 @@ class Turn:
         if done.calls:
             return done
         calls = self.values.get("tool_calls")
+        if self._done is None and calls is None:
+            _refuse_unknown_format(self.values.get("response"))
         # An agent that crashed must not pass for one that chose to call nothing.
         if not self._has_response and is_blank(calls):
             raise RowError("input", "response is missing, and there are no tool_calls")
@@ -105,8 +120,22 @@ def _transcript_of(value: Any, name: str, role: str, *, strict: bool = True) -> 
     """A value that holds no messages is one message from `role`."""
     if found := transcript_in(value, name, strict=strict):
         return found
-    text = text_of(value)
+    text = query_text(value) if name == "query" else text_of(value)
     return Transcript([Said(role, text)] if text.strip() else [])
+
+
+def _refuse_unknown_format(response: Any) -> None:
+    """Steps in a format that we lack must not pass for an answer with no calls."""
+    items = held_in(value := decoded(response)).items
+    if items == [value] or transcript_in(value, "response") is not None:
+        return
+    for number, item in enumerate(map(filled, items), 1):
+        if item.keys() & _SPEAKER_KEYS or item.keys() >= {"type", "source", "content"}:
+            raise RowError(
+                "input",
+                f"response: message {number} is in no format that can be read ({described(item)}). "
+                "Write it as an OpenAI chat message. If it is the answer itself, give tool_calls",
+            )
 
 
 @dataclass(frozen=True)
@@ -130,17 +159,163 @@ class Turns:
         return map(self.make, range(self.count))
 
 
+class _Request(NamedTuple):
+    """A run of the user's messages and the steps that follow, as places among the entries."""
+
+    start: int
+    first_step: int
+    end: int
+
+
+class Conversation:
+    """A conversation in any format, read once. Only a value that is none raises."""
+
+    def __init__(self, value: Any) -> None:
+        if isinstance(value, str):  # a spreadsheet holds it as JSON in a cell
+            try:
+                value = msgspec.json.decode(value)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise RowError("input", f"the conversation is not valid JSON ({error})") from None
+        self.written = value
+        self.held = held_in(value)
+        self.notes: Fields = value if isinstance(value, dict) else {}  # all beside the messages
+        self.messages = self.held.read()
+        is_list = isinstance(value, list) or self.held.key == "messages"
+        listed = [each for each in self.messages if each.at >= 0]
+        if not (is_list or (self.held.key and listed)):
+            raise RowError("input", _SHAPE)
+        if listed and not _have_speakers(listed):
+            found = described(listed[0].written)
+            raise RowError("input", f"{_SHAPE}, but message 1 is in another form ({found})")
+
+    @classmethod
+    def understood(cls, value: Any) -> "Conversation":
+        """For scoring: a message or a part that cannot be read raises too."""
+        conversation = cls(value)
+        require_understood(conversation.messages, "conversation")
+        return conversation
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return Transcript.of(self.messages).entries
+
+    @cached_property
+    def requests(self) -> list[_Request]:
+        runs = groupby(self.entries, lambda entry: said_by(entry, "user"))
+        found, start = [], 0
+        sizes = [(is_users, len(list(run))) for is_users, run in runs]
+        for (is_users, size), (_, steps) in pairwise([*sizes, (False, 0)]):
+            if is_users:
+                found.append(_Request(start, start + size, start + size + steps))
+            start += size
+        return found
+
+    @cached_property
+    def replies(self) -> list[tuple[_Request, int, Said]]:
+        """Each reply to the user, with its request and its place among the entries."""
+        return [
+            (request, place, step)
+            for request in self.requests
+            for place in range(request.first_step, request.end)
+            if isinstance(step := self.entries[place], Said)
+            and step.role == "assistant"
+            and not self._is_preamble(place, request.end)
+        ]
+
+    @property
+    def tool_definitions(self) -> Any:
+        return first(self.notes, "tools", "toolConfig")  # the second is Bedrock's
+
+    def asked(self, request: _Request) -> list[Said]:
+        run = self.entries[request.start : request.first_step]
+        return [each for each in run if isinstance(each, Said)]
+
+    def chat(self, end: int | None = None) -> list[Fields]:
+        """The messages, or the first so many, in OpenAI's chat format."""
+        return [each for written in self._as_chat[:end] for each in written]
+
+    @cached_property
+    def _as_chat(self) -> list[list[Fields]]:
+        return list(map(openai_chat.write, self.messages))
+
+    def _is_preamble(self, place: int, end: int) -> bool:
+        """Whether the words only lead to calls, as "Let me check" does, and the reply follows."""
+        has_calls = False
+        for after in range(place + 1, end):
+            if isinstance(entry := self.entries[after], ToolCall):
+                has_calls = True
+            elif entry.role != "system":
+                return has_calls and entry.role == "assistant"
+        return False
+
+    def turn(self, request: _Request, place: int, reply: Said) -> Turn:
+        entries = self.entries
+        since, done = entries[request.first_step : place], entries[request.first_step : request.end]
+        return self._turn(entries[: request.start], self.asked(request), since, reply, done, place)
+
+    def whole_turn(self, request: _Request, reply: Said, start: int, end: int) -> Turn:
+        """The turn in which all of the assistant's entries from `start` to `end` are done."""
+        entries = self.entries
+        left = entries[start : request.start]
+        before = entries[: min(start, request.start)]
+        before += [entry for entry in left if not is_assistants(entry)]
+        done = [*filter(is_assistants, left), *entries[max(start, request.first_step) : end]]
+        since = entries[request.first_step : start]
+        return self._turn(before, self.asked(request), since, reply, done, end)
+
+    def agent_turn(self, request: _Request) -> Turn:
+        given, done = (
+            self.entries[: request.first_step],
+            self.entries[request.first_step : request.end],
+        )
+        return Turn(
+            {}, Transcript(given), Transcript(done), self.chat(self.asked(request)[-1].at + 1)
+        )
+
+    def _turn(
+        self,
+        earlier: list[Entry],
+        asked: list[Said],
+        since: list[Entry],
+        reply: Said,
+        done: list[Entry],
+        place: int,
+    ) -> Turn:
+        """`since` are the steps after the user's words that are history to this reply."""
+        own = [self.messages[at] for at in dict.fromkeys(said.at for said in (*asked, reply))]
+        noted = [each.noted("context") or each.noted("retrieval_context") for each in own]
+        values = {
+            "query": text_of([said.text for said in asked]),
+            "response": reply.text,
+            "context": text_of([self.notes.get("context"), *noted]),
+            "ground_truth": _truth_text(self.messages[reply.at].noted("ground_truth"), reply.text),
+            "history": Transcript(earlier + since).text,
+        }
+        so_far = [
+            {"role": "context", "content": self.notes.get("context")},
+            *self.chat(reply.at + 1),
+        ]
+        given, before_reply = Transcript([*earlier, *asked]), Transcript(self.entries[:place])
+        return Turn(values, given, Transcript(done), so_far, before_reply)
+
+
+def _have_speakers(messages: list[Message]) -> bool:
+    """Whether they are meant as a conversation, which a bare list of calls is not."""
+    spoken = [each for each in messages if is_message(each) and not _is_bare_step(each)]
+    return bool(spoken) and (all(map(is_message, messages)) or are_surely_messages(spoken))
+
+
+def _is_bare_step(message: Message) -> bool:
+    return not filled(message.written).keys() & {"content", *MESSAGE_KEYS - {"type"}, "data"}
+
+
 def turns_of(conversation: Any) -> Turns:
     """A turn for each reply to the user. An opening greeting is only history."""
-    whole = _as_dict(conversation)
-    entries = read_messages(whole["messages"]).entries
-    found = [(*request, *reply) for request in _requests(entries) for reply in _replies(request[2])]
+    return _reply_turns(Conversation.understood(conversation))
 
-    def turn(index: int) -> Turn:
-        at, asked, steps, place, reply = found[index]
-        return _turn(whole, entries[:at], asked, steps[:place], reply, steps)
 
-    return Turns(len(found), turn)
+def _reply_turns(whole: Conversation) -> Turns:
+    return Turns(len(whole.replies), lambda index: whole.turn(*whole.replies[index]))
 
 
 def whole_turns_of(conversation: Any) -> Turns:
@@ -148,151 +323,98 @@ def whole_turns_of(conversation: Any) -> Turns:
 
     A greeting, or a call that no reply follows, goes with the next reply, or else with the last.
     """
-    whole = _as_dict(conversation)
-    entries = read_messages(whole["messages"]).entries
-    requests = list(_requests(entries))
-    found = [(*request, *reply) for request in requests for reply in _replies(request[2])]
-    if not found and requests and Transcript(entries).calls:
-        found = [(*requests[-1], 0, Said("assistant", "", len(whole["messages"]) - 1))]
-    cuts = [
-        0,
-        *(at + len(asked) + place + 1 for at, asked, _, place, _ in found[:-1]),
-        len(entries),
-    ]
+    whole = Conversation.understood(conversation)
+    replies = whole.replies
+    if not replies and whole.requests and Transcript(whole.entries).calls:
+        replies = [(whole.requests[-1], 0, Said("assistant", "", len(whole.messages) - 1))]
+    cuts = [0, *(place + 1 for _, place, _ in replies[:-1]), len(whole.entries)]
 
     def turn(index: int) -> Turn:
-        at, asked, _, _, reply = found[index]
-        start, end = cuts[index : index + 2]
-        earlier, first_step = entries[:at], at + len(asked)
-        left = earlier[start:]
-        before = [*earlier[:start], *(entry for entry in left if not is_assistants(entry))]
-        done = [*filter(is_assistants, left), *entries[max(start, first_step) : end]]
-        return _turn(whole, before, asked, entries[first_step:start], reply, done)
+        request, _, reply = replies[index]
+        return whole.whole_turn(request, reply, cuts[index], cuts[index + 1])
 
-    return Turns(len(found), turn)
-
-
-def _turn(
-    whole: Fields,
-    earlier: list[Entry],
-    asked: list[Said],
-    since: list[Entry],
-    reply: Said,
-    done: list[Entry],
-) -> Turn:
-    """`since` are the steps after the user's words that are history to this reply."""
-    messages = whole["messages"]
-    places = dict.fromkeys(said.at for said in (*asked, reply))
-    values = {
-        "query": text_of([said.text for said in asked]),
-        "response": reply.text,
-        "context": text_of([whole.get("context"), *(messages[at].get("context") for at in places)]),
-        "ground_truth": _truth_text(messages[reply.at].get("ground_truth"), reply.text),
-        "history": Transcript(earlier + since).text,
-    }
-    so_far = [{"role": "context", "content": whole.get("context")}, *messages[: reply.at + 1]]
-    return Turn(values, Transcript([*earlier, *asked]), Transcript(done), so_far)
+    return Turns(len(replies), turn)
 
 
 def agent_turns_of(conversation: Any, *, answered: bool) -> Turns:
     """A turn for each time that the user speaks, or only the `answered`. Broken messages raise."""
-    whole = _as_dict(conversation)
-    entries = read_messages(whole["messages"], "conversation").entries
-    system = _transcript_of(text_of(whole.get("system")), "system", "system")  # Anthropic's place
-    entries = system.entries + entries
-    found = [request for request in _requests(entries) if request[2] or not answered]
-
-    def turn(index: int) -> Turn:
-        at, asked, steps = found[index]
-        so_far = whole["messages"][: asked[-1].at + 1]
-        return Turn({}, Transcript([*entries[:at], *asked]), Transcript(steps), so_far)
-
-    return Turns(len(found), turn)
+    whole = Conversation(conversation)
+    whole.entries = Transcript.of(whole.messages, "conversation").entries
+    requests = [each for each in whole.requests if each.first_step < each.end or not answered]
+    return Turns(len(requests), lambda index: whole.agent_turn(requests[index]))
 
 
 def last_turn(conversation: Any) -> Turn:
     """The turn of the user's last message. Its response is empty if nothing answers it yet."""
-    whole = _as_dict(conversation)
-    entries = read_messages(whole["messages"]).entries
-    if entries and not said_by(entries[-1], "assistant"):
-        whole["messages"].append({"role": "assistant"})
-    return turns_of(whole)[-1]
+    whole = Conversation.understood(conversation)
+    if whole.entries and not said_by(whole.entries[-1], "assistant"):
+        whole.entries.append(Said("assistant", "", len(whole.messages)))
+        whole.messages.append(Message("assistant", []))
+    return _reply_turns(whole)[-1]
 
 
-def replies_in(messages: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
-    """For each turn: where the user's run of messages starts and ends, and where the reply is."""
-    for _, asked, steps in _requests(read_messages(messages).entries):
-        for _, reply in _replies(steps):
-            yield asked[0].at, asked[-1].at + 1, reply.at
-
-
-def user_turns(conversation: Any) -> list[Any]:
+def user_turns(conversation: Any) -> list[str]:
     """What the user said, without the replies."""
-    messages = messages_of(conversation)
-    requests = _requests(read_messages(messages).entries)
-    return [messages[said.at].get("content") for _, asked, _ in requests for said in asked]
+    whole = Conversation(conversation)
+    return [said.text for request in whole.requests for said in whole.asked(request)]
 
 
-def _requests(entries: list[Entry]) -> Iterator[tuple[int, list[Said], list[Entry]]]:
-    """For each run of the user's messages: where it starts, the run, and the steps that follow."""
-    runs = [list(run) for _, run in groupby(entries, lambda entry: said_by(entry, "user"))]
-    start = 0
-    for run, steps in pairwise([*runs, []]):
-        if asked := [each for each in run if isinstance(each, Said) and each.role == "user"]:
-            yield start, asked, steps
-        start += len(run)
-
-
-def _replies(steps: list[Entry]) -> Iterator[tuple[int, Said]]:
-    for place, step in enumerate(steps):
-        if isinstance(step, Said) and step.role == "assistant" and not _is_preamble(steps, place):
-            yield place, step
-
-
-def _is_preamble(steps: list[Entry], place: int) -> bool:
-    """Whether the words only lead to tool calls, as "Let me check" does, and the reply follows."""
-    after = place + 1
-    while after < len(steps) and isinstance(steps[after], ToolCall):
-        after += 1
-    return place + 1 < after < len(steps) and said_by(steps[after], "assistant")
-
-
-def messages_of(conversation: Any) -> list[dict[str, Any]]:
-    """A conversation's messages, with each role in lower case."""
-    return list(noted_in(conversation, "messages"))
+def messages_of(conversation: Any) -> list[Fields]:
+    """A conversation's messages in OpenAI's chat format, with each role in lower case."""
+    whole = Conversation(conversation)
+    require_understood([each for each in whole.messages if not is_message(each)], "conversation")
+    parts = (part for message in whole.messages for part in message.parts)
+    for number, call in enumerate(part for part in parts if isinstance(part, ToolCall)):
+        call.id = call.id or f"call_{number}"
+    Transcript.of(whole.messages)  # which gives each result the id of its call
+    messages: list[Fields] = []
+    for message in whole.chat():
+        calls = [each.get("tool_calls") for each in (*messages[-1:], message)]
+        # Calls made side by side must share a message, which they do not in every format.
+        if (
+            messages
+            and not message.get("content")
+            and all(c and isinstance(c, list) for c in calls)
+        ):
+            messages[-1]["tool_calls"] = [call for each in calls for call in each or ()]
+        else:
+            messages.append(message)
+    return messages
 
 
 def noted_in(conversation: Any, key: str) -> Any:
     """A value that the conversation holds beside its messages."""
-    return _as_dict(conversation).get(key)
+    return Conversation(conversation).notes.get(key)
 
 
-def _as_dict(conversation: Any) -> dict[str, Any]:
-    if isinstance(conversation, str):  # a spreadsheet holds it as JSON in a cell
-        try:
-            conversation = msgspec.json.decode(conversation)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise RowError("input", f"the conversation is not valid JSON ({error})") from None
-    if isinstance(conversation, list):
-        conversation = {"messages": conversation}
-    messages = conversation.get("messages") if isinstance(conversation, dict) else None
-    if not isinstance(messages, list) or (messages and not _are_messages(messages)):
-        raise RowError("input", _SHAPE)
-    return {**conversation, "messages": [message_of(message) for message in messages]}
+def text_of(value: Any, name: str | None = None) -> str:
+    """A value as a judge should read it: passages as paragraphs, messages as a transcript.
 
-
-def _are_messages(items: list[Any]) -> bool:
-    return all(map(message_of, items)) and any("role" in item for item in items)
-
-
-def text_of(value: Any) -> str:
-    """A value as a judge should read it: passages as paragraphs, messages as a transcript."""
-    if isinstance(value, str):
-        return value
+    With a `name` to blame, messages that are not understood raise.
+    """
+    if not isinstance(value, list | dict):
+        return content_text(value)
     items = value if isinstance(value, list) else [value]
-    if _are_messages(items):
-        return read_messages(items).text
+    messages = Held(items).read() if any(isinstance(item, dict) for item in items) else []
+    if name and are_surely_messages(messages):
+        require_understood(messages, name)
+    if all(map(is_message, messages)) and any(
+        not (each.is_doubtful or _is_bare_step(each)) for each in messages
+    ):
+        return Transcript.of(messages).text
     return content_text([text_of(item) for item in value] if isinstance(value, list) else value)
+
+
+def query_text(value: Any) -> str:
+    """Several texts are a user's turns, as in MT-Bench. Joined, they would be another question."""
+    turns = list_in(value) or []
+    if len(turns) > 1 and any(map(str.isalpha, "".join(turns))):  # numbers are a question's data
+        raise RowError(
+            "input",
+            f"query is a list of {len(turns)} texts, which look like a user's turns. Map one of "
+            "them, as in query=turns[0], or play them all with Simulator's conversation_turns",
+        )
+    return text_of(value, "query")
 
 
 def context_text(value: Any) -> str:

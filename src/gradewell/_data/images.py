@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gradewell._core.errors import RowError
-from gradewell._data.tools import AN_IMAGE, IMAGE_PARTS, decoded, is_result
+from gradewell._data.tools import AN_IMAGE, decoded
+from gradewell._data.transcripts import openai_chat
+from gradewell._data.transcripts.formats import held_in, read_item, read_part
+from gradewell._data.transcripts.message import ImagePart, Message, Returned, Unknown, role_of
 
 MOST_BYTES = 10 * 1024 * 1024
 
@@ -26,7 +29,6 @@ _SIGNATURES = {
     "png": (b"\x89PNG\r\n\x1a\n",),
     "gif": (b"GIF87a", b"GIF89a"),
 }
-_UNSEEN_PARTS = ("image_file", "output_image", "input_audio", "audio_url", "video_url")
 _PART = '{"type": "image_url", "image_url": {"url": ...}}'
 
 
@@ -44,8 +46,10 @@ class Picture(NamedTuple):
 
 def picture_of(value: Any) -> Picture | None:
     """None unless the value is a message's image part or a data URL. SVG is never shown."""
-    if isinstance(value, dict) and value.get("type") in IMAGE_PARTS:
-        url = _url_in(value)
+    if isinstance(value, dict) and isinstance(part := read_part(value), ImagePart):
+        value = part
+    if isinstance(value, ImagePart):
+        url = value.url
     elif isinstance(value, str) and _DATA_URL.match(value.lstrip()):
         url = value.strip()
     else:
@@ -89,7 +93,7 @@ def images_in(messages: Iterable[dict[str, Any]], *, of_tools: bool = True) -> l
     """The images as they are written. A message's content may be a data URL, or JSON in a cell."""
     messages = (each for each in messages if of_tools or each["role"] != "tool")
     opened = [message | {"content": _opened(message.get("content"))} for message in messages]
-    return [Image(role, _url_in(part)) for role, part in _image_parts(opened, "", of_tools)]
+    return list(_image_parts(opened, "", of_tools))
 
 
 def checked(images: Sequence[Image]) -> list[Image]:
@@ -116,43 +120,45 @@ def _opened(content: Any) -> Any:
     return decoded(content) if isinstance(content, str) and _is_image(content) else content
 
 
-def _image_parts(
-    value: Any, role: str = "", of_tools: bool = True
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def _image_parts(value: Any, role: str = "", of_tools: bool = True) -> Iterator[Image]:
     """Each with the role of the nearest message round it. A tool's result is the tool's."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _image_parts(item, role, of_tools)
-    elif isinstance(value, dict) and value.get("type") in IMAGE_PARTS:
-        yield role, value
-    elif isinstance(value, dict) and value.get("type") in _UNSEEN_PARTS:
-        raise RowError("input", f"no back end can judge {value['type']}. Give text, or {_PART}.")
-    elif isinstance(value, dict):
-        role = "tool" if is_result(str(value.get("type"))) else str(value.get("role", role)).lower()
-        if of_tools or role != "tool":
-            held = [value.get(key) for key in ("content", "context", "messages")]
-            yield from _image_parts(held, role, of_tools)
-    elif isinstance(value, str) and _is_image(value):  # it would be judged as text
-        raise RowError("input", f"an image was given as text. Give it as [{_PART}].")
+    match _read(value) if isinstance(value, dict) else value:
+        case list(items):
+            for item in items:
+                yield from _image_parts(item, role, of_tools)
+        case ImagePart(url) if of_tools or role != "tool":
+            yield Image(role, url)
+        case Returned(content) if of_tools:
+            yield from _image_parts(content, "tool", of_tools)
+        case Message(role=speaker, parts=parts):
+            yield from _image_parts(parts, speaker, of_tools)
+        case Unknown(problem=problem) if isinstance(value, dict):
+            raise RowError("input", f"the row {problem}, which no back end can judge")
+        case dict(fields):
+            role = role_of(fields.get("role", role))
+            if of_tools or role != "tool":
+                held = [fields.get("content"), fields.get("context")]
+                yield from _image_parts(held, role, of_tools)
+        case str(text) if _is_image(text):  # it would be judged as text
+            raise RowError("input", f"an image was given as text. Give it as [{_PART}].")
+
+
+def _read(value: dict[str, Any]) -> Any:
+    """A part, or messages. A chat message stays, as its content may be any value of a row."""
+    if (held := held_in(value)).items != [value]:
+        return [*held.items, value.get("context")]
+    if openai_chat.is_message(value) and "content" in value:
+        return value
+    part = read_part(value)
+    return part if part is not None else read_item(value) or value
 
 
 def _is_image(text: str) -> bool:
     """A data URL, or the JSON of a message's parts, as a spreadsheet's cell holds them."""
     if text.lstrip().startswith(("[", "{")):
         with suppress(msgspec.DecodeError, RecursionError):
-            return any(_url_in(part) for _, part in _image_parts(msgspec.json.decode(text)))
+            return any(image.url for image in _image_parts(msgspec.json.decode(text)))
     return bool(_DATA_URL.match(text.lstrip()))
-
-
-def _url_in(part: dict[str, Any]) -> str:
-    url = part.get("image_url") or part.get("source")  # the second is Anthropic's
-    if isinstance(url, dict):
-        url = (
-            f"data:{url.get('media_type')};base64,{url['data']}"
-            if "data" in url
-            else url.get("url")
-        )
-    return url.strip() if isinstance(url, str) else ""
 
 
 def _checked_url(url: str, name: str) -> str:

@@ -3,14 +3,20 @@
 from collections.abc import Collection
 from typing import Any
 
-import msgspec
-
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import messages_of, text_of
+from gradewell._data.conversation import Conversation, text_of
 from gradewell._data.input_names import gives_answer_away, is_truth
 from gradewell._data.paths import Path
-from gradewell._data.transcripts import Said, read_messages
+from gradewell._data.tools import decoded
+from gradewell._data.transcripts import Said, Transcript
+from gradewell._data.transcripts.formats import (
+    are_surely_messages,
+    as_one_reply,
+    held_in,
+    read_parts,
+)
+from gradewell._data.transcripts.message import Unknown
 
 
 def without_answers(fields: Fields, truths: Collection[Path], within: Path = ()) -> Fields:
@@ -24,57 +30,82 @@ def without_answers(fields: Fields, truths: Collection[Path], within: Path = ())
 
 def as_asked(conversation: Any) -> Any:
     """A conversation up to the user's last turn, without any true answer that it notes."""
-    if (asked := _until_last_question(conversation)) is None:
+    if (whole := _conversation_in(conversation)) is None:
         return conversation
-    if not asked:
+    if not (asked := _until_last_question(whole)):
         raise RowError("input", "the conversation has no message from the user")
-    whole = _with_messages(conversation, list(map(_without_truths, asked)))
-    whole = _without_truths(whole) if isinstance(whole, dict) else whole
-    return as_text(whole) if isinstance(conversation, str) else whole
+    cut = _without_truths(_with_messages(whole, list(map(_without_truths, asked))))
+    return as_text(cut) if isinstance(conversation, str) else cut
 
 
 def as_answered(conversation: Any, response: Any, notes: Fields) -> Any:
     """A conversation whose last turn has this response and its `notes`, not the ones on record."""
-    if not (asked := _until_last_question(conversation)):
+    whole = _conversation_in(conversation)
+    if whole is None or not (asked := _until_last_question(whole)):
         return conversation
-    recorded = messages_of(conversation)[len(asked) :]
+    recorded = [each for each in whole.held.items[len(asked) :] if isinstance(each, dict)]
     truths = {key: value for each in recorded for key, value in each.items() if is_truth(key)}
-    said = _messages_in(response) or [{"role": "assistant", "content": response or ""}]
-    whole = _with_messages(conversation, [*asked, *said[:-1], truths | notes | said[-1]])
-    return as_text(whole) if isinstance(conversation, str) else whole
+    *steps, last = reply_messages(response or "")
+    answered = _with_messages(whole, [*asked, *steps, truths | notes | last])
+    return as_text(answered) if isinstance(conversation, str) else answered
+
+
+def reply_messages(response: Any) -> list[Fields]:
+    """A target's response as messages: its own steps, or else one message that holds it."""
+    if steps := steps_in(response):
+        return steps
+    if are_surely_messages(held_in(response).read()):  # it only repeats what it was given
+        response = ""
+    elif any(isinstance(part, Unknown) for part in read_parts(response)):
+        response = as_text(response)  # a list of records is an answer, not a message's parts
+    return [{"role": "assistant", "content": response}]
+
+
+def steps_in(value: Any) -> list[Fields]:
+    """The messages after the user's last, as they are written. Empty if the value has none."""
+    held = held_in(decoded(value))
+    messages = held.read()
+    if not are_surely_messages(messages):
+        return []
+    if as_one_reply(held.items) is not None:
+        return [{"role": "assistant", "content": held.items}]
+    asked = [
+        each.at
+        for each in Transcript.of(messages).entries
+        if isinstance(each, Said) and each.role == "user"
+    ]
+    steps = held.items[messages[asked[-1]].at + 1 if asked else 0 :]
+    return [each if isinstance(each, dict) else {"content": each} for each in steps]
 
 
 def is_history_of(conversation: Any, query: Any) -> bool:
     """Whether a query comes after the conversation, rather than being its last question."""
-    asked, text = _until_last_question(conversation), text_of(query).strip()
-    return bool(text) and not (asked and text_of(asked[-1].get("content")).strip() == text)
+    whole, text = _conversation_in(conversation), text_of(query).strip()
+    last = whole.asked(whole.requests[-1])[-1].text if whole and whole.requests else ""
+    return bool(text) and last.strip() != text
 
 
-def _messages_in(value: Any) -> list[Fields] | None:
+def _conversation_in(value: Any) -> Conversation | None:
     try:
-        return messages_of(value)
+        whole = Conversation(value)
     except RowError:
         return None
+    return whole if whole.held.items else None
 
 
-def _until_last_question(conversation: Any) -> list[Fields] | None:
-    """None if it holds no messages. A tool's result is no question, whatever its role."""
-    if not (messages := _messages_in(conversation)):
-        return None
-    said = (each for each in read_messages(messages).entries if isinstance(each, Said))
-    last = max((each.at for each in said if each.role == "user"), default=-1)
-    whole = _decoded(conversation)  # each message as it is written
-    return list(whole["messages"] if isinstance(whole, dict) else whole)[: last + 1]
+def _until_last_question(whole: Conversation) -> list[Any]:
+    """The messages as they are written. A tool's result is no question, whatever its role."""
+    if not whole.requests:
+        return []
+    last = whole.asked(whole.requests[-1])[-1]
+    return whole.held.items[: whole.messages[last.at].at + 1]
 
 
-def _decoded(conversation: Any) -> Any:
-    return msgspec.json.decode(conversation) if isinstance(conversation, str) else conversation
+def _with_messages(whole: Conversation, messages: list[Any]) -> Any:
+    return whole.notes | {whole.held.key: messages} if whole.held.key else messages
 
 
-def _with_messages(conversation: Any, messages: list[Fields]) -> Any:
-    whole = _decoded(conversation)
-    return whole | {"messages": messages} if isinstance(whole, dict) else messages
-
-
-def _without_truths(notes: Fields) -> Fields:
+def _without_truths(notes: Any) -> Any:
+    if not isinstance(notes, dict):
+        return notes
     return {key: value for key, value in notes.items() if not is_truth(key)}

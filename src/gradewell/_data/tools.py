@@ -1,5 +1,6 @@
 """Tool calls, their results and tools' definitions, from each vendor's shape into one."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ import msgspec
 
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
+from gradewell._data.schema_dialects import as_json_schema
 
 IMAGE_PARTS = ("image_url", "input_image", "image")
 TEXT_PARTS = ("text", "input_text", "output_text")
@@ -17,12 +19,29 @@ AN_IMAGE = "[an image]"  # stands in its place in a text
 _FUNCTION_CALLS = ("tool_call", "function_call", "openapi_call", "custom_tool_call", "tool_use")
 _NAMED_CALLS = ("", "function", "custom", *_FUNCTION_CALLS)
 _WRAPPERS = ("tool_call", "function_call", "function", "custom")  # outermost first
-_ARGUMENTS = ("arguments", "input", "action", "operation", "args", "parameters")
-_ABOUT_A_CALL = ("type", "name", "id", "call_id", "tool_call_id", "index", "status", *_WRAPPERS)
-_FAILED = ("failed", "incomplete")
+_ARGUMENTS = (
+    *("arguments", "input", "action", "operation", "args", "parameters"),
+    *("kwargs", "inputParameters", "input_parameters"),  # tau-bench's; DeepEval's
+)
+_ABOUT_A_CALL = (
+    *("type", "name", "id", "call_id", "tool_call_id", "index", "status", *_WRAPPERS),
+    *("description", "reasoning", "output"),
+)
+FAILED = ("failed", "incomplete")
 _AZURE_HOSTED = (
     *("file_search", "code_interpreter", "azure_ai_search", "sharepoint_grounding"),
     *("bing_grounding", "bing_custom_search", "fabric_dataagent"),
+)
+_GROUPS = ("functions", "tools", "function_declarations", "functionDeclarations")
+_SCHEMAS = (
+    *("parameters", "input_schema", "inputSchema"),
+    *("parameters_json_schema", "parametersJsonSchema"),
+)
+# Gemini's own tools and Bedrock's cache mark, which are a key with no name in it.
+_NAMELESS = re.compile(
+    r"(google_?(search|maps)|code_?execution|url_?context|file_?search|computer_?use|retrieval"
+    r"|enterprise_?web|cachePoint|systemTool).*",
+    re.IGNORECASE,
 )
 
 
@@ -80,29 +99,25 @@ def invented(call: ToolCall, tools: dict[str, Tool]) -> bool:
     return bool(tools) and call.name not in tools and not call.is_hosted
 
 
-def is_call(kind: str) -> bool:
-    return kind.endswith(("_call", "tool_use"))
-
-
-def is_result(kind: str) -> bool:
-    return kind.endswith(("_call_output", "tool_result", "tool_search_output"))
+def call_named(name: Any, arguments: Any, id: Any = None, is_hosted: bool = False) -> ToolCall:
+    given = {} if arguments is None else _arguments(arguments)
+    return ToolCall(as_text(name or ""), given, is_hosted=is_hosted, id=id)
 
 
 def call_of(given: Fields) -> ToolCall:
     """Its name is empty if it has none."""
-    kind, call = str(given.get("type") or ""), _unwrapped(given)
+    kind, call = _kind_of(given), _unwrapped(given)
     name = call.get("name") or ("" if kind in _NAMED_CALLS else kind.removesuffix("_call"))
-    arguments = _first(call, *_ARGUMENTS)
+    arguments = first(call, *_ARGUMENTS)
     if kind.startswith("custom"):  # such a tool takes free text
         arguments = {"input": arguments}
     elif arguments is None:
         arguments = {key: call[key] for key in ("queries", "code") if key in call}
     is_hosted = kind not in _NAMED_CALLS or (kind == "tool_call" and name in _AZURE_HOSTED)
-    made = ToolCall(as_text(name), _arguments(arguments), is_hosted=is_hosted)
-    made.id = _first(call, "tool_call_id", "call_id", "id")
-    if call.get("error") or call.get("status") in _FAILED:
+    made = call_named(name, arguments, first(call, "tool_call_id", "call_id", "id"), is_hosted)
+    if call.get("error") or call.get("status") in FAILED:
         made.result = result_of(call.get("error") or call["status"], is_error=True)
-    elif (held := _first(call, "tool_result", "output", "outputs", "results")) is not None:
+    elif (held := first(call, "tool_result", "output", "outputs", "results")) is not None:
         made.result = result_of(held)
     elif kind not in _NAMED_CALLS and call.get("status") == "completed" and "call_id" not in call:
         made.result = WITHHELD
@@ -112,9 +127,14 @@ def call_of(given: Fields) -> ToolCall:
 def stray_keys(given: Fields) -> list[str]:
     """The keys, such as "tool_input", that may hold the arguments of a call which has none."""
     call = _unwrapped(given)
-    if str(given.get("type") or "") not in _NAMED_CALLS or _first(call, *_ARGUMENTS) is not None:
+    is_named = _kind_of(given) in _NAMED_CALLS and "name" in call
+    if not is_named or first(call, *_ARGUMENTS) is not None:
         return []
     return [key for key, value in call.items() if value and key not in _ABOUT_A_CALL]
+
+
+def _kind_of(call: Fields) -> str:
+    return str(call.get("type") or "").lower()
 
 
 def _unwrapped(call: Fields) -> Fields:
@@ -131,13 +151,6 @@ def _arguments(given: Any) -> Fields | str:
     return value if isinstance(value, dict) else as_text(given)
 
 
-def result_in(part: Fields) -> tuple[Any, ToolResult]:
-    """The id of the call that a part answers, if it says, and the answer."""
-    value = _first(part, "tool_result", part["type"], "output", "content", "tools")
-    result = result_of(value, is_error=bool(part.get("is_error")) or part.get("status") in _FAILED)
-    return _first(part, "tool_use_id", "tool_call_id", "call_id"), result
-
-
 def result_of(value: Any, *, is_error: bool = False) -> ToolResult:
     """The same whether it was written as a value, as JSON in a string or as parts."""
     if isinstance(value, list) and value and all(map(_is_content, value)):
@@ -151,7 +164,7 @@ def result_of(value: Any, *, is_error: bool = False) -> ToolResult:
 def _is_content(part: Any) -> bool:
     kind = part.get("type") if isinstance(part, dict) else None
     if kind in IMAGE_PARTS:
-        return bool(part.keys() & {"image_url", "source", "file_id"})
+        return bool(part.keys() & {"image_url", "source", "file_id", "base64", "url"})
     return kind in TEXT_PARTS and "text" in part
 
 
@@ -162,7 +175,7 @@ def content_text(content: Any) -> str:
         return "\n\n".join(text for part in content if (text := content_text(part)).strip())
     if isinstance(content, dict):
         if content.get("type") in (*TEXT_PARTS, "refusal"):
-            return content_text(_first(content, "text", "refusal"))
+            return content_text(first(content, "text", "refusal"))
         if content.get("type") in IMAGE_PARTS:
             return AN_IMAGE
     return as_text(content)
@@ -174,18 +187,23 @@ def tools_of(definitions: Any) -> dict[str, Tool]:
 
 def _tools(definitions: list[Any]) -> Iterator[Tool]:
     for number, given in enumerate(definitions, 1):
-        if not isinstance(given, dict) or not given.keys() & {"name", "type", "function"}:
-            raise RowError("input", f"tool_definitions: entry {number} is no object with a name")
-        if isinstance(group := _first(given, "functions", "tools"), list):  # OpenAPI; a namespace
+        given = {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else {}
+        if isinstance(group := first(given, *_GROUPS), list):
             yield from _tools(group)
             continue
-        inner = _first(given, "function", "custom")
+        if given and all(map(_NAMELESS.fullmatch, given)):
+            continue
+        if not given.keys() & {"name", "type", "function", "toolSpec"}:
+            raise RowError("input", f"tool_definitions: entry {number} is no object with a name")
+        inner = first(given, "function", "custom", "toolSpec")
         tool = inner if isinstance(inner, dict) else given
         kind = given.get("type") or ""
         if not (name := tool.get("name") or (kind not in _NAMED_CALLS and kind)):
             raise RowError("input", f"tool_definitions: entry {number} has no name")
-        schema = decoded(_first(tool, "parameters", "input_schema", "inputSchema"))
-        yield Tool(as_text(name), content_text(tool.get("description")), schema)
+        schema = decoded(first(tool, *_SCHEMAS))
+        if "toolSpec" in given and isinstance(schema, dict):
+            schema = decoded(schema.get("json"))
+        yield Tool(as_text(name), content_text(tool.get("description")), as_json_schema(schema))
 
 
 def listed(value: Any, name: str) -> list[Any]:
@@ -208,5 +226,5 @@ def decoded(value: Any) -> Any:
     return value
 
 
-def _first(given: Fields, *keys: str) -> Any:
+def first(given: Fields, *keys: str) -> Any:
     return next((given[key] for key in keys if given.get(key) is not None), None)

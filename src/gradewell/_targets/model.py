@@ -12,7 +12,7 @@ from gradewell._core.errors import InputError, RowError
 from gradewell._core.settings import ConnectionOptions, read_fields, refuse_unknown, validated
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
-from gradewell._data.conversation import messages_of, text_of
+from gradewell._data.conversation import messages_of, query_text
 from gradewell._data.readers import read_text
 from gradewell._data.recorded import as_asked
 from gradewell._models.connection import ModelConfig, resolve_connection
@@ -151,7 +151,7 @@ class ModelTarget(TemplatedTarget):
         return [*instructions, *self._examples, *asked]
 
     def _asked(self, row: Fields) -> list[ChatMessage]:
-        text = self._prompt.render(row) if self._prompt else text_of(column(row, "query"))
+        text = self._prompt.render(row) if self._prompt else query_text(column(row, "query"))
         if text.strip():
             return [{"role": "user", "content": text}]
         if self._prompt:

@@ -10,7 +10,7 @@ from gradewell._core.values import Fields
 from gradewell._data.readers import Source
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.model import Model
-from gradewell.simulator._application import Application
+from gradewell.simulator._application import Application, spoken
 from gradewell.simulator._dialogue import Conversations, Script, Stage, Writer
 from gradewell.simulator._documents import Documents
 from gradewell.simulator._probes import choose_probes, plant_canaries, with_injections
@@ -151,8 +151,10 @@ async def _ask(stage: Stage, rows: list[Fields]) -> Conversations:
     conversations = await stage.play([_script(row) for row in rows])
     if stage.turns == 1:  # otherwise, evaluators would read these in place of the later turns
         for conversation in conversations:
-            said = (message["content"] for message in conversation["messages"])
-            conversation.update(query=next(said, None), response=next(said, None))
+            asked, *steps = conversation["messages"] or [{"content": None}]
+            is_reply = len(steps) == 1 and spoken(steps)
+            response = steps[0]["content"] if is_reply else steps or None
+            conversation.update(query=asked["content"], response=response)
     return conversations
 
 

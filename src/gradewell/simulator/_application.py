@@ -13,6 +13,10 @@ from gradewell._data.binding import Binder
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
 from gradewell._data.namespaces import BARE_OUTPUT
+from gradewell._data.recorded import reply_messages, steps_in
+from gradewell._data.transcripts import Transcript
+from gradewell._data.transcripts.formats import Held, read_item, require_understood
+from gradewell._data.transcripts.message import Omitted
 from gradewell._flows.loaded import LoadedFlow
 from gradewell._models.streams.generators import call_streaming
 
@@ -49,15 +53,17 @@ class Application:
                 "takes (query), (query, context) or (messages, stream, session_state, context)."
             )
 
-    async def reply(self, messages: list[Fields], labels: Fields, state: Any) -> tuple[Fields, Any]:
-        """The assistant's next message, and the session's state for the next call."""
+    async def reply(
+        self, messages: list[Fields], labels: Fields, state: Any
+    ) -> tuple[list[Fields], Any]:
+        """The assistant's tool steps and reply, and the session's state for the next call."""
         messages = copy.deepcopy(messages)
         if not (self._callback_reads_context if self._callback_key else "context" in self._names):
             messages = [_with_document_inline(message) for message in messages]
         returned = await self._call(messages, labels, state)
         if isinstance(returned, dict):
             state = returned.get("session_state", state)
-        return _message_in(to_json_value(returned)), state
+        return _messages_in(to_json_value(returned)), state
 
     async def _call(self, messages: list[Fields], labels: Fields, state: Any) -> Any:
         query, context = messages[-1]["content"], messages[-1].get("context")
@@ -67,7 +73,7 @@ class Application:
             if len(messages) > 1 and "conversation" in self._names and by_name:
                 row["query"] = ""  # or a model would be asked it without the history
             return (await self._target.perform(self._binding.inputs(row, None))).output
-        offered = row | {"question": query, "chat_history": messages[:-1]}
+        offered = row | {"question": query, "chat_history": spoken(messages[:-1])}
         if self._callback_key:
             request = {"messages": messages, "template_parameters": labels}
             offered = {"stream": False, "session_state": state, "context": context}
@@ -81,25 +87,55 @@ class Application:
 
 
 def _with_document_inline(message: Fields) -> Fields:
-    if message["role"] != "user" or not message.get("context"):
+    if message.get("role") != "user" or not message.get("context"):
         return message
     return message | {"content": f"{message['content']}\n\n{text_of(message['context'])}"}
 
 
-def _message_in(returned: Any) -> Fields:
+def spoken(messages: list[Fields]) -> list[Fields]:
+    """The user's messages and the reply that ends each turn, without the tool steps between."""
+    asking = [message.get("role") == "user" and _is_words(message) for message in messages]
+    return [
+        message
+        for message, is_users, user_is_next in zip(
+            messages, asking, [*asking[1:], True], strict=False
+        )
+        if (is_users or user_is_next) and _is_words(message)
+    ]
+
+
+def _is_words(message: Fields) -> bool:
+    entries = Transcript.of(Held([message]).read()).entries
+    return "content" in message and [getattr(each, "role", None) for each in entries] == [
+        message.get("role")
+    ]
+
+
+def _messages_in(returned: Any) -> list[Fields]:
+    """Tool steps stay as the target wrote them, so that it can read them again in the next turn."""
     fields = returned if isinstance(returned, dict) else {BARE_OUTPUT: returned}
-    context = fields.get("context")
-    if isinstance(messages := fields.get("messages"), list):
-        last = messages[-1] if messages and isinstance(messages[-1], dict) else {"role": None}
-        content = last.get("content") if last.get("role", "assistant") == "assistant" else None
+    if isinstance(listed := fields.get("messages"), list):
+        last = listed[-1] if listed and isinstance(listed[-1], dict) else {}
+        if "content" in last and not read_item(last):  # a callback may leave the role out
+            listed = [*listed[:-1], last | {"role": "assistant"}]
+        steps = steps_in(listed)
         context = last.get("context")
     else:
         keys = (*spellings_of("response"), BARE_OUTPUT)
-        content = next((fields[key] for key in keys if key in fields), None)
-    if content is None:
+        response = next((fields[key] for key in keys if key in fields), None)
+        steps = [] if response is None else reply_messages(response)
+        context = fields.get("context")
+    messages = Held(steps).read()
+    require_understood(messages, "the target's reply")
+    if not (messages and messages[-1].parts and messages[-1].role == "assistant"):
         raise RowError(
             "unreadable",
             'the target gave no reply. Return text, {"response": ...}, or {"messages": [...]} '
             "that ends with the assistant's",
         )
-    return {"role": "assistant", "content": content} | ({"context": context} if context else {})
+    *steps, reply = steps
+    if isinstance(reply.get("content"), dict) and reply.get("role") == "assistant":
+        reply = {key: reply[key] for key in ("role", "content", "tool_calls") if key in reply}
+    elif all(isinstance(part, str | Omitted) for part in messages[-1].parts):
+        reply = {"role": "assistant", "content": messages[-1].text}
+    return [*steps, reply | ({"context": context} if context else {})]

@@ -17,7 +17,7 @@ from gradewell._data.conversation import text_of, turns_of
 from gradewell._models.model import Model
 from gradewell._models.replies import read_json_object, without_thinking
 from gradewell._prompts.prompty import load_prompty
-from gradewell.simulator._application import Application
+from gradewell.simulator._application import Application, spoken
 from gradewell.simulator._generation import PROMPTS
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class Writer:
         return (await self._model.ask(request, read))[0]
 
     async def next_message(self, task: str, messages: list[Fields], seed: str | None) -> str:
-        said = [{"role": each["role"], "content": each["content"]} for each in messages]
+        said = [{"role": each["role"], "content": each["content"]} for each in spoken(messages)]
         values = {"task": task, "conversation_history": text_of(said)}
         return await self.write(values, seed, read_message)
 
@@ -154,8 +154,8 @@ class Stage:
             async with slots:
                 for turn in range(max(self.turns, len(script.opening))):
                     messages.append(await self._users_message(script, messages, turn))
-                    reply, state = await self._reply(script, messages, state)
-                    messages.append(reply)
+                    steps, state = await self._reply(script, messages, state)
+                    messages += steps
                     await asyncio.sleep(self.delay)
         except (RowError, RunStoppedError) as error:
             result.update(finish_reason=["error"], error=str(error))
@@ -174,7 +174,7 @@ class Stage:
 
     async def _reply(
         self, script: Script, messages: list[Fields], state: Any
-    ) -> tuple[Fields, Any]:
+    ) -> tuple[list[Fields], Any]:
         labels = script.fields.get("template_parameters", {})
         for _ in range(int(self.retries)):
             try:

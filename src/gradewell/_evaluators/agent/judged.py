@@ -7,7 +7,7 @@ from typing import ClassVar
 from gradewell._core.errors import RowError, warn
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import Turn, Turns, agent_turns_of, noted_in, text_of
+from gradewell._data.conversation import Conversation, Turn, Turns, agent_turns_of, text_of
 from gradewell._data.tools import Tool, ToolCall, invented, tools_of
 from gradewell._data.transcripts import Transcript
 from gradewell._evaluators.base import EMPTY
@@ -65,7 +65,9 @@ class AgentEvaluator(JudgedEvaluator):
     def _turns(self, inputs: Fields, *, answered: bool = True) -> Turns:
         """All that the agent did after each of the user's turns is one response."""
         turns = agent_turns_of(inputs["conversation"], answered=answered)
-        tools = inputs.get("tool_definitions") or noted_in(inputs["conversation"], "tools")
+        tools = (
+            inputs.get("tool_definitions") or Conversation(inputs["conversation"]).tool_definitions
+        )
         values = inputs | {"tool_definitions": tools}
         return Turns(len(turns), lambda index: replace(turns[index], values=values))
 

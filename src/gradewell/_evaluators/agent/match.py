@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Literal
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
-from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import Turn
+from gradewell._core.values import Fields, as_text, is_blank
+from gradewell._data.conversation import Conversation, Turn, text_of
 from gradewell._data.tools import Tool, ToolCall, decoded, invented, stray_keys, tools_of
-from gradewell._data.transcripts import calls_in
+from gradewell._data.transcripts import Said, Transcript, calls_in, is_assistants
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 
 _EXPECTED = "expected_tool_calls"
@@ -34,7 +34,7 @@ class ToolCallMatchEvaluator(PureEvaluator):
     title = "Expected tool calls"
     category = "agent"
     inputs = (_EXPECTED,)
-    optional_inputs = ("response", "tool_calls", "tool_definitions")
+    optional_inputs = ("response", "tool_calls", "conversation", "tool_definitions")
     metrics = (Metric(keyword, 0, 1, 1, style="standard"),)
     option_help: ClassVar[dict[str, str]] = {
         "matching_mode": "exact: just those calls, in that order. in_order: others may come "
@@ -58,12 +58,12 @@ class ToolCallMatchEvaluator(PureEvaluator):
         self._define(matching_mode=self._mode, allow_extra_calls=self._allows_extra)
 
     def compute(self, inputs: Fields) -> Outcome:
-        turn = Turn(inputs)
+        turn = _turn_of(inputs)
         expected, made = _expected(inputs.get(_EXPECTED)), turn.done.calls
         if max(len(expected), len(made)) > _MOST_CALLS:
             raise RowError("input", f"the row has over {_MOST_CALLS} calls, which is the limit")
         found = self._compare(expected, made)
-        found["invalid"] = list(_invalid(made, tools_of(inputs.get("tool_definitions"))))
+        found["invalid"] = list(_invalid(made, tools_of(turn.values.get("tool_definitions"))))
         tolerated = "extra" if self._allows_extra and expected else None
         faults = [_listed(kind, each) for kind, each in found.items() if each and kind != tolerated]
         if not made and turn.is_empty:
@@ -87,6 +87,23 @@ class ToolCallMatchEvaluator(PureEvaluator):
             "misplaced": misplaced,
             "extra": [_shown(call) for call in extra],
         }
+
+
+def _turn_of(inputs: Fields) -> Turn:
+    """All of a conversation counts. A response beside it counts alone, as its last turn."""
+    turn, response = Turn(inputs), inputs.get("response")
+    if not inputs.get("conversation") or not is_blank(inputs.get("tool_calls")):
+        return turn
+    whole = Conversation(inputs["conversation"])
+    entries = Transcript.of(whole.messages, "conversation").entries
+    values = inputs | {"tool_definitions": inputs.get("tool_definitions") or whole.tool_definitions}
+    if not is_blank(response):
+        if not whole.requests or entries[-1] != Said("assistant", text_of(response)):
+            return Turn(values)
+        entries = entries[whole.requests[-1].first_step :]  # the calls that led to those words
+    if not any(map(is_assistants, entries)):
+        raise RowError("input", "the conversation has no message or call from the assistant")
+    return Turn(values, _done=Transcript(entries))
 
 
 def _expected(value: Any) -> list[ToolCall]:

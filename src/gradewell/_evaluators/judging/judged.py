@@ -163,6 +163,12 @@ class JudgedEvaluator(TurnEvaluator):
             values["response"] = did.reply
             if self.takes.in_transcript and not context_text(values.get("context")).strip():
                 values["context"] = [asked and asked.evidence, did.evidence]
+        if (
+            turn.before_reply
+            and self.takes.in_transcript
+            and not context_text(values.get("context"))
+        ):
+            values["context"] = turn.before_reply.evidence
         return await self._ask(Turn(values), images)
 
     def _lowest(self, reason: str) -> Outcome | None:

@@ -9,10 +9,12 @@ from msgspec import Struct
 
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import messages_of, replies_in, text_of
+from gradewell._data.conversation import Conversation, text_of
 from gradewell._data.images import Picture, picture_of
-from gradewell._data.tools import IMAGE_PARTS, TEXT_PARTS, call_of
-from gradewell._data.transcripts import is_surely_call
+from gradewell._data.tools import TEXT_PARTS, ToolCall
+from gradewell._data.transcripts import openai_chat
+from gradewell._data.transcripts.formats import INSTRUCTIONS, are_surely_messages, read_item
+from gradewell._data.transcripts.message import Message, Omitted, Part, Returned, Unknown, filled
 
 _DEEPEST = 5
 _LONGEST_RECORD = 100  # characters of a list's entry that is shown on one line
@@ -32,11 +34,11 @@ def fields_of(values: Fields, depth: int = 0) -> list[Block]:
     return [field for field in fields if field.blocks]
 
 
-def transcript(messages: list[dict[str, Any]], depth: int = 0) -> list[Block]:
-    turns = {index: turn for turn, (_, _, index) in enumerate(replies_in(messages), 1)}
+def transcript(conversation: Conversation, depth: int = 0) -> list[Block]:
+    turns = {reply.at: turn for turn, (_, _, reply) in enumerate(conversation.replies, 1)}
     return [
-        Block("message", message["role"], _said(message, depth + 1), turn=turns.get(index))
-        for index, message in enumerate(messages)
+        Block("message", _speaker(message), _said(message, depth + 1), turn=turns.get(index))
+        for index, message in enumerate(conversation.messages)
     ]
 
 
@@ -76,10 +78,10 @@ def _blocks(value: Any, depth: int) -> list[Block]:
         held = _held_in(value)
         return [Block("text", value)] if held is None else _blocks(held, depth)
     with suppress(RowError):
-        messages = messages_of(value)
-        beside = value if isinstance(value, dict) else {}
-        others = {key: item for key, item in beside.items() if key != "messages"}
-        return transcript(messages, depth) + fields_of(others, depth)
+        whole = Conversation(value)
+        shown = (whole.held.key, *INSTRUCTIONS)
+        others = {key: item for key, item in whole.notes.items() if key not in shown}
+        return transcript(whole, depth) + fields_of(others, depth)
     if isinstance(value, list):
         if all(isinstance(item, int | float) for item in value):
             return [Block("text", as_text(value))]
@@ -105,28 +107,57 @@ def _held_in(text: str) -> Any:
         with suppress(msgspec.DecodeError, RecursionError, RowError):
             value = msgspec.json.decode(text)
             parts = value if isinstance(value, list) else [value]
-            if any(isinstance(each, dict) and each.get("type") in IMAGE_PARTS for each in parts):
+            if any(isinstance(each, dict) and picture_of(each) for each in parts):
                 return value
-            return value if messages_of(value) else None
+            return value if Conversation(value).messages else None
     return None
 
 
-def _said(message: dict[str, Any], depth: int) -> list[Block]:
-    spoken = ("content", "tool_calls")
+def _speaker(message: Message) -> str:
+    """Some formats put a tool's results in a message of the user's."""
+    are_results = message.parts and all(isinstance(part, Returned) for part in message.parts)
+    return "tool" if are_results else message.role or "unknown"
+
+
+def _said(message: Message, depth: int) -> list[Block]:
+    """Its parts, and what stands beside them. Of a library's dump, that is only our own notes."""
+    written = filled(message.written)
+    is_plain = "role" in written and "parts" not in written
+    unread = (filled(part.written) for part in message.parts if isinstance(part, Unknown))
+    shown = {"role", *openai_chat.BODY, *(key for each in unread for key in each)}
     routine = (("type", "message"), ("status", "completed"))  # which every Responses message has
     others = {
         key: value
-        for key, value in message.items()
-        if key not in ("role", *spoken) and (key, value) not in routine
+        for key, value in written.items()
+        if (is_plain or key in openai_chat.NOTES)
+        and key not in shown
+        and (key, value) not in routine
     }
-    blocks = [block for key in spoken for block in _blocks(message.get(key), depth)]
+    blocks = [block for part in message.parts for block in _part(part, depth)]
     return blocks + fields_of(others, depth)
 
 
-def _tool_call(part: dict[str, Any]) -> list[Block]:
-    if not is_surely_call(part):
-        return []
-    call = call_of(part)
+def _part(part: Part, depth: int) -> list[Block]:
+    match part:
+        case ToolCall():
+            return _call(part)
+        case Returned(content, is_error=is_error):
+            return fields_of({"error": content}, depth) if is_error else _blocks(content, depth)
+        case Omitted(written) | Unknown(written):
+            return (
+                fields_of(written, depth) if isinstance(written, dict) else _blocks(written, depth)
+            )
+    return _blocks(part, depth)
+
+
+def _tool_call(value: Fields) -> list[Block]:
+    match messages := read_item(value):
+        case [Message(parts=[ToolCall() as call])] if are_surely_messages(messages):
+            return _call(call)
+    return []
+
+
+def _call(call: ToolCall) -> list[Block]:
     blocks = [Block("code", as_text(call.arguments))]
     if result := call.result:
         blocks += fields_of(

@@ -13,6 +13,8 @@ from gradewell._data.mapping import Origin, Reference, parse_reference
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import MISSING, look_up
 from gradewell._data.tools import IMAGE_PARTS
+from gradewell._data.transcripts import Transcript
+from gradewell._data.transcripts.formats import are_surely_messages, held_in, read_item
 
 
 class Excerpt(NamedTuple):
@@ -77,7 +79,8 @@ class Excerpts:
 def _text(value: Any) -> str:
     if value is MISSING:
         return ""
-    return text_of(value.get("messages", value) if isinstance(value, dict) else value)
+    held = held_in(value)
+    return text_of(held.items if held.key else value)
 
 
 def readable(value: Any) -> str:
@@ -88,6 +91,10 @@ def readable(value: Any) -> str:
         return as_text(value)
     if value.get("type") in IMAGE_PARTS:
         return text_of(value)
+    if not value.keys() >= {"role", "content"} and are_surely_messages(
+        messages := read_item(value)
+    ):
+        return Transcript.of(messages).text
     is_message = isinstance(value.get("role"), str)
     lines = [text_of(value)] if is_message else []
     for key, item in value.items():
