@@ -147,6 +147,17 @@ def test_an_evaluators_own_totals_are_gated_and_compared(form, run, gradewell):
     assert_gates(bad, "no-regression rouge_recall", baseline=good)
 
 
+def test_verdicts_in_words_alone_are_compared_and_gated(gradewell):
+    def run(verdict):
+        return scored(rows(30), F1 | {"tone": lambda response: {"tone_result": verdict}})
+
+    old, new = run("pass"), run("fail")
+    assert g.compare(old, new)["tone.binary_aggregate"].delta == -1
+    assert "tone.binary_aggregate" in refusal(new, "tone.binary_aggregate>=0.9")
+    checked = gradewell("check", new.run_id, "--baseline", old.run_id)
+    assert "went from 1.00 to 0.000, and is unchecked" in " ".join(checked.out.split())
+
+
 def test_an_evaluator_named_target_has_its_errors_counted():
     result = scored(rows(10, range(5)), {"target": lambda response: 1 / (response == "yes")})
     for gate in ("errors<=0", "target.errors<=0"):

@@ -116,7 +116,8 @@ class _PlannedRun(ScoredRun):
         return self._dataset.rows()
 
     def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:
-        return iter(())
+        rows = (StoredRow(at, line.decode(), []) for at, line in enumerate(self._dataset.lines()))
+        return rows if positions is None else (row for row in rows if row.position in positions)
 
     def flat_rows(self, rows: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
         return iter(())

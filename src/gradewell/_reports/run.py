@@ -204,6 +204,9 @@ class ScoredRun(ABC):
             for path, value in paths.leaves(step.aggregate)
             if isinstance(value, int | float)
         }
+        for step in self.summary.evaluators:  # one that gives verdicts in words, and no number
+            if step.passes is not None and step.attempts and not step.metrics:
+                found[total_measure(step.name, "binary_aggregate")] = step.passes / step.attempts
         taken = {key for measure in self.measures for key in measure.keys}
         return {measure: value for measure, value in found.items() if measure.key not in taken}
 
