@@ -19,6 +19,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, describe_error, did_you_mean
 from gradewell._core.user_code.calling import Parameters
+from gradewell._core.user_code.process_state import changes_process
 from gradewell._core.values import Fields
 from gradewell._flows.connections import Connections
 from gradewell._flows.handles import CUSTOM_HANDLES, MODEL_HANDLES, Handle, classes_in
@@ -138,6 +139,7 @@ class FlowFunction:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._runs_alone = changes_process(function)
         self.parameters = Parameters(function)
         self.signature = inspect.signature(function).parameters
 
@@ -164,7 +166,7 @@ class FlowFunction:
     async def call(self, arguments: Fields, *, is_node: bool = False) -> Any:
         """The function's result. If it streams text, the whole text."""
         call = self.parameters.bind(self._function, arguments)
-        return await call_streaming(call, is_node=is_node)
+        return await call_streaming(call, is_alone=self._runs_alone, is_node=is_node)
 
 
 def tool_in(module: ModuleType, file: str) -> FlowFunction:

@@ -59,7 +59,8 @@ class FunctionTarget(CodeStep, Target):
 
     async def _answer(self, inputs: Fields) -> Fields:
         inputs = {name: value for name, value in inputs.items() if name not in self._options}
-        return as_outputs(await call_streaming(self._parameters.bind(self._function, inputs)))
+        call = self._parameters.bind(self._function, inputs)
+        return as_outputs(await call_streaming(call, is_alone=self._runs_alone))
 
 
 class StoredOutputs(Target):

@@ -10,7 +10,7 @@ import functools
 import inspect
 import linecache
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from types import CodeType
 from typing import Any
@@ -19,6 +19,7 @@ from gradewell._core.secrets import is_secret, remember_likely
 from gradewell._core.step import Step
 from gradewell._core.user_code.calling import Parameters, call_user_code
 from gradewell._core.user_code.loading import reference_to
+from gradewell._core.user_code.process_state import changes_process, process_lock
 from gradewell._core.values import Fields, digest, to_json_value
 
 _Path = tuple[int, ...]  # the ids of the objects that lead to this one, so that a circle ends
@@ -44,6 +45,7 @@ class CodeStep(Step):
             self.definition = {"use": reference}
         named = function.func if isinstance(function, functools.partial) else function
         self._name: str = getattr(named, "__qualname__", type(named).__qualname__)
+        self._runs_alone = changes_process(function)
         self._arguments: Fields = {}
         self._hash = digest(_essence(function, self._record))[:16]
 
@@ -58,8 +60,9 @@ class CodeStep(Step):
         """Learn what the run did to the arguments."""
         _essence(self._function, self._note_changes)
 
-    def _call(self, inputs: Fields, timeout: float) -> Awaitable[Any]:
-        return call_user_code(self._parameters.bind(self._function, inputs), timeout)
+    async def _call(self, inputs: Fields, timeout: float) -> Any:
+        async with process_lock.turn(self._runs_alone):
+            return await call_user_code(self._parameters.bind(self._function, inputs), timeout)
 
     def _record(self, arguments: Fields) -> Fields:
         recorded = {

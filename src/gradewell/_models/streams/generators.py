@@ -14,15 +14,19 @@ from typing import Any
 from gradewell._core.errors import RowError
 from gradewell._core.loops import daemon_threads
 from gradewell._core.user_code.calling import call_user_code
+from gradewell._core.user_code.process_state import ProcessLock, process_lock
 from gradewell._core.values import to_json_value, whole_text
 from gradewell._data.input_names import RETRIEVED
-from gradewell._models.scope import current_scope
+from gradewell._models.scope import call_scope, current_scope
 from gradewell._models.streams.chunks import StreamedReply, names_text
 
 _LARGEST = 32 * 2**20  # characters, as for an HTTP reply
 _LEAST_SIZE = 64  # at which a piece is counted, so that empty ones have a limit too
 _LISTS = ("context", "tool_calls", "sources", "citations", *RETRIEVED)  # their items are no pieces
 _CURE = "Yield text, or the chunks of a model's client"
+
+# A call from a thread that a step has started must not wait for that step to end.
+_lock_outside_runs = ProcessLock()
 
 
 class _Pieces(list[Any]):
@@ -32,14 +36,18 @@ class _Pieces(list[Any]):
     size = 0
 
 
-async def call_streaming(call: Callable[[], Any], *, is_node: bool = False) -> Any:
+async def call_streaming(
+    call: Callable[[], Any], *, is_alone: bool = False, is_node: bool = False
+) -> Any:
     """The call's result, with the whole text in place of each stream, within one timeout.
 
     A node's result may be meant for the next node to iterate, so only a generator is read.
+    A call that `is_alone` waits until no other is running.
     """
     reading = _Reading(is_node)
     try:
-        return await call_user_code(lambda: reading.of(call()), current_scope().timeout)
+        async with (process_lock if call_scope.get() else _lock_outside_runs).turn(is_alone):
+            return await call_user_code(lambda: reading.of(call()), current_scope().timeout)
     finally:
         reading.is_abandoned = True
 
