@@ -198,6 +198,16 @@ def serve() -> None:
         os._exit(0)  # the parent is gone
 
 
+def limit_memory(size: int) -> None:
+    """Cap this process's memory. Not every system enforces it, so the parent must watch too."""
+    if sys.platform != "win32":
+        import resource
+
+        with contextlib.suppress(ValueError, OSError):  # a lower limit is in force already
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_DATA, (size, size))
+
+
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """A container sees all of its host's cores, however little of their time it may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

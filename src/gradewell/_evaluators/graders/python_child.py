@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from gradewell._core.errors import FailureKind, describe_error
-from gradewell._core.processes import kill_family
+from gradewell._core.processes import kill_family, limit_memory
 from gradewell._core.values import Fields, whole_text
 
 FILE_NAME = "<grader>"
@@ -42,7 +42,7 @@ class Grading:
         if request is None:
             parent = psutil.Process(self._parent)
             threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-            _limit_memory(self._memory_mb * 2**20)
+            limit_memory(self._memory_mb * 2**20)
             return 0.0
         sample, item, timeout = request
         # This timer needs no interpreter lock, so it also ends an orphan that is stuck in C code.
@@ -82,16 +82,6 @@ def _fault(error: BaseException) -> Fault:
     place = f" (source, line {frames[-1].lineno})" if frames else ""
     trace = "".join(traceback.format_list(frames))[-_MOST_TEXT:]
     return "exception", whole_text(describe_error(error)[:_MOST_TEXT]) + place, trace or None
-
-
-def _limit_memory(size: int) -> None:
-    """Where this is not enforced, the parent's watch on the process still is."""
-    if sys.platform != "win32":
-        import resource
-
-        with contextlib.suppress(ValueError, OSError):  # a lower limit is in force already
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            resource.setrlimit(resource.RLIMIT_DATA, (size, size))
 
 
 def _end_with(parent: psutil.Process) -> None:
