@@ -19,6 +19,7 @@ from gradewell._evaluators.catalog import evaluator_class, keywords, path_option
 from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
 from gradewell._evaluators.listing import Listing
 from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
+from gradewell._engine.definition import is_text_in_entry
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._store import Store
 from gradewell._store.library import Version, check_name
@@ -58,7 +59,8 @@ def entry_in(file: Path) -> dict[str, Any]:
     """A .prompty file, or an entry of eval.yaml's `evaluators` as YAML or JSON."""
     if is_prompty_file(file):
         return {"prompty": read_text(file)}
-    entry = parse_yaml(read_text(file), origin=str(file)) if file.suffix != ".py" else None
+    text = read_text(file) if file.suffix != ".py" else ""
+    entry = parse_yaml(text, origin=str(file), is_text=is_text_in_entry)
     if not isinstance(entry, dict):
         raise InputError(
             f"{file} must be a .prompty file, or YAML or JSON that holds a grader or a built-in "

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from gradewell._core.decoding import decode
 from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.lookalikes import to_blame
 
 FILE_NAME = "gradewell.toml"
 DEFAULT_PORT = 7420
@@ -116,8 +117,11 @@ def _find_file() -> Path | None:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads("".join(decode(iter([path.read_bytes()]), str(path))))
+        text = "".join(decode(iter([path.read_bytes()]), str(path)))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
+        if cause := to_blame(text, tomllib.loads):
+            raise InputError(f"{path}, line {cause[0]}: the TOML is wrong: {cause[1]}.") from None
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None

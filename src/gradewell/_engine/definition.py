@@ -42,6 +42,8 @@ from gradewell._targets.catalog import build_target, entry_of, is_prompty_file, 
 
 Entry = dict[str, Any]  # an evaluator or a target, as it is written
 
+_TEXT_FIELDS = ("data", "name", "description", "tags", "baseline", "cluster_by")
+
 
 class Definition(Struct, frozen=True, omit_defaults=True):
     data: str | list[str]
@@ -100,7 +102,23 @@ def _name_for(use: str) -> str:
 
 
 def read_definition(path: Path) -> Definition:
-    return definition_of(parse_yaml(read_text(path), origin=str(path)), str(path))
+    document = parse_yaml(read_text(path), origin=str(path), is_text=_is_text)
+    return definition_of(document, str(path))
+
+
+def _is_text(keys: tuple[str, ...], value: object, typed: str) -> bool:
+    """Whether what looks like a number is text: the version 1.10, or the commit 1234e56."""
+    match keys:
+        case ("evaluators", _, *within) | ("target", *within):
+            return is_text_in_entry(tuple(within), value, typed)
+        case (field, *_) if field in _TEXT_FIELDS:
+            return True
+    return is_text_in_entry(keys, value, typed)
+
+
+def is_text_in_entry(keys: tuple[str, ...], value: object, typed: str) -> bool:
+    """A mapping's literal stays a number only where that reads as it was typed."""
+    return keys[:1] == ("map",) and not isinstance(value, bool) and as_text(value) != typed
 
 
 def definition_of(document: object, origin: str) -> Definition:

@@ -15,6 +15,7 @@ from gradewell._engine.executor import Executor, FreshCache
 from gradewell._engine.journal import Journal
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.target_check import TargetCheck
+from gradewell._engine.totals_rows import TOTALS, TotalsRows
 from gradewell._evaluators.base import settle
 from gradewell._models.cache import Cache, StepCache
 from gradewell._models.limits.budget import Budget
@@ -45,6 +46,7 @@ class Pipeline:
         self.halt = Halt()
         self.target_check = TargetCheck(plan)
         self._plan = plan
+        self._totals_rows = TotalsRows(plan)
         self._run_id = run_id
         self._executor = executor
         self._journal = journal
@@ -91,6 +93,11 @@ class Pipeline:
         self, row: StoredRow, repeat: int, done: dict[str, Outcome], answer: Outcome | None
     ) -> bool:
         pending = [bound for bound in self._plan.evaluators if bound.name not in done]
+        if row in self._totals_rows:
+            if self._plan.target and TARGET not in done:
+                await self._save(row, repeat, [(TARGET, compact_json(Outcome(failure=TOTALS)))])
+            await self._fail(row, repeat, {bound.name: TOTALS for bound in pending})
+            return True
         output, unfit = None, {}
         if answer:
             if answer.failure:

@@ -5,6 +5,9 @@ from typing import Any
 
 import yaml
 
+from gradewell._core.lookalikes import ODD_SPACE, complaint
+from gradewell._prompts.yaml_text import IsText
+
 MAX_VALUES = 100_000  # in one document, once its aliases are written out
 MAX_CHARACTERS = 20_000_000
 
@@ -18,6 +21,10 @@ _UNQUOTED = {
     "float": rf"[-+]?(?:{_WHOLE}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{{1,2}})?",
     "merge": r"<<",
 }
+# YAML takes an odd space for a letter, so that one in place of an indent or after a colon parses.
+_MISPLACED_SPACE = re.compile(
+    rf"(?:-|[\w.-]+:|\S+ ?(?={ODD_SPACE}+#)|\S+?(?={ODD_SPACE}+\Z))?({ODD_SPACE})"
+)
 
 
 def _problem(node: yaml.Node, message: str) -> yaml.MarkedYAMLError:
@@ -38,6 +45,8 @@ def _refuse_duplicate_keys(mapping: yaml.MappingNode) -> None:
 def _measure(node: yaml.Node, sizes: dict[yaml.Node, tuple[int, int] | None]) -> tuple[int, int]:
     """The values and characters that a node stands for. Each node is visited and checked once."""
     if isinstance(node, yaml.ScalarNode):
+        if node.style is None and (found := _MISPLACED_SPACE.match(node.value[:1000])):
+            raise _problem(node, complaint(found[1]))
         return 1, len(node.value)
     if node in sizes:
         if (size := sizes[node]) is None:
@@ -67,9 +76,31 @@ class PlainLoader(yaml.SafeLoader):
         None: [(_TAG + name, re.compile(rf"(?:{form})\Z")) for name, form in _UNQUOTED.items()]
     }
 
+    is_text: IsText | None = None
+
     def construct_document(self, node: yaml.Node) -> Any:
         _measure(node, {})
-        return super().construct_document(node)
+        return super().construct_document(self._typed(node, (), self.is_text) if self.is_text else node)
+
+    def _typed(self, node: yaml.Node, keys: tuple[str, ...], is_text: IsText) -> yaml.Node:
+        """A copy in which text is tagged as such. An alias may be text in one place alone."""
+        marks = node.start_mark, node.end_mark
+        if isinstance(node, yaml.SequenceNode):
+            items = [self._typed(item, keys, is_text) for item in node.value]
+            return yaml.SequenceNode(node.tag, items, *marks)
+        if isinstance(node, yaml.MappingNode):
+            pairs = [
+                (
+                    self._typed(key, keys, is_text),
+                    self._typed(value, keys if key.value == "<<" else (*keys, key.value), is_text),
+                )
+                for key, value in node.value
+            ]
+            return yaml.MappingNode(node.tag, pairs, *marks)
+        is_guess = node.tag.removeprefix(_TAG) in ("bool", "int", "float")
+        if is_guess and is_text(keys, self.construct_object(node), node.value):
+            return yaml.ScalarNode(_TAG + "str", node.value, *marks)
+        return node
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         kind = node.tag.removeprefix(_TAG)

@@ -1,18 +1,25 @@
 """YAML text as plain values, with errors that name the line."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gradewell._core.errors import InputError
+from gradewell._core.lookalikes import to_blame
+
+# Whether the unquoted value under these keys is text, given what it would else be and as typed.
+IsText = Callable[[tuple[str, ...], Any, str], bool]
 
 
-def parse_yaml(text: str, *, origin: str) -> Any:
+def parse_yaml(text: str, *, origin: str, is_text: IsText | None = None) -> Any:
     """The one document in the text, or None. `no`, `2024-06-01`, `1:30` and `007` stay strings."""
     import yaml
 
     from gradewell._prompts.yaml_loader import PlainLoader
 
     try:
-        return yaml.load(text, PlainLoader)
+        loader = PlainLoader(text)
+        loader.is_text = is_text
+        return loader.get_single_data()
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a key.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -21,6 +28,7 @@ def parse_yaml(text: str, *, origin: str) -> Any:
             problem += f" ({error.context}, line {error.context_mark.line + 1})"
         if problem.startswith("expected ',' or"):  # as for {default: Why?}
             problem += ". Inside { } or [ ], put quotes round text that holds one of ?,[]{}"
+        line, problem = to_blame(text, lambda t: yaml.load(t, PlainLoader)) or (line, problem)
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         problem = f"it holds the control character U+{error.character:04X}. Remove it"

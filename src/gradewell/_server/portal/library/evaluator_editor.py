@@ -19,6 +19,7 @@ from gradewell._evaluators.catalog import evaluator_class, is_keyword, keywords
 from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import listing_of
 from gradewell._evaluators.options import Option, options_of
+from gradewell._engine.definition import is_text_in_entry
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
@@ -90,7 +91,7 @@ class Draft:
     def entry(self) -> Entry:
         if len(self.settings) > _MOST_YAML_CHARACTERS:
             raise InputError(f"The YAML may have {_MOST_YAML_CHARACTERS:,} characters at most.")
-        rest = parse_yaml(self.settings, origin="The definition") or {}
+        rest = parse_yaml(self.settings, origin="The definition", is_text=is_text_in_entry) or {}
         if not isinstance(rest, dict):
             raise InputError('The YAML must hold "key: value" lines, such as "threshold: 4".')
         entry: Entry = {"use": self.use} if self.use else {}
