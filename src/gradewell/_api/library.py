@@ -14,12 +14,12 @@ from gradewell._core.values import Fields, as_text, digest
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
 from gradewell._data.readers import Source, read_text
+from gradewell._engine.definition import is_text_in_entry
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import evaluator_class, keywords, path_options
 from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
 from gradewell._evaluators.listing import Listing
 from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
-from gradewell._engine.definition import is_text_in_entry
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._store import Store
 from gradewell._store.library import Version, check_name

@@ -22,7 +22,9 @@ def complaint(character: str) -> str:
 
 
 def to_blame(text: str, parse: Callable[[str], object]) -> tuple[int, str] | None:
-    """The line and the complaint, if a text that does not parse would do so without lookalikes."""
+    """The line and the complaint, if a text does not parse because of how it was pasted."""
+    if fence := re.match(r"\s*```", text):
+        return fence[0].count("\n") + 1, "it is in a Markdown code fence. Remove the ``` lines"
     if not (first := re.search(_LOOKALIKE, text)):
         return None
     try:

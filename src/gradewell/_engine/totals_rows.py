@@ -13,7 +13,8 @@ TOTALS = Failure("input", "this is a row of totals, with no case in it. Remove i
 
 _LABEL = re.compile(
     r"\W*((grand |sub-?)?total[se]?|sum|average|avg|mean|overall|gesamt\w*|summe|mittelwert"
-    r"|durchschnitt|moyenne|promedio|totaal|razem|итого|合計|合计|总计|平均)( \w+)?( \(.{1,20}\))?\W*",
+    r"|durchschnitt|moyenne|promedio|totaal|razem|итого|合計|合计|总计|平均)"
+    r"( \w+)?( \(.{1,20}\))?\W*",
     re.IGNORECASE,
 )
 _FIGURE = re.compile(r"\W{0,3}\d[\d\W]{0,30}([a-z]{1,3})?", re.IGNORECASE)  # $1,200; 85 %; 3 ms
@@ -53,4 +54,6 @@ class TotalsRows:
 
 
 def _are_figures(values: Iterable[object]) -> bool:
-    return all(isinstance(value, str | int | float) and _FIGURE.fullmatch(str(value)) for value in values)
+    return all(
+        isinstance(value, str | int | float) and _FIGURE.fullmatch(str(value)) for value in values
+    )

@@ -1,12 +1,15 @@
 """A PyYAML loader that builds only JSON's types, and guesses no more of them than JSON does."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import yaml
 
 from gradewell._core.lookalikes import ODD_SPACE, complaint
-from gradewell._prompts.yaml_text import IsText
+
+# Whether an unquoted value is text, from its keys, what it would else be, and how it was typed.
+IsText = Callable[[tuple[str, ...], Any, str], bool]
 
 MAX_VALUES = 100_000  # in one document, once its aliases are written out
 MAX_CHARACTERS = 20_000_000
@@ -80,7 +83,9 @@ class PlainLoader(yaml.SafeLoader):
 
     def construct_document(self, node: yaml.Node) -> Any:
         _measure(node, {})
-        return super().construct_document(self._typed(node, (), self.is_text) if self.is_text else node)
+        return super().construct_document(
+            self._typed(node, (), self.is_text) if self.is_text else node
+        )
 
     def _typed(self, node: yaml.Node, keys: tuple[str, ...], is_text: IsText) -> yaml.Node:
         """A copy in which text is tagged as such. An alias may be text in one place alone."""

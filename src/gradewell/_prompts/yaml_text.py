@@ -1,16 +1,15 @@
 """YAML text as plain values, with errors that name the line."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradewell._core.errors import InputError
 from gradewell._core.lookalikes import to_blame
 
-# Whether the unquoted value under these keys is text, given what it would else be and as typed.
-IsText = Callable[[tuple[str, ...], Any, str], bool]
+if TYPE_CHECKING:
+    from gradewell._prompts.yaml_loader import IsText
 
 
-def parse_yaml(text: str, *, origin: str, is_text: IsText | None = None) -> Any:
+def parse_yaml(text: str, *, origin: str, is_text: "IsText | None" = None) -> Any:
     """The one document in the text, or None. `no`, `2024-06-01`, `1:30` and `007` stay strings."""
     import yaml
 
@@ -28,6 +27,8 @@ def parse_yaml(text: str, *, origin: str, is_text: IsText | None = None) -> Any:
             problem += f" ({error.context}, line {error.context_mark.line + 1})"
         if problem.startswith("expected ',' or"):  # as for {default: Why?}
             problem += ". Inside { } or [ ], put quotes round text that holds one of ?,[]{}"
+        if problem.startswith(r"found character '\t'"):
+            problem = "it holds a tab. Type spaces instead"
         line, problem = to_blame(text, lambda t: yaml.load(t, PlainLoader)) or (line, problem)
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

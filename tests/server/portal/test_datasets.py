@@ -121,8 +121,11 @@ def test_a_workbook_is_read_or_refused_with_a_cure_that_a_form_allows():
         book.active.append(row)
     assert rows_of(book) == [{"query": "Why?"}]
     book.create_sheet("Notes").append(["Checked"])
+    with pytest.warns(UserWarning, match='the sheet "Sheet" is read'):
+        assert rows_of(book) == [{"query": "Why?"}]
+    book.copy_worksheet(book.active).title = "April"
     with pytest.raises(InputError) as refusal:
         rows_of(book)
     assert str(refusal.value) == (
-        "Q3.xlsx has data on 2 sheets: Sheet, Notes. Save the one you want to a file of its own."
+        "Q3.xlsx has data on 2 sheets: Sheet, April. Save the one you want to a file of its own."
     )

@@ -114,6 +114,8 @@ class _Child:
             return InputError(f"{self._place}: {error}")
         except BaseException as error:  # a damaged file makes parsers raise anything, or panic
             cause = str(error)[:200] or "it is damaged"
+            if cause.startswith("Cell limit exceeded"):  # calamine's own
+                return self._limits.refusal(self._label)
             return InputError(
                 f"{self._label} cannot be read as a workbook ({cause}). Unpack an "
                 "archive or remove a password, and save the data as xlsx, CSV or JSONL."

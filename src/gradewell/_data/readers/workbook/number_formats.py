@@ -21,14 +21,21 @@ BUILT_IN = {
     **dict.fromkeys((7, 8), "$#,##0.00;($#,##0.00)"),
     **dict(enumerate(["0%", "0.00%", "0.00E+00", "# ?/?", "# ??/??", _DATE], start=9)),
     **dict(enumerate(["d-mmm-yy", "d-mmm", "mmm-yy", "h:mm AM/PM", "h:mm:ss AM/PM"], start=15)),
-    **{20: "h:mm", 21: "hh:mm:ss", 22: _DATE_AND_TIME},
+    20: "h:mm",
+    21: "hh:mm:ss",
+    22: _DATE_AND_TIME,
     **dict.fromkeys((*range(27, 32), 36, *range(50, 59)), _DATE),  # East Asian
     **dict.fromkeys(range(32, 36), "hh:mm:ss"),
     **dict.fromkeys((37, 38), "#,##0;(#,##0)"),
     **dict.fromkeys((39, 40), "#,##0.00;(#,##0.00)"),
-    **{41: "#,##0;(#,##0);-", 42: "$#,##0;$(#,##0);$-"},
-    **{43: "#,##0.00;(#,##0.00);-", 44: "$#,##0.00;$(#,##0.00);$-"},
-    **{45: "mm:ss", 46: "[h]:mm:ss", 47: "mm:ss.0", 48: "##0.0E+0"},
+    41: "#,##0;(#,##0);-",
+    42: "$#,##0;$(#,##0);$-",
+    43: "#,##0.00;(#,##0.00);-",
+    44: "$#,##0.00;$(#,##0.00);$-",
+    45: "mm:ss",
+    46: "[h]:mm:ss",
+    47: "mm:ss.0",
+    48: "##0.0E+0",
 }
 
 _TOKEN = re.compile(
@@ -66,7 +73,9 @@ def shown(number: float, code: str, *, since_1904: bool = False) -> str:
             return sign + _time(abs(number), tokens, since_1904)
         return _time(number, tokens, since_1904).strip()
     if not any(token in _DIGITS for token in tokens):
-        texts = [general(abs(number)) if t.lower() in ("general", "@") else _text(t) for t in tokens]
+        texts = [
+            general(abs(number)) if t.lower() in ("general", "@") else _text(t) for t in tokens
+        ]
         return (sign * any(texts) + "".join(texts)).strip()
     text = _number(Decimal(general(abs(number))).scaleb(2 * tokens.count("%")), tokens).strip()
     return sign + text if sign and text != _number(Decimal(0), tokens).strip() else text
@@ -201,7 +210,9 @@ def _time(days: float, tokens: Tokens, since_1904: bool) -> str:
     texts = list(map(_text, tokens))
     for n, (at, letter) in enumerate(parts.items()):
         width = len(codes[at].strip("[]"))
-        is_minute = width < 3 and ("hm" in letters[max(n - 1, 0) : n + 1] or "ms" in letters[n : n + 2])
+        is_minute = width < 3 and (
+            "hm" in letters[max(n - 1, 0) : n + 1] or "ms" in letters[n : n + 2]
+        )
         if codes[at][0] == "[":
             texts[at] = f"{seconds // _SECONDS_IN.get(letter, 86400):0{width}}"
         elif letter == "y":
@@ -220,7 +231,9 @@ def _time(days: float, tokens: Tokens, since_1904: bool) -> str:
             texts[at] = f"{number:0{min(width, 2)}}"
     for at, code in enumerate(codes):
         if code in ("am/pm", "a/p"):
-            texts[at] = (code.upper() if code == "am/pm" else tokens[at]).split("/")[moment.hour > 11]
+            texts[at] = (code.upper() if code == "am/pm" else tokens[at]).split("/")[
+                moment.hour > 11
+            ]
         elif code.startswith(".0"):
             texts[at] = f".{rest:0{places}}"
     return "".join(texts)

@@ -13,6 +13,7 @@ _OFFICE, _STYLE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
     for name in ("office", "style", "table", "text")
 )
+_HIDING = f"*[@{_TABLE}display='false']"
 _SPACES = {f"{_TEXT}s": " ", f"{_TEXT}tab": "\t", f"{_TEXT}line-break": "\n"}
 
 
@@ -35,9 +36,8 @@ def sheets(archive: ZipFile) -> list[Sheet]:
             grid = partial(Grid, rows, width, merges)
             found.append(Sheet(element.get(f"{_TABLE}name", ""), is_hidden, grid))
             rows, merges, index = [], [], 0
-        elif element.tag == f"{_STYLE}style":
-            if any(each.get(f"{_TABLE}display") == "false" for each in element):
-                hiding_styles.add(element.get(f"{_STYLE}name"))
+        elif element.tag == f"{_STYLE}style" and element.find(_HIDING) is not None:
+            hiding_styles.add(element.get(f"{_STYLE}name"))
     return found
 
 

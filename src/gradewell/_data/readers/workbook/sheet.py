@@ -1,11 +1,15 @@
 """A worksheet as every workbook format gives it, and its rows with merged cells filled in."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from gradewell._core.errors import InputError
 from gradewell._data.readers.table import Cells, Record
 from gradewell._data.readers.workbook.number_formats import shown
+
+_MAX_COLUMNS = 16_384  # as in every spreadsheet program
+_LINE_END = re.compile(r"\r\n?")
 
 
 class Merge(NamedTuple):
@@ -35,11 +39,13 @@ def records(grid: Grid) -> Iterator[Record]:
     A merged value goes to each of its rows that has something of its own, but stays in its first
     column: a heading across the table is neither a response nor the true answer to match it.
     """
+    if grid.width > _MAX_COLUMNS:
+        raise InputError(f"it is past the limit of {_MAX_COLUMNS:,} columns. Save it as CSV.")
     waiting = sorted(grid.merges, reverse=True)
     merged: dict[Merge, str] = {}
     last = -1
     for index, own in grid.rows:
-        cells = [cell.replace("\r\n", "\n").replace("\r", "\n") for cell in own]
+        cells = [_LINE_END.sub("\n", cell) if "\r" in cell else cell for cell in own]
         cells += [""] * (grid.width - len(cells))
         while waiting and waiting[-1].top <= index:
             merge = waiting.pop()

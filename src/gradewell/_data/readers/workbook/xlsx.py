@@ -212,5 +212,7 @@ def _value(kind: int, body: bytes) -> float | str:
     if kind in _NUMBERS:
         return float(struct.unpack_from("<d", body)[0])
     (packed,) = struct.unpack_from("<i", body)  # two flags: divided by 100, and a whole number
-    number = packed >> 2 if packed & 2 else struct.unpack("<d", struct.pack("<ii", 0, packed & ~3))[0]
+    number = (
+        packed >> 2 if packed & 2 else struct.unpack("<d", struct.pack("<ii", 0, packed & ~3))[0]
+    )
     return float(number / 100 if packed & 1 else number)

@@ -13,13 +13,12 @@ from gradewell._api.one_row import RowResult, score_one_row
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.scores import severity_of
 from gradewell._core.values import Fields, as_text
-from gradewell._engine.definition import Definition, Entry
+from gradewell._engine.definition import Definition, Entry, is_text_in_entry
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import evaluator_class, is_keyword, keywords
 from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import listing_of
 from gradewell._evaluators.options import Option, options_of
-from gradewell._engine.definition import is_text_in_entry
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
