@@ -48,6 +48,14 @@ def test_a_literal_is_a_number_only_if_that_reads_as_typed(typed, value):
     assert repr(found) == repr(({"x": {"literal": value}},) * 3)
 
 
+def test_a_quoted_threshold_is_a_number(gradewell):
+    Path("data.csv").write_text("response,ground_truth\nred car,red bus\n")
+    for threshold, passed in (("0.4", 1), ("0.6", 0)):
+        definition(f'data: data.csv\nevaluators: {{f1_score: {{threshold: "{threshold}"}}}}')
+        metrics = gradewell("run", "eval.yaml", "--json").json["metrics"]
+        assert metrics["f1_score.binary_aggregate"] == passed
+
+
 def test_an_option_stays_a_number_though_a_tag_shares_it():
     read = definition("data: d\ntags: {limit: &n 0.50}\nevaluators: {f1_score: {threshold: *n}}")
     assert (read.tags, read.evaluators) == ({"limit": "0.50"}, {"f1_score": {"threshold": 0.5}})

@@ -9,6 +9,7 @@ import pytest
 import xlwt
 from hypothesis import given, strategies as st
 
+from gradewell import F1ScoreEvaluator, evaluate
 from gradewell._core.errors import GradewellWarning, InputError
 from gradewell._data.readers import read_rows
 from gradewell._data.readers.workbook.number_formats import shown
@@ -164,6 +165,23 @@ def test_the_data_is_found_when_no_needs_are_known(save, other):
     path = save(**other, Data=[["query", "response"], ["a", "b"]])
     with pytest.warns(GradewellWarning, match='the sheet "Data" is read'):
         assert list(read_rows(path)) == [{"query": "a", "response": "b"}]
+
+
+def test_the_sheet_with_the_columns_that_a_run_needs_is_read(save, gradewell):
+    path = save(
+        FAQ=[["question", "answer"], ["Who keeps this?", "Support"]],
+        Daten=[["Antwort", "Lösung"], ["ja", "ja"], ["ja", "nein"]],
+    )
+    maps = ["--map", "response=Antwort", "--map", "ground_truth=Lösung"]
+    finished = gradewell("run", str(path), "-e", "f1_score", *maps, "--json")
+    assert finished.json["metrics"]["f1_score.f1_score"] == 0.5
+
+
+def test_two_sheets_that_would_both_do_are_refused(save):
+    rows = [["response", "ground_truth"], ["a", "a"]]
+    path = save(March=rows, April=rows, Prices=[["response", "price"], ["a", 1]])
+    with pytest.raises(InputError, match="2 sheets: March, April"):
+        evaluate(data=path, evaluators={"f1": F1ScoreEvaluator()})
 
 
 def zipped(path, parts):

@@ -20,7 +20,8 @@ def last_row(line, **options):
 
 
 @pytest.mark.parametrize(
-    "line", ["Total,,,5", ",Grand total:,,5", "Average cost,,,2.5", ",,,$5.00", "Summe,,,"]
+    "line",
+    ["Total,,,5", ",Grand total:,,5", "Average cost,,,2.5", ",,,$5.00", "Summe,,,", ",,,(ms)"],
 )
 def test_a_row_of_totals_is_unscored_and_reported(line):
     with pytest.warns(UserWarning, match="1 of 3 rows.*a row of totals"):

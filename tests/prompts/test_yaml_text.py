@@ -47,7 +47,7 @@ def test_a_merged_key_may_be_overridden():
         ("a: 2", '"a" is also on line 1'),
         ("b: {c: 1, c: 2}", '"c" is also on line 2'),
         ("b: c: d", "not allowed"),
-        ("\tb: 1", "cannot start"),
+        ("\tb: 1", "holds a tab"),
         ("b: {{item.x}}", "quotes"),
         ("b: {c: Why?}", "put quotes round text"),
         ("b: &b [*b]", "itself"),

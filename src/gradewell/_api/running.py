@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -17,7 +18,7 @@ from gradewell._data.readers.reading import SkippableError
 from gradewell._engine.dry_run import Forecast, dry_run
 from gradewell._engine.execution import Progress
 from gradewell._engine.job import Job
-from gradewell._engine.plan import Plan, make_plan
+from gradewell._engine.plan import Plan, has_inputs, make_plan
 from gradewell._engine.resume import with_stored_parts
 from gradewell._engine.runner import Runner
 from gradewell._engine.stored_data import check_outputs, with_dataset, with_earlier_run
@@ -65,7 +66,11 @@ def _dataset_of(job: Job) -> Dataset:
         raise InputError("There is no data. Give a file's path, a list of dicts or a DataFrame.")
     try:
         return load_dataset(
-            job.data, limit=job.limit, sample=job.sample, skip_bad_rows=job.skip_bad_rows
+            job.data,
+            limit=job.limit,
+            sample=job.sample,
+            skip_bad_rows=job.skip_bad_rows,
+            suffices=partial(has_inputs, job),
         )
     except SkippableError as error:
         if not paths_of(job.data):

@@ -17,7 +17,7 @@ import msgspec
 from gradewell._core.errors import InputError, warn
 from gradewell._core.values import Fields
 from gradewell._data.readers import Source, label_of, limits, read_rows
-from gradewell._data.readers.reading import Reading
+from gradewell._data.readers.reading import Reading, Suffices
 
 Outline = dict[str, "Outline"] | list["Outline"] | None
 
@@ -151,6 +151,7 @@ def load_dataset(
     sample: int | None = None,
     seed: int = 0,
     skip_bad_rows: bool = False,
+    suffices: Suffices | None = None,
 ) -> Dataset:
     """Read and check a file ("-" is standard input), an iterable of mappings or a DataFrame.
 
@@ -159,7 +160,7 @@ def load_dataset(
     for name, count in (("limit", limit), ("sample", sample)):
         if count is not None and (type(count) is not int or count < 1):
             raise InputError(f"{name} must be a whole number of rows, 1 or more, not {count!r}.")
-    reading = Reading(skip_bad_rows)
+    reading = Reading(skip_bad_rows, suffices)
     with closing(read_rows(source, reading)) as rows:
         dataset = Dataset(label_of(source), islice(rows, limit))
     dataset.reading = reading

@@ -62,6 +62,12 @@ class Pipeline:
 
     async def process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> bool:
         """Take a row through the steps that are not yet done. Returns whether any failed."""
+        if row in self._totals_rows:
+            if self._plan.target and TARGET not in done:
+                await self._save(row, repeat, [(TARGET, compact_json(Outcome(failure=TOTALS)))])
+            pending = (bound.name for bound in self._plan.evaluators if bound.name not in done)
+            await self._fail(row, repeat, dict.fromkeys(pending, TOTALS))
+            return True
         if not self._plan.target or TARGET in done:
             return await self._evaluate(row, repeat, done, done.get(TARGET))
         async with self._answer(self._plan.target, row, repeat) as answer:
@@ -93,11 +99,6 @@ class Pipeline:
         self, row: StoredRow, repeat: int, done: dict[str, Outcome], answer: Outcome | None
     ) -> bool:
         pending = [bound for bound in self._plan.evaluators if bound.name not in done]
-        if row in self._totals_rows:
-            if self._plan.target and TARGET not in done:
-                await self._save(row, repeat, [(TARGET, compact_json(Outcome(failure=TOTALS)))])
-            await self._fail(row, repeat, {bound.name: TOTALS for bound in pending})
-            return True
         output, unfit = None, {}
         if answer:
             if answer.failure:

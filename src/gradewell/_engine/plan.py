@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gradewell._core.errors import InputError, require_positive, warn
 from gradewell._core.secrets import holds_key, remember_environment, without_keys
@@ -56,16 +56,7 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     mappings = without_keys(to_json_value(job.mappings))
     has_target, blank = job.target is not None, dataset.blank_columns
     binder = Binder(dataset.label, dataset.outline, has_target, job.suggest_mapping, blank)
-    default = job.mappings.get(DEFAULT_MAPPING, {})
-    evaluators = [
-        Bound(name, step, binder.bind(name, step, overlay(default, job.mappings.get(name, {}))))
-        for name, step in job.evaluators.items()
-    ]
-    target = None
-    if job.target:
-        own = job.mappings.get(TARGET_MAPPING, {})
-        truths = _truth_columns(evaluators, dataset)
-        target = Bound(TARGET, job.target, binder.bind_target(job.target, default, own, truths))
+    target, evaluators = _bound_steps(job, binder)
     if binder.matched:
         matches = ", ".join(f'{key} from "{column}"' for key, column in binder.matched.items())
         warn(f"Going by the columns' names, this run takes {matches}. Map them to choose others.")
@@ -84,6 +75,31 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         cap_group=job.cap_group,
     )
     return Plan(job, dataset, spec, target, evaluators)
+
+
+def has_inputs(job: Job, columns: list[str]) -> bool:
+    """Whether a table with these columns has every input that the job needs."""
+    binder = Binder("", dict.fromkeys(columns), job.target is not None, job.suggest_mapping)
+    try:
+        _bound_steps(job, binder)
+    except InputError:
+        return False
+    return True
+
+
+def _bound_steps(job: Job, binder: Binder) -> tuple[Bound[Target] | None, list[Bound[Evaluator]]]:
+    default = job.mappings.get(DEFAULT_MAPPING, {})
+    evaluators = [
+        Bound(name, step, binder.bind(name, step, overlay(default, job.mappings.get(name, {}))))
+        for name, step in job.evaluators.items()
+    ]
+    if not job.target:
+        return None, evaluators
+    own = job.mappings.get(TARGET_MAPPING, {})
+    binding = binder.bind_target(
+        job.target, default, own, _truth_columns(evaluators, binder.outline)
+    )
+    return Bound(TARGET, job.target, binding), evaluators
 
 
 def _versions(job: Job) -> dict[str, str]:
@@ -143,14 +159,14 @@ def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
     )
 
 
-def _truth_columns(evaluators: list[Bound[Evaluator]], dataset: Dataset) -> set[ColumnPath]:
+def _truth_columns(evaluators: list[Bound[Evaluator]], outline: dict[str, Any]) -> set[ColumnPath]:
     """The columns that answers are checked against, whatever they are called."""
     sources = (each for bound in evaluators for each in bound.binding.sources.items())
     found = [source.column for key, source in sources if is_truth(key)]
     for bound in evaluators:
         for path in _references(bound.step.config) if bound.step.takes.form == "paths" else ():
             mapped = bound.binding.sources.get(path, Source())
-            found.append(mapped.column or find_path({"item": item_of(dataset.outline)}, path))
+            found.append(mapped.column or find_path({"item": item_of(outline)}, path))
     paths = (path[1:] if path[0] == "item" else path for path in found if path)
     truths = (path for path in paths if path and role_of(str(path[-1])) != "query")
     return {path[: path.index(EVERY)] if EVERY in path else path for path in truths}

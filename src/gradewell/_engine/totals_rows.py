@@ -9,7 +9,9 @@ from gradewell._data.input_names import guess_roles
 from gradewell._engine.plan import Plan
 from gradewell._store.results import StoredRow
 
-TOTALS = Failure("input", "this is a row of totals, with no case in it. Remove it from the data")
+TOTALS = Failure(
+    "input", "this is a row of totals or units, with no case in it. Remove it from the data"
+)
 
 _LABEL = re.compile(
     r"\W*((grand |sub-?)?total[se]?|sum|average|avg|mean|overall|gesamt\w*|summe|mittelwert"
@@ -17,7 +19,8 @@ _LABEL = re.compile(
     r"( \w+)?( \(.{1,20}\))?\W*",
     re.IGNORECASE,
 )
-_FIGURE = re.compile(r"\W{0,3}\d[\d\W]{0,30}([a-z]{1,3})?", re.IGNORECASE)  # $1,200; 85 %; 3 ms
+# Such as $1,200 or 3 ms, or a unit under the header: (ms)
+_FIGURE = re.compile(r"[\d\W]{1,30}([a-z]{1,3}\W?)?", re.IGNORECASE)
 
 
 class TotalsRows:

@@ -129,6 +129,9 @@ def _build_built_in(
         text = validated(options.pop("prompty"), str, "prompty")
         options["rubric"] = parse_untrusted_prompty(text, origin=name)
     _refuse_unknown(options, cls, cls.keyword)
+    for known in options_of(cls).values():
+        if known.takes_number and isinstance(options.get(known.name), str):  # threshold: "4"
+            options[known.name] = known.checked(options[known.name])
     for option in path_options(cls):
         if option != "local_model" and isinstance(options.get(option), str):
             options[option] = context.folder / Path(options[option]).expanduser()

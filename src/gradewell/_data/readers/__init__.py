@@ -75,7 +75,7 @@ def _file_rows(name: str, label: str, reading: Reading) -> Iterator[Fields]:
         first = next(rest, b"")
         chunks = chain([first], rest)
         if first.startswith(workbook.SIGNATURES):
-            yield from workbook.workbook_rows(chunks, label, sheet)
+            yield from workbook.workbook_rows(chunks, label, sheet, reading)
         elif parquet.SIGNATURE.match(first):
             with files.seekable(name, chunks) as file:
                 yield from parquet.parquet_rows(file, label)

@@ -7,6 +7,7 @@ from typing import NoReturn
 from gradewell._core.errors import InputError
 
 OnBadRow = Callable[[InputError], None]  # if it returns, the reader goes on with the next row
+Suffices = Callable[[list[str]], bool]  # whether a table with these columns has all that is needed
 
 _MOST_NAMED = 5
 
@@ -22,6 +23,7 @@ def refuse(error: InputError) -> NoReturn:
 @dataclass
 class Reading:
     skips_bad_rows: bool = False
+    suffices: Suffices | None = None  # chooses among a workbook's sheets
     bad_rows: int = 0
     problems: list[str] = field(default_factory=list)  # of the first bad rows
     encodings: dict[str, str] = field(default_factory=dict)  # by file, for those not in UTF-8

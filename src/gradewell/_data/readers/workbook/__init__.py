@@ -9,11 +9,10 @@ import msgspec
 
 from gradewell._core.errors import InputError, did_you_mean, warn
 from gradewell._core.values import Fields
+from gradewell._data.readers.reading import Reading, Suffices
 from gradewell._data.readers.table import Record, filled, find_header, table_rows, usual_names
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx, xlsb and ods; xls and encrypted xlsx
-
-Suffices = Callable[[list[str]], bool]  # whether a table with these columns has all that is needed
 
 _MAX_FILE_SIZE = 512 * 2**20
 _NOTES = re.compile(
@@ -24,7 +23,7 @@ _NOTES = re.compile(
 
 
 def workbook_rows(
-    chunks: Iterable[bytes], label: str, sheet: str | None, suffices: Suffices | None = None
+    chunks: Iterable[bytes], label: str, sheet: str | None, reading: Reading
 ) -> Iterator[Fields]:
     from gradewell._data.readers.workbook.isolated import opened
 
@@ -35,14 +34,14 @@ def workbook_rows(
                 sheet = names[0]
             elif sheet is None:
                 heads = {name: head for name in names if (head := book.head(name))}
-                sheet = _chosen_sheet(heads, book.sheets, suffices, label)
+                sheet = _chosen_sheet(heads, book.sheets, reading.suffices, label)
             elif sheet not in names:
                 hint = did_you_mean(sheet, names) or f" Its sheets are: {', '.join(names)}."
                 raise InputError(f'{label}: the workbook has no sheet "{sheet}".{hint}')
             spool.writelines(book.lines(sheet))
         spool.seek(0)
         records = map(msgspec.json.Decoder(Record).decode, spool)
-        yield from table_rows(records, f'{label}, sheet "{sheet}", row')
+        yield from table_rows(records, f'{label}, sheet "{sheet}", row', reading.bad_row)
 
 
 def _content(chunks: Iterable[bytes], label: str) -> bytes:
