@@ -27,8 +27,9 @@ _UNREAD_FORMATS = {
 }
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 # A CSV header may also start with a bracket, as in "[id],query" or "{name},query".
-_JSON_START = re.compile(r"""[\s\ufeff]*(\{\s*(["'}]|\w+\s*:|\Z)|\[\s*([\[\]{"]|\Z))""")
+_JSON_START = re.compile(r"""([\s\ufeff]|//.*)*+(\{\s*(["'}]|\w+\s*:|\Z)|\[\s*([\[\]{"]|\Z))""")
 _JSON_LINE = re.compile(r'^\s{0,80}\{\s{0,80}"', re.MULTILINE)
+_FENCE = re.compile(r"\s*```\w*[ \t]*\n")
 _MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
 
 
@@ -98,13 +99,12 @@ def _text_rows(
         return download_rows(pieces, label, reading.bad_row)
     if reading.skips_bad_rows and first.startswith(b"{"):
         pieces = _up_to_a_cut(pieces)
-    head = ""  # enough text to tell the format by
-    while len(head) < CHUNK_SIZE // 4 and (piece := next(pieces, "")):
-        head += piece
+    head = _head_of(pieces)
     if _MARKUP_START.match(head):
         raise InputError(f"{label} holds HTML or XML. Save its data as JSONL, CSV or xlsx.")
-    if head.lstrip().startswith("```"):
-        raise InputError(f"{label} is wrapped in a Markdown code fence. Remove the ``` lines.")
+    if fence := _FENCE.match(head):  # as when it is copied from a chat
+        pieces = _inside_fence(chain(["\n" * fence[0].count("\n") + head[fence.end() :]], pieces))
+        head = _head_of(pieces)
     if suffix in (".yaml", ".yml"):
         raise InputError(
             f"{label} is YAML, which defines a run and is no data. Run it alone: gradewell run "
@@ -115,6 +115,26 @@ def _text_rows(
         return json_rows(chain([head], pieces), label, reading.bad_row, is_lines=is_lines)
     rows = delimited_rows(head, pieces, label, "\t" if suffix == ".tsv" else ",", reading.bad_row)
     return ({unguarded(k): unguarded(v) for k, v in r.items()} for r in rows) if line_end else rows
+
+
+def _head_of(pieces: Iterator[str]) -> str:
+    """Enough text to tell the format by."""
+    head = ""
+    while len(head) < CHUNK_SIZE // 4 and (piece := next(pieces, "")):
+        head += piece
+    return head
+
+
+def _inside_fence(pieces: Iterator[str]) -> Iterator[str]:
+    """The text without the ``` on its last line."""
+    held = ""
+    for piece in pieces:
+        held += piece
+        if len(held) > CHUNK_SIZE:
+            yield held[:-100]
+            held = held[-100:]
+    inside, _, last = held.rstrip().rpartition("\n")
+    yield inside if last == "```" else held
 
 
 def _refuse_other_formats(start: bytes, label: str) -> None:

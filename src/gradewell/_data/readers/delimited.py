@@ -224,4 +224,5 @@ def _is_spaced(rows: list[Cells], head: str, delimiter: str) -> bool:
         return False
     _, body = _table(_sample(head, delimiter, spaced=True))
     delimiters = sum(len(filled(cells[1:])) for cells in [header, *body])
-    return head.count(f"{delimiter} ") >= delimiters and not header[0].startswith(" ")
+    spaces = head.count(f"{delimiter} ") + head.count(f'{delimiter}"')  # none need precede a quote
+    return spaces >= delimiters and not header[0].startswith(" ")

@@ -18,6 +18,8 @@ _Value = TypeVar("_Value")
 _NOT_BLANK = re.compile(r"[^\s\ufeff\x1a]")  # joined files leave marks between their rows
 _ARRAY = re.compile(r"\[\s*([{\]]|\Z)")  # and not a log's "[INFO]"
 _GRID = re.compile(r"\[\s*\[")
+_LAST_COMMA = re.compile(r",\s*[}\]]")
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*[}\]])')
 _FAST = msgspec.json.Decoder(dict)
 _TOLERANT = json.JSONDecoder()  # takes NaN and lone surrogates, and says where a value ends
 _LONGEST_TOKEN = 16  # an error this near the end of the buffer may be a token cut in two
@@ -73,13 +75,21 @@ class _Scanner:
         self._counted_to = 0
 
     def peek(self) -> str:
-        """Move to the next character that is not blank, and return it; "" at the end."""
-        while not (found := _NOT_BLANK.search(self._text, self._at)):
-            self._at = len(self._text)
-            if not self._read_more():
-                return ""
-        self._at = found.start()
-        return found[0]
+        """Move to the next character that is no blank or comment, and return it; "" at the end."""
+        while True:
+            if not (found := _NOT_BLANK.search(self._text, self._at)):
+                self._at = len(self._text)
+                if not self._read_more():
+                    return ""
+                continue
+            self._at = found.start()
+            if found[0] != "/":
+                return found[0]
+            if found.end() == len(self._text):
+                self._read_more()
+            if not self._text.startswith("//", self._at):
+                return "/"
+            self.skip_row()
 
     def skip(self, char: str) -> bool:
         found = self.peek() == char
@@ -160,12 +170,22 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 cut_off = error.msg.startswith("Unterminated string")
                 cut_off = cut_off or error.pos + _LONGEST_TOKEN >= len(self._text)
-                if not (cut_off and self._read_more()):
+                if not (self._drop_last_commas(error.pos) or (cut_off and self._read_more())):
                     raise self._syntax_error(error) from None
             except RecursionError:
                 raise self.error(limits.TOO_DEEP) from None
             except ValueError:
                 raise self.error("a number has too many digits. Put it in quotes.") from None
+
+    def _drop_last_commas(self, position: int) -> bool:
+        """If a comma before a closing bracket is the fault, blank all such commas in the window."""
+        text, start = self._text, self._at
+        comma = _LAST_COMMA.match(text, max(text.rfind(",", start, position + 1), start))
+        if not comma or comma.end() <= position:
+            return False
+        rest = _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text[start:])
+        self._text = text[:start] + rest
+        return self._text != text
 
     def _syntax_error(self, error: json.JSONDecodeError) -> InputError:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
