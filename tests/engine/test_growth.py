@@ -156,7 +156,7 @@ def export_csv(rows):
     data = [{"response": "a", "ground_truth": "a", **row} for row in rows]
     result = evaluate(data=data, evaluators={"f1": F1ScoreEvaluator()}, output_path="rows.csv")
     with Path("rows.csv").open(encoding="utf-8-sig", newline="") as file:
-        return result["rows"], list(csv.DictReader(file))
+        return result, list(csv.DictReader(file))
 
 
 @pytest.mark.parametrize("count", [30, 300])
@@ -165,9 +165,10 @@ def test_keys_of_a_rows_own_get_no_columns(count):
         qrels = {f"doc.{n}.{k}": 1 for k in range(5)}
         return {"qrels": qrels, "meta": {"lang": "en", "by": {key: {"at": n} for key in qrels}}}
 
-    flat, table = export_csv(map(row, range(count)))
+    result, table = export_csv(map(row, range(count)))
+    flat = result["rows"]
     inputs = ["response", "ground_truth", "qrels", "meta", "meta.lang"]
-    for rows in (flat, table):
+    for rows in (flat, table, [result.to_pandas().columns]):
         keys = {key for each in rows for key in each if key.startswith("inputs.")}
         assert keys == {f"inputs.{name}" for name in inputs}
     assert (

@@ -71,7 +71,8 @@ def find_name(name: str, names: Iterable[str]) -> str | None:
     """The name itself, or else its only other spelling: "Ground Truth" for ground_truth."""
     if name in names:
         return name
-    spellings = [other for other in names if _plain(other) == _plain(name)]
+    plain = _plain(name)
+    spellings = [other for other in names if _plain(other) == plain]
     return spellings[0] if len(spellings) == 1 else None
 
 

@@ -189,7 +189,7 @@ def _scores_in(
     is_defect_rate = measure.kind == "defect_rate"  # which is held against the same line in both
     wanted = measures_for(measure.step, (measure.metric,))[0] if is_defect_rate else measure
     keys = (*wanted.keys, *measure.keys)
-    own = next(each for key in keys for each in run.measures if key in each.keys)
+    own = next(run.measure_by_key[key] for key in keys if key in run.measure_by_key)
     column = run.table.column(own)
     cells = column.cells(measure if is_defect_rate else own)
     if measure.kind == "mean" and own.kind != "mean":

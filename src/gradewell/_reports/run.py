@@ -100,14 +100,22 @@ class ScoredRun(ABC):
     def measures(self) -> list[Measure]:
         return [measure for measure, _ in self.measured]
 
+    @cached_property
+    def measure_by_key(self) -> dict[str, Measure]:
+        """Under each of its keys. Of two with one key, the first counts."""
+        return {key: measure for measure in reversed(self.measures) for key in measure.keys}
+
     @property
     def estimates(self) -> ByKey[Estimate]:
         return ByKey((measure.keys, estimate) for measure, estimate in self.measured)
 
     def views(self, positions: Sequence[int] | None = None) -> Iterator[RowView]:
         """Rows as they are shown to people."""
-        excerpts = Excerpts(self.spec)
-        return (RowView(self.spec, row, excerpts) for row in self.rows(positions))
+        return (RowView(self.spec, row, self._excerpts) for row in self.rows(positions))
+
+    @cached_property
+    def _excerpts(self) -> Excerpts:
+        return Excerpts(self.spec)
 
     def kept(self, name: str, make: Callable[[], bytes]) -> bytes:
         """Something that is worked out from the run, made only if it was not before."""

@@ -156,7 +156,7 @@ def _has_turns(evidence: Evidence) -> bool:
 def _doubt(runs: PairedRuns, evidence: Evidence, tests: int) -> str:
     """Why a clear gain on the paired rows does not make a metric better, if it does not."""
     measure = evidence.measure
-    for rate in filter(measure.is_of_same_metric, runs.measures):
+    for rate in runs.of_same_metric(measure):
         new, mended = runs.evidence(rate).defects
         if new.any() and not mended.any():
             return f"That does not make up for a new defect on {counted(int(new.sum()), 'row')}."

@@ -32,6 +32,9 @@ class PairedRuns:
         self.candidate = candidate
         self.all_measures = _shared_measures(baseline, candidate)
         self.measures = [each for each in self.all_measures if not each.metric.is_part]
+        self._by_metric: dict[tuple[str, str], list[Measure]] = {}
+        for each in self.all_measures:
+            self._by_metric.setdefault((each.step, each.metric.name), []).append(each)
         self.totals = [each for each in candidate.totals if each in baseline.totals]
         if not self.measures and not self.totals:
             raise InputError(
@@ -42,6 +45,10 @@ class PairedRuns:
         self.positions: Positions = np.array(self.pairing.pairs).T  # in each run
         self.expected = Expected.against(baseline, candidate, self.positions, cluster_by)
         self._evidence: dict[str, Evidence] = {}
+
+    def of_same_metric(self, measure: Measure) -> list[Measure]:
+        """The mean and the rates of a measure's metric."""
+        return self._by_metric.get((measure.step, measure.metric.name), [])
 
     def evidence(self, measure: Measure) -> Evidence:
         """Its first entries are those of the pairs."""
@@ -113,7 +120,7 @@ class Moves:
             drops = np.nan_to_num(row_changes(after, before))
             self._lost |= runs.evidence(measure).lost[:size] > 0
             self._differs |= (drops != 0) | (np.isnan(before) != np.isnan(after))
-            for rate in filter(measure.is_of_same_metric, runs.all_measures):
+            for rate in runs.of_same_metric(measure):
                 self._defects |= runs.evidence(rate).defects[0][:size]
             if measure.wants_more is not None:
                 self.falls[measure] = _fall(measure, drops)

@@ -9,7 +9,7 @@ from gradewell._reports.comparisons.compared import PRESUMED, Compared, verdict_
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.evidence import Evidence
 from gradewell._reports.gates.conditions import Culprit, Gate, GateResult, check_limit
-from gradewell._reports.measures import Measure, mean_of
+from gradewell._reports.measures import Measure
 from gradewell._reports.table.columns import Mask
 from gradewell._reports.wording import counted, number
 from gradewell._stats.paired import Difference, row_changes
@@ -107,7 +107,7 @@ def _fault(gate: Gate, runs: PairedRuns, measure: Measure, tests: int) -> str | 
         is_stray = evidence.lost.sum() <= max(_MOST_LOST * applicable, 1)
         if _beyond_noise(lost, evidence.regained) and not is_stray:
             return f"{unscored}, which could hide a regression."
-        for rate in filter(measure.is_of_same_metric, runs.all_measures):
+        for rate in runs.of_same_metric(measure):
             if count := _beyond_noise(*runs.evidence(rate).defects):
                 return f"{measure.name} has a new defect on {counted(count, 'row')}."
     if measure.wants_more is None:
@@ -161,7 +161,7 @@ def _has_fallen(gate: Gate, measure: Measure, difference: Difference, tests: int
 
 def _culprits(runs: PairedRuns, failed: Sequence[Measure]) -> list[Culprit]:
     """The rows that got worse on the metrics that failed."""
-    means = {mean.key: mean for mean in (mean_of(each, runs.all_measures) for each in failed)}
+    means = {mean.key: mean for mean in (runs.of_same_metric(each)[0] for each in failed)}
     culprits = []
     for row in worst_changes(runs, CULPRITS, list(means.values())):
         for key, reason in list(row.reasons.items())[:1]:

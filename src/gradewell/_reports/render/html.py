@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -58,7 +59,7 @@ class Findings(NamedTuple):
 
     comparison: Comparison
     lines: list[tuple[Change, Whisker | None]]
-    distributions: list[tuple[Change, Histogram | None]]
+    distributions: list[tuple[Change, Histogram | None, list[Change]]]  # with all of its metric
     jailbreak: JailbreakResult | None
 
 
@@ -110,7 +111,14 @@ def latency_of(run: ScoredRun) -> Latency | None:
 def findings_of(compared: Compared) -> Findings:
     changes = list(compared.comparison.values())
     lines = list(zip(changes, forest(changes), strict=True))
-    return Findings(compared.comparison, lines, compared.distributions, compared.jailbreak)
+    of_metric = defaultdict(list)
+    for each in changes:
+        of_metric[each.measure.step, each.measure.metric].append(each)
+    distributions = [
+        (change, chart, of_metric[change.measure.step, change.measure.metric])
+        for change, chart in compared.distributions
+    ]
+    return Findings(compared.comparison, lines, distributions, compared.jailbreak)
 
 
 def _records(run: ScoredRun, selection: Selection) -> Iterator[Record]:

@@ -36,8 +36,9 @@ class Excerpts:
 
     def __init__(self, spec: RunSpec) -> None:
         roles = ("query", "conversation")
-        guessed = guess_roles(spec.data.columns, has_responses=True).get("query")
-        names = [*(name for role in roles for name in spellings_of(role)), *filter(None, [guessed])]
+        names = [name for role in roles for name in spellings_of(role)]
+        if "query" not in spec.data.columns:  # a guess is slow among thousands of columns
+            names += filter(None, [guess_roles(spec.data.columns, has_responses=True).get("query")])
         self._has_target = spec.target is not None
         self._asked = [each for role in roles for each in mapped_to(spec, role)]
         self._asked += [Reference("data", name) for name in names]

@@ -113,7 +113,7 @@ class StepView:
         told = {each.score.metric for each in self.scores}
         if "type" in self.spec.config:  # a grader, which repeats these on every row
             told |= {"name", "type"}
-        reasons = [each.score.reason for each in self.scores]
+        reasons = list({each.score.reason for each in self.scores})  # a value may be unhashable
         return {
             key: float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1 else value
             for key, value in returned.items()
