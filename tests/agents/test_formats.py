@@ -316,6 +316,9 @@ def test_a_response_beside_a_conversation_is_not_credited_with_earlier_calls():
     evaluators = {"m": g.ToolCallMatchEvaluator()}
     result = g.evaluate(data=rows, target=lambda query: ANSWER, evaluators=evaluators)
     assert result["metrics"]["m.tool_call_match"] == 0
+    rows[0] |= {"conversation": talk, "query": "Thank you."}
+    result = g.evaluate(data=rows, target=lambda query: "", evaluators=evaluators)
+    assert result["metrics"]["m.tool_call_match"] == 0
 
 
 def test_a_reply_is_grounded_only_in_results_that_came_before_it(judge):

@@ -97,10 +97,11 @@ def _turn_of(inputs: Fields) -> Turn:
     whole = Conversation(inputs["conversation"])
     entries = Transcript.of(whole.messages, "conversation").entries
     values = inputs | {"tool_definitions": inputs.get("tool_definitions") or whole.tool_definitions}
-    if not is_blank(response):
-        if not whole.requests or entries[-1] != Said("assistant", text_of(response)):
-            return Turn(values)
+    reply = None if response is None else Said("assistant", text_of(response))
+    if whole.requests and entries[-1] == reply:
         entries = entries[whole.requests[-1].first_step :]  # the calls that led to those words
+    elif not is_blank(response):
+        return Turn(values)
     if not any(map(is_assistants, entries)):
         raise RowError("input", "the conversation has no message or call from the assistant")
     return Turn(values, _done=Transcript(entries))
