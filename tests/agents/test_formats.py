@@ -151,6 +151,9 @@ def test_a_run_of_mixed_formats(judge):
     rows = [{"conversation": talk, "expected_tool_calls": EXPECTED} for talk in TALKS.values()]
     result = g.evaluate(data=rows, evaluators={"m": g.ToolCallMatchEvaluator()})
     assert [row["outputs.m.tool_call_match"] for row in result["rows"]] == [1] * len(TALKS)
+    rows = [TALKS["sharegpt"] | {"expected_tool_calls": EXPECTED}]
+    result = g.evaluate(data=rows, evaluators={"m": g.ToolCallMatchEvaluator()})
+    assert result["metrics"]["m.tool_call_match"] == 1
     judge.script = 4
     rows = [{"query": ASK, "response": first_steps(TALKS["langchain_dumpd"])}]
     result = g.evaluate(data=rows, evaluators={"g": g.GroundednessEvaluator(judge.model_config)})
@@ -310,6 +313,7 @@ def test_schemas_of_bfcl_and_gemini(arguments, score):
 def test_a_response_beside_a_conversation_is_not_credited_with_earlier_calls():
     talk = TALKS["openai_chat"]
     assert match(conversation=talk, response="Bye.", expected_tool_calls=EXPECTED) == 0
+    assert match(conversation="c-17", response=first_steps(talk), expected_tool_calls=EXPECTED) == 1
     first = talk["messages"][:-2]
     assert match(conversation=first, response=ANSWER, expected_tool_calls=EXPECTED) == 1
     rows = [{"query": ASK, "conversation": first, "expected_tool_calls": EXPECTED}]

@@ -12,7 +12,7 @@ SPELLINGS = {
     "answer": ("answer", "response"),
     "query": ("query", "question"),
     "question": ("question", "query"),
-    "conversation": ("conversation", "messages"),
+    "conversation": ("conversation", "messages", "conversations"),
 }
 # What Ragas and DeepEval call them. Such a column serves where there is none of the input's name.
 KNOWN_COLUMNS = {

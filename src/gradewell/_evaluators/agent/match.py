@@ -94,7 +94,12 @@ def _turn_of(inputs: Fields) -> Turn:
     turn, response = Turn(inputs), inputs.get("response")
     if not inputs.get("conversation") or not is_blank(inputs.get("tool_calls")):
         return turn
-    whole = Conversation(inputs["conversation"])
+    try:
+        whole = Conversation(inputs["conversation"])
+    except RowError:
+        if is_blank(response):
+            raise
+        return turn  # a column of that name may hold something else
     entries = Transcript.of(whole.messages, "conversation").entries
     values = inputs | {"tool_definitions": inputs.get("tool_definitions") or whole.tool_definitions}
     reply = None if response is None else Said("assistant", text_of(response))
