@@ -133,8 +133,8 @@ def test_the_turns_of_all_conversations_share_one_window(judge, kind):
 
 
 def test_a_turn_is_made_only_when_it_is_used(monkeypatch):
-    made, make = [], conversation._turn
-    monkeypatch.setattr(conversation, "_turn", lambda *given: made.append(1) or make(*given))
+    made, make = [], conversation.Turn
+    monkeypatch.setattr(conversation, "Turn", lambda *given: made.append(1) or make(*given))
     assert len(conversation.turns_of(chat(50))) == len(conversation.whole_turns_of(chat(50))) == 50
     assert conversation.last_turn(chat(50)).text("response").startswith("Line 99.")
     assert len(made) == 1
