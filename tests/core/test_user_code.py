@@ -137,3 +137,23 @@ def test_a_coroutine_that_blocks_for_ever_costs_only_the_calls_that_had_begun(mo
     finally:
         release.set()
     assert (outcomes([healthy], timeout=30), len(calls)) == (["done"], 4)
+
+
+def test_a_result_is_kept_though_the_next_call_blocks_the_loop():
+    release, has_begun, go_on = threading.Event(), threading.Event(), asyncio.Event()
+
+    async def quick():
+        has_begun.set()
+        await go_on.wait()
+        return "done"
+
+    async def stuck():
+        go_on.set()
+        await asyncio.sleep(0)  # so both go on in the same pass of the loop
+        release.wait()
+
+    try:
+        found = outcomes([quick, lambda: has_begun.wait() and stuck()], timeout=0.5)
+    finally:
+        release.set()
+    assert found == ["done", "timeout: no result within 0.5 s"]

@@ -4,12 +4,14 @@ A call's clock stands still while another call has the loop, so each is timed fo
 """
 
 import asyncio
+import contextlib
 import contextvars
 import math
 import threading
 import time
 import weakref
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
 from gradewell._core.errors import RowError
@@ -32,14 +34,23 @@ class _Call:
     def __init__(self) -> None:
         self.begun = threading.Lock()  # taken by the loop, or by us to withdraw the call
         self.is_over = False
+        # Set by the task itself. The loop would pass a result on only later, if nothing blocks it.
+        self.result: Future[Any] = Future()
 
-    async def run(self, start: Start) -> Any:
+    async def run(self, start: Start) -> None:
         if not self.begun.acquire(blocking=False):
-            return None
+            return
         _present.set(self)
         if task := asyncio.current_task():
             _owners[task] = self
-        return await start()
+        with contextlib.suppress(InvalidStateError):  # nobody waits for it any more
+            try:
+                self.result.set_result(await start())
+            except asyncio.CancelledError:
+                self.result.cancel()
+                raise
+            except Exception as error:
+                self.result.set_exception(error)
 
 
 async def await_in_turn(start: Start, timeout: float | None) -> Any:
@@ -50,13 +61,15 @@ async def await_in_turn(start: Start, timeout: float | None) -> Any:
     while True:
         loop = callers_loop.get() or loop_named(_LOOP_NAME, _prepare)
         call = _Call()
-        result = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call.run(start), loop))
+        running = asyncio.run_coroutine_threadsafe(call.run(start), loop)
+        result = asyncio.wrap_future(call.result)
         try:
             if await _is_answered(call, result, loop, math.inf if timeout is None else timeout):
                 return result.result()
         finally:
             call.is_over = True
-            result.cancel()
+            if result.cancel():
+                running.cancel()
         forget_loop(_LOOP_NAME, loop)
 
 
