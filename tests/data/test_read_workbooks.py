@@ -330,6 +330,11 @@ def test_a_huge_range_with_nothing_in_it_costs_nothing(write):
     assert list(read_rows(write())) == [{"x": "x"}]
 
 
+def test_escaped_returns_and_newer_errors():
+    rows = SHARED + '<row><c t="e"><v>#SPILL!</v></c></row>'
+    assert list(read_rows(xlsx(rows, text="a_x000D_\nb"))) == [{"a\nb": "#SPILL!"}]
+
+
 def test_a_far_cell_in_an_xls_workbook_is_named():
     with pytest.raises(InputError, match="row 65536: column 256 holds 'stray'"):
         list(read_rows(xls([(0, 0, "query"), (1, 0, "a"), (65535, 255, "stray")])))

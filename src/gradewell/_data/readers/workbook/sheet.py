@@ -42,7 +42,7 @@ def records(grid: Grid) -> Iterator[Record]:
     if grid.width > _MAX_COLUMNS:
         raise InputError(f"it is past the limit of {_MAX_COLUMNS:,} columns. Save it as CSV.")
     waiting = sorted(grid.merges, reverse=True)
-    merged: dict[Merge, str] = {}
+    merged: dict[int, tuple[Merge, str]] = {}  # the ranges under way, and their values, by column
     last = -1
     for index, own in grid.rows:
         cells = [_LINE_END.sub("\n", cell) if "\r" in cell else cell for cell in own]
@@ -50,13 +50,13 @@ def records(grid: Grid) -> Iterator[Record]:
         while waiting and waiting[-1].top <= index:
             merge = waiting.pop()
             if merge.left < grid.width:
-                merged[merge] = cells[merge.left] if merge.top == index else ""
-        merged = {merge: text for merge, text in merged.items() if merge.bottom >= index}
-        for merge in merged:  # a covered cell may still hold what was there before
+                merged[merge.left] = merge, cells[merge.left] if merge.top == index else ""
+        merged = {left: each for left, each in merged.items() if each[0].bottom >= index}
+        for merge, _ in merged.values():  # a covered cell may still hold what was there before
             start, end = merge.left + (merge.top == index), min(merge.right + 1, grid.width)
             cells[start:end] = [""] * (end - start)
         if any(cells):
-            for merge, text in merged.items():
+            for merge, text in merged.values():
                 cells[merge.left] = text
             if index > last + 1:
                 yield index, [""] * grid.width

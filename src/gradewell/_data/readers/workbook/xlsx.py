@@ -3,6 +3,7 @@
 Calamine reads the values. It drops number formats and errors, which are read from the parts here.
 """
 
+import posixpath
 import re
 import struct
 from collections import defaultdict
@@ -74,12 +75,14 @@ def _text(value: object) -> str:
 class _Parts:
     """The files in a workbook's archive."""
 
-    def __init__(self, archive: ZipFile) -> None:
+    def __init__(self, archive: ZipFile, ending: str) -> None:
         self._archive = archive
         self._names = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
         self._links: dict[str, str] = {}  # the id of each sheet's link, by the sheet's name
         self.formats: dict[int, str] = {}  # the number format of each style that has one
         self.since_1904 = False
+        self._book = self._linked("", "officeDocument") or f"xl/workbook{ending}"
+        self._styles = self._linked(self._book, "styles") or f"xl/styles{ending}"
 
     def _read(self, path: str) -> bytes:
         name = self._names.get(path.lower())
@@ -88,10 +91,16 @@ class _Parts:
     def _xml(self, path: str) -> Element:
         return fromstring(self._read(path) or b"<none/>")
 
-    def _sheet(self, name: str, book: str) -> bytes:
-        targets = {e.get("Id"): e.get("Target", "") for e in self._xml(f"xl/_rels/{book}.rels")}
-        target = targets.get(self._links.get(name), "")
-        return self._read(target[1:] if target.startswith("/") else f"xl/{target}")
+    def _linked(self, source: str, id_or_type: str) -> str:
+        """The path of the part that another links to, or an empty one."""
+        folder, name = posixpath.split(source)
+        for link in self._xml(posixpath.join(folder, "_rels", f"{name}.rels")):
+            if id_or_type in (link.get("Id"), posixpath.basename(link.get("Type", ""))):
+                return posixpath.normpath(posixpath.join("/", folder, link.get("Target", "")))[1:]
+        return ""
+
+    def _sheet(self, name: str) -> bytes:
+        return self._read(self._linked(self._book, self._links[name]))
 
     def _set_formats(self, own: dict[int, str], styles: list[int]) -> None:
         codes = BUILT_IN | own
@@ -104,8 +113,8 @@ class _Parts:
 
 class _XmlParts(_Parts):
     def __init__(self, archive: ZipFile) -> None:
-        super().__init__(archive)
-        book, styles = self._xml("xl/workbook.xml"), self._xml("xl/styles.xml")
+        super().__init__(archive, ".xml")
+        book, styles = self._xml(self._book), self._xml(self._styles)
         for sheet in book.iterfind("{*}sheets/{*}sheet"):
             link = next((value for key, value in sheet.items() if key.endswith("}id")), "")
             self._links[sheet.get("name", "")] = link
@@ -118,7 +127,7 @@ class _XmlParts(_Parts):
         )
 
     def cells(self, name: str) -> Iterator[Stored]:
-        xml = self._sheet(name, "workbook.xml")
+        xml = self._sheet(name)
         if not xml or not (self.formats or _ERROR_CELL.search(xml)):
             return  # most sheets, and much quicker than parsing
         row = -1
@@ -149,8 +158,8 @@ def _column_index(letters: str) -> int:
 
 class _BinaryParts(_Parts):
     def __init__(self, archive: ZipFile) -> None:
-        super().__init__(archive)
-        for kind, body in _records(self._read("xl/workbook.bin")):
+        super().__init__(archive, ".bin")
+        for kind, body in _records(self._read(self._book)):
             if kind == _PROPERTIES:
                 self.since_1904 = bool(body and body[0] & 1)
             elif kind == _SHEET:
@@ -158,7 +167,7 @@ class _BinaryParts(_Parts):
                 self._links[_string(rest)[0]] = link
         own: dict[int, str] = {}
         styles: list[int] = []
-        for kind, body in _records(self._read("xl/styles.bin")):
+        for kind, body in _records(self._read(self._styles)):
             if kind == _FORMAT:
                 own[int.from_bytes(body[:2], "little")] = _string(body[2:])[0]
             elif kind == _CELL_STYLES:
@@ -169,7 +178,7 @@ class _BinaryParts(_Parts):
 
     def cells(self, name: str) -> Iterator[Stored]:
         row = 0
-        for kind, body in _records(self._sheet(name, "workbook.bin")):
+        for kind, body in _records(self._sheet(name)):
             if kind == _ROW:
                 row = int.from_bytes(body[:4], "little")
             elif kind in (_PACKED_NUMBER, *_NUMBERS, *_ERRORS):
@@ -177,7 +186,7 @@ class _BinaryParts(_Parts):
                 yield row, column, style & 0xFFFFFF, _value(kind, body[8:])
 
     def merges(self, name: str) -> Iterator[Merge]:
-        for kind, body in _records(self._sheet(name, "workbook.bin")):
+        for kind, body in _records(self._sheet(name)):
             if kind == _MERGE:
                 top, bottom, left, right = struct.unpack_from("<4I", body)
                 yield Merge(top, left, bottom, right)
