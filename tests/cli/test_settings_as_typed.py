@@ -1,4 +1,4 @@
-"""eval.yaml and gradewell.toml, as people type them or paste them from a page."""
+"""eval.yaml, gradewell.toml and Prompty files, as people type them or paste them from a page."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import pytest
 from gradewell._core.errors import InputError
 from gradewell._core.settings import load_settings
 from gradewell._engine.definition import read_definition
+from gradewell._prompts.prompty import load_prompty
 
 
 def definition(text):
@@ -86,6 +87,17 @@ def test_a_no_break_space_in_yaml_is_named(rest):
 def test_other_slips_are_named(text, cause):
     with pytest.raises(InputError, match=cause):
         definition(text)
+
+
+def test_a_no_break_space_hides_no_marker_of_a_prompty_file():
+    text = "---\xa0\nname: Tone\n---\xa0\nsystem\xa0:\nBe fair.\n\xa0user:\xa0\nHello\n"
+    Path("a.prompty").write_text(text, encoding="utf-8")
+    prompty = load_prompty("a.prompty")
+    assert prompty.name == "Tone"
+    assert prompty.request({}).messages == [
+        {"role": "system", "content": "Be fair."},
+        {"role": "user", "content": "Hello"},
+    ]
 
 
 def test_a_no_break_space_in_a_text_is_kept():

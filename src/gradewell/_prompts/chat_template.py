@@ -22,9 +22,9 @@ _ROLE_EXPRESSION = r"\{\{(?=[^{}\n]*\brole\b)[^{}\n]*\}\}"
 _JINJA_MARKER, _MUSTACHE_MARKER = (
     re.compile(
         rf"""^(?P<before>{silent_tags})
-    [ \t]*(?:\#[ \t]*)?(?P<role>{"|".join(ROLES)}|{_ROLE_EXPRESSION})
-    (?:\[(?P<attributes>[ \t]*\w+[ \t]*=.*)\])?[ \t]*:
-    (?P<after>{silent_tags})[ \t]*$""",
+    [ \t\xa0]*(?:\#[ \t\xa0]*)?(?P<role>{"|".join(ROLES)}|{_ROLE_EXPRESSION})
+    (?:\[(?P<attributes>[ \t]*\w+[ \t]*=.*)\])?[ \t\xa0]*:
+    (?P<after>{silent_tags})[ \t\xa0]*$""",
         re.IGNORECASE | re.MULTILINE | re.VERBOSE,
     )
     for silent_tags in (_SILENT_JINJA_TAGS, _SILENT_MUSTACHE_TAGS)

@@ -13,7 +13,7 @@ from gradewell._core.values import map_leaves
 from gradewell._data.readers import read_text
 from gradewell._prompts.yaml_text import parse_yaml
 
-_OPENING = re.compile(r"(\s*)(---|\+\+\+)[ \t]*(?=\n)")
+_OPENING = re.compile(r"(\s*)(---|\+\+\+)[ \t\xa0]*(?=\n)")
 _REFERENCE = re.compile(r"\$\{(env|file):([^{}]+)\}", re.IGNORECASE)
 
 
@@ -29,7 +29,7 @@ def split_front_matter(source: str, *, origin: str) -> Sections:
     if opening is None:
         return Sections({}, source, 1, None)
     delimiter = opening[2]
-    closing = re.compile(rf"^{re.escape(delimiter)}[ \t]*(?:\n|\Z)", re.MULTILINE).search(
+    closing = re.compile(rf"^{re.escape(delimiter)}[ \t\xa0]*(?:\n|\Z)", re.MULTILINE).search(
         source, opening.end()
     )
     if closing is None:
