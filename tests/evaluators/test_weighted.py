@@ -8,8 +8,8 @@ from hypothesis import given, settings, strategies as st
 import gradewell as g
 from gradewell import GradewellWarning, InputError
 from gradewell._evaluators.entries import as_evaluator
+from gradewell._models.providers.openai import OpenAI
 from gradewell._models.replies import find_value
-from gradewell._models.wire import decode_reply
 from gradewell.testing import Fault, Odds, ScriptedJudge
 from gradewell.testing._judge import completion
 from gradewell.testing._script import choice
@@ -170,5 +170,5 @@ def test_the_option_is_part_of_the_definition(judge, cls):
 
 def test_only_the_odds_of_numbers_are_kept():
     reply = spoken({"Fine": 0.6, "Good": 0.4}, ", so ", {"4": 0.5, "four": 0.5})
-    kept = decode_reply(json.dumps({"choices": [reply._choice]}).encode()).logprobs
+    kept = OpenAI().decode(json.dumps({"choices": [reply._choice]}).encode()).logprobs
     assert kept == [{"text": "Fine, so "}, {"text": "4", "odds": {"4": 0.5}}]

@@ -8,14 +8,14 @@ from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.secrets import hidden_in_error
 from gradewell._models.connection import Connection
 from gradewell._models.credentials import TokenSource
-from gradewell._models.dialect import JSON_SCHEMA, Body, Dialect, blames_format, format_level
+from gradewell._models.dialect import JSON_SCHEMA, Dialect, blames_format, format_level
 from gradewell._models.limits.limiter import MAX_IN_FLIGHT, Limiter
 from gradewell._models.limits.tokens import TruncationWatch, estimate_prompt_tokens, output_cap
-from gradewell._models.problems import Problem, classify
+from gradewell._models.problems import Problem
+from gradewell._models.providers.base import Body, to_json
 from gradewell._models.retries import Call, Server, shared_server
 from gradewell._models.scope import CallScope
 from gradewell._models.transport import Transport
-from gradewell._models.wire import decode_reply, encode_request
 
 _FAILURES_BEFORE_FALLBACK = 3  # some servers meet a format that they lack with a bare 500
 
@@ -64,14 +64,18 @@ class _ModelCall(Call[ChatReply]):
         self._has_signed_in_again = False
 
     async def _try(self) -> ChatReply | Problem:
-        server = self._server
+        server, provider = self._server, self._server.connection.provider
         self._sent = server.dialect.body(self._request, self._format_limit)
-        token = await server.tokens.token() if server.tokens else None
-        headers = _headers(server.connection, token)
-        response = await server.transport.send(encode_request(self._sent), headers)
+        payload = to_json(provider.encode(self._sent))
+        headers = await provider.sign(server.connection, payload)
+        if token := server.tokens and await server.tokens.token():
+            headers["authorization"] = f"Bearer {token}"
+        for name, value in server.connection.options.extra_headers.items():
+            headers[name.lower()] = value
+        response = await server.transport.send(payload, headers)
         if isinstance(response, Problem):
             return response
-        if response.status < 300 and (reply := decode_reply(response.body)):
+        if response.status < 300 and (reply := provider.decode(response.body)):
             server.truncation.check(self._request, reply)
             # Server errors before any success may have been an outage, and not the format's fault.
             is_proof = self._had_worked or self._failures < _FAILURES_BEFORE_FALLBACK
@@ -80,7 +84,7 @@ class _ModelCall(Call[ChatReply]):
         if response.status == 401 and server.tokens and token:
             server.tokens.discard(token)
         text = hidden_in_error(response.body.decode("utf-8", "replace"), server.connection.secrets)
-        return classify(
+        return provider.classify(
             response.status,
             response.headers,
             text,
@@ -114,16 +118,3 @@ class _ModelCall(Call[ChatReply]):
         if is_persistent and self._server.dialect.format_is_untried(self._sent):
             self._format_limit = format_level(self._sent) - 1
         return delay
-
-
-def _headers(connection: Connection, token: str | None) -> dict[str, str]:
-    headers = {}
-    if connection.api_key and connection.is_azure:
-        headers["api-key"] = connection.api_key
-    elif bearer := connection.api_key or token:
-        headers["authorization"] = f"Bearer {bearer}"
-    if connection.options.organization:
-        headers["openai-organization"] = connection.options.organization
-    for name, value in connection.options.extra_headers.items():
-        headers[name.lower()] = value
-    return headers

@@ -25,7 +25,10 @@ from gradewell._core.secrets import (
 from gradewell._core.settings import ConnectionOptions, load_settings, validated
 from gradewell._core.values import digest
 from gradewell._models import addresses
-from gradewell._models.credentials import check_credential, default_azure_credential
+from gradewell._models.credentials import check_credential
+from gradewell._models.providers import BY_PREFIX, PROVIDERS, azure, provider_of
+from gradewell._models.providers.base import Endpoint, Provider, env
+from gradewell._models.providers.openai import Embeddings, OpenAI, is_openai
 
 NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
 SIGN_IN_FIELDS = ("api_key", "api_key_env", "organization", "extra_headers")  # for one address only
@@ -37,11 +40,7 @@ _NO_JUDGE = (
 # For building an evaluator only to check it or to describe it.
 UNCALLED_MODEL = {"model": "none", "base_url": "http://127.0.0.1:9"}
 
-# A provider's key, with the variable that names its address and the address that it has without.
-_HOMES = {
-    "OPENAI_API_KEY": ("OPENAI_BASE_URL", addresses.OPENAI_BASE_URL),
-    "AZURE_OPENAI_API_KEY": ("AZURE_OPENAI_ENDPOINT", None),
-}
+_OWNERS = {name: provider for provider in PROVIDERS.values() for name in provider.key_variables}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -50,16 +49,13 @@ class NoJudgeError(InputError):
 
 
 @dataclass(frozen=True, repr=False)
-class Connection:
+class Connection(Endpoint):
     """A model and how to reach it. Build one with `resolve_connection`."""
 
-    url: str  # of the chat API
-    model: str
-    options: ConnectionOptions = field(hash=False)  # with the environment's address filled in
-    api_key: str | None = None
     credential: Any = field(default=None, hash=False)
     uses_default_chain: bool = False
     name: str | None = field(default=None, compare=False)  # in gradewell.toml, if used as it is
+    provider: Provider = field(kw_only=True, compare=False)
 
     def __repr__(self) -> str:
         return f"Connection({self.label})"
@@ -94,7 +90,7 @@ class Connection:
     @property
     def is_hosted(self) -> bool:
         """Whether OpenAI or Azure serves it, rather than a compatible server."""
-        return self.is_azure or addresses.is_openai(self.url) or addresses.is_azure(self.url)
+        return self.is_azure or is_openai(self.url) or azure.is_azure(self.url)
 
     @property
     def signs_in(self) -> bool:
@@ -140,7 +136,7 @@ Connect = Callable[[ModelConfig], Connection]  # as a door resolves names; None 
 
 def is_bare_name(model: str) -> bool:
     """Whether a MODEL string leaves it open which server has the model."""
-    has_prefix = model.startswith(("azure:", "ollama:", NAMED_PREFIX))
+    has_prefix = model.startswith((*(f"{each}:" for each in BY_PREFIX), NAMED_PREFIX))
     return not has_prefix and model not in load_settings().connections
 
 
@@ -160,8 +156,23 @@ def with_model(connection: Connection, model: str) -> Connection:
         return connection
     named = {"azure_deployment" if connection.is_azure else "model": model}
     options = replace(connection.options, **named, input_price=None, output_price=None)
-    url, model, options = (_azure if connection.is_azure else _compatible)(options)
-    return dataclasses.replace(connection, url=url, model=model, options=options, name=None)
+    return _readdressed(connection, connection.provider, options)
+
+
+def for_embeddings(connection: Connection) -> Connection:
+    if not isinstance(connection.provider, OpenAI):
+        raise InputError(
+            f"{connection.label} cannot embed texts: that takes OpenAI's embeddings API. "
+            'Name a model on a server that has it, or "local".'
+        )
+    return _readdressed(connection, Embeddings(connection.provider), connection.options)
+
+
+def _readdressed(old: Connection, provider: Provider, options: ConnectionOptions) -> Connection:
+    at = provider.address(options)
+    return dataclasses.replace(
+        old, url=at.url, model=at.model, options=at.options, provider=provider, name=None
+    )
 
 
 def resolve_connection(
@@ -196,7 +207,7 @@ def resolve_connection(
         )
     options, own_credential = _from_dict(model_config), model_config.get("credential")
     # A key with no address beside it is for the address that comes with it, unless it has a home.
-    has_home = options.azure_endpoint or options.base_url or options.api_key_env in _HOMES
+    has_home = options.azure_endpoint or options.base_url or options.api_key_env in _OWNERS
     if base_url and has_home and not _is_home(options, base_url):
         options, own_credential = _signed_out(options), None
     options = _keyed(_at(options, base_url), api_key_env)
@@ -213,14 +224,16 @@ def for_another_address(config: Mapping[str, Any], base_url: str) -> dict[str, A
 
 
 def default_judge() -> str | None:
-    return _env("GRADEWELL_JUDGE") or load_settings().judge
+    return env("GRADEWELL_JUDGE") or load_settings().judge
 
 
 def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = False) -> Connection:
-    url, model, options = (_azure if means_azure(options) else _compatible)(_checked(options))
-    connection = _signed_in(Connection(url, model, options), credential, for_any_host)
+    provider = provider_of(options)
+    at = provider.address(_checked(options))
+    plain = Connection(at.url, at.model, at.options, provider=provider)
+    connection = _signed_in(plain, credential, for_any_host)
     keys = (value for name, value in options.extra_headers.items() if is_secret_header(name))
-    remember(connection.api_key, *keys, *secrets_in_url(url))
+    remember(connection.api_key, *keys, *secrets_in_url(at.url))
     remember(*connection.secrets, are_keys=False)  # the rest may be a tenant's or a model's name
     return connection
 
@@ -228,27 +241,20 @@ def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = F
 def _signed_in(plain: Connection, credential: Any, for_any_host: bool) -> Connection:
     """With the key that was named for it, or else with the provider's if the address is its own."""
     url, options = plain.url, plain.options
-    is_azure = plain.is_azure or addresses.is_azure(url)
+    is_azure = plain.is_azure or azure.is_azure(url)
     if not (options.api_key or options.api_key_env):
         # A token for Azure is of no use elsewhere, and must not be shown there.
-        if credential is not None and (is_azure or for_any_host or addresses.has_azure_path(url)):
+        if credential is not None and (is_azure or for_any_host or azure.has_azure_path(url)):
             return dataclasses.replace(plain, credential=check_credential(credential))
         # Not kept in the options: by the time that a run resumes, the key may be another server's.
-        options = replace(options, api_key_env=_key_variable_for(url, is_azure))
+        options = replace(options, api_key_env=_key_variable_for(plain))
     if key := _key_of(options):
         return dataclasses.replace(plain, api_key=key)
     if plain.signs_in:
         return plain
-    if addresses.is_azures_own(url) or (is_azure and _belongs("AZURE_OPENAI_API_KEY", url)):
-        chain = default_azure_credential(plain.model)
+    signer = BY_PREFIX["azure"] if azure.is_azures_own(url) else plain.provider
+    if chain := signer.without_key(plain):
         return dataclasses.replace(plain, credential=chain, uses_default_chain=True)
-    if addresses.is_openai(url):
-        raise InputError(
-            f'The model "{plain.model}" needs a key for OpenAI: set OPENAI_API_KEY. For another '
-            "server, give base_url (--judge-url for a judge, --model-url for --model), or name it "
-            "azure:DEPLOYMENT or ollama:NAME."
-            + did_you_mean(plain.model, load_settings().connections)
-        )
     return plain
 
 
@@ -260,18 +266,10 @@ def _from_name(name: str, base_url: str | None) -> ConnectionOptions:
     if options := load_settings().connections.get(name):
         is_moved = base_url and not _is_home(options, base_url)
         return _at(_signed_out(options) if is_moved else options, base_url)
-    provider, colon, model = name.partition(":")
-    if colon and provider == "azure":
-        return ConnectionOptions(
-            type="azure_openai",
-            azure_endpoint=base_url,
-            azure_deployment=model,
-            api_version=_env("AZURE_OPENAI_API_VERSION"),
-        )
-    if colon and provider == "ollama":
-        host = _env("OLLAMA_HOST") or "127.0.0.1"
-        return ConnectionOptions(model=model, base_url=base_url or addresses.ollama_base_url(host))
-    return ConnectionOptions(model=name, base_url=base_url)
+    prefix, colon, model = name.partition(":")
+    if colon and prefix in BY_PREFIX:
+        return BY_PREFIX[prefix].named(model, base_url)
+    return PROVIDERS["openai"].named(name, base_url)
 
 
 def _from_dict(config: Mapping[str, Any]) -> ConnectionOptions:
@@ -293,17 +291,11 @@ def _from_dict(config: Mapping[str, Any]) -> ConnectionOptions:
     return options
 
 
-def means_azure(options: ConnectionOptions) -> bool:
-    if options.type:
-        return options.type == "azure_openai"
-    return bool(options.azure_endpoint or options.azure_deployment)
-
-
 def _is_home(options: ConnectionOptions, url: str) -> bool:
     """Whether a URL is on the server that the options name, or else on their provider's."""
     if home := options.azure_endpoint or options.base_url:
         return addresses.same_origin(home, url)
-    return _belongs("AZURE_OPENAI_API_KEY" if means_azure(options) else "OPENAI_API_KEY", url)
+    return _serves(provider_of(options), url)
 
 
 def _signed_out(options: ConnectionOptions) -> ConnectionOptions:
@@ -319,43 +311,25 @@ def _keyed(options: ConnectionOptions, api_key_env: str | None) -> ConnectionOpt
     return replace(options, api_key=None, api_key_env=api_key_env) if api_key_env else options
 
 
-def _azure(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions]:
-    """The chat API's URL, the model's name, and the options with their address filled in."""
-    endpoint = options.azure_endpoint or options.base_url or _env("AZURE_OPENAI_ENDPOINT")
-    deployment = options.azure_deployment or options.model
-    if not endpoint:
-        raise InputError("The Azure model has no azure_endpoint, nor is AZURE_OPENAI_ENDPOINT set.")
-    if not deployment:
-        raise InputError("The Azure model has no azure_deployment. Give the deployment's name.")
-    url = addresses.azure_url(endpoint, deployment, options.api_version)
-    return url, deployment, replace(options, type="azure_openai", azure_endpoint=endpoint)
-
-
-def _compatible(options: ConnectionOptions) -> tuple[str, str, ConnectionOptions]:
-    if not options.model:
-        raise InputError('The connection names no model. Give "model" or "azure_deployment".')
-    if options.azure_endpoint and not options.base_url:
-        raise InputError('A connection of type "openai" takes base_url, not azure_endpoint.')
-    base_url = options.base_url or _env("OPENAI_BASE_URL") or addresses.OPENAI_BASE_URL
-    return addresses.compatible_url(base_url), options.model, replace(options, base_url=base_url)
-
-
-def _key_variable_for(url: str, is_azure: bool) -> str | None:
+def _key_variable_for(connection: Connection) -> str | None:
     """The standard variable whose key is meant for this very host, if there is one."""
-    variables = ("AZURE_OPENAI_API_KEY", "OPENAI_API_KEY") if is_azure else ("OPENAI_API_KEY",)
-    return next((each for each in variables if _env(each) and _belongs(each, url)), None)
+    owners = [connection.provider]
+    if connection.is_azure or azure.is_azure(connection.url):
+        owners = [BY_PREFIX["azure"], PROVIDERS["openai"]]
+    variables = (
+        name for each in owners if _serves(each, connection.url) for name in each.key_variables
+    )
+    return next(filter(env, variables), None)
 
 
-def _belongs(key_variable: str, url: str) -> bool:
-    address_variable, default = _HOMES[key_variable]
-    homes = filter(None, (_env(address_variable), default))
-    return any(addresses.same_origin(url, home) for home in homes)
+def _serves(provider: Provider, url: str) -> bool:
+    return any(addresses.same_origin(url, home) for home in provider.homes())
 
 
 def _key_of(options: ConnectionOptions) -> str | None:
     key, variable = options.api_key, options.api_key_env
     if not key and variable:
-        key = _env(variable)
+        key = env(variable)
         if not key:
             shown = variable_label(variable)
             raise InputError(f"api_key_env names {shown}, which is not set. Set it to the key.")
@@ -387,7 +361,3 @@ def existing_bundle(given: str | os.PathLike[str] | None) -> str | None:
     if bundle and not bundle.exists():
         raise InputError(f"ca_bundle names {bundle}, which does not exist.")
     return str(bundle) if bundle else None
-
-
-def _env(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None

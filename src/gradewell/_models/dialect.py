@@ -6,11 +6,9 @@ from typing import Any
 
 from gradewell._core.chat import ChatMessage, ChatRequest, joined
 from gradewell._core.values import as_text
-from gradewell._models.addresses import is_embeddings
 from gradewell._models.connection import Connection
 from gradewell._models.problems import FORMAT_WORDS, Problem
-
-Body = dict[str, Any]
+from gradewell._models.providers.base import Body
 
 PLAIN_TEXT, JSON_OBJECT, JSON_SCHEMA = range(3)  # each falls back to the one before
 CAP_NAMES = ("max_tokens", "max_completion_tokens")
@@ -19,7 +17,7 @@ _REASONING_CAP = 16_000  # thinking counts against the cap
 _SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
 _LOGPROBS = ("logprobs", "top_logprobs")
 _FEW_ALTERNATIVES = 5  # the limit on top_logprobs of servers that allow fewer than 20
-_ESSENTIAL = ("model", "messages", "input", "tools", "tool_choice", "response_format")
+_ESSENTIAL = ("model", "messages", "tools", "tool_choice", "response_format")
 _UNSUPPORTED = re.compile(
     r"unsupported|n[o']t (be )?(support|permit|allow)|unrecogni[sz]ed|unknown|unexpected"
     r"|deprecated|only the default",
@@ -44,7 +42,6 @@ def blames_format(sent: Body, problem: Problem) -> bool:
 class Dialect:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._embeds = is_embeddings(connection.url)
         self._is_reasoning = connection.options.is_reasoning_model
         newer_first = connection.is_hosted or self._is_reasoning
         self._cap_names = CAP_NAMES[::-1] if newer_first else CAP_NAMES
@@ -58,9 +55,6 @@ class Dialect:
 
     def body(self, request: ChatRequest, format_limit: int) -> Body:
         """The request as this model takes it, in no better a format than `format_limit`."""
-        if self._embeds:
-            texts = [message["content"] for message in request.messages]
-            return {"model": self._connection.model, "input": texts}
         body: Body = {}
         for name, value in request.parameters.items():
             if value is None or name in ("stream", "stream_options"):

@@ -1,7 +1,6 @@
 """Asking a model for a reply, a judge's verdict or embeddings."""
 
 import asyncio
-import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
@@ -15,8 +14,7 @@ from gradewell._core.loops import run_blocking
 from gradewell._core.scores import Usage
 from gradewell._core.secrets import hidden
 from gradewell._core.values import as_text
-from gradewell._models.addresses import embeddings_url
-from gradewell._models.connection import Connection
+from gradewell._models.connection import Connection, for_embeddings
 from gradewell._models.dialect import CAP_NAMES
 from gradewell._models.limits.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
 from gradewell._models.scope import CallScope, current_scope
@@ -219,7 +217,7 @@ def _corrected(request: ChatRequest, reply: ChatReply, error: RowError) -> ChatR
 
 async def embed(connection: Connection, texts: Sequence[str]) -> list[list[float]]:
     """A vector for each text. Limits, retries and accounting are those of a chat request."""
-    model = Model(dataclasses.replace(connection, url=embeddings_url(connection.url)))
+    model = Model(for_embeddings(connection))
     request = ChatRequest([{"role": "user", "content": text} for text in texts], {"max_tokens": 0})
     vectors = (await model.complete(request)).vectors or []
     if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:

@@ -9,8 +9,8 @@ from gradewell._core.errors import GradewellError, InputError, NotFoundError
 from gradewell._core.settings import ConnectionOptions
 from gradewell._core.spec import StepSpec
 from gradewell._models import addresses
-from gradewell._models.connection import means_azure
 from gradewell._models.model import try_connection
+from gradewell._models.providers import BY_PREFIX, provider_of
 from gradewell._reports.listing import models_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
@@ -101,19 +101,18 @@ def _shown(server: Context, name: str) -> Shown:
     """A connection from its settings alone, so that one which cannot be made is still listed."""
     _require(server, name)
     options = server.policy.settings.connections.get(name)
+    provider = None
     if options is None:  # the default judge, as a MODEL string
-        provider, _, model = name.partition(":")
-        kind = {"azure": "Azure OpenAI", "ollama": "Ollama"}.get(provider)
-        options = ConnectionOptions(model=model if kind else name)
-    else:
-        kind = "Azure OpenAI" if means_azure(options) else None
+        prefix, _, model = name.partition(":")
+        provider = BY_PREFIX.get(prefix)
+        options = ConnectionOptions(model=model if provider else name)
     host = None
     with suppress(InputError):  # as when there is none, or it holds a password
         host = addresses.split(options.azure_endpoint or options.base_url or "", "").netloc
     return Shown(
         name=name,
         model=options.azure_deployment or options.model,
-        kind=kind or "OpenAI-compatible",
+        kind=(provider or provider_of(options)).title,
         host=host,
         is_judge=name == server.policy.judge,
         prices=(options.input_price, options.output_price),
