@@ -115,15 +115,22 @@ def test_parquet_gives_values_as_the_other_readers_do(file):
     }
     table = pa.Table.from_pylist([row, dict.fromkeys(row)])
     table = table.append_column("map", pa.array([[("k", "v")], None], pa.map_("str", "str")))
-    table = table.append_column("bytes", pa.array([b"text", b"\xff\xd8"]))
+    table = table.append_column("blob", pa.array([b"text", b"\xff\xd8"]))
     table = table.append_column("pair", pa.array([["a", "b"]] * 2, pa.list_(pa.string(), 2)))
     pq.write_table(table, file)
     first, second = read_rows([row, dict.fromkeys(row)])
     assert (first["nan"], first["price"], first["day"]) == (None, 19.9, "2024-03-01")
     assert list(read_rows(file)) == [
-        first | {"map": {"k": "v"}, "bytes": "text", "pair": ["a", "b"]},
-        second | {"map": None, "bytes": "/9g=", "pair": ["a", "b"]},
+        first | {"map": {"k": "v"}, "blob": "text", "pair": ["a", "b"]},
+        second | {"map": None, "blob": "/9g=", "pair": ["a", "b"]},
     ]
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_texts_in_any_encoding(file, encoding):
+    rows = [{"query": "Why"}, {"query": "Why not"}]
+    pq.write_table(pa.Table.from_pylist(rows), file, use_dictionary=False, column_encoding=encoding)
+    assert list(read_rows(file)) == rows
 
 
 def test_parquet_from_pandas_in_several_groups_and_through_a_pipe(file, monkeypatch):
@@ -141,9 +148,19 @@ def test_parquet_from_pandas_in_several_groups_and_through_a_pipe(file, monkeypa
 def test_a_small_parquet_file_that_repeats_a_long_text_is_refused(file, is_one_row, message):
     texts = pa.DictionaryArray.from_arrays([0] * (100 if is_one_row else 6000), ["x" * 2**22])
     column = pa.ListArray.from_arrays([0, len(texts)], texts) if is_one_row else texts
-    pq.write_table(pa.table({"a": column}), file, dictionary_pagesize_limit=2**23)
+    options = {"dictionary_pagesize_limit": 2**23, "store_schema": False}
+    pq.write_table(pa.table({"a": column}), file, **options)
     with pytest.raises(InputError, match=message):
         next(read_rows(file))
+
+
+def test_a_parquet_file_that_makes_arrow_abort_is_refused(file):
+    pq.write_table(pa.table({"b": [[{"c": "d"}]] * 5}), file, compression="none")
+    # The list becomes a required field, so its levels no longer match their statistics.
+    optional, required = b"\x35\x02\x18\x01b", b"\x35\x00\x18\x01b"
+    file.write_bytes(file.read_bytes().replace(optional, required))
+    with pytest.raises(InputError, match=r"cannot be read as Parquet \(it is damaged"):
+        list(read_rows(file))
 
 
 def test_parquet_that_is_cut_off_or_lacks_its_extra(file, monkeypatch):

@@ -78,11 +78,11 @@ def _file_rows(name: str, label: str, reading: Reading) -> Iterator[Fields]:
         if first.startswith(workbook.SIGNATURES):
             yield from workbook.workbook_rows(chunks, label, sheet, reading)
         elif parquet.SIGNATURE.match(first):
-            with files.seekable(name, chunks) as file:
+            with files.on_disk(name, chunks) as file:
                 yield from parquet.parquet_rows(file, label)
         elif first.startswith(files.GZIP_SIGNATURE):
-            with files.seekable(name, chunks) as file:
-                yield from _text_rows(files.unpacked(file, label), suffix, label, reading)
+            with files.on_disk(name, chunks) as file, closing(files.unpacked(file, label)) as text:
+                yield from _text_rows(text, suffix, label, reading)
         else:
             yield from _text_rows(chunks, suffix, label, reading)
 

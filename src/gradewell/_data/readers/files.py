@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._data.readers import limits
@@ -131,22 +131,23 @@ def _suggestion(path: Path) -> str:
 
 
 @contextmanager
-def seekable(name: str, chunks: Iterator[bytes]) -> Iterator[IO[bytes]]:
+def on_disk(name: str, chunks: Iterator[bytes]) -> Iterator[Path]:
     """The file itself, or a copy of what comes through a pipe."""
-    is_file = name != STANDARD_INPUT and _path(name).is_file()
-    with _path(name).open("rb") if is_file else tempfile.TemporaryFile() as file:
-        if not is_file:
+    if name != STANDARD_INPUT and _path(name).is_file():
+        yield _path(name).resolve()  # "/dev/stdin" is another file to a child process
+        return
+    with tempfile.TemporaryDirectory(prefix="gradewell-") as folder:
+        with (copy := Path(folder, "copy")).open("wb") as file:
             file.writelines(chunks)
-            file.seek(0)
-        yield file
+        yield copy
 
 
-def unpacked(file: IO[bytes], label: str) -> Iterator[bytes]:
+def unpacked(file: Path, label: str) -> Generator[bytes, None, None]:
     """A gzip file's content. It is measured first, which is far quicker than parsing it."""
     import gzip
 
     try:
-        with gzip.GzipFile(fileobj=file) as content:
+        with gzip.GzipFile(file) as content:
             while content.read(CHUNK_SIZE):
                 if content.tell() > limits.MAX_UNPACKED_SIZE:
                     raise InputError(f"{label} {limits.UNPACKS_TOO_LARGE} Unpack it first.")
