@@ -25,6 +25,8 @@ class ChatReply(Struct, frozen=True, omit_defaults=True):
     logprobs: list[dict[str, Any]] | None = None  # the text in pieces, with the odds of digits
     vectors: list[list[float]] | None = None  # an embedding model's, one for each message
     seconds: float = 0.0  # of the request that succeeded, without any wait or retry before it
+    cache_read_tokens: int = 0  # those of `prompt_tokens` that the provider had cached
+    cache_write_tokens: int = 0  # and those that it has now cached, for a fee
 
     @property
     def usage(self) -> dict[str, int]:
