@@ -6,12 +6,15 @@ import pytest
 from gradewell import (
     BleuScoreEvaluator,
     F1ScoreEvaluator,
+    GradewellWarning,
     GroundednessEvaluator,
+    InputError,
     Metric,
     compare,
     evaluate,
 )
 from gradewell._api.gating import gate_run
+from gradewell.testing import assert_gates
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
 
@@ -171,3 +174,19 @@ def test_a_gate_on_one_metric_shows_the_rows_where_that_one_fell():
     before, after = run([[5, 1]] * 20, both), run([[1, 1]] * 10 + [[5, 2]] * 10, both)
     worst = check(after, "no-regression cost", before).worst_rows[0]
     assert (worst.position, worst.score) == (10, "both.cost 1.00 to 2.00")
+
+
+def test_a_definition_is_run_from_python_and_held_to_its_gates(write_rows):
+    write_rows([{"said": said, "ground_truth": "yes"} for said in ("yes", "no")])
+    lines = ["data: data.jsonl", "evaluators: [f1_score]", "map: {response: said}"]
+    Path("eval.yaml").write_text("\n".join([*lines, "gates: ['f1_score>=0.9']"]))
+    with pytest.warns(GradewellWarning, match="f1_score>=0.9"):
+        result = evaluate(config="eval.yaml", evaluators={"bleu": BleuScoreEvaluator()})
+    assert result["metrics"]["f1_score.f1_score"] == result["metrics"]["bleu.bleu_score"] == 0.5
+    with pytest.raises(AssertionError, match=r"f1_score>=0\.9"):
+        assert_gates(result)
+
+    mended = evaluate(config="eval.yaml", data=[{"said": "yes", "ground_truth": "yes"}])
+    assert_gates(mended)
+    with pytest.raises(InputError, match="config="):
+        evaluate(data="eval.yaml", evaluators={"bleu": BleuScoreEvaluator()})

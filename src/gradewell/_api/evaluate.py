@@ -11,6 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from msgspec import structs
+
+from gradewell._api.gating import verdict_on
 from gradewell._api.result import EvaluationResult
 from gradewell._api.running import data_file, planned, run_plan
 from gradewell._core.errors import (
@@ -26,7 +29,7 @@ from gradewell._core.values import as_text, to_json_value
 from gradewell._data.mapping import overlay
 from gradewell._data.readers import Source
 from gradewell._data.readers.files import source_of
-from gradewell._engine.definition import from_library
+from gradewell._engine.definition import from_library, jobs_of, read_definition
 from gradewell._engine.job import Job, dataset_in, earlier_run_in, variant_name
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import BuildContext, as_evaluator, build_evaluator, parse_entry
@@ -44,6 +47,7 @@ _lent_runner: contextvars.ContextVar[Runner | None] = contextvars.ContextVar("ru
 def evaluate(
     *,
     data: Source | None = None,
+    config: str | os.PathLike[str] | None = None,
     evaluators: Mapping[str, Any] | None = None,
     target: Any = None,
     evaluator_config: Mapping[str, Mapping[str, Any]] | None = None,
@@ -79,6 +83,8 @@ def evaluate(
     Args:
         data: A path, a pattern, a list of paths, an iterable of dicts, a DataFrame, or an earlier
             result or "run:ID".
+        config: An eval.yaml to run. The other arguments replace, or add to, what it says. The run
+            keeps its gates, which `gradewell.testing.assert_gates(result)` checks.
         evaluators: Evaluators, graders and your own callables, by the names that results get.
         target: Your application, which is called for each row: a function, a ModelTarget, an
             HttpTarget or a flow. Several give one run each, and a list of results.
@@ -135,8 +141,11 @@ def evaluate(
     given = _dict_of("evaluators", evaluators)
     variants = [] if target is None else variants_of(target)
     outputs = [] if output_path is None else [output_path]
-    source = data_file(job, store) if outputs and not server else job.data
-    paths = export_paths(outputs, source, len(variants) or 1)
+    if config and server:
+        raise InputError(f"To run a config there, use: gradewell run {config} --server {server}")
+    jobs = _defined(Path(config), job, has_target=bool(variants), store=store) if config else [job]
+    source = data_file(jobs[0], store) if outputs and not server else job.data
+    paths = export_paths(outputs, source, len(variants) or len(jobs))
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     if server:
@@ -144,7 +153,8 @@ def evaluate(
 
         runs = runs_from(server, job, given, target, store, runner, progress=progress)
     else:
-        runs = _scored_runs(_jobs(job, given, variants, store), paths, store, runner, progress)
+        jobs = _jobs(jobs, given, variants, store)
+        runs = _scored_runs(jobs, paths, store, runner, progress)
     results = []
     with closing(runs):
         for scored, files in zip(runs, paths, strict=True):
@@ -156,10 +166,42 @@ def evaluate(
     return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
 
 
+def _defined(file: Path, given: Job, *, has_target: bool, store: Location) -> list[Job]:
+    """A definition's jobs, with what was given beside it in place of their own."""
+    definition = read_definition(file)
+    if has_target:
+        definition = structs.replace(definition, target=None)
+    changes = _changed(given, Job(data=None, evaluators={}))
+    if given.data is not None:
+        changes |= {"dataset": given.dataset, "earlier_run": given.earlier_run}
+    jobs = []
+    for job in jobs_of(definition, file.parent, file, store=store):
+        merged: dict[str, Any] = {
+            "limits": structs.replace(job.limits, **_changed(given.limits, Limits())),
+            "tags": job.tags | given.tags,
+            "mappings": job.mappings
+            | {k: overlay(job.mappings.get(k, {}), v) for k, v in given.mappings.items()},
+        }
+        jobs.append(replace(job, **changes | merged))
+    return jobs
+
+
+def _changed(options: Job | Limits, default: Job | Limits) -> dict[str, Any]:
+    values = {name: getattr(options, name) for name in type(options).__annotations__}
+    return {
+        name: value
+        for name, value in values.items()
+        if value is not None and (name == "data" or value != getattr(default, name))
+    }
+
+
 def _jobs(
-    job: Job, evaluators: dict[str, Any], variants: list[tuple[str | None, Any]], store: Location
+    jobs: list[Job],
+    evaluators: dict[str, Any],
+    variants: list[tuple[str | None, Any]],
+    store: Location,
 ) -> list[Job]:
-    built, mappings = {}, dict(job.mappings)
+    built, mappings = {}, {}
     for name, given in evaluators.items():
         if not isinstance(given, str | os.PathLike | Mapping):
             built[name] = as_evaluator(name, given)
@@ -174,12 +216,14 @@ def _jobs(
                 error.add_note("If this dict is an evaluator's result, pass the evaluator itself.")
             raise
         if entry.mapping:
-            mappings[name] = overlay(entry.mapping, mappings.get(name, {}))
-    job = replace(job, evaluators=built, mappings=mappings)
+            mappings[name] = overlay(entry.mapping, jobs[0].mappings.get(name, {}))
+    jobs = [
+        replace(j, evaluators=j.evaluators | built, mappings=j.mappings | mappings) for j in jobs
+    ]
     return [
-        replace(job, target=as_target(each), name=variant_name(job.name, label))
+        replace(jobs[0], target=as_target(each), name=variant_name(jobs[0].name, label))
         for label, each in variants
-    ] or [job]
+    ] or jobs
 
 
 def _scored_runs(
@@ -194,6 +238,9 @@ def _scored_runs(
 def _conclude(scored: StoredRun, files: list[Path], fail_on_errors: bool) -> EvaluationResult:
     for warning in scored.warnings():
         warn(warning)
+    for gate in verdict_on(scored, may_read_files=True).results:
+        if not gate.passed:
+            warn(str(gate))
     if fail_on_errors and scored.summary.errors:
         raise RowsFailedError("\n".join(scored.warnings()), scored.record.id)
     try:

@@ -29,6 +29,8 @@ class EvaluationResult(dict[str, Any]):
     status: RunStatus
     usage: dict[str, Usage]  # by evaluator name, and "target"
     _label = "the result"
+    _gates: tuple[str, ...] = ()  # those of its definition, with its baseline
+    _baseline: str | None = None
     _index: Any = None  # of the DataFrame that was the data, with an entry for each of `rows`
 
     @classmethod
@@ -36,6 +38,7 @@ class EvaluationResult(dict[str, Any]):
         result = cls(rows=list(run.flat_rows()), **run.header())
         result.summary, result.status, result._label = run.estimates, run.status, run.label
         result.usage = {step.name or "target": step.usage for step in run.summary.steps}
+        result._gates, result._baseline = tuple(run.spec.gates), run.spec.baseline
         return result
 
     def _keep_index(

@@ -108,7 +108,7 @@ def _text_rows(
     if suffix in (".yaml", ".yml"):
         raise InputError(
             f"{label} is YAML, which defines a run and is no data. Run it alone: gradewell run "
-            f"{label}. In Python, give its data file as data=, and its map as evaluator_config=."
+            f"{label}. In Python, give it as config=."
         )
     if _is_json(head, suffix):
         is_lines = suffix in (".jsonl", ".ndjson")
