@@ -54,6 +54,11 @@ def test_a_call_gives_type_name_score_and_passed():
         ("like", r"100\%", "I am 100% sure", True),
         ("like", r"C:\dir*", r"C:\dir\file", True),
         ("like", "a.c%", "abc", False),
+        ("like", "100%", "1000 cats", False),
+        ("like", "5 %", "5 people", False),
+        ("like", "up 5%*", "up 5% today", True),
+        ("like", "up 5%*", "up 50 today", False),
+        ("like", "%2024%", "In 2024, it rose.", True),
     ],
 )
 def test_string_operations(operation, reference, text, passed):
@@ -62,12 +67,31 @@ def test_string_operations(operation, reference, text, passed):
 
 def test_wildcards_in_data_are_literal_unless_asked_for():
     assert not check("like")(a="500 cats", b="50%")["passed"]
-    assert check("like", pattern_from_data=True)(a="500 cats", b="50%")["passed"]
+    assert check("like", pattern_from_data=True)(a="500 cats", b="50*")["passed"]
+    assert not check("like", pattern_from_data=True)(a="500 cats", b="50%")["passed"]
     assert check("like", "{{item.b}}*!")(a="50% off!", b="50%")["passed"]
 
 
+def test_a_percent_sign_after_a_field_is_no_wildcard():
+    share = check("like", "{{item.b}}%")
+    assert not share(a="50 people", b=5)["passed"]
+    assert share(a="About 5% of them", b=5)["passed"]
+    assert check("ilike", "%{{item.b}}%")(a="In PARIS, France", b="Paris")["passed"]
+
+
+@pytest.mark.parametrize("pattern", ["%", "**", "%*", ""])
+def test_a_pattern_that_matches_everything_is_refused(pattern):
+    with pytest.raises(InputError, match="matches every text"):
+        check("like", pattern)
+    with pytest.raises(RowError, match="matches every text" if pattern else "empty"):
+        check("ilike", pattern_from_data=True)(a="anything", b=pattern)
+
+
 @settings(max_examples=300)
-@given(st.text("ab*?", max_size=7), st.text("ab\n", max_size=8))
+@given(
+    st.text("ab*?", max_size=7).filter(lambda pattern: pattern.strip("*")),
+    st.text("ab\n", max_size=8),
+)
 def test_like_agrees_with_fnmatch(pattern, text):
     expected = pattern in text or fnmatch.fnmatchcase(text, pattern)
     assert check("like", pattern)(a=text)["passed"] is expected

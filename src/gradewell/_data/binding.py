@@ -30,6 +30,7 @@ from gradewell._data.input_names import (
 from gradewell._data.mapping import Reference, overlay, parse_reference
 from gradewell._data.namespaces import (
     BARE_OUTPUT,
+    CHOICES,
     JSON,
     TEXT,
     TEXT_PLACES,
@@ -41,6 +42,7 @@ from gradewell._data.namespaces import (
     response_name,
     sample_of,
     split,
+    text_in,
 )
 from gradewell._data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
 from gradewell._data.recorded import as_answered, as_asked, is_history_of, without_answers
@@ -173,7 +175,10 @@ class PathBinding(Binding):
         found: dict[str, Fields] = {"item": {}, "sample": {}}
         for key, source in self.sources.items():
             namespace, _, name = key.partition(".")
-            found[namespace][name] = source.value(fields, output)
+            value = source.value(fields, output)
+            found[namespace][name] = (
+                text_in(value) if source.outputs == TEXT_PLACES and namespace == "item" else value
+            )
         given = found["sample"].pop("", None)
         return {
             "item": overlaid(item_of(fields), found["item"]),
@@ -528,7 +533,7 @@ class _PathBinder:
         self._item = item_of(binder.outline)
         self._item_names = names_read(paths, "item")
         self._sample_names = names_read(paths, "sample")
-        self._reads_text = bool(self._sample_names & {"", TEXT, JSON})
+        self._reads_text = bool(self._sample_names & {"", TEXT, JSON, CHOICES})
         self._sources = {self._path_of(key): source for key, source in mapped.items()}
         self._needed: list[str] = []
 
@@ -633,13 +638,13 @@ class _PathBinder:
     def _need_of_sample(self, head: str, rest: str) -> None:
         if self._is_mapped("sample", head, rest):
             return
-        if head in (TEXT, JSON):
-            if head == JSON and self._sample_has([JSON]):
+        if head in (TEXT, JSON, CHOICES):
+            if head != TEXT and self._sample_has([head]):
                 return
             if not self._is_mapped("sample", TEXT, TEXT) and not self._sample_has(TEXT_PLACES):
                 raise self._no_column("response", "response", f" for sample.{head}")
         elif not self._binder.has_target:
-            places = (*TOOL_PLACES, "choices") if head == TOOLS else (rest,)
+            places = (*TOOL_PLACES, CHOICES, "output[*].type") if head == TOOLS else (rest,)
             if not self._sample_has(places):
                 raise self._no_column(f"sample.{rest}", f"sample.{rest}")
         elif head != TOOLS and self._sources["sample"].outputs == ("",):

@@ -12,7 +12,7 @@ from gradewell._data.paths import MISSING, find_name, look_up
 
 BARE_OUTPUT = "output"  # the key of a returned value that is not a dict
 
-TEXT, JSON, TOOLS = "output_text", "output_json", "output_tools"
+TEXT, JSON, TOOLS, CHOICES = "output_text", "output_json", "output_tools", "choices"
 # Where a target's output, or a row's own sample, may hold these.
 TEXT_PLACES = ("response", TEXT, "answer", "choices[0].message.content", BARE_OUTPUT)
 TOOL_PLACES = (TOOLS, "tool_calls", "choices[0].message.tool_calls")
@@ -49,12 +49,16 @@ def overlaid(values: Fields, mapped: Fields) -> Fields:
 
 
 def sample_of(given: Any, mapped: Fields) -> Fields:
-    """An app's output (text, a dict or a chat completion) with the standard names filled in."""
+    """An app's output (text, a dict or a model's reply) with the standard names filled in."""
     own = given if isinstance(given, dict) else {}
     text = given if isinstance(given, str) else _first(own, (TEXT, *TEXT_PLACES))
     standard = {TEXT: text, TOOLS: _first(own, TOOL_PLACES)}
     sample = overlaid(own, standard | mapped)
     text = sample.pop(TEXT, None)
+    if message := _message_in(own if text == [] else text):
+        text = message.get("content")
+        if message.get("tool_calls"):
+            sample.setdefault(TOOLS, message["tool_calls"])
     if text is not None:
         sample[TEXT] = as_text(text)
         if sample.get(JSON) is None:
@@ -63,7 +67,50 @@ def sample_of(given: Any, mapped: Fields) -> Fields:
                 sample[JSON] = msgspec.json.decode(sample[TEXT])
     if sample:
         sample.setdefault(TOOLS, [])
+    if (TEXT in sample or sample.get(TOOLS)) and sample.get(CHOICES) is None:
+        said = {"role": "assistant", "content": sample.get(TEXT), "tool_calls": sample[TOOLS]}
+        ending = sample.get("finish_reason")
+        sample[CHOICES] = [{"index": 0, "message": said, "finish_reason": ending}]
     return sample
+
+
+def text_in(value: Any) -> Any:
+    """The text of a model's whole reply. Any other value, as it is."""
+    return message.get("content") if (message := _message_in(value)) else value
+
+
+def _message_in(value: Any) -> Fields | None:
+    """The chat message that a chat completion, a Responses object or its `output` amounts to."""
+    match value:
+        case {"object": "chat.completion", "choices": [{"message": dict(message)}, *_]}:
+            return message
+        case {"object": "response", "output": list(items)}:
+            pass
+        case [*items] if any(map(_is_output_item, items)):
+            pass
+        case _:
+            return None
+    texts, calls = [], []
+    for item in items:
+        match item:
+            case {"type": "message", "role": "assistant", "content": list(parts)}:
+                texts += [_first(part, ("text", "refusal")) for part in parts]
+            case {"type": "function_call", "name": name, "arguments": arguments}:
+                function = {"name": name, "arguments": arguments}
+                calls.append({"id": item.get("call_id"), "type": "function", "function": function})
+    return {"content": "".join(t for t in texts if isinstance(t, str)), "tool_calls": calls}
+
+
+def _is_output_item(item: Any) -> bool:
+    """An application's own lists may have such types too, so the item's other keys must agree."""
+    match item:
+        case (
+            {"type": "message", "role": "assistant", "content": list()}
+            | {"type": "function_call", "call_id": _}
+            | {"type": "reasoning", "summary": list()}
+        ):
+            return True
+    return False
 
 
 def _first(value: Fields, paths: Iterable[str]) -> Any:

@@ -26,7 +26,12 @@ _RULES = {
     "multi": "multi:Multi",
 }
 # Where a grader reads the application's answer: at the first of these that it reads at all.
-_ANSWERS = (f"sample.{TEXT}", "sample.response", "item.response")
+_ANSWERS = (
+    f"sample.{TEXT}",
+    "sample.response",
+    "sample.choices[0].message.content",
+    "item.response",
+)
 _ALIASES = ("sample.answer", "sample.output", "item.answer", "item.output")  # unless a reference
 
 

@@ -20,6 +20,10 @@ from gradewell._prompts.item_template import ItemTemplate, Piece
 _OPERATIONS = ("eq", "ne", "like", "ilike")
 _MEASURES = ("fuzzy_match", "bleu", "gleu", "meteor", "cosine", *(f"rouge_{n}" for n in "12345l"))
 _TOKEN = re.compile(r"\\([%*_?\\])|([%*]+)|([_?])|([^%*_?\\]+|\\)")
+_AFTER_NUMBER = re.compile(r"(\d[^\S\n]?)%")
+_AFTER_FIELD = re.compile(r"\A([^\S\n]?)%")
+_EVERYTHING = re.compile(r"[%*]*")
+_MATCHES_EVERYTHING = 'the pattern "{}" matches every text. For a % or * itself, write \\% or \\*'
 
 Segment = list[str | None]  # literal texts, and None for any one character
 
@@ -84,6 +88,11 @@ class StringCheck(_TextRule):
         spec.operation = one_of("operation", operation, _OPERATIONS)
         super().__init__(spec)
         self.metric = grader_metric(0, 1, 1)
+        if spec.operation in ("like", "ilike"):
+            if _EVERYTHING.fullmatch(spec.reference):
+                raise InputError(f"reference: {_MATCHES_EVERYTHING.format(spec.reference)}.")
+            has_sign = re.search(r"(\d|\}\})\s?%", spec.reference) and spec.reference[0] != "%"
+            self.version = 2 if has_sign or spec.pattern_from_data else None
 
     def compute(self, row: Fields) -> Score:
         return self._without_operands(row) or self.metric.score(self._holds(row))
@@ -94,6 +103,8 @@ class StringCheck(_TextRule):
         references = [reference, *self._alternatives(row)]
         if operation in ("eq", "ne"):
             return (text in references) == (operation == "eq")
+        if self.spec.pattern_from_data and _EVERYTHING.fullmatch(reference):
+            raise RowError("input", _MATCHES_EVERYTHING.format(reference))
         # Folding turns ß into two characters, so `_` also gets a try at the text in lower case.
         folds: list[Callable[[str], str]] = (
             [str] if operation == "like" else [str.casefold, str.lower]
@@ -104,10 +115,24 @@ class StringCheck(_TextRule):
         pieces = self._reference.pieces(row)
         if self.spec.pattern_from_data:
             pieces = [Piece(reference, is_data=False)]
+        pieces = _with_percent_signs(pieces)
         return any(
             _matches(fold(text), _segments(Piece(fold(p.text), p.is_data) for p in pieces))
             for fold in folds
         )
+
+
+def _with_percent_signs(pieces: list[Piece]) -> list[Piece]:
+    """A % after a number or a field is escaped, except in a pattern like SQL's `%text%`."""
+    if pieces[0].text.startswith("%"):
+        return pieces
+    escaped = []
+    for index, (text, is_data) in enumerate(pieces):
+        if not is_data:
+            text = _AFTER_NUMBER.sub(r"\1\\%", text)
+            text = _AFTER_FIELD.sub(r"\1\\%", text) if index else text
+        escaped.append(Piece(text, is_data))
+    return escaped
 
 
 def _segments(pieces: Iterable[Piece]) -> list[Segment]:

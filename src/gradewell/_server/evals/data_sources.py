@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text
-from gradewell._data.namespaces import item_of, sample_of
+from gradewell._data.namespaces import CHOICES, item_of, sample_of
+from gradewell._data.paths import MISSING, look_up
 from gradewell._data.readers import read_rows
 from gradewell._data.schemas import SafeSchema
 from gradewell._engine.definition import Entry
@@ -134,7 +135,10 @@ def _checked(rows: Iterable[Fields], schema: ItemSchema, label: str) -> Iterator
             sample = {"sample": row["sample"]} if "sample" in row else {}
             row = ({"item": item} if wrap else item_of(row)) | sample
         if wrap and row.get("sample"):  # so that a mapping finds output_text in a chat completion
-            row = row | {"sample": sample_of(row["sample"], {}) or row["sample"]}
+            sample = sample_of(row["sample"], {})
+            if look_up(row["sample"], CHOICES) is MISSING:
+                sample.pop(CHOICES, None)  # graders make them anew, of the text that they are given
+            row = row | {"sample": sample or row["sample"]}
         yield row
 
 

@@ -23,6 +23,7 @@ _SAMPLE_SCHEMA = {
     "properties": {
         "output_text": {"type": "string"},
         "output_json": {},
+        "choices": {"type": "array", "items": {"type": "object"}},
         "output_tools": {"type": "array", "items": {"type": "object"}},
     },
 }
