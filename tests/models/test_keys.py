@@ -176,7 +176,8 @@ def test_a_file_names_a_key_beside_its_address_and_a_resume_uses_it(servers, gra
     assert (stopped.code, "Check the API key" in stopped.err) == (3, True)
     away.status = 200
     assert gradewell("resume").code == 0
-    assert ["Bearer key-of-away" in request for request in away.seen] == [True] * 3
+    # The run and its resumption each ask for Ollama's version too.
+    assert ["Bearer key-of-away" in request for request in away.seen] == [True] * 5
 
 
 @pytest.mark.parametrize("status", [401, 403])

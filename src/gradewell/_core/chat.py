@@ -27,6 +27,8 @@ class ChatReply(Struct, frozen=True, omit_defaults=True):
     seconds: float = 0.0  # of the request that succeeded, without any wait or retry before it
     cache_read_tokens: int = 0  # those of `prompt_tokens` that the provider had cached
     cache_write_tokens: int = 0  # and those that it has now cached, for a fee
+    is_from_ollama: bool = False  # at its OpenAI address, where it cuts long prompts
+    is_checked: bool = False  # for a cut prompt, as the replies that 0.1.0 cached were not
 
     @property
     def usage(self) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import os
 
 from msgspec.structs import replace
+from yarl import URL
 
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.secrets import hidden_in_error
@@ -10,12 +11,13 @@ from gradewell._models.connection import Connection
 from gradewell._models.credentials import TokenSource
 from gradewell._models.dialect import JSON_SCHEMA, Dialect, blames_format, format_level
 from gradewell._models.limits.limiter import MAX_IN_FLIGHT, Limiter
-from gradewell._models.limits.tokens import TruncationWatch, estimate_prompt_tokens, output_cap
+from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
 from gradewell._models.problems import Problem
-from gradewell._models.providers.base import Body, to_json
+from gradewell._models.providers.base import Body, Provider, to_json
 from gradewell._models.retries import Call, Server, shared_server
 from gradewell._models.scope import CallScope
-from gradewell._models.transport import Transport
+from gradewell._models.transport import Response, Transport
+from gradewell._models.truncation import OllamaGuard
 
 _FAILURES_BEFORE_FALLBACK = 3  # some servers meet a format that they lack with a bare 500
 
@@ -24,7 +26,7 @@ _limiters: dict[tuple[int, str, str], Limiter] = {}
 
 
 async def call_model(connection: Connection, request: ChatRequest, scope: CallScope) -> ChatReply:
-    call = _ModelCall(shared_server(connection, _ModelServer), request, scope.timeout)
+    call = _ModelCall(shared_server(connection, _ModelServer), request, scope)
     most_in_flight = scope.concurrency or MAX_IN_FLIGHT
     return await call.reply(scope.slots, most_in_flight, _spacing(connection, request))
 
@@ -46,7 +48,7 @@ class _ModelServer(Server):
         super().__init__(connection.label, transport, limiter)
         self.connection = connection
         self.dialect = Dialect(connection)
-        self.truncation = TruncationWatch(connection.label)
+        self.ollama = OllamaGuard(connection)
         self.tokens = None if connection.credential is None else TokenSource(connection.credential)
 
 
@@ -55,8 +57,9 @@ class _ModelCall(Call[ChatReply]):
 
     _server: _ModelServer
 
-    def __init__(self, server: _ModelServer, request: ChatRequest, timeout: float) -> None:
-        super().__init__(server, timeout)
+    def __init__(self, server: _ModelServer, request: ChatRequest, scope: CallScope) -> None:
+        super().__init__(server, scope.timeout)
+        self._is_target = scope.is_target
         self._request = request
         self._sent: Body = {}  # in the latest try
         self._format_limit = JSON_SCHEMA
@@ -64,25 +67,38 @@ class _ModelCall(Call[ChatReply]):
         self._has_signed_in_again = False
 
     async def _try(self) -> ChatReply | Problem:
-        server, provider = self._server, self._server.connection.provider
-        self._sent = server.dialect.body(self._request, self._format_limit)
-        payload = to_json(provider.encode(self._sent))
-        headers = await provider.sign(server.connection, payload)
+        self._sent = self._server.dialect.body(self._request, self._format_limit)
+        return await self._server.ollama.reply(self, self._sent, self._is_target)
+
+    async def look_up(self, url: str, body: Body | None) -> bytes | Problem:
+        response = await self._send(to_json(body) if body else None, url)
+        return response if isinstance(response, Problem) else response.body
+
+    async def _send(self, payload: bytes | None, url: str | None) -> Response | Problem:
+        server = self._server
+        headers = await server.connection.provider.sign(server.connection, payload or b"")
         if token := server.tokens and await server.tokens.token():
             headers["authorization"] = f"Bearer {token}"
         for name, value in server.connection.options.extra_headers.items():
             headers[name.lower()] = value
-        response = await server.transport.send(payload, headers)
+        method = "POST" if payload else "GET"
+        response = await server.transport.send(payload, headers, method, URL(url) if url else None)
+        if not isinstance(response, Problem) and response.status == 401 and server.tokens and token:
+            server.tokens.discard(token)
+        return response
+
+    async def exchange(
+        self, provider: Provider, body: Body, url: str | None = None
+    ) -> ChatReply | Problem:
+        server = self._server
+        response = await self._send(to_json(provider.encode(body)), url)
         if isinstance(response, Problem):
             return response
         if response.status < 300 and (reply := provider.decode(response.body)):
-            server.truncation.check(self._request, reply)
             # Server errors before any success may have been an outage, and not the format's fault.
             is_proof = self._had_worked or self._failures < _FAILURES_BEFORE_FALLBACK
             server.dialect.accepted(self._sent, self._format_limit if is_proof else JSON_SCHEMA)
             return replace(reply, seconds=response.seconds)
-        if response.status == 401 and server.tokens and token:
-            server.tokens.discard(token)
         text = hidden_in_error(response.body.decode("utf-8", "replace"), server.connection.secrets)
         return provider.classify(
             response.status,

@@ -18,6 +18,7 @@ from gradewell._models.connection import Connection, for_embeddings
 from gradewell._models.dialect import CAP_NAMES
 from gradewell._models.limits.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
 from gradewell._models.scope import CallScope, current_scope
+from gradewell._models.truncation import may_have_been_cut, refuse_if_cut
 
 T = TypeVar("T")
 
@@ -58,6 +59,7 @@ class Model:
             scope.stopped = error
             scope.halt.error = scope.halt.error or error
             raise
+        refuse_if_cut(self.connection, request, reply)
         if reply.finish_reason == "content_filter":
             message = f"The provider's content filter blocked a reply of {self.connection.label}."
             raise RowError("content_filter", message, reply.text)
@@ -102,6 +104,8 @@ class Model:
             verdicts.append(_verdict(read, reply))
 
         def usable(reply: ChatReply) -> bool:
+            if may_have_been_cut(self.connection, request, reply):
+                return False
             with suppress(RowError):
                 check(reply)
             return bool(verdicts)
@@ -130,7 +134,7 @@ class Model:
             except RowError as error:
                 raise _root_cause(unusable, error) from None
             check(reply)
-        return reply
+        return structs.replace(reply, is_checked=True)
 
     async def _whole_reply(self, request: ChatRequest) -> tuple[ChatRequest, ChatReply]:
         """A reply that ran to its end, and the request with a cap that let it."""

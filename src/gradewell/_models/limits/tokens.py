@@ -1,14 +1,15 @@
 """Token counts before a request is sent. Each model has its own tokenizer, so they are rough."""
 
-from gradewell._core.chat import ChatReply, ChatRequest
-from gradewell._core.errors import warn
+import re
+
+from gradewell._core.chat import ChatRequest
 
 _BYTES_PER_TOKEN = 4  # of UTF-8, which also suits scripts that take more tokens than English
 _PER_MESSAGE = 4
 _PER_IMAGE = 800
 _ASSUMED_CAP = 1024
-_SMALLEST_CONTEXT = 1000  # a lower count is a placeholder; Ollama may keep half of 2,048
-_SUSPECT_SHARE = 0.6  # of the estimate; tokenizers differ by less
+_TOKENS_PER_WORD = 0.9  # at the least; English takes about 1.3
+_UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{3}")  # a long word of Chinese or Japanese
 
 
 def estimate_tokens(text: str) -> int:
@@ -26,27 +27,18 @@ def estimate_prompt_tokens(request: ChatRequest) -> int:
     return total
 
 
+def fewest_prompt_tokens(request: ChatRequest) -> int:
+    """A floor under any tokenizer's count. Bytes give none: a run of spaces may be one token."""
+    words = 0
+    for message in request.messages:
+        content = message.get("content") or ""
+        for part in content if isinstance(content, list) else [{"text": content}]:
+            text = part.get("text", "")
+            words += len((text if text.isascii() else _UNSPACED.sub("a ", text)).split())
+    return int(words * _TOKENS_PER_WORD)
+
+
 def output_cap(request: ChatRequest) -> int:
     """The most tokens that the reply may have, or a guess where that is left to the server."""
     caps = (request.parameters.get(name) for name in ("max_tokens", "max_completion_tokens"))
     return next((cap for cap in caps if isinstance(cap, int)), _ASSUMED_CAP)
-
-
-class TruncationWatch:
-    """Notices a server that cuts long prompts without saying so, as Ollama does."""
-
-    def __init__(self, label: str) -> None:
-        self._label = label
-        self._has_warned = False
-
-    def check(self, request: ChatRequest, reply: ChatReply) -> None:
-        if self._has_warned or reply.prompt_tokens <= _SMALLEST_CONTEXT:
-            return
-        estimate = estimate_prompt_tokens(request)
-        if reply.prompt_tokens < _SUSPECT_SHARE * estimate:
-            self._has_warned = True
-            warn(
-                f"{self._label} read {reply.prompt_tokens:,} tokens of a prompt of about "
-                f"{estimate:,}, so it may be cutting long rows. Raise its context length "
-                "(for Ollama, OLLAMA_CONTEXT_LENGTH)."
-            )

@@ -63,6 +63,7 @@ class _Embeddings(Struct):
 
 class _Completion(Struct):
     choices: list[_Choice] = []
+    system_fingerprint: Any = None
     model: str | None = None
     usage: _Usage | None = None
 
@@ -126,7 +127,8 @@ class OpenAI(Provider):
             prompt_tokens=usage.prompt_tokens or 0,
             completion_tokens=usage.completion_tokens or 0,
             tool_calls=message.tool_calls or None,
-            logprobs=_pieces(choice.logprobs) if choice.logprobs else None,
+            logprobs=logprob_pieces(choice.logprobs) if choice.logprobs else None,
+            is_from_ollama=completion.system_fingerprint == "fp_ollama",
         )
 
 
@@ -160,7 +162,7 @@ def is_openai(url: str) -> bool:
     return addresses.same_origin(url, BASE_URL)
 
 
-def _pieces(logprobs: Any) -> list[dict[str, Any]] | None:
+def logprob_pieces(logprobs: Any) -> list[dict[str, Any]] | None:
     """All that was written, as pieces of `text`. Only a token with a digit keeps its `odds`.
 
     Scores need no more, and the whole list is hundreds of times the size of the reply.
