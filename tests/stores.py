@@ -8,7 +8,7 @@ KINDS = ["sqlite", "postgres"]
 
 
 @contextlib.contextmanager
-def empty_store(kind):
+def empty_store(kind, options=""):
     """Its location: a folder in the working one, or a database that is dropped afterwards."""
     if kind == "sqlite":
         yield ".gradewell"
@@ -19,6 +19,6 @@ def empty_store(kind):
 
     name = f"test_{secrets.token_hex(6)}"
     with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} {options}")
         yield f"{server.rpartition('/')[0]}/{name}"
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

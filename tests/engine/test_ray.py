@@ -347,3 +347,13 @@ def test_a_local_model_gets_the_gpus(cluster, asked, has_model, expected):
 
     count, options = placement({"CPU": 16, "GPU": 2}, asked, 1000, has_model)
     assert (count, options["num_cpus"], options["num_gpus"]) == expected
+
+
+@pytest.mark.ray
+@pytest.mark.parametrize("name", ["node.Node.start_api_server", "ray_constants.ENABLE_RAY_CLUSTER"])
+def test_a_ray_that_cannot_be_kept_on_loopback_is_not_started(monkeypatch, name):
+    from gradewell._engine.ray.cluster import on_loopback
+
+    monkeypatch.delattr(f"ray._private.{name}")
+    with pytest.raises(InputError, match="RAY_ADDRESS"), on_loopback():
+        pass

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from types import SimpleNamespace
 
 import openai
@@ -203,6 +204,25 @@ def test_a_run_is_an_ordinary_run(server, client, tmp_path):
     for query in ({}, {"after": first.id}):
         assert [run.id for run in client.evals.runs.list(made.id, **query)] == [second.id]
     assert client.evals.delete(made.id).deleted
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+@pytest.mark.parametrize("order_by", ["created_at", "updated_at"])
+def test_paging_survives_updating_and_deleting(client, order, order_by):
+    ours = [new_eval(client, EXACT).id for _ in range(7)]
+
+    def listed(act):
+        seen = []
+        for each in islice(client.evals.list(order=order, order_by=order_by, limit=2), 500):
+            if each.id in ours:
+                seen.append(each.id)
+                act(each.id)
+        return seen
+
+    updated = listed(lambda each: client.evals.update(each, name="seen"))
+    assert updated == (ours if order == "asc" else ours[::-1])
+    assert sorted(listed(client.evals.delete)) == ours
+    assert listed(print) == []
 
 
 def test_many_rows_are_counted_and_paged_from_either_end(client):

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import random
 import subprocess
 import sys
 import time
@@ -15,11 +16,12 @@ from msgspec import structs
 from gradewell import FluencyEvaluator, InputError, _store, evaluate
 from gradewell._data.dataset import load_dataset
 from gradewell._store import NoStoreError, Store
-from gradewell._store.database import StoreError, migrate
+from gradewell._store.database import StoreError, migrate, version_table
 from gradewell._store.labels import Label
 from gradewell._store.results import StepResult
 from gradewell._store.runs import Owner
 from tests.store.first_tables import create_first_tables
+from tests.stores import empty_store
 
 FILE = ".gradewell/gradewell.db"
 PASSWORD = "swordfish"
@@ -63,12 +65,12 @@ def test_the_migrations_give_the_tables_that_a_new_store_gets(any_store):
                 *sorted(str(sa.schema.CreateIndex(i).compile(connection)) for i in table.indexes),
             ]
             for name, table in found.tables.items()
-            if name != "alembic_version"
+            if not name.endswith("_version")
         }
         if connection.dialect.name == "sqlite":  # whose AUTOINCREMENT is not reflected
             query = "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE '%alembic%'"
             written = dict(connection.execute(sa.text(query)).all())
-        revision = connection.scalar(sa.text("SELECT * FROM alembic_version"))
+        revision = connection.scalar(version_table(connection).select())
         found.drop_all(connection)
         return written, revision
 
@@ -85,8 +87,77 @@ def test_the_migrations_give_the_tables_that_a_new_store_gets(any_store):
 
 def test_a_newer_store_is_refused(any_store):
     Store().close()
-    sql("UPDATE alembic_version SET version_num = '9999'")
+    with connected() as connection:
+        connection.execute(version_table(connection).update().values(version_num="9999"))
     with pytest.raises(InputError, match="newer gradewell"):
+        Store()
+
+
+@pytest.fixture
+def postgres(monkeypatch):
+    with empty_store("postgres") as location:
+        monkeypatch.setenv("GRADEWELL_STORE", location)
+        yield location
+
+
+def stamp_alembic(revision):
+    sql("CREATE TABLE alembic_version (version_num varchar(32) PRIMARY KEY)")
+    sql("INSERT INTO alembic_version VALUES (:revision)", revision=revision)
+
+
+@pytest.mark.parametrize("theirs", ["ae1027a6acf", "0001", "0000"])
+def test_another_applications_revision_is_left_alone(postgres, theirs):
+    stamp_alembic(theirs)
+    run_id = make_run()
+    with Store() as store:
+        assert store.runs.find(run_id).status == "completed"
+    assert sql("SELECT * FROM alembic_version") == [(theirs,)]
+
+
+def test_a_released_postgres_store_opens_with_its_runs(postgres):
+    with connected() as connection:
+        create_first_tables(Operations(MigrationContext.configure(connection)))
+    stamp_alembic("0001")
+    run_id = make_run()
+    with connected() as connection:
+        migrate(connection)
+    with Store() as store:
+        assert store.runs.find(run_id).status == "completed"
+
+
+def test_another_applications_table_is_not_taken_over(postgres, monkeypatch):
+    sql("CREATE TABLE files (id text)")
+    with pytest.raises(InputError, match=r"a store needs: files\..*search_path=SCHEMA"):
+        Store()
+    sql("CREATE SCHEMA ours")
+    monkeypatch.setenv("GRADEWELL_STORE", f"{postgres}?options=-csearch_path=ours")
+    run_id = make_run()
+    assert sql("SELECT id FROM ours.runs") == [(run_id,)]
+
+
+def test_a_user_who_may_not_create_tables_is_told_so(postgres):
+    sql("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    with pytest.raises(InputError, match="must be allowed to create"):
+        Store(f"{postgres}?options=-crole=pg_monitor")
+
+
+def test_a_latin1_database_is_refused_before_it_loses_a_run():
+    with (
+        empty_store("postgres", "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0") as location,
+        pytest.raises(InputError, match=r"is in LATIN1.*ENCODING 'UTF8'"),
+    ):
+        Store(location)
+
+
+def test_a_name_too_long_for_a_key_is_bad_input(postgres):
+    name = random.Random(0).randbytes(3000).hex()
+    with pytest.raises(InputError, match="name is too long"):
+        evaluate(data=[{"text": "a"}], evaluators={name: lambda text: 1})
+
+
+def test_an_old_sqlite_is_named(monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(InputError, match=r"needs 3\.35"):
         Store()
 
 

@@ -19,6 +19,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, describe_error, did_you_mean
 from gradewell._core.user_code.calling import Parameters
+from gradewell._core.user_code.environment import variables_set
 from gradewell._core.user_code.process_state import changes_process
 from gradewell._core.values import Fields
 from gradewell._flows.connections import Connections
@@ -52,7 +53,10 @@ class _Finder:
 
 
 class FlowCode:
-    def __init__(self, root: Path, stand_ins: Mapping[str, ModuleType]) -> None:
+    def __init__(
+        self, root: Path, stand_ins: Mapping[str, ModuleType], variables: Mapping[str, str]
+    ) -> None:
+        self.variables = variables  # of the environment, while any of it runs
         self._root = root
         self._stand_ins = stand_ins
         self._package = f"{_PREFIX}{next(_numbers)}"
@@ -67,6 +71,10 @@ class FlowCode:
         importlib.invalidate_caches()  # the folder may have changed since it was last loaded
 
     def module_at(self, file: Path) -> ModuleType:
+        with variables_set(self.variables):
+            return self._imported(file)
+
+    def _imported(self, file: Path) -> ModuleType:
         if not file.is_relative_to(self._root):
             self._search(str(file.parent))
         relative = file.relative_to(self._root) if file.is_relative_to(self._root) else file.name
@@ -137,8 +145,9 @@ class FlowCode:
 class FlowFunction:
     """A python node's tool, or a flex flow's entry."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], code: FlowCode) -> None:
         self._function = function
+        self._variables = code.variables
         self._runs_alone = changes_process(function)
         self.parameters = Parameters(function)
         self.signature = inspect.signature(function).parameters
@@ -166,13 +175,18 @@ class FlowFunction:
     async def call(self, arguments: Fields, *, is_node: bool = False) -> Any:
         """The function's result. If it streams text, the whole text."""
         call = self.parameters.bind(self._function, arguments)
-        return await call_streaming(call, is_alone=self._runs_alone, is_node=is_node)
+        return await call_streaming(
+            call, is_alone=self._runs_alone, is_node=is_node, variables=self._variables
+        )
 
 
-def tool_in(module: ModuleType, file: str) -> FlowFunction:
+def tool_in(file: Path, code: FlowCode) -> FlowFunction:
+    module = code.module_at(file)
     functions = filter(inspect.isfunction, vars(module).values())
     marked = {id(f): f for f in functions if hasattr(f, TOOL_MARK)}
     tools = [f for f in marked.values() if f.__module__ == module.__name__] or [*marked.values()]
     if len(tools) != 1:
-        raise InputError(f"{file} must have one function marked @tool, but it has {len(tools)}.")
-    return FlowFunction(tools[0])
+        raise InputError(
+            f"{file.name} must have one function marked @tool, but it has {len(tools)}."
+        )
+    return FlowFunction(tools[0], code)

@@ -1,12 +1,14 @@
 """What the connection names in a flow stand for on this machine."""
 
+import json
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean, warn
 from gradewell._core.secrets import hidden_in_error, remember, remember_likely
-from gradewell._core.settings import load_settings
+from gradewell._core.settings import load_settings, validated
 from gradewell._core.values import digest, to_json_value
 from gradewell._flows.handles import (
     AzureOpenAIConnection,
@@ -17,6 +19,8 @@ from gradewell._flows.handles import (
 )
 from gradewell._models.connection import Connect, Connection, ModelConfig, resolve_named, with_model
 from gradewell._models.scope import current_scope
+
+_CONNECTION_KEY = re.compile(r"\$\{([^.{}]+)\.([^.{}]+)\}")
 
 
 def _not_set_up(name: str) -> str:
@@ -153,3 +157,28 @@ class Connections:
 
     def _pinned(self, model: ModelConfig) -> str | dict[str, Any] | None:
         return self._connect(model).definition()
+
+
+def environment_of(document: Mapping[str, Any], connections: Connections) -> dict[str, str]:
+    """A flow's `environment_variables` as text, with each `${connection.key}` filled in."""
+    section = "environment_variables"
+    written = validated(document.get(section) or {}, dict[str, Any], section)
+    variables = {}
+    for name, value in written.items():
+        if isinstance(value, str) and (found := _CONNECTION_KEY.fullmatch(value.strip())):
+            value = connections.handle(found[1], is_custom=False).get(found[2])
+            if value is None:
+                raise InputError(
+                    f'{section}.{name}: the connection "{found[1]}" has no "{found[2]}".'
+                )
+        elif isinstance(value, str) and value.strip().startswith("${env:"):
+            raise InputError(
+                f"{section}.{name} cannot name another variable. Give a value, or ${{CONNECTION.KEY}}."
+            )
+        text = json.dumps(to_json_value(value)) if isinstance(value, dict | list) else str(value)
+        if not name or "=" in name or "\0" in name + text:
+            raise InputError(
+                f"{section}: {name!r} cannot be set. Remove any = from its name, and any NUL."
+            )
+        variables[name] = text
+    return variables

@@ -60,15 +60,15 @@ class _Values:
         }
 
 
-def _part(value: Any, key: str, reference: Reference) -> Any:
+def _part(value: Any, key: str | int, reference: Reference) -> Any:
     try:
         if isinstance(value, Mapping):
             return value[key]
-        if isinstance(value, list | tuple) and key.isdecimal():
+        if isinstance(key, int) or (isinstance(value, list | tuple) and key.isdecimal()):
             return value[int(key)]
         if not isinstance(value, str):  # whose methods, such as title, would pass for fields
-            return getattr(value, key)
-    except (LookupError, AttributeError):
+            return getattr(value, key) if hasattr(value, key) else value[key]
+    except (LookupError, TypeError):
         pass
     raise RowError(
         "input", f'{reference} cannot be read: the {type(value).__name__} has no "{key}"'
@@ -118,7 +118,7 @@ class DagFlow(Flow):
         with self._loading(f'node "{node.name}"'):
             file = self._folder.find(str(node.source.path))
             if node.type == "python":
-                tool = tool_in(self._code.module_at(file), file.name)
+                tool = tool_in(file, self._code)
                 return PythonNode(node, tool, self._connections)
             source = normalise_newlines(read_text(file))
             if node.type == "prompt":

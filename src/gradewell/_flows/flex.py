@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from gradewell._core.errors import InputError, RowError, describe_error, did_you_mean
 from gradewell._core.secrets import remember_likely, without_secrets
+from gradewell._core.user_code.environment import variables_set
 from gradewell._core.values import Fields, to_json_value
 from gradewell._flows.code import FlowFunction
 from gradewell._flows.connections import Connections
@@ -34,7 +35,7 @@ class FlexFlow(Flow):
                 raise InputError(f"init is for a class, but {self._entry} is a function.")
             if not callable(entry):
                 raise InputError(f"{self._entry} is neither a function nor a class with __call__.")
-        self._function = function = FlowFunction(entry)
+        self._function = function = FlowFunction(entry, self._code)
         self.inputs = {
             name: FlowInput(
                 type=type_of(function.annotation(name)),
@@ -62,7 +63,7 @@ class FlexFlow(Flow):
         return getattr(module, name)
 
     def _create(self, cls: type, init: Mapping[str, Any]) -> Any:
-        constructor = FlowFunction(cls)
+        constructor = FlowFunction(cls, self._code)
         unnamed = {
             key: {"connection": key}
             for key in constructor.parameters.required
@@ -75,7 +76,8 @@ class FlexFlow(Flow):
             raise InputError(f"{error} Its arguments come from init.") from None
         arguments = {key: self._argument(constructor, key, value) for key, value in given.items()}
         try:
-            return cls(**arguments)
+            with variables_set(self._code.variables):
+                return cls(**arguments)
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"{self._entry} could not be created. {describe_error(error)}"
@@ -99,7 +101,8 @@ class FlexFlow(Flow):
     async def _aggregate(self, kept: list[Fields]) -> dict[str, Any]:
         results = [with_attributes(row["result"]) for row in kept]
         with self._running(self._entry):
-            metrics = await FlowFunction(lambda: self._aggregation(results)).call({})  # type: ignore[misc]
+            function = FlowFunction(lambda: self._aggregation(results), self._code)  # type: ignore[misc]
+            metrics = await function.call({})
             if not isinstance(metrics, dict | None):
                 raise RowError("unreadable", "__aggregate__ must return a dict")
         return metrics or {}

@@ -13,7 +13,7 @@ from gradewell._core.errors import InputError, RowError, did_you_mean, warn
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._flows.code import FlowCode
-from gradewell._flows.connections import Connections
+from gradewell._flows.connections import Connections, environment_of
 from gradewell._flows.folder import FlowFolder
 from gradewell._flows.inputs import FlowInput
 from gradewell._flows.loaded import Runnable
@@ -46,7 +46,9 @@ class Flow(ABC):
         self.name = file.parent.name
         self._connections = connections
         self._folder = FlowFolder(file)
-        self._code = FlowCode(self._folder.root, promptflow_modules(connections))
+        with self._loading():
+            variables = environment_of(self._folder.document, connections)
+        self._code = FlowCode(self._folder.root, promptflow_modules(connections), variables)
 
     @property
     def defaults(self) -> dict[str, Any]:

@@ -13,29 +13,48 @@ from gradewell._core.settings import validated
 from gradewell._flows.inputs import TYPES, FlowInput, converted
 
 _REFERENCE = re.compile(r"\$\{([^{}]+)\}")
+_STEP = re.compile(r"""\.|\['(.*?)'\]|\["(.*?)"\]|\[(-?\d+)\]""")
 
 _NODE_TYPES = ("python", "llm", "prompt")
 
 
 class Reference(NamedTuple):
     node: str | None  # None: the flow's inputs
-    path: tuple[str, ...]
+    path: tuple[str | int, ...]
 
     def __str__(self) -> str:
-        start = ("inputs",) if self.node is None else (self.node, "output")
-        return "${" + ".".join((*start, *self.path)) + "}"
+        start = "inputs" if self.node is None else f"{self.node}.output"
+        return "${" + start + "".join(map(_written, self.path)) + "}"
+
+
+def _written(step: str | int) -> str:
+    is_plain = isinstance(step, str) and step == step.strip() and not _STEP.search(step)
+    return f".{step}" if is_plain else f"[{step}]" if isinstance(step, int) else f"['{step}']"
+
+
+def _steps(text: str) -> Iterator[str | int]:
+    """The names and indexes in a path such as `a.docs[0]['page no']`."""
+    start = 0
+    for step in _STEP.finditer(text):
+        if step.start() > start:
+            yield text[start : step.start()]
+        if step.lastindex:
+            yield int(step[3]) if step[3] else step[step.lastindex]
+        start = step.end()
+    if text[start:]:
+        yield text[start:]
 
 
 def reference_in(value: Any) -> Reference | None:
     """A reference fills a whole value. Anything else is literal."""
     if not isinstance(value, str) or not (match := _REFERENCE.fullmatch(value.strip())):
         return None
-    first, *rest = match[1].strip().split(".")
+    first, *rest = [*_steps(match[1].strip())] or [""]
     if first in ("inputs", "flow") and rest:
         return Reference(None, tuple(rest))
     if rest and rest[0] != "output":
         raise InputError(f"{value} is not a reference. Write ${{{first}.output}} or ${{inputs.x}}.")
-    return Reference(first, tuple(rest[1:]))
+    return Reference(str(first), tuple(rest[1:]))
 
 
 class Source(Struct):
@@ -212,7 +231,7 @@ def _check_reference(
     owner: str, reference: Reference, inputs: Mapping[str, Any], nodes: Mapping[str, Any]
 ) -> None:
     if reference.node is None:
-        kind, name, known = "input", reference.path[0], inputs
+        kind, name, known = "input", str(reference.path[0]), inputs
     else:
         kind, name, known = "node", reference.node, nodes
     if name not in known:

@@ -13,6 +13,7 @@ from gradewell._flows.connections import Connections
 from gradewell._flows.graph import Node, reference_in, wanted_model
 from gradewell._flows.handles import message_of
 from gradewell._flows.inputs import converted, type_of
+from gradewell._flows.message_fields import with_fields_marked, with_fields_read
 from gradewell._models.connection import Connection
 from gradewell._models.model import Model
 from gradewell._models.replies import without_thinking
@@ -59,6 +60,19 @@ def _marked(arguments: Fields) -> Fields:
     return {k: v.marked if isinstance(v, PromptText) else v for k, v in arguments.items()}
 
 
+class _Lines(list[Any]):
+    """A list as a chat node prints it."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self))
+
+
+def _printing_lines(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _printing_lines(item) for key, item in value.items()}
+    return _Lines(map(_printing_lines, value)) if isinstance(value, list) else value
+
+
 def _literals(node: Node) -> Fields:
     return {key: value for key, value in node.inputs.items() if not reference_in(value)}
 
@@ -86,7 +100,8 @@ class PromptNode:
         self._origin = origin = str(node.source.path)
         self._render, _ = compile_template(source, origin=origin, first_line=1, allow_gaps=True)
         # The added marker makes the text before the author's first one a message of its own.
-        self._chat = ChatTemplate(f"user:\n{source}", origin=origin, first_line=0, allow_gaps=True)
+        marked = f"user:\n{with_fields_marked(source)}"
+        self._chat = ChatTemplate(marked, origin=origin, first_line=0, allow_gaps=True)
         self._absent = dict.fromkeys(node.inputs)  # a skipped node gives None
 
     async def run(self, arguments: Fields, is_judging: bool) -> PromptText:
@@ -108,12 +123,13 @@ class LlmNode:
     ) -> None:
         """Where its variants differ in the model, that is what is being tested, and so it wins."""
         self._model_varies = model_varies
-        _refuse_unsupported(node, source)
+        marked = with_fields_marked(source)
+        _refuse_unsupported(node, marked)
         self._name = node.connection or "default"
         self._connections = connections
         self._absent = dict.fromkeys(node.inputs)
         self._template = ChatTemplate(
-            source, origin=str(node.source.path), markdown_images=True, allow_gaps=True
+            marked, origin=str(node.source.path), markdown_images=True, allow_gaps=True
         )
         if "prompt" in node.inputs and "prompt" not in self._template.variables:
             source = "{{prompt}}"  # in promptflow, an input of this name takes the file's place
@@ -143,8 +159,8 @@ class LlmNode:
         if self._completion:
             prompt = await self._completion.run(arguments, False)
             return [{"role": "user", "content": prompt.text}]
-        messages = self._template.render(_marked(arguments))
-        return [each for message in messages for each in _cut_at_roles(message)]
+        messages = self._template.render(_printing_lines(_marked(arguments)))
+        return [with_fields_read(each) for message in messages for each in _cut_at_roles(message)]
 
 
 def _cut_at_roles(message: ChatMessage) -> list[ChatMessage]:
@@ -166,7 +182,10 @@ def _refuse_unsupported(node: Node, source: str) -> None:
     if node.inputs.get("functions") not in _UNSET:
         raise InputError('"functions" is not supported. Use "tools".')
     if marker := _TOOL_MESSAGE.search(source):
-        raise InputError(f'{node.source.path} has a "{marker[1]}" message, which is not supported.')
+        raise InputError(
+            f'{node.source.path} has a "{marker[1]}" message in a form that is not supported. '
+            'Write "# tool:", and then "## tool_call_id:" and "## content:".'
+        )
 
 
 def _settings(arguments: Fields) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """The Jinja2 sandbox that prompts are compiled in, and its `fence` filter."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedEnvironment
 
 from gradewell._core.errors import InputError, warn
 from gradewell._core.values import as_text, to_json_value
@@ -56,7 +57,20 @@ _ENVIRONMENT = ImmutableSandboxedEnvironment(
     trim_blocks=True, keep_trailing_newline=True, undefined=_Absent
 )
 _ENVIRONMENT.filters["fence"] = fence
-_WITH_GAPS = _ENVIRONMENT.overlay(undefined=_Gap)
+# promptflow's templates may call `append`, so they are rendered with copies.
+_WITH_GAPS = SandboxedEnvironment(trim_blocks=True, keep_trailing_newline=True, undefined=_Gap)
+_WITH_GAPS.filters["fence"] = fence
+
+
+def _copied(value: Any) -> Any:
+    """Lists, dicts and sets at any depth, each of its own class."""
+    if not isinstance(value, dict | list | set):
+        return value
+    clone: Any = copy.copy(value)
+    if not isinstance(value, set):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            clone[key] = _copied(item)
+    return clone
 
 
 @contextmanager
@@ -80,7 +94,10 @@ def compile_template(
         for tag in tree.find_all(_FILE_TAGS):
             raise TemplateSyntaxError("A prompt cannot load a file. Paste its text in.", tag.lineno)
         variables = frozenset(meta.find_undeclared_variables(tree))
-        return (_WITH_GAPS if allow_gaps else _ENVIRONMENT).from_string(source).render, variables
+        if not allow_gaps:
+            return _ENVIRONMENT.from_string(source).render, variables
+        template = _WITH_GAPS.from_string(source)
+        return lambda values: template.render(_copied(dict(values))), variables
 
 
 def uses_of_names(source: str) -> tuple[frozenset[str], frozenset[str]]:

@@ -36,7 +36,7 @@ from gradewell._reports.table.blocks import Block, BlockMaker, block_starts
 from gradewell._reports.wording import counted
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Store
-from gradewell._store.database import StoreError
+from gradewell._store.database import StoreError, UnstorableError
 from gradewell._store.results import StoredRow
 from gradewell._store.runs import Run
 
@@ -289,7 +289,7 @@ class StoredRun(ScoredRun):
         if record.finished_at is None:
             self._keep(_SUMMARY, msgspec.json.encode(summary))
         else:
-            with suppress(StoreError):  # it can always be worked out again
+            with suppress(StoreError, UnstorableError):  # it can always be worked out again
                 self.store.runs.keep_summary(record, msgspec.json.encode(summary).decode())
         return summary
 

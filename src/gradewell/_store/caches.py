@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gradewell._store.database import Repository, StoreError
+from gradewell._store.database import Repository, StoreError, UnstorableError
 from gradewell._store.runs import Run
 from gradewell._store.schema import derived, replies, runs
 
@@ -26,7 +26,7 @@ class Derived(Repository):
             return
         settled_at = sa.func.coalesce(runs.c.finished_at, runs.c.heartbeat_at)
         unchanged = (runs.c.key == run.key) & (settled_at == run.settled_at)
-        with contextlib.suppress(StoreError), self._database.write() as connection:
+        with contextlib.suppress(StoreError, UnstorableError), self._database.write() as connection:
             if connection.scalar(sa.select(sa.exists().where(unchanged))):
                 row = (run.key, name, run.settled_at, content)
                 self._database.upsert(connection, derived, [row])

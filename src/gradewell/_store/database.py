@@ -27,13 +27,35 @@ _WRITERS_LOCK = 0x67726164  # any number that other programs on the database are
 
 _creating = threading.Lock()  # closing a file drops the locks that other threads' SQLite has on it
 
-_alembic_version = sa.Table(
-    "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
+_FIRST_REVISION = "0001"
+_TELLING_TABLES = {"dataset_rows", "eval_runs", "file_chunks"}  # of that revision
+_OWN_SCHEMA = (
+    "Give gradewell a database of its own, or a schema that its user owns: end the URL with "
+    "?options=-csearch_path=SCHEMA."
 )
+_UNICODE = "Use a database that was created with ENCODING 'UTF8'."
+
+# By SQLSTATE: what is wrong with a value, so that trying again will not help.
+_UNSTORABLE = {
+    "54000": "A name is too long for PostgreSQL. Keep names under 2,000 bytes.",
+    "22P05": f"The store's encoding lacks a character of the text. {_UNICODE}",
+}
+
+
+def version_table(connection: sa.Connection) -> sa.Table:
+    """In PostgreSQL, Alembic's usual table may be another application's."""
+    name = "alembic_version" if connection.dialect.name == "sqlite" else "gradewell_version"
+    return sa.Table(name, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
 
 class Sqlite:
     def __init__(self, file: Path) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise InputError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and a store needs 3.35 or later. "
+                "Use another build of Python, or name a PostgreSQL store in GRADEWELL_STORE."
+            )
         self.label = str(file.parent)
         self.folder: Path | None = file.parent
         self._file = file
@@ -170,7 +192,14 @@ class Postgres:
         """The server reuses the space by itself."""
 
     def cure(self, error: BaseException | None) -> str:
-        return "Check that the server is running, and that the database exists and has room."
+        match getattr(error, "sqlstate", None):
+            case "42501" | "3F000":  # no right, or no schema to create tables in
+                return f"Its user must be allowed to create and change tables. {_OWN_SCHEMA}"
+            case "25006":
+                return "The database is read-only. Name the primary server."
+            case "53100":
+                return "Make room on the server's disk."
+        return "Check that the server is running, and the URL's database, user and password."
 
 
 def _check_postgres(connection: Any, record: sa.pool.ConnectionPoolEntry, _: object) -> None:
@@ -202,6 +231,10 @@ class DiskFullError(StoreError):
     """The store's disk takes no more, so trying again will not help."""
 
 
+class UnstorableError(InputError):
+    """The store works, but cannot hold a value that it was given."""
+
+
 def _is_disk_full(error: BaseException | None) -> bool:
     """To SQLite, a quota or a limit on a file's size is a failed write."""
     name = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None)
@@ -228,6 +261,8 @@ class Database:
             with self._dialect.engine.connect() as connection:
                 yield connection
         except sa.exc.DBAPIError as error:
+            if problem := _UNSTORABLE.get(getattr(error.orig, "sqlstate", "")):
+                raise UnstorableError(problem) from error
             cause = str(error.orig).strip().partition("\n")[0]
             raise (DiskFullError if _is_disk_full(error.orig) else StoreError)(
                 f"The store in {self.label} failed: {cause}. {self._dialect.cure(error.orig)}"
@@ -285,9 +320,9 @@ class Database:
             revision = _revision(connection)  # another process may have been quicker
             if revision is None:
                 # The same tables that the migrations give, without Alembic's slow import.
+                self._refuse_unfit(connection)
                 schema.metadata.create_all(connection)
-                _alembic_version.create(connection)
-                connection.execute(_alembic_version.insert().values(version_num=schema.REVISION))
+                _stamp(connection, schema.REVISION)
             elif revision > schema.REVISION:
                 raise InputError(
                     f"The store in {self.label} was written by a newer gradewell. "
@@ -295,6 +330,21 @@ class Database:
                 )
             elif revision < schema.REVISION:
                 migrate(connection)
+
+    def _refuse_unfit(self, connection: sa.Connection) -> None:
+        """Before a store is made in a database that others set up, and may use."""
+        if connection.dialect.name == "sqlite":
+            return
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):  # the latter keeps any bytes
+            raise InputError(
+                f"{self.label} is in {encoding}, which lacks most characters. {_UNICODE}"
+            )
+        if taken := sorted(schema.metadata.tables.keys() & _tables(connection)):
+            raise InputError(
+                f"{self.label} has tables whose names a store needs: {', '.join(taken)}. "
+                f"{_OWN_SCHEMA}"
+            )
 
 
 class Repository:
@@ -307,13 +357,27 @@ class Repository:
 def migrate(connection: sa.Connection) -> None:
     from alembic import command, config
 
-    settings = config.Config(attributes={"connection": connection})
+    table = version_table(connection).name
+    if table not in _tables(connection) and (revision := _revision(connection)):
+        _stamp(connection, revision)
+    settings = config.Config(attributes={"connection": connection, "version_table": table})
     settings.set_main_option("script_location", "gradewell._store:migrations")
     command.upgrade(settings, "head")
 
 
+def _tables(connection: sa.Connection) -> set[str]:
+    return set(sa.inspect(connection).get_table_names())
+
+
 def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(_alembic_version.name):
-        return None
-    revision: str | None = connection.scalar(sa.select(_alembic_version.c.version_num))
+    table, present = version_table(connection), _tables(connection)
+    if table.name not in present:  # release 0.1 used Alembic's table in PostgreSQL too
+        return _FIRST_REVISION if present >= _TELLING_TABLES else None
+    revision: str | None = connection.scalar(sa.select(table.c.version_num))
     return revision
+
+
+def _stamp(connection: sa.Connection, revision: str) -> None:
+    table = version_table(connection)
+    table.create(connection)
+    connection.execute(table.insert().values(version_num=revision))

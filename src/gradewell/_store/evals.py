@@ -1,6 +1,8 @@
 """The Evals API's own objects: evals, uploaded files, and the links from evals to their runs."""
 
 import secrets
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,12 +14,13 @@ import sqlalchemy as sa
 
 from gradewell._core.errors import NotFoundError
 from gradewell._core.values import Fields, as_text
-from gradewell._store.database import Repository
+from gradewell._store.database import Database, Repository
 from gradewell._store.runs import EVAL_RUN_PREFIX, Run, run_of
 from gradewell._store.schema import derived, eval_runs, evals, file_chunks, files, runs
 
 _CHUNK_BYTES = 2**20
 _ABANDONED_AFTER = 86_400  # seconds, for an upload whose server died
+_MOST_LISTINGS = 256  # that can be continued in the order that they began with
 COUNTS = "evals/counts"  # its name in `Derived`; it is read along with the run, to save a query
 
 # Polls repeat these, and building a query costs more than running it.
@@ -67,6 +70,12 @@ class Eval:
 
 
 class Evals(Repository):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        # The ids still to come in listings by update, by the last id given and the direction.
+        self._listings: dict[tuple[str | None, bool], list[str]] = {}
+        self._listing = threading.Lock()
+
     def create(
         self, name: str, tags: dict[str, str], config: Fields, criteria: list[Fields]
     ) -> Eval:
@@ -90,11 +99,41 @@ class Evals(Repository):
 
     def page(self, cursor: Cursor, *, by_update: bool) -> list[Eval]:
         if by_update:
-            start = self.find(cursor.after).updated_at if cursor.after else None
-            query = cursor.applied(sa.select(evals), evals.c.updated_at, start)
-        else:
-            query = cursor.applied(sa.select(evals), evals.c.id, cursor.after)
+            return self._page_by_update(cursor)
+        query = cursor.applied(sa.select(evals), evals.c.id, cursor.after)
         return [_eval_of(record) for record in self._database.rows(query)]
+
+    def _page_by_update(self, cursor: Cursor) -> list[Eval]:
+        """A listing keeps the order that it began with, since its cursor may move or be deleted."""
+        with self._listing:
+            ids = self._listings.get((cursor.after, cursor.descending))
+        ids = ids or self._ids_by_update(cursor)
+        found: list[Eval] = []
+        for start in range(0, len(ids), cursor.size):
+            wanted = ids[start : start + cursor.size]
+            records = self._database.rows(sa.select(evals).where(evals.c.id.in_(wanted)))
+            by_id = {record.id: record for record in records}
+            found += (_eval_of(by_id[each]) for each in wanted if each in by_id)
+            if len(found) >= cursor.size:
+                break
+        if shown := found[: cursor.size - 1]:  # one more only tells that there is another page
+            key = shown[-1].id, cursor.descending
+            with self._listing:
+                self._listings.pop(key, None)
+                if len(found) > len(shown):
+                    self._listings[key] = ids[ids.index(shown[-1].id) + 1 :]
+                if len(self._listings) > _MOST_LISTINGS:
+                    del self._listings[next(iter(self._listings))]
+        return found[: cursor.size]
+
+    def _ids_by_update(self, cursor: Cursor) -> list[str]:
+        query = sa.select(evals.c.id).order_by(evals.c.updated_at, evals.c.id)
+        ids = [sys.intern(record.id) for record in self._database.rows(query)]
+        if cursor.descending:
+            ids.reverse()
+        if cursor.after and cursor.after not in ids:
+            raise _no_eval(cursor.after)
+        return ids[ids.index(cursor.after) + 1 :] if cursor.after else ids
 
     def update(self, eval_id: str, name: str | None, tags: dict[str, str] | None) -> Eval:
         """Rename or retag an eval. What is None stays as it is."""

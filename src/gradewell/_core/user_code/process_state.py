@@ -17,14 +17,16 @@ import sys
 import sysconfig
 import tokenize
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextvars import ContextVar
+from itertools import takewhile
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from gradewell._core.errors import warn
 from gradewell._core.loops import is_cancelling
+from gradewell._core.user_code.environment import variables_set
 
 _CHANGERS = {"redirect_stdout", "redirect_stderr", "chdir"}
 _STREAMS = ("sys.stdout", "sys.stderr", "sys.stdin")
@@ -32,9 +34,13 @@ _MOST_FUNCTIONS = 200  # whose source is read for one callable
 
 
 class _Turn:
-    def __init__(self, is_alone: bool) -> None:
+    def __init__(self, is_alone: bool, variables: Mapping[str, str]) -> None:
         self.is_alone = is_alone
+        self.variables = variables
         self.granted = asyncio.Event()
+
+    def can_share(self, other: "_Turn") -> bool:
+        return not (self.is_alone or other.is_alone) and self.variables == other.variables
 
 
 _outer: ContextVar[_Turn | None] = ContextVar("outer_turn", default=None)
@@ -43,7 +49,8 @@ _outer: ContextVar[_Turn | None] = ContextVar("outer_turn", default=None)
 class ProcessLock:
     """Calls share it, but for those that must run alone. First come, first served.
 
-    It lives on the engine's loop.
+    Calls that need other environment variables take turns, a group at a time. It lives on the
+    engine's loop.
     """
 
     def __init__(self) -> None:
@@ -51,17 +58,23 @@ class ProcessLock:
         self._waiting: deque[_Turn] = deque()
         self._before: tuple[Any, ...] = ()  # the shared state, when no call was running
         self._saw_change = False
+        self._environment = contextlib.ExitStack()  # undoes the running calls' variables
 
     @contextlib.asynccontextmanager
-    async def turn(self, is_alone: bool) -> AsyncIterator[None]:
-        turn, outer = _Turn(is_alone), _outer.get()
+    async def turn(
+        self, is_alone: bool, variables: Mapping[str, str] | None = None
+    ) -> AsyncIterator[None]:
+        outer = _outer.get()
+        inherited = outer.variables if outer else {}
+        turn = _Turn(is_alone, {**inherited, **(variables or {})})
         # A call inside another, such as a flow's in a function, must not wait for that one.
         if outer not in self._running:
             self._waiting.append(turn)
         elif outer.is_alone:
-            yield
+            with variables_set(variables or {}):
+                yield
             return
-        elif is_alone:
+        elif is_alone or turn.variables != outer.variables:
             self._leave(outer)
             self._waiting.append(turn)
         else:
@@ -81,11 +94,20 @@ class ProcessLock:
         while self._waiting:
             other = next(iter(self._running), None)
             if other is None:
-                self._before, self._saw_change = _shared_state(), False
-            elif other.is_alone or self._waiting[0].is_alone:
+                self._begin_group(self._waiting[0])
+            elif not other.can_share(self._waiting[0]):
                 return
             self._running.add(turn := self._waiting.popleft())
             turn.granted.set()
+
+    def _begin_group(self, first: _Turn) -> None:
+        self._before, self._saw_change = _shared_state(), False
+        self._environment.enter_context(variables_set(first.variables))
+        if not first.is_alone:  # or two flows whose calls alternate would run one row at a time
+            ahead = list(takewhile(lambda each: not each.is_alone, self._waiting))
+            for _ in ahead:
+                self._waiting.popleft()
+            self._waiting.extendleft(reversed(sorted(ahead, key=lambda e: not first.can_share(e))))
 
     def _leave(self, turn: _Turn) -> None:
         if not turn.granted.is_set():
@@ -98,6 +120,8 @@ class ProcessLock:
                 if type(getattr(sys, name)) is io.StringIO:
                     setattr(sys, name, before)
         self._running.discard(turn)
+        if not self._running:
+            self._environment.close()
         self._admit()
 
     def _warn_of_change(self) -> None:

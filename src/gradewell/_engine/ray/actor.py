@@ -57,7 +57,8 @@ class _Steps:
     async def _load(self, parcels: dict[str, Parcel], pure: dict[str, PureStep]) -> None:
         self._pure = pure
         # In Ray's own folder, since an actor is killed and cannot tidy up.
-        session = ray._private.worker.global_worker.node.get_session_dir_path()
+        context = ray.get_runtime_context()
+        session = Path(context.get_temp_dir(), context.get_session_name())
         folder = Path(tempfile.mkdtemp(prefix="gradewell-", dir=session))
         warnings.simplefilter("ignore", GradewellWarning)  # the coordinator gave these already
         for name, parcel in parcels.items():

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from unittest import mock
 
 import ray
-from ray._private import node, ray_constants
 
 from gradewell._core.errors import InputError, describe_error
 from gradewell._core.processes import usable_cores
+from gradewell._core.user_code.environment import variables_set
 
 NO_TPU = {"TPU": 0}  # a node that finds one asks its cloud's metadata service about it
 
@@ -23,22 +23,23 @@ _runs = 0
 @contextlib.contextmanager
 def on_loopback() -> Iterator[None]:
     """Nodes that start within this stay on 127.0.0.1, and report to nobody."""
-    variables = {"RAY_USAGE_STATS_ENABLED": "0", ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        with (
+    with contextlib.ExitStack() as stack:
+        try:
+            from ray._private import node, ray_constants
+
+            switch = ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR
             # Otherwise Ray finds its own address by routing to a public DNS server.
-            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
             # Even with the dashboard and usage statistics off, this process asks three clouds'
             # metadata services where it runs. Ray has no option for that, and needs no such server.
-            mock.patch.object(node.Node, "start_api_server", return_value=None),
-        ):
-            yield
-    finally:
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(before)
+            stack.enter_context(mock.patch.object(node.Node, "start_api_server", return_value=None))
+        except (ImportError, AttributeError) as error:
+            raise InputError(
+                f"gradewell cannot start Ray {ray.__version__} so that it stays on this machine. "
+                "Install Ray 2.61, or start a cluster yourself and name it in RAY_ADDRESS."
+            ) from error
+        stack.enter_context(variables_set({"RAY_USAGE_STATS_ENABLED": "0", switch: "0"}))
+        yield
 
 
 @contextlib.contextmanager

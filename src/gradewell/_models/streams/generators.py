@@ -8,7 +8,7 @@ import dataclasses
 import inspect
 import io
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 from gradewell._core.errors import RowError
@@ -37,16 +37,21 @@ class _Pieces(list[Any]):
 
 
 async def call_streaming(
-    call: Callable[[], Any], *, is_alone: bool = False, is_node: bool = False
+    call: Callable[[], Any],
+    *,
+    is_alone: bool = False,
+    is_node: bool = False,
+    variables: Mapping[str, str] | None = None,
 ) -> Any:
     """The call's result, with the whole text in place of each stream, within one timeout.
 
     A node's result may be meant for the next node to iterate, so only a generator is read.
-    A call that `is_alone` waits until no other is running.
+    A call that `is_alone` waits until no other is running. It has `variables` in its environment.
     """
     reading = _Reading(is_node)
     try:
-        async with (process_lock if call_scope.get() else _lock_outside_runs).turn(is_alone):
+        lock = process_lock if call_scope.get() else _lock_outside_runs
+        async with lock.turn(is_alone, variables):
             return await call_user_code(lambda: reading.of(call()), current_scope().timeout)
     finally:
         reading.is_abandoned = True
