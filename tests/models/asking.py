@@ -9,6 +9,7 @@ from gradewell._models.connection import resolve_connection
 from gradewell._models.model import Model
 from gradewell._models.replies import read_json_object, read_number
 from gradewell._models.scope import call_scope
+from gradewell.testing import Fault
 
 FORMAT = json_schema_format("verdict", {"score": {"type": "integer", "enum": [1, 2, 3, 4, 5]}})
 
@@ -43,3 +44,9 @@ def ask(config, text="Grade this.", scope=None, **parameters):
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def completion(ending="stop", **fields):
+    """A reply with the score 4, and this ending."""
+    choice = {"message": {"content": '{"score": 4}'}, "finish_reason": ending}
+    return Fault(body={"choices": [choice], **fields})

@@ -9,7 +9,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from gradewell import HttpTarget, InputError, RunStoppedError, evaluate
+from gradewell._api.client import Client, ServerAwayError
 from gradewell._targets.http import build_http_target
+from gradewell.testing import Fault, ScriptedJudge
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
 
@@ -102,7 +104,9 @@ def test_replies_become_outputs(app, reply, kind, output, response):
         ((200, b"data: {}", {"Content-Type": "text/event-stream"}), 'no event has "text"', 1),
         ((200, b"x" * 5000, {}), "sent a reply of over", 1),
         ((422, b"Too long", {}), "answered 422: Too long", 1),
-        ((503, b"Busy", {}), "Tried 6 times", 6),
+        ((500, b"Oops", {}), "Tried 6 times", 6),
+        ((422, b"My credit balance?", {}), "answered 422", 1),
+        ((200, {"choices": [{"finish_reason": "abort"}], "text": "At"}, {}), '"abort"', 1),
         ((None, b"", {}), "did not answer within", 3),
     ],
 )
@@ -118,6 +122,42 @@ def test_throttling_and_server_errors_are_retried(app):
     app.replies[:0] = [(429, b"", {"Retry-After": "0.02"}), (500, b"", {})]
     assert run(HttpTarget(app.url))[0]["outputs.response"] == "At noon."
     assert len(app.requests) == 3
+
+
+def test_an_overloaded_application_costs_no_row(app):
+    app.replies[:0] = [(503, b"Busy", {})] * 60
+    assert [row["outputs.response"] for row in run(HttpTarget(app.url), *[ROW] * 6)] == [
+        "At noon."
+    ] * 6
+
+
+def test_an_application_that_drops_all_but_four_calls_costs_no_row():
+    def script(_):
+        return Fault.dropped_connection() if judge._in_flight > 4 else "At noon."
+
+    with ScriptedJudge(script, latency=0.03) as judge:
+        output = {"response": "choices[0].message.content"}
+        target = HttpTarget(f"{judge.url}/chat/completions", output=output)
+        rows = run(target, *[ROW] * 36, concurrency=36)
+    assert [row["outputs.response"] for row in rows] == ["At noon."] * 36
+    assert len(judge.requests) > 36
+
+
+@pytest.mark.parametrize("refusal", [(402, b"Pay", {}), (429, b"insufficient_quota", {})])
+def test_a_spent_account_stops_the_run(app, refusal):
+    app.replies.append(refusal)
+    with pytest.raises(RunStoppedError, match="Add credit"):
+        run(HttpTarget(app.url), ROW, ROW)
+
+
+def test_the_servers_client_repeats_only_what_is_safe_to_repeat(app):
+    busy, done = (503, b"Busy", {}), (200, {"id": 7}, {})
+    app.replies = [busy, (500, b"", {}), done]
+    assert Client(app.url).get("/runs/7") == {"id": 7}
+    app.requests, app.replies = [], [(429, b"", {"Retry-After": "0.01"}), busy, done]
+    with pytest.raises(ServerAwayError, match="answered 503"):
+        Client(app.url).upload("/runs", [b'{"n": 1}'])
+    assert [request.body for request in app.requests] == [{"n": 1}] * 2
 
 
 def test_a_wait_of_hours_stops_the_run(app):

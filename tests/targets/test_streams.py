@@ -416,6 +416,8 @@ def test_tool_calls_and_a_token_limit_are_kept(app, events):
     ("packets", "error"),
     [
         ([sse(*WORDS), None], "dropped the connection"),
+        ([sse(*CHAT[:3], {"choices": [{"finish_reason": "abort"}]})], 'the reason "abort"'),
+        ([sse(*CHAT[:3], {"choices": [{"finish_reason": "RECITATION"}]})], "content filter"),
         ([sse(*CHAT[:-1])], "broke off before its last chunk"),
         ([sse(*ANTHROPIC[:-2])], "broke off before its last chunk"),
         ([sse(*WORDS) + b"data: an"], "broke off in the middle"),

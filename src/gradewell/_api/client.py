@@ -9,17 +9,15 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from gradewell._core.errors import InputError, RunStoppedError
+from gradewell._core.errors import InputError, RowError, RunStoppedError
 from gradewell._core.loops import run_blocking
 from gradewell._core.secrets import remember
-from gradewell._models.problems import Problem
 
 if TYPE_CHECKING:
     from gradewell._models.transport import Response
 
 KEY_WANTED = "Send the server's API key, as a Bearer token or in the api-key header."
 _NOT_OURS = " It does not answer as a gradewell server, so GRADEWELL_API_KEY was not sent."
-_TIMEOUT = 600  # a large upload is checked whole before it is answered
 
 
 class ServerAwayError(RunStoppedError):
@@ -27,7 +25,7 @@ class ServerAwayError(RunStoppedError):
 
 
 class Client:
-    """A client of one server. It tries each request once, or a run could start twice.
+    """A client of one server.
 
     GRADEWELL_API_KEY is sent only if the address asks for it as a gradewell server does.
     """
@@ -67,8 +65,6 @@ class Client:
             remember(key)
             if self._wants_key is None:
                 greeting = await self._send("/health", {}, None, None)
-                if greeting.status >= 500:
-                    raise self._refusal(greeting.status, greeting.body)
                 self._wants_key = greeting.status == 401 and KEY_WANTED.encode() in greeting.body
             if self._wants_key:
                 headers["Authorization"] = f"Bearer {key}"
@@ -79,16 +75,17 @@ class Client:
     async def _send(
         self, path: str, headers: dict[str, str], body: IO[bytes] | None, into: IO[bytes] | None
     ) -> "Response":
-        from gradewell._models.transport import Transport  # aiohttp is slow to import
+        from gradewell._api.server_call import ServerCall  # aiohttp is slow to import
 
-        transport = Transport(f"{self.url}/api/v1{path}", silence=_TIMEOUT)
+        call = ServerCall(self.url, f"/api/v1{path}", headers, body, into)
         try:
-            response = await transport.send(body, headers, "POST" if body else "GET", into=into)
+            return await call.reply()
+        except RowError as error:
+            raise ServerAwayError(error.message) from None
+        except RunStoppedError as error:
+            raise ServerAwayError(str(error)) from None
         finally:
-            await transport.close()
-        if isinstance(response, Problem):
-            raise ServerAwayError(f"{self.url} {response.message}")
-        return response
+            await call.transport.close()
 
     def _refusal(self, status: int, body: bytes) -> Exception:
         try:

@@ -57,7 +57,7 @@ TimeoutOption = Annotated[
 ]
 MaxCostOption = Annotated[
     float | None,
-    typer.Option(metavar="AMOUNT", help="Pause before the run costs more, by the prices you gave."),
+    typer.Option(metavar="AMOUNT", help="Pause before the run costs more than this."),
 ]
 TokenBudgetOption = Annotated[
     int | None, typer.Option(metavar="N", help="Pause before the run uses more tokens.")

@@ -11,12 +11,17 @@ from gradewell._core.settings import ConnectionOptions
 from gradewell._core.user_code.loading import absolute_reference
 from gradewell._engine.definition import Definition, Entry, entries_for, read_definition
 from gradewell._evaluators.catalog import keywords
-from gradewell._models.connection import SIGN_IN_FIELDS, for_another_address, is_bare_name
+from gradewell._models.connection import (
+    PRICE_FIELDS,
+    SIGN_IN_FIELDS,
+    for_another_address,
+    is_bare_name,
+)
 from gradewell._targets.catalog import anchored, is_prompty_file
 
 # What an option of a model target displaces in the file's. A key stays with the file's address.
 _DISPLACES = {
-    "model": ("azure_deployment", "is_reasoning_model", "input_price", "output_price"),
+    "model": ("azure_deployment", "is_reasoning_model", *PRICE_FIELDS),
     "base_url": SIGN_IN_FIELDS,
     "api_key_env": ("api_key",),
     "system": ("system_file",),

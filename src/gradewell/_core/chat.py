@@ -15,6 +15,9 @@ class ChatRequest(Struct, frozen=True):
     parameters: dict[str, Any] = {}
 
 
+GREETING = ChatRequest([{"role": "user", "content": "Say OK."}], {"max_tokens": 16})
+
+
 class ChatReply(Struct, frozen=True, omit_defaults=True):
     text: str
     finish_reason: str | None = None

@@ -234,8 +234,15 @@ class Usage(Struct, omit_defaults=True):
     cached_calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
-    cost: float | None = None  # None: no prices were given
+    cost: float | None = None  # None: some call has no known price
     estimated_calls: int = 0  # whose server reported no token counts
+    unpriced: tuple[str, ...] = ()  # the models of such calls
+    partial_cost: float | None = None  # of the other calls, while `cost` is None
+
+    @property
+    def least_cost(self) -> float | None:
+        """The cost of the calls that have a price, if any has."""
+        return self.partial_cost if self.cost is None else self.cost
 
     @property
     def total_tokens(self) -> int:
@@ -249,13 +256,17 @@ class Usage(Struct, omit_defaults=True):
         return total
 
     def add(self, other: "Usage") -> None:
+        known = [cost for cost in (self.least_cost, other.least_cost) if cost is not None]
+        cost = sum(known) if known else None
+        is_partial = any(each.calls and each.cost is None for each in (self, other))
+        self.cost, self.partial_cost = (None, cost) if is_partial else (cost, None)
+        if other.unpriced != self.unpriced:
+            self.unpriced = tuple(sorted({*self.unpriced, *other.unpriced}))
         self.calls += other.calls
         self.cached_calls += other.cached_calls
         self.estimated_calls += other.estimated_calls
         self.prompt_tokens += other.prompt_tokens
         self.completion_tokens += other.completion_tokens
-        if other.cost is not None:
-            self.cost = (self.cost or 0.0) + other.cost
 
 
 class Score(Struct, omit_defaults=True, gc=False):

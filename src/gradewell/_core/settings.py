@@ -38,6 +38,7 @@ class ConnectionOptions(Struct, frozen=True, omit_defaults=True):
     is_reasoning_model: bool = False
     input_price: _Price | None = None  # for a million tokens
     output_price: _Price | None = None
+    cached_input_price: _Price | None = None  # input_price, unless given
     requests_per_minute: _Rate | None = None
     tokens_per_minute: _Rate | None = None
     ca_bundle: str | None = None

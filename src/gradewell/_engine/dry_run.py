@@ -65,7 +65,7 @@ async def _forecast(plan: Plan, store: Store | None) -> Forecast:
                     counted.add(hash(key))  # an identical row shares the call
                 reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
                 tokens = estimate_prompt_tokens(request), reply_tokens
-                step.usage.add(Usage(1, 0, *tokens, connection.cost(*tokens)))
+                step.usage.add(connection.expected_usage(*tokens))
     return forecast
 
 
@@ -129,4 +129,5 @@ def spending_of(plans: Sequence[Plan], total_rows: int, store: Store) -> Spendin
 def _times(usage: Usage, factor: float) -> Usage:
     counts = (usage.calls, usage.cached_calls, usage.prompt_tokens, usage.completion_tokens)
     calls, cached, prompt, completion = (round(count * factor) for count in counts)
-    return Usage(calls, cached, prompt, completion, usage.cost and usage.cost * factor)
+    cost, partial = (each and each * factor for each in (usage.cost, usage.partial_cost))
+    return Usage(calls, cached, prompt, completion, cost, 0, usage.unpriced, partial)

@@ -36,9 +36,9 @@ def _origin(url: str) -> str:
     return f"{scheme}://{host.removesuffix(':443' if scheme == 'https' else ':80')}"
 
 
-def private_query_values(url: str) -> list[str]:
+def private_query(url: str) -> list[tuple[str, str]]:
     """Gateways take keys in the query, so all of it but the API version counts as secret."""
-    return [value for name, value in parse_qsl(urlsplit(url).query) if name != "api-version"]
+    return [pair for pair in parse_qsl(urlsplit(url).query) if pair[0] != "api-version"]
 
 
 def public_url(url: str) -> str:

@@ -1,11 +1,13 @@
 """One call to a model: a request in the form that it accepts, signed, sent and read."""
 
 import os
+import re
+import time
 
 from msgspec.structs import replace
 from yarl import URL
 
-from gradewell._core.chat import ChatReply, ChatRequest
+from gradewell._core.chat import GREETING, ChatReply, ChatRequest
 from gradewell._core.secrets import hidden_in_error
 from gradewell._models.connection import Connection
 from gradewell._models.credentials import TokenSource
@@ -14,12 +16,16 @@ from gradewell._models.limits.limiter import MAX_IN_FLIGHT, Limiter
 from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
 from gradewell._models.problems import Problem
 from gradewell._models.providers.base import Body, Provider, to_json
-from gradewell._models.retries import Call, Server, shared_server
+from gradewell._models.retries import MAX_TRIES, Call, Server, shared_server
 from gradewell._models.scope import CallScope
 from gradewell._models.transport import Response, Transport
 from gradewell._models.truncation import OllamaGuard
 
 _FAILURES_BEFORE_FALLBACK = 3  # some servers meet a format that they lack with a bare 500
+_REFUSALS_BEFORE_CHECK = 8  # calls in a row; it doubles with each check, up to the next figure
+_MOST_REFUSALS_BEFORE_CHECK = 64
+_OF_THE_TASK = ("response_format", "tools", "tool_choice", "parallel_tool_calls")
+_VARYING = re.compile(r"\S*\d\S*")  # a word such as a request's id, or an amount
 
 # Connections that differ only in their key or prices share a quota.
 _limiters: dict[tuple[int, str, str], Limiter] = {}
@@ -49,6 +55,8 @@ class _ModelServer(Server):
         self.connection = connection
         self.dialect = Dialect(connection)
         self.ollama = OllamaGuard(connection)
+        self.refusals_before_check = _REFUSALS_BEFORE_CHECK
+        _ = connection.prices  # loaded now, or the wait would count in some reply's latency
         self.tokens = None if connection.credential is None else TokenSource(connection.credential)
 
 
@@ -59,7 +67,7 @@ class _ModelCall(Call[ChatReply]):
 
     def __init__(self, server: _ModelServer, request: ChatRequest, scope: CallScope) -> None:
         super().__init__(server, scope.timeout)
-        self._is_target = scope.is_target
+        self._scope = scope
         self._request = request
         self._sent: Body = {}  # in the latest try
         self._format_limit = JSON_SCHEMA
@@ -68,7 +76,7 @@ class _ModelCall(Call[ChatReply]):
 
     async def _try(self) -> ChatReply | Problem:
         self._sent = self._server.dialect.body(self._request, self._format_limit)
-        return await self._server.ollama.reply(self, self._sent, self._is_target)
+        return await self._server.ollama.reply(self, self._sent, self._scope.is_target)
 
     async def look_up(self, url: str, body: Body | None) -> bytes | Problem:
         response = await self._send(to_json(body) if body else None, url)
@@ -107,6 +115,44 @@ class _ModelCall(Call[ChatReply]):
             has_worked=server.last_success is not None,
             signs_in=server.connection.signs_in,
         )
+
+    def _raise_if_stopped(self) -> None:
+        super()._raise_if_stopped()
+        if self._scope.is_target:  # this stops its own run, and no other user of the model
+            dialect = self._server.dialect
+            dialect.require_as_set(self._request, dialect.body(self._request, self._format_limit))
+
+    async def _examine(self, problem: Problem) -> None:
+        """After several refusals in a row, a bare greeting shows whether the rows are to blame."""
+        server = self._server
+        if not self._is_unexplained(problem):
+            return
+        server.setback.seconds(time.monotonic())
+        server.refusals += self._refused_in is None
+        self._refused_in = server.setback
+        if server.refusals < server.refusals_before_check:
+            return
+        server.refusals_before_check = min(2 * server.refusals, _MOST_REFUSALS_BEFORE_CHECK)
+        server.refusals = 0
+        settings = {k: v for k, v in self._request.parameters.items() if k not in _OF_THE_TASK}
+        greeting = ChatRequest(GREETING.messages, settings)
+        outcome = await _ModelCall(server, greeting, self._scope)._timed_try()
+        if not isinstance(outcome, Problem):
+            self._scope.charge(server.connection, greeting, outcome)
+            server.succeeded(time.monotonic())
+        elif _VARYING.sub("", outcome.message) == _VARYING.sub("", problem.message):
+            raise self._stop(
+                f"{problem.message} It answers every request so, even a greeting. "
+                "Check the account, the server and the model's parameters."
+            )
+
+    def _is_unexplained(self, problem: Problem) -> bool:
+        is_last_try = problem.remedy == "retry" and self._failures + 1 >= MAX_TRIES
+        is_refusal = problem.kind == "rejected" and problem.remedy in ("adapt", "fail")
+        if not (is_refusal or (is_last_try and problem.kind == "server")):
+            return False
+        is_learned = problem.remedy != "fail" and self._server.dialect.learn(self._sent, problem)
+        return not (is_learned or blames_format(self._sent, problem))
 
     def _recover(self, problem: Problem) -> float:
         server = self._server

@@ -12,7 +12,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from gradewell._core.chat import ChatReply
 from gradewell._core.errors import InputError, did_you_mean, warn
+from gradewell._core.scores import Usage
 from gradewell._core.secrets import (
     holds_key,
     is_secret_header,
@@ -26,12 +28,14 @@ from gradewell._core.settings import ConnectionOptions, load_settings, validated
 from gradewell._core.values import digest
 from gradewell._models import addresses
 from gradewell._models.credentials import check_credential
+from gradewell._models.prices import VENDORS, Prices, Rates, cost_of, is_local, listed_prices
 from gradewell._models.providers import BY_PREFIX, PROVIDERS, azure, provider_of
 from gradewell._models.providers.base import Endpoint, Provider, env
 from gradewell._models.providers.openai import Embeddings, OpenAI, is_openai
 
 NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
 SIGN_IN_FIELDS = ("api_key", "api_key_env", "organization", "extra_headers")  # for one address only
+PRICE_FIELDS = ("input_price", "output_price", "cached_input_price")  # for one model only
 _NO_JUDGE = (
     "No judge model is set. Pass model_config (or --judge MODEL), set GRADEWELL_JUDGE, or put "
     'judge = "MODEL" in gradewell.toml. MODEL is NAME, azure:DEPLOYMENT or ollama:NAME.'
@@ -41,7 +45,17 @@ _NO_JUDGE = (
 UNCALLED_MODEL = {"model": "none", "base_url": "http://127.0.0.1:9"}
 
 _OWNERS = {name: provider for provider in PROVIDERS.values() for name in provider.key_variables}
+# Headers and query fields that only say who calls. Any other may choose the model, as
+# x-portkey-provider and x-portkey-virtual-key do.
+_SIGNS_IN = re.compile(
+    r"(authorization|auth|(api|subscription|functions|access|auth|secret).?key|secret|password"
+    r"|(api|access|auth|bearer|security|session).?token|cookie|signature|jwt|credentials?)$"
+    r"|^(x-)?(key|token)$|^(code|sig)$",
+    re.I,
+)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+_served: dict[tuple[str, str], str] = {}  # the model that the latest reply named, by URL and name
 
 
 class NoJudgeError(InputError):
@@ -74,14 +88,51 @@ class Connection(Endpoint):
         if routing := {
             name: digest(value)[:16] if _is_private(name, value) else value
             for name, value in headers
-            if not is_secret_header(name)
+            if not (is_secret_header(name) and _SIGNS_IN.search(name))
         }:
             identity["headers"] = routing
+        query = sorted(addresses.private_query(self.url))
+        if chosen := [pair for pair in query if not _SIGNS_IN.search(pair[0])]:
+            identity["query"] = digest(chosen)[:16]
         return identity
+
+    @cached_property
+    def _seller(self) -> str | None:
+        """Whose list of prices applies. A local server has none, unless a vendor's own variable
+        says that the vendor is behind it."""
+        vendor = VENDORS.get(self.options.type or "")
+        if is_local(self.url):
+            return vendor if _serves(self.provider, self.url) else None
+        return vendor or addresses.public_url(self.url)
+
+    @property
+    def prices(self) -> Prices | None:
+        """The user's, or else the listed ones."""
+        given = self.options
+        if given.input_price is not None and given.output_price is not None:
+            cached = given.cached_input_price
+            cached = given.input_price if cached is None else cached
+            return (Rates(given.input_price, given.output_price, cached, given.input_price),)
+        if self._seller is None:
+            return None
+        served = _served.get((self.url, self.model), self.model)
+        if self._is_deployment:  # its name is the user's choice, and only a first guess
+            return listed_prices(self._seller, served)
+        return listed_prices(self._seller, self.model) or listed_prices(self._seller, served)
+
+    @property
+    def awaits_prices(self) -> bool:
+        """Whether it is a deployment that has yet to name its model, in a reply."""
+        is_unseen = self._is_deployment and (self.url, self.model) not in _served
+        return is_unseen and self.options.input_price is None
 
     @property
     def has_prices(self) -> bool:
-        return self.options.input_price is not None
+        return self.awaits_prices or self.prices is not None
+
+    @cached_property
+    def _is_deployment(self) -> bool:
+        return self._seller is not None and (self.is_azure or azure.is_azure(self.url))
 
     @property
     def is_azure(self) -> bool:
@@ -106,7 +157,7 @@ class Connection(Endpoint):
     def _other_secrets(self) -> list[str]:
         headers = self.options.extra_headers.items()
         in_headers = [value for name, value in headers if _is_private(name, value)]
-        return in_headers + addresses.private_query_values(self.url)
+        return in_headers + [value for _, value in addresses.private_query(self.url)]
 
     def definition(self) -> str | dict[str, Any] | None:
         """JSON that resolves to this connection again, or None if that would take a secret."""
@@ -118,11 +169,20 @@ class Connection(Endpoint):
         definition: dict[str, Any] = msgspec.to_builtins(self.options)
         return definition
 
-    def cost(self, prompt_tokens: int, completion_tokens: int) -> float | None:
-        input_price, output_price = self.options.input_price, self.options.output_price
-        if input_price is None or output_price is None:
-            return None
-        return (prompt_tokens * input_price + completion_tokens * output_price) / 1e6
+    def usage(self, reply: ChatReply) -> Usage:
+        """What one call with this reply has consumed."""
+        if self._seller:
+            _served[self.url, self.model] = reply.model or self.model
+        return self._priced(reply)
+
+    def expected_usage(self, prompt_tokens: int, completion_tokens: int) -> Usage:
+        return self._priced(ChatReply("", None, None, prompt_tokens, completion_tokens))
+
+    def _priced(self, reply: ChatReply) -> Usage:
+        tokens = reply.prompt_tokens, reply.completion_tokens
+        if prices := self.prices:
+            return Usage(1, 0, *tokens, cost_of(reply, prices))
+        return Usage(1, 0, *tokens, unpriced=(self.model,))
 
 
 def _is_private(header: str, value: str) -> bool:
@@ -151,11 +211,11 @@ def resolve_named(name: str, fallback_model: str | None) -> Connection:
 
 
 def with_model(connection: Connection, model: str) -> Connection:
-    """Another model at the same address, with the same key. Its prices are not known."""
+    """Another model at the same address, with the same key. The user's prices stay behind."""
     if model == connection.model:
         return connection
     named = {"azure_deployment" if connection.is_azure else "model": model}
-    options = replace(connection.options, **named, input_price=None, output_price=None)
+    options = replace(connection.options, **named, **dict.fromkeys(PRICE_FIELDS))
     return _readdressed(connection, connection.provider, options)
 
 
@@ -339,7 +399,8 @@ def _key_of(options: ConnectionOptions) -> str | None:
 
 
 def _checked(options: ConnectionOptions) -> ConnectionOptions:
-    if (options.input_price is None) != (options.output_price is None):
+    has_any = any(getattr(options, name) is not None for name in PRICE_FIELDS)
+    if has_any and None in (options.input_price, options.output_price):
         raise InputError("Give both input_price and output_price, or the cost would be too low.")
     check_headers(options.extra_headers, "extra_headers")
     if not (options.organization or "").isprintable():

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from gradewell._core.chat import ChatMessage, ChatRequest, joined
+from gradewell._core.errors import RunStoppedError, warn
 from gradewell._core.values import as_text
 from gradewell._models.connection import Connection
 from gradewell._models.problems import FORMAT_WORDS, Problem
@@ -16,6 +17,7 @@ CAP_NAMES = ("max_tokens", "max_completion_tokens")
 _REASONING_CAP = 16_000  # thinking counts against the cap
 _SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
 _LOGPROBS = ("logprobs", "top_logprobs")
+_STREAMING = ("stream", "stream_options")
 _FEW_ALTERNATIVES = 5  # the limit on top_logprobs of servers that allow fewer than 20
 _ESSENTIAL = ("model", "messages", "tools", "tool_choice", "response_format")
 _UNSUPPORTED = re.compile(
@@ -23,6 +25,13 @@ _UNSUPPORTED = re.compile(
     r"|deprecated|only the default",
     re.I,
 )
+# Words that refuse a parameter whatever its value. Any others may be about this value alone.
+_NO_SUCH_PARAMETER = re.compile(
+    r"(unsupported|unrecogni[sz]ed|unknown|unexpected).(\w+ )?(param|argument|field|name)"
+    r"|extra inputs|deprecated",
+    re.I,
+)
+_DEFAULTS = {"temperature": 1, "top_p": 1, "presence_penalty": 0, "frequency_penalty": 0, "n": 1}
 _NO_SYSTEM_ROLE = re.compile(r"system (role|message)|role.{0,40}\bsystem\b", re.I)
 
 _log = logging.getLogger(__name__)
@@ -48,6 +57,9 @@ class Dialect:
         self._refused = set(_SAMPLING if self._is_reasoning else ())
         if self._is_reasoning and connection.is_hosted:
             self._refused.update(_LOGPROBS)
+        self._declared = frozenset(self._refused)  # by is_reasoning_model
+        self._refused_values: list[tuple[str, Any]] = []
+        self._warned: set[str] = set()
         self._takes_few_alternatives = False
         self._takes_system_role = True
         self._best_format = JSON_SCHEMA
@@ -57,11 +69,11 @@ class Dialect:
         """The request as this model takes it, in no better a format than `format_limit`."""
         body: Body = {}
         for name, value in request.parameters.items():
-            if value is None or name in ("stream", "stream_options"):
+            if value is None or name in _STREAMING:
                 continue
             if name in CAP_NAMES:
                 body |= self._cap(value)
-            elif name not in self._refused:
+            elif not self._refuses(name, value):
                 body[name] = value
         if self._takes_few_alternatives and _wants_many_alternatives(body):
             body["top_logprobs"] = _FEW_ALTERNATIVES
@@ -75,6 +87,22 @@ class Dialect:
         body["messages"] = messages if self._takes_system_role else _without_system(messages)
         return body
 
+    def require_as_set(self, request: ChatRequest, body: Body) -> None:
+        """A target's parameters are what is being tested, so none may go missing unnoticed."""
+        label = self._connection.label
+        for name, value in request.parameters.items():
+            is_kept = body.get(name) == value or (name in CAP_NAMES and body.keys() & CAP_NAMES)
+            if is_kept or value in (None, _DEFAULTS.get(name)) or name in _STREAMING:
+                continue
+            if name not in (*self._declared, *_LOGPROBS, "response_format"):
+                raise RunStoppedError(
+                    f"{label} does not take {name}={as_text(value)}, which is set on the target. "
+                    "Remove it, or give a value that this model takes."
+                )
+            if name not in self._warned:
+                self._warned.add(name)
+                warn(f"{label} does not take the target's {name} as it is set, and runs without.")
+
     def learn(self, sent: Body, problem: Problem) -> bool:
         """Give up whatever the server names as unsupported. True if there was such a thing.
 
@@ -87,9 +115,13 @@ class Dialect:
                 return True
             name = "logprobs"
         if name:
-            if name not in self._refused:
-                _log.info("%s refuses %s, so it is no longer sent.", self._connection.label, name)
-            self._refused.update(_LOGPROBS if name in _LOGPROBS else [name])
+            if self._refuses(name, sent[name]):
+                return True
+            _log.info("%s refuses %s=%s.", self._connection.label, name, sent[name])
+            if name in (*_LOGPROBS, *CAP_NAMES) or _NO_SUCH_PARAMETER.search(problem.said):
+                self._refused.update(_LOGPROBS if name in _LOGPROBS else [name])
+            else:
+                self._refused_values.append((name, sent[name]))
             return True
         has_system = any(message.get("role") == "system" for message in sent.get("messages", ()))
         if has_system and _NO_SYSTEM_ROLE.search(problem.said) and _is_unsupported(problem):
@@ -105,6 +137,9 @@ class Dialect:
         """A fallback is kept only once it has helped, and never below a format that has worked."""
         self._proven_format = max(self._proven_format, format_level(sent))
         self._best_format = max(self._proven_format, min(self._best_format, format_limit))
+
+    def _refuses(self, name: str, value: Any) -> bool:
+        return name in self._refused or (name, value) in self._refused_values
 
     def _cap(self, tokens: Any) -> Body:
         if self._is_reasoning and isinstance(tokens, int):

@@ -8,15 +8,15 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from gradewell._core.chat import ChatReply, ChatRequest
+from gradewell._core.chat import GREETING, ChatReply, ChatRequest
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.loops import run_blocking
-from gradewell._core.scores import Usage
 from gradewell._core.secrets import hidden
 from gradewell._core.values import as_text
 from gradewell._models.connection import Connection, for_embeddings
 from gradewell._models.dialect import CAP_NAMES
-from gradewell._models.limits.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
+from gradewell._models.endings import ending_of, require_answer
+from gradewell._models.limits.tokens import output_cap
 from gradewell._models.scope import CallScope, current_scope
 from gradewell._models.truncation import may_have_been_cut, refuse_if_cut
 
@@ -29,7 +29,6 @@ _BARE_VERDICT = re.compile(r"\s*(?:(\d{1,3})|yes|no|true|false)(\s*)", re.I)
 _SCALE_TOP = re.compile(
     r"(?:\d[^\d]{0,30}\b(?:to|and) |\d ?[-–/] ?|\bout of )(1|[1-9]0|100)(?!\d)", re.I
 )
-_GREETING = ChatRequest([{"role": "user", "content": "Say OK."}], {"max_tokens": 16})
 
 
 class Model:
@@ -60,9 +59,9 @@ class Model:
             scope.halt.error = scope.halt.error or error
             raise
         refuse_if_cut(self.connection, request, reply)
-        if reply.finish_reason == "content_filter":
-            message = f"The provider's content filter blocked a reply of {self.connection.label}."
-            raise RowError("content_filter", message, reply.text)
+        if (ending := ending_of(reply.finish_reason)) != reply.finish_reason:
+            reply = structs.replace(reply, finish_reason=ending)
+        require_answer(ending, f"a reply of {self.connection.label}", reply.text)
         return reply if scope.is_target else _without_secrets(reply)
 
     async def answer(self, request: ChatRequest) -> ChatReply:
@@ -77,18 +76,8 @@ class Model:
         budget = scope.budget
         async with budget.room_for(self.connection, request) if budget else nullcontext():
             reply = await call_model(self.connection, request, scope)
-            usage = self._usage_of(request, reply)
-            scope.usage.add(usage)
-            if budget:
-                budget.charge(usage)
+            scope.charge(self.connection, request, reply)
         return reply
-
-    def _usage_of(self, request: ChatRequest, reply: ChatReply) -> Usage:
-        tokens = reply.prompt_tokens, reply.completion_tokens
-        is_unreported = not any(tokens)
-        if is_unreported:  # or a budget would never be reached
-            tokens = estimate_prompt_tokens(request), estimate_tokens(reply.text)
-        return Usage(1, 0, *tokens, self.connection.cost(*tokens), int(is_unreported))
 
     async def ask(
         self, request: ChatRequest, read: Callable[[ChatReply], T]
@@ -106,7 +95,8 @@ class Model:
         def usable(reply: ChatReply) -> bool:
             if may_have_been_cut(self.connection, request, reply):
                 return False
-            with suppress(RowError):
+            with suppress(RowError):  # the first release kept replies whatever their ending
+                require_answer(ending_of(reply.finish_reason), "a stored reply")
                 check(reply)
             return bool(verdicts)
 
@@ -238,7 +228,7 @@ def try_connection(connection: Connection, seconds: float = 15.0) -> ChatReply:
     async def call() -> ChatReply:
         try:
             async with asyncio.timeout(seconds):
-                return await Model(connection).complete(_GREETING)
+                return await Model(connection).complete(GREETING)
         except TimeoutError:
             raise RowError(
                 "timeout",

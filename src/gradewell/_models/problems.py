@@ -14,6 +14,7 @@ from gradewell._core.errors import FailureKind
 
 Remedy = Literal[
     "wait",  # throttled
+    "slow_down",  # overloaded
     "retry",  # transient
     "reconnect",  # transient, unless the server has never answered
     "adapt",  # the request may pass in another form
@@ -23,10 +24,12 @@ Remedy = Literal[
 ]
 
 RAW_LIMIT = 20_000  # characters of a reply that an error keeps
+_OVERLOADED = (502, 503, 529)
 _SAID_LIMIT = 400
 
 _FILTERED = re.compile(
-    r"content_filter|content_policy|ResponsibleAIPolicy|content management policy|invalid_prompt",
+    r"content_filter|content_policy|ResponsibleAIPolicy|content management policy|invalid_prompt"
+    r"|flagged_input|input was flagged|request blocked: ",
     re.I,
 )
 _OVERFLOW = re.compile(
@@ -35,9 +38,12 @@ _OVERFLOW = re.compile(
     re.I,
 )
 _BILLING = re.compile(
-    r"insufficient_quota|credit.balance|(spend|usage)_limit_exceeded|billing_(hard|not_active)",
+    r"insufficient_quota|credit.balance|(spend|usage)_limit_exceeded|billing_(hard|not_active)"
+    r"|spend_limit_reached|reached your specified .{0,20}usage limits|budget_exceeded"
+    r"|budget has been exceeded|ExceededBudget",
     re.I,
 )
+_BUSY = re.compile(r"overloaded|server.{0,4}busy", re.I)
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api.key.(is.)?(not.valid|invalid)", re.I)
 _NO_MODEL = re.compile(
     r"model_not_found|DeploymentNotFound|(unknown|invalid).model\b"
@@ -47,6 +53,7 @@ _NO_MODEL = re.compile(
 FORMAT_WORDS = re.compile(
     r"response.format|json.(schema|object|mode)|structured.output|guided|grammar", re.I
 )
+ADD_CREDIT = "Add credit to the account, or raise its limit."
 PROXY_LOGIN = "Put the user name and password in the proxy's URL."
 NO_REDIRECTS = "Redirects are not followed: give the final address."
 _NO_KEY = (
@@ -57,7 +64,7 @@ _NO_KEY = (
 
 _Verdict = tuple[Remedy, FailureKind, str]
 _WRONG_KEY: _Verdict = ("sign_in", "rejected", "Check the API key or credential.")
-_EMPTY_ACCOUNT: _Verdict = ("stop", "rejected", "Add credit to the account, or raise its limit.")
+_EMPTY_ACCOUNT: _Verdict = ("stop", "rejected", ADD_CREDIT)
 _WRONG_MODEL: _Verdict = ("stop", "rejected", "Check the model's name and the server's address.")
 _TOO_LONG: _Verdict = ("fail", "context_overflow", "Shorten the row, or use a larger context.")
 
@@ -91,13 +98,13 @@ def classify(
     error = _error_fields(text)
     raw = text[:RAW_LIMIT]
     message = " ".join(str(error.get("message") or raw)[:RAW_LIMIT].split())
-    codes = (error.get(name) for name in ("code", "type", "innererror", "inner_error"))
+    codes = (error.get(name) for name in ("code", "type", "innererror", "inner_error", "cause"))
     said = " ".join([*(str(code)[:_SAID_LIMIT] for code in codes if code), message])
     meant = _status_meant(status, error)
     remedy, kind, cure = _by_wording(meant, said) or _by_status(meant, said)
     if meant == 403 and "logprobs" in said.lower():
         remedy, cure = "adapt", ""  # how OpenAI refuses them for some models
-    elif meant == 403 and has_worked and not error:
+    elif (meant, remedy) == (403, "stop") and has_worked and not error:
         remedy = "fail"  # a firewall's page, set off by this row's text
         cure = ""
     elif not signs_in and (remedy == "sign_in" or (meant, remedy) == (403, "stop")):
@@ -113,6 +120,20 @@ def classify(
         parameter if isinstance(parameter, str) else None,
         wait_hint(headers, raw, throttled=remedy == "wait"),
     )
+
+
+def transient(status: int, headers: Mapping[str, str], message: str, raw: str) -> Problem | None:
+    """The problem behind a status that may pass, from a server that is no model."""
+    if status not in (408, 429) and status < 500:
+        return None
+    remedy = "wait" if status == 429 else _by_status(status, raw)[0]
+    wait = wait_hint(headers, raw, throttled=status == 429)
+    return Problem(remedy, "server", message, raw, wait=wait)
+
+
+def is_out_of_credit(status: int, text: str) -> bool:
+    """For an application, whose other errors may quote a row about a credit balance."""
+    return status == 402 or (status == 429 and _BILLING.search(text) is not None)
 
 
 def _by_wording(status: int, said: str) -> _Verdict | None:
@@ -134,6 +155,8 @@ def _by_wording(status: int, said: str) -> _Verdict | None:
 
 
 def _by_status(status: int, said: str) -> _Verdict:
+    if status in _OVERLOADED or (status >= 500 and _BUSY.search(said)):
+        return "slow_down", "server", ""
     if status in (408, 409, 425) or status >= 500:
         return "retry", "server", ""
     if FORMAT_WORDS.search(said):
@@ -153,15 +176,15 @@ def _by_status(status: int, said: str) -> _Verdict:
 
 
 def _status_meant(status: int, error: dict[str, Any]) -> int:
-    """Some gateways answer 200, and put the real status in the body."""
-    if status >= 300:
+    """Some gateways answer 200, or 502 for any failure behind them, with the truth in the body."""
+    if status >= 300 and not (status >= 500 and error.get("is_relayed")):
         return status
     code = str(error.get("code"))
     if re.fullmatch(r"[45]\d\d", code):
         return int(code)
-    if "rate_limit" in code:
+    if "rate_limit" in f"{code} {error.get('type')}":
         return 429
-    return 400 if error.get("type") == "invalid_request_error" else 500
+    return 400 if error.get("type") == "invalid_request_error" else max(status, 500)
 
 
 def _error_fields(text: str) -> dict[str, Any]:
@@ -173,11 +196,33 @@ def _error_fields(text: str) -> dict[str, Any]:
         body = body[0]
     if not isinstance(body, dict):
         return {}
-    error = body.get("error") or body.get("detail") or body
+    match body:
+        case {"choices": [{"error": in_choice}, *_]} if in_choice:
+            error = in_choice
+        case _:
+            error = body.get("error") or body.get("detail") or body
     if isinstance(error, list) and isinstance(error[0], dict) and "loc" in error[0]:
         # FastAPI's validation error, without its echo of the request
         return {"message": f"{error[0]['loc']}: {error[0].get('msg')}"}
-    return error if isinstance(error, dict) else {"message": error}
+    return _with_cause(error) if isinstance(error, dict) else {"message": error}
+
+
+def _with_cause(error: dict[str, Any]) -> dict[str, Any]:
+    """An error with its cause brought up from Anthropic's `details` or OpenRouter's `metadata`."""
+    match error:
+        case {"details": {"error_code": code}}:
+            return error | {"cause": code}
+        case {"metadata": {"flagged_input": _}}:  # its text is the row's, and tells us nothing
+            return error | {"cause": "flagged_input"}
+        case {"metadata": {"raw": raw}} if raw:
+            text = raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()
+            inner = _error_fields(text[:RAW_LIMIT])
+            message = f"{error.get('message') or 'Error'}: {inner.get('message') or text}"
+            known = {name: value for name, value in inner.items() if value}
+            return error | known | {"message": message, "is_relayed": True}
+        case {"metadata": {"error_type": kind}}:
+            return error | {"cause": kind}
+    return error
 
 
 def wait_hint(headers: Mapping[str, str], body: str, *, throttled: bool) -> float | None:

@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from gradewell._core.batching import Window
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RunStoppedError
@@ -16,6 +18,7 @@ from gradewell._core.scores import Usage
 from gradewell._models.cache import StepCache
 from gradewell._models.connection import Connection
 from gradewell._models.limits.budget import Budget
+from gradewell._models.limits.tokens import estimate_prompt_tokens, estimate_tokens
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -47,6 +50,18 @@ class CallScope:
     # When each text that was streamed began to arrive, by time.perf_counter.
     first_text_at: dict[str, float] = field(default_factory=dict)
     stopped: RunStoppedError | None = None  # kept, in case the user's code swallows it
+
+    def charge(self, connection: Connection, request: ChatRequest, reply: ChatReply) -> None:
+        """Count a reply that was paid for."""
+        is_unreported = not (reply.prompt_tokens or reply.completion_tokens)
+        if is_unreported:  # or a budget would never be reached
+            read, written = estimate_prompt_tokens(request), estimate_tokens(reply.text)
+            reply = replace(reply, prompt_tokens=read, completion_tokens=written)
+        usage = connection.usage(reply)
+        usage.estimated_calls = int(is_unreported)
+        self.usage.add(usage)
+        if self.budget:
+            self.budget.charge(usage)
 
 
 call_scope: ContextVar[CallScope | None] = ContextVar("call_scope", default=None)

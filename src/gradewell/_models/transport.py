@@ -121,7 +121,8 @@ class Transport:
             return Problem("reconnect", "connection", f"cannot be reached{route} ({cause}).")
         if isinstance(error, aiohttp.SocketTimeoutError):
             return Problem("retry", "timeout", "has stopped answering.")
-        return Problem("retry", "connection", f"dropped the connection ({type(error).__name__}).")
+        message = f"dropped the connection ({type(error).__name__})."
+        return Problem("slow_down", "connection", message)  # as servers shed a load
 
 
 @atexit.register

@@ -2,6 +2,7 @@
 
 import math
 
+from gradewell._core.scores import Usage
 from gradewell._stats.estimate import Estimate
 
 
@@ -35,3 +36,17 @@ def interval(estimate: Estimate, *, is_rate: bool = False) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cost_cell(usage: Usage) -> str:
+    if usage.cost is not None:
+        return f"{usage.cost:,.4f}"
+    return "-" if usage.partial_cost is None else f"at least {usage.partial_cost:,.4f}"
+
+
+def unpriced_note(usage: Usage) -> str:
+    """Names the models that a cost leaves out. A run of the first release has no names."""
+    if usage.cost is not None or not usage.calls:
+        return ""
+    models = ", ".join(usage.unpriced) or "some calls"
+    return f"No price is known for {models}. To count the cost, set input_price and output_price."

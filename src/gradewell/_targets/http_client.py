@@ -6,12 +6,14 @@ from gradewell._core.errors import RunStoppedError
 from gradewell._core.secrets import hidden_in_error
 from gradewell._models.limits.limiter import Limiter
 from gradewell._models.problems import (
+    ADD_CREDIT,
     NO_REDIRECTS,
     PROXY_LOGIN,
     RAW_LIMIT,
     Problem,
     excerpt,
-    wait_hint,
+    is_out_of_credit,
+    transient,
 )
 from gradewell._models.retries import Call, Server, shared_server
 from gradewell._models.scope import CallScope
@@ -54,9 +56,10 @@ class HttpCall(Call[Response]):
         text = response.body.decode("utf-8", "replace")
         raw = hidden_in_error(text, self._endpoint.secrets)[:RAW_LIMIT]
         message = f"answered {status}: {excerpt(raw)}."
-        if status in (408, 429) or status >= 500:
-            wait = wait_hint(response.headers, raw, throttled=status == 429)
-            return Problem("wait" if status == 429 else "retry", "server", message, raw, wait=wait)
+        if is_out_of_credit(status, raw):
+            return Problem("stop", "rejected", f"{message} {ADD_CREDIT}", raw)
+        if problem := transient(status, response.headers, message, raw):
+            return problem
         row_names_nothing = status == 404 and self._endpoint.path_varies
         row_set_off_firewall = status == 403 and self._server.last_success is not None
         cure = NO_REDIRECTS if status < 400 else _CURES.get(status)

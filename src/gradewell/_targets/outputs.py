@@ -13,6 +13,7 @@ from gradewell._core.values import Fields, as_text, is_blank, one_line, to_json_
 from gradewell._data.input_names import SPELLINGS
 from gradewell._data.namespaces import BARE_OUTPUT, TEXT, TEXT_PLACES, TOOL_PLACES
 from gradewell._data.paths import MISSING, look_up
+from gradewell._models import endings
 from gradewell._models.problems import RAW_LIMIT
 
 _ANSWERS = (*SPELLINGS["response"], TEXT, BARE_OUTPUT)
@@ -78,6 +79,9 @@ def refuse_failure(reply: Fields) -> None:
         if is_error(error := reply.get(key)):
             said = excerpt(_MARK.sub("", error) if isinstance(error, str) else error)
             raise RowError("exception", f"the target returned an error: {said}", _raw(reply))
+    match reply:
+        case {"choices": [{"finish_reason": str(reason)}, *_]} if reason != "stop":  # a model's
+            endings.require_answer(endings.ending_of(reason), "the target's reply", _raw(reply))
     statuses = [reply.get(key) for key in _STATUSES]
     others = (value for key, value in reply.items() if key not in _EXCUSES)
     is_bare = not any(value and isinstance(value, str | list | dict) for value in others)

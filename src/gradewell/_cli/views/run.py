@@ -20,7 +20,7 @@ from gradewell._reports.measures import Measure
 from gradewell._reports.rows.excerpts import mapped_to
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.run import StoredRun
-from gradewell._reports.wording import counted, interval, number
+from gradewell._reports.wording import cost_cell, counted, interval, number, unpriced_note
 from gradewell._stats.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -74,15 +74,16 @@ def print_usage(out: Console, usages: dict[str, Usage], *headings: str) -> None:
     if not usages:
         return
     total = Usage.total(usages.values())
-    numbers = ("calls", "cached", *(headings if total.cost is not None else headings[:2]))
+    numbers = ("calls", "cached", *(headings if total.least_cost is not None else headings[:2]))
     table = plain_table("model use", *numbers, right=numbers)
     for name, usage in [*usages.items(), *([("total", total)] if len(usages) > 1 else [])]:
         counts = (usage.calls, usage.cached_calls, usage.prompt_tokens, usage.completion_tokens)
-        cost = "-" if usage.cost is None else f"{usage.cost:,.4f}"
-        cells = [*(f"{count:,}" for count in counts), cost]
+        cells = [*(f"{count:,}" for count in counts), cost_cell(usage)]
         table.add_row(one_line(name, 60), *cells[: len(numbers)])
     out.print()
     out.print(table)
+    if note := unpriced_note(total):
+        out.print(one_line(note, 400), style="dim")
     if total.estimated_calls:
         out.print(
             f"Tokens are estimated for {counted(total.estimated_calls, 'call')}.", style="dim"

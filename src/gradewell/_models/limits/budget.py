@@ -41,7 +41,8 @@ class Budget:
         spent = Usage.total([own, others])
         self._accounts: dict[str, _Account] = {}
         if max_cost is not None:
-            self._accounts["cost"] = _Account(max_cost, spent.cost or 0, f"max_cost {max_cost:g}")
+            description = f"max_cost {max_cost:g}"
+            self._accounts["cost"] = _Account(max_cost, spent.least_cost or 0, description)
         if token_budget is not None:
             description = f"token_budget {token_budget:,}"
             self._accounts["total_tokens"] = _Account(token_budget, spent.total_tokens, description)
@@ -55,11 +56,13 @@ class Budget:
     @asynccontextmanager
     async def room_for(self, connection: Connection, request: ChatRequest) -> AsyncIterator[None]:
         """Hold this while the call is made, and `charge` what it cost before letting go."""
-        if "cost" in self._accounts and not connection.has_prices:
-            raise RunStoppedError(no_prices(connection))
-        tokens = 2 * estimate_prompt_tokens(request), output_cap(request)
-        most = Usage(1, 0, *tokens, cost=connection.cost(*tokens))
         await self._wait_for_room()
+        most = connection.expected_usage(2 * estimate_prompt_tokens(request), output_cap(request))
+        if money := self._accounts.get("cost"):
+            if connection.awaits_prices:
+                most.cost = money.cap  # so that the call goes alone
+            elif most.cost is None:
+                raise RunStoppedError(no_prices(connection))
         holds = [(a, max(getattr(most, unit), a.dearest)) for unit, a in self._accounts.items()]
         self._in_flight += 1
         for account, amount in holds:
@@ -74,8 +77,9 @@ class Budget:
 
     def charge(self, usage: Usage) -> None:
         for unit, account in self._accounts.items():
-            account.spent += getattr(usage, unit)
-            account.dearest = max(account.dearest, getattr(usage, unit))
+            amount = getattr(usage, unit) or 0  # with no price, the next call stops the run
+            account.spent += amount
+            account.dearest = max(account.dearest, amount)
 
     async def _wait_for_room(self) -> None:
         async with self._queue:

@@ -13,6 +13,7 @@ from gradewell._models.limits.pace import Pace, Sent
 MAX_IN_FLIGHT = 256  # unless the run sets its concurrency
 _FIRST_IN_FLIGHT = 4  # until a reply shows how fast the server is
 _IDLE = 0.02  # seconds with nothing to send, after which the quota is found afresh
+_REGAINED = 0.2  # of a request in flight, by each reply after an overload
 _PROBE_PATIENCE = 2.0  # seconds; a wrong key or model is refused faster than this
 
 
@@ -21,10 +22,12 @@ class Headroom:
 
     def __init__(self) -> None:
         self.most_in_flight: float = _FIRST_IN_FLIGHT
+        self.ceiling = math.inf  # where it has turned requests away
         self._last_reply = -math.inf
         self._least_share = math.inf  # of the timeout that a reply has taken
 
     def replied(self, sent: Sent, now: float, timeout: float) -> None:
+        self.ceiling += _REGAINED
         share = max(now - sent.at, 1e-4) / timeout
         is_plain = self._last_reply == -math.inf or sent.in_flight == 1
         self._last_reply, self._least_share = now, min(self._least_share, share)
@@ -39,6 +42,9 @@ class Headroom:
         else:  # the model is just slow
             fits = share * (sent.in_flight + 1) / sent.in_flight < 0.8
             self.most_in_flight = sent.in_flight + fits
+
+    def overloaded(self, sent: Sent) -> None:
+        self.ceiling = max(1, min(self.ceiling, sent.in_flight - 1))
 
     def timed_out(self, sent: Sent, now: float, timeout: float) -> None:
         floor = 1 if now - self._last_reply < 2 * timeout else _FIRST_IN_FLIGHT  # silent, not busy
@@ -79,6 +85,9 @@ class Limiter:
         self.pace.replied()
         self.headroom.replied(sent, now, timeout)
 
+    def pause(self, until: float) -> None:
+        self._spaced_until = max(self._spaced_until, until)
+
     def turn_away(self, owner: object, message: str) -> None:
         """End the waits of a connection that has stopped, which might else last for minutes."""
         for admitted, _, _, whose in self._waiting:
@@ -95,7 +104,7 @@ class Limiter:
                 self._waiting.popleft()
                 continue
             most_now = min(most, self.pace.most_in_flight, self.headroom.most_in_flight)
-            if self._in_flight + 1 > most_now:
+            if self._in_flight + 1 > min(most_now, self.headroom.ceiling):
                 return
             now = time.monotonic()
             if (delay := max(self.pace.next_send(), self._spaced_until) - now) > 0:

@@ -14,6 +14,7 @@ from gradewell._core.chat import ChatReply
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.settings import ConnectionOptions, load_settings
 from gradewell._models import addresses
+from gradewell._models.endings import ending_of
 from gradewell._models.providers.base import Body, Endpoint, Provider, env, from_json
 
 BASE_URL = "https://api.openai.com/v1"
@@ -42,12 +43,27 @@ class _Logprobs(Struct):
 class _Choice(Struct):
     message: _Message | None = None
     finish_reason: str | None = None
+    error: Any = None  # OpenRouter's, for a failure after it has sent its 200
     logprobs: Any = None  # read apart, so that an odd form does not cost the reply
+
+
+class _PromptDetails(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
 
 
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek's name
+
+    @property
+    def written(self) -> int:
+        """With the thinking, which Gemini and xAI count in the total alone."""
+        beyond_prompt = (self.total_tokens or 0) - (self.prompt_tokens or 0)
+        return max(self.completion_tokens or 0, beyond_prompt)
 
 
 class _Embedding(Struct):
@@ -116,16 +132,20 @@ class OpenAI(Provider):
             return None
         choice = completion.choices[0]
         ending = choice.finish_reason
-        if ending == "error" or (choice.message is None and ending != "content_filter"):
+        is_empty = choice.message is None and ending_of(ending) != "content_filter"
+        if choice.error or ending == "error" or is_empty:
             return None
         message = choice.message or _Message()
         usage = completion.usage or _Usage()
+        cache = usage.prompt_tokens_details or _PromptDetails()
         return ChatReply(
             text=message.refusal or _text(message.content),
             finish_reason="refusal" if message.refusal else ending,
             model=completion.model,
             prompt_tokens=usage.prompt_tokens or 0,
-            completion_tokens=usage.completion_tokens or 0,
+            completion_tokens=usage.written,
+            cache_read_tokens=cache.cached_tokens or usage.prompt_cache_hit_tokens or 0,
+            cache_write_tokens=cache.cache_write_tokens or 0,
             tool_calls=message.tool_calls or None,
             logprobs=logprob_pieces(choice.logprobs) if choice.logprobs else None,
             is_from_ollama=completion.system_fingerprint == "fp_ollama",

@@ -10,6 +10,7 @@ from gradewell._core.user_code.returned import is_error
 from gradewell._core.values import Fields, as_text, one_line
 from gradewell._data.input_names import is_answer
 from gradewell._data.paths import MISSING, look_up
+from gradewell._models.endings import ending_of, require_answer
 
 # Where an application's own chunk may hold its text. The first that has one counts.
 _TEXT_PATHS = (
@@ -24,8 +25,6 @@ _ASIDE_WORDS |= {"call", "user", "search", "retrieval", "source", "sources", "co
 _END_WORDS = {"done", "end", "final", "finish", "finished", "complete", "completed", "stop"}
 _ERROR_WORDS = {"error", "failed", "exception"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-_FINISH_REASONS = {"max_tokens": "length", "max_output_tokens": "length", "end_turn": "stop"}
 
 
 class Text(NamedTuple):
@@ -170,15 +169,17 @@ class StreamedReply:
     def _end(self, reason: object) -> None:
         if reason and isinstance(reason, str):
             self.has_ended = True
-            self._finish_reason = _FINISH_REASONS.get(reason.lower(), reason.lower())
+            self._finish_reason = ending_of(reason)
 
     def require_end(self, *, of_any_provider: bool = False) -> None:
         """A connection that is closed early looks like any other, but for its last chunk."""
         if (self._expects_end or (of_any_provider and self.is_providers)) and not self.has_ended:
             raise RowError("connection", "the stream broke off before its last chunk")
-        if self._finish_reason in ("error", "content_filter"):
-            kind: Any = "exception" if self._finish_reason == "error" else "content_filter"
-            raise RowError(kind, f'the stream was ended with the reason "{self._finish_reason}"')
+        if self._finish_reason == "error":
+            raise RowError("exception", 'the stream was ended with the reason "error"')
+        # An application may have words of its own for a good end.
+        if self.is_providers or self._finish_reason in ("content_filter", "abort"):
+            require_answer(self._finish_reason, "the stream")
 
     def text(self, cure: str) -> Text | None:
         """The whole text, and when its first piece came. `cure` is for chunks of no known shape."""

@@ -164,6 +164,8 @@ def environment() -> jinja2.Environment:
         percent=wording.percent,
         interval=wording.interval,
         counted=wording.counted,
+        cost_cell=wording.cost_cell,
+        unpriced_note=wording.unpriced_note,
         grouped="{:,}".format,
         moment=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
         script_json=_script_json,

@@ -77,7 +77,7 @@ def _caps(run: Run, form: Form) -> Limits:
     except ValueError:
         raise InputError("A cap must be a number, and a whole one for tokens.") from None
     spent = Usage.total(run.usage.values())
-    for cap, used in zip(caps, (spent.cost or 0, spent.total_tokens), strict=True):
+    for cap, used in zip(caps, (spent.least_cost or 0, spent.total_tokens), strict=True):
         if cap is not None and not used < cap < 1e15:
             raise InputError(f"A cap must be above the {used:,.10g} that the run has spent.")
     return Limits(max_cost=caps[0], token_budget=caps[1])
