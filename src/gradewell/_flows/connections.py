@@ -173,7 +173,8 @@ def environment_of(document: Mapping[str, Any], connections: Connections) -> dic
                 )
         elif isinstance(value, str) and value.strip().startswith("${env:"):
             raise InputError(
-                f"{section}.{name} cannot name another variable. Give a value, or ${{CONNECTION.KEY}}."
+                f"{section}.{name} cannot name another variable. "
+                "Give a value, or ${CONNECTION.KEY}."
             )
         text = json.dumps(to_json_value(value)) if isinstance(value, dict | list) else str(value)
         if not name or "=" in name or "\0" in name + text:

@@ -53,7 +53,7 @@ class Sqlite:
     def __init__(self, file: Path) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise InputError(
-                f"This Python has SQLite {sqlite3.sqlite_version}, and a store needs 3.35 or later. "
+                f"This Python has SQLite {sqlite3.sqlite_version}, but a store needs 3.35. "
                 "Use another build of Python, or name a PostgreSQL store in GRADEWELL_STORE."
             )
         self.label = str(file.parent)

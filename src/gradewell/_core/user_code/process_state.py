@@ -107,7 +107,8 @@ class ProcessLock:
             ahead = list(takewhile(lambda each: not each.is_alone, self._waiting))
             for _ in ahead:
                 self._waiting.popleft()
-            self._waiting.extendleft(reversed(sorted(ahead, key=lambda e: not first.can_share(e))))
+            ahead.sort(key=first.can_share, reverse=True)
+            self._waiting.extendleft(reversed(ahead))
 
     def _leave(self, turn: _Turn) -> None:
         if not turn.granted.is_set():
