@@ -1,7 +1,6 @@
 import asyncio
 import contextvars
 import threading
-import time
 
 import pytest
 
@@ -77,39 +76,68 @@ def outcomes(functions, timeout):
     return [str(each) for each in run_blocking(main())]
 
 
-async def blocks_briefly():
-    time.sleep(0.1)
-    await asyncio.sleep(0)
-    return "done"
+class Clock:
+    """Moves only while a call blocks, a step for each look at it, so load changes no result."""
+
+    def __init__(self):
+        self.now, self._was_read, self.is_in_use = 0, threading.Event(), True
+
+    def monotonic(self):
+        self._was_read.set()
+        return self.now
+
+    def tick(self):
+        self.now += 10
+        self._was_read.clear()
+        while self.is_in_use and not self._was_read.wait(0.01):
+            pass
+
+    def run_until(self, event):
+        while not event.is_set():
+            self.tick()
+
+    async def block(self):
+        """For 100 seconds."""
+        for _ in range(10):
+            self.tick()
+        await asyncio.sleep(0)
+        return "done"
+
+    async def block_in_a_task(self):
+        return await asyncio.create_task(self.block())
 
 
-async def blocks_in_a_task():
-    return await asyncio.create_task(blocks_briefly())
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(turns, "time", made := Clock())
+    monkeypatch.setattr(turns, "_LONGEST_PAUSE", 0.002)
+    monkeypatch.setattr(turns, "_SECONDS_UNTIL_STUCK", 200)
+    yield made
+    made.is_in_use = False
 
 
-@pytest.mark.parametrize("function", [blocks_briefly, blocks_in_a_task])
-def test_the_wait_for_a_turn_on_a_blocked_loop_is_not_timed(function):
-    assert outcomes([function] * 15, timeout=1) == ["done"] * 15
+@pytest.mark.parametrize("way", ["block", "block_in_a_task"])
+def test_the_wait_for_a_turn_on_a_blocked_loop_is_not_timed(clock, way):
+    assert outcomes([getattr(clock, way)] * 15, timeout=700) == ["done"] * 15
 
 
-def test_the_wait_for_a_turn_on_the_callers_loop_is_not_timed():
+def test_the_wait_for_a_turn_on_the_callers_loop_is_not_timed(clock):
     async def ask(query):
-        return {"response": await blocks_briefly()}
+        return {"response": await clock.block()}
 
-    result = asyncio.run(aevaluate(data=[{"query": "?"}] * 15, target=ask, timeout=0.7))
+    result = asyncio.run(aevaluate(data=[{"query": "?"}] * 15, target=ask, timeout=700))
     assert [row["outputs.response"] for row in result["rows"]] == ["done"] * 15
 
 
-def test_a_coroutine_is_timed_for_what_it_blocks_itself():
+def test_a_coroutine_is_timed_for_what_it_blocks_itself(clock):
     async def never_ends():
         while True:
-            await blocks_in_a_task()
+            await clock.block_in_a_task()
 
-    assert outcomes([never_ends] * 2, timeout=0.3) == ["timeout: no result within 0.3 s"] * 2
+    assert outcomes([never_ends] * 2, timeout=450) == ["timeout: no result within 450 s"] * 2
 
 
-def test_a_coroutine_that_blocks_for_ever_costs_only_the_calls_that_had_begun(monkeypatch):
-    monkeypatch.setattr(turns, "_SECONDS_UNTIL_STUCK", 0.1)
+def test_a_coroutine_that_blocks_for_ever_costs_only_the_calls_that_had_begun(clock):
     release, has_begun, is_blocked, calls = *(threading.Event() for _ in range(3)), []
 
     async def begun():
@@ -118,7 +146,7 @@ def test_a_coroutine_that_blocks_for_ever_costs_only_the_calls_that_had_begun(mo
 
     async def stuck():
         is_blocked.set()
-        release.wait()
+        clock.run_until(release)
 
     async def healthy():
         calls.append(1)
@@ -129,17 +157,17 @@ def test_a_coroutine_that_blocks_for_ever_costs_only_the_calls_that_had_begun(mo
 
     functions = [begun, after(has_begun, stuck), *[after(is_blocked, healthy)] * 3]
     try:
-        assert outcomes(functions, timeout=0.7) == [
+        assert outcomes(functions, timeout=700) == [
             "timeout: another call, which timed out, blocks the event loop",
-            "timeout: no result within 0.7 s",
+            "timeout: no result within 700 s",
             *["done"] * 3,
         ]
     finally:
         release.set()
-    assert (outcomes([healthy], timeout=30), len(calls)) == (["done"], 4)
+    assert (outcomes([healthy], timeout=700), len(calls)) == (["done"], 4)
 
 
-def test_a_result_is_kept_though_the_next_call_blocks_the_loop():
+def test_a_result_is_kept_though_the_next_call_blocks_the_loop(clock):
     release, has_begun, go_on = threading.Event(), threading.Event(), asyncio.Event()
 
     async def quick():
@@ -150,10 +178,10 @@ def test_a_result_is_kept_though_the_next_call_blocks_the_loop():
     async def stuck():
         go_on.set()
         await asyncio.sleep(0)  # so both go on in the same pass of the loop
-        release.wait()
+        clock.run_until(release)
 
     try:
-        found = outcomes([quick, lambda: has_begun.wait() and stuck()], timeout=0.5)
+        found = outcomes([quick, lambda: has_begun.wait() and stuck()], timeout=500)
     finally:
         release.set()
-    assert found == ["done", "timeout: no result within 0.5 s"]
+    assert found == ["done", "timeout: no result within 500 s"]

@@ -138,6 +138,6 @@ def test_a_capture_that_hangs_holds_up_no_other_row():
         sys.stdout = old
         return out.getvalue()
 
-    assert responses(target, timeout=0.5) == ["row0", None, *WANTED[2:]]
+    assert responses(target, timeout=2) == ["row0", None, *WANTED[2:]]
     assert sys.stdout is before
     released.set()

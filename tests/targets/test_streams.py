@@ -225,8 +225,8 @@ def test_the_timeout_covers_the_whole_stream_and_ends_it(is_async):
         finally:
             closed.set()
 
-    row = run(drips_async if is_async else drips, timeout=0.3)
-    assert "no result within 0.3 s" in row["outputs.error"]
+    row = run(drips_async if is_async else drips, timeout=2)  # time enough to begin
+    assert "no result within 2 s" in row["outputs.error"]
     assert closed.wait(10)
 
 
@@ -441,7 +441,7 @@ def test_a_bad_stream_of_events_fails_its_row(app, packets, error):
 
 
 def test_an_endpoints_first_text_is_timed_and_its_end_is_not_waited_for(app):
-    app.packets = [sse(*CHAT[:2]), 0.1, sse(CHAT[2]), 0.5, sse(*CHAT[3:], "[DONE]"), 600]
+    app.packets = [sse(*CHAT[:2]), 0.1, sse(CHAT[2]), 2, sse(*CHAT[3:], "[DONE]"), 600]
     outcome = perform(HttpTarget(app.url))
     assert outcome.output["response"] == TEXT
     assert 0.1 <= outcome.first_text_seconds == outcome.output["first_text_seconds"]

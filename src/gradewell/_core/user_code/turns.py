@@ -88,15 +88,14 @@ async def _is_answered(
         task = asyncio.current_task(loop)
         other = _owners.get(task) if task and _owners.get(task) is not call else None
         stuck = stuck + waited if other and other.is_over else 0.0
-        if other and not other.is_over:
-            continue
-        if other and not call.begun.locked() and loop is not callers_loop.get():
-            if stuck >= _SECONDS_UNTIL_STUCK and call.begun.acquire(blocking=False):
+        if not other:
+            if (spent := spent + waited) >= timeout:
+                raise TimeoutError
+        elif stuck >= _SECONDS_UNTIL_STUCK:
+            if loop is not callers_loop.get() and call.begun.acquire(blocking=False):
                 return False
-        elif (spent := spent + waited) >= timeout:
-            if other:
+            if stuck >= timeout:
                 raise RowError("timeout", "another call, which timed out, blocks the event loop")
-            raise TimeoutError
 
 
 def _prepare(loop: asyncio.AbstractEventLoop) -> None:
