@@ -118,3 +118,12 @@ def test_a_lookalike_in_toml_is_named(line, cause):
     Path("gradewell.toml").write_text(f"# 20\xa0kg\n{line}\n", encoding="utf-8")
     with pytest.raises(InputError, match=f"line 2: the TOML is wrong: it holds {cause}"):
         load_settings()
+
+
+def test_a_number_where_a_grader_wants_text_is_refused_with_the_cure(gradewell):
+    Path("data.csv").write_text("response\n3.10\n")
+    grader = "{type: string_check, operation: eq, input: '{{item.response}}', reference: 3.10}"
+    definition(f"data: data.csv\nevaluators: {{same: {grader}}}")
+    done = gradewell("run", "eval.yaml")
+    assert done.code == 2
+    assert "at `reference`. Put it in quotes." in " ".join(done.err.split())

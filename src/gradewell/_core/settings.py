@@ -1,6 +1,7 @@
 """gradewell.toml: the judge, connections, targets and flows that this machine offers by name."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ DEFAULT_PORT = 7420
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
+_UNQUOTED = re.compile(r"Expected `[^`]*\bstr\b[^`]*`, got `(int|float|bool)`")
 _Price = Annotated[float, Meta(ge=0, le=1e9)]
 _Rate = Annotated[float, Meta(gt=0, le=1e15)]
 
@@ -95,7 +97,8 @@ def validated(value: object, expected: Any, where: str) -> Any:
     try:
         return msgspec.convert(value, expected, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(f"{where}: {str(error).replace('`$.', '`')}.") from None
+        cure = " Put it in quotes." if _UNQUOTED.match(str(error)) else ""
+        raise InputError(f"{where}: {str(error).replace('`$.', '`')}.{cure}") from None
 
 
 def read_fields(given: Mapping[str, Any], shape: type[S], where: str) -> S:
