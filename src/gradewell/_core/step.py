@@ -19,16 +19,22 @@ class Takes:
             inputs are such as "item.x", and the step is given `item` and `sample` whole.
         in_transcript: Required inputs that an agent's response can supply.
         other_cure: A sentence on what would do in place of a missing input.
+        also_conversation: It reads a conversation in any format, beside its required inputs.
     """
 
     form: Literal["names", "turns", "row", "paths"] = "names"
     in_transcript: tuple[str, ...] = ()
     other_cure: str = ""
+    also_conversation: bool = False
 
     @property
     def conversation(self) -> bool:
         """Whether a conversation will do in place of the inputs."""
         return self.form == "turns"
+
+    @property
+    def reads_conversation(self) -> bool:
+        return self.conversation or self.also_conversation
 
 
 class Step:

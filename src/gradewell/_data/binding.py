@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from gradewell._core.errors import InputError, nearest, warn
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, digest
-from gradewell._data.conversation import last_turn, text_of
+from gradewell._data.conversation import last_turn, text_of, with_settings
 from gradewell._data.input_names import (
     LIKELY_COLUMNS,
     NEVER_FROM_TARGET,
@@ -45,13 +45,18 @@ from gradewell._data.namespaces import (
     text_in,
 )
 from gradewell._data.paths import MISSING, Path, find_name, find_path, leaves, look_up, value_at
-from gradewell._data.recorded import as_answered, as_asked, is_history_of, without_answers
+from gradewell._data.recorded import (
+    as_answered,
+    as_asked,
+    is_history_of,
+    last_reply,
+    without_answers,
+)
 from gradewell._data.transcripts.formats import MESSAGE_KEYS
 
 _SAMPLE_TEXT = f"sample.{TEXT}"
 _RESPONSES = (_SAMPLE_TEXT, "item.response", "response", "answer")  # the first that a step has
 _GIVEN = (*SPELLINGS["query"], "context", "tool_definitions")  # a target may only echo these
-_TURNS = ("turns", "user_input")  # where DeepEval and Ragas keep a conversation
 
 
 class Source(NamedTuple):
@@ -61,6 +66,7 @@ class Source(NamedTuple):
     column: Path | None = None
     literal: tuple[Any, ...] = ()  # the value, if the mapping gives it outright
     synonyms: tuple[str, ...] = ()  # further outputs, which are no part of the stored hash
+    or_last_reply: bool = False  # of the target's `messages`, if it has none of these outputs
 
     @property
     def is_target_only(self) -> bool:
@@ -70,7 +76,8 @@ class Source(NamedTuple):
         for path in self.outputs + self.synonyms:
             if (value := look_up(output, path)) is not MISSING:
                 return value
-        return MISSING
+        reply = last_reply(output.get("messages")) if self.or_last_reply else []
+        return MISSING if reply == [] else reply
 
     def value(self, fields: Fields, output: Fields | None) -> Any:
         if self.literal:
@@ -81,6 +88,7 @@ class Source(NamedTuple):
 
 
 _REPLY = Source((*SPELLINGS["response"], BARE_OUTPUT))
+_OUTPUT_TEXT = Source(TEXT_PLACES, or_last_reply=True)
 _NOTES = {
     "context": Source(("context",), synonyms=RETRIEVED),
     "tool_calls": Source(("tool_calls",)),
@@ -116,6 +124,7 @@ class Binding:
     # The inputs that hold a conversation on record, whose last turn the target answers anew.
     conversations: tuple[str, ...] = ()
     reply: Source = _REPLY
+    takes_settings: bool = False  # the row's `system` and `tools` are its conversation's own
 
     @property
     def wiring(self) -> str:
@@ -126,6 +135,13 @@ class Binding:
         for name, source in self.sources.items():
             if (value := source.value(fields, output)) is not MISSING:
                 inputs[name] = value
+        if self.takes_settings and "conversation" in inputs:
+            column = self.sources["conversation"].column or ("",)
+            prefix = "inputs." if str(column[-1]).startswith("inputs.") else ""  # in an export
+            beside = value_at(fields, column[:-1])
+            if isinstance(beside, dict):
+                beside = {name.removeprefix(prefix): value for name, value in beside.items()}
+                inputs["conversation"] = with_settings(inputs["conversation"], beside)
         for name in self.conversations if output else ():
             source = self.sources.get(name, Source((name,)))
             if inputs.get(name) and output and source.in_output(output) is MISSING:
@@ -201,13 +217,13 @@ class TargetBinding(Binding):
         return self._handed(inputs)
 
     def _handed(self, values: Fields) -> Fields:
-        values = values | {
-            name: as_asked(values[name])
+        handed = without_answers(values, self.truths) if self.form in ("row", "paths") else {}
+        handed |= {name: values[name] for name in values if name in self.named}
+        return handed | {
+            name: as_asked(handed[name])
             for name in self.conversations
-            if values.get(name) and not _is_history(values[name], values, self.named)
+            if handed.get(name) and not _is_history(values[name], values, self.named - {name})
         }
-        offered = without_answers(values, self.truths) if self.form in ("row", "paths") else {}
-        return offered | {name: values[name] for name in values if name in self.named}
 
 
 @dataclass(frozen=True)
@@ -219,6 +235,7 @@ class Binder:
     has_target: bool
     suggest_mapping: Callable[[str, str], str]  # in the words of the door that the user came by
     blank: Collection[str] = ()  # the columns that no row fills
+    message_columns: Sequence[str] = ()  # those that hold a conversation under another name
     matched: dict[str, str] = field(default_factory=dict)  # inputs found under another name, so far
 
     def bind(self, name: str, step: Step, mapping: Mapping[str, Any]) -> Binding:
@@ -231,7 +248,7 @@ class Binder:
             self._add_known_columns(step, sources, mapped, with_outputs=not self.has_target)
             self._add_other_contexts(step, sources, mapped)
             needed = self._needed(name, step, sources, mapped)
-            binding = Binding(sources, form=step.takes.form)
+            binding = _by_names(step, sources)
             if self.has_target:
                 binding = self._after_target(step, binding, needed, mapped)
         _refuse_self_check(name, step, binding.sources, self._by_name(["response"], mapped))
@@ -261,7 +278,7 @@ class Binder:
             binder._needed("the target", target, found, mapped)
             asked_for = {*target.inputs, *(s for key in mapped for s in spellings_of(key))}
             sources = {k: s for k, s in found.items() if k in asked_for or _is_own_column(k, s)}
-            plain, named = Binding(sources, form=form), set(sources)
+            plain, named = _by_names(target, sources), set(sources)
         passage = sources.get("context", Source()).column
         if passage and passage == self._top(TRUE_PASSAGE) and "context" not in mapped:
             warn(f"The target cannot do without a context, so it is given the {TRUE_PASSAGE}.")
@@ -334,16 +351,20 @@ class Binder:
                 sources[key] = source._replace(column=column)
             return bool(column)
 
-        if step.takes.conversation:
-            if holds_conversations(mapped) or sources.get("conversation", Source()).column:
+        told: tuple[str, ...] = ()  # the inputs that a conversation supplies
+        if holds_conversations(mapped) or sources.get("conversation", Source()).column:
+            if step.takes.conversation:
                 return
-            if not all(sources.get(key) for key in step.inputs) or self.has_target:
-                has_response = any(map(self._top, (*SPELLINGS["response"], "actual_output")))
-                lists = [n for n in _TURNS if _holds_objects(self.outline.get(n))]
-                if not has_response and match("conversation", *lists):
-                    return
-        if any([match(key) for key in step.inputs]):  # noqa: C419 (each one is matched)
-            for key in step.optional_inputs:
+        elif step.takes.reads_conversation or "conversation" in step.inputs:
+            lacks_input = self.has_target or not all(map(sources.get, step.inputs))
+            responses = (*SPELLINGS["response"], *known_columns("response", with_outputs=False))
+            has_response = "response" in mapped or any(map(self._top, responses))
+            is_needed = (lacks_input or step.takes.also_conversation) and not has_response
+            if is_needed and match("conversation", *self.message_columns):
+                told = ("query", "response", "tool_calls")
+        matches = [match(key) for key in step.inputs if key not in told]
+        for key in step.optional_inputs if told or any(matches) else ():
+            if key not in told:
                 match(key)
 
     def known_column(
@@ -402,8 +423,11 @@ class Binder:
         for key in ONLY_FROM_TARGET:
             if key in sources and sources[key].outputs:
                 sources[key] = sources[key]._replace(column=None)
+        for key in () if step.takes.reads_conversation else SPELLINGS["response"]:
+            if key in sources and BARE_OUTPUT in sources[key].outputs:
+                sources[key] = sources[key]._replace(or_last_reply=True)
         conversations = self._conversations(sources, (), is_whole) if reply.outputs else ()
-        binding = Binding(sources, (), binding.form, conversations, reply)
+        binding = replace(binding, sources=sources, conversations=conversations, reply=reply)
         # A default must not take the place of an output that was mapped by a wrong name.
         promised = [key for key in step.optional_inputs if key in mapped and key in sources]
         return replace(binding, needs=tuple(self._needs(binding, [*needed, *promised])))
@@ -438,7 +462,7 @@ class Binder:
         columns = {key: str(each.column[-1]) for key, each in sources.items() if each.column}
         others = (*named, *(item_of(self.outline) if takes_all else ()))
         columns = {name: name for name in others if name not in sources} | columns
-        names = SPELLINGS["conversation"]
+        names = (*SPELLINGS["conversation"], *self.message_columns)
         return tuple(k for k, c in columns.items() if find_name(k, names) or find_name(c, names))
 
     def _holds_transcripts(self, response: Source | None) -> bool:
@@ -581,7 +605,7 @@ class _PathBinder:
             if response.outputs and "response" in self._item:  # the row's own stays the item's
                 del sources["item.response"]
         elif has_target:
-            sources[_SAMPLE_TEXT] = Source(outputs=TEXT_PLACES)
+            sources[_SAMPLE_TEXT] = _OUTPUT_TEXT
         elif not self._sample_has(TEXT_PLACES):
             name = response_name(self._item, self._paths)
             if name and (name == "response" or name.casefold() not in _truth_columns(sources)):
@@ -599,7 +623,7 @@ class _PathBinder:
         is_targets = head == "response" and self._binder.has_target and not self._sample_names
         if not is_targets and find_path(self._item, rest, in_outline=True) is not None:
             return
-        source = Source(outputs=TEXT_PLACES) if is_targets else self._by_alias(head)
+        source = _OUTPUT_TEXT if is_targets else self._by_alias(head)
         source = source or (None if find_name(head, self._item) else self._known(head))
         if source is None:
             is_wrapped = self._item is not self._binder.outline
@@ -678,6 +702,12 @@ class _PathBinder:
         return binder.no_column(column, f"which {self._name} needs{purpose}", key)
 
 
+def _by_names(step: Step, sources: dict[str, Source]) -> Binding:
+    column = sources.get("conversation", Source()).column
+    takes_settings = step.takes.reads_conversation and bool(column)
+    return Binding(sources, form=step.takes.form, takes_settings=takes_settings)
+
+
 def _truth_columns(mapped: Mapping[str, Source]) -> set[str]:
     """The names, in lower case, of the columns that are mapped as the truth."""
     columns = (source.column for key, source in mapped.items() if is_truth(key))
@@ -722,10 +752,6 @@ def _is_same(one: Source, other: Source) -> bool:
     if one.outputs or other.outputs:
         return one.outputs[:1] == other.outputs[:1]
     return one.column is not None and one.column == other.column
-
-
-def _holds_objects(shape: Any) -> bool:
-    return isinstance(shape, list) and isinstance(shape[0], dict)
 
 
 def _shape_at(outline: Any, column: Path) -> Any:

@@ -6,13 +6,12 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-import msgspec
-
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.images import Image, images_in
+from gradewell._data.input_names import MESSAGE_COLUMNS, SPELLINGS
 from gradewell._data.lists import alternatives, list_in
-from gradewell._data.tools import ToolCall, content_text, decoded, first
+from gradewell._data.tools import ToolCall, content_text, decoded, first, json_in
 from gradewell._data.transcripts import (
     Entry,
     Said,
@@ -24,11 +23,13 @@ from gradewell._data.transcripts import (
     transcript_in,
 )
 from gradewell._data.transcripts.formats import (
+    INSTRUCTIONS,
     MESSAGE_KEYS,
     Held,
     are_surely_messages,
     held_in,
     is_message,
+    messages_in,
     require_understood,
 )
 from gradewell._data.transcripts.message import Message, described, filled
@@ -172,10 +173,7 @@ class Conversation:
 
     def __init__(self, value: Any) -> None:
         if isinstance(value, str):  # a spreadsheet holds it as JSON in a cell
-            try:
-                value = msgspec.json.decode(value)
-            except (msgspec.DecodeError, RecursionError) as error:
-                raise RowError("input", f"the conversation is not valid JSON ({error})") from None
+            value = json_in(value, "the conversation")
         self.written = value
         self.held = held_in(value)
         self.notes: Fields = value if isinstance(value, dict) else {}  # all beside the messages
@@ -407,14 +405,48 @@ def text_of(value: Any, name: str | None = None) -> str:
 
 def query_text(value: Any) -> str:
     """Several texts are a user's turns, as in MT-Bench. Joined, they would be another question."""
-    turns = list_in(value) or []
-    if len(turns) > 1 and any(map(str.isalpha, "".join(turns))):  # numbers are a question's data
+    if are_user_turns(value):
+        count = len(list_in(value) or ())
         raise RowError(
             "input",
-            f"query is a list of {len(turns)} texts, which look like a user's turns. Map one of "
+            f"query is a list of {count} texts, which look like a user's turns. Map one of "
             "them, as in query=turns[0], or play them all with Simulator's conversation_turns",
         )
     return text_of(value, "query")
+
+
+def are_user_turns(value: Any) -> bool:
+    texts = list_in(value) or []
+    return len(texts) > 1 and any(map(str.isalpha, "".join(texts)))  # numbers are a question's data
+
+
+def message_columns(row: Fields) -> list[str]:
+    """The columns that hold a conversation under another tool's name, or in an export."""
+    exported = (f"inputs.{name}" for name in (*SPELLINGS["conversation"], *MESSAGE_COLUMNS))
+    return [name for name in (*MESSAGE_COLUMNS, *exported) if _is_meant_as_messages(row.get(name))]
+
+
+def _is_meant_as_messages(value: Any) -> bool:
+    try:
+        return messages_in(value, "") is not None
+    except RowError:
+        return True
+
+
+def with_settings(conversation: Any, row: Fields) -> Any:
+    """A list of messages with the `system` and `tools` that stand beside it in its row."""
+    settings = {
+        name: decoded(value) if "parts" in filled(decoded(value)) else value  # Gemini's, in a cell
+        for name in INSTRUCTIONS
+        if not is_blank(value := row.get(name))
+    }
+    tools = decoded(row.get("tools") or filled(decoded(row.get("toolConfig"))).get("tools"))
+    has_tools = tools and isinstance(tools, list) and all(isinstance(t, dict) for t in tools)
+    if not (settings or has_tools) or not isinstance(items := decoded(conversation), list):
+        return conversation
+    if any(each.role in ("system", "developer") for each in Held(items[:1]).read()):
+        settings = {}
+    return {"messages": items, **settings, **({"tools": tools} if has_tools else {})}
 
 
 def context_text(value: Any) -> str:

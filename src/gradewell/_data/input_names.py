@@ -23,6 +23,8 @@ KNOWN_COLUMNS = {
     "tool_calls": ("tools_called",),
     "expected_tool_calls": ("reference_tool_calls", "expected_tools"),
 }
+# Where DeepEval, Gemini and Ragas keep a conversation. Each may hold something else too.
+MESSAGE_COLUMNS = ("turns", "contents", "user_input")
 _ANSWER_NAMES = ("output", "prediction", "completion", "reply", "actual", "generated")
 # Words that only suggest a role, so a person must confirm it.
 LIKELY_COLUMNS = {
@@ -95,7 +97,9 @@ def gives_answer_away(name: str) -> bool:
     """Whether a column's name says that it holds a true answer, or one that was given before."""
     words = [word.removesuffix("s") for word in _words(name)]
     is_telling = _TELLING_WORDS.intersection(words) or _TELLING_ENDS.intersection(words[-1:])
-    return bool(is_telling or "truth" in name.casefold() or find_name(name, _TELLING_NAMES))
+    if is_telling or name.startswith("outputs."):  # as in an earlier run's rows
+        return True
+    return "truth" in name.casefold() or bool(find_name(name, _TELLING_NAMES))
 
 
 def is_answer(key: str) -> bool:

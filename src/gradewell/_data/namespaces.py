@@ -9,6 +9,9 @@ import msgspec
 
 from gradewell._core.values import Fields, as_text
 from gradewell._data.paths import MISSING, find_name, look_up
+from gradewell._data.recorded import steps_in
+from gradewell._data.transcripts import transcript_in
+from gradewell._data.transcripts.openai_chat import written_call
 
 BARE_OUTPUT = "output"  # the key of a returned value that is not a dict
 
@@ -55,18 +58,24 @@ def sample_of(given: Any, mapped: Fields) -> Fields:
     standard = {TEXT: text, TOOLS: _first(own, TOOL_PLACES)}
     sample = overlaid(own, standard | mapped)
     text = sample.pop(TEXT, None)
+    written, steps = text, transcript_in(text, "response") if text else None
     if message := _message_in(own if text == [] else text):
-        text = message.get("content")
+        written = text = message.get("content")
         if message.get("tool_calls"):
             sample.setdefault(TOOLS, message["tool_calls"])
+    elif steps and steps.is_answer:
+        text = steps.reply
     if text is not None:
         sample[TEXT] = as_text(text)
         if sample.get(JSON) is None:
             sample.pop(JSON, None)
-            with contextlib.suppress(msgspec.DecodeError, RecursionError):
-                sample[JSON] = msgspec.json.decode(sample[TEXT])
-    if sample:
-        sample.setdefault(TOOLS, [])
+            for each in dict.fromkeys((as_text(written), sample[TEXT])):  # the reply's own wins
+                with contextlib.suppress(msgspec.DecodeError, RecursionError):
+                    sample[JSON] = msgspec.json.decode(each)
+    if sample and TOOLS not in sample:
+        if not steps and "messages" in own:
+            steps = transcript_in(steps_in(own["messages"]), "messages")
+        sample[TOOLS] = list(map(written_call, steps.calls)) if steps else []
     if (TEXT in sample or sample.get(TOOLS)) and sample.get(CHOICES) is None:
         said = {"role": "assistant", "content": sample.get(TEXT), "tool_calls": sample[TOOLS]}
         ending = sample.get("finish_reason")

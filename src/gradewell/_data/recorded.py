@@ -1,6 +1,7 @@
 """The answers that a row has on record: a target is not handed them, and they are not its own."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from gradewell._core.errors import RowError
@@ -9,7 +10,7 @@ from gradewell._data.conversation import Conversation, text_of
 from gradewell._data.input_names import gives_answer_away, is_truth
 from gradewell._data.paths import Path
 from gradewell._data.tools import decoded
-from gradewell._data.transcripts import Said, Transcript
+from gradewell._data.transcripts import Said, Transcript, transcript_in
 from gradewell._data.transcripts.formats import (
     are_surely_messages,
     as_one_reply,
@@ -19,13 +20,32 @@ from gradewell._data.transcripts.formats import (
 from gradewell._data.transcripts.message import Unknown
 
 
-def without_answers(fields: Fields, truths: Collection[Path], within: Path = ()) -> Fields:
-    """A row less the columns in `truths`, and all whose names give an answer away, at any depth."""
+def without_answers(fields: Fields, truths: Collection[Path]) -> Fields:
+    """A row less the values at `truths`, and the columns whose names give an answer away."""
     return {
-        name: without_answers(value, truths, path) if isinstance(value, dict) else value
+        name: _without_answers_in(value, _below(truths, name))
         for name, value in fields.items()
-        if (path := (*within, name)) not in truths and not gives_answer_away(name)
+        if (name,) not in truths and not gives_answer_away(name)
     }
+
+
+def _without_answers_in(value: Any, truths: Collection[Path]) -> Any:
+    """In a list, only the items that `truths` lead to change, and each item keeps its place."""
+    if () in truths:
+        return None
+    if isinstance(value, dict):
+        return without_answers(value, truths)
+    if not (truths and isinstance(value, list)):
+        return value
+    below = (_below(truths, at, at - len(value)) for at in range(len(value)))
+    return [
+        _without_answers_in(item, paths) if paths else item
+        for item, paths in zip(value, below, strict=True)
+    ]
+
+
+def _below(paths: Collection[Path], *steps: str | int) -> list[Path]:
+    return [path[1:] for path in paths if path[0] in steps]
 
 
 def as_asked(conversation: Any) -> Any:
@@ -76,6 +96,16 @@ def steps_in(value: Any) -> list[Fields]:
     ]
     steps = held.items[messages[asked[-1]].at + 1 if asked else 0 :]
     return [each if isinstance(each, dict) else {"content": each} for each in steps]
+
+
+def last_reply(conversation: Any) -> Any:
+    """The words that end a conversation. If none can be read, the steps after the user's last."""
+    steps = steps_in(conversation)
+    with suppress(RowError):
+        did = transcript_in(steps, "response")
+        if did and did.entries and isinstance(last := did.entries[-1], Said):
+            return last.text if last.role == "assistant" else steps
+    return steps
 
 
 def is_history_of(conversation: Any, query: Any) -> bool:

@@ -209,13 +209,17 @@ def _tools(definitions: list[Any]) -> Iterator[Tool]:
 def listed(value: Any, name: str) -> list[Any]:
     """A list, a lone entry, or either as JSON in a cell."""
     if isinstance(value, str):
-        try:
-            value = msgspec.json.decode(value) if value.strip() else None
-        except (msgspec.DecodeError, RecursionError) as error:
-            is_python = value.lstrip("[{ ").startswith("'")  # as pandas writes a list to a CSV
-            cure = ". It is written as Python: save it with json.dumps" if is_python else ""
-            raise RowError("input", f"{name} is not valid JSON ({error}){cure}") from None
+        value = json_in(value, name) if value.strip() else None
     return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def json_in(cell: str, name: str) -> Any:
+    try:
+        return msgspec.json.decode(cell)
+    except (msgspec.DecodeError, RecursionError) as error:
+        is_python = cell.lstrip("[{ ").startswith("'")  # as pandas writes a list to a CSV
+        cure = ". It is written as Python: save it with json.dumps" if is_python else ""
+        raise RowError("input", f"{name} is not valid JSON ({error}){cure}") from None
 
 
 def decoded(value: Any) -> Any:

@@ -230,10 +230,10 @@ def _blaming(file: Path | None, field: str) -> AbstractContextManager[None]:
 
 
 def _file_mapping(key: str, column: str) -> str:
-    return f"map: {{{key}: {column}}}"
+    return f'map: {{{key}: "{column}"}}' if "[" in column else f"map: {{{key}: {column}}}"
 
 
 def _flag_mapping(key: str, column: str) -> str:
     if (key, column) == ("response", "COLUMN"):  # no column looks like one
         return "--map response=COLUMN, or get responses from --model MODEL or --target app.py:ask"
-    return f'--map "{key}={column}"' if " " in column else f"--map {key}={column}"
+    return f'--map "{key}={column}"' if {" ", "["} & {*column} else f"--map {key}={column}"

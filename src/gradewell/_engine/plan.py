@@ -12,11 +12,13 @@ from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
 from gradewell._core.step import Step
 from gradewell._core.values import to_json_value
 from gradewell._data.binding import Binder, Binding, Source
+from gradewell._data.conversation import are_user_turns, message_columns
 from gradewell._data.dataset import Dataset
 from gradewell._data.input_names import is_truth, role_of
+from gradewell._data.lists import list_in
 from gradewell._data.mapping import overlay, warn_of_unused_keys
 from gradewell._data.namespaces import item_of
-from gradewell._data.paths import EVERY, Path as ColumnPath, find_path, require_name
+from gradewell._data.paths import EVERY, Path as ColumnPath, find_path, require_name, value_at
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import no_prices
@@ -55,8 +57,11 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     remember_environment()
     mappings = without_keys(to_json_value(job.mappings))
     has_target, blank = job.target is not None, dataset.blank_columns
-    binder = Binder(dataset.label, dataset.outline, has_target, job.suggest_mapping, blank)
+    chats = message_columns(next(dataset.rows(), {}))
+    binder = Binder(dataset.label, dataset.outline, has_target, job.suggest_mapping, blank, chats)
     target, evaluators = _bound_steps(job, binder)
+    for bound in [target, *evaluators] if target else evaluators:
+        _refuse_user_turns(bound, dataset, job)
     if binder.matched:
         matches = ", ".join(f'{key} from "{column}"' for key, column in binder.matched.items())
         warn(f"Going by the columns' names, this run takes {matches}. Map them to choose others.")
@@ -100,6 +105,26 @@ def _bound_steps(job: Job, binder: Binder) -> tuple[Bound[Target] | None, list[B
         job.target, default, own, _truth_columns(evaluators, binder.outline)
     )
     return Bound(TARGET, job.target, binding), evaluators
+
+
+def _refuse_user_turns(bound: Bound[Step], dataset: Dataset, job: Job) -> None:
+    """Refuse a query column that lists a user's turns, as MT-Bench does. An odd row fails alone."""
+    column = bound.binding.sources.get("query", Source()).column
+    if not column or not bound.step.takes.conversation:
+        return
+    has_several = False
+    for query in (value_at(row, column) for row in dataset.rows()):
+        if list_in(query) is None:
+            return
+        has_several = has_several or are_user_turns(query)
+    if has_several:
+        name = "".join(f".{key}" if key != EVERY else key for key in column)[1:]
+        cure = job.suggest_mapping("query", f"{name}[0]")
+        raise InputError(
+            f'The query column "{name}" holds lists of texts, which look like a user\'s turns. '
+            f"Joined, they would be another question.\nTry {cure} for the first, "
+            "or play them all with Simulator's conversation_turns."
+        )
 
 
 def _versions(job: Job) -> dict[str, str]:
@@ -167,6 +192,9 @@ def _truth_columns(evaluators: list[Bound[Evaluator]], outline: dict[str, Any]) 
         for path in _references(bound.step.config) if bound.step.takes.form == "paths" else ():
             mapped = bound.binding.sources.get(path, Source())
             found.append(mapped.column or find_path({"item": item_of(outline)}, path))
+    # An export has a nested value twice: in its column, and under a flat key.
+    nested = {name: shape for name, shape in outline.items() if isinstance(shape, dict)}
+    found += [find_path(nested, str(path[0])) for path in found if path and "." in str(path[0])]
     paths = (path[1:] if path[0] == "item" else path for path in found if path)
     truths = (path for path in paths if path and role_of(str(path[-1])) != "query")
     return {path[: path.index(EVERY)] if EVERY in path else path for path in truths}

@@ -203,3 +203,12 @@ def test_a_reply_that_was_cut_off_shows_on_the_pages(client, offer_judge):
     assert "1 row cut off" in client.get(path).text
     marked = ["Cut off at" in client.get(f"{path}/rows/{n}").text for n in (1, 2)]
     assert marked == [False, True]
+
+
+@pytest.mark.parametrize("column", ["turns", "user_input"])
+def test_another_tools_conversation_needs_no_mapping(client, store, offer_judge, column):
+    turns = [{"role": "user", "content": "Dock 7?"}, {"role": "assistant", "content": "Gate 7"}]
+    add_dataset(store, "chats", [{column: turns}], None)
+    with pytest.warns(GradewellWarning, match=f'conversation from "{column}"'):
+        poster(client)("try", dataset="chats", metrics=["coherence"])
+    assert re.search(r"<response-\w+>\nGate 7\n", offer_judge.requests[0].text)

@@ -103,7 +103,7 @@ def write(message: Message) -> list[Fields]:
     said = {"role": message.role, "content": message.text if is_text else content} | notes
     if not calls:
         return [*results, said]
-    return [said | {"tool_calls": list(map(_written_call, calls))}, *results]
+    return [said | {"tool_calls": list(map(written_call, calls))}, *results]
 
 
 def _is_native(item: Any) -> bool:
@@ -121,7 +121,7 @@ def _written_part(part: Part) -> Fields | None:
     return {"type": "text", "text": part} if isinstance(part, str) and part else None
 
 
-def _written_call(call: ToolCall) -> Fields:
+def written_call(call: ToolCall) -> Fields:
     function = {"name": call.name, "arguments": as_text(call.arguments)}
     return {"id": call.id, "type": "function", "function": function}
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.conversation import Conversation, Turn, text_of
 from gradewell._data.tools import Tool, ToolCall, decoded, invented, stray_keys, tools_of
@@ -35,6 +36,7 @@ class ToolCallMatchEvaluator(PureEvaluator):
     category = "agent"
     inputs = (_EXPECTED,)
     optional_inputs = ("response", "tool_calls", "conversation", "tool_definitions")
+    takes = Takes(also_conversation=True)
     metrics = (Metric(keyword, 0, 1, 1, style="standard"),)
     option_help: ClassVar[dict[str, str]] = {
         "matching_mode": "exact: just those calls, in that order. in_order: others may come "

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from gradewell._core.step import Step
+from gradewell._data.conversation import message_columns
 from gradewell._data.input_names import (
     NEVER_FROM_TARGET,
     RETRIEVED,
@@ -65,7 +66,7 @@ class Wiring:
             return Needs(tuple(dict.fromkeys(filter(None, names))))
         told = ("conversation", *step.inputs)
         optional = tuple(name for name in step.optional_inputs if name not in told)
-        if step.takes.conversation and holds_conversations(self.data.columns):
+        if step.takes.conversation and (holds_conversations(self.data.columns) or self._chats):
             return Needs((), (*step.inputs, *optional))
         return Needs(step.inputs, optional)
 
@@ -129,7 +130,14 @@ class Wiring:
 
     @cached_property
     def _roles(self) -> dict[str, str]:
-        return guess_roles(self.data.paths, has_responses=self.outputs is None)
+        paths = [path for path in self.data.paths if path not in self._chats]
+        return guess_roles(paths, has_responses=self.outputs is None)
+
+    @cached_property
+    def _chats(self) -> list[str]:
+        """The columns that a run takes as its conversation, though they have another name."""
+        is_answered = "response" in guess_roles(self.data.columns, has_responses=True)
+        return [] if is_answered else message_columns(self.data.preview[0])
 
     def _guess(self, name: str, *, is_for_target: bool) -> str:
         role = role_of(name)
