@@ -30,6 +30,9 @@ def policy(offer_judge):
     [
         ({"judge": "gpt-unlisted"}, "has no model"),
         ({"judge": "ollama:any"}, "has no model"),
+        ({"judge": "served_app.py:ask"}, "has no model"),
+        ({"evaluators": {"fluency": {"judge": "served_app.py:ask"}}}, "has no model"),
+        ({"target": {"model": "served_app.py:ask"}}, "has no model"),
         ({"judge": {"model": "m", "base_url": ELSEWHERE}}, "chosen by name"),
         ({"judge_url": ELSEWHERE}, "cannot name an address"),
         ({"baseline": "secret.json"}, "cannot name an address"),

@@ -17,6 +17,7 @@ from gradewell._models.connection import (
     for_another_address,
     is_bare_name,
 )
+from gradewell._models.providers.function import anchored_model
 from gradewell._targets.catalog import anchored, is_prompty_file
 
 # What an option of a model target displaces in the file's. A key stays with the file's address.
@@ -51,6 +52,7 @@ def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -
     if "limit" in changes or "sample" in changes:
         changes = {"limit": None, "sample": None, **changes}
     if "judge" in changes:
+        changes["judge"] = anchored_model(changes["judge"], Path.cwd())
         changes.setdefault("judge_url", None)  # the file's address was for the file's judge
     if "judge_url" in changes:
         changes.setdefault("judge_key_env", None)  # and its key was for that address
@@ -84,6 +86,8 @@ def model_targets(flags: dict[str, Any], definition: Definition, folder: Path) -
             raise InputError(f"--{name} takes the text itself. For a file: --{name}-file {file}")
         if folder != Path() and (files := given.get(f"{name}_file")):
             given[f"{name}_file"] = [str(Path(each).expanduser().resolve()) for each in files]
+    if folder != Path() and "model" in given:
+        given["model"] = [anchored_model(each, Path.cwd()) for each in given["model"]]
     listed = definition.target if isinstance(definition.target, list) else [definition.target]
     models = [each for each in listed if isinstance(each, dict) and "model" in each]
     if not models and "model" not in given:

@@ -25,6 +25,11 @@ callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = context
     "callers_loop", default=None
 )
 
+# The loop that stands still until this work ends, since a coroutine on it made a blocking call.
+blocked_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
+    "blocked_loop", default=None
+)
+
 _loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
@@ -138,7 +143,10 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         raise GradewellError(
             "An evaluator was called inside another's score(). Await its score() instead."
         )
-    future = submit(coroutine)
+    context = contextvars.copy_context()
+    if running := asyncio._get_running_loop():
+        context.run(blocked_loop.set, running)
+    future = context.run(submit, coroutine)
     try:
         return future.result()
     finally:

@@ -27,7 +27,7 @@ _Rate = Annotated[float, Meta(gt=0, le=1e15)]
 class ConnectionOptions(Struct, frozen=True, omit_defaults=True):
     """A connection as the user writes it, in a `model_config` dict or in gradewell.toml."""
 
-    type: Literal["openai", "azure_openai", "ollama"] | None = None
+    type: Literal["openai", "azure_openai", "ollama", "function"] | None = None
     model: str | None = None
     base_url: str | None = None
     organization: str | None = None

@@ -8,6 +8,8 @@ from gradewell._core.chat import Instructions
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, digest
 
+USER_CALLS_AT_ONCE = 10  # of each function in one process, unless the run sets its concurrency
+
 
 @dataclass(frozen=True)
 class Takes:

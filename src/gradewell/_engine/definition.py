@@ -35,6 +35,7 @@ from gradewell._models.connection import (
     is_bare_name,
     resolve_connection,
 )
+from gradewell._models.providers.function import anchored_model
 from gradewell._prompts.yaml_text import parse_yaml
 from gradewell._store import Location, NoStoreError, Store, opened
 from gradewell._store.library import is_reference
@@ -141,7 +142,7 @@ def jobs_of(
     `file` is where it was read from, for messages. A server gives its own `connect`, and an
     `admit` that each evaluator must pass before it is built.
     """
-    connect = connect or partial(_connect, definition)
+    connect = connect or partial(_connect, definition, folder)
     mappings = {DEFAULT_MAPPING: references_in(definition.map)}
     evaluators = {}
     for name, given in definition.entries().items():
@@ -195,10 +196,12 @@ def from_library(entry: EvaluatorEntry, location: Location | Store) -> Evaluator
     return replace(stored, mapping=mapping, library_version=version.reference)
 
 
-def _connect(definition: Definition, model: ModelConfig) -> Connection:
+def _connect(definition: Definition, folder: Path, model: ModelConfig) -> Connection:
     url, key = definition.judge_url, definition.judge_key_env
     if model is None or model == definition.judge:
-        return resolve_connection(definition.judge, base_url=url, api_key_env=key)
+        return resolve_connection(
+            anchored_model(definition.judge, folder), base_url=url, api_key_env=key
+        )
     # A grader's bare model name is looked for on the judge's server.
     if (
         isinstance(model, str)
@@ -206,7 +209,7 @@ def _connect(definition: Definition, model: ModelConfig) -> Connection:
         and (url or _has_no_address(definition.judge))
     ):
         return resolve_connection(model, base_url=url, api_key_env=key)
-    return resolve_connection(model)
+    return resolve_connection(anchored_model(model, folder))
 
 
 def _has_no_address(judge: str | Entry | None) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 from gradewell._core.batching import Batcher
 from gradewell._core.processes import Worker, usable_cores
 from gradewell._core.scores import Outcome
-from gradewell._core.step import Step
+from gradewell._core.step import USER_CALLS_AT_ONCE, Step
 from gradewell._core.values import Fields, json_size
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.pure_batch import PureStep, Reply, Request, score_batch
@@ -16,7 +16,6 @@ from gradewell._evaluators.base import PureEvaluator
 from gradewell._models.cache import StepCache
 
 BATCH_SIZE = 128
-USER_CALLS_AT_ONCE = 10  # of each function in one process, unless the run sets its concurrency
 _ROWS_WORTH_A_PROCESS = 400  # starting one takes about as long as scoring this many rows
 _LONG_ROW = 50_000  # bytes; C code may hold the interpreter's lock on one for many seconds
 _MOST_WORKERS = 6  # one parent cannot store results faster than these make them

@@ -86,7 +86,9 @@ class Runner:
                 raise
             finally:
                 for bound in plan.steps:
-                    bound.step.run_ended()
+                    functions = filter(None, (each.function for each in bound.step.connections))
+                    for step in (bound.step, *functions):
+                        step.run_ended()
         run = store.runs.find(run.id)
         if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
             store.replies.clear(run.key)  # no step is left that could use them

@@ -138,7 +138,7 @@ def connection_for(prompt: Prompty, given: Any = None) -> Connection:
         written.setdefault("model", written.pop("name"))
     if given is None:
         return _connect(written, origin) if names_a_model(prompt) else resolve_connection(None)
-    if isinstance(given, str | Connection):
+    if isinstance(given, str | Connection) or callable(given):
         return resolve_connection(given)
     config = resolve_references(_fields_of(given), origin="The configuration", folder=None)
     name = written.get("azure_deployment") or written.get("model")

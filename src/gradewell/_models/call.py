@@ -3,19 +3,22 @@
 import os
 import re
 import time
+from contextlib import nullcontext
 
 from msgspec.structs import replace
 from yarl import URL
 
 from gradewell._core.chat import GREETING, ChatReply, ChatRequest
 from gradewell._core.secrets import hidden_in_error
+from gradewell._core.step import USER_CALLS_AT_ONCE
 from gradewell._models.connection import Connection
 from gradewell._models.credentials import TokenSource
-from gradewell._models.dialect import JSON_SCHEMA, Dialect, blames_format, format_level
+from gradewell._models.dialect import JSON_SCHEMA, PLAIN_TEXT, Dialect, blames_format, format_level
 from gradewell._models.limits.limiter import MAX_IN_FLIGHT, Limiter
 from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
 from gradewell._models.problems import Problem
 from gradewell._models.providers.base import Body, Provider, to_json
+from gradewell._models.providers.function import ModelFunction
 from gradewell._models.retries import MAX_TRIES, Call, Server, shared_server
 from gradewell._models.scope import CallScope
 from gradewell._models.transport import Response, Transport
@@ -32,9 +35,24 @@ _limiters: dict[tuple[int, str, str], Limiter] = {}
 
 
 async def call_model(connection: Connection, request: ChatRequest, scope: CallScope) -> ChatReply:
+    if connection.function:
+        return await _call_function(connection.function, connection, request, scope)
     call = _ModelCall(shared_server(connection, _ModelServer), request, scope)
     most_in_flight = scope.concurrency or MAX_IN_FLIGHT
     return await call.reply(scope.slots, most_in_flight, _spacing(connection, request))
+
+
+async def _call_function(
+    function: ModelFunction, connection: Connection, request: ChatRequest, scope: CallScope
+) -> ChatReply:
+    """It is tried once, since only the function knows which of its errors will pass."""
+    messages = Dialect(connection).body(request, PLAIN_TEXT)["messages"]
+    limiter = _limiters.setdefault((os.getpid(), connection.url, function.fingerprint), Limiter())
+    most, spacing = scope.concurrency or USER_CALLS_AT_ONCE, _spacing(connection, request)
+    async with scope.slots or nullcontext(), limiter.turn(most, spacing, function) as turn:
+        text, now = await function.text(messages, scope.timeout), time.monotonic()
+        limiter.replied(turn, now, scope.timeout)
+    return ChatReply(text, "stop", connection.model, seconds=now - turn.at)
 
 
 def _spacing(connection: Connection, request: ChatRequest) -> float:

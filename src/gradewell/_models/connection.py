@@ -25,12 +25,14 @@ from gradewell._core.secrets import (
     variable_label,
 )
 from gradewell._core.settings import ConnectionOptions, load_settings, validated
+from gradewell._core.user_code.loading import absolute_reference, load_callable
 from gradewell._core.values import digest
 from gradewell._models import addresses
 from gradewell._models.credentials import check_credential
 from gradewell._models.prices import VENDORS, Prices, Rates, cost_of, is_local, listed_prices
 from gradewell._models.providers import BY_PREFIX, PROVIDERS, azure, provider_of
 from gradewell._models.providers.base import Endpoint, Provider, env
+from gradewell._models.providers.function import ModelFunction, anchored_model, names_function
 from gradewell._models.providers.openai import Embeddings, OpenAI, is_openai
 
 NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
@@ -70,18 +72,23 @@ class Connection(Endpoint):
     uses_default_chain: bool = False
     name: str | None = field(default=None, compare=False)  # in gradewell.toml, if used as it is
     provider: Provider = field(kw_only=True, compare=False)
+    function: ModelFunction | None = field(default=None, kw_only=True)  # in place of a server
 
     def __repr__(self) -> str:
         return f"Connection({self.label})"
 
     @property
     def label(self) -> str:
+        if self.function:
+            return f"{self.model}()"
         return f"{self.model} at {self.url.split('/')[2]}"
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What affects the replies."""
         identity: dict[str, Any] = {"url": addresses.public_url(self.url), "model": self.model}
+        if self.function:
+            identity["source"] = self.function.config["source"]
         if self.options.is_reasoning_model:
             identity["is_reasoning_model"] = True
         headers = sorted(self.options.extra_headers.items())  # a gateway may route by them
@@ -162,7 +169,7 @@ class Connection(Endpoint):
     def definition(self) -> str | dict[str, Any] | None:
         """JSON that resolves to this connection again, or None if that would take a secret."""
         has_own_credential = self.credential is not None and not self.uses_default_chain
-        if has_own_credential:
+        if has_own_credential or (self.function and not self.options.model):
             return None
         if self.options.api_key or self._other_secrets:
             return self.name and NAMED_PREFIX + self.name
@@ -190,14 +197,14 @@ def _is_private(header: str, value: str) -> bool:
     return is_named or holds_key(value) or bool(variable_holding(value))
 
 
-ModelConfig = str | Mapping[str, Any] | Connection | None
+ModelConfig = str | Mapping[str, Any] | Callable[..., Any] | Connection | None
 Connect = Callable[[ModelConfig], Connection]  # as a door resolves names; None is its judge
 
 
 def is_bare_name(model: str) -> bool:
     """Whether a MODEL string leaves it open which server has the model."""
     has_prefix = model.startswith((*(f"{each}:" for each in BY_PREFIX), NAMED_PREFIX))
-    return not has_prefix and model not in load_settings().connections
+    return not (has_prefix or names_function(model)) and model not in load_settings().connections
 
 
 def resolve_named(name: str, fallback_model: str | None) -> Connection:
@@ -212,7 +219,7 @@ def resolve_named(name: str, fallback_model: str | None) -> Connection:
 
 def with_model(connection: Connection, model: str) -> Connection:
     """Another model at the same address, with the same key. The user's prices stay behind."""
-    if model == connection.model:
+    if model == connection.model or connection.function:
         return connection
     named = {"azure_deployment" if connection.is_azure else "model": model}
     options = replace(connection.options, **named, **dict.fromkeys(PRICE_FIELDS))
@@ -249,6 +256,9 @@ def resolve_connection(
     """
     if isinstance(model_config, Connection):
         return model_config
+    if callable(model_config):
+        function = ModelFunction(model_config)
+        return _calling(function, ConnectionOptions(model=(function.definition or {}).get("use")))
     if model_config is None:
         model_config = default_judge() or ""
     if isinstance(model_config, str):
@@ -263,7 +273,7 @@ def resolve_connection(
         return dataclasses.replace(connection, name=name) if is_as_listed else connection
     if not isinstance(model_config, Mapping):
         raise InputError(
-            f"model_config must be a model's name or a dict, not {type(model_config).__name__}."
+            f"model_config must be a name, a dict or a function, not {type(model_config).__name__}."
         )
     options, own_credential = _from_dict(model_config), model_config.get("credential")
     # A key with no address beside it is for the address that comes with it, unless it has a home.
@@ -289,6 +299,10 @@ def default_judge() -> str | None:
 
 def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = False) -> Connection:
     provider = provider_of(options)
+    if provider is PROVIDERS["function"]:
+        reference = absolute_reference(options.model or "", Path.cwd())
+        function = ModelFunction(load_callable(reference, {}))
+        return _calling(function, replace(_checked(options), model=reference))
     at = provider.address(_checked(options))
     plain = Connection(at.url, at.model, at.options, provider=provider)
     connection = _signed_in(plain, credential, for_any_host)
@@ -296,6 +310,13 @@ def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = F
     remember(connection.api_key, *keys, *secrets_in_url(at.url))
     remember(*connection.secrets, are_keys=False)  # the rest may be a tenant's or a model's name
     return connection
+
+
+def _calling(function: ModelFunction, options: ConnectionOptions) -> Connection:
+    provider = PROVIDERS["function"]
+    at = provider.address(replace(options, type="function"))
+    name = function.config["code"]
+    return Connection(at.url, name, at.options, provider=provider, function=function)
 
 
 def _signed_in(plain: Connection, credential: Any, for_any_host: bool) -> Connection:
@@ -323,7 +344,12 @@ def _from_name(name: str, base_url: str | None) -> ConnectionOptions:
         raise InputError(
             "A model's name was expected, not a URL. Give the address as base_url (--judge-url)."
         )
-    if options := load_settings().connections.get(name):
+    settings = load_settings()
+    if names_function(name) and name not in settings.connections:
+        folder = settings.folder if name == settings.judge else Path.cwd()
+        return PROVIDERS["function"].named(anchored_model(name, folder), base_url)
+    if options := settings.connections.get(name):
+        options = replace(options, model=anchored_model(options.model, settings.folder))
         is_moved = base_url and not _is_home(options, base_url)
         return _at(_signed_out(options) if is_moved else options, base_url)
     prefix, colon, model = name.partition(":")

@@ -9,6 +9,7 @@ from gradewell._core.settings import refuse_unknown
 from gradewell._core.values import Fields
 from gradewell._flows.flow import Flow, FlowStep, RunnableStep
 from gradewell._flows.prompty import PromptyFlow, connection_for, names_a_model, no_model_for_target
+from gradewell._models.providers.function import anchored_model
 from gradewell._prompts.prompty import load_prompty
 from gradewell._targets.base import Target
 from gradewell._targets.outputs import as_outputs
@@ -59,7 +60,7 @@ def build_prompty_target(entry: Mapping[str, Any], folder: Path) -> Target:
     given = entry.get("model")
     if not given and not names_a_model(prompt):
         raise no_model_for_target(prompt)
-    connection = connection_for(prompt, given or None)
+    connection = connection_for(prompt, anchored_model(given, folder) or None)
     target = PromptyTarget(PromptyFlow(prompt, connection))
     if not given:  # the file can supply its secret again
         target.definition = {"use": str(path)}

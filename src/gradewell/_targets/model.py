@@ -17,6 +17,7 @@ from gradewell._data.readers import read_text
 from gradewell._data.recorded import as_asked
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.model import Model
+from gradewell._models.providers.function import anchored_model
 from gradewell._models.replies import without_thinking
 from gradewell._prompts.messages import MessageTemplates, messages_in_data
 from gradewell._targets.base import Target
@@ -49,7 +50,7 @@ class ModelTarget(TemplatedTarget):
     """A model that answers each row. Its replies are never cached.
 
     Args:
-        model: A model's name or a `model_config` dict.
+        model: A model's name, a `model_config` dict, or a function from messages to text.
         system: The system message, which may name columns as `prompt` does.
         examples: Exchanges such as `{"user": ..., "assistant": ...}`, or chat messages.
         prompt: The user's message, with `{{column}}` or `{{item.column}}` for the row's values.
@@ -96,6 +97,11 @@ class ModelTarget(TemplatedTarget):
         connection = resolve_connection(
             model, credential=credential, base_url=base_url, api_key_env=api_key_env
         )
+        if connection.function and self._parameters:
+            raise InputError(
+                f"A function is given the messages alone, so {', '.join(self._parameters)} would "
+                "have no effect. Set that inside the function."
+            )
         self._model = Model(connection)
         self.connections = (connection,)
         given = {
@@ -249,7 +255,7 @@ def _connection_options(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
         model, base_url = {"model": model, "base_url": base_url, **fields}, None
     if isinstance(model, dict) and isinstance(bundle := model.get("ca_bundle"), str):
         model["ca_bundle"] = folder / Path(bundle).expanduser()
-    return {"model": model, "base_url": base_url, "api_key_env": key}
+    return {"model": anchored_model(model, folder), "base_url": base_url, "api_key_env": key}
 
 
 def _only_one(options: Mapping[str, Any], *names: str) -> str | None:

@@ -15,7 +15,13 @@ from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
 from gradewell._core.errors import RowError
-from gradewell._core.loops import callers_loop, daemon_threads, forget_loop, loop_named
+from gradewell._core.loops import (
+    blocked_loop,
+    callers_loop,
+    daemon_threads,
+    forget_loop,
+    loop_named,
+)
 
 Start = Callable[[], Coroutine[Any, Any, Any]]
 
@@ -59,7 +65,11 @@ async def await_in_turn(start: Start, timeout: float | None) -> Any:
     If a call that has timed out goes on blocking our loop, those that have not begun get a new one.
     """
     while True:
-        loop = callers_loop.get() or loop_named(_LOOP_NAME, _prepare)
+        name = _LOOP_NAME
+        loop = callers_loop.get() or loop_named(name, _prepare)
+        if loop is blocked_loop.get():  # an async evaluator waits there for an async judge
+            name = f"{_LOOP_NAME}-{id(loop)}"
+            loop = loop_named(name, _prepare)
         call = _Call()
         running = asyncio.run_coroutine_threadsafe(call.run(start), loop)
         result = asyncio.wrap_future(call.result)
@@ -70,7 +80,7 @@ async def await_in_turn(start: Start, timeout: float | None) -> Any:
             call.is_over = True
             if result.cancel():
                 running.cancel()
-        forget_loop(_LOOP_NAME, loop)
+        forget_loop(name, loop)
 
 
 async def _is_answered(

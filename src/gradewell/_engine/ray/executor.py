@@ -11,9 +11,9 @@ import ray
 from gradewell._core.errors import RowError
 from gradewell._core.loops import gather_all, run_blocking
 from gradewell._core.scores import Failure, Outcome
-from gradewell._core.step import Step
+from gradewell._core.step import USER_CALLS_AT_ONCE, Step
 from gradewell._core.values import Fields, compact_json
-from gradewell._engine.executor import USER_CALLS_AT_ONCE, Executor, FreshCache, pure_steps
+from gradewell._engine.executor import Executor, FreshCache, pure_steps
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.pure_batch import Reply, Request
 from gradewell._engine.ray.cluster import joined

@@ -46,6 +46,8 @@ def _connect(config: ModelConfig, credential: Any, model: ModelConfig) -> Connec
         return resolve_connection(model or config, credential=credential)
     if not isinstance(config, Mapping):
         named = resolve_connection(config, credential=credential)
+        if named.function:  # it has no other model to offer
+            return named
         config, credential = msgspec.to_builtins(named.options), named.credential
     assert isinstance(config, Mapping)
     key = "azure_deployment" if config.get("azure_deployment") else "model"
