@@ -15,6 +15,7 @@ from tests.stores import KINDS, empty_store
 
 REPOSITORY = Path(__file__).parent.parent
 OUR_VARIABLES = ("GRADEWELL_", "OPENAI_", "AZURE_", "OLLAMA_")
+OUR_VARIABLES += ("ANTHROPIC_", "GOOGLE_", "GEMINI_", "AWS_")
 
 # Every property test draws the same examples on every machine.
 settings.register_profile("seeded", derandomize=True, deadline=None)
@@ -28,6 +29,9 @@ def isolated(tmp_path, monkeypatch):
         is_ours = name.startswith(OUR_VARIABLES) and not name.startswith("GRADEWELL_TEST_")
         if is_ours or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, os.devnull)
     monkeypatch.setattr(secrets, "_known", secrets._Known())
     monkeypatch.chdir(tmp_path)
 

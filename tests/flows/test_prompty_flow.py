@@ -169,7 +169,7 @@ def test_a_named_connection_is_found_in_the_settings(judge):
     [
         ("{configuration: {model: m, base_url: '${ENV:NO_URL}'}}", "NO_URL, which is not set"),
         ("{configuration: {connection: gone}}", r"Add \[connections\.gone\]"),
-        ("{id: m, provider: anthropic}", '"anthropic" is not supported'),
+        ("{id: m, provider: cohere}", '"cohere" is not supported'),
         ("{id: m, connection: {kind: oauth}}", '"oauth" is not supported'),
     ],
 )

@@ -50,3 +50,9 @@ def completion(ending="stop", **fields):
     """A reply with the score 4, and this ending."""
     choice = {"message": {"content": '{"score": 4}'}, "finish_reason": ending}
     return Fault(body={"choices": [choice], **fields})
+
+
+def complete(config, messages, **parameters):
+    """The reply to these messages, as a target would get it."""
+    model = Model(resolve_connection(config))
+    return run_blocking(model.complete(ChatRequest(messages, parameters)))

@@ -93,7 +93,9 @@ def model_targets(flags: dict[str, Any], definition: Definition, folder: Path) -
     if not models and "model" not in given:
         raise InputError("--system, --prompt and --model-url need a model: give --model.")
     displaced = {key for option in given for key in _DISPLACES[option]}
-    if not all(map(is_bare_name, given.get("model", ()))):  # it has an address of its own
+    gateway = next((each.get("base_url") for each in (given, *models) if "base_url" in each), None)
+    if not all(is_bare_name(name, gateway) for name in given.get("model", ())):
+        # It has an address of its own.
         displaced.update(ConnectionOptions.__struct_fields__)
     if url := given.get("base_url"):
         models = [each | {"model": _sent_to(each["model"], url)} for each in models]

@@ -65,7 +65,8 @@ def run(
         str | None,
         typer.Option(
             metavar="MODEL",
-            help="NAME, azure:DEPLOYMENT, ollama:NAME, or a connection in gradewell.toml.",
+            help="NAME, azure:DEPLOYMENT, anthropic:NAME, gemini:NAME, bedrock:ID, ollama:NAME, "
+            "or a connection in gradewell.toml.",
         ),
     ] = None,
     judge_url: JudgeUrlOption = None,

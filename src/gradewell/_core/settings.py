@@ -20,6 +20,9 @@ DEFAULT_PORT = 7420
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
 _UNQUOTED = re.compile(r"Expected `[^`]*\bstr\b[^`]*`, got `(int|float|bool)`")
+_ProviderType = Literal[
+    "openai", "azure_openai", "anthropic", "gemini", "bedrock", "ollama", "function"
+]
 _Price = Annotated[float, Meta(ge=0, le=1e9)]
 _Rate = Annotated[float, Meta(gt=0, le=1e15)]
 
@@ -27,7 +30,7 @@ _Rate = Annotated[float, Meta(gt=0, le=1e15)]
 class ConnectionOptions(Struct, frozen=True, omit_defaults=True):
     """A connection as the user writes it, in a `model_config` dict or in gradewell.toml."""
 
-    type: Literal["openai", "azure_openai", "ollama", "function"] | None = None
+    type: _ProviderType | None = None
     model: str | None = None
     base_url: str | None = None
     organization: str | None = None

@@ -205,7 +205,7 @@ def _connect(definition: Definition, folder: Path, model: ModelConfig) -> Connec
     # A grader's bare model name is looked for on the judge's server.
     if (
         isinstance(model, str)
-        and is_bare_name(model)
+        and is_bare_name(model, url)
         and (url or _has_no_address(definition.judge))
     ):
         return resolve_connection(model, base_url=url, api_key_env=key)

@@ -14,6 +14,7 @@ from gradewell._core.settings import FILE_NAME, ConnectionOptions, load_settings
 from gradewell._flows.handles import Record, message_of
 from gradewell._models.connection import Connection, resolve_connection, resolve_named
 from gradewell._models.model import Model
+from gradewell._models.providers import PROVIDERS
 from gradewell._models.replies import read_json_object, read_own_verdict, without_thinking
 from gradewell._models.scope import current_scope
 from gradewell._prompts.front_matter import refuse_unset, resolve_references
@@ -21,7 +22,7 @@ from gradewell._prompts.prompty import Prompty, load_prompty
 
 _ATTRIBUTES = (*ConnectionOptions.__struct_fields__, "credential", "connection")
 _MODEL_KEYS = ("model", "azure_deployment")
-_TYPES = {None: None, "openai": "openai", "azure_openai": "azure_openai", "azure": "azure_openai"}
+_TYPES = [name for name in PROVIDERS if name != "function"]
 _OTHER_CURE = ', or name another model: --judge MODEL, or model={"configuration": ...}'
 
 
@@ -163,14 +164,15 @@ def _connect(config: dict[str, Any], origin: str) -> Connection:
         return _named(str(name), config, origin)
     refuse_unset(config, origin=origin, other_cure=_OTHER_CURE)
     kind = config.get("type") and str(config["type"])
-    if kind not in _TYPES:
+    kind = "azure_openai" if kind == "azure" else kind
+    if kind not in (None, *_TYPES):
         raise InputError(
             f'{origin}: a connection of the type "{kind}" is not supported. '
-            f"Use openai or azure_openai{_OTHER_CURE}."
+            f"Use one of {', '.join(_TYPES)}{_OTHER_CURE}."
         )
     if list(config) == ["model"]:  # `model: ollama:NAME` works as any MODEL does
         return resolve_connection(str(config["model"]))
-    return resolve_connection(config | {"type": _TYPES[kind]})
+    return resolve_connection(config | {"type": kind})
 
 
 def _named(name: str, config: dict[str, Any], origin: str) -> Connection:

@@ -68,7 +68,9 @@ def _spacing(connection: Connection, request: ChatRequest) -> float:
 class _ModelServer(Server):
     def __init__(self, connection: Connection) -> None:
         limiter = _limiters.setdefault((os.getpid(), connection.url, connection.model), Limiter())
-        transport = Transport(connection.url, connection.options.ca_bundle)
+        # yarl would undo the escape of a colon, and AWS signs a path as it is written.
+        url = URL(connection.url, encoded="%3A" in connection.url and connection.url.isascii())
+        transport = Transport(url, connection.options.ca_bundle)
         super().__init__(connection.label, transport, limiter)
         self.connection = connection
         self.dialect = Dialect(connection)

@@ -33,14 +33,16 @@ from gradewell._models.prices import VENDORS, Prices, Rates, cost_of, is_local, 
 from gradewell._models.providers import BY_PREFIX, PROVIDERS, azure, provider_of
 from gradewell._models.providers.base import Endpoint, Provider, env
 from gradewell._models.providers.function import ModelFunction, anchored_model, names_function
+from gradewell._models.providers.native import Native
 from gradewell._models.providers.openai import Embeddings, OpenAI, is_openai
 
 NAMED_PREFIX = "connection:"  # a MODEL string that only gradewell.toml can resolve
 SIGN_IN_FIELDS = ("api_key", "api_key_env", "organization", "extra_headers")  # for one address only
 PRICE_FIELDS = ("input_price", "output_price", "cached_input_price")  # for one model only
+MODEL_FORMS = f"NAME, or PROVIDER:NAME with one of {', '.join(BY_PREFIX)}"
 _NO_JUDGE = (
     "No judge model is set. Pass model_config (or --judge MODEL), set GRADEWELL_JUDGE, or put "
-    'judge = "MODEL" in gradewell.toml. MODEL is NAME, azure:DEPLOYMENT or ollama:NAME.'
+    f'judge = "MODEL" in gradewell.toml. MODEL is {MODEL_FORMS}.'
 )
 
 # For building an evaluator only to check it or to describe it.
@@ -109,7 +111,7 @@ class Connection(Endpoint):
         says that the vendor is behind it."""
         vendor = VENDORS.get(self.options.type or "")
         if is_local(self.url):
-            return vendor if _serves(self.provider, self.url) else None
+            return vendor if self.provider.serves(self.url) else None
         return vendor or addresses.public_url(self.url)
 
     @property
@@ -201,10 +203,20 @@ ModelConfig = str | Mapping[str, Any] | Callable[..., Any] | Connection | None
 Connect = Callable[[ModelConfig], Connection]  # as a door resolves names; None is its judge
 
 
-def is_bare_name(model: str) -> bool:
-    """Whether a MODEL string leaves it open which server has the model."""
-    has_prefix = model.startswith((*(f"{each}:" for each in BY_PREFIX), NAMED_PREFIX))
+def is_bare_name(model: str, base_url: str | None = None) -> bool:
+    """Whether a MODEL string leaves it open which server has the model.
+
+    Beside an address, a name such as anthropic:MODEL does, since gateways route by such names.
+    """
+    own = (name for name, each in BY_PREFIX.items() if not (base_url and isinstance(each, Native)))
+    has_prefix = model.startswith((*(f"{name}:" for name in own), NAMED_PREFIX))
     return not (has_prefix or names_function(model)) and model not in load_settings().connections
+
+
+def names_its_provider(config: Mapping[str, Any]) -> bool:
+    """Whether a dict's model says whose it is, so that another model in its place would not."""
+    natives = (f"{name}:" for name, each in BY_PREFIX.items() if isinstance(each, Native))
+    return str(config.get("model")).startswith(tuple(natives))
 
 
 def resolve_named(name: str, fallback_model: str | None) -> Connection:
@@ -381,7 +393,7 @@ def _is_home(options: ConnectionOptions, url: str) -> bool:
     """Whether a URL is on the server that the options name, or else on their provider's."""
     if home := options.azure_endpoint or options.base_url:
         return addresses.same_origin(home, url)
-    return _serves(provider_of(options), url)
+    return provider_of(options).serves(url)
 
 
 def _signed_out(options: ConnectionOptions) -> ConnectionOptions:
@@ -401,15 +413,11 @@ def _key_variable_for(connection: Connection) -> str | None:
     """The standard variable whose key is meant for this very host, if there is one."""
     owners = [connection.provider]
     if connection.is_azure or azure.is_azure(connection.url):
-        owners = [BY_PREFIX["azure"], PROVIDERS["openai"]]
+        owners = [BY_PREFIX["azure"], PROVIDERS["openai"], *owners]
     variables = (
-        name for each in owners if _serves(each, connection.url) for name in each.key_variables
+        name for each in owners if each.serves(connection.url) for name in each.key_variables
     )
     return next(filter(env, variables), None)
-
-
-def _serves(provider: Provider, url: str) -> bool:
-    return any(addresses.same_origin(url, home) for home in provider.homes())
 
 
 def _key_of(options: ConnectionOptions) -> str | None:

@@ -35,7 +35,7 @@ class Response(NamedTuple):
 
 class Transport:
     def __init__(
-        self, url: str, ca_bundle: str | None = None, silence: float | None = None
+        self, url: str | URL, ca_bundle: str | None = None, silence: float | None = None
     ) -> None:
         """`silence` is how many seconds the server may take to send anything further."""
         self.has_answered = False

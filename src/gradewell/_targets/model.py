@@ -15,7 +15,7 @@ from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import messages_of, query_text
 from gradewell._data.readers import read_text
 from gradewell._data.recorded import as_asked
-from gradewell._models.connection import ModelConfig, resolve_connection
+from gradewell._models.connection import MODEL_FORMS, ModelConfig, resolve_connection
 from gradewell._models.model import Model
 from gradewell._models.providers.function import anchored_model
 from gradewell._models.replies import without_thinking
@@ -79,7 +79,7 @@ class ModelTarget(TemplatedTarget):
         api_key_env: str | None = None,
     ) -> None:
         if not model:  # or the default judge would come to grade itself unnoticed
-            raise InputError(f"{WHERE} names no model. Give NAME, azure:NAME or ollama:NAME.")
+            raise InputError(f"{WHERE} names no model. Give {MODEL_FORMS}.")
         self._system = RowTemplate(system, "system") if system else None
         self._prompt = None if prompt is None else RowTemplate(prompt, "prompt")
         self._examples = _example_messages(examples or ())

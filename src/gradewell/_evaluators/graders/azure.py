@@ -9,7 +9,12 @@ import msgspec
 from gradewell._core.errors import blaming, warn_of_unknown_options
 from gradewell._core.values import to_json_value
 from gradewell._evaluators.graders.grader import Grader, build_rule
-from gradewell._models.connection import Connection, ModelConfig, resolve_connection
+from gradewell._models.connection import (
+    Connection,
+    ModelConfig,
+    names_its_provider,
+    resolve_connection,
+)
 
 
 class AzureOpenAIGrader(Grader):
@@ -44,7 +49,7 @@ def _connect(config: ModelConfig, credential: Any, model: ModelConfig) -> Connec
     """The address and the key of `config`, with `model` as the model or the deployment."""
     if config is None or not isinstance(model, str):
         return resolve_connection(model or config, credential=credential)
-    if not isinstance(config, Mapping):
+    if not isinstance(config, Mapping) or names_its_provider(config):
         named = resolve_connection(config, credential=credential)
         if named.function:  # it has no other model to offer
             return named

@@ -53,7 +53,7 @@ class Azure(OpenAI):
 
     def without_key(self, endpoint: Endpoint) -> Any:
         url = endpoint.url
-        if is_azures_own(url) or any(addresses.same_origin(url, each) for each in self.homes()):
+        if is_azures_own(url) or self.serves(url):
             return default_azure_credential(endpoint.model)
         return super().without_key(endpoint)
 

@@ -11,6 +11,7 @@ import msgspec
 from gradewell._core.chat import ChatReply
 from gradewell._core.settings import ConnectionOptions
 from gradewell._core.values import to_json_value
+from gradewell._models import addresses
 from gradewell._models.problems import Problem, classify
 
 Body = dict[str, Any]
@@ -40,6 +41,9 @@ class Provider(Protocol):
     def homes(self) -> list[str]:
         """The addresses to which the keys in `key_variables` may be sent."""
         return []
+
+    def serves(self, url: str) -> bool:
+        return any(addresses.same_origin(url, home) for home in self.homes())
 
     def named(self, model: str, base_url: str | None) -> ConnectionOptions:
         """The connection that PREFIX:MODEL stands for."""

@@ -112,7 +112,7 @@ class OpenAI(Provider):
             raise InputError(
                 f'The model "{endpoint.model}" needs a key for OpenAI: set OPENAI_API_KEY. For '
                 "another server, give base_url (--judge-url for a judge, --model-url for --model), "
-                "or name it azure:DEPLOYMENT or ollama:NAME."
+                "or start its name with azure:, anthropic:, gemini:, bedrock: or ollama:."
                 + did_you_mean(endpoint.model, load_settings().connections)
             )
 
