@@ -213,3 +213,22 @@ def test_a_prompty_file_names_it(vendor, gradewell, write_rows):
     assert [(each.system, each.turns) for each in vendor.asked] == [
         ("Be brief.", [("user", "text", "Why?")])
     ]
+
+
+def test_a_flows_node_calls_it(vendor, gradewell, write_rows):
+    Path("gradewell.toml").write_text(f'[connections.chat]\ntype = "{vendor.type}"\n')
+    inputs = {"model": vendor.model, "query": "${inputs.query}"}
+    node = {"name": "ask", "type": "llm", "connection": "chat", "api": "chat", "inputs": inputs}
+    flow = {
+        "inputs": {"query": {"type": "string"}},
+        "outputs": {"response": {"reference": "${ask.output}"}},
+        "nodes": [node | {"source": {"type": "code", "path": "ask.jinja2"}}],
+    }
+    Path("flow").mkdir()
+    Path("flow/flow.dag.yaml").write_text(json.dumps(flow))
+    Path("flow/ask.jinja2").write_text("# user:\n{{query}}")
+    vendor.script = [Says("Because.")]
+    rows = write_rows([{"query": "Why?", "ground_truth": "Because."}])
+    done = gradewell("run", rows, "--target", "flow", "-e", "f1_score")
+    assert done.code == 0, done.err
+    assert [each.turns for each in vendor.asked] == [[("user", "text", "Why?")]]

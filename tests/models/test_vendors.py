@@ -241,6 +241,24 @@ def test_without_aws_credentials_or_botocore_the_cure_is_named(vendor, monkeypat
 # Requests
 
 
+@only(Anthropic, Gemini)
+def test_a_judge_has_room_to_think_and_a_target_keeps_its_cap(vendor):
+    ask(vendor.name, max_tokens=800)
+    complete(vendor.name, HELLO, max_tokens=800)
+    assert [each.cap for each in vendor.asked] == [8192, 800]
+
+
+@only(Anthropic)
+def test_a_targets_parameter_that_the_api_lacks_stops_its_run(vendor, gradewell, write_rows):
+    vendor.script = [bad_request(vendor, "seed: Extra inputs are not permitted"), Says()]
+    write_rows([ROW])
+    target = f"target: {{model: '{vendor.name}', seed: 7}}"
+    Path("eval.yaml").write_text(f"data: data.jsonl\nevaluators: [f1_score]\n{target}\n")
+    done = gradewell("run", "eval.yaml")
+    assert (done.code, len(vendor.received)) == (3, 1)
+    assert "seed=7" in done.out + done.err
+
+
 @natives
 def test_system_text_alone_is_the_users_turn(vendor):
     complete(vendor.name, [{"role": "system", "content": "Write a poem."}])

@@ -93,7 +93,8 @@ def model_targets(flags: dict[str, Any], definition: Definition, folder: Path) -
     if not models and "model" not in given:
         raise InputError("--system, --prompt and --model-url need a model: give --model.")
     displaced = {key for option in given for key in _DISPLACES[option]}
-    gateway = next((each.get("base_url") for each in (given, *models) if "base_url" in each), None)
+    compatible = (each for each in (given, *models) if each.get("type") in (None, "openai"))
+    gateway = next(filter(None, (each.get("base_url") for each in compatible)), None)
     if not all(is_bare_name(name, gateway) for name in given.get("model", ())):
         # It has an address of its own.
         displaced.update(ConnectionOptions.__struct_fields__)

@@ -113,6 +113,8 @@ class Model:
         self, request: ChatRequest, check: Callable[[ChatReply], None]
     ) -> ChatReply:
         """If a reply is unreadable or out of range, the model is told so and asked once more."""
+        if output_cap(request) < (least := self.connection.provider.least_judge_cap):
+            request = _with_cap(request, least)
         request, reply = await self._whole_reply(request)
         try:
             check(reply)
@@ -189,12 +191,15 @@ def _is_bare_verdict(request: ChatRequest, reply: ChatReply) -> bool:
 
 
 def _with_larger_cap(request: ChatRequest, reply: ChatReply) -> ChatRequest:
-    parameters = {k: v for k, v in request.parameters.items() if k not in CAP_NAMES}
     cap = output_cap(request)
     growth = 4 if reply.text.strip() else 16  # no text at all: it was all spent on thinking
     # A reasoning model's cap is raised on the way out, so what it used may exceed `cap`.
-    parameters["max_tokens"] = max(cap * growth, 2 * reply.completion_tokens)
-    return ChatRequest(request.messages, parameters)
+    return _with_cap(request, max(cap * growth, 2 * reply.completion_tokens))
+
+
+def _with_cap(request: ChatRequest, tokens: int) -> ChatRequest:
+    parameters = {k: v for k, v in request.parameters.items() if k not in CAP_NAMES}
+    return ChatRequest(request.messages, parameters | {"max_tokens": tokens})
 
 
 def _corrected(request: ChatRequest, reply: ChatReply, error: RowError) -> ChatRequest:

@@ -72,6 +72,7 @@ class Anthropic(Native):
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     base_url = "https://api.anthropic.com"
     url_variables = ("ANTHROPIC_BASE_URL",)
+    least_judge_cap = _DEFAULT_CAP
     error_codes = ERROR_CODES
     refusals = REFUSALS
 

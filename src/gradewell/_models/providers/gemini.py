@@ -91,6 +91,7 @@ class Gemini(Native):
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     base_url = "https://generativelanguage.googleapis.com"
     url_variables = ("GOOGLE_GEMINI_BASE_URL",)
+    least_judge_cap = 8192
     error_codes: ClassVar[Mapping[str, str]] = {
         r'"quotaId": ?"\w*PerDay|spending cap|credits are depleted': "insufficient_quota",
         r"API_KEY_INVALID|API key expired": "invalid_api_key",
