@@ -143,11 +143,18 @@ def test_an_application_that_drops_all_but_four_calls_costs_no_row():
     assert len(judge.requests) > 36
 
 
-@pytest.mark.parametrize("refusal", [(402, b"Pay", {}), (429, b"insufficient_quota", {})])
+@pytest.mark.parametrize("refusal", [(402, b"Pay", {}), (500, b"insufficient_quota", {})])
 def test_a_spent_account_stops_the_run(app, refusal):
     app.replies.append(refusal)
     with pytest.raises(RunStoppedError, match="Add credit"):
         run(HttpTarget(app.url), ROW, ROW)
+
+
+def test_an_application_that_refuses_every_row_stops_the_run(app):
+    app.replies = [(400, b"No such field", {})]
+    with pytest.raises(RunStoppedError, match=r"No such field\. It has refused all of the first"):
+        run(HttpTarget(app.url), *[ROW] * 200)
+    assert len(app.requests) < 40
 
 
 def test_the_servers_client_repeats_only_what_is_safe_to_repeat(app):

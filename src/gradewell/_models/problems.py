@@ -38,9 +38,9 @@ _OVERFLOW = re.compile(
     re.I,
 )
 _BILLING = re.compile(
-    r"insufficient_quota|credit.balance|(spend|usage)_limit_exceeded|billing_(hard|not_active)"
-    r"|spend_limit_reached|reached your specified .{0,20}usage limits|budget_exceeded"
-    r"|budget has been exceeded|ExceededBudget",
+    r"insufficient_quota|credit_balance|credit balance is too low|billing_(hard|not_active)"
+    r"|(spend|usage)_limit_(exceeded|reached)|reached your specified .{0,20}usage limits"
+    r"|budget_exceeded|budget has been exceeded|ExceededBudget",
     re.I,
 )
 _BUSY = re.compile(r"overloaded|server.{0,4}busy", re.I)
@@ -132,8 +132,8 @@ def transient(status: int, headers: Mapping[str, str], message: str, raw: str) -
 
 
 def is_out_of_credit(status: int, text: str) -> bool:
-    """For an application, whose other errors may quote a row about a credit balance."""
-    return status == 402 or (status == 429 and _BILLING.search(text) is not None)
+    """For an application, which may pass on its provider's words."""
+    return status == 402 or _BILLING.search(text) is not None
 
 
 def _by_wording(status: int, said: str) -> _Verdict | None:

@@ -21,6 +21,7 @@ from gradewell._models.streams.events import EventReader
 from gradewell._models.transport import Response, Transport
 from gradewell._targets.http_request import HttpEndpoint
 
+_MOST_FIRST_REFUSALS = 32
 _CURES = {
     401: "Check the key in headers or api_key_env.",
     403: "Check that the key may use this endpoint.",
@@ -66,6 +67,17 @@ class HttpCall(Call[Response]):
         if cure and not (row_names_nothing or row_set_off_firewall):
             return Problem("stop", "rejected", f"{message} {cure}", raw)
         return Problem("fail", "rejected", message, raw)
+
+    async def _examine(self, problem: Problem) -> None:
+        """No request is known to be good, so the rows so far stay errors, and a resume moves on."""
+        server = self._server
+        if problem.kind == "rejected" and server.last_success is None:
+            server.refusals += 1
+            if server.refusals >= _MOST_FIRST_REFUSALS:
+                raise self._stop(
+                    f"{problem.message} It has refused all of the first {server.refusals} rows. "
+                    "Check the request's body, then resume with --retry-errors."
+                )
 
     def _raise_if_stopped(self) -> None:
         super()._raise_if_stopped()
