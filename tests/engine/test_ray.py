@@ -19,6 +19,7 @@ from gradewell import CoherenceEvaluator, evaluate
 from gradewell._core.errors import GradewellWarning, InputError, RunStoppedError, warn
 from gradewell._engine.definition import Definition
 from gradewell.testing import ScriptedJudge
+from tests.models import vendors
 
 on_ray = pytest.mark.ray
 NODE = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
@@ -357,3 +358,15 @@ def test_a_ray_that_cannot_be_kept_on_loopback_is_not_started(monkeypatch, name)
     monkeypatch.delattr(f"ray._private.{name}")
     with pytest.raises(InputError, match="RAY_ADDRESS"), on_loopback():
         pass
+
+
+@on_ray
+@pytest.mark.parametrize("mock", [vendors.Anthropic, vendors.Gemini, vendors.Bedrock])
+def test_a_vendors_judge_in_an_actor_is_called_by_the_coordinator(cluster, monkeypatch, mock):
+    with mock() as vendor:
+        vendor.set_variables(monkeypatch)
+        evaluators = {"own": judging(vendor.name)}
+        result = evaluate(data=rows(3), evaluators=evaluators, executor="ray", actors=1)
+    assert column(result, "own.score") == [4] * 3
+    name, key = vendor.key_header
+    assert [each.headers[name] for each in vendor.received] == [key] * 3

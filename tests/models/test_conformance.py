@@ -95,23 +95,31 @@ def test_tools_are_called_and_answered(vendor):
     ]
 
 
-def test_a_cut_off_verdict_is_never_read(vendor):
-    vendor.script = [Says('{"score": 1}', "length")]
-    with pytest.raises(RowError) as raised:
+def test_an_ending_that_is_not_known_is_no_verdict(vendor):
+    vendor.script = [Says(ending="new_ending")]
+    with pytest.raises(RowError, match="new_ending"):
         ask(vendor.name)
-    assert raised.value.kind == "cut_off"
-    assert len(vendor.asked) == 2
+
+
+def test_a_cut_off_verdict_is_never_read(vendor):
+    vendor.script = [Says('{"score": 1}', "length"), Says()]
+    assert ask(vendor.name, max_tokens=OUTPUT) == 4
+    assert vendor.asked[1].cap == 4 * vendor.asked[0].cap
 
 
 def test_a_blocked_reply_is_no_verdict(vendor):
+    if not {"filtered", "refused"} & vendor.endings.keys():
+        pytest.skip("has no filter")
     is_filter = "filtered" in vendor.endings
-    vendor.script = [Says(ending="filtered" if is_filter else "refusal")]
+    vendor.script = [Says(ending="filtered" if is_filter else "refused")]
     with pytest.raises(RowError) as raised:
         ask(vendor.name)
     assert raised.value.kind == ("content_filter" if is_filter else "refusal")
 
 
 def test_a_refused_temperature_is_left_out_from_then_on(vendor):
+    if "no_temperature" not in vendor.errors:
+        pytest.skip("takes any temperature")
     vendor.script = [lambda asked: Says() if asked.temperature is None else "no_temperature"]
     assert [ask(vendor.name), ask(vendor.name)] == [4, 4]
     assert [each.temperature for each in vendor.asked] == [0, None, None]
@@ -134,7 +142,7 @@ def test_a_weighted_score_without_logprobs_is_the_plain_one(vendor):
 
 @pytest.mark.parametrize(
     ("error", "cure"),
-    [("wrong_key", "API key"), ("no_model", "model's name"), ("spent", "raise its limit")],
+    [("wrong_key", "API key"), ("no_model", "Check the.* name"), ("spent", "raise its limit")],
 )
 def test_what_no_request_can_pass_stops_the_run_at_once(vendor, error, cure):
     if error not in vendor.errors:

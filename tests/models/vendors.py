@@ -74,7 +74,7 @@ class Mock:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                payload = self.rfile.read(int(self.headers["content-length"]))
+                payload = self.rfile.read(int(self.headers.get("content-length", 0)))
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 status, body, extra = mock.respond(Received(self.path, headers, payload))
                 content = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -84,6 +84,9 @@ class Mock:
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(content)
+
+            def do_GET(self):
+                self.do_POST()
 
             def log_message(self, *_):
                 pass
@@ -218,6 +221,7 @@ class Anthropic(Mock):
     url_variable, key_variable = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
     key_header = ("x-api-key", KEY)
     endings = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+    endings["refused"] = "refusal"
     errors = {
         "wrong_key": anthropic_error(401, "authentication_error", f"invalid x-api-key {KEY}"),
         "no_model": anthropic_error(404, "not_found_error", "model: claude-mock"),
@@ -420,4 +424,55 @@ class Bedrock(Mock):
         return {"output": output, "stopReason": ending, "usage": usage, "metrics": {"latencyMs": 5}}
 
 
-MOCKS = [OpenAI, Azure, Anthropic, Gemini, Bedrock]
+class Ollama(Mock):
+    """Its own chat API. test_ollama.py has its contexts and its older versions."""
+
+    type, prefix, model, path = "ollama", "ollama:", "llama-mock:1b", "/api/chat"
+    url_variable, key_variable = "OLLAMA_HOST", None
+    cached = (0, 0)
+    endings = {"tool_calls": "stop"}
+    errors = {
+        "no_model": (404, {"error": "model 'llama-mock:1b' not found"}, {}),
+        "broken": (500, {"error": "model runner has unexpectedly stopped"}, {}),
+        "too_long": (400, {"error": "the input length exceeds the context length"}, {}),
+        "no_schema": (400, {"error": "invalid JSON schema in format"}, {}),
+    }
+
+    def respond(self, request):
+        if request.path in ("/api/version", "/api/show"):
+            return 200, {"version": "0.24.0", "capabilities": ["completion", "vision"]}, {}
+        return super().respond(request)
+
+    def read(self, body):
+        options, wanted = body["options"], body.get("format")
+        asked = Asked(temperature=options.get("temperature"), cap=options.get("num_predict"))
+        asked.schema = wanted if isinstance(wanted, dict) else None
+        functions = [tool["function"] for tool in body.get("tools", ())]
+        asked.tools = {each["name"]: each["parameters"] for each in functions}
+        for message in body["messages"]:
+            role, text = message["role"], message["content"]
+            if role == "system":
+                asked.system = text
+            elif role == "tool":
+                asked.turns.append(("user", "result", (message["tool_name"], text)))
+            elif text:
+                asked.turns.append((role, "text", text))
+            for data in message.get("images", ()):
+                asked.turns.append((role, "image", f"data:image/png;base64,{data}"))
+            for call in (each["function"] for each in message.get("tool_calls", ())):
+                asked.turns.append((role, "call", (call["name"], call["arguments"])))
+        return asked
+
+    def write(self, says, ending):
+        calls = [{"function": {"name": name, "arguments": given}} for name, given in says.calls]
+        message = {"content": says.text, "thinking": THOUGHT, "tool_calls": calls}
+        counts = {"prompt_eval_count": PROMPT, "eval_count": OUTPUT}
+        return {
+            "model": self.model,
+            "message": message,
+            "done": True,
+            "done_reason": ending,
+        } | counts
+
+
+MOCKS = [OpenAI, Azure, Anthropic, Gemini, Bedrock, Ollama]

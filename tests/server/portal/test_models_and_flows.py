@@ -10,6 +10,7 @@ from gradewell._flows.outline import Parameter, outline_of
 from gradewell._models.connection import resolve_connection
 from gradewell._models.model import try_connection
 from gradewell.testing import Fault, ScriptedJudge
+from tests.models.vendors import KEY, Anthropic, Bedrock, Gemini
 
 ROWS = [{"query": "Why?", "response": "So.", "ground_truth": "Why?", "tone": "warm"}]
 DAG = """
@@ -99,6 +100,33 @@ def test_models_are_listed_tested_and_traced_without_a_secret_showing(serve, vis
     assert page.goto("/models/scripted%00").status == 404
     page.goto("/flows")
     expect(page.locator("pre")).to_contain_text("[flows]")
+
+
+def test_vendors_models_are_listed_tested_and_run_by_the_server(serve, visit, monkeypatch):
+    with Anthropic() as claude, Gemini() as gemini, Bedrock() as bedrock:
+        for vendor in (claude, gemini, bedrock):
+            vendor.set_variables(monkeypatch)
+        Path("gradewell.toml").write_text(f"""
+            judge = "{bedrock.name}"
+            connections.claude = {{ type = "anthropic", model = "{claude.model}" }}
+            connections.flash = {{ model = "{gemini.name}" }}
+        """)
+        server = serve()
+        page = visit(server, "/models")
+        for name, kind in (("claude", "Anthropic"), ("flash", "Gemini"), (bedrock.name, "Bedrock")):
+            card = page.get_by_role("article", name=name)
+            card.get_by_role("button", name="Test").click()
+            expect(card).to_contain_text("It works.")
+            expect(card).to_contain_text(kind)
+        page.get_by_role("link", name=bedrock.name).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(bedrock.name)
+        assert KEY not in page.content()
+
+        scored = evaluate(
+            data=ROWS, target={"model": "claude"}, evaluators={"qa": "fluency"}, server=server.url
+        )
+        assert scored["metrics"]["qa.fluency"] == 4
+        assert [len(each.received) for each in (claude, gemini, bedrock)] == [2, 1, 2]
 
 
 def test_a_trial_gives_up_on_a_model_that_does_not_answer():

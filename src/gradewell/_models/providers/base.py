@@ -37,7 +37,7 @@ class Provider(Protocol):
     title: str
     prefix: str | None = None  # of a MODEL string, as in ollama:NAME
     key_variables: tuple[str, ...] = ()  # the vendor's own; the first that is set counts
-    least_judge_cap = 0  # tokens, where models think unasked and their thinking counts as output
+    least_judge_cap: int = 0  # tokens, where models think unasked, and that counts as output
 
     def homes(self) -> list[str]:
         """The addresses to which the keys in `key_variables` may be sent."""
