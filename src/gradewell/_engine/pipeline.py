@@ -120,7 +120,8 @@ class Pipeline:
         """Store an error for each of these that cannot score the target's output."""
         found = ((each.name, self.target_check.failure_for(each, output)) for each in evaluators)
         unfit = {name: failure for name, failure in found if failure}
-        await self._fail(row, repeat, unfit)
+        if unfit:
+            await self._fail(row, repeat, unfit)
         return unfit
 
     async def forget_scores(self, row: StoredRow, repeat: int) -> None:

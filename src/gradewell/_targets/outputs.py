@@ -76,13 +76,15 @@ def refuse_failure(reply: Fields) -> None:
     answers = [reply[key] for key in _ANSWERS if key in reply]
     is_empty = bool(answers) and all(map(is_blank, answers)) and not _has_calls(reply)
     for key in (*ERRORS, "errors") if is_empty else ERRORS:  # an answer may be about errors
-        if is_error(error := reply.get(key)):
+        if (error := reply.get(key)) and is_error(error):
             said = excerpt(_MARK.sub("", error) if isinstance(error, str) else error)
             raise RowError("exception", f"the target returned an error: {said}", _raw(reply))
     match reply:
         case {"choices": [{"finish_reason": str(reason)}, *_]} if reason != "stop":  # a model's
             endings.require_answer(endings.ending_of(reason), "the target's reply", _raw(reply))
-    statuses = [reply.get(key) for key in _STATUSES]
+    statuses = [reply[key] for key in _STATUSES if key in reply]
+    if not (statuses or is_empty):
+        return
     others = (value for key, value in reply.items() if key not in _EXCUSES)
     is_bare = not any(value and isinstance(value, str | list | dict) for value in others)
     if (
