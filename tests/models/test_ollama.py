@@ -74,8 +74,7 @@ def test_a_prompt_that_fits_is_judged(smol):
     for _ in range(2):  # the first reply tells what the server is
         scope = CallScope()
         assert ask(smol, "Rate from 1 to 5: The sky is blue.", scope) in (1, 2, 3, 4, 5)
-        assert scope.usage.calls == 1
-        assert 10 <= scope.usage.prompt_tokens < 50
+        assert 10 <= scope.usage.prompt_tokens / scope.usage.calls < 50
         assert 0 < scope.usage.completion_tokens < 50
 
 
@@ -151,9 +150,11 @@ def test_a_real_score_has_its_odds(monkeypatch):
 )
 def test_its_own_api_is_used_only_where_it_obeys(ollama, version, paths):
     ollama.version = version
-    assert ask("ollama:smol") == 5
-    assert failure(ask, "ollama:smol", "word " * 262).kind == "context_overflow"
+    scope = CallScope()
+    assert ask("ollama:smol", scope=scope) == 5
+    assert failure(ask, "ollama:smol", "word " * 262, scope).kind == "context_overflow"
     assert ollama.paths == paths
+    assert scope.usage.calls == (1 if "/api/chat" in paths else 4)
 
 
 def test_openais_key_goes_only_where_it_went(ollama, monkeypatch):

@@ -96,7 +96,12 @@ class _ModelCall(Call[ChatReply]):
 
     async def _try(self) -> ChatReply | Problem:
         self._sent = self._server.dialect.body(self._request, self._format_limit)
-        return await self._server.ollama.reply(self, self._sent, self._scope.is_target)
+        self._received: list[ChatReply] = []
+        outcome = await self._server.ollama.reply(self, self._sent, self._scope.is_target)
+        for reply in self._received:
+            if reply is not outcome:  # it was to a cut prompt, or only counted one
+                self._scope.charge(self._server.connection, self._request, reply)
+        return outcome
 
     async def look_up(self, url: str, body: Body | None) -> bytes | Problem:
         response = await self._send(to_json(body) if body else None, url)
@@ -126,7 +131,8 @@ class _ModelCall(Call[ChatReply]):
             # Server errors before any success may have been an outage, and not the format's fault.
             is_proof = self._had_worked or self._failures < _FAILURES_BEFORE_FALLBACK
             server.dialect.accepted(self._sent, self._format_limit if is_proof else JSON_SCHEMA)
-            return replace(reply, seconds=response.seconds)
+            self._received.append(replace(reply, seconds=response.seconds))
+            return self._received[-1]
         text = hidden_in_error(response.body.decode("utf-8", "replace"), server.connection.secrets)
         return provider.classify(
             response.status,
