@@ -276,13 +276,9 @@ def test_a_request_is_put_in_ollamas_terms(ollama):
     }
 
 
-def test_tool_calls_are_kept_and_thinking_is_not(ollama):
-    calls = [{"function": {"name": "f", "arguments": {"x": 1}}}]
-    ollama.reply = {"message": {"content": "Wait.", "thinking": "Hm.", "tool_calls": calls}}
-    reply = complete("ollama:smol", [user("Go.")])
-    assert (reply.text, reply.finish_reason) == ("Wait.", "tool_calls")
-    [call] = reply.tool_calls
-    assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == ("f", {"x": 1})
+def test_a_reply_that_ollama_gave_up_on_is_no_verdict(ollama):
+    ollama.reply = {"done": False, "done_reason": None, "prompt_eval_count": 0, "eval_count": 0}
+    assert "abort" in failure(ask, "ollama:smol").message
 
 
 @pytest.mark.parametrize(

@@ -465,7 +465,8 @@ class Ollama(Mock):
 
     def write(self, says, ending):
         calls = [{"function": {"name": name, "arguments": given}} for name, given in says.calls]
-        message = {"content": says.text, "thinking": THOUGHT, "tool_calls": calls}
+        message = {"role": "assistant", "content": says.text, "thinking": THOUGHT}
+        message |= {"tool_calls": calls} if calls else {}
         counts = {"prompt_eval_count": PROMPT, "eval_count": OUTPUT}
         return {
             "model": self.model,

@@ -80,7 +80,7 @@ class Ollama(OpenAI):
         if problem.kind == "context_overflow":
             return dataclasses.replace(problem, message=f"{answered} {LARGER_CONTEXT}")
         if status == 404 and re.search(r"model .* not found", problem.said):
-            cure = "Check the name with `ollama list`, or get the model with `ollama pull`."
+            cure = "Check the model's name with `ollama list`, or get it with `ollama pull`."
         elif "requires more system memory" in problem.said:
             cure = "Use a smaller model or context."
         else:
