@@ -108,7 +108,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
             fields["credential"] = KeptCredential(len(self._packer.credentials))
             self._packer.credentials.append(value.credential)
-            return Connection, tuple(fields.values())
+            return functools.partial(Connection, **fields), ()
         if isinstance(value, _CACHED_FUNCTION) and not _is_importable(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())  # else it goes by name
         return super().reducer_override(value)
