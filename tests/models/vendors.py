@@ -450,7 +450,7 @@ class Ollama(Mock):
         functions = [tool["function"] for tool in body.get("tools", ())]
         asked.tools = {each["name"]: each["parameters"] for each in functions}
         for message in body["messages"]:
-            role, text = message["role"], message["content"]
+            role, text = message["role"], message.get("content", "")
             if role == "system":
                 asked.system = text
             elif role == "tool":
