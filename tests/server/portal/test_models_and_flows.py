@@ -118,6 +118,7 @@ def test_vendors_models_are_listed_tested_and_run_by_the_server(serve, visit, mo
             card.get_by_role("button", name="Test").click()
             expect(card).to_contain_text("It works.")
             expect(card).to_contain_text(kind)
+        expect(page.get_by_text(gemini.model, exact=True)).to_be_visible()
         page.get_by_role("link", name=bedrock.name).click()
         expect(page.get_by_role("heading", level=1)).to_have_text(bedrock.name)
         assert KEY not in page.content()

@@ -234,7 +234,7 @@ def _region(url: str, model: str) -> str:
         return named[1]
     region = env("AWS_REGION") or env("AWS_DEFAULT_REGION") or _profiles_region(_aws_variables())
     if not re.fullmatch(_REGION, region or ""):
-        raise InputError(f'The model "{model}" needs a region: set AWS_REGION, as to us-east-1.')
+        raise InputError(f'The model "{model}" needs a region: set AWS_REGION, such as us-east-1.')
     return str(region)
 
 

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 from msgspec import Struct
 
 from gradewell._core.chat import ChatReply
+from gradewell._core.settings import ConnectionOptions
 from gradewell._core.values import digest
 from gradewell._models.providers.base import Body, Endpoint, from_json
 from gradewell._models.providers.native import Native, present, renamed
@@ -102,12 +103,14 @@ class Gemini(Native):
         r'Unknown name "(\w+)"': r"\1",
     }
 
+    def model_in(self, options: ConnectionOptions) -> str:
+        return super().model_in(options).removeprefix("models/")
+
     def path(self, base: str, model: str) -> str:
         # Previews and aliases such as gemini-flash-latest are not in v1.
         version = "" if re.search(r"/v1(alpha|beta)?$", base) else "/v1beta"
-        kind, name = (
-            model.split("/", 1) if re.match("(tunedM|m)odels/", model) else ("models", model)
-        )
+        name = model.removeprefix("tunedModels/")
+        kind = "models" if name == model else "tunedModels"
         return f"{base}{version}/{kind}/{quote(name, safe='')}:generateContent"
 
     def encode(self, body: Body) -> Body:

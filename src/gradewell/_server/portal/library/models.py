@@ -11,6 +11,7 @@ from gradewell._core.spec import StepSpec
 from gradewell._models import addresses
 from gradewell._models.model import try_connection
 from gradewell._models.providers import BY_PREFIX, provider_of
+from gradewell._models.providers.native import Native
 from gradewell._reports.listing import models_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
@@ -106,13 +107,15 @@ def _shown(server: Context, name: str) -> Shown:
         prefix, _, model = name.partition(":")
         provider = BY_PREFIX.get(prefix)
         options = ConnectionOptions(model=model if provider else name)
+    provider = provider or provider_of(options)
+    served = provider.model_in(options) if isinstance(provider, Native) else options.model
     host = None
     with suppress(InputError):  # as when there is none, or it holds a password
         host = addresses.split(options.azure_endpoint or options.base_url or "", "").netloc
     return Shown(
         name=name,
-        model=options.azure_deployment or options.model,
-        kind=(provider or provider_of(options)).title,
+        model=options.azure_deployment or served or None,
+        kind=provider.title,
         host=host,
         is_judge=name == server.policy.judge,
         prices=(options.input_price, options.output_price),
