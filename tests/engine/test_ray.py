@@ -370,3 +370,12 @@ def test_a_vendors_judge_in_an_actor_is_called_by_the_coordinator(cluster, monke
     assert column(result, "own.score") == [4] * 3
     name, key = vendor.key_header
     assert [each.headers[name] for each in vendor.received] == [key] * 3
+
+
+@on_ray
+def test_a_credential_signs_an_actors_calls_from_the_coordinator(cluster, judge):
+    config = judge.model_config | {"api_key": None, "credential": lambda: f"token-{os.getpid()}"}
+    result = evaluate(data=rows(2), evaluators={"own": judging(config)}, executor="ray", actors=1)
+    assert column(result, "own.score") == [2, 5]
+    tokens = {each.headers["authorization"] for each in judge.requests}
+    assert tokens == {f"Bearer token-{os.getpid()}"}

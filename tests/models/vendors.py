@@ -208,6 +208,9 @@ class Azure(OpenAI):
     key_header = ("api-key", KEY)
 
 
+_CLAUDE_ENDINGS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+
+
 def anthropic_error(status, kind, message, headers=None, **more):
     return (
         status,
@@ -220,8 +223,7 @@ class Anthropic(Mock):
     type, prefix, model, path = "anthropic", "anthropic:", "claude-mock", "/v1/messages"
     url_variable, key_variable = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
     key_header = ("x-api-key", KEY)
-    endings = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
-    endings["refused"] = "refusal"
+    endings = _CLAUDE_ENDINGS | {"refused": "refusal"}
     errors = {
         "wrong_key": anthropic_error(401, "authentication_error", f"invalid x-api-key {KEY}"),
         "no_model": anthropic_error(404, "not_found_error", "model: claude-mock"),
@@ -367,7 +369,7 @@ class Bedrock(Mock):
     path = f"/model/{model.replace(':', '%3A').replace('/', '%2F')}/converse"
     url_variable, key_variable = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEARER_TOKEN_BEDROCK"
     key_header = ("authorization", f"Bearer {KEY}")
-    endings = Anthropic.endings | {"filtered": "guardrail_intervened"}
+    endings = _CLAUDE_ENDINGS | {"filtered": "guardrail_intervened"}
     errors = {
         "wrong_key": bedrock_error(403, "UnrecognizedClient", "The security token is invalid."),
         "no_model": bedrock_error(400, "Validation", "The provided model identifier is invalid."),
