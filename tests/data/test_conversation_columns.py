@@ -166,3 +166,16 @@ def test_a_column_of_user_turns_refuses_the_run_with_the_cure(judge, step):
     assert not judge.requests
     run("turns[0]")
     assert "When?" in judge.requests[0].text
+
+
+@pytest.mark.parametrize("column", ["messages", "turns"])
+@pytest.mark.parametrize(
+    "output", ["Never.", {"response": "Never."}, {"messages": [ASKED, said("assistant", "Never.")]}]
+)
+def test_an_export_is_scored_by_its_targets_reply_and_not_the_one_on_record(judge, column, output):
+    evaluators = {"c": CoherenceEvaluator(judge.model_config)}
+    options = {"evaluators": evaluators, "cache": False, "output_path": "rows.jsonl"}
+    evaluate(data=[{column: [ASKED, REPLY]}], target=lambda **row: output, **options)
+    evaluate(data="rows.jsonl", evaluators=evaluators, cache=False)
+    first, again = (request.text for request in judge.requests)
+    assert (first, "Never." in first, "At noon." in first) == (again, True, False)

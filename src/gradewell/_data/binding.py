@@ -361,7 +361,9 @@ class Binder:
             has_response = "response" in mapped or any(map(self._top, responses))
             is_needed = (lacks_input or step.takes.also_conversation) and not has_response
             if is_needed and match("conversation", *self.message_columns):
-                told = ("query", "response", "tool_calls")
+                # An export holds its target's reply, which counts and not the one on record.
+                is_answered = any(map(self._top, known_columns("response")))
+                told = ("query",) if is_answered else ("query", "response", "tool_calls")
         matches = [match(key) for key in step.inputs if key not in told]
         for key in step.optional_inputs if told or any(matches) else ():
             if key not in told:
