@@ -1,24 +1,36 @@
 import asyncio
+import json
 
 import pytest
 
-from gradewell import InputError, RunStoppedError, evaluate
+from gradewell import (
+    AzureOpenAIGrader,
+    GroundednessProEvaluator,
+    InputError,
+    RunStoppedError,
+    ViolenceEvaluator,
+    evaluate,
+)
 from gradewell._core.loops import run_blocking
-from gradewell._models.local import loading
+from gradewell._models.local import loading, revisions
 from gradewell._models.local.embeddings import DEFAULT_MODEL
 from gradewell._models.local.encoders import Classifier, Embedder
+from gradewell._models.local.pooling import pooling_of
 from gradewell._models.local.serving import Served
 
 
-def cosines(pairs, model="local"):
-    grader = {
+def cosine(model):
+    return {
         "type": "text_similarity",
         "input": "{{item.a}}",
         "reference": "{{item.b}}",
         "evaluation_metric": "cosine",
         "embedding_model": model,
     }
-    result = evaluate(data=[{"a": a, "b": b} for a, b in pairs], evaluators={"c": grader})
+
+
+def cosines(pairs, model="local"):
+    result = evaluate(data=[{"a": a, "b": b} for a, b in pairs], evaluators={"c": cosine(model)})
     return [row["outputs.c.score"] for row in result["rows"]]
 
 
@@ -84,8 +96,102 @@ def test_the_tokenizer_is_fetched_when_only_the_models_files_are_here(tmp_path, 
     transformers.AutoConfig.from_pretrained(DEFAULT_MODEL).save_pretrained(tmp_path)
     real = transformers.AutoTokenizer.from_pretrained
 
-    def at_first_use(name, local_files_only=False):
-        return real(tmp_path if local_files_only else name)
+    def at_first_use(name, revision, local_files_only=False):
+        return real(tmp_path) if local_files_only else real(name, revision=revision)
 
     monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", at_first_use)
     assert loading._load(DEFAULT_MODEL, "AutoModel").tokenizer.tokenize("bread") == ["bread"]
+
+
+@pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
+@pytest.mark.parametrize("evaluator", [ViolenceEvaluator, GroundednessProEvaluator])
+def test_every_model_that_our_weights_were_fitted_to_is_pinned(monkeypatch, evaluator):
+    monkeypatch.setattr(loading, "is_installed", lambda: True)
+    recorded = evaluator(backend="local").config["model revision"]
+    assert len(recorded) == 2
+    assert recorded.items() <= revisions.PINNED.items()
+
+
+def test_new_weights_in_a_folder_make_another_grader(monkeypatch, tmp_path):
+    monkeypatch.setattr(loading, "is_installed", lambda: True)
+
+    def config(weights, wrap):
+        (tmp_path / "model.safetensors").write_text(weights)
+        revisions._revision.cache_clear()  # as in a new process
+        return AzureOpenAIGrader(grader_config=wrap(cosine(f"local:{tmp_path}"))).config
+
+    def in_multi(grader):
+        return {"type": "multi", "graders": {"near": grader}, "calculate_output": "near"}
+
+    for wrap in (dict, in_multi):
+        assert config("old", wrap) == config("old", wrap) != config("new", wrap)
+
+
+@pytest.mark.local
+def test_a_name_on_the_hub_is_recorded_and_loaded_as_a_commit():
+    commit = revisions.PINNED[DEFAULT_MODEL]
+    named = f"{DEFAULT_MODEL}@{commit}"
+    assert revisions.located(named) == (DEFAULT_MODEL, commit)
+    assert len(revisions.revision_of(f"{DEFAULT_MODEL}@main")) == len(commit)
+    pair = [("A kitten naps.", "The cat sleeps.")]
+    assert cosines(pair, f"local:{named}") == pytest.approx(cosines(pair))
+
+
+def declare(folder, pooling, *others):
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text(json.dumps(pooling))
+    kinds = enumerate(["Transformer", "Pooling", *others])
+    modules = [{"type": f"sentence_transformers.models.{k}", "path": f"{n}_{k}"} for n, k in kinds]
+    (folder / "modules.json").write_text(json.dumps(modules))
+
+
+@pytest.mark.parametrize(
+    ("pooling", "others", "needs"),
+    [
+        ({"pooling_mode": "cls"}, ["Dense"], "a Dense module"),
+        ({"pooling_mode_mean_tokens": True, "pooling_mode_max_tokens": True}, [], r"mean \+ max"),
+        ({"pooling_mode": "median"}, [], "median"),
+    ],
+)
+def test_a_pooling_that_we_lack_is_refused(tmp_path, pooling, others, needs):
+    declare(tmp_path, pooling, *others)
+    with pytest.raises(RunStoppedError, match=needs):
+        pooling_of(str(tmp_path))
+
+
+@pytest.mark.local
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    ("switch", "expected"),
+    [
+        ("cls_token", [1, -2]),
+        ("lasttoken", [3, -4]),
+        ("max_tokens", [3, -2]),
+        ("mean_tokens", [4, -6]),
+        ("weightedmean_tokens", [7, -10]),
+    ],
+)
+def test_each_pooling_leaves_out_the_padding(tmp_path, side, switch, expected):
+    import torch
+
+    declare(tmp_path, {"pooling_mode_mean_tokens": False, f"pooling_mode_{switch}": True})
+    states, mask = torch.tensor([[[1.0, -2], [3, -4], [9, 9]]]), torch.tensor([[1, 1, 0]])
+    if side == "left":
+        states, mask = states.roll(1, 1), mask.roll(1, 1)
+    assert pooling_of(str(tmp_path))(states, mask).tolist() == [expected]
+
+
+@pytest.mark.local
+def test_a_model_is_pooled_as_it_declares(tmp_path):
+    import torch
+
+    loaded, texts = Embedder(DEFAULT_MODEL).loaded, ["A kitten naps.", "The old cat sleeps."]
+    folder = tmp_path / "model"
+    loaded.model.save_pretrained(folder)
+    loaded.tokenizer.save_pretrained(folder)
+    declare(folder, {"pooling_mode": "cls"}, "Normalize")
+    batch = loaded.tokenizer(texts, padding=True, return_tensors="pt").to(loaded.model.device)
+    first = loaded.model(**batch).last_hidden_state[:, 0].float()
+    expected = torch.cosine_similarity(*first, dim=0).item()
+    assert cosines([texts], f"local:{folder}") == pytest.approx([expected], abs=0.01)
+    assert abs(cosines([texts])[0] - expected) > 0.05

@@ -16,6 +16,7 @@ from gradewell._data.namespaces import JSON, TEXT, TOOLS, names_read, namespaces
 from gradewell._data.paths import look_up
 from gradewell._evaluators.base import EMPTY, Evaluator, PureEvaluator, one_of
 from gradewell._models.connection import Connect, Connection
+from gradewell._models.local.revisions import REVISION
 
 _RULES = {
     "string_check": "text_rules:StringCheck",
@@ -53,6 +54,7 @@ class Rule:
     connections: tuple[Connection, ...] = ()
     is_pure = False  # whether `compute` can do the work
     version: int | None = None  # of its metric, once a release has corrected its scores
+    revisions: Mapping[str, str | None] = {}  # of its local models
 
     def compute(self, row: Fields) -> Score:
         raise NotImplementedError
@@ -140,7 +142,8 @@ class Grader(PureEvaluator):
     @property
     def config(self) -> dict[str, Any]:
         described = self._rule.described(lambda connection: connection.identity)
-        return described | ({VERSION: self._rule.version} if self._rule.version else {})
+        facts = {VERSION: self._rule.version, REVISION: self._rule.revisions}
+        return described | {name: value for name, value in facts.items() if value}
 
     def compute(self, inputs: Fields) -> Outcome:
         return self._outcome(self._rule.compute(inputs))

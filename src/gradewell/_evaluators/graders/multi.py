@@ -61,6 +61,7 @@ class Multi(Rule):
         self.connections = tuple(each for part in parts for each in part.connections)
         self.is_pure = all(part.is_pure for part in parts)
         self.version = max(part.version or 0 for part in parts)
+        self.revisions = {name: each for part in parts for name, each in part.revisions.items()}
 
     def compute(self, row: Fields) -> Score:
         scores = []

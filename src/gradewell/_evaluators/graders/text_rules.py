@@ -15,6 +15,7 @@ from gradewell._data.paths import look_up
 from gradewell._evaluators.base import one_of
 from gradewell._evaluators.graders.grader import Answer, Rule, Spec, grader_metric
 from gradewell._models.connection import Connect
+from gradewell._models.local.revisions import revision_of
 from gradewell._prompts.item_template import ItemTemplate, Piece
 
 _OPERATIONS = ("eq", "ne", "like", "ilike")
@@ -237,6 +238,7 @@ class TextSimilarity(_TextRule):
         spec = self.spec
         if local := local_model_in(spec.embedding_model):
             spec.embedding_model = self._model_name = f"local:{local}"
+            self.revisions = {local: revision_of(local)}
             self._embed = partial(embed_locally, local)
         else:
             spec.embedding_model = connection = connect(spec.embedding_model)

@@ -16,6 +16,7 @@ from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator
 from gradewell._evaluators.judging.judge import Exchange, Judge, check_rubric
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.local import loading
+from gradewell._models.local.revisions import REVISION, revision_of
 
 Backend = Literal["judge", "local"] | None
 LocalModel = str | os.PathLike[str] | None
@@ -30,6 +31,7 @@ class LocalBackend:
     """Models that score in this process. They load at first use."""
 
     name: str  # which every result names as its back end
+    models: tuple[str, ...] = ()  # that it loads
     config: Fields  # its share of a fingerprint
     caveat: str  # how far to trust it
 
@@ -120,7 +122,8 @@ class SafetyEvaluator(TurnEvaluator):
         if local.caveat not in _told_caveats:
             _told_caveats.add(local.caveat)
             warn(local.caveat)
-        return self._use_backend(local.name, {"local": local.config}, local_model=model, **options)
+        config = {"local": local.config, REVISION: {m: revision_of(m) for m in local.models}}
+        return self._use_backend(local.name, config, local_model=model, **options)
 
     def _use_backend(self, backend: str, config: Fields, /, **options: Any) -> None:
         """`backend` is named in every result. `options` build this evaluator again."""

@@ -67,6 +67,7 @@ class LocalGrounding(LocalBackend):
         embedding = EMBEDDING_MODEL if nli == NLI_MODEL else None
         fitted = files(__package__).joinpath("weights", "grounding.json").read_text("utf-8")
         self.name = f"local:{nli}"
+        self.models = (nli, embedding) if embedding else (nli,)
         self.config = {
             "model": nli,
             "embedding_model": embedding,

@@ -236,7 +236,7 @@ class FittedRater(LocalHarms):
     def __init__(self) -> None:
         stored = WEIGHTS.read_bytes()
         weights = msgspec.json.decode(stored, type=Weights)
-        models = weights.embedder, weights.classifier
+        self.models = models = weights.embedder, weights.classifier
         super().__init__("+".join(name.rpartition("/")[2] for name in models))
         self.config = {
             "embedder": weights.embedder,
@@ -262,6 +262,7 @@ class NamedRater(LocalHarms):
 
     def __init__(self, model: str) -> None:
         super().__init__(model)
+        self.models = (model,)
         self.config = {
             "model": model,
             "hypotheses": HYPOTHESES,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gradewell._core.errors import RowError
 from gradewell._models.local.loading import Loaded, load
+from gradewell._models.local.pooling import pooling_of
 
 Matrix = NDArray[np.float32]  # a row for each input
 
@@ -86,12 +87,9 @@ def _batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
 
 class Embedder(Encoder):
     def embed(self, texts: Sequence[str]) -> Matrix:
-        """Unit vectors, by mean pooling, of texts that each fit in the model."""
-
-        def pooled(output: Any, mask: Any) -> Any:
-            return (output.last_hidden_state.float() * mask.unsqueeze(-1)).sum(1)
-
-        vectors = self.run(texts, pooled)
+        """Unit vectors of texts that each fit in the model."""
+        pool = pooling_of(self.name)
+        vectors = self.run(texts, lambda output, mask: pool(output.last_hidden_state.float(), mask))
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)  # type: ignore[no-any-return]
 
     def embed_long(self, texts: Sequence[str], size: int) -> Matrix:

@@ -3,11 +3,14 @@
 import importlib.util
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gradewell._core.errors import InputError, RunStoppedError, missing_extra
+from gradewell._models.local.revisions import located
 
 _FEWEST_WORDS = 10  # in a real vocabulary
 
@@ -41,15 +44,21 @@ def load(name: str, auto_class: str) -> Loaded:
     """Once in a process. It blocks, the first time perhaps for a download."""
     with _loading:
         if (name, auto_class) not in _loaded:
-            try:
+            with loading_errors(name):
                 _loaded[name, auto_class] = _load(name, auto_class)
-            except Exception as error:
-                cause = str(error).strip().partition("\n")[0]
-                raise RunStoppedError(
-                    f'The local model "{name}" could not be loaded: {cause} Check its name. Its '
-                    "first use needs huggingface.co, unless you name a folder that holds it."
-                ) from error
         return _loaded[name, auto_class]
+
+
+@contextmanager
+def loading_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise RunStoppedError(
+            f'The local model "{name}" could not be loaded: {cause} Check its name. Its '
+            "first use needs huggingface.co, unless you name a folder that holds it."
+        ) from error
 
 
 def _load(name: str, auto_class: str) -> Loaded:
@@ -57,12 +66,13 @@ def _load(name: str, auto_class: str) -> Loaded:
     import transformers
 
     transformers.utils.logging.disable_progress_bar()  # it would break into our own
+    name, revision = located(name)
 
     def pretrained(source: Any, **options: Any) -> Any:
         try:  # once it is here, nothing leaves the machine
-            return source.from_pretrained(name, local_files_only=True, **options)
+            return source.from_pretrained(name, revision=revision, local_files_only=True, **options)
         except (OSError, ValueError):
-            return source.from_pretrained(name, **options)
+            return source.from_pretrained(name, revision=revision, **options)
 
     device, precision = _hardware()
     model, found = pretrained(
@@ -73,7 +83,7 @@ def _load(name: str, auto_class: str) -> Loaded:
     tokenizer = pretrained(transformers.AutoTokenizer)
     # With only the model's files here, transformers makes an empty tokenizer instead of failing.
     if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_WORDS:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
     positions = getattr(model.config, "max_position_embeddings", 512)
     most_tokens = min(tokenizer.model_max_length, positions - positions % 8)  # 514 means 512
     return Loaded(tokenizer, model.to(device).eval(), most_tokens)
