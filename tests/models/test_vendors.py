@@ -5,6 +5,7 @@ import pickle
 import threading
 from pathlib import Path
 
+import botocore.credentials
 import botocore.session
 import pytest
 
@@ -193,6 +194,17 @@ def test_a_profile_signs_off_the_engines_loop_and_its_keys_are_hidden(vendor, pr
 
     assert len(threads) == 1
     assert threads != [run_blocking(loops_thread())]
+
+
+@only(Bedrock)
+def test_given_keys_sign_for_the_profiles_region(vendor, profile, monkeypatch):
+    keys = botocore.credentials.Credentials("AKID0GIVEN", SECRET)
+    monkeypatch.setattr(botocore.session.Session, "get_credentials", lambda session: keys)
+    vendor.path = "/model/m/converse"
+    assert ask("bedrock:m") == 4
+    signature = vendor.received[0].headers["authorization"]
+    assert signature.startswith("AWS4-HMAC-SHA256 Credential=AKID0GIVEN/")
+    assert "/ap-south-1/bedrock/" in signature
 
 
 @only(Bedrock)

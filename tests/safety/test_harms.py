@@ -199,6 +199,7 @@ class FixedRatings:
     """In place of a local model, which the tests of the local back ends cover."""
 
     name, config, caveat = "local:fixed", {"model": "fixed"}, "These ratings are fixed."
+    models = ()
 
     async def rate(self, response):
         return dict.fromkeys(HARMS, (5, "Fixed."))

@@ -31,8 +31,8 @@ EXTRAS = {
     "bedrock": ["botocore>=1.34"],
     "local": ["torch>=2.7", "transformers>=4.56"],
     "parquet": ["pyarrow>=20"],
-    "postgres": ["psycopg[binary]>=3.2"],
-    "ray": ["ray>=2.61"],
+    "postgres": ["psycopg[binary]>=3.2.1"],
+    "ray": ["ray>=2.61,<3"],
 }
 
 

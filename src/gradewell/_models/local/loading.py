@@ -71,7 +71,7 @@ def _load(name: str, auto_class: str) -> Loaded:
     def pretrained(source: Any, **options: Any) -> Any:
         try:  # once it is here, nothing leaves the machine
             return source.from_pretrained(name, revision=revision, local_files_only=True, **options)
-        except (OSError, ValueError):
+        except Exception:  # which one a missing file raises depends on the release and the class
             return source.from_pretrained(name, revision=revision, **options)
 
     device, precision = _hardware()

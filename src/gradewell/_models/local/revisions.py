@@ -21,7 +21,7 @@ _MODEL_FILES = (".safetensors", ".bin", ".json", ".txt", ".model")
 
 
 def revision_of(name: str) -> str | None:
-    """A commit on the hub, or a hash of a folder's files. None if loading will say what is wrong."""
+    """A commit on the hub, or a hash of a folder's files. None where loading will fail."""
     with contextlib.suppress(Exception):
         return _revision(name)
     return None
