@@ -65,6 +65,25 @@ def test_the_address_decides_whose_prices_apply(base_url, model, cost):
     assert usage.unpriced == ((model,) if cost is None else ())
 
 
+@pytest.mark.parametrize(
+    ("name", "variables", "cost"),
+    [
+        ("anthropic:claude-haiku-4-5", ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"), 1),
+        ("gemini:gemini-2.5-flash", ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"), 0.3),
+        (
+            "bedrock:amazon.nova-pro-v1:0",
+            ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEARER_TOKEN_BEDROCK"),
+            0.8,
+        ),
+        ("gpt-4o", ("OPENAI_BASE_URL", "OPENAI_API_KEY"), None),  # how local servers are named
+    ],
+)
+def test_a_vendors_own_variable_moves_its_model_with_its_price(name, variables, cost, monkeypatch):
+    monkeypatch.setenv(variables[0], "http://127.0.0.1:9")
+    monkeypatch.setenv(variables[1], "unused")
+    assert resolve_connection(name).expected_usage(1_000_000, 0).cost == pytest.approx(cost)
+
+
 @pytest.fixture
 def azure(monkeypatch):
     with ScriptedJudge(completion(model="gpt-4o-2024-08-06", usage=CACHED)) as judge:

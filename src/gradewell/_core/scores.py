@@ -256,11 +256,12 @@ class Usage(Struct, omit_defaults=True):
         return total
 
     def add(self, other: "Usage") -> None:
-        known = [cost for cost in (self.least_cost, other.least_cost) if cost is not None]
-        cost = sum(known) if known else None
-        is_partial = any(each.calls and each.cost is None for each in (self, other))
+        cost = self.least_cost
+        if (more := other.least_cost) is not None:
+            cost = (cost or 0.0) + more
+        is_partial = (self.calls and self.cost is None) or (other.calls and other.cost is None)
         self.cost, self.partial_cost = (None, cost) if is_partial else (cost, None)
-        if other.unpriced != self.unpriced:
+        if other.unpriced and other.unpriced != self.unpriced:
             self.unpriced = tuple(sorted({*self.unpriced, *other.unpriced}))
         self.calls += other.calls
         self.cached_calls += other.cached_calls

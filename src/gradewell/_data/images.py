@@ -92,6 +92,7 @@ def images_of(messages: Sequence[dict[str, Any]]) -> list[Image]:
 def images_in(messages: Iterable[dict[str, Any]], *, of_tools: bool = True) -> list[Image]:
     """The images as they are written. A message's content may be a data URL, or JSON in a cell."""
     messages = (each for each in messages if of_tools or each["role"] != "tool")
+    messages = (each for each in messages if not _is_plain_text(each))  # most are, and it is quick
     opened = [message | {"content": _opened(message.get("content"))} for message in messages]
     return list(_image_parts(opened, "", of_tools))
 
@@ -112,6 +113,12 @@ def checked(images: Sequence[Image]) -> list[Image]:
 
 def without_image_data(value: Any) -> Any:
     return _IMAGE_DATA.sub(AN_IMAGE, value) if isinstance(value, str) else value
+
+
+def _is_plain_text(message: dict[str, Any]) -> bool:
+    content = message.get("content") or ""
+    is_text = message.keys() <= {"role", "content"} and isinstance(content, str)
+    return is_text and not _is_image(content)
 
 
 def _opened(content: Any) -> Any:

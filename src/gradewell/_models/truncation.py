@@ -48,7 +48,8 @@ def may_have_been_cut(connection: Connection, request: ChatRequest, stored: Chat
 
 
 def _is_named_ollama(connection: Connection) -> bool:
-    return connection.options.type == "ollama" or urlsplit(connection.url).port == ollama.PORT
+    has_its_port = f":{ollama.PORT}/" in connection.url
+    return connection.options.type == "ollama" or has_its_port
 
 
 class Sender(Protocol):
