@@ -141,3 +141,16 @@ def test_a_capture_that_hangs_holds_up_no_other_row():
     assert responses(target, timeout=2) == ["row0", None, *WANTED[2:]]
     assert sys.stdout is before
     released.set()
+
+
+def test_a_change_of_folder_that_the_source_does_not_show_is_warned_of(tmp_path_factory):
+    folder, together = tmp_path_factory.mktemp("other"), threading.Barrier(2, timeout=20)
+
+    def target(x):
+        vars(os)["ch" + "dir"](folder)
+        together.wait()
+        time.sleep(0.02)  # longer than the pause between two looks
+        return x
+
+    with pytest.warns(GradewellWarning, match="changes the working folder"):
+        evaluate(data=[{"x": "a"}, {"x": "b"}], target=target)

@@ -15,6 +15,7 @@ import os
 import site
 import sys
 import sysconfig
+import time
 import tokenize
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -30,6 +31,7 @@ from gradewell._core.user_code.environment import variables_set
 
 _CHANGERS = {"redirect_stdout", "redirect_stderr", "chdir"}
 _STREAMS = ("sys.stdout", "sys.stderr", "sys.stdin")
+_SECONDS_BETWEEN_LOOKS = 0.01  # at the folder: each is a system call, and a switch of threads
 _MOST_FUNCTIONS = 200  # whose source is read for one callable
 
 
@@ -58,6 +60,7 @@ class ProcessLock:
         self._waiting: deque[_Turn] = deque()
         self._before: tuple[Any, ...] = ()  # the shared state, when no call was running
         self._saw_change = False
+        self._next_look = 0.0
         self._environment = contextlib.ExitStack()  # undoes the running calls' variables
 
     @contextlib.asynccontextmanager
@@ -128,7 +131,10 @@ class ProcessLock:
     def _warn_of_change(self) -> None:
         if len(self._running) < 2:
             return
-        (*streams, folder), (*were, was) = _shared_state(), self._before
+        streams, (*were, was) = (sys.stdout, sys.stderr), self._before
+        folder = was
+        if (now := time.monotonic()) >= self._next_look:
+            folder, self._next_look = _shared_state()[-1], now + _SECONDS_BETWEEN_LOOKS
         is_captured = any(type(s) is io.StringIO and s not in were for s in streams)
         if is_captured or folder != was:
             self._saw_change = True
