@@ -3,7 +3,15 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from scipy import stats
 
-from gradewell._stats.agreement import Confusion, best_threshold, confusion, kappa, spearman
+from gradewell._stats.agreement import (
+    Confusion,
+    auroc,
+    balanced_accuracy,
+    best_threshold,
+    confusion,
+    kappa,
+    spearman,
+)
 
 pairs = st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=40)
 quick = settings(max_examples=60)
@@ -60,3 +68,51 @@ def test_a_useless_judge_gains_nothing_by_a_fitted_threshold():
 def test_no_threshold_without_spread_or_both_verdicts():
     assert best_threshold([3] * 4, [True, True, False, False]) is None
     assert best_threshold([1, 2, 3, 4], [False, True, True, True]) is None
+
+
+@quick
+@given(pairs)
+def test_auroc_is_the_share_of_pairs_in_order(rows):
+    scores, passed = [score for score, _ in rows], [label > 3 for _, label in rows]
+    good, bad = ([score for score, label in rows if (label > 3) == side] for side in (True, False))
+    if not good or not bad:
+        assert auroc(scores, passed) is auroc.interval(scores, passed) is None
+        return
+    expected = stats.mannwhitneyu(good, bad).statistic / (len(good) * len(bad))
+    assert auroc(scores, passed) == pytest.approx(expected)
+    bounds = auroc.interval(scores, passed)
+    assert 0 <= bounds.low <= auroc(scores, passed) <= bounds.high <= 1
+
+
+@pytest.mark.parametrize("statistic", [spearman, kappa, auroc])
+def test_perfect_agreement_on_few_rows_proves_little(statistic):
+    few, many = (statistic.interval([0, 1] * half, [0, 1] * half) for half in (5, 200))
+    assert few.high == many.high == 1
+    assert few.low < 0.75
+    assert 0.96 < many.low < 1
+    assert few == statistic.interval([0, 1] * 5, [0, 1] * 5)
+
+
+def test_on_many_rows_the_interval_is_the_normal_one():
+    judge, people = [1] * 400 + [0] * 100 + [1] * 150 + [0] * 350, [1] * 500 + [0] * 500
+    margin = 1.96 * ((0.8 * 0.2 + 0.7 * 0.3) / 500) ** 0.5 / 2
+    bounds = balanced_accuracy.interval(judge, people)
+    assert (bounds.low, bounds.high) == pytest.approx((0.75 - margin, 0.75 + margin), abs=0.003)
+
+
+def test_copies_of_a_row_in_one_cluster_add_no_certainty():
+    judge, people = [1] * 16 + [0] * 4 + [1] * 6 + [0] * 14, [1] * 20 + [0] * 20
+    alone = kappa.interval(judge, people)
+    copied = kappa.interval(judge * 10, people * 10, list(range(40)) * 10)
+    assert (copied.low, copied.high) == pytest.approx((alone.low, alone.high), abs=0.04)
+    assert kappa.interval(judge, people, [0] * 40) is None
+
+
+def test_a_difference_is_paired():
+    people = [1, 0] * 100
+    worse = [1 - label for label in people[:70]] + people[70:]
+    better = people[:12] + worse[12:]
+    assert kappa.interval(worse, people).high > kappa.interval(better, people).low
+    assert 0 < kappa.difference(worse, better, people).low < 0.12
+    same = kappa.difference(people[:20], people[:20], people[:20])
+    assert same.low < -0.1 < 0.1 < same.high

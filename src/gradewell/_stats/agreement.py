@@ -1,13 +1,30 @@
 """How well a judge agrees with people. A statistic that the data leaves undefined is None."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from statistics import NormalDist
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
+from gradewell._stats.intervals import t_quantile
+
+Floats = NDArray[np.float64]
+Weighted = Callable[[Floats, Floats, Floats], Floats]  # a value for each line of rows' weights
+
 _FOLDS = 10
+_DRAWS, _FEWEST_DRAWS = 2000, 200  # fewer on many rows, where the interval is narrow anyway
+_MOST_WEIGHTS, _WEIGHTS_AT_ONCE = 5_000_000, 500_000
+_UNSEEN_ROWS = 2  # on a table of two by two, this is Jeffreys' prior
+
+
+class Bounds(Struct, frozen=True):
+    """A 95% interval."""
+
+    low: float
+    high: float
 
 
 class Confusion(Struct, frozen=True):
@@ -38,23 +55,137 @@ def confusion(judge: Sequence[bool], people: Sequence[bool]) -> Confusion:
     )
 
 
-def spearman(judge: ArrayLike, people: ArrayLike) -> float | None:
-    first, second = _ranks(judge), _ranks(people)
-    if not np.ptp(first) or not np.ptp(second):
-        return None
-    return float(np.corrcoef(first, second)[0, 1])
+class Statistic:
+    """A measure of agreement between a judge's values and people's, with its 95% intervals.
+
+    The intervals are from a seeded Bayesian bootstrap, which weighs rows, or whole clusters, at
+    random. It cannot show a kind of row that no label met, so it is run again with two imagined
+    rows spread over all kinds, and the interval spans both results.
+    """
+
+    def __init__(self, weighted: Weighted, *, needs_judge_to_vary: bool = False) -> None:
+        self._weighted, self._needs_judge_to_vary = weighted, needs_judge_to_vary
+
+    def __call__(self, judge: ArrayLike, people: ArrayLike) -> float | None:
+        first, second = np.asarray(judge, dtype=float), np.asarray(people, dtype=float)
+        # With equal labels it would be 0 or 0/0, however good the judge.
+        if not np.ptp(second) or (self._needs_judge_to_vary and not np.ptp(first)):
+            return None
+        [value] = self._weighted(first, second, np.full((1, len(first)), 1 / len(first)))
+        return round(float(value), 12)  # so that a perfect result is exactly 1
+
+    def interval(
+        self, judge: ArrayLike, people: ArrayLike, clusters: ArrayLike | None = None
+    ) -> Bounds | None:
+        """None if the statistic is undefined, or all rows are of one cluster."""
+        if (value := self(judge, people)) is None:
+            return None
+        return _bootstrap(self._weighted, (judge, people), clusters, value)
+
+    def difference(
+        self,
+        baseline: ArrayLike,
+        judge: ArrayLike,
+        people: ArrayLike,
+        clusters: ArrayLike | None = None,
+    ) -> Bounds | None:
+        """The paired interval of a judge's statistic minus a baseline judge's, on the same rows."""
+        before, after = self(baseline, people), self(judge, people)
+        if before is None or after is None:
+            return None
+
+        def gain(first: Floats, second: Floats, labels: Floats, weights: Floats) -> Floats:
+            return self._weighted(second, labels, weights) - self._weighted(first, labels, weights)
+
+        return _bootstrap(gain, (baseline, judge, people), clusters, after - before)
 
 
-def kappa(judge: ArrayLike, people: ArrayLike) -> float | None:
+def _bootstrap(
+    statistic: Callable[..., Floats],
+    columns: Sequence[ArrayLike],
+    clusters: ArrayLike | None,
+    value: float,
+) -> Bounds | None:
+    rows = np.column_stack(columns).astype(float)
+    unseen = np.array(list(product(*map(_low_and_high, rows.T))))
+    if clusters is None:  # equal rows share one weight, which is the sum of theirs
+        rows, shapes = np.unique(rows, axis=0, return_counts=True)
+        unit_of, units, unit_size = np.arange(len(rows)), float(shapes.sum()), 1.0
+    else:
+        _, unit_of, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+        if len(sizes) < 2:
+            return None
+        shapes, unit_size = np.ones_like(sizes), float((sizes**2).sum() / len(rows))
+        units = max(len(rows) / unit_size, 2)  # Kish's effective number
+    random = np.random.RandomState(0)
+    plain, cautious = [], []
+    for count in _batches(len(rows)):
+        weights = random.standard_gamma(shapes, (count, len(shapes)))[:, unit_of]
+        imagined = random.standard_gamma(_UNSEEN_ROWS / len(unseen), (count, len(unseen)))
+        both = np.hstack([weights, imagined * unit_size])
+        plain.append(statistic(*rows.T, weights / weights.sum(1, keepdims=True)))
+        cautious.append(statistic(*np.vstack([rows, unseen]).T, both / both.sum(1, keepdims=True)))
+    # On few units a bootstrap is too narrow, so its tails are taken further out, as Student's are.
+    tail = NormalDist().cdf(-t_quantile(units - 1) * ((units + 1) / (units - 1)) ** 0.5)
+    ends = np.quantile([np.concatenate(plain), np.concatenate(cautious)], [tail, 1 - tail], axis=1)
+    ends = ends.round(12)
+    return Bounds(float(min(ends.min(), value)), float(max(ends.max(), value)))
+
+
+def _low_and_high(values: Floats) -> tuple[float, float]:
+    """Typical values of each half. Of verdicts, they are 0 and 1."""
+    if set(np.unique(values)) <= {0, 1}:
+        return 0, 1
+    is_high = values > values.mean()
+    if is_high.all() or not is_high.any():
+        return values[0] - 1, values[0] + 1
+    return values[~is_high].mean(), values[is_high].mean()
+
+
+def _batches(rows: int) -> Iterator[int]:
+    draws = min(max(_MOST_WEIGHTS // rows, _FEWEST_DRAWS), _DRAWS)
+    size = max(_WEIGHTS_AT_ONCE // rows, 1)
+    return (min(size, draws - start) for start in range(0, draws, size))
+
+
+def _mean(values: Floats, weights: Floats) -> Floats:
+    return np.asarray((values * weights).sum(1))
+
+
+def _ranks(values: Floats, weights: Floats) -> Floats:
+    """The weight below each value, and half of that which ties with it."""
+    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
+    tied = np.add.reduceat(weights[:, np.argsort(values)], np.cumsum(counts) - counts, axis=1)
+    return np.asarray((np.cumsum(tied, axis=1) - tied / 2)[:, groups])
+
+
+def _spearman(judge: Floats, people: Floats, weights: Floats) -> Floats:
+    first, second = _ranks(judge, weights) - 0.5, _ranks(people, weights) - 0.5
+    spread = np.sqrt(_mean(first**2, weights) * _mean(second**2, weights))
+    return np.asarray(np.clip(_mean(first * second, weights) / spread, -1, 1))
+
+
+def _kappa(judge: Floats, people: Floats, weights: Floats) -> Floats:
     """Cohen's kappa with quadratic weights, which on two classes is the plain kappa.
 
     In this form it needs no categories, so a label may be a mean such as 3.67.
     """
-    first, second = np.asarray(judge, dtype=float), np.asarray(people, dtype=float)
-    if not np.ptp(second):  # it would be 0 or 0/0, however good the judge
-        return None
-    by_chance = first.var() + second.var() + (first.mean() - second.mean()) ** 2
-    return float(1 - np.mean((first - second) ** 2) / by_chance)
+    first, second = judge - people.mean(), people - people.mean()  # keeps the squares small
+    chance = _mean(first**2 + second**2, weights)
+    chance -= 2 * _mean(first, weights) * _mean(second, weights)
+    return 1 - _mean((judge - people) ** 2, weights) / chance
+
+
+def _auroc(scores: Floats, passed: Floats, weights: Floats) -> Floats:
+    """The chance that a row which people pass scores above one that they fail. A tie is half."""
+    good, bad = weights * passed, weights * (1 - passed)
+    return np.clip(_mean(_ranks(scores, bad), good) / (good.sum(1) * bad.sum(1)), 0, 1)
+
+
+spearman = Statistic(_spearman, needs_judge_to_vary=True)
+kappa = Statistic(_kappa)
+auroc = Statistic(_auroc)
+balanced_accuracy = auroc  # the same figure, given the judge's verdicts in place of its scores
 
 
 def best_threshold(
@@ -79,15 +210,9 @@ def best_threshold(
     return BestThreshold(sign * _best_line(values, passed), float(accuracy))
 
 
-def _best_line(values: NDArray[np.float64], passed: NDArray[np.bool_]) -> float:
+def _best_line(values: Floats, passed: NDArray[np.bool_]) -> float:
     lines = np.unique(values)
     good, bad = np.sort(values[passed]), np.sort(values[~passed])
     # Balanced accuracy, scaled to whole numbers so that ties are exact.
     merit = np.searchsorted(bad, lines) * len(good) - np.searchsorted(good, lines) * len(bad)
     return float(lines[np.argmax(merit)])
-
-
-def _ranks(values: ArrayLike) -> NDArray[np.float64]:
-    """Ties share their mean rank. scipy.stats has this, but takes a second to import."""
-    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[groups], dtype=float)

@@ -34,7 +34,7 @@ def print_drawn(out: Console, run: ScoredRun, measure: Measure, count: int, path
 
 def print_calibration(out: Console, calibration: Calibration, worst: int) -> None:
     out.print(one_line(calibration.title), style="bold")
-    statistics = plain_table("agreement", "value", "meaning", right=("value",))
+    statistics = plain_table("agreement", "with 95% intervals", "meaning")
     for cells in calibration.statistics():
         statistics.add_row(*map(printable, cells))
     table = calibration.agreement.confusion

@@ -15,7 +15,15 @@ from gradewell._reports.measures import Measure
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Mask
 from gradewell._reports.wording import counted
-from gradewell._stats.agreement import best_threshold, confusion, kappa, spearman
+from gradewell._stats.agreement import (
+    Statistic,
+    auroc,
+    balanced_accuracy,
+    best_threshold,
+    confusion,
+    kappa,
+    spearman,
+)
 from gradewell._stats.ppi import Floats, chance_of_missing, corrected_mean, stratified_mean
 from gradewell._store.labels import Label
 
@@ -30,6 +38,14 @@ class _Pair(NamedTuple):
     score: float
     passed: bool | None
     label: Label
+
+
+class Figure(NamedTuple):
+    """A statistic, and the judge's and the people's values that it is taken of."""
+
+    statistic: Statistic
+    judge: Sequence[float]
+    people: Sequence[float]
 
 
 def check_judge(run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> Calibration:
@@ -121,20 +137,50 @@ class _Check:
             warnings=list(self._warnings()),
         )
 
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        """Those that this metric and these labels allow, by their names in `Agreement`."""
+        scores = [pair.score for pair in self._pairs]
+        values = [pair.label.value for pair in self._pairs]
+        judge = [bool(pair.passed) for pair in self._pairs]
+        people = [self._people_pass(pair.label) for pair in self._pairs]
+        ranked = [self._sign * score for score in scores]
+        has_line = self._metric.threshold is not None
+        figures = {"spearman": Figure(spearman, ranked if self._are_verdicts else scores, values)}
+        if has_line or self._are_verdicts:
+            figures["auroc"] = Figure(auroc, ranked, people)
+        if has_line:
+            figures["kappa"] = Figure(kappa, judge, people)
+            figures["balanced_accuracy"] = Figure(balanced_accuracy, judge, people)
+        if not self._are_verdicts:
+            figures["weighted_kappa"] = Figure(kappa, scores, values)
+        return figures
+
+    @cached_property
+    def clusters(self) -> list[int] | None:
+        """Of the labelled rows."""
+        if self._run.clusters is None:
+            return None
+        return list(self._run.clusters[[pair.label.position for pair in self._pairs]].tolist())
+
     def _agreement(self) -> Agreement:
         scores = [pair.score for pair in self._pairs]
         values = [pair.label.value for pair in self._pairs]
         judge = [bool(pair.passed) for pair in self._pairs]
         people = [self._people_pass(pair.label) for pair in self._pairs]
-        has_line = self._metric.threshold is not None
-        table = confusion(judge, people) if has_line else None
-        ranked = [self._sign * score for score in scores] if self._are_verdicts else scores
+        figures = {name: statistic(*rows) for name, (statistic, *rows) in self.figures.items()}
         found = Agreement(
-            spearman=spearman(ranked, values),
-            kappa=kappa(judge, people) if has_line else None,
-            weighted_kappa=None if self._are_verdicts else kappa(scores, values),
-            balanced_accuracy=table.balanced_accuracy if table else None,
-            confusion=table,
+            spearman=figures.get("spearman"),
+            auroc=figures.get("auroc"),
+            kappa=figures.get("kappa"),
+            weighted_kappa=figures.get("weighted_kappa"),
+            balanced_accuracy=figures.get("balanced_accuracy"),
+            intervals={
+                name: bounds
+                for name, each in self.figures.items()
+                if (bounds := each.statistic.interval(each.judge, each.people, self.clusters))
+            },
+            confusion=confusion(judge, people) if "kappa" in figures else None,
             best_threshold=best_threshold(scores, people, higher_is_better=self._sign > 0),
             undefined={},
         )
@@ -150,6 +196,7 @@ class _Check:
         too_few = "it needs two rows that people pass, and two that they fail"
         reasons = {
             "spearman": same_label if len(set(values)) == 1 else same_score,
+            "auroc": one_class if "auroc" in self.figures else no_line or one_class,
             "kappa": no_line or one_class,
             "weighted_kappa": "the labels are verdicts" if self._are_verdicts else same_label,
             "balanced_accuracy": no_line or one_class,

@@ -5,22 +5,44 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from gradewell._reports.wording import counted, interval, number, percent
-from gradewell._stats.agreement import BestThreshold, Confusion
+from gradewell._stats.agreement import BestThreshold, Bounds, Confusion
 from gradewell._stats.estimate import Estimate
 
 RANDOM_ROWS_ONLY = "The correction holds only if the labelled rows were drawn at random."
+
+# By key: each figure's name, and what it means.
+FIGURES = {
+    "spearman": ("Spearman", "1 if the judge ranks rows as people do; 0 is chance"),
+    "auroc": ("AUROC", "1 if it scores every good row above every bad one; 0.5 is chance"),
+    "kappa": ("kappa", "1 if it passes the same rows; 0 is chance"),
+    "weighted_kappa": ("weighted kappa", "1 if it gives the same scores; 0 is chance"),
+    "balanced_accuracy": (
+        "balanced accuracy",
+        "how often it is right, good and bad rows alike; 50% is chance",
+    ),
+}
 
 
 class Agreement(Struct, frozen=True):
     """A statistic that the labels leave undefined is None, and `undefined` says why."""
 
     spearman: float | None
+    auroc: float | None
     kappa: float | None  # of pass and fail
     weighted_kappa: float | None  # of the scores, with quadratic weights
     balanced_accuracy: float | None
+    intervals: dict[str, Bounds]  # of the figures above, by name
     confusion: Confusion | None
     best_threshold: BestThreshold | None
     undefined: dict[str, str]
+
+    def shown(self, key: str) -> str:
+        """A figure with its interval."""
+        if (value := getattr(self, key)) is None:
+            return "undefined"
+        form = percent if key == "balanced_accuracy" else "{:z.2f}".format
+        bounds = self.intervals.get(key)
+        return form(value) + (f" ({form(bounds.low)} to {form(bounds.high)})" if bounds else "")
 
     @property
     def in_words(self) -> str | None:
@@ -92,29 +114,16 @@ class Calibration(Struct, frozen=True):
         return [each for each in (self.mean, self.pass_rate) if each]
 
     def statistics(self) -> Iterator[tuple[str, str, str]]:
-        """Each one's name, its value, and what it means or why it has none."""
+        """Each one's name, its value with its interval, and what it means or why it has none."""
         found = self.agreement
-        best = found.best_threshold
-        held_out = percent(best.balanced_accuracy if best else None)
-        sign = ">=" if self.higher_is_better else "<="
-        values = {
-            "spearman": _coefficient(found.spearman),
-            "kappa": _coefficient(found.kappa),
-            "weighted_kappa": _coefficient(found.weighted_kappa),
-            "balanced_accuracy": percent(found.balanced_accuracy),
-            "best_threshold": f"{sign} {best.threshold:g}" if best else "-",
-        }
-        meanings = {
-            "spearman": "1 if the judge ranks rows as people do; 0 is chance",
-            "kappa": "1 if it passes the same rows; 0 is chance",
-            "weighted_kappa": "1 if it gives the same scores; 0 is chance",
-            "balanced_accuracy": "how often it is right, good and bad rows alike; 50% is chance",
-            "best_threshold": f"balanced accuracy {held_out} on rows not used to choose it",
-        }
-        for key, value in values.items():
-            name = "Spearman" if key == "spearman" else key.replace("_", " ")
-            why = found.undefined.get(key)
-            yield (name, "undefined", why) if why else (name, value, meanings[key])
+        for key, (name, meaning) in FIGURES.items():
+            yield name, found.shown(key), found.undefined.get(key, meaning)
+        if best := found.best_threshold:
+            line = f"{'>=' if self.higher_is_better else '<='} {best.threshold:g}"
+            held_out = f"balanced accuracy {percent(best.balanced_accuracy)}"
+            yield "best threshold", line, f"{held_out} on rows not used to choose it"
+        else:
+            yield "best threshold", "undefined", found.undefined["best_threshold"]
 
     @property
     def title(self) -> str:
@@ -125,7 +134,3 @@ class Calibration(Struct, frozen=True):
         lines += [each.explanation for each in self.corrections]
         warnings = [f"Warning: {text}" for text in self.warnings]
         return "\n".join([self.title, *lines, RANDOM_ROWS_ONLY, *warnings])
-
-
-def _coefficient(value: float | None) -> str:
-    return "-" if value is None else f"{value:z.2f}"
