@@ -117,3 +117,18 @@ def test_a_cap_holds_for_all_the_runs_of_a_submission(connect, judge):
     runs = [api.ended(each) for each in api.start(target, data=ROWS * 6, token_budget=3000)]
     assert [run["status"] for run in runs] == ["completed", "paused", "paused", "paused"]
     assert len(judge.requests) == 27  # of 110 tokens each
+
+
+def test_a_flows_variables_reach_no_other_run(serve, eventually):
+    code = "import os\ndef ask(query): return {'response': os.getenv('WORD', 'unset')}"
+    for name, more in {"set": "environment_variables: {WORD: one}", "unset": ""}.items():
+        Path(name).mkdir()
+        Path(name, "app.py").write_text(code)
+        Path(name, "flow.flex.yaml").write_text(f"entry: app:ask\n{more}")
+    Path("gradewell.toml").write_text('[flows]\nset = "set"\nunset = "unset"\n')
+    api = Api(serve().url, eventually)
+    runs = [api.ended(*api.start(name)) for name in ("set", "unset")]
+    assert [run["metrics"]["f1_score.f1_score"] for run in runs] == [1, 0]
+    asked = {"data": ROWS, "evaluators": ["f1_score"]}
+    target = {"flow": "unset", "environment_variables": {"WORD": "${env:HOME}"}}
+    assert api.client.post("/runs", json=asked | {"target": target}).status_code == 400
