@@ -38,7 +38,7 @@ selection=(
     tests/data/test_read_workbooks.py # calamine, xlrd
     tests/graders/test_text_graders.py # rapidfuzz
     tests/models/test_prices.py::test_a_call_costs_what_the_library_says # genai-prices
-    tests/models/test_vendors.py::test_given_keys_sign_for_the_profiles_region # botocore
+    tests/models/test_vendors.py::test_a_refused_signature_is_not_called_a_missing_key # botocore
     tests/prompts/test_mustache.py # chevron
     tests/server/portal/test_sign_in.py::test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page # the web stack, jinja2
     tests/server/test_evals.py::test_the_other_graders_read_a_csv_source # multipart, jsonschema

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import anthropic
 import botocore.auth
+import botocore.credentials
 import botocore.session
 import openai
 import pytest
@@ -268,9 +269,8 @@ def test_amazons_sdk(vendor, monkeypatch):
 @only(vendors.Bedrock)
 def test_our_signature_is_that_of_botocores_client_for_the_same_bytes(vendor, monkeypatch):
     monkeypatch.delenv(vendor.key_variable)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", ACCESS_KEY)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
-    monkeypatch.setenv("AWS_SESSION_TOKEN", SESSION)
+    keys = botocore.credentials.Credentials(ACCESS_KEY, SECRET_KEY, SESSION)
+    monkeypatch.setattr(botocore.session.Session, "get_credentials", lambda session: keys)
     moment = datetime(2026, 1, 2, tzinfo=UTC)
     monkeypatch.setattr(botocore.auth, "get_current_datetime", lambda: moment)
     complete(vendor.name, [{"role": "user", "content": "Grüß dich"}])

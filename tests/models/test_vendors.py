@@ -163,13 +163,12 @@ def test_a_connection_survives_the_trip_from_a_ray_actor(vendor):
 
 @pytest.fixture
 def profile(vendor, monkeypatch, tmp_path):
-    """AWS's files hold made-up keys and a region, and there is no bearer token."""
+    """Made-up keys, a region in AWS's file, and no bearer token. No real look-up is made."""
     monkeypatch.delenv(vendor.key_variable)
     path = tmp_path / "config"
-    keys = (
-        f"aws_access_key_id=AKID0MOCK\naws_secret_access_key={SECRET}\naws_session_token={SESSION}"
-    )
-    path.write_text(f"[default]\nregion=ap-south-1\n{keys}\n")
+    path.write_text("[default]\nregion=ap-south-1\n")
+    keys = botocore.credentials.Credentials("AKID0MOCK", SECRET, SESSION)
+    monkeypatch.setattr(botocore.session.Session, "get_credentials", lambda session: keys)
     monkeypatch.setenv("AWS_CONFIG_FILE", str(path))
 
 
@@ -194,17 +193,6 @@ def test_a_profile_signs_off_the_engines_loop_and_its_keys_are_hidden(vendor, pr
 
     assert len(threads) == 1
     assert threads != [run_blocking(loops_thread())]
-
-
-@only(Bedrock)
-def test_given_keys_sign_for_the_profiles_region(vendor, profile, monkeypatch):
-    keys = botocore.credentials.Credentials("AKID0GIVEN", SECRET)
-    monkeypatch.setattr(botocore.session.Session, "get_credentials", lambda session: keys)
-    vendor.path = "/model/m/converse"
-    assert ask("bedrock:m") == 4
-    signature = vendor.received[0].headers["authorization"]
-    assert signature.startswith("AWS4-HMAC-SHA256 Credential=AKID0GIVEN/")
-    assert "/ap-south-1/bedrock/" in signature
 
 
 @only(Bedrock)
