@@ -18,6 +18,8 @@ class FakeOllama(ThreadingHTTPServer):
         self.capabilities = ["completion"]
         self.reply = {}  # fields that replace those of /api/chat's reply
         self.reply_tokens = 10
+        self.fingerprint = "fp_ollama"
+        self.count = None  # a function from the prompt's text to the count at the OpenAI address
         self.requests = []  # each one's path, body and headers
 
     def __enter__(self):
@@ -83,11 +85,14 @@ class FakeOllama(ThreadingHTTPServer):
     def _completion(self, body):
         written = min(self.reply_tokens, body.get("max_tokens", self.reply_tokens))
         ending = "stop" if written == self.reply_tokens else "length"
+        read = self._read(body["messages"])
+        if self.count:
+            read = self.count(" ".join(each["content"] for each in body["messages"]))
         return {
             "model": body["model"],
-            "system_fingerprint": "fp_ollama",
+            "system_fingerprint": self.fingerprint,
             "choices": [{"message": {"content": VERDICT}, "finish_reason": ending}],
-            "usage": {"prompt_tokens": self._read(body["messages"]), "completion_tokens": written},
+            "usage": {"prompt_tokens": read, "completion_tokens": written},
         }
 
 

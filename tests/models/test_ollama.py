@@ -14,7 +14,6 @@ from gradewell._models.cache import Cache, cache_key
 from gradewell._models.connection import resolve_connection
 from gradewell._models.model import Model, embed
 from gradewell._models.scope import CallScope, call_scope
-from gradewell.testing import Fault, ScriptedJudge
 from tests.models.asking import ask, ask_all, request
 from tests.models.ollama_server import FakeOllama
 
@@ -144,8 +143,8 @@ def test_a_real_score_has_its_odds(monkeypatch):
     ("version", "paths"),
     [
         ("0.12.6", ["/api/version", "/api/chat", "/api/chat"]),
-        ("0.12.5", ["/api/version", *["/v1/chat/completions"] * 4]),
-        (None, ["/api/version", *["/v1/chat/completions"] * 4]),
+        ("0.12.5", ["/api/version", *["/v1/chat/completions"] * 5]),
+        (None, ["/api/version", *["/v1/chat/completions"] * 5]),
     ],
 )
 def test_its_own_api_is_used_only_where_it_obeys(ollama, version, paths):
@@ -154,7 +153,7 @@ def test_its_own_api_is_used_only_where_it_obeys(ollama, version, paths):
     assert ask("ollama:smol", scope=scope) == 5
     assert failure(ask, "ollama:smol", "word " * 262, scope).kind == "context_overflow"
     assert ollama.paths == paths
-    assert scope.usage.calls == (1 if "/api/chat" in paths else 4)
+    assert scope.usage.calls == (1 if "/api/chat" in paths else 5)
 
 
 def test_openais_key_goes_only_where_it_went(ollama, monkeypatch):
@@ -204,16 +203,18 @@ def test_a_verdict_that_was_cached_unchecked_is_asked_for_again(ollama, named):
     ("url", "tokens", "is_reused"),
     [
         ("https://api.openai.com/v1", 4096, True),
-        ("https://gateway.invalid/v1", 700, True),
-        ("https://gateway.invalid/v1", 4096, False),
-        ("http://127.0.0.1:9/v1", 100, True),
-        ("http://127.0.0.1:11434/v1", 100, False),
+        ("https://gateway.invalid/v1", 3900, True),
+        ("https://gateway.invalid/v1", 4096, False),  # a full context
+        ("https://gateway.invalid/v1", 1500, False),  # fewer than its words
+        ("https://gateway.invalid/v1", 0, False),
+        ("http://127.0.0.1:9/v1", 3900, True),
+        ("http://127.0.0.1:11434/v1", 3900, False),
     ],
 )
 def test_paid_verdicts_that_cannot_be_of_cut_prompts_are_kept(url, tokens, is_reused):
     connection = resolve_connection({"base_url": url, "model": "m", "api_key": "dummy-key"})
-    stored = ChatReply("5", prompt_tokens=tokens)
-    assert truncation.may_have_been_cut(connection, request(), stored) is not is_reused
+    asked, stored = request("word " * 3000), ChatReply("5", prompt_tokens=tokens)
+    assert truncation.may_have_been_cut(connection, asked, stored) is not is_reused
 
 
 def test_its_identity_is_the_one_that_stored_runs_hold():
@@ -221,26 +222,81 @@ def test_its_identity_is_the_one_that_stored_runs_hold():
     assert resolve_connection("ollama:llama3:8b").identity == identity
 
 
+def words(text):
+    return len(text.split())
+
+
+def uncached(text):
+    """The server has cached the prompt's first 2,500 words."""
+    return words(text) - (2500 if "word" in text.split()[:3] else 0)
+
+
+LONG = "word " * 3000
+
+
 @pytest.mark.parametrize(
-    ("text", "tokens", "is_cut"),
+    ("text", "count", "outcome", "requests"),
     [
-        ("word " * 3000, 2048, True),
-        ("語" * 9000, 2048, True),
-        ("word " * 3000, 3000, False),
-        ("word " * 3000, 100, False),  # a placeholder
-        (("cell" + " " * 60 + "-" * 60 + "\n") * 500, 2000, False),
-        ("предложение " * 1000, 1500, False),
+        pytest.param(LONG, lambda text: min(words(text), 1500), "context_overflow", 4, id="cut"),
+        pytest.param(
+            "語" * 9000, lambda text: min(len(text), 1500), "context_overflow", 4, id="cut Chinese"
+        ),
+        pytest.param(
+            "word " * 2100,
+            lambda text: min(words(text), 2048),
+            "context_overflow",
+            5,
+            id="cut a little",
+        ),
+        pytest.param(LONG, words, 5, 2, id="whole"),
+        pytest.param("word " * 2048, words, 5, 4, id="whole by chance"),
+        pytest.param(LONG, lambda _: 0, 5, 2, id="no count"),
+        pytest.param(LONG, lambda _: 100, 5, 2, id="small placeholder"),
+        pytest.param(LONG, lambda _: 500, 5, 4, id="placeholder"),
+        pytest.param("Short.", lambda _: 2048, 5, 4, id="round placeholder"),
+        pytest.param(LONG, uncached, 5, 3, id="uncached only"),
+        pytest.param(LONG, lambda text: words(text) // 3, 5, 3, id="compressed"),
+        pytest.param(
+            ("cell" + " " * 60 + "-" * 60 + "\n") * 500, lambda _: 2000, 5, 2, id="padded"
+        ),
+        pytest.param("предложение " * 1000, lambda _: 1500, 5, 2, id="Russian"),
     ],
-    ids=["cut", "cut Chinese", "whole", "placeholder", "padded", "Russian"],
 )
-def test_any_servers_count_may_show_a_cut(text, tokens, is_cut):
-    choices = [{"message": {"content": '{"score": 4}'}, "finish_reason": "stop"}]
-    reply = Fault(200, {"choices": choices, "usage": {"prompt_tokens": tokens}})
+def test_any_server_has_cut_only_if_its_count_has_a_ceiling(ollama, text, count, outcome, requests):
+    ollama.fingerprint, ollama.count = None, count
     scope = CallScope()
-    with ScriptedJudge(reply) as judge:
-        [outcome] = ask_all(judge.model_config, [request(text)], scope)
-    assert getattr(outcome, "kind", outcome) == ("context_overflow" if is_cut else 4)
-    assert (len(judge.requests), scope.usage.prompt_tokens) == (1, tokens)
+    for _ in range(2):
+        [got] = ask_all({"base_url": ollama.url, "model": "m"}, [request(text)], scope)
+        assert getattr(got, "kind", got) == outcome
+    assert len(ollama.requests) == scope.usage.calls == requests
+
+
+def test_a_named_ollama_is_checked_though_a_gateway_hides_its_mark(ollama):
+    ollama.version, ollama.fingerprint, ollama.context = None, None, 1500
+    assert ask("ollama:smol", "word " * 1400) == 5
+    assert failure(ask, "ollama:smol", "word " * 1510).kind == "context_overflow"
+
+
+@pytest.mark.parametrize("tokens", [0, 10])
+def test_an_ollama_with_no_true_counts_judges_what_fits_any_default_context(ollama, tokens):
+    ollama.version, ollama.count = None, lambda _: tokens
+    assert ask("ollama:smol", "word " * 500) == 5
+    assert failure(ask, "ollama:smol", LONG).kind == "context_overflow"
+
+
+def test_the_prefix_counts_in_a_dict_too(ollama, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-ollama")
+    scope = CallScope()
+    assert ask({"model": "ollama:smol:1b", "input_price": 0, "output_price": 1e6}, scope=scope) == 5
+    _, body, headers = ollama.requests[-1]
+    assert (body["model"], headers["authorization"], scope.usage.cost) == ("smol:1b", None, 10)
+
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", ollama.url)
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azures-own")
+    azure = resolve_connection({"model": "azure:mine", "api_version": "2025-01-01"})
+    path = "/openai/deployments/mine/chat/completions?api-version=2025-01-01"
+    assert (azure.url, azure.api_key) == (ollama.url + path, "azures-own")
 
 
 def test_a_request_is_put_in_ollamas_terms(ollama):

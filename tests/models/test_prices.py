@@ -130,7 +130,7 @@ def test_a_total_never_counts_an_unpriced_model_as_free():
     for total in (Usage.total(usages), Usage.total(usages[::-1])):
         assert (total.cost, total.partial_cost, total.unpriced) == (None, 0.75, ("local",))
         assert cost_cell(total) == "at least 0.7500"
-        assert unpriced_note(total).startswith("No price is known for local.")
+        assert unpriced_note(total).startswith("Cost is not counted for local:")
     assert Usage.total([usages[0], usages[2]]).cost == 0.5
 
 
@@ -141,7 +141,7 @@ def test_the_command_line_prices_a_dry_run_and_names_what_it_cannot(
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     dry_run = ("run", path, "-e", "coherence", "--dry-run", "--judge")
     assert "~cost" in gradewell(*dry_run, "gpt-4o").out
-    assert "No price is known for our-own." in gradewell(*dry_run, "our-own").out
+    assert "Cost is not counted for our-own:" in gradewell(*dry_run, "our-own").out
 
 
 def test_a_local_model_never_loads_the_table():

@@ -103,6 +103,18 @@ def test_the_prefix_counts_in_a_dict_too(vendor):
     assert len(vendor.received) == 1
 
 
+@natives
+def test_a_grader_takes_no_key_of_openais_to_the_vendor_that_it_names(vendor):
+    config = {"model": "gpt-4o", "api_key": "sk-openais-0123456789"}
+    asked = [{"role": "user", "content": "Grade {{item.response}}"}]
+    grader = AzureOpenAIScoreModelGrader(
+        model_config=config, model=vendor.name, input=asked, name="g", range=[1, 5]
+    )
+    grader(response="Because.")
+    [sent] = [" ".join(each.headers.values()) for each in vendor.received]
+    assert (KEY in sent, "openais" in sent) == (True, False)
+
+
 def test_a_key_that_may_be_a_gateways_is_not_sent_to_the_vendor(monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9")
     with pytest.raises(InputError, match="may be for Anthropic or for OPENAI_BASE_URL"):

@@ -22,7 +22,7 @@ from gradewell._models.providers.function import ModelFunction
 from gradewell._models.retries import MAX_TRIES, Call, Server, shared_server
 from gradewell._models.scope import CallScope
 from gradewell._models.transport import Response, Transport
-from gradewell._models.truncation import OllamaGuard
+from gradewell._models.truncation import CutGuard
 
 _FAILURES_BEFORE_FALLBACK = 3  # some servers meet a format that they lack with a bare 500
 _REFUSALS_BEFORE_CHECK = 8  # calls in a row; it doubles with each check, up to the next figure
@@ -74,7 +74,7 @@ class _ModelServer(Server):
         super().__init__(connection.label, transport, limiter)
         self.connection = connection
         self.dialect = Dialect(connection)
-        self.ollama = OllamaGuard(connection)
+        self.guard = CutGuard(connection)
         self.refusals_before_check = _REFUSALS_BEFORE_CHECK
         _ = connection.prices  # loaded now, or the wait would count in some reply's latency
         self.tokens = None if connection.credential is None else TokenSource(connection.credential)
@@ -97,7 +97,7 @@ class _ModelCall(Call[ChatReply]):
     async def _try(self) -> ChatReply | Problem:
         self._sent = self._server.dialect.body(self._request, self._format_limit)
         self._received: list[ChatReply] = []
-        outcome = await self._server.ollama.reply(self, self._sent, self._scope.is_target)
+        outcome = await self._server.guard.reply(self, self._sent, self._scope.is_target)
         for reply in self._received:
             if reply is not outcome:  # it was to a cut prompt, or only counted one
                 self._scope.charge(self._server.connection, self._request, reply)

@@ -215,8 +215,7 @@ def is_bare_name(model: str, base_url: str | None = None) -> bool:
 
 def names_its_provider(config: Mapping[str, Any]) -> bool:
     """Whether a dict's model says whose it is, so that another model in its place would not."""
-    natives = (f"{name}:" for name, each in BY_PREFIX.items() if isinstance(each, Native))
-    return str(config.get("model")).startswith(tuple(natives))
+    return str(config.get("model")).startswith(tuple(f"{name}:" for name in BY_PREFIX))
 
 
 def resolve_named(name: str, fallback_model: str | None) -> Connection:
@@ -315,6 +314,8 @@ def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = F
         reference = absolute_reference(options.model or "", Path.cwd())
         function = ModelFunction(load_callable(reference, {}))
         return _calling(function, replace(_checked(options), model=reference))
+    if provider.is_named_in(options):
+        options = _as_named(provider, options)
     at = provider.address(_checked(options))
     plain = Connection(at.url, at.model, at.options, provider=provider)
     connection = _signed_in(plain, credential, for_any_host)
@@ -322,6 +323,20 @@ def _connect(options: ConnectionOptions, credential: Any, for_any_host: bool = F
     remember(connection.api_key, *keys, *secrets_in_url(at.url))
     remember(*connection.secrets, are_keys=False)  # the rest may be a tenant's or a model's name
     return connection
+
+
+def _as_named(provider: Provider, options: ConnectionOptions) -> ConnectionOptions:
+    """The options of a connection whose `model` is PREFIX:MODEL, with what that stands for."""
+    has_key = options.api_key or options.api_key_env not in (None, *provider.key_variables)
+    if has_key and env("OPENAI_BASE_URL"):
+        kind = next(name for name, each in PROVIDERS.items() if each is provider)
+        raise InputError(
+            f'The key for "{options.model}" may be for {provider.title} or for OPENAI_BASE_URL. '
+            f'Give base_url (--judge-url) for the gateway, or type = "{kind}" and the bare name.'
+        )
+    named = provider.named((options.model or "").partition(":")[2], None)
+    given = {k: v for k, v in msgspec.to_builtins(options).items() if k != "model"}
+    return replace(named, **given)
 
 
 def _calling(function: ModelFunction, options: ConnectionOptions) -> Connection:

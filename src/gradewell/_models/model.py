@@ -18,7 +18,7 @@ from gradewell._models.dialect import CAP_NAMES
 from gradewell._models.endings import ending_of, require_answer
 from gradewell._models.limits.tokens import output_cap
 from gradewell._models.scope import CallScope, current_scope
-from gradewell._models.truncation import may_have_been_cut, refuse_if_cut
+from gradewell._models.truncation import may_have_been_cut
 
 T = TypeVar("T")
 
@@ -58,7 +58,6 @@ class Model:
             scope.stopped = error
             scope.halt.error = scope.halt.error or error
             raise
-        refuse_if_cut(self.connection, request, reply)
         if (ending := ending_of(reply.finish_reason)) != reply.finish_reason:
             reply = structs.replace(reply, finish_reason=ending)
         require_answer(ending, f"a reply of {self.connection.label}", reply.text)

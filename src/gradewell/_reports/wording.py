@@ -49,4 +49,4 @@ def unpriced_note(usage: Usage) -> str:
     if usage.cost is not None or not usage.calls:
         return ""
     models = ", ".join(usage.unpriced) or "some calls"
-    return f"No price is known for {models}. To count the cost, set input_price and output_price."
+    return f"Cost is not counted for {models}: local and unlisted models have no price."

@@ -55,6 +55,9 @@ def _connect(config: ModelConfig, credential: Any, model: ModelConfig) -> Connec
             return named
         config, credential = msgspec.to_builtins(named.options), named.credential
     assert isinstance(config, Mapping)
+    is_placed = any(map(config.get, ("type", "base_url", "azure_endpoint", "azure_deployment")))
+    if not is_placed and names_its_provider({"model": model}):  # the key is OpenAI's, and stays
+        return resolve_connection(model, credential=credential)
     key = "azure_deployment" if config.get("azure_deployment") else "model"
     return resolve_connection({**config, key: model}, credential=credential)
 

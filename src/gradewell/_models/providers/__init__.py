@@ -7,7 +7,6 @@ from gradewell._models.providers.base import Provider
 from gradewell._models.providers.bedrock import Bedrock
 from gradewell._models.providers.function import Function, names_function
 from gradewell._models.providers.gemini import Gemini
-from gradewell._models.providers.native import Native
 from gradewell._models.providers.ollama import Ollama
 from gradewell._models.providers.openai import OpenAI
 
@@ -24,8 +23,8 @@ BY_PREFIX = {provider.prefix: provider for provider in PROVIDERS.values() if pro
 
 
 def provider_of(options: ConnectionOptions) -> Provider:
-    for provider in PROVIDERS.values():
-        if isinstance(provider, Native) and provider.is_named_in(options):
+    for provider in BY_PREFIX.values():
+        if provider.is_named_in(options):
             return provider
     is_azure = options.azure_endpoint or options.azure_deployment
     if not (options.type or is_azure or options.base_url) and names_function(options.model or ""):

@@ -49,6 +49,12 @@ class Provider(Protocol):
     def named(self, model: str, base_url: str | None) -> ConnectionOptions:
         """The connection that PREFIX:MODEL stands for."""
 
+    def is_named_in(self, options: ConnectionOptions) -> bool:
+        """Beside an address, PREFIX:MODEL is a name for a gateway with OpenAI's API to route by."""
+        if options.type or options.base_url or options.azure_endpoint or options.azure_deployment:
+            return False
+        return bool(self.prefix) and (options.model or "").startswith(f"{self.prefix}:")
+
     def address(self, options: ConnectionOptions) -> Endpoint: ...
 
     def without_key(self, endpoint: Endpoint) -> Any:

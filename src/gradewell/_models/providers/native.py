@@ -36,21 +36,10 @@ class Native(Provider):
     def named(self, model: str, base_url: str | None) -> ConnectionOptions:
         return ConnectionOptions(model=f"{self.prefix}:{model}", base_url=base_url)
 
-    def is_named_in(self, options: ConnectionOptions) -> bool:
-        """Beside an address, PREFIX:MODEL is a name for a gateway with OpenAI's API to route by."""
-        is_placed = options.type or options.base_url or options.azure_endpoint
-        return not is_placed and (options.model or "").startswith(f"{self.prefix}:")
-
     def model_in(self, options: ConnectionOptions) -> str:
         return (options.model or "").removeprefix(f"{self.prefix}:")
 
     def address(self, options: ConnectionOptions) -> Endpoint:
-        has_key = options.api_key or options.api_key_env not in (None, *self.key_variables)
-        if has_key and not options.type and env("OPENAI_BASE_URL"):
-            raise InputError(
-                f'The key for "{options.model}" may be for {self.title} or for OPENAI_BASE_URL. '
-                f'Give base_url (--judge-url) for the gateway, or type = "{self.prefix}".'
-            )
         if not (model := self.model_in(options)):
             raise InputError(f"The connection to {self.title} names no model. Give its name.")
         if options.azure_endpoint:
