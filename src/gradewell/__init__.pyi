@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does `__init__.py`, to load them.
 
+from ._api.auditing.audit import audit as audit
 from ._api.azure_types import (
     AzureAIProject as AzureAIProject,
     AzureOpenAIModelConfiguration as AzureOpenAIModelConfiguration,
@@ -81,6 +82,7 @@ from ._evaluators.text import (
     RougeType as RougeType,
 )
 from ._flows.loading import load_flow as load_flow
+from ._reports.audit.result import Audit as Audit
 from ._reports.calibration.result import Calibration as Calibration
 from ._reports.comparisons.comparison import Change as Change, Comparison as Comparison
 from ._stats.estimate import Estimate as Estimate

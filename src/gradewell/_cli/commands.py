@@ -5,6 +5,7 @@ import typer
 from gradewell import __version__
 from gradewell._cli import (
     attack,
+    audit,
     calibrate,
     evaluators,
     generate,
@@ -53,6 +54,7 @@ _COMMANDS: list[Command] = [
     runs.show,
     runs.export,
     verdicts.compare,
+    audit.audit,
     calibrate.calibrate,
     verdicts.check,
     serve.serve,

@@ -47,6 +47,7 @@ class Job:
     retry_errors: bool = False
     allow_changed_target: bool = False
     cap_group: str | None = None  # as in its run's spec
+    scratch_for: str | None = None  # the run that this one only serves, and is not listed beside
     name: str | None = None
     description: str | None = None
     tags: dict[str, str] = field(default_factory=dict)

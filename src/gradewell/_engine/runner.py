@@ -27,7 +27,7 @@ from gradewell._models.limits.budget import BudgetReachedError
 from gradewell._models.scope import DEFAULT_TIMEOUT
 from gradewell._store import Store
 from gradewell._store.database import StoreError
-from gradewell._store.runs import HEARTBEAT_SECONDS, Owner, Run
+from gradewell._store.runs import HEARTBEAT_SECONDS, Owner, Run, born_as_scratch
 
 
 class Runner:
@@ -129,7 +129,8 @@ def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
             )
         return run if spec == run.spec else store.runs.respecify(run, owner, spec)
     rows = store.datasets.add(plan.dataset)
-    return store.runs.create(plan.spec, rows, owner, job.name, job.description, job.tags)
+    born_as = born_as_scratch(job.scratch_for) if job.scratch_for else None
+    return store.runs.create(plan.spec, rows, owner, job.name, job.description, job.tags, born_as)
 
 
 def beating(

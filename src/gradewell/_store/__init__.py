@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from gradewell._core.errors import InputError
+from gradewell._store.audits import Audits
 from gradewell._store.caches import Derived, Replies
 from gradewell._store.database import Database, Postgres, Sqlite
 from gradewell._store.datasets import Datasets
@@ -32,6 +33,7 @@ class Store:
         self.location = given if "://" in given else self.label  # never shown: it has any password
         self.folder = dialect.folder  # None for PostgreSQL
         self._database = Database(dialect)
+        self.audits = Audits(self._database)
         self.library = Library(self._database)
         self.queue = Queue(self._database)
         self.datasets = Datasets(self._database)

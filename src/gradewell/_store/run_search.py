@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from gradewell._core.values import compact_json
 from gradewell._store.database import Repository
-from gradewell._store.runs import Run, run_of, status_of
+from gradewell._store.runs import IS_LISTED, Run, run_of, status_of
 from gradewell._store.schema import runs
 
 _RUNS_PER_READ = 100
@@ -47,7 +47,7 @@ class RunSearch(Repository):
         query = sa.select(*runs.c[_STATE + _WORDS if words else _STATE]).order_by(runs.c.key.desc())
         found = Matches([], Counter())
         with self._database.read() as connection:
-            for record in connection.execute(query):
+            for record in connection.execute(query.where(IS_LISTED)):
                 tags = [tag_label(*pair) for pair in msgspec.json.decode(record.tags).items()]
                 found.tags.update(tags)
                 if (
@@ -61,7 +61,7 @@ class RunSearch(Repository):
     def mentioning(self, text: str) -> Iterator[Run]:
         """Every run whose spec has this text as a value, and perhaps others. The newest first."""
         holds = runs.c.spec.contains(compact_json(text), autoescape=True)
-        query = sa.select(runs.c.key).where(holds).order_by(runs.c.key.desc())
+        query = sa.select(runs.c.key).where(holds, IS_LISTED).order_by(runs.c.key.desc())
         return self.load([record.key for record in self._database.rows(query)])
 
     def load(self, keys: Sequence[int]) -> Iterator[Run]:

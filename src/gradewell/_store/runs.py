@@ -19,6 +19,7 @@ from gradewell._core.spec import Limits, RunSpec, RunStatus
 from gradewell._core.values import compact_json, whole_text
 from gradewell._store.database import Repository, StoreError
 from gradewell._store.schema import (
+    AUDIT,
     dataset_rows,
     datasets,
     derived,
@@ -37,6 +38,18 @@ _held: set[str] = set()  # a lease that could not be given back, on a full disk,
 
 DISK_FULL = "The store's disk is full. Make room, and then resume the run."
 EVAL_RUN_PREFIX = "evalrun_"  # before its id, in the Evals API
+
+# A scratch run does part of another run's audit. Only its whole id finds it.
+_SCRATCH = "scratch"
+IS_LISTED = ~runs.c.id.startswith(_SCRATCH)
+
+
+def born_as_scratch(for_run: str) -> tuple[str, float]:
+    return f"{_SCRATCH}{for_run}{secrets.token_hex(6)}", time.time()
+
+
+def audits_of(run: "Run") -> sa.ColumnElement[bool]:
+    return (library.c.kind == AUDIT) & (library.c.name == run.id)
 
 
 class Owner(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -165,8 +178,11 @@ class Runs(Repository):
 
     def delete(self, run: Run) -> None:
         """Remove a run, and its rows unless another run or the library has the same."""
+        for scratch in self._select(runs.c.id.startswith(_SCRATCH + run.id), None):
+            self.delete(scratch)  # which an audit that was killed leaves behind
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
+            connection.execute(library.delete().where(audits_of(run)))
             for table in (results, derived, labels, replies):
                 connection.execute(table.delete().where(table.c.run_key == run.key))
             link = eval_runs.update().where(eval_runs.c.run_key == run.key)
@@ -182,14 +198,14 @@ class Runs(Repository):
         """The run with this id, the newest with this name, the only one so begun, or "latest"."""
         reference = whole_text(reference).replace("\0", "\ufffd")
         if reference == "latest":
-            conditions = [sa.true()]
+            conditions = [IS_LISTED]
         else:
             run_id = reference.removeprefix(EVAL_RUN_PREFIX)
-            conditions = [runs.c.id == run_id, runs.c.name == reference]  # type: ignore[list-item]
+            conditions = [runs.c.id == run_id, runs.c.name == reference]
         for condition in conditions:
             if found := self._select(condition, limit=1):
                 return found[0]
-        found = self._select(runs.c.id.startswith(reference, autoescape=True), limit=6)
+        found = self._select(IS_LISTED & runs.c.id.startswith(reference, autoescape=True), limit=6)
         if len(found) == 1 and reference:
             return found[0]
         if found and reference:
@@ -215,7 +231,7 @@ class Runs(Repository):
     def recent(
         self, limit: int | None = None, before: Run | None = None, name: str | None = None
     ) -> list[Run]:
-        older = runs.c.key < before.key if before else sa.true()
+        older = IS_LISTED & (runs.c.key < before.key) if before else IS_LISTED
         return self._select(older & (runs.c.name == name) if name else older, limit)
 
     def renew(self, connection: sa.Connection, run: Run, owner: Owner, /, **changes: Any) -> None:

@@ -104,6 +104,8 @@ replies = sa.Table(
     sa.Column("reply", sa.Text, nullable=False),
 )
 
+AUDIT = "audit"  # a kind in this table that is no part of the library: see `audits`
+
 library = sa.Table(
     "library",
     metadata,

@@ -84,12 +84,8 @@ class TurnEvaluator(JudgingEvaluator):
     def _over_turns(self, turns: list[Outcome]) -> Outcome: ...
 
     async def score(self, inputs: Fields) -> Outcome:
-        if not (self.takes.conversation and inputs.get("conversation")) or self._stands_alone(
-            inputs
-        ):
-            return await self._score_turn(Turn(inputs))
-        if self._has_response(inputs):  # such as a target's: it is graded, not those on record
-            return await self._score_turn(self._last_turn(inputs))
+        if only := self._only_turn(inputs):
+            return await self._score_turn(only)
         turns = self._turns(inputs)
 
         async def score_at(index: int) -> Outcome:
@@ -103,6 +99,18 @@ class TurnEvaluator(JudgingEvaluator):
 
         size = json_size(inputs)  # a turn holds all of the row at most
         return self._over_turns(await current_scope().turns.map(recorded, range(len(turns)), size))
+
+    def last_graded(self, inputs: Fields) -> Turn:
+        """The row's last turn that it scores, whose values can be scored as a row of their own."""
+        return self._only_turn(inputs) or self._turns(inputs)[-1]
+
+    def _only_turn(self, inputs: Fields) -> Turn | None:
+        """None if each turn of a conversation is to be scored."""
+        has_conversation = self.takes.conversation and inputs.get("conversation")
+        if not has_conversation or self._stands_alone(inputs):
+            return Turn(inputs)
+        # A response, such as a target's, is graded in place of those on record.
+        return self._last_turn(inputs) if self._has_response(inputs) else None
 
     def _stands_alone(self, inputs: Fields) -> bool:
         """Whether the row has no use for the conversation beside it."""

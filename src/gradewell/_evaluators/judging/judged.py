@@ -144,10 +144,22 @@ class JudgedEvaluator(TurnEvaluator):
             given = {**dict.fromkeys(self.takes.in_transcript), **given}
         return super()._inputs_of_call(given)
 
+    def last_graded(self, inputs: Fields) -> Turn:
+        turn = super().last_graded(inputs)
+        return replace(turn, values=self._in_words(turn) or {})
+
     async def _score_turn(self, turn: Turn) -> Outcome:
-        """Of an agent's messages, its words are graded, and its tools' results are the context."""
-        values = dict(turn.values)
         images = turn.images(self.all_inputs, of_tools="context" in self.inputs)
+        if (values := self._in_words(turn)) is None:
+            return Outcome([self.metric.skip(UNFINISHED)])
+        return await self._ask(Turn(values), images)
+
+    def _in_words(self, turn: Turn) -> Fields | None:
+        """Of an agent's messages, its words are graded, and its tools' results are the context.
+
+        None if the agent has yet to finish.
+        """
+        values = dict(turn.values)
         texts = set(self.all_inputs) - self._kept_whole
         asked, did, context = (
             transcript_in(values.get(name), name) if name in texts else None
@@ -159,7 +171,7 @@ class JudgedEvaluator(TurnEvaluator):
             values["context"] = context.evidence
         if did and did.is_answer:
             if did.is_unfinished:
-                return Outcome([self.metric.skip(UNFINISHED)])
+                return None
             values["response"] = did.reply
             if self.takes.in_transcript and not context_text(values.get("context")).strip():
                 values["context"] = [asked and asked.evidence, did.evidence]
@@ -169,7 +181,7 @@ class JudgedEvaluator(TurnEvaluator):
             and not context_text(values.get("context"))
         ):
             values["context"] = turn.before_reply.evidence
-        return await self._ask(Turn(values), images)
+        return values
 
     def _lowest(self, reason: str) -> Outcome | None:
         """The score of an answer that is plainly bad, if the scale has a known bad end."""
