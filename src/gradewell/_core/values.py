@@ -25,10 +25,10 @@ def to_json_value(value: object, other: Callable[[object], str] = str) -> Any:
 
     `other` gives the text of an object that is no data.
     """
+    if (type(value) is str and value.isascii()) or value is None or isinstance(value, bool):
+        return value
     if isinstance(value, enum.Enum):
         return to_json_value(value.value, other)
-    if value is None or isinstance(value, bool):
-        return value
     if isinstance(value, str):
         return whole_text(value)
     if isinstance(value, int):

@@ -81,8 +81,9 @@ def score_schema(metric: Metric, *, whole: bool = True) -> Fields:
 
 def read_verdict(text: str, key: str, *, required: Sequence[str]) -> dict[str, Any]:
     """The reply's JSON object. A reply that is only a number gives the value of `key`."""
-    with suppress(RowError):
-        return {key: read_number(after_thinking(text))}
+    if not text.endswith("}"):
+        with suppress(RowError):
+            return {key: read_number(after_thinking(text))}
     return read_json_object(text, required=required)
 
 
