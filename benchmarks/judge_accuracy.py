@@ -1,52 +1,63 @@
-"""Measure a judge against people's labels on public sets, beside baselines that need no model.
+"""Measure a judge against people's labels, beside the Azure SDK and baselines with no model.
 
 python -m benchmarks.judge_accuracy --judge MODEL --data FOLDER [--sets stsb summeval] [--limit N]
 
 Runs are kept in the store: `gradewell show` has their rows, and a rerun is answered from the cache.
+The SDK's replies are kept in the file azure-replies.
 """
 
 import argparse
+import json
 import re
+import shelve
+import statistics
+import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from benchmarks.harness import add_azure
 from benchmarks.labelled import SETS, LabelledSet
-from gradewell import GradewellError, calibrate, evaluate
-from gradewell._core.scores import Metric
-from gradewell._core.values import Fields
+from gradewell import GradewellError, Metric, calibrate, evaluate
+from gradewell._core.values import Fields, digest
 from gradewell._data.dataset import load_dataset
 from gradewell._evaluators.catalog import evaluator_class
-from gradewell._models.connection import resolve_connection
+from gradewell._models.connection import Connection, resolve_connection
 from gradewell._reports.wording import percent
-from gradewell._stats.agreement import best_threshold, spearman
 
 _LABEL = "label"
 _INPUTS = ("query", "context", "response", "ground_truth")
-_HEADINGS = (
-    "Set",
-    "Scored",
-    "Errors",
-    "Skipped",
-    "Spearman",
-    "Kappa",
-    "Balanced accuracy",
-    "At the best threshold",
-    "Word overlap",
-    "Length",
-    "Published",
-)
+_FIGURES = {"AUROC": "auroc", "Balanced accuracy": "balanced_accuracy", "Spearman": "spearman"}
+_HEADINGS = ("Set", "Scorer", "Rows", "Unscored", *_FIGURES, "At the best line", "Prompt tokens")
+_TIMEOUT = 1800  # a small model on a laptop is slow, and the rows wait for each other
+
+# For each line of [evaluator's name, model_config, inputs], it prints the result.
+_AZURE_PROGRAM = """
+import json, sys
+import azure.ai.evaluation as sdk
+
+for line in sys.stdin:
+    name, config, inputs = json.loads(line)
+    try:
+        result = getattr(sdk, name.title() + "Evaluator")(config)(**inputs)
+    except Exception as error:
+        result = {"error": repr(error)}
+    print("RESULT", json.dumps(result, default=str), flush=True)
+"""
 
 
 def read_set(
-    labelled: LabelledSet, folder: Path, limit: int | None, metric: Metric
+    labelled: LabelledSet, folder: Path, part: slice
 ) -> list[Fields]:
     """The rows that have a label, which is stretched to the metric's scale if it has its own."""
+    metric = evaluator_class(labelled.evaluator).metric
     with load_dataset(folder / f"{labelled.file}.jsonl") as data:
         if labelled.column not in data.columns:
             sys.exit(f"{data.label} has no column {labelled.column}.")
-        known = [row for row in data.rows() if row.get(labelled.column) is not None][:limit]
+        known = [row for row in data.rows() if row.get(labelled.column) is not None][part]
     rows = []
     for row in known:
         label = row[labelled.column]
@@ -60,58 +71,89 @@ def read_set(
     return rows
 
 
-def measure(labelled: LabelledSet, judge: Any, folder: Path, limit: int | None) -> list[str]:
-    evaluator = evaluator_class(labelled.evaluator)(model_config=judge)
-    metric = evaluator.metrics[0]
-    rows = read_set(labelled, folder, limit, metric)
+class AzureSdk(ExitStack):
+    """The SDK's evaluators on the same judge, in processes of their own Python."""
+
+    def __init__(self, python: str, judge: Connection) -> None:
+        super().__init__()
+        self._python, self._lock, self._own = python, threading.Lock(), threading.local()
+        self._replies = self.enter_context(shelve.open("azure-replies"))  # noqa: SIM115
+        address = judge.options.base_url or ""
+        self._config = {"type": "openai", "model": judge.model, "base_url": address}
+        self._config["api_key"] = judge.api_key or "none"
+
+    def score(self, name: str, inputs: Fields) -> Fields:
+        key = digest([name, self._config["model"], inputs])
+        with self._lock:
+            result = self._replies.get(key)
+        if result is None and "error" not in (result := self._ask(name, inputs)):
+            with self._lock:
+                self._replies[key] = result
+                self._replies.sync()
+        return result
+
+    def _ask(self, name: str, inputs: Fields) -> Fields:
+        if not hasattr(self._own, "process"):
+            command, pipe = [self._python, "-c", _AZURE_PROGRAM], subprocess.PIPE
+            started = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+            self._own.process = self.enter_context(started)
+        process = self._own.process
+        print(json.dumps([name, self._config, inputs]), file=process.stdin, flush=True)
+        line = next(line for line in process.stdout if line.startswith("RESULT "))
+        return json.loads(line.removeprefix("RESULT "))
+
+
+def scorers(
+    labelled: LabelledSet, judge: Connection, sdk: AzureSdk | None
+) -> Iterator[tuple[str, Any]]:
+    name, ours = labelled.evaluator, evaluator_class(labelled.evaluator)(model_config=judge)
+    metric = ours.metrics[0]
+    yield "gradewell", ours
+
+    def azure(**row: Any) -> Fields:
+        taken = (*ours.inputs, "query") if name == "groundedness" else ours.inputs
+        result = sdk.score(name, {key: row[key] for key in taken if key in row})
+        return {key: result[key] for key in (name, f"{name}_properties", "error") if key in result}
+
+    def overlap(**row: Any) -> float:
+        words, known = _words(row[labelled.judged]), set(_words(row.get(labelled.reference, "")))
+        share = sum(word in known for word in words) / max(len(words), 1)
+        return metric.low + share * (metric.high - metric.low)
+
+    def shortness(**row: Any) -> float:
+        return metric.low + (metric.high - metric.low) / max(len(_words(row[labelled.judged])), 1)
+
+    others: dict[str, Callable[..., Any]] = {"Azure SDK": azure} if sdk else {}
+    for title, function in (others | {"Word overlap": overlap, "Shortness": shortness}).items():
+        function.metric = Metric(name, metric.low, metric.high, threshold=metric.threshold)
+        yield title, function
+
+
+def measure(
+    labelled: LabelledSet, rows: list[Fields], title: str, scorer: Any, concurrency: int | None
+) -> list[str]:
+    """One scorer has a run to itself, since a server reuses the start that prompts share."""
+    name = labelled.evaluator
     result = evaluate(
-        data=rows, evaluators={labelled.evaluator: evaluator}, evaluation_name=labelled.name
+        data=rows,
+        evaluators={name: scorer},
+        evaluation_name=f"{labelled.name} [{title}]",
+        concurrency=concurrency,
+        timeout=_TIMEOUT,
     )
-    key = f"{labelled.evaluator}.{metric.name}"
-    counts = result.summary[key]
-    figures = ["-"] * 6
-    if counts.n:
+    key, figures = f"{name}.{name}", ["-"] * 4
+    if scored := result.summary[key].n if key in result.summary else 0:
         found = calibrate(result, key, labels=_LABEL, one_means=labelled.one_means).agreement
-        outputs = (row[f"outputs.{key}"] for row in result["rows"])
-        scored = [row for row, value in zip(rows, outputs, strict=True) if value is not None]
-        figures = [
-            _coefficient(found.spearman),
-            _coefficient(found.kappa),
-            percent(found.balanced_accuracy),
-            percent(found.best_threshold.balanced_accuracy if found.best_threshold else None),
-            *_baselines(labelled, scored, metric),
-        ]
-    tallies = map(str, (counts.n, counts.errors, counts.skipped))
-    return [labelled.name, *tallies, *figures, labelled.published]
-
-
-def _baselines(labelled: LabelledSet, rows: list[Fields], metric: Metric) -> list[str]:
-    """Each one's Spearman and cross-validated balanced accuracy, on the rows the judge scored."""
-    labels = [row[_LABEL] for row in rows]
-    if labelled.one_means == "score":
-        passed = [bool(metric.passes(label)) for label in labels]
-    else:
-        labels = passed = [bool(label) == (labelled.one_means == "pass") for label in labels]
-    texts = [_words(row[labelled.judged]) for row in rows]
-    references = [set(_words(row.get(labelled.reference, ""))) for row in rows]
-    overlaps = [
-        sum(word in known for word in words) / max(len(words), 1)
-        for words, known in zip(texts, references, strict=True)
-    ]
-    cells = []
-    for values in (overlaps, [len(words) for words in texts]):
-        correlation = spearman(values, labels)
-        best = best_threshold(values, passed, higher_is_better=(spearman(values, passed) or 0) >= 0)
-        cells.append(f"{_coefficient(correlation)}, {percent(best and best.balanced_accuracy)}")
-    return cells
+        best = found.best_threshold and found.best_threshold.balanced_accuracy
+        figures = [*map(found.shown, _FIGURES.values()), percent(best)]
+    details = (row.get(f"outputs.{key}_properties") or {} for row in result["rows"])
+    tokens = [each["prompt_tokens"] for each in details if each.get("prompt_tokens")]
+    used = f"{statistics.mean(tokens):,.0f}" if tokens else "-"
+    return [labelled.name, title, str(scored), str(len(rows) - scored), *figures, used]
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold())
-
-
-def _coefficient(value: float | None) -> str:
-    return "-" if value is None else f"{value:z.2f}"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -124,6 +166,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--data", metavar="FOLDER", type=Path, required=True, help="of SET.jsonl")
     parser.add_argument("--sets", metavar="NAME", nargs="+", choices=names, help=", ".join(names))
     parser.add_argument("--limit", metavar="N", type=int, help="rows of each set")
+    parser.add_argument("--skip", metavar="N", type=int, default=0, help="first rows to leave out")
+    parser.add_argument("--concurrency", metavar="N", type=int)
+    add_azure(parser)
     options = parser.parse_args(arguments)
     wanted = set(options.sets or names)
     chosen = [each for each in SETS if wanted & {each.file, each.evaluator, each.name}]
@@ -132,16 +177,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     files = dict.fromkeys(f"{each.file}.jsonl" for each in chosen)
     if missing := [name for name in files if not (options.data / name).is_file()]:
         parser.error(f"{options.data} lacks {', '.join(missing)}. Choose the others with --sets")
+    part = slice(options.skip, options.limit and options.skip + options.limit)
     try:
         judge = resolve_connection(options.judge, base_url=options.judge_url)
         print(f"| {' | '.join(_HEADINGS)} |\n{'|---' * len(_HEADINGS)}|")
-        for labelled in chosen:
-            cells = measure(labelled, judge, options.data, options.limit)
-            print(f"| {' | '.join(cells)} |", flush=True)
+        with ExitStack() as stack:
+            python = options.azure_python
+            sdk = stack.enter_context(AzureSdk(python, judge)) if python else None
+            for labelled in chosen:
+                rows = read_set(labelled, options.data, part)
+                for title, scorer in scorers(labelled, judge, sdk):
+                    cells = measure(labelled, rows, title, scorer, options.concurrency)
+                    print(f"| {' | '.join(cells)} |", flush=True)
     except GradewellError as error:
         sys.exit(f"Error: {error}")
-    print("\nBaselines give Spearman, then balanced accuracy at their best threshold.")
-    print("Published figures come from other rows and methods, and are only a guide.")
+    print("\nIntervals are 95%. The best line is cross-validated.")
+    for each in (each for each in chosen if each.published):
+        print(f"Published for {each.name}, on other rows: {each.published}.")
 
 
 if __name__ == "__main__":

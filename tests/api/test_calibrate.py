@@ -175,5 +175,7 @@ def test_the_benchmark_measures_a_judge(write_rows, capsys):
         judge_accuracy.main(
             ["--judge", "any", "--judge-url", judge.url, "--data", ".", "--sets", "begin_wow"]
         )
-    line = "| begin_wow.groundedness | 40 | 1 | 0 | 1.00 | 1.00 | 100% | 100% | 1.00, 100% | -1.00,"
-    assert line in capsys.readouterr().out
+    ours, overlap, _ = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:5]]
+    assert ours[1:4] == ["gradewell", "40", "1"]
+    assert re.fullmatch(r"1\.00 \(0\.\d\d to 1\.00\)", ours[4])
+    assert (ours[5][:4], overlap[1], overlap[4][:4]) == ("100%", "Word overlap", "0.98")
