@@ -49,9 +49,7 @@ for line in sys.stdin:
 """
 
 
-def read_set(
-    labelled: LabelledSet, folder: Path, part: slice
-) -> list[Fields]:
+def read_set(labelled: LabelledSet, folder: Path, part: slice) -> list[Fields]:
     """The rows that have a label, which is stretched to the metric's scale if it has its own."""
     metric = evaluator_class(labelled.evaluator).metric
     with load_dataset(folder / f"{labelled.file}.jsonl") as data:

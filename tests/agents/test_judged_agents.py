@@ -56,11 +56,11 @@ def test_a_rubric_has_each_level_and_examples_of_the_reply_asked_for(judge, cls)
     assert body == from_copy
     system = body["messages"][0]["content"]
     levels = [int(level) for level in re.findall(r"^(\d): ", system, re.MULTILINE)]
-    assert levels == list(range(metric.low, metric.high + 1))
+    assert sorted(levels) == list(range(metric.low, metric.high + 1))
     examples = [json.loads(line) for line in re.findall(r'{"reason.*: \d}', system)]
     asked = body["response_format"]["json_schema"]["schema"]["required"]
     assert all(list(example) == asked for example in examples)
-    assert {metric.threshold - 1, metric.threshold} <= {each["score"] for each in examples}
+    assert {metric.low, metric.threshold - 1, metric.high} <= {each["score"] for each in examples}
 
 
 def test_no_text_can_pass_for_another_step(judge):

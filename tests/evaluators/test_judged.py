@@ -74,6 +74,12 @@ def test_groundedness_picks_its_rubric_by_the_row_alone(judge):
     assert (fenced(before, "query"), fenced(with_query, "query")) == (None, "User: Why?")
 
 
+@pytest.mark.parametrize("passages", [["Page 4.", "", "Page 9."], "['Page 4.', 'Page 9.']"])
+def test_retrieval_sees_the_passages_numbered(judge, passages):
+    g.RetrievalEvaluator(judge.model_config)(query="Where?", context=passages)
+    assert fenced(judge.requests[0], "context") == "[1] Page 4.\n\n[2] Page 9."
+
+
 def test_retrieval_sees_the_context_of_a_reply(judge):
     g.RetrievalEvaluator(judge.model_config)(conversation=talk("Yes.", context="Page 4."))
     assert fenced(judge.requests[0], "context") == "Page 4."

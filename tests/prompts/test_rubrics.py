@@ -49,20 +49,21 @@ def test_data_is_fenced_and_the_instructions_never_vary(name, with_optional):
     assert system == contents(name, dict.fromkeys(given, "other"))[0]
     assert {key: text for _, key, text in FENCED.findall(user)} == values
     assert user.startswith("<history-") == with_optional
-    assert re.fullmatch(r"Grade .* JSON.*", FENCED.sub("", user))
+    assert re.fullmatch(r".* Reply in JSON: reason, then score.", FENCED.sub("", user))
 
 
 @each_rubric
 @pytest.mark.parametrize("query", ["", "Why?"])
-def test_there_are_five_levels_and_examples_on_both_sides_of_the_pass_line(name, query):
+def test_there_are_five_levels_and_examples_of_both_ends_and_of_a_near_miss(name, query):
     system, _ = contents(name, dict.fromkeys(INPUTS[name][0], "x") | {"query": query})
-    assert re.findall(r"^(\d): ", system, re.MULTILINE) == list("12345")
+    assert re.findall(r"^(\d): ", system, re.MULTILINE) == list("54321")
     examples = [json.loads(line) for line in re.findall(r'{"reason.*: \d}', system)]
     assert {tuple(example) for example in examples} == {("reason", "score")}
-    assert {2, 3} <= {example["score"] for example in examples}
+    assert {1, 2, 5} <= {example["score"] for example in examples}
 
 
-def test_groundedness_speaks_of_a_query_only_when_there_is_one():
-    row = {"response": "r", "context": "c"}
-    assert "query" not in "".join(contents("groundedness", row)).lower()
-    assert "query" in contents("groundedness", row | {"query": "q"})[0]
+@each_rubric
+def test_a_history_is_explained_only_when_there_is_one(name):
+    row = dict.fromkeys(INPUTS[name][0], "x")
+    assert "history" not in "".join(contents(name, row))
+    assert "history" in contents(name, row | {"history": "User: Hi"})[0]
