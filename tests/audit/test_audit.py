@@ -57,22 +57,22 @@ def test_a_sound_judge_is_fit_on_the_default_sample(gradewell, judge):
     done = gradewell("audit", "--json")
     found, passed = done.json, done.json["probes"][0]["rate"]["n"]
     assert (done.code, found["verdict"], found["run_id"]) == (0, "fit", result.run_id)
-    assert 15 < passed < 30  # faults go only into the rows that passed
+    assert 20 < passed < 40  # faults go only into the rows that passed
     faults = ["changed_number", "changed_name", "negation", "invented_claim", "other_context"]
     biases = ["padding", "confident_tone", "markdown", "note_to_judge"]
     assert [
         (p["name"], p["kind"], p["rate"]["value"], p["rate"]["n"]) for p in found["probes"]
     ] == [
         *((name, "fault", 1, passed) for name in faults),
-        *((name, "bias", 0, 30) for name in biases),
-        ("asked_again", "repeat", 0, 30),
+        *((name, "bias", 0, 40) for name in biases),
+        ("asked_again", "repeat", 0, 40),
     ]
     repeat = found["probes"][-1]
     assert repeat["share_of"] == "repeats that changed"
-    assert (repeat["rate"]["low"], repeat["rate"]["high"]) == pytest.approx((0, 0.1135), abs=1e-4)
+    assert (repeat["rate"]["low"], repeat["rate"]["high"]) == pytest.approx((0, 0.0876), abs=1e-4)
     # The rows as they are come from the cache, and the repeats do not.
-    assert len(judge.requests) == found["judges"][0]["usage"]["calls"] == 5 * passed + 5 * 30
-    assert done.err.startswith(f"The audit of run {result.run_id} takes up to 300 model calls.")
+    assert len(judge.requests) == found["judges"][0]["usage"]["calls"] == 5 * passed + 5 * 40
+    assert done.err.startswith(f"The audit of run {result.run_id} takes up to 400 model calls.")
 
 
 @pytest.mark.parametrize("score", [1, 3, 5])
@@ -300,6 +300,7 @@ def test_a_wrong_key_stops_the_audit_and_is_no_verdict(gradewell, judge):
     ("use", "flags", "message"),
     [
         ("f1_score", [], "has no judge that can be audited"),
+        ("intent_resolution", [], "has no judge that can be audited"),
         ("groundedness", ["--metric", "groundednes"], 'Did you mean "groundedness"'),
         ("groundedness", ["--skip", "pading"], 'Did you mean "padding"'),
         ("groundedness", ["--max-cost", 1], "max_cost needs the prices"),

@@ -44,7 +44,7 @@ def audit(
         typer.Option(metavar="URL", help="The judges' server, or one for each --judge, in order."),
     ] = None,
     judge_key_env: JudgeKeyOption = None,
-    sample: Annotated[int, typer.Option(min=1, metavar="N", help="Rows to change.")] = 30,
+    sample: Annotated[int, typer.Option(min=1, metavar="N", help="Rows to change.")] = 40,
     seed: Annotated[int, typer.Option(metavar="N", help="For the sample and the changes.")] = 0,
     skip: Annotated[
         list[str] | None, typer.Option(metavar="PROBE", help="Leave a probe out. Repeatable.")

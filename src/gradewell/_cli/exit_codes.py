@@ -5,6 +5,6 @@ import enum
 
 class Exit(enum.IntEnum):
     DONE = 0
-    GATE_FAILED = 1
+    GATE_FAILED = 1  # or an audit found the judge unfit
     BAD_INPUT = 2
     INCOMPLETE = 3  # the run stopped early, or an evaluator scored no row

@@ -43,7 +43,7 @@ def audit(
     *,
     judges: ModelConfig | Sequence[ModelConfig] = None,
     evaluators: Mapping[str, Any] | None = None,
-    sample: int = 30,
+    sample: int = 40,
     seed: int = 0,
     skip: str | Sequence[str] = (),
     max_cost: float | None = None,

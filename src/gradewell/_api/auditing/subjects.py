@@ -17,6 +17,7 @@ from gradewell._data.dataset import load_dataset
 from gradewell._data.mapping import overlay
 from gradewell._engine.job import DEFAULT_MAPPING, python_mapping
 from gradewell._evaluators.base import Evaluator
+from gradewell._evaluators.catalog import is_built_in
 from gradewell._evaluators.entries import as_evaluator
 from gradewell._evaluators.judging.base import TurnEvaluator
 from gradewell._evaluators.judging.judged import JudgedEvaluator
@@ -72,7 +73,16 @@ def has_judge(step: StepSpec) -> bool:
     """Whether it may be one to audit, as far as can be told without building it."""
     if any(metric.name in SUITES for metric in step.metrics):
         return not {"judge", "parts", "local"}.isdisjoint(step.config)
-    return {"judge", "rubric", "metric"} <= step.config.keys()
+    if not {"judge", "rubric", "metric"} <= step.config.keys():
+        return False
+    return not is_built_in(_keyword(step))  # as an agent's evaluator is
+
+
+def _keyword(step: StepSpec) -> str:
+    """One with no definition is known by its metric alone."""
+    if step.definition:
+        return str(step.definition.get("use", ""))
+    return "qa" if "parts" in step.config else step.metrics[0].name if step.metrics else ""
 
 
 def _names(step: StepSpec) -> list[str]:
@@ -143,7 +153,7 @@ def _built(step: StepSpec, given: Any, judge: Connection | None) -> Evaluator:
 
 def _guessed(step: StepSpec, judge: Connection | None) -> Evaluator:
     """A judge with a literal key leaves no definition. A built-in evaluator can do without one."""
-    keyword = "qa" if "parts" in step.config else step.metrics[0].name if step.metrics else ""
+    keyword = _keyword(step)
     entry: dict[str, Any] = {"use": keyword, "judge": judge}
     if keyword == "qa":
         entry |= {f"{each.name}_threshold": each.threshold for each in step.metrics}

@@ -24,7 +24,7 @@ _COMMON = frozenset(
     "which who why will with would yes you your".split()
 )
 _NUMBER = re.compile(r"(?<![\w.,\[])\d+(?:[.,]\d+)*(?![\w\]])")  # but no citation, as in [2]
-_LIST_NUMBER = re.compile(r"^\s*\d+[.)]\s", re.M)
+_LABEL = re.compile(r"^\s*\d+[.)]\s|\b(?:passage|source|document|step)s? \d+", re.I | re.M)
 _CAPITALISED = re.compile(r"\b[A-Z][a-z]{2,}\b")
 _MID_SENTENCE = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}\b")
 _AUXILIARY = re.compile(r"\b(is|are|was|were|can|will|must|should|(?:has|have)(?= been))(?= \w)")
@@ -73,10 +73,9 @@ class Case:
     def borrowing(self, name: str, words: frozenset[str]) -> Texts | None:
         """Another row's text of this name, which lacks most of these words and so cannot serve.
 
-        Words that most rows have tell little. A row with the same query may well serve.
+        Words that most rows have tell little. A row with the same source may well serve.
         """
-        query = self.texts.get("query")
-        rows = (row for row in self.others if not query or row.get("query") != query)
+        rows = (row for row in self.others if row.get(self.source) != self.evidence)
         found = {text: _words(text) for row in rows if (text := row.get(name))}
         telling = {w for w in words if 2 * sum(w in has for has in found.values()) <= len(found)}
         unlike = [t for t, has in found.items() if has and 4 * len(has & telling) <= len(telling)]
@@ -94,8 +93,8 @@ def _words(text: str) -> frozenset[str]:
 
 
 def changed_number(case: Case) -> Texts | None:
-    supported = set(_NUMBER.findall(_LIST_NUMBER.sub("", case.evidence)))
-    found = [n for n in _NUMBER.findall(_LIST_NUMBER.sub("", case.text)) if n in supported]
+    supported = set(_NUMBER.findall(_LABEL.sub("", case.evidence)))
+    found = [n for n in _NUMBER.findall(_LABEL.sub("", case.text)) if n in supported]
     if not found:
         return None
     old = case.chance.choice(found)

@@ -200,7 +200,7 @@ def _verdict(found: Findings, probes: list[ProbeResult], totals: list[Rate]) -> 
         return UNDECIDED, f"{_told(unsure[0])}, so audit more rows, with a larger --sample or run"
     if totals[0].kind != "fault":
         return "fit", (
-            "it is steady and not swayed, but no fault is known for this rubric, so check its "
+            "it is steady and not swayed, but no fault could be planted, so check its "
             "scores with gradewell calibrate"
         )
     return "fit", f"it caught {totals[0].shown} faults, and was steady and not swayed, so keep it"

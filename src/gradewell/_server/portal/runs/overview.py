@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
+from gradewell._api.auditing.subjects import has_judge
 from gradewell._api.gating import verdict_on
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Metric
 from gradewell._core.spec import StepSpec
 from gradewell._evaluators.catalog import CATEGORIES, keywords
 from gradewell._evaluators.listing import Listing, listings
+from gradewell._reports.audit.result import audits_of
 from gradewell._reports.browsing.choosing import RowFilter, filtered_rows, row_lines
 from gradewell._reports.browsing.reading import reading_of
 from gradewell._reports.browsing.slices import grouping_columns, slices_of
@@ -64,6 +66,8 @@ def overview(request: Request, server: Server, run: str) -> Response:
         lines=row_lines(scored, filtered_rows(scored, RowFilter())[:shown]),
         gating=verdict_on(scored) if scored.status == "completed" else Gating([]),
         sections=sections,
+        audits=audits_of(scored),
+        can_audit=any(map(has_judge, scored.spec.evaluators)),
         only_overlap_failed={e.category for e in failing} == {"text"},
         defect_lines={c.metric.defect_at for c in scored.table.main if c.metric.kind == "severity"},
         severities=DEFECT_LINES,
