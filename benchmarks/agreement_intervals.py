@@ -37,7 +37,7 @@ def _figures(
 
 def _coverage(rows: int, size: int, noise: float, mean: float, trials: int) -> Floats:
     """For each figure, that of its own interval and that of the difference between the judges."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng([rows, round(100 * noise), round(10 * mean)])
     truths = {
         name: (statistic(first, people) or 0, statistic(second, people) or 0)
         for name, (statistic, first, second, people) in _figures(
@@ -58,7 +58,7 @@ def _coverage(rows: int, size: int, noise: float, mean: float, trials: int) -> F
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", metavar="N", type=int, default=100, help="for each setting")
+    parser.add_argument("--trials", metavar="N", type=int, default=300, help="for each setting")
     trials = parser.parse_args().trials
     print("| Labels | Figures: mean | lowest | Differences: mean | lowest |\n|---|---|---|---|---|")
     for rows, size in _SAMPLES:

@@ -129,7 +129,7 @@ def test_clusters_widen_the_interval():
     assert clustered.high - clustered.low > 2 * (plain.high - plain.low)
 
 
-def test_stored_labels_and_their_end():
+def test_stored_labels():
     result = run_of([1, 2, 3, 4, 5], [None] * 5)
     with Store() as store:
         run = store.runs.find(result.run_id)
@@ -140,8 +140,6 @@ def test_stored_labels_and_their_end():
         with pytest.warns(GradewellWarning, match="leaves out 1 label not drawn at random"):
             found = calibrate(result.run_id)
         assert (found.labelled, found.mean.corrected.value, found.drawn_at_random) == (2, 2, True)
-        store.runs.delete(run)
-        assert store.labels.of(run, "grade.grade") == []
 
 
 def test_an_exported_file_needs_no_store():

@@ -132,7 +132,7 @@ def test_a_sheet_knows_its_run_and_its_metric(gradewell, run):
     save(filled())
     assert "was drawn for" in gradewell("calibrate", "--labels", SHEET, "--metric", "coherence").err
     run()
-    assert f"drawn from run {first}" in gradewell("calibrate", "--labels", SHEET).err
+    assert "no one metric like fluency" in gradewell("calibrate", "--labels", SHEET).err
     assert gradewell("calibrate", first, "--labels", SHEET, "--json").json["metric"] == "fluency"
     assert gradewell("calibrate", first, "--json").json["metric"] == "fluency"
 
@@ -142,3 +142,20 @@ def test_with_a_target_people_label_its_answers(gradewell, run):
     run("--target", "app.py:ask")
     gradewell("calibrate", "--draw", 3)
     assert [row["response"] for row in read()] == [f"{row['query']}!" for row in read()]
+
+
+def test_a_sheet_serves_a_later_run_and_two_judges_stand_side_by_side(gradewell, run, judge):
+    run("--name", "lenient")
+    gradewell("calibrate", "--draw", 60)
+    save(filled())
+    judge.script = lambda request: 2 if "BAD" in request.text or "POOR" in request.text else 5
+    run("--name", "strict", "--no-cache")
+    assert "60 labels (60 from other runs)" in gradewell("calibrate", "--labels", SHEET).out
+    shown = gradewell("calibrate", "lenient", "strict")
+    assert (shown.code, shown.err) == (0, "")
+    assert "The judge of strict passes and fails rows more as people do." in shown.out
+    found = gradewell("calibrate", "lenient", "strict", "--json").json
+    gain = found["differences"]["kappa"]
+    assert gain["value"] == pytest.approx(1 - found["baseline"]["agreement"]["kappa"])
+    assert 0 < gain["low"] < gain["value"] < gain["high"]
+    assert "take one run" in gradewell("calibrate", "lenient", "strict", "--forget").err

@@ -275,7 +275,8 @@ def test_a_run_is_paused_resumed_served_from_the_cache_and_deleted(any_store, ju
             store.runs.delete(run)
             assert sql("SELECT count(*) FROM dataset_rows") == [(rows_left,)]
         assert store.replies.clear() == len(rows)
-    assert sql("SELECT run_key FROM results UNION SELECT run_key FROM labels") == []
+    assert sql("SELECT run_key FROM results") == []
+    assert sql("SELECT count(*) FROM labels") == [(2,)]
 
 
 @pytest.mark.parametrize(
@@ -333,7 +334,7 @@ def test_connections_that_the_server_closed_are_replaced(any_store):
         assert store.runs.find("latest").id == run_id
 
 
-def test_who_labelled_what_and_which_runs_used_a_dataset(any_store):
+def test_which_runs_used_a_dataset(any_store):
     with Store() as store:
         like = store.runs.find(make_run())
         for reference in ("a_b@1", "axb@1", "a_b@2"):
@@ -341,8 +342,6 @@ def test_who_labelled_what_and_which_runs_used_a_dataset(any_store):
             store.runs.create(spec, like.dataset_key, None, name=None, description=None, tags={})
         assert [used for _, used in store.library.uses("dataset", "a_b", 5)] == ["a_b@2", "a_b@1"]
         assert store.library.uses("evaluator", "a_b", 5) == []
-        store.labels.save(like, "size", [Label(0, 1, labeller=who) for who in ("one", "two")])
-        assert store.labels.counts(like) == {"size": {"one": 1, "two": 1}}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="reads POSIX modes")

@@ -1,47 +1,89 @@
 """calibrate()"""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Any, overload
 
 from msgspec import structs
 
 from gradewell._api.result import RunFinder, RunLike
-from gradewell._core.errors import InputError, warn
-from gradewell._reports.calibration.check import check_judge
+from gradewell._core.errors import InputError, NotFoundError, warn
+from gradewell._reports.calibration.check import Check
+from gradewell._reports.calibration.judges import JudgeComparison, compare_judges
 from gradewell._reports.calibration.labels import OneMeans, column_labels
 from gradewell._reports.calibration.result import Calibration
-from gradewell._reports.calibration.sheet import Sheet, draw_sample, write_sheet
+from gradewell._reports.calibration.review import Labelling
+from gradewell._reports.calibration.sheet import Sheet, draw_sample, drawn_from, write_sheet
 from gradewell._reports.measures import Measure, find_measure, main_measures, mean_of
+from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._store import Location
-from gradewell._store.runs import Run
+from gradewell._store.contents import subject_of
+
+Source = str | os.PathLike[str] | None  # of labels: a column, a file, or else the store
 
 
+@overload
+def calibrate(
+    run: list[Any] | tuple[RunLike, RunLike],
+    metric: str | None = None,
+    *,
+    labels: Source = None,
+    one_means: OneMeans | None = None,
+    labeller: str = "",
+    store: Location = None,
+) -> JudgeComparison: ...
+
+
+@overload
 def calibrate(
     run: RunLike = "latest",
     metric: str | None = None,
     *,
-    labels: str | os.PathLike[str] | None = None,
+    labels: Source = None,
     one_means: OneMeans | None = None,
     labeller: str = "",
     store: Location = None,
-) -> Calibration:
+) -> Calibration: ...
+
+
+def calibrate(
+    run: RunLike | list[Any] | tuple[RunLike, RunLike] = "latest",
+    metric: str | None = None,
+    *,
+    labels: Source = None,
+    one_means: OneMeans | None = None,
+    labeller: str = "",
+    store: Location = None,
+) -> Calibration | JudgeComparison:
     """Tell how far a judge agrees with people, and correct the run's numbers for its bias.
 
     Args:
-        run: A result, a run's id or name, or an exported .json file.
+        run: A result, a run's id or name, or an exported .json file. A list of two runs of the
+            same rows sets their judges side by side.
         metric: The metric that people labelled, if the run has several.
-        labels: A column of the run's data, or a file that `gradewell calibrate --draw` wrote and
-            people filled in, whose labels join those in the store. The default is the store's.
+        labels: A column of the run's data, or a file whose labels join those in the store: one of
+            ids and labels, or one that `gradewell calibrate --draw` wrote. The default is the
+            store's, in whichever run these rows got them.
         one_means: What a label of 1, yes or true is, where that is unclear: score, pass or fail.
         labeller: Who filled the file in.
         store: The store's folder.
     """
+    runs = run if isinstance(run, list | tuple) else [run]
+    if not isinstance(metric, str | None) or (runs is run and len(runs) != 2):
+        raise InputError("To set two judges side by side, write calibrate([first, second]).")
     with RunFinder(store) as finder:
-        calibration = Review(finder, run, metric).check(labels, one_means, labeller)
-    for warning in calibration.warnings:
+        review = Review(finder, runs[0], metric)
+        found = (
+            review.compare(runs[1], labels, one_means, labeller)
+            if len(runs) == 2
+            else review.check(labels, one_means, labeller)
+        )
+    for warning in found.warnings:
         warn(warning)
-    return calibration
+    return found
 
 
 class Review:
@@ -52,70 +94,120 @@ class Review:
         self._metric = metric
         self.run = finder.find(run)
 
-    def check(
-        self, labels: str | os.PathLike[str] | None, one_means: OneMeans | None, labeller: str
-    ) -> Calibration:
-        if labels is None:
-            return self._check_stored()
-        if not isinstance(labels, str | os.PathLike):
-            raise InputError(f"labels must name a column or a file, not a {type(labels).__name__}.")
-        if isinstance(labels, str) and self._is_column(labels):
-            return self._check_column(labels, one_means)
-        return self._check_file(Path(labels), one_means, labeller)
+    def check(self, labels: Source, one_means: OneMeans | None, labeller: str) -> Calibration:
+        if column := self._column(labels):
+            measure = self._measure()
+            given = column_labels(self.run, column, measure, one_means)
+            found, warnings = Check(self.run, measure, given).calibration(), self._if_stale(column)
+        else:
+            labelling, warnings = self._stored_labels(labels, one_means, labeller)
+            found = labelling.check()
+        return structs.replace(found, warnings=[*found.warnings, *warnings])
+
+    def compare(
+        self, other: RunLike, labels: Source, one_means: OneMeans | None, labeller: str
+    ) -> JudgeComparison:
+        runs = [self._in_full(run) for run in (self.run, self._finder.find(other))]
+        if column := self._column(labels):
+            measure, warnings = self._measure(), self._if_stale(column)
+            given = column_labels(self.run, column, measure, one_means)
+        else:
+            labelling, warnings = self._stored_labels(labels, one_means, labeller)
+            measure, given = labelling.measure, labelling.labels
+        found = compare_judges(runs, [measure, _counterpart(measure, *runs)], given)
+        return structs.replace(found, warnings=[*found.warnings, *warnings])
 
     def draw(self, count: int, path: Path, seed: int) -> tuple[Measure, int]:
         """Write rows to label, none of which an earlier draw got a label for. Says how many."""
-        stored, measure = self._stored(), self._measure()
-        labels = self._finder.store.labels.of(stored, measure.key)
-        done = {label.position for label in labels if label.is_random}
+        labelling = Labelling(self._stored, (measure := self._measure()).key)
+        done = {label.position for label in labelling.labels if label.is_random}
         sample = draw_sample(self.run, measure, count, seed, done)
-        write_sheet(path, stored.id, measure, sample)
+        write_sheet(path, self._stored.id, measure, sample)
         return measure, len(sample)
 
     def forget(self) -> int:
-        """Remove the metric's stored labels. Says how many there were."""
-        stored, labels = self._stored(), self._finder.store.labels
-        return labels.clear(stored, self._measure(list(labels.counts(stored))).key)
+        """Remove the metric's stored labels of these rows. Says how many there were."""
+        return self._labelling().forget()
 
-    def _is_column(self, name: str) -> bool:
-        is_file = os.path.isfile(name)  # noqa: PTH113 (pathlib may raise)
-        found = self.run.find_column(name, in_any_row=not is_file)
-        return bool(found) or not (is_file or Path(name).suffix)
+    def _column(self, labels: Source) -> str | None:
+        if not isinstance(labels, str | os.PathLike | None):
+            raise InputError(f"labels must name a column or a file, not a {type(labels).__name__}.")
+        if not isinstance(labels, str):
+            return None
+        is_file = os.path.isfile(labels)  # noqa: PTH113 (pathlib may raise)
+        found = self.run.find_column(labels, in_any_row=not is_file)
+        return labels if found or not (is_file or Path(labels).suffix) else None
 
-    def _check_stored(self) -> Calibration:
-        stored, labels = self._stored(), self._finder.store.labels
-        measure = self._measure(list(labels.counts(stored)))
-        if found := labels.of(stored, measure.key):
-            return check_judge(self.run, measure, found)
-        raise InputError(
-            f"{self.run.label} has no labels for {measure.name}. Name a column of them with "
-            f"--labels, or draw rows to label: gradewell calibrate {stored.id} --draw 50"
-        )
-
-    def _check_column(self, column: str, one_means: OneMeans | None) -> Calibration:
-        measure = self._measure()
-        found = check_judge(self.run, measure, column_labels(self.run, column, measure, one_means))
-        if not self.run.spec.target:
-            return found
+    def _if_stale(self, column: str) -> list[str]:
         stale = (
             f'The labels in "{column}" were there before the target answered, so they may be of '
             "other responses than the judge saw. --draw gives this run's own to label."
         )
-        return structs.replace(found, warnings=[*found.warnings, stale])
+        return [stale] if self.run.spec.target else []
 
-    def _check_file(self, path: Path, one_means: OneMeans | None, labeller: str) -> Calibration:
-        stored, labels = self._stored(), self._finder.store.labels
-        sheet = Sheet(path, stored.id, stored.spec.data.rows)
-        measure = self._measure(sheet.metrics)
-        new = sheet.labels(measure, labeller, one_means)
-        calibration = check_judge(self.run, measure, [*labels.of(stored, measure.key), *new])
-        labels.save(stored, measure.key, new)  # only now that they are known to be usable
-        return calibration
+    def _stored_labels(
+        self, file: Source, one_means: OneMeans | None, labeller: str
+    ) -> tuple[Labelling, list[str]]:
+        """With those of a file, which are stored first, and any warnings about it."""
+        if file is None:
+            if (labelling := self._labelling()).labels:
+                return labelling, []
+            raise InputError(
+                f"{self.run.label} has no labels for {labelling.measure.name}. Name a column or a "
+                "file of them with --labels, or draw rows to label: "
+                f"gradewell calibrate {self._stored.id} --draw 50"
+            )
+        origin = self._origin_of(Path(file))
+        sheet = Sheet(Path(file), origin)
+        is_here = origin.id == self._stored.id
+        drawn_for = self._measure(sheet.metrics).key if is_here else min(sheet.metrics)
+        labelling = Labelling(origin, drawn_for)
+        new = sheet.labels(labelling.measure, labeller, one_means)
+        labelling.check_usable(new)
+        labelling.save(new)
+        if not is_here:
+            like = None if self._metric else _counterpart(labelling.measure, origin, self.run)
+            labelling = Labelling(self._stored, (like or self._measure()).key)
+        if not labelling.labels:
+            raise InputError(
+                f"{file} was drawn from run {origin.id}, and is stored. But {self.run.label} has "
+                f"none of its rows for {labelling.measure.name}. "
+                f"Try: gradewell calibrate {origin.id}"
+            )
+        return labelling, sheet.warnings
 
-    def _stored(self) -> Run:
+    def _origin_of(self, file: Path) -> StoredRun:
+        if (run_id := drawn_from(file)) in (None, self._stored.id):
+            return self._stored
+        try:
+            return StoredRun.find(self._finder.store, str(run_id))
+        except NotFoundError:
+            raise InputError(
+                f"{file} was drawn from run {run_id}, which is not in this store. If its rows have "
+                'ids, remove its columns "row" and "drawn_for", and they are found by those.'
+            ) from None
+
+    @cached_property
+    def _stored(self) -> StoredRun:
         if self.run.id is None:
             raise InputError(f"{self.run.label} is in no store. Take its labels from a column.")
-        return self._finder.store.runs.find(self.run.id)
+        return StoredRun.find(self._finder.store, self.run.id)
+
+    def _in_full(self, run: ScoredRun) -> ScoredRun:
+        """The store knows which columns an evaluator read, and a result does not."""
+        with suppress(InputError):
+            stored = StoredRun.find(self._finder.store, run.id) if run.id else run
+            return stored if stored.spec.size == run.spec.size else run
+        return run
+
+    def _labelling(self) -> Labelling:
+        """Of the metric that was named, or else of the only one that has labels."""
+        means = [] if self._metric else [m for m in self.run.measures if m.kind == "mean"]
+        every = {each.key: Labelling(self._stored, each.key) for each in means}
+        labelled = [key for key, each in every.items() if each.labels]
+        own = [key for key in labelled if self._stored.store.labels.of(self._stored.record, key)]
+        key = self._measure(own or labelled).key
+        return every.get(key) or Labelling(self._stored, key)
 
     def _measure(self, labelled: Collection[str] = ()) -> Measure:
         """The mean of the metric that was named, or else of the only one that it could be."""
@@ -126,8 +218,25 @@ class Review:
         if not found:
             raise InputError(f"{self.run.label} has no scores to check.")
         if len(found) > 1:
-            names = ", ".join(measure.name for measure in found)
             raise InputError(
-                f"{self.run.label} has several metrics: {names}. Name one with --metric."
+                f"{self.run.label} has several metrics: {_names(found)}. Name one with --metric."
             )
         return found[0]
+
+
+def _counterpart(measure: Measure, run: ScoredRun, other: ScoredRun) -> Measure:
+    """The metric of another run that measures the same."""
+    subject = subject_of(run.spec, measure.key)
+    means = [each for each in other.measures if each.kind == "mean"]
+    like = [each for each in means if subject.is_like(subject_of(other.spec, each.key))]
+    found = [each for each in like if each.key == measure.key] or like
+    if len(found) != 1:
+        raise InputError(
+            f"{other.label} has no one metric like {measure.name} of {run.label}, but has: "
+            f"{_names(found or means)}. Give the evaluator the same name in both runs."
+        )
+    return found[0]
+
+
+def _names(measures: Sequence[Measure]) -> str:
+    return ", ".join(measure.name for measure in measures)

@@ -148,7 +148,7 @@ def delete(
     references: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs to delete.")],
     store: StoreOption = None,
 ) -> None:
-    """Delete runs, with their rows and results. Cached judge replies stay."""
+    """Delete runs, with their rows and results. Cached judge replies and labels stay."""
     from gradewell._store import Store
 
     with Store(store, create=False) as opened:

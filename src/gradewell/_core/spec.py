@@ -36,6 +36,13 @@ class DataSpec(Struct, frozen=True, omit_defaults=True):
         return self.rows == self.limit or self.rows == self.sample != self.drawn_from
 
 
+class Place(Struct, frozen=True, array_like=True):
+    """Where an input is: the first of these outputs of the target, or else this column."""
+
+    outputs: tuple[str, ...]
+    column: tuple[str | int, ...] | None
+
+
 class StepSpec(Struct, frozen=True, omit_defaults=True):
     """The target or an evaluator."""
 
@@ -47,6 +54,7 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     metrics: tuple[Metric, ...] = ()
     instructions: Instructions = {}  # to its judge, which its scores refer to
     arguments: dict[str, str] = {}  # of the user's code: a hash of each, to name one that changes
+    reads: dict[str, Place] | None = None  # by input; None if it is unknown, or the whole row
 
     @property
     def settings(self) -> dict[str, str]:

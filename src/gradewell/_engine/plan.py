@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from gradewell._core.errors import InputError, require_positive, warn
 from gradewell._core.secrets import holds_key, remember_environment, without_keys
-from gradewell._core.spec import TARGET, DataSpec, RunSpec, StepSpec
+from gradewell._core.spec import TARGET, DataSpec, Place, RunSpec, StepSpec
 from gradewell._core.step import Step
 from gradewell._core.values import to_json_value
 from gradewell._data.binding import Binder, Binding, Source
@@ -17,7 +17,7 @@ from gradewell._data.dataset import Dataset
 from gradewell._data.input_names import is_truth, role_of
 from gradewell._data.lists import list_in
 from gradewell._data.mapping import overlay, warn_of_unused_keys
-from gradewell._data.namespaces import item_of
+from gradewell._data.namespaces import TEXT, item_of, names_read
 from gradewell._data.paths import EVERY, Path as ColumnPath, find_path, require_name, value_at
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.base import Evaluator
@@ -67,8 +67,8 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         warn(f"Going by the columns' names, this run takes {matches}. Map them to choose others.")
     spec = RunSpec(
         data=_describe_data(job, dataset),
-        evaluators=[_describe(bound) for bound in evaluators],
-        target=_describe(target) if target else None,
+        evaluators=[_describe(bound, dataset) for bound in evaluators],
+        target=_describe(target, dataset) if target else None,
         mappings=mappings,
         repeats=job.repeats,
         cluster_by=job.cluster_by
@@ -154,7 +154,7 @@ def _check(job: Job) -> None:
         warn_of_unused_keys(owner, mapping, owners)
 
 
-def _describe(bound: Bound[Step]) -> StepSpec:
+def _describe(bound: Bound[Step], dataset: Dataset) -> StepSpec:
     step = bound.step
     return StepSpec(
         bound.name,
@@ -165,7 +165,27 @@ def _describe(bound: Bound[Step]) -> StepSpec:
         step.metrics,
         without_keys(step.judge_instructions()),
         step.argument_hashes(),
+        _reads(step, bound.binding, dataset),
     )
+
+
+def _reads(step: Step, binding: Binding, dataset: Dataset) -> dict[str, Place] | None:
+    """So that people's labels hold for as long as these stay the same."""
+    names = names_read(step.all_inputs, "item") if binding.form == "paths" else set()
+    if binding.form == "row" or "" in names:
+        return None
+    places = {}
+    for name in sorted(names):
+        paths = (find_path(dataset.outline, p + name, in_outline=True) for p in ("item.", ""))
+        places[f"item.{name}"] = Place((), next(filter(None, paths), None))
+    # Or a target's other outputs, such as a trace's id, would count as read.
+    is_text_only = names_read(step.all_inputs, "sample") == {TEXT}
+    has_own_text = is_text_only and f"sample.{TEXT}" in binding.sources
+    return places | {
+        name: Place(source.outputs + source.synonyms, source.column)
+        for name, source in binding.sources.items()
+        if not source.literal and not (name == "sample" and has_own_text)
+    }
 
 
 def _describe_data(job: Job, dataset: Dataset) -> DataSpec:

@@ -179,7 +179,7 @@ def _kappa(judge: Floats, people: Floats, weights: Floats) -> Floats:
 def _auroc(scores: Floats, passed: Floats, weights: Floats) -> Floats:
     """The chance that a row which people pass scores above one that they fail. A tie is half."""
     good, bad = weights * passed, weights * (1 - passed)
-    return np.clip(_mean(_ranks(scores, bad), good) / (good.sum(1) * bad.sum(1)), 0, 1)
+    return np.asarray(np.clip(_mean(_ranks(scores, bad), good) / (good.sum(1) * bad.sum(1)), 0, 1))
 
 
 spearman = Statistic(_spearman, needs_judge_to_vary=True)

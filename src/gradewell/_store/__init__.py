@@ -41,11 +41,11 @@ class Store:
         self.evals = Evals(self._database)
         self.eval_runs = EvalRuns(self._database)
         self.files = Files(self._database)
-        self.labels = Labels(self._database)
         self.replies = Replies(self._database)
         self.runs = Runs(self._database)
         self.run_search = RunSearch(self._database)
         self.results = Results(self._database, self.datasets, self.runs)
+        self.labels = Labels(self._database, self.results)
 
     def shrink(self) -> None:
         self._database.shrink()

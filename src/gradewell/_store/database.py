@@ -112,6 +112,9 @@ class Sqlite:
     def insert(self, table: sa.Table) -> Any:
         return sqlite.insert(table)
 
+    def only_reads(self, connection: sa.Connection) -> bool:
+        return self.is_read_only
+
     def begin(self, connection: sa.Connection, *, alone: bool) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # every writer is alone here
 
@@ -184,6 +187,14 @@ class Postgres:
 
         return postgresql.insert(table)
 
+    def only_reads(self, connection: sa.Connection) -> bool:
+        """As on a replica, or for a user who may only select."""
+        query = (
+            "SELECT current_setting('transaction_read_only')::bool "
+            "OR NOT has_table_privilege('runs', 'INSERT')"
+        )
+        return bool(connection.exec_driver_sql(query).scalar())
+
     def begin(self, connection: sa.Connection, *, alone: bool) -> None:
         lock = f"; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})" if alone else ""
         connection.exec_driver_sql(f"BEGIN{lock}")
@@ -246,6 +257,7 @@ class Database:
         self.label = dialect.label
         self._dialect = dialect
         self._upserts: dict[sa.Table, str] = {}
+        self.is_behind = False  # it is of an older revision, and may only be read
         try:
             self._bring_up_to_date()
         except (StoreError, InputError) as error:
@@ -314,7 +326,11 @@ class Database:
 
     def _bring_up_to_date(self) -> None:
         with self.read() as connection:
-            if _revision(connection) == schema.REVISION:
+            if (revision := _revision(connection)) == schema.REVISION:
+                return
+            # Later revisions only add tables, so it can be read as it is.
+            if revision and revision < schema.REVISION and self._dialect.only_reads(connection):
+                self.is_behind = True
                 return
         with self.write() as connection:
             revision = _revision(connection)  # another process may have been quicker

@@ -24,7 +24,6 @@ from gradewell._store.schema import (
     datasets,
     derived,
     eval_runs,
-    labels,
     library,
     replies,
     results,
@@ -177,13 +176,13 @@ class Runs(Repository):
             return run_of(connection.execute(changes.returning(runs)).one())
 
     def delete(self, run: Run) -> None:
-        """Remove a run, and its rows unless another run or the library has the same."""
+        """Remove a run, and its rows unless another run or the library has them. Labels stay."""
         for scratch in self._select(runs.c.id.startswith(_SCRATCH + run.id), None):
             self.delete(scratch)  # which an audit that was killed leaves behind
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
             connection.execute(library.delete().where(audits_of(run)))
-            for table in (results, derived, labels, replies):
+            for table in (results, derived, replies):
                 connection.execute(table.delete().where(table.c.run_key == run.key))
             link = eval_runs.update().where(eval_runs.c.run_key == run.key)
             connection.execute(link.values(data_source=None))

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from gradewell._core.values import whole_text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = sa.MetaData()
 
@@ -82,6 +82,7 @@ derived = sa.Table(
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
+# A label stays when its run is deleted, and no later run gets that key.
 labels = sa.Table(
     "labels",
     metadata,
@@ -94,6 +95,16 @@ labels = sa.Table(
     sa.Column("is_random", sa.Boolean, nullable=False),
     sa.Column("note", Words),
     sa.Column("created_at", sa.Double, nullable=False),
+)
+
+labelled_rows = sa.Table(
+    "labelled_rows",
+    metadata,
+    sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("metric", Words, primary_key=True),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("made_for", sa.Double),  # the run's `finished_at`
+    sa.Column("contents", sa.LargeBinary, nullable=False),  # hashes of every row of the run
 )
 
 replies = sa.Table(

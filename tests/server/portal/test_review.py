@@ -16,7 +16,9 @@ from gradewell._store.labels import Label
 def run(judge, markup):
     judge.script = lambda request: {"reason": "SECRET", "score": 2 if "BAD" in request.text else 5}
     rows = [{"response": f"No. {n} {'fine' if n % 3 else 'BAD'} {markup}"} for n in range(80)]
-    evaluators = {name: g.FluencyEvaluator(judge.model_config) for name in ("fluency", "style")}
+    rows = [row | {"query": "Well?"} for row in rows]
+    config = judge.model_config
+    evaluators = {"fluency": g.FluencyEvaluator(config), "style": g.CoherenceEvaluator(config)}
     return g.evaluate(data=rows, evaluators=evaluators).run_id
 
 
@@ -108,3 +110,25 @@ def test_each_row_is_as_likely_to_be_drawn(run):
     drawn = Counter(position for seed in range(2000) for position in rows.shuffled(seed)[:20])
     assert len(drawn) == 80
     assert all(420 < count < 580 for count in drawn.values())  # 500, give or take 4 deviations
+
+
+def test_a_review_goes_on_in_a_later_run_of_the_same_rows(serve, visit):
+    def size(response):
+        return {"size": len(response) % 5 + 1}
+
+    size.metrics = [g.Metric("size", low=1, high=5, threshold=3)]
+    rows = [{"response": "x" * n} for n in range(1, 81)]
+    first = g.evaluate(data=rows, evaluators={"size": size}).run_id
+    with opened(None) as store:
+        labelling = Labelling(StoredRun.find(store, first), "size")
+        labelling.save([Label(at, 3, is_random=True, labeller="A") for at in labelling.sample[:12]])
+    later = g.evaluate(data=rows[::-1], evaluators={"other": size}, repeats=2).run_id
+    page = visit(serve("--no-worker"), f"/runs/{later}/review")
+    expect(page.get_by_label("Labels so far")).to_contain_text("A, 12 labels")
+    page.get_by_role("link", name="Continue").click()
+    expect(page.get_by_role("status")).to_have_text("13 of 50")
+    press(page, "4")
+    page.get_by_role("link", name="See the results").click()
+    expect(page.get_by_text("People labelled 13 of 80")).to_contain_text("12 of them in other runs")
+    expect(page.get_by_label("Warnings")).not_to_contain_text("Skipped")
+    expect(page.locator(".disagreements a").first).to_be_visible()

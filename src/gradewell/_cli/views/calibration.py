@@ -8,8 +8,10 @@ from rich.table import Table
 
 from gradewell._cli.views.run import plain_table, print_row
 from gradewell._core.values import one_line, printable
+from gradewell._reports.calibration.judges import JudgeComparison
 from gradewell._reports.calibration.labels import accepted_labels
 from gradewell._reports.calibration.result import (
+    NOT_CORRECTED,
     RANDOM_ROWS_ONLY,
     Calibration,
     Corrected,
@@ -46,11 +48,25 @@ def print_calibration(out: Console, calibration: Calibration, worst: int) -> Non
     out.print()
     for correction in calibration.corrections:
         out.print(correction.explanation)
-    out.print(RANDOM_ROWS_ONLY, style="dim" if calibration.drawn_at_random else "yellow")
+    caveat = RANDOM_ROWS_ONLY if corrections else NOT_CORRECTED
+    out.print(caveat, style="dim" if calibration.drawn_at_random else "yellow")
     if shown := calibration.disagreements[:worst]:
         out.print("\nThe worst disagreements", style="bold")
     for row in shown:
         print_row(out, row.row, _texts(row).items())
+
+
+def print_judges(out: Console, judges: JudgeComparison) -> None:
+    out.print(one_line(judges.title), style="bold")
+    names = (one_line(each.name, 30) for each in (judges.baseline, judges.candidate))
+    table = plain_table("with 95% intervals", *names, "difference")
+    for cells in judges.statistics():
+        table.add_row(*cells)
+    out.print()
+    out.print(table)
+    out.print()
+    for conclusion in judges.conclusions:
+        out.print(one_line(conclusion))
 
 
 def _confusion(counts: Confusion) -> Table:

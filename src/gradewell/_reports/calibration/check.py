@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from gradewell._core.errors import InputError
+from gradewell._core.scores import Metric
 from gradewell._reports.calibration.result import Agreement, Calibration, Corrected, Disagreement
 from gradewell._reports.calibration.sample import JudgedRows
 from gradewell._reports.measures import Measure
@@ -48,28 +49,43 @@ class Figure(NamedTuple):
     people: Sequence[float]
 
 
-def check_judge(run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> Calibration:
-    """`measure` is a metric's mean. Of several labels for one row, the last counts."""
-    return _Check(run, measure, labels).calibration()
+class Check:
+    """A run's scores of one metric beside its labels. Of several for one row, the last counts.
 
+    Args:
+        measure: The metric's mean.
+        beside: The check of another run's same rows, whose labels were in the order of these.
+            People's scores then pass by its threshold.
+    """
 
-class _Check:
-    def __init__(self, run: ScoredRun, measure: Measure, labels: Sequence[Label]) -> None:
+    def __init__(
+        self,
+        run: ScoredRun,
+        measure: Measure,
+        labels: Sequence[Label],
+        beside: "Check | None" = None,
+    ) -> None:
         self._run, self._measure, self._metric = run, measure, measure.metric
         if measure.is_rate and self._metric.threshold is None:
             self._metric = self._metric.with_threshold(0.5)
+        self._people_line: Metric = self._metric
+        if beside and beside._people_line.threshold is not None:
+            self._people_line = beside._people_line
         self._sign = -1 if self._metric.higher_is_better is False else 1
         rates = (m for m in run.measures if m.kind == "pass_rate")
         self._pass_rate = next(filter(measure.is_of_same_metric, rates), None)
         self._labels = {label.position: label for label in labels}
+        if beside is None:
+            self._labels = dict(sorted(self._labels.items()))
         self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
         self._rows = JudgedRows(run, measure)
         self._scores = self._rows.of(self._rows.column.deciding)
         self._passed = passed = self._verdicts()
+        index_of = {position: at for at, position in enumerate(self._rows.positions.tolist())}
         self._pairs = [
             _Pair(float(self._scores[at]), None if passed is None else bool(passed[at]), label)
-            for at, position in enumerate(self._rows.positions.tolist())
-            if (label := self._labels.get(position))
+            for label in self._labels.values()
+            if (at := index_of.get(label.position)) is not None
         ]
         if not self._pairs:
             raise InputError(
@@ -78,7 +94,8 @@ class _Check:
             )
         # Rows picked by hand would bias the correction, so it does without them if it can.
         paired = [pair.label for pair in self._pairs]
-        drawn = [label for label in paired if label.is_random]
+        in_a_draw = {label.position for label in labels if label.is_random}
+        drawn = [label for label in paired if label.position in in_a_draw]
         is_census = len(paired) == len(self._scores)
         self._is_random = is_census or bool(drawn)
         self._sample = paired if is_census else drawn or paired
@@ -113,14 +130,16 @@ class _Check:
         return chance_of_missing(unseen, passed.size, len(self._sample)) < _PLAINLY_NOT_RANDOM
 
     def _people_pass(self, label: Label) -> bool:
-        return bool(label.value if label.is_verdict else self._metric.passes(label.value))
+        return bool(label.value if label.is_verdict else self._people_line.passes(label.value))
 
-    def calibration(self) -> Calibration:
-        agreement, mean, pass_rate = self._agreement(), None, None
-        if not self._is_one_sided and not self._are_verdicts:
+    def calibration(self, *, is_partial: bool = False, carried: int = 0) -> Calibration:
+        """`is_partial` says that the labels stand for only some rows, unless all have one."""
+        agreement, mean, pass_rate = self.agreement(), None, None
+        is_correctable = self._is_random or not (is_partial or self._is_one_sided)
+        if is_correctable and not self._are_verdicts:
             values = {label.position: label.value for label in self._sample}
             mean = self._corrected(self._measure, self._scores, values)
-        if not self._is_one_sided and (self._are_verdicts or self._pass_rate):
+        if is_correctable and (self._are_verdicts or self._pass_rate):
             pass_rate = self._corrected_pass_rate()
         return Calibration(
             run_id=self._run.id,
@@ -135,6 +154,7 @@ class _Check:
             pass_rate=pass_rate,
             disagreements=self._disagreements(agreement),
             warnings=list(self._warnings()),
+            carried_over=carried,
         )
 
     @cached_property
@@ -163,7 +183,7 @@ class _Check:
             return None
         return list(self._run.clusters[[pair.label.position for pair in self._pairs]].tolist())
 
-    def _agreement(self) -> Agreement:
+    def agreement(self) -> Agreement:
         scores = [pair.score for pair in self._pairs]
         values = [pair.label.value for pair in self._pairs]
         judge = [bool(pair.passed) for pair in self._pairs]

@@ -1,7 +1,7 @@
 """Reading labels as people type them: scores on the metric's scale, or verdicts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from gradewell._core.errors import InputError
@@ -20,12 +20,13 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")  # or three decimals: nobody
 
 class _Cell(NamedTuple):
     position: int
+    name: str  # of its row, in a message
     text: str
     kind: Literal["verdict", "answer", "number"]
     value: float
 
     def __str__(self) -> str:
-        return f'row {self.position + 1} has "{self.text}"'
+        return f'{self.name} has "{self.text}"'
 
 
 def column_labels(
@@ -37,13 +38,21 @@ def column_labels(
 
 
 def read_labels(
-    values: dict[int, object], measure: Measure, source: str, one_means: OneMeans | None = None
+    values: dict[int, object],
+    measure: Measure,
+    source: str,
+    one_means: OneMeans | None = None,
+    names: Mapping[int, str] | None = None,
 ) -> list[Label]:
     """`values` are by position, and a blank one is no label. `source` starts each message."""
     if one_means not in (None, *get_args(OneMeans)):
         raise InputError(f"A label of 1 can mean score, pass or fail, not {one_means!r}.")
     texts = {at: as_text(value).strip() for at, value in values.items() if value is not None}
-    cells = [_cell(position, text, measure, source) for position, text in texts.items() if text]
+    cells = [
+        _cell(at, names[at] if names else f"row {at + 1}", text, measure, source)
+        for at, text in texts.items()
+        if text
+    ]
     if not cells:
         raise InputError(f"{source} has no labels yet. Fill some in, and save it.")
     meaning = one_means or _meaning_of_one(cells, measure, source)
@@ -71,16 +80,16 @@ def check_new_labels(
         )
 
 
-def _cell(position: int, text: str, measure: Measure, source: str) -> _Cell:
+def _cell(position: int, name: str, text: str, measure: Measure, source: str) -> _Cell:
     word = text.casefold()
     if word in _VERDICTS:
-        return _Cell(position, text, "verdict", _VERDICTS[word])
+        return _Cell(position, name, text, "verdict", _VERDICTS[word])
     if word in _ANSWERS:
-        return _Cell(position, text, "answer", _ANSWERS[word])
+        return _Cell(position, name, text, "answer", _ANSWERS[word])
     if _NUMBER.fullmatch(word) and not _THOUSANDS.fullmatch(word):
-        return _Cell(position, text, "number", float(word.replace(",", ".")))
+        return _Cell(position, name, text, "number", float(word.replace(",", ".")))
     raise InputError(
-        f'{source}: row {position + 1} has "{text[:60]}", which is not a label. '
+        f'{source}: {name} has "{text[:60]}", which is not a label. '
         f"Write {accepted_labels(measure)}, or leave it blank."
     )
 

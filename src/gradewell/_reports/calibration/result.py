@@ -9,6 +9,7 @@ from gradewell._stats.agreement import BestThreshold, Bounds, Confusion
 from gradewell._stats.estimate import Estimate
 
 RANDOM_ROWS_ONLY = "The correction holds only if the labelled rows were drawn at random."
+NOT_CORRECTED = "These labels give no corrected figure for the whole run."
 
 # By key: each figure's name, and what it means.
 FIGURES = {
@@ -108,6 +109,7 @@ class Calibration(Struct, frozen=True):
     pass_rate: Corrected | None  # None if they are scores, and the metric has no threshold
     disagreements: list[Disagreement]  # the worst first
     warnings: list[str]
+    carried_over: int = 0  # of the labelled rows, those that got their labels in other runs
 
     @property
     def corrections(self) -> list[Corrected]:
@@ -127,10 +129,13 @@ class Calibration(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        return f"{self.metric} against {counted(self.labelled, 'label')}, of {self.scored:,} scored"
+        labels = counted(self.labelled, "label")
+        labels += f" ({self.carried_over:,} from other runs)" if self.carried_over else ""
+        return f"{self.metric} against {labels}, of {self.scored:,} scored"
 
     def __str__(self) -> str:
         lines = [f"  {name} {value}: {meaning}" for name, value, meaning in self.statistics()]
         lines += [each.explanation for each in self.corrections]
         warnings = [f"Warning: {text}" for text in self.warnings]
-        return "\n".join([self.title, *lines, RANDOM_ROWS_ONLY, *warnings])
+        lines.append(RANDOM_ROWS_ONLY if self.corrections else NOT_CORRECTED)
+        return "\n".join([self.title, *lines, *warnings])

@@ -1,12 +1,14 @@
-"""Labelling a run's random sample one row at a time, without seeing what the judge said."""
+"""A stored run's labels, and giving them one row at a time without seeing what the judge said."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec import structs
 
 from gradewell._core.errors import InputError
-from gradewell._reports.calibration.check import check_judge
+from gradewell._reports.calibration.carrying import RunLabels
+from gradewell._reports.calibration.check import Check
 from gradewell._reports.calibration.labels import check_new_labels
 from gradewell._reports.calibration.result import Calibration
 from gradewell._reports.calibration.sample import JudgedRows
@@ -26,7 +28,8 @@ class Labelling:
     def __init__(self, scored: StoredRun, metric: str) -> None:
         self.run, self._store, self._scored = scored.record, scored.store, scored
         self.measure = mean_of(find_measure(metric, scored.measures), scored.measures)
-        self.labels = self._store.labels.of(self.run, self.measure.key)
+        self._found = RunLabels(scored, self.measure)
+        self.labels = self._found.latest()
 
     @cached_property
     def _rows(self) -> JudgedRows:
@@ -34,8 +37,16 @@ class Labelling:
 
     @cached_property
     def sample(self) -> list[int]:
-        """Every scored row's position, in the order in which they are labelled."""
-        return list(self._rows.shuffled().tolist())
+        """Every scored row's position, in the order in which they are labelled.
+
+        The rows of a draw that is carried over come first, since the sample goes on from there.
+        """
+        drawn = {label.position for label in self._found.carried if label.is_random}
+        return sorted(self._rows.shuffled().tolist(), key=lambda position: position not in drawn)
+
+    def repeat_of(self, position: int) -> int:
+        """The repeat that people see."""
+        return int(self._rows.repeats[position])
 
     @property
     def levels(self) -> range | None:
@@ -51,6 +62,10 @@ class Labelling:
 
     def given_by(self, labeller: str) -> dict[int, Label]:
         return {label.position: label for label in self.labels if label.labeller == labeller}
+
+    def counts(self) -> dict[str, int]:
+        """How many labels each person has given."""
+        return Counter(sorted(label.labeller for label in self.labels))
 
     def reached(self, labeller: str | None = None) -> int:
         """How far along the sample one person, or anyone, has come without leaving a long gap."""
@@ -78,9 +93,14 @@ class Labelling:
         return fields_of(self._rows.blind(view)), instructions
 
     def save(self, new: Sequence[Label]) -> None:
-        check_new_labels(new, self.labels, self.measure, self.run.spec.data.rows)
+        check_new_labels(new, self._found.own, self.measure, self.run.spec.data.rows)
         self._store.labels.save(self.run, self.measure.key, new)
-        self.labels = self._store.labels.of(self.run, self.measure.key)
+        self._found = RunLabels(self._scored, self.measure)
+        self.labels = self._found.latest()
+
+    def forget(self) -> int:
+        """Delete the labels of these rows, in whichever run they were given. Says how many."""
+        return self._store.labels.remove(self._found.places)
 
     def save_drawn(self, place: int, label: Label) -> None:
         """The label of the sample's row at a place, counted from 1."""
@@ -93,4 +113,14 @@ class Labelling:
         return len({label.position for label in self.labels}.intersection(self.sample))
 
     def check(self) -> Calibration:
-        return check_judge(self._scored, self.measure, self.labels)
+        found = self._found
+        carried = {x.position for x in found.carried} - {x.position for x in found.own}
+        calibration = Check(self._scored, self.measure, self.labels).calibration(
+            is_partial=found.is_partial, carried=len(carried.intersection(self.sample))
+        )
+        warnings = found.warnings(is_random=calibration.drawn_at_random)
+        return structs.replace(calibration, warnings=[*warnings, *calibration.warnings])
+
+    def check_usable(self, new: Sequence[Label]) -> None:
+        """Refuses labels of which no report could be made."""
+        Check(self._scored, self.measure, [*self._found.own, *new])

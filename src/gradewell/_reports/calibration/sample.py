@@ -20,14 +20,14 @@ class JudgedRows:
     def __init__(self, run: ScoredRun, measure: Measure) -> None:
         self._run, self.column = run, run.table.column(measure)
         self.positions = np.flatnonzero(self.column.scored)
-        self._repeats = np.isnan(self.column.values).argmin(axis=1)
+        self.repeats = np.isnan(self.column.values).argmin(axis=1)
 
     def of(self, cells: Values) -> Values:
         """The cells that people see."""
-        return np.asarray(cells[self.positions, self._repeats[self.positions]])
+        return np.asarray(cells[self.positions, self.repeats[self.positions]])
 
     def views(self, positions: Sequence[int]) -> Iterator[RowView]:
-        return (view.repeats[self._repeats[view.position]] for view in self._run.views(positions))
+        return (view.repeats[self.repeats[view.position]] for view in self._run.views(positions))
 
     def blind(self, view: RowView) -> Fields:
         """The data and the target's output, but no verdict, even in data from an earlier result."""

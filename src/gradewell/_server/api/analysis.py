@@ -51,7 +51,7 @@ def compare(
 
 @router.get("/runs/{run}/labels")
 def read_labels(server: Server, run: str, metric: str) -> Response:
-    """People's labels for one metric."""
+    """People's labels for one metric, in whichever run these rows got them."""
     return _labels(_labelling(server, run, metric))
 
 

@@ -50,8 +50,10 @@ def _start(
     request: Request, server: Context, reference: str, metric: str, name: str, problem: str = ""
 ) -> Response:
     run = server.store.runs.find(reference)
-    measured = StoredRun(server.store, run).measured if run.finished_at else ()
+    scored = StoredRun(server.store, run)
+    measured = scored.measured if run.finished_at else ()
     measures = main_measures(measure for measure, estimate in measured if estimate.n)
+    counts = {each.key: Labelling(scored, each.key).counts() for each in measures}
     judged = {step for step, usage in run.usage.items() if usage.calls or usage.cached_calls}
     return render(
         request,
@@ -59,7 +61,7 @@ def _start(
         status=400 if problem else 200,
         run=run,
         measures=sorted(measures, key=lambda measure: measure.step not in judged),
-        counts=server.store.labels.counts(run),
+        counts={key: each for key, each in counts.items() if each},
         metric=metric,
         name=name,
         batch=BATCH,
@@ -157,7 +159,7 @@ def results_page(request: Request, labelling: OfMetric, name: str = "") -> Respo
 
 
 @router.post("/forget")
-def forget_labels(request: Request, server: Server, labelling: OfMetric) -> Response:
-    server.store.labels.clear(labelling.run, labelling.measure.key)
+def forget_labels(request: Request, labelling: OfMetric) -> Response:
+    labelling.forget()
     notice = f"The labels of {labelling.measure.name} are deleted."
     return go(request, link("runs", labelling.run.id, "review"), notice)
