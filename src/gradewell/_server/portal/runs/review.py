@@ -110,7 +110,7 @@ def label_page(
         takes_verdicts=labelling.takes_verdicts(wished=kind == "verdict"),
         blocks=blocks,
         instructions=instructions,
-        meanings=levels_in(instructions, measure.metric.name),
+        meanings=sorted(levels_in(instructions, measure.metric.name)),  # as the buttons are
         onward=_after(labelling, at, name, kind),
         longest_note=MOST_NOTE_CHARACTERS,
     )
