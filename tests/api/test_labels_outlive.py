@@ -1,5 +1,6 @@
 """A label belongs to a row's content and a metric, whichever run it was given in."""
 
+import io
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from gradewell import (
 from gradewell._reports.calibration.review import Labelling
 from gradewell._reports.run import StoredRun
 from gradewell._store import Store
+from gradewell._store.archive import archive_of, restore
 from gradewell._store.labels import Label
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
@@ -182,6 +184,14 @@ def test_labels_outlive_their_run_until_they_are_forgotten(any_store):
         count = len(labels_of(part))
         assert labelling(store, part).forget() == count
         assert (labels_of(part), len(labels_of(whole))) == ([], 20 - count)
+
+
+def test_a_run_from_another_store_gets_the_labels_that_are_here():
+    label(run_of())
+    with Store("theirs") as theirs, Store() as ours:
+        run = theirs.runs.find(run_of(ROWS[::-1], store="theirs"))
+        restore(ours, io.BytesIO(b"".join(archive_of(theirs, run))))
+    assert calibrate(run.id).carried_over == 20
 
 
 def test_each_persons_newest_label_counts_in_every_run():

@@ -1,6 +1,7 @@
 """Checking a judge: people label a random sample, and see how far it agrees with them."""
 
 import math
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -110,10 +111,15 @@ def label_page(
         takes_verdicts=labelling.takes_verdicts(wished=kind == "verdict"),
         blocks=blocks,
         instructions=instructions,
-        meanings=sorted(levels_in(instructions, measure.metric.name)),  # as the buttons are
+        meanings=sorted(levels_in(instructions, measure.metric.name), key=_lowest_score),
         onward=_after(labelling, at, name, kind),
         longest_note=MOST_NOTE_CHARACTERS,
     )
+
+
+def _lowest_score(meaning: tuple[str, str]) -> int:
+    """Of a level such as "3" or "4 to 5". A rubric may list them in another order than the keys."""
+    return int(re.split(r"\D", meaning[0])[0])
 
 
 def _after(labelling: Labelling, at: int, name: str, kind: str) -> str:
