@@ -75,7 +75,13 @@ def test_the_address_decides_whose_prices_apply(base_url, model, cost):
             ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEARER_TOKEN_BEDROCK"),
             0.8,
         ),
-        ("gpt-4o", ("OPENAI_BASE_URL", "OPENAI_API_KEY"), None),  # how local servers are named
+        ("gpt-4o", ("OPENAI_BASE_URL", "OPENAI_API_KEY"), 2.5),
+        ("ollama:gpt-4o", ("OLLAMA_HOST", "OPENAI_API_KEY"), None),
+        (
+            "gpt-oss-120b",
+            ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
+            None,
+        ),  # how local servers are named
     ],
 )
 def test_a_vendors_own_variable_moves_its_model_with_its_price(name, variables, cost, monkeypatch):

@@ -438,3 +438,16 @@ def test_anthropics_monthly_cap_is_no_throttle(vendor):
     with pytest.raises(RunStoppedError, match="raise its limit"):
         ask(vendor.name)
     assert len(vendor.received) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "told", "remedy"),
+    [(400, "true", "retry"), (500, "false", "fail"), (500, "", "retry")],
+)
+def test_anthropic_may_say_whether_to_retry(status, told, remedy):
+    provider = resolve_connection(
+        {"type": "anthropic", "model": "m", "base_url": "http://127.0.0.1:9"}
+    ).provider
+    body = json.dumps({"error": {"type": "api_error", "message": "It failed."}})
+    known = {"has_worked": True, "signs_in": True}
+    assert provider.classify(status, {"x-should-retry": told}, body, **known).remedy == remedy

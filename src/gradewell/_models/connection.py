@@ -29,7 +29,15 @@ from gradewell._core.user_code.loading import absolute_reference, load_callable
 from gradewell._core.values import digest
 from gradewell._models import addresses
 from gradewell._models.credentials import check_credential
-from gradewell._models.prices import VENDORS, Prices, Rates, cost_of, is_local, listed_prices
+from gradewell._models.prices import (
+    ONLY_OPENAIS,
+    VENDORS,
+    Prices,
+    Rates,
+    cost_of,
+    is_local,
+    listed_prices,
+)
 from gradewell._models.providers import BY_PREFIX, PROVIDERS, azure, provider_of
 from gradewell._models.providers.base import Endpoint, Provider, env
 from gradewell._models.providers.function import ModelFunction, anchored_model, names_function
@@ -111,6 +119,8 @@ class Connection(Endpoint):
         says that the vendor is behind it."""
         vendor = VENDORS.get(self.options.type or "")
         if is_local(self.url):
+            if self.options.type in (None, "openai") and ONLY_OPENAIS.match(self.model):
+                vendor = "openai"  # its variable also names local servers, but not of these models
             return vendor if self.provider.serves(self.url) else None
         return vendor or addresses.public_url(self.url)
 

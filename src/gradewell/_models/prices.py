@@ -5,6 +5,7 @@ The library takes 0.2 ms to price a call, so it is asked once for a model's rate
 """
 
 import ipaddress
+import re
 import time
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from gradewell._core.chat import ChatReply
 
 # The table's names for vendors, by a connection's `type`. Any other is known by its address.
 VENDORS = {"azure_openai": "azure", "anthropic": "anthropic", "gemini": "google", "bedrock": "aws"}
+ONLY_OPENAIS = re.compile(r"gpt-\d|o\d|chatgpt-|text-embedding-(3|ada)")  # no weights are public
 
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan")
 _RENTED_MACHINES = ("modal",)  # users run their own servers there, under any model's name

@@ -1,11 +1,14 @@
 """Anthropic's Messages API."""
 
+import dataclasses
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from gradewell._core.chat import ChatReply
+from gradewell._models.problems import Problem
 from gradewell._models.providers.base import Body, Endpoint, env, from_json
 from gradewell._models.providers.native import Native, present, renamed
 from gradewell._models.providers.turns import Call, Chat, Image, ImageLink, Part, Result, tool_call
@@ -129,6 +132,17 @@ class Anthropic(Native):
             cache_read_tokens=read,
             cache_write_tokens=written,
         )
+
+    def classify(
+        self, status: int, headers: Mapping[str, str], text: str, **known: bool
+    ) -> Problem:
+        problem = super().classify(status, headers, text, **known)
+        match headers.get("x-should-retry"), problem.remedy:
+            case "true", "adapt":
+                return dataclasses.replace(problem, remedy="retry")
+            case "false", "retry":
+                return dataclasses.replace(problem, remedy="fail")
+        return problem
 
 
 def _block(part: Part) -> Body:
