@@ -30,7 +30,19 @@ from gradewell._store.results import StoredRow
 _MAIN_INPUTS = ("query", "response", "context", "conversation", "tool_calls")
 _OUTPUT_NAMES = {"response": (TEXT, BARE_OUTPUT), "context": RETRIEVED}
 _ROLES = {name: role for role in _MAIN_INPUTS for name in SPELLINGS.get(role, ())}
-_NAMELESS = ("score", "output", "value", "result", "label", "passed")  # say nothing of what it is
+# Names that say nothing of what a metric measures.
+_NAMELESS = (
+    "score",
+    "output",
+    "value",
+    "result",
+    "label",
+    "passed",
+    "pass",
+    "grade",
+    "rating",
+    "verdict",
+)
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|index|line_number))$|[a-z]I[dD]$")
 
 
