@@ -59,7 +59,7 @@ def test_verdicts_correct_the_pass_rate_only(good, bad):
 def test_where_lower_is_better():
     found = check([0, 1, 6, 7] * 2, ["pass", "pass", "fail", "fail"] * 2, HARM)
     assert found.agreement.spearman > 0.8
-    assert (found.agreement.kappa, found.agreement.best_threshold.threshold) == (1, 1)
+    assert (found.agreement.kappa, found.agreement.best_threshold.threshold) == (1, 3)
     assert check([0, 1, 6], [0, 0, 1], HARM, one_means="fail").agreement.kappa == 1
     assert check([0, 1, 6], [0, 0, 1], HARM, one_means="score").pass_rate.corrected.value == 1
     assert check([0, 1, 6], [0, 5, 7], HARM).agreement.confusion.only_judge_passes == 1

@@ -156,6 +156,19 @@ def test_a_bare_score_is_known_by_its_evaluators_name_or_its_code():
     assert labels_of(run_of(judge=other, name="accuracy")) == []
 
 
+@pytest.mark.parametrize("name", ["grade", "rating", "verdict"])
+def test_two_evaluators_do_not_share_labels_by_a_name_that_says_nothing(name):
+    label(run_of(judge=judge_of(name=name), name="accuracy"))
+    other = judge_of(lambda response: 3, threshold=2, name=name)
+    assert not labels_of(run_of(judge=other, name="politeness"))
+    assert len(labels_of(run_of(judge=other, name="accuracy"))) == 20
+
+
+def test_no_other_threshold_is_named_for_a_tie():
+    run = label(run_of(judge=judge_of(lambda response: 5 if truth(response) >= 3 else 1)))
+    assert calibrate(run).agreement.best_threshold.threshold == 3
+
+
 def test_a_draw_stays_random_only_for_rows_that_were_in_it():
     drawn = {each.position for each in labels_of(label(run_of()))}
     subset = calibrate(run_of(ROWS[:25]))

@@ -59,6 +59,16 @@ def test_the_best_threshold_in_either_direction():
     assert (best.threshold, best.balanced_accuracy) == (2, 1)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_present_threshold_gives_way_only_to_a_better_one(sign):
+    scores, people = [sign * 2, sign * 5] * 6, [False, True] * 6
+    found = [
+        best_threshold(scores, people, higher_is_better=sign > 0, present=sign * present).threshold
+        for present in (2, 3, 6)
+    ]
+    assert found == [sign * 5, sign * 3, sign * 5]
+
+
 def test_a_useless_judge_gains_nothing_by_a_fitted_threshold():
     random = np.random.default_rng(0)
     found = [best_threshold(random.random(40), random.random(40) < 0.5) for _ in range(200)]

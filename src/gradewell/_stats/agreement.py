@@ -189,10 +189,18 @@ balanced_accuracy = auroc  # the same figure, given the judge's verdicts in plac
 
 
 def best_threshold(
-    scores: Sequence[float], people: Sequence[bool], *, higher_is_better: bool = True
+    scores: Sequence[float],
+    people: Sequence[bool],
+    *,
+    higher_is_better: bool = True,
+    present: float | None = None,
 ) -> BestThreshold | None:
-    """The pass line with the best balanced accuracy. It needs two rows of each verdict."""
+    """The pass line with the best balanced accuracy. It needs two rows of each verdict.
+
+    The `present` line wins a tie.
+    """
     sign = 1 if higher_is_better else -1
+    first = [] if present is None else [sign * present]
     values, passed = sign * np.asarray(scores, dtype=float), np.asarray(people, dtype=bool)
     rarer = int(min(passed.sum(), (~passed).sum()))
     if rarer < 2 or not np.ptp(values):
@@ -204,14 +212,14 @@ def best_threshold(
     for fold in range(folds):
         rows = by_verdict[fold::folds]
         held_out[rows] = values[rows] >= _best_line(
-            np.delete(values, rows), np.delete(passed, rows)
+            np.delete(values, rows), np.delete(passed, rows), first
         )
     accuracy = (held_out[passed].mean() + (~held_out[~passed]).mean()) / 2
-    return BestThreshold(sign * _best_line(values, passed), float(accuracy))
+    return BestThreshold(sign * _best_line(values, passed, first), float(accuracy))
 
 
-def _best_line(values: Floats, passed: NDArray[np.bool_]) -> float:
-    lines = np.unique(values)
+def _best_line(values: Floats, passed: NDArray[np.bool_], first: list[float]) -> float:
+    lines = np.concatenate([first, np.unique(values)])
     good, bad = np.sort(values[passed]), np.sort(values[~passed])
     # Balanced accuracy, scaled to whole numbers so that ties are exact.
     merit = np.searchsorted(bad, lines) * len(good) - np.searchsorted(good, lines) * len(bad)

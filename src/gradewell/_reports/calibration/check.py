@@ -201,7 +201,12 @@ class Check:
                 if (bounds := each.statistic.interval(each.judge, each.people, self.clusters))
             },
             confusion=confusion(judge, people) if "kappa" in figures else None,
-            best_threshold=best_threshold(scores, people, higher_is_better=self._sign > 0),
+            best_threshold=best_threshold(
+                scores,
+                people,
+                higher_is_better=self._sign > 0,
+                present=self._measure.metric.threshold,
+            ),
             undefined={},
         )
         return structs.replace(found, undefined=self._why_undefined(found, scores, values, people))
