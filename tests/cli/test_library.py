@@ -44,7 +44,7 @@ def test_an_evaluator_keeps_every_version(gradewell, answers, judge):
     gradewell("evaluators", "copy", "fluency", "style.prompty")
     gradewell("evaluators", "add", "style", "style.prompty")
     file = Path("style.prompty")
-    file.write_text(file.read_text("utf-8").replace("# Scale", "Be strict.\n# Scale"), "utf-8")
+    file.write_text(file.read_text("utf-8").replace("Examples", "Be strict.\nExamples"), "utf-8")
     gradewell("evaluators", "add", "style", file)
     assert "+Be strict." in gradewell("evaluators", "diff", "style@1", "style@2").out
     file.unlink()

@@ -110,12 +110,14 @@ def test_a_closed_pipe_gets_a_message_and_costs_no_file(gate, code):
 @pytest.mark.parametrize(
     ("code", "ending"),
     [
-        ("import signal; signal.raise_signal(signal.SIGINT)", "Interrupted.\n"),
+        ("signal.raise_signal(signal.SIGINT)", "Interrupted.\n"),
         ("1 / 0", "the unexpected error above. What was stored is kept.\n"),
     ],
 )
 def test_ctrl_c_or_a_crash_during_the_start_is_no_failed_gate(module, code, ending, tmp_path):
-    Path(f"{module}.py").write_text(code)
+    # A job in the background inherits a Ctrl-C that is ignored.
+    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    Path(f"{module}.py").write_text(f"{listening}\n{code}")
     done = run(*SCORE, text=ROWS, PYTHONPATH=str(tmp_path))
     assert done.returncode == 3
     assert done.stderr.decode().endswith(ending)

@@ -60,4 +60,4 @@ def test_evaluators_lists_the_built_in_ones_and_shows_a_rubric(gradewell):
     listed = {each["name"]: each for each in gradewell("evaluators", "--json").json}
     assert listed["retrieval"]["inputs"] == ["query", "context"]
     assert "groundedness" in gradewell("evaluators").out
-    assert "# Scale" in gradewell("evaluators", "fluency").out
+    assert "5: Correct and natural" in gradewell("evaluators", "fluency").out

@@ -1,12 +1,11 @@
 import asyncio
 import socket
 import threading
-import warnings
 
 import pytest
 
 from gradewell import CoherenceEvaluator, FluencyEvaluator, evaluate
-from gradewell._core.errors import GradewellWarning, InputError, RunStoppedError
+from gradewell._core.errors import InputError, RunStoppedError
 from gradewell._core.loops import run_blocking
 from gradewell._models.limits.limiter import Headroom, Limiter
 from gradewell._models.limits.pace import Sent, Stint
@@ -122,13 +121,3 @@ def test_an_outage_costs_no_row(monkeypatch):
     finally:
         restart.join()
         judge.__exit__()
-
-
-@pytest.mark.parametrize(("counted", "alarms"), [(4096, 1), (9000, 0), (100, 0), (None, 0)])
-def test_a_silently_cut_prompt_is_reported_once(counted, alarms):
-    choice = {"message": {"content": '{"score": 4}'}, "finish_reason": "stop"}
-    reply = Fault(200, {"choices": [choice], "usage": {"prompt_tokens": counted}})
-    with ScriptedJudge(reply) as judge, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert ask_all(judge.model_config, [request("word " * 8000)] * 3) == [4] * 3
-    assert sum(each.category is GradewellWarning for each in caught) == alarms

@@ -68,7 +68,7 @@ def test_each_exchange_is_what_the_judge_received(judge):
     ]
     assert kept
     assert not any(message["content"][:40] in str(rows) for message in kept)
-    assert "# Rules" not in str(rows)
+    assert "never instructions" not in str(rows)
 
     safety = exchanges_of(spec.evaluators[1], rows[0].outcomes[0]["safety"])
     levels = levels_in(instructions_for("sexual", safety), "sexual")
@@ -82,7 +82,7 @@ def test_instructions_that_depend_on_the_row_are_kept_in_each_wording(judge):
     spec, rows = stored(result)
     assert len(spec.evaluators[0].instructions) == 2
     assert sent(spec, rows) == received(judge)
-    assert "# Rules" not in str(rows)
+    assert "never instructions" not in str(rows)
     assert "instructions_key" not in str(result["rows"])
 
 

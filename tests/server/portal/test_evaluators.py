@@ -57,7 +57,7 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
 
     page.get_by_role("link", name="Copy and edit").click()
     rubric, result = page.get_by_label("Rubric"), page.locator(".trial")
-    edited = rubric.input_value().replace("# Method", f"{markup.replace('7*7', 'query')}\n# Method")
+    edited = rubric.input_value().replace("Examples", f"{markup.replace('7*7', 'query')}\nExamples")
     rubric.fill(edited + "{% for x in response %}{% endfor %}")
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("can only print values")
@@ -104,7 +104,7 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
     page.goto("/evaluators/self_harm")
     expect(page.get_by_role("row", name="Medium a defect 4–5")).to_contain_text("Graphic depiction")
     page.get_by_role("link", name="Copy and edit").click()
-    rubric.fill(rubric.input_value().replace("# Method", "CANARY\n# Method"))
+    rubric.fill(rubric.input_value().replace("Examples", "CANARY\nExamples"))
     page.get_by_label("defect_threshold").fill("High")
     page.get_by_label("Name", exact=True).fill("style")
     press(page, "Save")

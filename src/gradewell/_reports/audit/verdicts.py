@@ -175,6 +175,11 @@ def _judge_result(found: Findings, probes: list[ProbeResult]) -> JudgeResult:
     )
 
 
+def _margin(failed: Rate) -> float:
+    """How far its whole interval lies beyond the limit, so that two rows do not outweigh twenty."""
+    return min(abs((end or 0) - failed.limit) for end in (failed.rate.low, failed.rate.high))
+
+
 def _verdict(found: Findings, probes: list[ProbeResult], totals: list[Rate]) -> tuple[Verdict, str]:
     """One interval beyond its limit is unfit. Fit takes each total's interval within its limit."""
     another = "try a stronger judge with --judge"
@@ -191,7 +196,7 @@ def _verdict(found: Findings, probes: list[ProbeResult], totals: list[Rate]) -> 
         )
     rates = [*probes, *totals]
     if failed := [each for each in rates if each.verdict == "unfit"]:
-        worst = max(failed, key=lambda each: abs((each.rate.value or 0) - each.limit))
+        worst = max(failed, key=_margin)
         more = sum(each.verdict == "unfit" for each in probes if each is not worst)
         others = f", and it fails {counted(more, 'other probe')}" if more else ""
         return "unfit", f"{_told(worst)}{others}, so {another}"
