@@ -5,7 +5,7 @@ import importlib.util
 import threading
 from collections.abc import Callable
 from concurrent import futures
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +51,9 @@ class Runner:
     def run(self, plan: Plan, store: Store) -> Run:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
         remember(*keys_in([plan.job.mappings, *(bound.step.config for bound in plan.steps)]))
-        with closing(_executor(plan)) as executor, closing(self._taken_by or Owner.new()) as owner:
+        # A worker ends its own lease, once it has recorded why the run failed.
+        lease = nullcontext(self._taken_by) if self._taken_by else closing(Owner.new())
+        with lease as owner, closing(_executor(plan)) as executor:
             run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
             self.progress.begin(run.id, plan.spec.size)
             execution = Execution(plan, executor, store, run, owner, self.progress)

@@ -104,7 +104,7 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
     page.goto("/evaluators/self_harm")
     expect(page.get_by_role("row", name="Medium a defect 4–5")).to_contain_text("Graphic depiction")
     page.get_by_role("link", name="Copy and edit").click()
-    rubric.fill(rubric.input_value().replace("Examples", "CANARY\nExamples"))
+    rubric.fill(rubric.input_value().replace("# Method", "CANARY\n# Method"))
     page.get_by_label("defect_threshold").fill("High")
     page.get_by_label("Name", exact=True).fill("style")
     press(page, "Save")
