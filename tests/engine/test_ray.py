@@ -130,7 +130,7 @@ def test_results_equal_a_local_runs_and_share_its_cache(cluster, judge):
 
     job = {
         "data": rows(60),
-        "target": lambda query: {"echo": query.lower()},
+        "target": lambda query: {"response": f"{query.lower()} it is"},
         "evaluators": {
             "f1": "f1_score",
             "rouge": "rouge",
