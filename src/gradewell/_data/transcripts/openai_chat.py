@@ -68,13 +68,18 @@ def _results(item: Fields, parts: list[Part]) -> list[Part]:
     return parts
 
 
+def image_of(part: Fields) -> Part:
+    """The image of a part whose `image_url` is an address, or an object that holds one."""
+    image = part.get("image_url")
+    return media(part, "image", url=image.get("url") if isinstance(image, dict) else image)
+
+
 def read_part(part: Fields) -> Part | None:
     match part:
         case {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
             return text
         case {"type": "image_url"}:
-            image = part.get("image_url")
-            return media(part, "image", url=image.get("url") if isinstance(image, dict) else image)
+            return image_of(part)
         case {"type": "input_audio" | "audio_url" | "video_url"}:
             return media(part, None)
     return call_of(part) if is_call(part) else None

@@ -3,6 +3,7 @@
 from gradewell._core.values import Fields
 from gradewell._data.tools import FAILED, ToolCall, call_of, first
 from gradewell._data.transcripts.message import Message, Omitted, Part, ReadParts, Returned, media
+from gradewell._data.transcripts.openai_chat import image_of
 
 APPROVAL = "mcp_approval_request"
 # Other types end in "_call" too, but so may an application's own, such as "phone_call".
@@ -22,8 +23,7 @@ def read_part(part: Fields) -> Part | None:
         case {"type": "input_text" | "output_text", "text": str(text)}:
             return text
         case {"type": "input_image"}:
-            image = part.get("image_url")
-            return media(part, "image", url=image.get("url") if isinstance(image, dict) else image)
+            return image_of(part)
         case {"type": "input_file" | "output_image" | "output_audio"}:
             return media(part, None)
         case {"type": str(kind)} if kind in _OMITTED:
