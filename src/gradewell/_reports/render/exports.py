@@ -10,7 +10,7 @@ import msgspec
 
 from gradewell._core.errors import InputError
 from gradewell._core.files import check_writable, replacing
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, compact_json
 from gradewell._data.readers.downloads import write_table
 from gradewell._data.readers.files import paths_of
 from gradewell._reports.gates.conditions import Gating
@@ -81,24 +81,20 @@ def _write_html(run: StoredRun, gating: Gating, file: TextIO) -> None:
     write_run(run, gating, file)
 
 
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
 def _write_json(run: StoredRun, file: TextIO) -> None:
     file.write("{\n")
     for key, value in run.header().items():
-        file.write(f'"{key}": {msgspec.json.format(_json(value), indent=2)},\n')
+        file.write(f'"{key}": {msgspec.json.format(compact_json(value), indent=2)},\n')
     file.write('"rows": [')
     for number, row in enumerate(run.flat_rows()):
-        file.write(f"{',' if number else ''}\n{_json(row)}")
+        file.write(f"{',' if number else ''}\n{compact_json(row)}")
     file.write("\n]}\n")
 
 
 def write_jsonl(rows: Rows, file: TextIO) -> None:
     for row in rows():
         # JSON allows these in strings, but str.splitlines() would cut a row at them.
-        line = _json(row).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+        line = compact_json(row).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
         file.write(line.replace("\x85", "\\u0085") + "\n")
 
 
@@ -138,7 +134,7 @@ def write_comparisons(every: Sequence["Compared"], kind: str, file: TextIO) -> N
     elif kind == "md":
         markdown.write_comparisons(every, file)
     else:
-        print(msgspec.json.format(_json(comparisons_json(every))), file=file)
+        print(msgspec.json.format(compact_json(comparisons_json(every))), file=file)
 
 
 def comparisons_json(every: Sequence["Compared"]) -> Any:
