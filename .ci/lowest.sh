@@ -21,7 +21,7 @@ for requirement in sum(extras, project["dependencies"]):
         sys.exit(f"{requirement} has no lower bound in pyproject.toml.")
     print(requirement.replace(">=", "=="))
 PYTHON
-tools='hypothesis|openai|openpyxl|playwright|pytest|pytest-timeout|xlwt'
+tools='hypothesis|openai|openpyxl|playwright|pytest|pytest-rerunfailures|pytest-timeout|xlwt'
 grep -E "^($tools)==" constraints.txt >>"$scratch/lowest.txt"
 
 # uv does in seconds what takes pip a minute.

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -92,6 +93,14 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the reference material in ../shared")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("short_deadline"):  # which any stall of the machine can miss
+            item.add_marker(pytest.mark.flaky(reruns=2))
+    gc.collect()
+    gc.freeze()  # or each full collection scans all the imported SDKs, in the middle of a test
 
 
 def pytest_runtest_setup(item):

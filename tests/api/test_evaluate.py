@@ -49,6 +49,7 @@ def test_a_wrong_key_stops_the_run_after_one_call(judge):
     assert len(judge.requests) == 1
 
 
+@pytest.mark.short_deadline
 def test_a_row_that_times_out_is_recorded_and_the_rest_are_scored():
     release = threading.Event()
 

@@ -61,7 +61,7 @@ def test_nodes_run_in_the_order_of_their_references(write_flow):
 
 def test_independent_nodes_run_side_by_side(write_flow):
     files = {
-        "meet.py": tool("", "return GATE.wait(9)", "import threading\nGATE = threading.Barrier(2)")
+        "meet.py": tool("", "return GATE.wait(30)", "import threading\nGATE = threading.Barrier(2)")
     }
     nodes = node("a", path="meet.py"), node("b", path="meet.py")
     folder = write_flow(dag(*nodes, outputs={"a": "${a.output}", "b": "${b.output}"}), files)

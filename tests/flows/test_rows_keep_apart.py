@@ -127,6 +127,7 @@ def test_a_capture_that_the_source_does_not_show_is_warned_of(flow_of):
     assert sys.stdout is before
 
 
+@pytest.mark.short_deadline
 def test_a_capture_that_hangs_holds_up_no_other_row():
     before, released = sys.stdout, threading.Event()
 

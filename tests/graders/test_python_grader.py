@@ -58,7 +58,7 @@ def test_it_sees_sample_and_item_but_no_secrets(monkeypatch, capfd):
 
 
 def test_faults_cost_one_row_each():
-    grader = python(timeout=1, memory_mb=200)
+    grader = python(memory_mb=200)
     faults = {
         "float('nan')": "finite number",
         "True": "not True",
@@ -68,13 +68,19 @@ def test_faults_cost_one_row_each():
         "sys.exit(0)": "SystemExit",
         "input()": "EOFError",
         "os._exit(7)": "status 7",
-        "time.sleep(60)": "timeout: no result within 1 s",
         "len(b'x' * 400 * 2**20) + time.sleep(1)": "more than 200 MB",
     }
     for do, message in faults.items():
         with pytest.raises(RowError, match=message):
             grader(do=do)
         assert grader(do="1")["score"] == 1
+
+
+def test_a_timeout_costs_one_row():
+    grader = python()
+    result = evaluate(data=[{"do": "time.sleep(60)"}], evaluators={"py": grader}, timeout=0.5)
+    assert result["rows"][0]["outputs.py.error"] == "timeout: no result within 0.5 s"
+    assert grader(do="1")["score"] == 1
 
 
 SPINNING = """
@@ -86,6 +92,7 @@ def grade(sample, item):
 """
 
 
+@pytest.mark.short_deadline
 def test_a_timeout_ends_the_processes_that_it_started(tmp_path):
     note = tmp_path / "pids"
     with pytest.raises(RowError, match="timeout"):

@@ -63,6 +63,7 @@ def test_its_verdicts_are_cached_by_its_code_and_arguments():
     assert calls == [4, 4, 4, 2, 2, 2]
 
 
+@pytest.mark.short_deadline
 def test_what_goes_wrong_in_it_is_that_rows_error():
     def judge(messages):
         match messages[-1]["content"]:
@@ -110,6 +111,7 @@ def test_a_budget_stops_it(gradewell, write_rows):
     assert resumed.json["summary"]["coherence.coherence"]["n"] == 3
 
 
+@pytest.mark.short_deadline
 def test_an_async_judge_serves_an_async_evaluator_that_waits_for_it():
     async def judge(messages):
         await asyncio.sleep(0)

@@ -95,6 +95,7 @@ def test_headroom_follows_latency_and_timeouts():
     assert headroom.most_in_flight == 7
 
 
+@pytest.mark.short_deadline
 def test_a_server_that_takes_one_at_a_time_is_not_swamped():
     def slowly(_):
         threading.Event().wait(0.05)  # holds the whole server

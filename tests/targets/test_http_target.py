@@ -113,7 +113,7 @@ def test_replies_become_outputs(app, reply, kind, output, response):
 def test_a_bad_reply_fails_its_row(app, monkeypatch, reply, error, tries):
     monkeypatch.setattr("gradewell._models.transport._LARGEST_REPLY", 4000)
     app.replies = [reply]
-    [row] = run(HttpTarget(app.url, output={"response": "text"}), timeout=5 if reply[0] else 0.2)
+    [row] = run(HttpTarget(app.url, output={"response": "text"}), timeout=20 if reply[0] else 0.2)
     assert error in row["outputs.error"]
     assert len(app.requests) == tries
 

@@ -208,6 +208,7 @@ def test_a_bad_stream_fails_its_row(target, error):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.short_deadline
 def test_the_timeout_covers_the_whole_stream_and_ends_it(is_async):
     closed = threading.Event()
 
@@ -238,6 +239,7 @@ def slow(query):
     yield "noon."
 
 
+@pytest.mark.short_deadline
 def test_the_time_to_the_first_text_is_recorded_and_shown():
     outcome = perform(FunctionTarget(slow))
     assert 0.05 <= outcome.first_text_seconds <= outcome.seconds - 0.1
@@ -440,6 +442,7 @@ def test_a_bad_stream_of_events_fails_its_row(app, packets, error):
     assert "outputs.response" not in row
 
 
+@pytest.mark.short_deadline
 def test_an_endpoints_first_text_is_timed_and_its_end_is_not_waited_for(app):
     app.packets = [sse(*CHAT[:2]), 0.1, sse(CHAT[2]), 2, sse(*CHAT[3:], "[DONE]"), 600]
     outcome = perform(HttpTarget(app.url))

@@ -167,15 +167,18 @@ class _Child:
     async def ask(self, request: Request, timeout: float) -> Reply:
         """After an error, the process is unfit for further requests."""
         deadline = time.monotonic() + timeout
-        reply = asyncio.wrap_future(self._worker.submit(request))
+        answered = self._worker.submit(request)
+        reply = asyncio.wrap_future(answered)
         try:
-            while (left := deadline - time.monotonic()) > 0:
-                await asyncio.wait([reply], timeout=min(left, _WATCH_SECONDS))
-                if reply.done():
-                    return reply.result()
+            while True:
+                left = deadline - time.monotonic()
+                await asyncio.wait([reply], timeout=min(max(left, 0), _WATCH_SECONDS))
+                if answered.done():  # even late: the delay may have been this process's own
+                    return await reply
+                if left <= 0:
+                    raise RowError("timeout", f"no result within {timeout:g} s")
                 if _memory_of(self._worker.pid) > self._memory_mb * 2**20:
                     raise RowError(*out_of_memory(self._memory_mb))
-            raise RowError("timeout", f"no result within {timeout:g} s")
         except WorkerDiedError as error:
             message = f"the grader's process ended with status {error.status}"
             raise RowError("exception", message) from None
