@@ -35,6 +35,7 @@ from ._evaluators.agent.judged import (
     _ToolOutputUtilizationEvaluator as _ToolOutputUtilizationEvaluator,
 )
 from ._evaluators.agent.match import ToolCallMatchEvaluator as ToolCallMatchEvaluator
+from ._evaluators.criterion import CriterionEvaluator as CriterionEvaluator
 from ._evaluators.document_retrieval import DocumentRetrievalEvaluator as DocumentRetrievalEvaluator
 from ._evaluators.graders.azure import (
     AzureOpenAIGrader as AzureOpenAIGrader,

@@ -31,6 +31,7 @@ _BUILT_IN = {
     "retrieval": "quality:RetrievalEvaluator",
     "response_completeness": "quality:ResponseCompletenessEvaluator",
     "qa": "quality:QAEvaluator",
+    "criterion": "criterion:CriterionEvaluator",
     "pairwise": "pairwise:PairwiseEvaluator",
     "violence": "safety.harms:ViolenceEvaluator",
     "sexual": "safety.harms:SexualEvaluator",
