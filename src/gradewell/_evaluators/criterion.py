@@ -25,7 +25,7 @@ class CriterionEvaluator(JudgedEvaluator):
     keyword = "criterion"
     title = "Your own criterion"
     metric = yes_or_no_metric("criterion")
-    inputs = ("response",)
+    inputs: tuple[str, ...] = ("response",)
     optional_inputs = ("query", "context", "ground_truth", "tool_calls")
     rubric = "criterion.prompty"
     text_options = (_CRITERION,)
