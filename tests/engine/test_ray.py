@@ -130,7 +130,7 @@ def test_results_equal_a_local_runs_and_share_its_cache(cluster, judge):
 
     job = {
         "data": rows(60),
-        "target": lambda query: {"response": f"{query.lower()} it is"},
+        "target": lambda query: {"response": f"{query.lower()} it is", "cost": 0.5},
         "evaluators": {
             "f1": "f1_score",
             "rouge": "rouge",
@@ -140,6 +140,8 @@ def test_results_equal_a_local_runs_and_share_its_cache(cluster, judge):
         },
     }
     local, spread = evaluate(**job, store="a"), evaluate(**job, store="b", executor="ray")
+    for row in (*local["rows"], *spread["rows"]):
+        assert row.pop("target.seconds") > 0
     assert spread["rows"] == local["rows"]
     assert spread["metrics"] == local["metrics"]
     assert spread.usage == local.usage

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import gradewell as g
+from gradewell._core.spec import TARGET
 from gradewell._reports.measures import measures_of
 from gradewell._reports.run import ResultRun, StoredRun
 from gradewell._reports.wording import number, percent
@@ -140,7 +141,36 @@ def test_every_door_gives_the_same_figures(judge, gradewell, serve):
             assert {html.unescape(name): html.unescape(value) for name, value in cards} == shown
 
 
+def test_a_file_gives_the_times_and_the_usage_of_the_store():
+    for seed in range(6):
+        chance = random.Random(seed)
+
+        def app(query, chance=chance):
+            if chance.random() < 0.2:
+                raise ValueError("no answer")
+            usage = {"input_tokens": chance.randint(1, 99), "cost": chance.choice([None, 0, 0.25])}
+            text = chance.choice([query, iter(query)])
+            return {"response": text, "usage": chance.choice([usage, usage, None]), "seconds": 7}
+
+        rows = [{"query": f"q{n}", "ground_truth": "q1"} for n in range(12)]
+        options = {"repeats": chance.randint(1, 3), "concurrency": 1, "output_path": "result.json"}
+        g.evaluate(data=rows, target=app, evaluators={"f1": g.F1ScoreEvaluator()}, **options)
+        with Store() as store:
+            stored, parsed = StoredRun.find(store, "latest"), ResultRun.read(Path("result.json"))
+            assert_same_table(stored.table, parsed.table)
+            assert rounded(dict(parsed.estimates)) == rounded(dict(stored.estimates))
+            kept, read = (
+                [each[TARGET].usage for row in run.rows() for each in row.outcomes]
+                for run in (stored, parsed)
+            )
+            assert any(kept)
+            assert read == kept
+            assert np.nanmax(parsed.table.first_text_seconds) > 0
+
+
 def assert_same_table(left, right):
+    np.testing.assert_array_equal(left.seconds, right.seconds)
+    np.testing.assert_array_equal(left.first_text_seconds, right.first_text_seconds)
     assert left.columns.keys() == right.columns.keys()
     for step in left.steps:
         np.testing.assert_array_equal(left.steps[step], right.steps[step], step)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterable
 from functools import partial
 
 from gradewell._core.batching import Window
+from gradewell._core.errors import RunStoppedError
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Failure, Outcome
 from gradewell._core.spec import TARGET
@@ -18,8 +19,8 @@ from gradewell._engine.target_check import TargetCheck
 from gradewell._engine.totals_rows import TOTALS, TotalsRows
 from gradewell._evaluators.base import settle
 from gradewell._models.cache import Cache, StepCache
-from gradewell._models.limits.budget import Budget
-from gradewell._models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope
+from gradewell._models.limits.budget import Budget, BudgetReachedError
+from gradewell._models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope, current_scope
 from gradewell._store.results import StepResult, StoredRow
 
 
@@ -178,7 +179,22 @@ class Pipeline:
     ) -> Outcome:
         """A row whose inputs cannot be read fails as any other does."""
         inputs = bound.binding.inputs(row.fields, output)
-        return await self._executor.perform(bound, inputs, fresh_cache)
+        if bound.name != TARGET or not bound.step.runs_user_code:
+            return await self._executor.perform(bound, inputs, fresh_cache)
+        budget = self._budget
+        try:
+            async with budget.room_for_target() if budget else contextlib.nullcontext():
+                if self.halt.error:
+                    raise RunStoppedError("The run has stopped.")
+                outcome = await self._executor.perform(bound, inputs, fresh_cache)
+                if outcome.usage:
+                    current_scope().charge_reported(outcome.usage)
+                if budget:
+                    budget.target_reports = budget.target_reports or bool(outcome.usage)
+        except BudgetReachedError as error:
+            self.halt.error = self.halt.error or error
+            raise
+        return outcome
 
     def _step_cache(self, step: str, position: int, repeat: int) -> StepCache | None:
         # With the cache off, replies are still kept for this very step. One that makes several

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import msgspec
-
 from gradewell._core.errors import InputError, RowError, warn
 from gradewell._core.scores import Failure, Outcome
 from gradewell._core.spec import TARGET
@@ -98,10 +96,13 @@ def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Ou
 
 
 def _as_copied(outcome: Outcome) -> Outcome:
-    """It costs the new run nothing. Release 0.1 stored replies that hold no answer as answers."""
+    """It keeps its time and usage, which are the app's, though the new run spends nothing on it.
+
+    Release 0.1 stored replies that hold no answer as answers.
+    """
     try:
         if not outcome.failure:
             require_answer(outcome.output or {})
     except RowError as error:
-        return Outcome(failure=Failure.of(error))
-    return msgspec.structs.replace(outcome, usage=None)
+        return Outcome(failure=Failure.of(error), usage=outcome.usage)
+    return outcome

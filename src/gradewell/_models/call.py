@@ -11,6 +11,7 @@ from yarl import URL
 from gradewell._core.chat import GREETING, ChatReply, ChatRequest
 from gradewell._core.secrets import hidden_in_error
 from gradewell._core.step import USER_CALLS_AT_ONCE
+from gradewell._core.stopwatch import timed_call
 from gradewell._models.connection import Connection
 from gradewell._models.credentials import TokenSource
 from gradewell._models.dialect import JSON_SCHEMA, PLAIN_TEXT, Dialect, blames_format, format_level
@@ -50,9 +51,10 @@ async def _call_function(
     limiter = _limiters.setdefault((os.getpid(), connection.url, function.fingerprint), Limiter())
     most, spacing = scope.concurrency or USER_CALLS_AT_ONCE, _spacing(connection, request)
     async with scope.slots or nullcontext(), limiter.turn(most, spacing, function) as turn:
-        text, now = await function.text(messages, scope.timeout), time.monotonic()
-        limiter.replied(turn, now, scope.timeout)
-    return ChatReply(text, "stop", connection.model, seconds=now - turn.at)
+        with timed_call() as watch:
+            text = await function.text(messages, scope.timeout)
+        limiter.replied(turn, time.monotonic(), scope.timeout)
+    return ChatReply(text, "stop", connection.model, seconds=watch.seconds)
 
 
 def _spacing(connection: Connection, request: ChatRequest) -> float:

@@ -12,6 +12,7 @@ from gradewell._core.chat import GREETING, ChatReply, ChatRequest
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.loops import run_blocking
 from gradewell._core.secrets import hidden
+from gradewell._core.stopwatch import timed_call
 from gradewell._core.values import as_text
 from gradewell._models.connection import Connection, for_embeddings
 from gradewell._models.dialect import CAP_NAMES
@@ -42,7 +43,12 @@ class Model:
 
         Raises RowError if this request cannot succeed, and RunStoppedError if none can.
         """
-        scope = current_scope()
+        with timed_call() as watch:
+            reply = await self._complete(request, current_scope())
+            watch.took(reply.seconds)
+        return reply
+
+    async def _complete(self, request: ChatRequest, scope: CallScope) -> ChatReply:
         if not scope.is_target:  # a secret that the application echoed is not for its judge
             request = ChatRequest(hidden(request.messages), request.parameters)
         if scope.dry_run:

@@ -15,6 +15,7 @@ from gradewell._core.batching import Window
 from gradewell._core.chat import ChatReply, ChatRequest
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.scores import Usage
+from gradewell._core.values import Fields
 from gradewell._models.cache import StepCache
 from gradewell._models.connection import Connection
 from gradewell._models.limits.budget import Budget
@@ -47,8 +48,10 @@ class CallScope:
 
     usage: Usage = field(default_factory=Usage)  # every reply that was paid for is added here
     cut_off: bool = False  # an answer of the target's model ended at its token limit
-    # When each text that was streamed began to arrive, by time.perf_counter.
+    # When each text that was streamed began to arrive, by the row's own time.
     first_text_at: dict[str, float] = field(default_factory=dict)
+    streamed_usage: list[Fields] = field(default_factory=list)  # as each stream's chunks gave it
+    reported: Usage | None = None  # by the target, in what it returned
     stopped: RunStoppedError | None = None  # kept, in case the user's code swallows it
 
     def charge(self, connection: Connection, request: ChatRequest, reply: ChatReply) -> None:
@@ -62,6 +65,29 @@ class CallScope:
         self.usage.add(usage)
         if self.budget:
             self.budget.charge(usage)
+
+    def note_streamed(self, usage: Fields) -> None:
+        if usage:
+            self.streamed_usage.append(usage)
+
+    def charge_reported(self, reported: Usage) -> None:
+        """A target's own figures are for its whole row, with any calls that it made through us."""
+        known = self.usage
+        more = Usage(
+            prompt_tokens=max(reported.prompt_tokens - known.prompt_tokens, 0),
+            completion_tokens=max(reported.completion_tokens - known.completion_tokens, 0),
+            cost=max((reported.cost or 0) - (known.least_cost or 0), 0),
+        )
+        if self.budget:
+            self.budget.charge(more)
+        if not known.calls:
+            known.add(reported)
+            return
+        known.prompt_tokens += more.prompt_tokens
+        known.completion_tokens += more.completion_tokens
+        if reported.cost is not None:
+            known.cost = max(reported.cost, known.least_cost or 0)
+            known.partial_cost, known.unpriced = None, ()
 
 
 call_scope: ContextVar[CallScope | None] = ContextVar("call_scope", default=None)

@@ -7,10 +7,10 @@ that the Azure SDK or release 0.1 wrote does not, and its metrics are told from 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from gradewell._core.errors import InputError
 
@@ -26,7 +26,7 @@ from gradewell._core.outputs.keys import (
 )
 from gradewell._core.outputs.reading import declared_score, metrics_behind, undeclared_scores
 from gradewell._core.outputs.writing import flat_outputs, passes_all as passes_all
-from gradewell._core.scores import Failure, Metric, Outcome
+from gradewell._core.scores import Failure, Metric, Outcome, Usage
 from gradewell._core.spec import HASHED, TARGET, DataSpec, RunSpec, RunStatus, StepSpec
 from gradewell._core.values import Fields
 from gradewell._data.input_names import holds_conversations
@@ -41,6 +41,21 @@ _TURNS = f"{PER_TURN}."
 _MOST_NESTED_KEYS = 100  # in one column, past which only the common ones get columns too
 _COMMON = 0.1  # as a share of the rows
 _PENDING = "pending: the run stopped before this row"
+
+_Seconds = Annotated[float, Meta(ge=0)]
+
+
+class _Measured(Struct, rename=lambda name: f"target.{name}"):
+    """What a row's answer took. Its keys are apart from the outputs, whose names are the user's."""
+
+    seconds: _Seconds | None = None
+    first_text_seconds: _Seconds | None = None
+    usage: Usage | None = None
+
+    @classmethod
+    def keys_of(cls, outcome: Outcome) -> Fields:
+        measured = cls(outcome.seconds, outcome.first_text_seconds, outcome.usage)
+        return msgspec.json.decode(msgspec.json.encode(measured), type=dict)
 
 
 class Description(Struct, frozen=True, omit_defaults=True):
@@ -145,6 +160,8 @@ def flat_rows(
                     row[column] = outputs.get(key)
                 if outcome is None or "error" in outputs:
                     row[f"{prefix}error"] = outputs.get("error", _PENDING)
+            if spec.target:
+                row |= _Measured.keys_of(outcomes.get(TARGET) or Outcome())
             yield row
 
 
@@ -191,6 +208,7 @@ class ParsedResult:
             if not self.flat or not row.get("repeat"):
                 self.flat.append([])
             self.flat[-1].append(row)
+        self._label = label
         self._keys = list(dict.fromkeys(key for row in result["rows"] for key in row))
         self._is_azures = result.get("run_id") is None
         described = described or self._guess(result, label)
@@ -242,7 +260,16 @@ class ParsedResult:
         cut_off = step.name == TARGET and outputs.get(CUT_OFF) is True and outputs.pop(CUT_OFF)
         output = {key: value for key, value in outputs.items() if key not in self._told[step.name]}
         failure = None if any(score.failure for score in scores) else failure
-        return Outcome(scores, output or None, failure, cut_off=cut_off)
+        outcome = Outcome(scores, output or None, failure, cut_off=cut_off)
+        return structs.replace(outcome, **self._measured(row)) if step.name == TARGET else outcome
+
+    def _measured(self, row: Fields) -> Fields:
+        try:
+            return structs.asdict(msgspec.convert(row, _Measured))
+        except (msgspec.ValidationError, OverflowError) as error:
+            raise InputError(
+                f"{self._label} has a damaged row: {error}. Export it again."
+            ) from None
 
     def _guess(self, result: Mapping[str, Any], label: str) -> Description:
         rows = result["rows"]

@@ -1,14 +1,14 @@
 """The target, which is the application under test, and its two plainest kinds."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from gradewell._core.errors import RowError
-from gradewell._core.scores import Outcome
+from gradewell._core.scores import Failure, Outcome, Usage
 from gradewell._core.step import Step, Takes
+from gradewell._core.stopwatch import timed_call
 from gradewell._core.user_code.calling import require_function
 from gradewell._core.user_code.fingerprints import CodeStep
 from gradewell._core.values import Fields, map_leaves
@@ -16,6 +16,7 @@ from gradewell._models.scope import current_scope
 from gradewell._models.streams.chunks import names_text
 from gradewell._models.streams.generators import call_streaming
 from gradewell._targets.outputs import as_outputs, require_answer
+from gradewell._targets.usage import reported_usage
 
 
 class Target(Step, ABC):
@@ -24,24 +25,40 @@ class Target(Step, ABC):
         """The application's outputs for one row, or a RowError."""
 
     async def perform(self, inputs: Fields) -> Outcome:
-        started = time.perf_counter()
-        output = await self._answer(inputs)
-        require_answer(output)
-        cut_off = current_scope().cut_off or output.get("finish_reason") == "length"
+        """Its `usage` is what the target reported. The engine adds the calls that it made."""
+        scope = current_scope()
+        try:
+            with timed_call() as watch:
+                output = await self._answer(inputs)
+            require_answer(output)
+        except RowError as error:
+            if not scope.reported:
+                raise
+            return Outcome(failure=Failure.of(error), usage=scope.reported)  # it was paid for
         return Outcome(
             output=output,
-            seconds=time.perf_counter() - started,
-            cut_off=cut_off,
-            first_text_seconds=self._first_text_seconds(output, started),
+            usage=scope.reported,
+            seconds=watch.seconds,
+            cut_off=scope.cut_off or output.get("finish_reason") == "length",
+            first_text_seconds=self._first_text_seconds(output),
         )
 
-    def _first_text_seconds(self, output: Fields, started: float) -> float | None:
+    def _note_usage(self, *replies: object) -> None:
+        """By the first of these that reports any, or else by the chunks that were streamed."""
+        scope = current_scope()
+        scope.reported = next(filter(None, map(reported_usage, replies)), None)
+        if not scope.reported:
+            streamed = (reported_usage({"usage": each}) for each in scope.streamed_usage)
+            total = Usage.total(filter(None, streamed))
+            scope.reported = total if total.calls else None
+
+    def _first_text_seconds(self, output: Fields) -> float | None:
         """Until the answer began to stream. A text that was only read on the way does not count."""
         if not (streamed := current_scope().first_text_at):
             return None
         texts: list[Any] = []
         map_leaves([v for k, v in output.items() if names_text(k)] or output, texts.append)
-        return min((streamed[text] - started for text in texts if text in streamed), default=None)
+        return min((streamed[text] for text in texts if text in streamed), default=None)
 
 
 class FunctionTarget(CodeStep, Target):
@@ -60,7 +77,9 @@ class FunctionTarget(CodeStep, Target):
     async def _answer(self, inputs: Fields) -> Fields:
         inputs = {name: value for name, value in inputs.items() if name not in self._options}
         call = self._parameters.bind(self._function, inputs)
-        return as_outputs(await call_streaming(call, is_alone=self._runs_alone))
+        returned = await call_streaming(call, is_alone=self._runs_alone)
+        self._note_usage(returned)
+        return as_outputs(returned)
 
 
 class StoredOutputs(Target):

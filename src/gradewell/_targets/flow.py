@@ -22,7 +22,9 @@ class FlowTarget(FlowStep, Target):
 
     async def _answer(self, inputs: Fields) -> Fields:
         self._warn_of_defaults(inputs)
-        return as_outputs((await self.flow.run(inputs)).output)
+        returned = (await self.flow.run(inputs)).output
+        self._note_usage(returned)
+        return as_outputs(returned)
 
 
 class PromptyTarget(RunnableStep, Target):

@@ -13,6 +13,7 @@ import msgspec
 from gradewell._core.errors import FailureKind, InputError, RowError
 from gradewell._core.secrets import hidden, hidden_in_error
 from gradewell._core.settings import refuse_unknown, validated
+from gradewell._core.stopwatch import timed_call
 from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._data.paths import MISSING, look_up
 from gradewell._models.connection import existing_bundle
@@ -88,7 +89,9 @@ class HttpTarget(TemplatedTarget):
         request, row = self._request, self._row(inputs)
         path, body = request.path(row), request.body(row)
         call = HttpCall(request.endpoint, path, body, current_scope())
-        reply = await call.reply()
+        with timed_call() as watch:
+            reply = await call.reply()
+            watch.took(reply.seconds)
         if reply.status == 204:
             raise self._unreadable("answered 204, with no content", "")
         kind = Message()
@@ -100,10 +103,12 @@ class HttpTarget(TemplatedTarget):
         except RowError as error:
             fault = hidden_in_error(error.message, request.endpoint.secrets)
             raise self._unreadable(f"streamed no whole reply: {fault}", text, error.kind) from None
+        if streamed:
+            self._note_usage(streamed)
         outputs = streamed or self._outputs(text, kind.get_content_type())
         return outputs | {"latency_seconds": reply.seconds}
 
-    def _first_text_seconds(self, output: Fields, started: float) -> float | None:
+    def _first_text_seconds(self, output: Fields) -> float | None:
         """Counted from the request that succeeded, as `latency_seconds` is."""
         seconds = output.get(FIRST_TEXT)
         return seconds if isinstance(seconds, float) else None
@@ -111,7 +116,8 @@ class HttpTarget(TemplatedTarget):
     def _outputs(self, text: str, media_type: str) -> Fields:
         says_json = media_type.endswith(("/json", "+json"))
         try:
-            value = to_json_value(json.loads(text, strict=False))
+            sent = json.loads(text, strict=False)
+            value = to_json_value(sent)
         except (ValueError, RecursionError):
             if _PAGE_START.match(text) or (media_type == "text/html" and _is_markup(text)):
                 fault = "sent a web page, such as one to sign in on, and no answer"
@@ -120,6 +126,9 @@ class HttpTarget(TemplatedTarget):
             if self._output or self._asks_for_json or is_broken:
                 raise self._unreadable("sent a reply that is not valid JSON", text) from None
             return {"response": text}
+        named = {name: look_up(sent, path) for name, path in self._output.items()}
+        named = {name: found for name, found in named.items() if found is not MISSING}
+        self._note_usage((sent if isinstance(sent, dict) else {}) | named)
         if isinstance(value, dict):
             refuse_failure(value)
         if self._output:

@@ -7,6 +7,7 @@ from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, one_line
 from gradewell._data.input_names import RETRIEVED
 from gradewell._data.paths import MISSING, look_up
+from gradewell._models.scope import current_scope
 from gradewell._models.streams.chunks import (
     StreamedReply,
     Text,
@@ -34,6 +35,7 @@ def streamed_outputs(events: list[Event], paths: Mapping[str, str]) -> Fields:
     for event, chunk in chunks:
         reply.add(chunk, event.seconds, event.name)
     reply.require_end(of_any_provider=True)
+    current_scope().note_streamed(reply.usage)
     outputs = {name: _found(name, path, chunks) for name, path in paths.items()}
     notes = {
         key: value for key, value in reply.notes().items() if not paths or key not in reply.others

@@ -16,7 +16,7 @@ from gradewell._data.paths import MISSING, look_up
 from gradewell._models import endings
 from gradewell._models.problems import RAW_LIMIT
 
-_ANSWERS = (*SPELLINGS["response"], TEXT, BARE_OUTPUT)
+ANSWERS = (*SPELLINGS["response"], TEXT, BARE_OUTPUT)
 _STATUSES = ("status", "status_code", "statusCode", "code")
 _EXCUSES = (*_STATUSES, "message", "detail", "reason", "title")
 _BAD_STATUS = re.compile(r"[45]\d\d|error|failed|timeout", re.IGNORECASE)
@@ -34,7 +34,7 @@ def as_outputs(returned: object) -> Fields:
         return {BARE_OUTPUT: output}
     if not object_in(output):
         return output
-    answers = {key: output[key] for key in _ANSWERS if key in output}
+    answers = {key: output[key] for key in ANSWERS if key in output}
     return dict(to_json_value(returned, _text_or_mark)) | answers
 
 
@@ -73,7 +73,7 @@ def require_answer(output: Fields) -> None:
 
 def refuse_failure(reply: Fields) -> None:
     """Raise a RowError if the application says that it failed: by an error, or by its status."""
-    answers = [reply[key] for key in _ANSWERS if key in reply]
+    answers = [reply[key] for key in ANSWERS if key in reply]
     is_empty = bool(answers) and all(map(is_blank, answers)) and not _has_calls(reply)
     for key in (*ERRORS, "errors") if is_empty else ERRORS:  # an answer may be about errors
         if (error := reply.get(key)) and is_error(error):

@@ -17,21 +17,22 @@ import msgspec
 from gradewell._core.errors import InputError, RowError, RunStoppedError, describe_error
 from gradewell._core.loops import daemon_threads, is_cancelling
 from gradewell._core.secrets import hidden_in_traceback
+from gradewell._core.stopwatch import Stopwatch, timed_call
 from gradewell._core.user_code.turns import await_in_turn
 from gradewell._core.values import map_leaves
 
 
 async def call_user_code(function: Callable[[], Any], timeout: float | None) -> Any:
     """Call a sync or async function off the engine's loop. Whatever goes wrong is a RowError."""
-    context = contextvars.copy_context()
     try:
-        async with asyncio.timeout(timeout) as limit:
-            result = await asyncio.wrap_future(
-                daemon_threads.submit(context.run, _called, function)
-            )
-        if inspect.isawaitable(result):
-            left = timeout and (limit.when() or 0) - asyncio.get_running_loop().time()
-            result = await await_in_turn(partial(_awaited, result), left)
+        with timed_call() as watch:
+            run = contextvars.copy_context().run
+            async with asyncio.timeout(timeout) as limit:
+                called = daemon_threads.submit(run, _called, function, watch)
+                result = await asyncio.wrap_future(called)
+            if inspect.isawaitable(result):
+                left = timeout and (limit.when() or 0) - asyncio.get_running_loop().time()
+                result = await await_in_turn(partial(_awaited, result, watch), left)
     except TimeoutError:
         raise RowError("timeout", f"no result within {timeout:g} s") from None
     except asyncio.CancelledError:
@@ -43,16 +44,20 @@ async def call_user_code(function: Callable[[], Any], timeout: float | None) -> 
     return result
 
 
-def _called(function: Callable[[], Any]) -> Any:
+def _called(function: Callable[[], Any], watch: Stopwatch) -> Any:
     try:
-        return _snapshot(function())
+        with watch.running():
+            result = function()
+        return _snapshot(result)
     except BaseException as error:
         raise _as_row_error(error) from error
 
 
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
+async def _awaited(awaitable: Awaitable[Any], watch: Stopwatch) -> Any:
     try:
-        return _snapshot(await awaitable)
+        with watch.running():
+            result = await awaitable
+        return _snapshot(result)
     except asyncio.CancelledError:
         raise
     except BaseException as error:

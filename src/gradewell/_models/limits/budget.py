@@ -52,6 +52,11 @@ class Budget:
         self._in_flight = 0
         self._queue = asyncio.Lock()
         self._call_ended = asyncio.Event()
+        # Targets queue apart, or one that calls a model through us would wait for itself.
+        self.target_reports: bool | None = None  # its own usage; unknown until it has answered
+        self._targets = 0  # in flight
+        self._target_queue = asyncio.Lock()
+        self._target_ended = asyncio.Event()
 
     @asynccontextmanager
     async def room_for(self, connection: Connection, request: ChatRequest) -> AsyncIterator[None]:
@@ -75,6 +80,26 @@ class Budget:
                 account.held -= amount
             self._call_ended.set()
 
+    @asynccontextmanager
+    async def room_for_target(self) -> AsyncIterator[None]:
+        """The same for a target that may report what it spent. Its first call goes alone."""
+        async with self._target_queue:
+            while self.target_reports is not False:
+                self._raise_if_spent()
+                fits = (
+                    a.has_room(a.held + self._targets * a.dearest) for a in self._accounts.values()
+                )
+                if not self._targets or (self.target_reports and all(fits)):
+                    break
+                self._target_ended.clear()
+                await self._target_ended.wait()
+        self._targets += 1
+        try:
+            yield
+        finally:
+            self._targets -= 1
+            self._target_ended.set()
+
     def charge(self, usage: Usage) -> None:
         for unit, account in self._accounts.items():
             amount = getattr(usage, unit) or 0  # with no price, the next call stops the run
@@ -84,16 +109,19 @@ class Budget:
     async def _wait_for_room(self) -> None:
         async with self._queue:
             while True:
-                for account in self._accounts.values():
-                    if not account.has_room(0):
-                        raise BudgetReachedError(
-                            f"{self._spenders} has spent {account.spent:,.10g} "
-                            f"of its {account.description}."
-                        )
+                self._raise_if_spent()
                 if not self._in_flight or all(a.has_room(a.held) for a in self._accounts.values()):
                     return
                 self._call_ended.clear()
                 await self._call_ended.wait()
+
+    def _raise_if_spent(self) -> None:
+        for account in self._accounts.values():
+            if not account.has_room(0):
+                raise BudgetReachedError(
+                    f"{self._spenders} has spent {account.spent:,.10g} "
+                    f"of its {account.description}."
+                )
 
 
 def no_prices(connection: Connection) -> str:

@@ -42,6 +42,7 @@ class StreamedReply:
     """
 
     def __init__(self) -> None:
+        self.usage: Fields = {}
         self.has_ended = self.is_providers = False
         self.others: Fields = {}
         self._expects_end = self._may_repeat = False
@@ -59,6 +60,14 @@ class StreamedReply:
         """`name` is that of the event which held it."""
         words = _words_of(chunk, name)
         _refuse_error(chunk, words)
+        match chunk:  # Anthropic sends the prompt's tokens first, and the reply's last
+            case (
+                {"usage": dict(usage)}
+                | {"usage_metadata": dict(usage)}
+                | {"message": {"usage": dict(usage)}}
+                | {"response": {"usage": dict(usage)}}
+            ):
+                self.usage |= {name: figure for name, figure in usage.items() if figure}
         text = None if isinstance(chunk, str) else self._of_provider(chunk)
         if text is not None:
             self.is_providers = True

@@ -7,12 +7,12 @@ import copy
 import dataclasses
 import inspect
 import io
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 from gradewell._core.errors import RowError
 from gradewell._core.loops import daemon_threads
+from gradewell._core.stopwatch import own_time, timed_call
 from gradewell._core.user_code.calling import call_user_code
 from gradewell._core.user_code.process_state import ProcessLock, process_lock
 from gradewell._core.values import to_json_value, whole_text
@@ -51,8 +51,9 @@ async def call_streaming(
     reading = _Reading(is_node)
     try:
         lock = process_lock if call_scope.get() else _lock_outside_runs
-        async with lock.turn(is_alone, variables):
-            return await call_user_code(lambda: reading.of(call()), current_scope().timeout)
+        with timed_call():
+            async with lock.turn(is_alone, variables):
+                return await call_user_code(lambda: reading.of(call()), current_scope().timeout)
     finally:
         reading.is_abandoned = True
 
@@ -128,7 +129,7 @@ class _Reading:
         if self.is_abandoned or pieces.size > _LARGEST:
             raise RowError("unreadable", f"the stream went on for over {_LARGEST // 2**20} MB")
         pieces.append(piece.copy() if type(piece) is dict else piece)  # it may be filled again
-        pieces.times.append(time.perf_counter())
+        pieces.times.append(own_time())
 
     def _settled(self, result: Any) -> Any:
         if not self._read:
@@ -205,6 +206,7 @@ def _reply(pieces: _Pieces) -> tuple[str, dict[str, Any]]:
             raise RowError("unreadable", f"the stream has a piece of type {kind}. {_CURE}")
     reply.require_end()
     notes, scope = reply.notes(), current_scope()
+    scope.note_streamed(reply.usage)
     scope.cut_off |= notes.pop("finish_reason", None) == "length"
     if (whole := reply.text(_CURE)) is None:
         return "", notes
