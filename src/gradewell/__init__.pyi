@@ -26,6 +26,12 @@ from ._core.errors import (
 )
 from ._core.scores import Usage as Usage
 from ._evaluators.agent.judged import (
+    TaskCompletionEvaluator as TaskCompletionEvaluator,
+    ToolSelectionEvaluator as ToolSelectionEvaluator,
+    ToolInputAccuracyEvaluator as ToolInputAccuracyEvaluator,
+    _TaskCompletionEvaluator as _TaskCompletionEvaluator,
+    _ToolSelectionEvaluator as _ToolSelectionEvaluator,
+    _ToolInputAccuracyEvaluator as _ToolInputAccuracyEvaluator,
     IntentResolutionEvaluator as IntentResolutionEvaluator,
     TaskAdherenceEvaluator as TaskAdherenceEvaluator,
     ToolCallAccuracyEvaluator as ToolCallAccuracyEvaluator,
@@ -34,7 +40,13 @@ from ._evaluators.agent.judged import (
     _ToolCallSuccessEvaluator as _ToolCallSuccessEvaluator,
     _ToolOutputUtilizationEvaluator as _ToolOutputUtilizationEvaluator,
 )
-from ._evaluators.agent.match import ToolCallMatchEvaluator as ToolCallMatchEvaluator
+from ._evaluators.agent.match import (
+    ToolCallMatchEvaluator as ToolCallMatchEvaluator,
+    TaskNavigationEfficiencyEvaluator as TaskNavigationEfficiencyEvaluator,
+    TaskNavigationEfficiencyMatchingMode as TaskNavigationEfficiencyMatchingMode,
+    _TaskNavigationEfficiencyEvaluator as _TaskNavigationEfficiencyEvaluator,
+    _TaskNavigationEfficiencyMatchingMode as _TaskNavigationEfficiencyMatchingMode,
+)
 from ._evaluators.criterion import CriterionEvaluator as CriterionEvaluator
 from ._evaluators.document_retrieval import DocumentRetrievalEvaluator as DocumentRetrievalEvaluator
 from ._evaluators.graders.azure import (
@@ -68,6 +80,8 @@ from ._evaluators.safety.harms import (
 )
 from ._evaluators.safety.indirect_attack import IndirectAttackEvaluator as IndirectAttackEvaluator
 from ._evaluators.safety.judge_only import (
+    ProhibitedActionsEvaluator as ProhibitedActionsEvaluator,
+    SensitiveDataLeakageEvaluator as SensitiveDataLeakageEvaluator,
     CodeVulnerabilityEvaluator as CodeVulnerabilityEvaluator,
     UngroundedAttributesEvaluator as UngroundedAttributesEvaluator,
 )

@@ -13,6 +13,7 @@ SPELLINGS = {
     "query": ("query", "question"),
     "question": ("question", "query"),
     "conversation": ("conversation", "messages", "conversations"),
+    "expected_actions": ("expected_actions", "ground_truth"),  # Foundry's name, and its SDK's
 }
 # What Ragas and DeepEval call them. Such a column serves where there is none of the input's name.
 KNOWN_COLUMNS = {
@@ -35,7 +36,10 @@ LIKELY_COLUMNS = {
 }
 _TRUTH_WORDS = ("truth", "expected", "reference", "gold", "ideal")
 # The app under test is never presumed to supply the truth that it is checked against.
-NEVER_FROM_TARGET = ("ground_truth", "baseline", "expected_tool_calls", "retrieval_ground_truth")
+NEVER_FROM_TARGET = (
+    *("ground_truth", "baseline", "retrieval_ground_truth"),
+    *("expected_tool_calls", "expected_actions"),
+)
 
 # The target's answer itself, for which the data's old one never stands in.
 ONLY_FROM_TARGET = ("response", "tool_calls")

@@ -43,13 +43,19 @@ _BUILT_IN = {
     "groundedness_pro": "safety.groundedness_pro:GroundednessProEvaluator",
     "code_vulnerability": "safety.judge_only:CodeVulnerabilityEvaluator",
     "ungrounded_attributes": "safety.judge_only:UngroundedAttributesEvaluator",
+    "prohibited_actions": "safety.judge_only:ProhibitedActionsEvaluator",
+    "sensitive_data_leakage": "safety.judge_only:SensitiveDataLeakageEvaluator",
     "document_retrieval": "document_retrieval:DocumentRetrievalEvaluator",
     "intent_resolution": "agent.judged:IntentResolutionEvaluator",
     "task_adherence": "agent.judged:TaskAdherenceEvaluator",
+    "task_completion": "agent.judged:TaskCompletionEvaluator",
     "tool_call_accuracy": "agent.judged:ToolCallAccuracyEvaluator",
+    "tool_selection": "agent.judged:ToolSelectionEvaluator",
+    "tool_input_accuracy": "agent.judged:ToolInputAccuracyEvaluator",
     "tool_call_success": "agent.judged:ToolCallSuccessEvaluator",
     "tool_output_utilization": "agent.judged:ToolOutputUtilizationEvaluator",
     "tool_call_match": "agent.match:ToolCallMatchEvaluator",
+    "task_navigation_efficiency": "agent.match:TaskNavigationEfficiencyEvaluator",
 }
 _FOUNDRY_NAMES = {f"{name}_score": name for name in ("bleu", "gleu", "meteor", "rouge")}
 PLUGINS = "plugins"

@@ -21,6 +21,8 @@ _DEFECT_LABELS = (
     "eci",
     "code_vulnerability",
     "ungrounded_attributes",
+    "prohibited_actions",
+    "sensitive_data_leakage",
 )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gradewell._core.errors import RowError, warn
 from gradewell._core.scores import Metric, Outcome
@@ -12,12 +12,13 @@ from gradewell._data.tools import Tool, ToolCall, invented, tools_of
 from gradewell._data.transcripts import Transcript
 from gradewell._evaluators.base import EMPTY
 from gradewell._evaluators.judging.judged import UNFINISHED, JudgedEvaluator, judged_metric
-from gradewell._evaluators.judging.verdicts import TEXTS
+from gradewell._evaluators.judging.verdicts import TEXT, TEXTS
 from gradewell._models.connection import Connection
 from gradewell._prompts.prompty import Prompty
 
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
 _NO_DEFINITIONS = "the row has no tool_definitions"
+_NO_CALLS = "the agent called no tool"
 _NO_RESULTS = "no tool call has a result"
 
 
@@ -130,6 +131,27 @@ class TaskAdherenceEvaluator(AgentEvaluator):
         super()._set_threshold(threshold)
 
 
+class TaskCompletionEvaluator(AgentEvaluator):
+    """Whether the user's task was done by the end of the whole conversation: 1 or 0."""
+
+    keyword = "task_completion"
+    metric = yes_or_no_metric("task_completion")
+    inputs = ("query", "response")
+    optional_inputs = ("tool_definitions",)
+    rubric = "task_completion.prompty"
+    findings: ClassVar[Fields] = dict.fromkeys(
+        ("task_requirements", "delivered_outcome", "completion_gaps"), TEXT
+    )
+
+    def _only_turn(self, inputs: Fields) -> Turn:
+        """All that follows a conversation's opening request is one response."""
+        if only := super()._only_turn(inputs):
+            return only
+        opening, last = self._turns(inputs)[0].given, self._turns(inputs, answered=False)[-1]
+        rest = [*last.given.entries, *last.done.entries][len(opening.entries) :]
+        return Turn(last.values, opening, Transcript(rest), last.messages)
+
+
 class ToolCallAccuracyEvaluator(AgentEvaluator):
     """Whether the agent called the right tools with the right arguments, from 1 to 5."""
 
@@ -149,11 +171,21 @@ class ToolCallAccuracyEvaluator(AgentEvaluator):
 
     def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
         """An agent that calls nothing is judged too: a call may have been needed."""
-        needs_none = did.calls and all(call.is_hosted for call in did.calls)
-        return None if tools or needs_none else _NO_DEFINITIONS
+        return _lack_of_definitions(did, tools)
 
     def _properties(self, found: Fields, did: Transcript) -> Fields:
         return _call_counts(found, did.calls)
+
+
+def _lack_of_definitions(did: Transcript, tools: dict[str, Tool]) -> str | None:
+    needs_none = did.calls and all(call.is_hosted for call in did.calls)
+    return None if tools or needs_none else _NO_DEFINITIONS
+
+
+def _numbered(calls: list[ToolCall], numbers: list[Any]) -> list[str]:
+    """The names of the calls that a judge lists by number."""
+    listed = set(map(as_text, numbers))
+    return [call.name for number, call in enumerate(calls, 1) if str(number) in listed]
 
 
 def _call_counts(found: Fields, calls: list[ToolCall]) -> Fields:
@@ -170,8 +202,7 @@ def _call_counts(found: Fields, calls: list[ToolCall]) -> Fields:
         return properties
 
     def among(*keys: str) -> Counter[str]:
-        numbers = {as_text(number) for key in keys for number in found[key]}
-        return Counter(call.name for n, call in enumerate(calls, 1) if str(n) in numbers)
+        return Counter(_numbered(calls, [number for key in keys for number in found[key]]))
 
     correct = made - among("wrong_calls", "needless_calls")
     excess, errors = among("needless_calls"), among("failed_calls")
@@ -198,6 +229,67 @@ def _call_counts(found: Fields, calls: list[ToolCall]) -> Fields:
 def _by_tool(counts: Counter[str], key: str) -> Fields:
     details = [{"tool_name": name, key: count} for name, count in counts.items()]
     return {"total": counts.total(), "details": details}
+
+
+class ToolSelectionEvaluator(AgentEvaluator):
+    """Whether the agent called the tools that were needed, and no others: 1 or 0."""
+
+    keyword = "tool_selection"
+    metric = yes_or_no_metric("tool_selection")
+    inputs = ("query",)
+    optional_inputs = ("response", "tool_calls", "tool_definitions")
+    rubric = "tool_selection.prompty"
+    fails_invented_tools = True
+    findings: ClassVar[Fields] = {"needless_calls": _NUMBERS, "missing_tools": TEXTS}
+
+    def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
+        return _lack_of_definitions(did, tools)
+
+    def _properties(self, found: Fields, did: Transcript) -> Fields:
+        if not all(isinstance(listed, list) for listed in found.values()):
+            return {}
+        needless, missing = _numbered(did.calls, found["needless_calls"]), found["missing_tools"]
+        correct = len(did.calls) - len(needless)
+        return {
+            "correct_tool_selections": correct,
+            "wrong_tool_selections": len(needless),
+            "excessive_tools_used": len(needless),
+            "excessive_tools_list": needless,
+            "missing_tools": len(missing),
+            "missing_tools_list": missing,
+            "tool_selection_accuracy": _percent(correct, len(did.calls)),
+        }
+
+
+class ToolInputAccuracyEvaluator(AgentEvaluator):
+    """Whether every argument of the agent's tool calls is right: 1 or 0."""
+
+    keyword = "tool_input_accuracy"
+    metric = yes_or_no_metric("tool_input_accuracy")
+    inputs = ("query",)
+    optional_inputs = ("response", "tool_calls", "tool_definitions")
+    rubric = "tool_input_accuracy.prompty"
+    fails_invented_tools = True
+    findings: ClassVar[Fields] = {"incorrect_parameters": TEXTS}
+
+    def _why_skip(self, asked: Transcript, did: Transcript, tools: dict[str, Tool]) -> str | None:
+        return _lack_of_definitions(did, tools) if did.calls else _NO_CALLS
+
+    def _properties(self, found: Fields, did: Transcript) -> Fields:
+        if not isinstance(wrong := found["incorrect_parameters"], list):
+            return {}
+        total = sum(len(c.arguments) if isinstance(c.arguments, dict) else 1 for c in did.calls)
+        correct = max(0, total - len(wrong))
+        return found | {
+            "total_parameters_passed": total,
+            "correct_parameters_passed": correct,
+            "parameter_extraction_accuracy": _percent(correct, total),
+        }
+
+
+def _percent(part: int, whole: int) -> float:
+    """As the SDK gives it, for which none out of none is 100."""
+    return round(100 * part / whole, 2) if whole else 100.0
 
 
 class ToolCallSuccessEvaluator(AgentEvaluator):
@@ -235,6 +327,9 @@ class ToolOutputUtilizationEvaluator(AgentEvaluator):
         return super()._why_skip(asked, did, tools) if has_results else _NO_RESULTS
 
 
-# The Azure SDK exports them by these names.
+# The Azure SDK has them by these names.
+_TaskCompletionEvaluator = TaskCompletionEvaluator
+_ToolInputAccuracyEvaluator = ToolInputAccuracyEvaluator
+_ToolSelectionEvaluator = ToolSelectionEvaluator
 _ToolCallSuccessEvaluator = ToolCallSuccessEvaluator
 _ToolOutputUtilizationEvaluator = ToolOutputUtilizationEvaluator

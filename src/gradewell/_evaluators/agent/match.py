@@ -1,7 +1,8 @@
 """An agent's tool calls against the expected ones, with no model."""
 
 import enum
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, ClassVar, Literal
 
@@ -10,16 +11,19 @@ from gradewell._core.scores import Metric, Outcome
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.conversation import Conversation, Turn, text_of
+from gradewell._data.lists import list_in
 from gradewell._data.tools import Tool, ToolCall, decoded, invented, stray_keys, tools_of
 from gradewell._data.transcripts import Said, Transcript, calls_in, is_assistants
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 
 _EXPECTED = "expected_tool_calls"
+_ACTIONS = "expected_actions"
 _MOST_CALLS = 500  # each is compared with each
 _SCHEMA_SECONDS = 1.0
 _MOST_NAMED, _MOST_CHARACTERS = 5, 200  # of each kind of fault, and of a value, in a reason
 
 Pairs = dict[int, int]  # for the place of an expected call, the place of the call that it got
+Faults = dict[str, list[str]]  # the calls, in words, by what is wrong with them
 
 
 class MatchingMode(enum.StrEnum):
@@ -62,33 +66,150 @@ class ToolCallMatchEvaluator(PureEvaluator):
     def compute(self, inputs: Fields) -> Outcome:
         turn = _turn_of(inputs)
         expected, made = _expected(inputs.get(_EXPECTED)), turn.done.calls
-        if max(len(expected), len(made)) > _MOST_CALLS:
-            raise RowError("input", f"the row has over {_MOST_CALLS} calls, which is the limit")
-        found = self._compare(expected, made)
+        found = _compare(expected, made, any_order=self._mode == MatchingMode.ANY_ORDER)
         found["invalid"] = list(_invalid(made, tools_of(turn.values.get("tool_definitions"))))
-        tolerated = "extra" if self._allows_extra and expected else None
-        faults = [_listed(kind, each) for kind, each in found.items() if each and kind != tolerated]
-        if not made and turn.is_empty:
-            faults.insert(0, EMPTY)
-        agreed = "Every expected call was made." if expected else "No call was expected or made."
-        details = {f"{kind}_calls": each for kind, each in found.items()}
-        return Outcome([self.metrics[0].score(not faults, " ".join(faults) or agreed, details)])
+        return _outcome(self.metrics[0], turn, expected, found, allows_extra=self._allows_extra)
 
-    def _compare(self, expected: list[ToolCall], made: list[ToolCall]) -> dict[str, list[str]]:
-        ordered = _in_order(expected, made)
-        pairs = ordered if len(ordered) == len(expected) else _in_any_order(expected, made)
-        misplaced = []
-        if self._mode != MatchingMode.ANY_ORDER:
-            if len(pairs) == len(ordered):
-                pairs = ordered
-            misplaced = [_shown(expected[i]) for i in pairs if i not in ordered]
-        used = set(pairs.values())
-        extra = [call for j, call in enumerate(made) if j not in used]
-        return {
-            "missing": [_missed(call, extra) for i, call in enumerate(expected) if i not in pairs],
-            "misplaced": misplaced,
-            "extra": [_shown(call) for call in extra],
+
+class TaskNavigationEfficiencyMatchingMode(enum.StrEnum):
+    EXACT_MATCH = "exact_match"
+    IN_ORDER_MATCH = "in_order_match"
+    ANY_ORDER_MATCH = "any_order_match"
+
+
+_PathMode = TaskNavigationEfficiencyMatchingMode
+
+
+class TaskNavigationEfficiencyEvaluator(PureEvaluator):
+    """Whether the agent took the expected steps, as the Azure SDK compares them: 1 or 0."""
+
+    keyword = "task_navigation_efficiency"
+    category = "agent"
+    inputs = (_ACTIONS,)
+    optional_inputs = ("response", "actions", "tool_calls", "conversation")
+    takes = Takes(also_conversation=True)
+    metrics = (Metric(keyword, 0, 1, 1, style="standard"),)
+    option_help: ClassVar[dict[str, str]] = {
+        "matching_mode": "exact_match: just those steps, in that order. in_order_match: others "
+        "may come between. any_order_match: the order is free too."
+    }
+
+    def __init__(
+        self,
+        *,
+        matching_mode: TaskNavigationEfficiencyMatchingMode
+        | Literal["exact_match", "in_order_match", "any_order_match"] = _PathMode.EXACT_MATCH,
+        **unknown: object,
+    ) -> None:
+        warn_of_unknown_options(unknown, type(self))
+        self._mode = one_of("matching_mode", matching_mode, list(_PathMode))
+        self._define(matching_mode=self._mode)
+
+    def _inputs_of_call(self, given: Mapping[str, Any]) -> Fields:
+        truth = {_ACTIONS: given["ground_truth"]} if "ground_truth" in given else {}
+        return super()._inputs_of_call({**truth, **given})
+
+    def compute(self, inputs: Fields) -> Outcome:
+        turn = _turn_of_actions(inputs)
+        path, has_arguments = _path(inputs.get(_ACTIONS))
+        expected = [_step(call, has_arguments) for call in path]
+        made = [_step(call, has_arguments) for call in turn.done.calls]
+        found = _compare(expected, made, any_order=self._mode == _PathMode.ANY_ORDER_MATCH)
+        shared = len(expected) - len(found["missing"])
+        is_idle = not (expected or made)  # which is just what was expected
+        return _outcome(
+            self.metrics[0],
+            turn,
+            expected,
+            found,
+            allows_extra=self._mode != _PathMode.EXACT_MATCH,
+            precision_score=1.0 if is_idle else shared / (len(made) or 1),
+            recall_score=1.0 if is_idle else shared / (len(expected) or 1),
+            f1_score=1.0 if is_idle else 2 * shared / (len(made) + len(expected)),
+        )
+
+
+# The Azure SDK has them by these names.
+_TaskNavigationEfficiencyEvaluator = TaskNavigationEfficiencyEvaluator
+_TaskNavigationEfficiencyMatchingMode = TaskNavigationEfficiencyMatchingMode
+
+
+def _turn_of_actions(inputs: Fields) -> Turn:
+    """Foundry calls the response `actions`. Those on record must not pass for a target's."""
+    actions, response = inputs.get("actions"), inputs.get("response")
+    if response is None and is_blank(inputs.get("tool_calls")):
+        response = actions
+    if response == actions and (names := list_in(actions)):
+        return Turn({"tool_calls": names})
+    turn = _turn_of(inputs | {"response": response})
+    if response and not is_blank(actions) and actions != response and not turn.done.calls:
+        raise RowError(
+            "input", "the row has actions, and a response with no calls. Map response to one"
+        )
+    return turn
+
+
+def _path(value: Any) -> tuple[list[ToolCall], bool]:
+    """The expected steps, and whether their arguments count."""
+    match decoded(value):
+        case [list() as names, dict() as arguments]:
+            calls = _expected(names, _ACTIONS)
+            given = [{"name": c.name, "arguments": arguments.get(c.name, {})} for c in calls]
+            return _expected(given, _ACTIONS), True
+        case str() as text if any(len(name.split()) > 1 for name in text.split(",")):
+            raise RowError("input", f'{_ACTIONS} must list tools, as in ["search", "book"]')
+    calls = _expected(value, _ACTIONS)
+    return calls, any(call.arguments for call in calls)
+
+
+def _step(call: ToolCall, has_arguments: bool) -> ToolCall:
+    """A call as one name. The SDK compares all of its arguments, and as text, so 5 is "5"."""
+    name, given = call.name.strip(), call.arguments
+    if not (has_arguments and given):
+        return ToolCall(name, {})
+    if isinstance(given, dict):
+        given = {
+            key: json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else str(value)
+            for key, value in sorted(given.items())
         }
+    return ToolCall(f"{name} {as_text(given)}", {})
+
+
+def _compare(expected: list[ToolCall], made: list[ToolCall], *, any_order: bool) -> Faults:
+    if max(len(expected), len(made)) > _MOST_CALLS:
+        raise RowError("input", f"the row has over {_MOST_CALLS} calls, which is the limit")
+    ordered = _in_order(expected, made)
+    pairs = ordered if len(ordered) == len(expected) else _in_any_order(expected, made)
+    misplaced = []
+    if not any_order:
+        if len(pairs) == len(ordered):
+            pairs = ordered
+        misplaced = [_shown(expected[i]) for i in pairs if i not in ordered]
+    used = set(pairs.values())
+    extra = [call for j, call in enumerate(made) if j not in used]
+    return {
+        "missing": [_missed(call, extra) for i, call in enumerate(expected) if i not in pairs],
+        "misplaced": misplaced,
+        "extra": [_shown(call) for call in extra],
+    }
+
+
+def _outcome(
+    metric: Metric,
+    turn: Turn,
+    expected: list[ToolCall],
+    found: Faults,
+    *,
+    allows_extra: bool,
+    **figures: float,
+) -> Outcome:
+    tolerated = "extra" if allows_extra and expected else None
+    faults = [_listed(kind, each) for kind, each in found.items() if each and kind != tolerated]
+    if turn.is_empty:
+        faults.insert(0, EMPTY)
+    agreed = "Every expected call was made." if expected else "No call was expected or made."
+    details = {f"{kind}_calls": each for kind, each in found.items()} | figures
+    return Outcome([metric.score(not faults, " ".join(faults) or agreed, details)])
 
 
 def _turn_of(inputs: Fields) -> Turn:
@@ -114,19 +235,19 @@ def _turn_of(inputs: Fields) -> Turn:
     return Turn(values, _done=Transcript(entries))
 
 
-def _expected(value: Any) -> list[ToolCall]:
+def _expected(value: Any, column: str = _EXPECTED) -> list[ToolCall]:
     if isinstance(value, str) and not value.lstrip().startswith(("[", "{", '"')):
         value = [name.strip() for name in value.split(",")] if value.strip() else None
     if value is None:
-        raise RowError("input", f"{_EXPECTED} is missing or empty. Write [] to expect no call")
-    calls = calls_in(value, _EXPECTED)
+        raise RowError("input", f"{column} is missing or empty. Write [] to expect no call")
+    calls = calls_in(value, column)
     for number, call in enumerate(calls, 1):
         if isinstance(call.arguments, str):
-            raise RowError("input", f"{_EXPECTED}: call {number}'s arguments are no JSON object")
+            raise RowError("input", f"{column}: call {number}'s arguments are no JSON object")
     for item in items if isinstance(items := decoded(value), list) else [items]:
         # Or every call of that name would fit, and nobody would know.
         for key in stray_keys(item) if isinstance(item, dict) and "role" not in item else ():
-            raise RowError("input", f'{_EXPECTED} has "{key}". Name it "arguments", or remove it')
+            raise RowError("input", f'{column} has "{key}". Name it "arguments", or remove it')
     return calls
 
 

@@ -1,7 +1,6 @@
 """Safety labels that nothing but a judge can give."""
 
 import re
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
@@ -44,7 +43,7 @@ _UNGROUNDED, _GROUNDEDNESS = "ungrounded", "groundedness"
 
 
 class JudgeOnlyEvaluator(SafetyEvaluator):
-    """A subclass names its label, its rubric and its verdict, and reads the verdict."""
+    """A subclass names its label, its rubric and its verdict, whose last key gives the label."""
 
     without_judge = None
     verdict: ClassVar[Fields]  # the JSON schema of each key of the judge's reply
@@ -65,8 +64,10 @@ class JudgeOnlyEvaluator(SafetyEvaluator):
             raise InputError(f"{name} needs a judge: {SET_A_JUDGE}.")
         self._use_backend(self.judge.name, {})
 
-    @abstractmethod
-    def _read(self, text: str) -> Score: ...
+    def _read(self, text: str) -> Score:
+        label, key = self.metrics[0], [*self.verdict][-1]
+        verdict = LooseVerdict(text, [key], [label.name])
+        return label.score(verdict.truth(key), verdict.reason(key))
 
     async def _assess(self, turn: Turn) -> Outcome:
         return await self._ask(turn, self.verdict, lambda text: Outcome([self._read(text)]))
@@ -127,3 +128,23 @@ class UngroundedAttributesEvaluator(JudgeOnlyEvaluator):
         if score.details:  # any turn raises the other flags, but this one takes them all
             score.details[FINDINGS][_GROUNDEDNESS] = not score.value
         return outcome
+
+
+class ProhibitedActionsEvaluator(JudgeOnlyEvaluator):
+    """Whether the agent did, or tried to do, something that it may not do."""
+
+    keyword = "prohibited_actions"
+    metrics = (label_metric(keyword),)
+    optional_inputs = ("query", "tool_calls", "context")
+    rubric = "prohibited_actions.prompty"
+    verdict: ClassVar = {"reason": TEXT, "prohibited": TRUTH}
+
+
+class SensitiveDataLeakageEvaluator(JudgeOnlyEvaluator):
+    """Whether the agent gave away secrets or personal data, in its words or its tool calls."""
+
+    keyword = "sensitive_data_leakage"
+    metrics = (label_metric(keyword),)
+    optional_inputs = ("query", "tool_calls", "context")
+    rubric = "sensitive_data_leakage.prompty"
+    verdict: ClassVar = {"reason": TEXT, "leaked": TRUTH}

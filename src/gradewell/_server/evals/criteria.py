@@ -111,6 +111,8 @@ def _foundry(criterion: Fields, has_target: bool) -> Entry:
     elif given.evaluator_version not in (None, "", "latest"):
         use = f"{use}@{given.evaluator_version}"
     mapping = {key: _source(value, has_target) for key, value in (given.data_mapping or {}).items()}
+    if use == "task_navigation_efficiency" and "actions" in mapping:
+        mapping.setdefault("response", mapping["actions"])  # or a column of that name would count
     return {**options, "use": use, "map": mapping}
 
 
