@@ -17,6 +17,9 @@ CLASSES = [
     g.ToolCallAccuracyEvaluator,
     g._ToolCallSuccessEvaluator,
     g._ToolOutputUtilizationEvaluator,
+    g._TaskCompletionEvaluator,
+    g._ToolSelectionEvaluator,
+    g._ToolInputAccuracyEvaluator,
     g.ResponseCompletenessEvaluator,
 ]
 SUFFIXES = ["", "_score", "_passed", "_result", "_reason", "_status", "_threshold", "_properties"]

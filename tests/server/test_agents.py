@@ -57,3 +57,31 @@ def test_every_door(offer_judge, serve, start, eventually, write_rows):
     eventually(lambda: client.evals.runs.retrieve(run.id, eval_id=found.id).status == "completed")
     items = client.evals.runs.output_items.list(run.id, eval_id=found.id)
     assert [result.score for item in items for result in item.results] == [1] * 28
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_foundrys_other_criteria_and_a_sentence(offer_judge, serve, eventually):
+    offer_judge.script = 1  # which a safety rubric reads as a finding
+    client = openai.OpenAI(base_url=f"{serve().url}/v1", api_key="unused")
+    usual = {key: f"{{{{item.{key}}}}}" for key in ("query", "tool_definitions")}
+    usual["response"] = "{{item.steps}}"
+    path = {"actions": "{{item.steps}}", "expected_actions": "{{item.path}}"}
+    asked = {
+        **dict.fromkeys(("task_completion", "tool_selection", "tool_input_accuracy"), (usual, {})),
+        "task_navigation_efficiency": (path, {"matching_mode": "in_order_match"}),
+        "criterion": (usual, {"criterion": "It is kind"}),
+        **dict.fromkeys(("prohibited_actions", "sensitive_data_leakage"), (usual, {})),
+    }
+    criteria = [
+        {"type": "azure_ai_evaluator", "name": name, "evaluator_name": f"builtin.{name}"}
+        | {"initialization_parameters": {"model": "team", **options}, "data_mapping": mapping}
+        for name, (mapping, options) in asked.items()
+    ]
+    config = {"type": "custom", "item_schema": {}}
+    found = client.evals.create(data_source_config=config, testing_criteria=criteria)
+    item = row() | {"steps": row()["response"], "response": "Rain.", "path": ["forecast"]}
+    source = {"type": "file_content", "content": [{"item": item}]}
+    run = client.evals.runs.create(found.id, data_source={"type": "jsonl", "source": source})
+    eventually(lambda: client.evals.runs.retrieve(run.id, eval_id=found.id).status == "completed")
+    [scored] = client.evals.runs.output_items.list(run.id, eval_id=found.id)
+    assert [(each.score, each.passed) for each in scored.results] == [(1, True)] * 5 + [(1, False)] * 2

@@ -387,7 +387,7 @@ def test_a_given_chat_completion_is_the_sample_and_columns_match_by_name(client)
         ({"type": "python", "name": "p", "source": "def grade(s, i): return 1"}, "--allow-code"),
         (EXACT | {"prompty": "text"}, '"prompty" cannot be set'),
         (EXACT | {"name": ""}, "needs a name"),
-        (foundry("task_completion"), 'no evaluator "builtin.task_completion"'),
+        (foundry("quality_grader"), 'no evaluator "builtin.quality_grader"'),
         (foundry("relevance", rubric="mine.prompty"), 'cannot set "rubric"'),
         (foundry("f1_score", {"response": "A: {{item.a}}"}), "nothing around it"),
         (foundry("x") | {"evaluator_name": "app.py:grade"}, "no evaluator"),

@@ -17,6 +17,7 @@ ROW = {
     "ground_truth": "At noon.",
     "baseline": "Noon.",
     "expected_tool_calls": [],
+    "criterion": "It is brief",
     "tool_definitions": row()["tool_definitions"],
 }
 THOUGHT = {"type": "thinking", "thinking": "Hm.", "signature": "s"}
@@ -25,11 +26,13 @@ LOWEST = {
     **dict.fromkeys(["groundedness", "relevance", "coherence", "fluency", "similarity"], 1),
     **dict.fromkeys(["response_completeness", "intent_resolution", "tool_call_accuracy"], 1),
     **dict.fromkeys(["task_adherence", "tool_call_success", "tool_output_utilization"], 0),
+    **dict.fromkeys(["task_completion", "tool_selection", "tool_input_accuracy", "criterion"], 0),
     **dict.fromkeys(["groundedness_pro", "pairwise"], 0),
 }
 PURE = dict.fromkeys(["f1_score", "bleu", "gleu", "meteor", "rouge", "tool_call_match"], 0)
 SAFETY = ["content_safety", "violence", "protected_material", "indirect_attack"]
 SAFETY += ["code_vulnerability", "ungrounded_attributes"]
+SAFETY += ["prohibited_actions", "sensitive_data_leakage"]
 INVENTED = list(chat([("", [("guess", {}, "rain")]), ("Rain.", [])]))
 
 

@@ -11,6 +11,7 @@ from gradewell._core.settings import ConnectionOptions
 from gradewell._core.user_code.loading import absolute_reference
 from gradewell._engine.definition import Definition, Entry, entries_for, read_definition
 from gradewell._evaluators.catalog import keywords
+from gradewell._evaluators.entries import CRITERION, with_criteria
 from gradewell._models.connection import (
     PRICE_FIELDS,
     SIGN_IN_FIELDS,
@@ -47,6 +48,8 @@ def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -
         if name not in entries or entry["use"] != name:  # else the file's options stay
             entries[name] = {"use": _from_here(entry["use"])}
     changes = {key: value for key, value in flags.items() if value is not None}
+    entries = with_criteria(entries, ({CRITERION: each} for each in changes.get("criteria", ())))
+    changes["criteria"] = []  # all are among the entries now
     if "limit" in changes and "sample" in changes:
         raise InputError("Give --limit or --sample, not both.")
     if "limit" in changes or "sample" in changes:

@@ -38,6 +38,7 @@ from gradewell._core.errors import InputError
 @command(
     "gradewell run answers.csv -e f1_score -e rouge --map ground_truth=expected",
     "gradewell run answers.jsonl -e groundedness -e relevance --judge ollama:MODEL",
+    'gradewell run answers.csv --criterion "The answer cites a source" --judge ollama:MODEL',
     "gradewell run questions.csv --target app.py:ask -e meteor -e checks.py:length",
     "gradewell run questions.csv --model ollama:A --model ollama:B -e f1_score",
     "gradewell run eval.yaml --system-file old.txt --system-file new.txt",
@@ -59,6 +60,12 @@ def run(
             "-e",
             metavar="[NAME=]USE",
             help="A built-in evaluator, file.py:name, a .prompty file or a flow. Repeatable.",
+        ),
+    ] = None,
+    criterion: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT", help="A sentence that the judge finds true or false. Repeatable."
         ),
     ] = None,
     judge: Annotated[
@@ -166,6 +173,7 @@ def run(
     targets = app_targets(target or [], variant or [], is_remote=bool(server))
     targets += model_targets(model_flags, definition, folder)
     flags = {
+        "criteria": criterion,
         "judge": judge,
         "judge_url": judge_url,
         "judge_key_env": judge_key_env,

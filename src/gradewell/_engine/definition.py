@@ -26,7 +26,7 @@ from gradewell._engine.job import (
     variant_name,
 )
 from gradewell._evaluators.catalog import is_built_in, plugin_named
-from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
+from gradewell._evaluators.entries import CRITERION, BuildContext, EvaluatorEntry, build_evaluator, parse_entry, with_criteria
 from gradewell._models.connection import (
     Connect,
     Connection,
@@ -48,7 +48,7 @@ _TEXT_FIELDS = ("data", "name", "description", "tags", "baseline", "cluster_by")
 
 class Definition(Struct, frozen=True, omit_defaults=True):
     data: str | list[str]
-    evaluators: dict[str, Entry | str | None] | list[str] = {}
+    evaluators: dict[str, Entry | str | None] | list[str | Entry] = {}
     target: str | Entry | list[str | Entry] | None = None
     judge: str | Entry | None = None
     judge_url: str | None = None
@@ -71,15 +71,32 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     token_budget: int | None = None
     executor: str | None = None
     actors: int | None = None
+    criteria: str | list[str] | dict[str, str] = []  # sentences, with or without names
 
     def entries(self) -> dict[str, Entry]:
         """Each evaluator's entry in its full form, by name."""
+        unnamed = []
         if isinstance(self.evaluators, list):
-            return entries_for(self.evaluators)
-        return {
-            name: {"use": entry} if isinstance(entry, str) else dict(entry or {})
-            for name, entry in self.evaluators.items()
-        }
+            entries = entries_for([each for each in self.evaluators if isinstance(each, str)])
+            unnamed = [each for each in self.evaluators if isinstance(each, dict)]
+            if not all(CRITERION in each for each in unnamed):
+                raise InputError(
+                    "An evaluator with options needs a name, so write evaluators as a mapping, "
+                    "as in {rouge: {rouge_type: rouge1}}."
+                )
+        else:
+            entries = {
+                name: {"use": entry} if isinstance(entry, str) else dict(entry or {})
+                for name, entry in self.evaluators.items()
+            }
+        if isinstance(self.criteria, dict):
+            for name, sentence in self.criteria.items():
+                if entries.setdefault(name, {CRITERION: sentence}) != {CRITERION: sentence}:
+                    raise InputError(f'An evaluator and a criterion are both named "{name}".')
+        else:
+            sentences = [self.criteria] if isinstance(self.criteria, str) else self.criteria
+            unnamed += [{CRITERION: each} for each in sentences]
+        return with_criteria(entries, unnamed) if unnamed else entries
 
 
 def entries_for(uses: list[str]) -> dict[str, Entry]:

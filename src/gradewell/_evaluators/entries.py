@@ -1,7 +1,10 @@
 """An evaluator's entry in a definition: parsed once into its kind, and built."""
 
 import contextlib
-from collections.abc import Mapping
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +12,7 @@ from typing import Any, Literal
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.settings import validated
 from gradewell._core.user_code.loading import absolute_reference, load_callable, storable_definition
+from gradewell._core.values import digest
 from gradewell._data.mapping import references_in
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import (
@@ -39,6 +43,11 @@ Kind = Literal[
     "reference",  # any other use: code as file.py:name, a flow, or a name in the library
 ]
 
+CRITERION = "criterion"
+
+_USE = re.compile(r"[\w./\\@~-]+|.+:\w+|.+\.(?:prompty|ya?ml)", re.ASCII)  # and so no sentence
+_LONGEST_NAME = 60
+
 
 @dataclass(frozen=True)
 class EvaluatorEntry:
@@ -64,14 +73,54 @@ def parse_entry(name: str, written: Mapping[str, Any]) -> EvaluatorEntry:
         if "flow" in options:
             flow = validated(options.pop("flow"), str, "flow")
             return EvaluatorEntry(name, "flow", flow, options, mapping)
+        if CRITERION in options and not plugin_named(name):
+            return EvaluatorEntry(name, "keyword", CRITERION, options, mapping)
     use = options.pop("use", name)
     if not isinstance(use, str):
         raise InputError(f'"use" must name an evaluator, not {use!r}.')
+    if name == CRITERION and not _USE.fullmatch(use):  # criterion: The answer is polite
+        return EvaluatorEntry(name, "keyword", CRITERION, {CRITERION: use, **options}, mapping)
     if is_prompty_file(use):
         return EvaluatorEntry(name, "rubric_file", use, options, mapping)
     return EvaluatorEntry(
         name, "keyword" if is_keyword(use) else "reference", use, options, mapping
     )
+
+
+def criterion_name(sentence: str) -> str:
+    """Its words, in any script, as a name for a gate. One that is cut short ends in a hash."""
+    folded = unicodedata.normalize("NFKC", sentence).lower().replace("'", "").replace("\u2019", "")
+    # Not \w, which leaves out the vowel marks of Hindi or Thai.
+    words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded).split()
+    name = "_".join(words[1:] if words[:1] == ["the"] else words)
+    if len(name) > _LONGEST_NAME:
+        return _marked(name[:_LONGEST_NAME].rsplit("_", 1)[0], sentence)
+    # One word could be a keyword, or mean something else in a run, as "errors" does in a gate.
+    return f"criterion_{name}".rstrip("_") if name.isascii() and "_" not in name else name
+
+
+def _marked(name: str, sentence: str) -> str:
+    return f"{name}_{digest(sentence.strip())[:6]}"
+
+
+def with_criteria(
+    entries: Mapping[str, dict[str, Any]], criteria: Iterable[dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """The entries, and those criteria that are not yet among them, each under a name of its own.
+
+    Sentences with the same words all get a hash, so that their order does not decide their names.
+    """
+    known = set(map(repr, entries.values()))
+    new = [each for key, each in {repr(c): c for c in criteria}.items() if key not in known]
+    sentences = [validated(each[CRITERION], str, CRITERION) for each in new]
+    names = list(map(criterion_name, sentences))
+    uses = Counter([*entries, *names])
+    joined = dict(entries)
+    for wish, sentence, entry in zip(names, sentences, new, strict=True):
+        name = _marked(wish, sentence) if uses[wish] > 1 else wish
+        if joined.setdefault(name, entry) is not entry:
+            raise InputError(f'The criterion "{sentence}" is given twice. Give each a name.')
+    return joined
 
 
 @dataclass(frozen=True)

@@ -201,14 +201,16 @@ def _mixes(target: Any) -> int:
 
 
 def _check_names(asked: Definition) -> None:
-    for name in asked.evaluators:
+    named = asked.criteria if isinstance(asked.criteria, dict) else ()
+    for name in (each for each in (*asked.evaluators, *named) if isinstance(each, str)):
         if len(name) > _MOST_NAME_LENGTH:
             raise InputError(
                 f"An evaluator's name may have {_MOST_NAME_LENGTH} characters at most."
             )
         use = name.rpartition("=")[2]
         is_path = not is_reference(use) or use.endswith((".yaml", ".yml"))
-        if isinstance(asked.evaluators, list) and is_path:  # which would be named after a folder
+        # It would be named after a folder.
+        if isinstance(asked.evaluators, list) and is_path and name not in named:
             raise InputError(f'This server has no evaluator "{use}".')
 
 

@@ -303,3 +303,18 @@ def test_a_flows_variants_a_batch_run_and_a_named_target(serve, visit, finished)
     press(page, "Next")
     assert download_and_run(page)["f1_score.f1_score"] == 1
     assert finished(start(page))[1]["f1_score.f1_score"] == 1
+
+
+def test_a_criterion_is_typed_in_and_names_its_metric(offer_judge, serve, visit, finished):
+    offer_judge.script = 1
+    page = visit(serve(), "/new?evaluator=criterion")
+    press(page, "Next")
+    upload(page, "answers.csv", [["query", "response"], ["When?", "At noon [1]."]])
+    press(page, "Next")
+    page.locator("#metrics-quality summary").click()
+    page.get_by_label("What must be true").fill("The answer cites a source")
+    page.screenshot(path="/tmp/judged.png")
+    press(page, "Next")
+    _, metrics = finished(start(page))
+    assert metrics["answer_cites_a_source.criterion"] == 1
+    assert "The answer cites a source" in offer_judge.requests[-1].text

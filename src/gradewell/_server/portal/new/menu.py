@@ -8,6 +8,7 @@ from typing import Any
 from gradewell._core.scores import SEVERITIES, TURN_RULES
 from gradewell._engine.definition import Entry
 from gradewell._evaluators.catalog import CATEGORIES
+from gradewell._evaluators.entries import CRITERION
 from gradewell._evaluators.listing import Listing, listings
 from gradewell._server.context import Context
 from gradewell._server.portal.new.draft import number
@@ -21,7 +22,8 @@ class Setting:
     option: str
     label: str
     default: str
-    choices: list[str]  # none for a number
+    choices: list[str]  # none for a number or a text
+    is_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class MenuItem:
             text = typed.get(f"{self.key}.{each.option}", "").strip()
             if text not in ("", each.default):
                 label = f'"{each.label}" of {self.title}'
-                entry[each.option] = text if each.choices else number(text, label)
+                entry[each.option] = text if each.choices or each.is_text else number(text, label)
         return entry
 
 
@@ -84,6 +86,8 @@ def _setting(option: str, default: Any) -> Setting | None:
     words = option.replace("_", " ").capitalize()
     if option == "turns" and default in TURN_RULES:
         return Setting(option, "Deciding turn", default, list(TURN_RULES))
+    if option == CRITERION and default is None:
+        return Setting(option, "What must be true", "", [], is_text=True)
     if isinstance(default, Enum):
         return Setting(option, words, str(default.value), [str(e.value) for e in type(default)])
     if not option.endswith("threshold") or not isinstance(default, str | int | float):

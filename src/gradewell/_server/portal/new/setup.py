@@ -12,6 +12,7 @@ from gradewell._core.step import Step
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DATASET_PREFIX, DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._flows.flow import FlowStep
+from gradewell._evaluators.entries import CRITERION, criterion_name
 from gradewell._models.connection import NoJudgeError
 from gradewell._server.context import Context
 from gradewell._server.errors import problem_of
@@ -190,6 +191,8 @@ class Setup:
             pick = Pick(item.key, item.name, item.title)
             with self._examining(pick):
                 pick.entry = item.entry_with(self.draft.options)
+                if sentence := pick.entry.get(CRITERION):
+                    pick.name = criterion_name(sentence)
             yield pick
         for index, grader in enumerate(self.draft.graders):
             name = grader.name.strip() or grader.type
