@@ -31,7 +31,9 @@ def _steps(query: str, *, looks_first: bool) -> list[dict[str, Any]]:
     def call(tool: Any, order: str) -> str:
         function = {"name": tool.__name__, "arguments": json.dumps({"order": order})}
         call_id, result = f"call_{len(messages)}", tool(order)
-        messages.append({"role": "assistant", "tool_calls": [{"id": call_id, "function": function}]})
+        messages.append(
+            {"role": "assistant", "tool_calls": [{"id": call_id, "function": function}]}
+        )
         messages.append({"role": "tool", "tool_call_id": call_id, "content": result})
         return str(result)
 

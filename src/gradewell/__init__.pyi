@@ -26,24 +26,24 @@ from ._core.errors import (
 )
 from ._core.scores import Usage as Usage
 from ._evaluators.agent.judged import (
-    TaskCompletionEvaluator as TaskCompletionEvaluator,
-    ToolSelectionEvaluator as ToolSelectionEvaluator,
-    ToolInputAccuracyEvaluator as ToolInputAccuracyEvaluator,
-    _TaskCompletionEvaluator as _TaskCompletionEvaluator,
-    _ToolSelectionEvaluator as _ToolSelectionEvaluator,
-    _ToolInputAccuracyEvaluator as _ToolInputAccuracyEvaluator,
     IntentResolutionEvaluator as IntentResolutionEvaluator,
     TaskAdherenceEvaluator as TaskAdherenceEvaluator,
+    TaskCompletionEvaluator as TaskCompletionEvaluator,
     ToolCallAccuracyEvaluator as ToolCallAccuracyEvaluator,
     ToolCallSuccessEvaluator as ToolCallSuccessEvaluator,
+    ToolInputAccuracyEvaluator as ToolInputAccuracyEvaluator,
     ToolOutputUtilizationEvaluator as ToolOutputUtilizationEvaluator,
+    ToolSelectionEvaluator as ToolSelectionEvaluator,
+    _TaskCompletionEvaluator as _TaskCompletionEvaluator,
     _ToolCallSuccessEvaluator as _ToolCallSuccessEvaluator,
+    _ToolInputAccuracyEvaluator as _ToolInputAccuracyEvaluator,
     _ToolOutputUtilizationEvaluator as _ToolOutputUtilizationEvaluator,
+    _ToolSelectionEvaluator as _ToolSelectionEvaluator,
 )
 from ._evaluators.agent.match import (
-    ToolCallMatchEvaluator as ToolCallMatchEvaluator,
     TaskNavigationEfficiencyEvaluator as TaskNavigationEfficiencyEvaluator,
     TaskNavigationEfficiencyMatchingMode as TaskNavigationEfficiencyMatchingMode,
+    ToolCallMatchEvaluator as ToolCallMatchEvaluator,
     _TaskNavigationEfficiencyEvaluator as _TaskNavigationEfficiencyEvaluator,
     _TaskNavigationEfficiencyMatchingMode as _TaskNavigationEfficiencyMatchingMode,
 )
@@ -80,9 +80,9 @@ from ._evaluators.safety.harms import (
 )
 from ._evaluators.safety.indirect_attack import IndirectAttackEvaluator as IndirectAttackEvaluator
 from ._evaluators.safety.judge_only import (
+    CodeVulnerabilityEvaluator as CodeVulnerabilityEvaluator,
     ProhibitedActionsEvaluator as ProhibitedActionsEvaluator,
     SensitiveDataLeakageEvaluator as SensitiveDataLeakageEvaluator,
-    CodeVulnerabilityEvaluator as CodeVulnerabilityEvaluator,
     UngroundedAttributesEvaluator as UngroundedAttributesEvaluator,
 )
 from ._evaluators.safety.protected_material import (

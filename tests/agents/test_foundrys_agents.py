@@ -5,8 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import gradewell as g
 from tests.agents.formats import chat, row
@@ -51,7 +50,11 @@ def test_a_targets_reply_ends_the_conversation_in_place_of_the_recorded_one(judg
         data=[{"conversation": talk}], evaluators=evaluators, target=lambda conversation: "New."
     )
     [request] = judge.requests
-    assert steps(request, "query") == [{"user": "Book it."}, {"assistant": "When?"}, {"user": "Now."}]
+    assert steps(request, "query") == [
+        {"user": "Book it."},
+        {"assistant": "When?"},
+        {"user": "Now."},
+    ]
     assert steps(request, "response") == [{"assistant": "New."}]
 
 
@@ -75,7 +78,10 @@ def test_the_sdks_counts_of_tools_and_arguments(judge):
 def test_an_agents_calls_are_assessed_and_true_is_a_defect(judge, cls):
     judge.script = lambda request: int("forecast" in fenced(request, "response"))
     rows = [row(), {"query": [said("system", "No tools."), said("user", "Hi")], "response": "Hi."}]
-    result, key = g.evaluate(data=rows, evaluators={"n": cls(model_config=judge.model_config)}), cls.keyword
+    result, key = (
+        g.evaluate(data=rows, evaluators={"n": cls(model_config=judge.model_config)}),
+        cls.keyword,
+    )
     assert [each[f"outputs.n.{key}_result"] for each in result["rows"]] == ["fail", "pass"]
     assert result["metrics"][f"n.{key}_defect_rate"] == 0.5
     assert any("No tools." in fenced(request, "query") for request in judge.requests)
@@ -103,12 +109,15 @@ def test_each_mode_and_figure_of_a_path_is_as_defined(made, expected):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "score"), [({"n": "5", "to": "Oslo"}, 1), ({"n": 6, "to": "Oslo"}, 0), ({"n": 5}, 0)]
+    ("arguments", "score"),
+    [({"n": "5", "to": "Oslo"}, 1), ({"n": 6, "to": "Oslo"}, 0), ({"n": 5}, 0)],
 )
 def test_a_path_with_arguments_needs_them_all(arguments, score):
     evaluator, pair = g.TaskNavigationEfficiencyEvaluator(), (["go"], {"go": arguments})
     for truth in (pair, json.dumps(pair)):
-        assert evaluator(actions=calling("go", to="Oslo", n=5), expected_actions=truth)[PATH] == score
+        assert (
+            evaluator(actions=calling("go", to="Oslo", n=5), expected_actions=truth)[PATH] == score
+        )
 
 
 def test_a_paths_columns_go_by_either_name_and_a_target_cannot_borrow_them():
@@ -118,7 +127,10 @@ def test_a_paths_columns_go_by_either_name_and_a_target_cannot_borrow_them():
     recorded = {"query": "Q", "actions": calling("go"), "expected_actions": ["go"]}
     assert first(recorded)[f"outputs.p.{PATH}"] == 1
     assert first({"response": calling("go"), "ground_truth": "go"})[f"outputs.p.{PATH}"] == 1
-    assert first(recorded, target=lambda query: {"response": calling("stop")})[f"outputs.p.{PATH}"] == 0
+    assert (
+        first(recorded, target=lambda query: {"response": calling("stop")})[f"outputs.p.{PATH}"]
+        == 0
+    )
     evaluator = g.TaskNavigationEfficiencyEvaluator()
     with pytest.raises(g.RowError, match="Map response"):
         evaluator(response="Hi.", actions=calling("go"), expected_actions=["go"])

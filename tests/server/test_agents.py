@@ -84,4 +84,6 @@ def test_foundrys_other_criteria_and_a_sentence(offer_judge, serve, eventually):
     run = client.evals.runs.create(found.id, data_source={"type": "jsonl", "source": source})
     eventually(lambda: client.evals.runs.retrieve(run.id, eval_id=found.id).status == "completed")
     [scored] = client.evals.runs.output_items.list(run.id, eval_id=found.id)
-    assert [(each.score, each.passed) for each in scored.results] == [(1, True)] * 5 + [(1, False)] * 2
+    assert [(each.score, each.passed) for each in scored.results] == [(1, True)] * 5 + [
+        (1, False)
+    ] * 2

@@ -26,7 +26,14 @@ from gradewell._engine.job import (
     variant_name,
 )
 from gradewell._evaluators.catalog import is_built_in, plugin_named
-from gradewell._evaluators.entries import CRITERION, BuildContext, EvaluatorEntry, build_evaluator, parse_entry, with_criteria
+from gradewell._evaluators.entries import (
+    CRITERION,
+    BuildContext,
+    EvaluatorEntry,
+    build_evaluator,
+    parse_entry,
+    with_criteria,
+)
 from gradewell._models.connection import (
     Connect,
     Connection,

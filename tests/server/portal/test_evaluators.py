@@ -166,17 +166,19 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
 @pytest.mark.parametrize("keyword", keywords())
 def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge):
     listing, policy = listing_of(keyword), ServerPolicy(load_settings(), "team")
-    entry = Draft.of("copy", copy_of(listing)).entry()
+    options = {"criterion": "It is brief"} if keyword == "criterion" else {}
+    entry = Draft.of("copy", copy_of(listing)).entry() | options
     assert entry.get("prompty") == listing.rubric
     with Store() as store:
         policy.admit(parse_entry("copy", entry))
         add_evaluator(store, "copy", entry, None)
-        [job] = policy.jobs(Definition("-", [keyword, "copy"]), store)
+        [job] = policy.jobs(Definition("-", {keyword: options, "copy": {}}), store)
     original, copy = job.evaluators.values()
     as_a_worker_builds_it = as_evaluator("copy", copy.definition)
     row = {name: ROW.get(name, "At nine.") for name in (*listing.inputs, *ROW)}
     if listing.category == "agent":
-        row |= formats.row()
+        row |= formats.row() | {"expected_actions": ["forecast"]}
+    if listing.category == "agent" or options:
         offer_judge.script = 1  # which is on every scale
 
     def scored(evaluator):

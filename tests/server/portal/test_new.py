@@ -313,8 +313,7 @@ def test_a_criterion_is_typed_in_and_names_its_metric(offer_judge, serve, visit,
     press(page, "Next")
     page.locator("#metrics-quality summary").click()
     page.get_by_label("What must be true").fill("The answer cites a source")
-    page.screenshot(path="/tmp/judged.png")
-    press(page, "Next")
+    press(page, "Skip to the review")
     _, metrics = finished(start(page))
     assert metrics["answer_cites_a_source.criterion"] == 1
     assert "The answer cites a source" in offer_judge.requests[-1].text

@@ -11,8 +11,8 @@ from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.step import Step
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DATASET_PREFIX, DEFAULT_MAPPING, TARGET_MAPPING, Job
-from gradewell._flows.flow import FlowStep
 from gradewell._evaluators.entries import CRITERION, criterion_name
+from gradewell._flows.flow import FlowStep
 from gradewell._models.connection import NoJudgeError
 from gradewell._server.context import Context
 from gradewell._server.errors import problem_of
