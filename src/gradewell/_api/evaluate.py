@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import os
 import sys
-from collections.abc import Callable, Coroutine, Generator, Mapping
+from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +13,9 @@ from typing import Any, ParamSpec, TypeVar
 
 from msgspec import structs
 
-from gradewell._api.gating import verdict_on
+from gradewell._api.gating import gate_run, keep_verdict, pinned_baseline, verdict_on
 from gradewell._api.result import EvaluationResult
-from gradewell._api.running import data_file, planned, run_plan
+from gradewell._api.running import data_file, planned, rows_of, run_plan
 from gradewell._core.errors import (
     InputError,
     RowsFailedError,
@@ -24,13 +24,14 @@ from gradewell._core.errors import (
     warn_of_unknown_options,
 )
 from gradewell._core.loops import callers_loop, daemon_threads
-from gradewell._core.spec import Limits
-from gradewell._core.values import as_text, to_json_value
+from gradewell._core.values import to_json_value
+from gradewell._data.dataset import Dataset
+from gradewell._reports.gates.conditions import GateResult, parse_gates
 from gradewell._data.mapping import overlay
 from gradewell._data.readers import Source
 from gradewell._data.readers.files import source_of
-from gradewell._engine.definition import from_library, jobs_of, read_definition
-from gradewell._engine.job import Job, dataset_in, earlier_run_in, variant_name
+from gradewell._engine.definition import Definition, from_library, jobs_of, read_definition
+from gradewell._engine.job import Job, baseline_from, dataset_in, earlier_run_in, python_mapping, variant_name
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import BuildContext, as_evaluator, build_evaluator, parse_entry
 from gradewell._reports.render.exports import export, export_paths
@@ -57,14 +58,17 @@ def evaluate(
     tags: Mapping[str, str] | None = None,
     fail_on_evaluator_errors: bool = False,
     store: Location = None,
+    gates: str | Sequence[str] | None = None,
+    baseline: EvaluationResult | str | os.PathLike[str] | None = None,
+    where: str | Sequence[str] | None = None,
     limit: int | None = None,
     sample: int | None = None,
-    skip_bad_rows: bool = False,
-    repeats: int = 1,
+    skip_bad_rows: bool | None = None,
+    repeats: int | None = None,
     cluster_by: str | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
-    cache: bool = True,
+    cache: bool | None = None,
     max_cost: float | None = None,
     token_budget: int | None = None,
     executor: str | None = None,
@@ -83,8 +87,7 @@ def evaluate(
     Args:
         data: A path, a pattern, a list of paths, an iterable of dicts, a DataFrame, or an earlier
             result or "run:ID".
-        config: An eval.yaml to run. The other arguments replace, or add to, what it says. The run
-            keeps its gates, which `gradewell.testing.assert_gates(result)` checks.
+        config: An eval.yaml to run. The other arguments replace, or add to, what it says.
         evaluators: Evaluators, graders and your own callables, by the names that results get.
         target: Your application, which is called for each row: a function, a ModelTarget, an
             HttpTarget or a flow. Several give one run each, and a list of results.
@@ -92,14 +95,18 @@ def evaluate(
         output_path: A .json, .jsonl, .csv, .html, .md or JUnit .xml file to write the result to.
         fail_on_evaluator_errors: Raise at the end if any row failed. The run is stored either way.
         store: A folder or a PostgreSQL URL. The default is GRADEWELL_STORE, or else .gradewell.
+        gates: What the run must meet, such as "groundedness>=4". `result.gates` says how it fared,
+            and each gate that fails gives a warning.
+        baseline: A stored run, its result or an exported file. Alone, it implies "no-regression".
+        where: Use only the rows that meet these conditions, such as "topic=billing".
         limit: Use only the first rows.
         sample: Use this many rows, drawn at random but the same each time.
         skip_bad_rows: Go on past rows that cannot be read. They count as unscored.
-        repeats: How many times each row is run. Its scores are averaged before any mean.
+        repeats: How many times each row is run; 1 by default. Its scores are averaged first.
         cluster_by: A column, such as a user or a document, whose rows are not independent.
         concurrency: The most calls in flight, to models and to each of your functions.
         timeout: The seconds that one call may take; 300 by default.
-        cache: Whether a judge's reply to an identical earlier request is used again.
+        cache: False asks a judge again, where its reply to an identical request is stored.
         max_cost, token_budget: Pause before spending more, over all targets and earlier attempts.
         executor: "ray" spreads the work over a Ray cluster. The default is "local".
         actors: How many Ray actors to use. The default is one for each CPU, or each GPU.
@@ -114,85 +121,113 @@ def evaluate(
         InputError: The run cannot work, as with a missing column. Nothing has been spent.
         RunStoppedError: No further row could succeed, as with a wrong key.
     """
-    if isinstance(unknown.get("name"), str):  # as the Azure SDK's samples have it
-        evaluation_name = evaluation_name or str(unknown.pop("name"))
+    arguments = dict(locals())
+    if isinstance(unknown.get("name"), str) and not evaluation_name:  # as in Azure's samples
+        arguments["evaluation_name"] = unknown.pop("name")
     warn_of_unknown_options(unknown, evaluate)
     runner = _lent_runner.get() or Runner()
     _lent_runner.set(None)  # not for an evaluate() inside one of this run's functions
-    job = Job(
-        data=None if data is None else source_of(data, Path()),
-        earlier_run=earlier_run_in(data),
-        dataset=dataset_in(data, Path()),
-        evaluators={},
-        mappings=_mappings(evaluator_config),
-        limit=limit,
-        sample=sample,
-        skip_bad_rows=bool(skip_bad_rows),
-        repeats=repeats,
-        cluster_by=cluster_by,
-        limits=Limits(concurrency, timeout, bool(cache), max_cost, token_budget, executor, actors),
-        resume=None if resume is None else str(getattr(resume, "run_id", resume)),
-        retry_errors=retry_errors,
-        allow_changed_target=allow_changed_target,
-        name=evaluation_name,
-        description=description,
-        tags={key: as_text(tag) for key, tag in to_json_value(_dict_of("tags", tags)).items()},
-    )
-    given = _dict_of("evaluators", evaluators)
-    variants = [] if target is None else variants_of(target)
-    outputs = [] if output_path is None else [output_path]
     if config and server:
         raise InputError(f"To run a config there, use: gradewell run {config} --server {server}")
-    jobs = _defined(Path(config), job, has_target=bool(variants), store=store) if config else [job]
-    source = data_file(jobs[0], store) if outputs and not server else job.data
+    given = _dict_of("evaluators", evaluators)
+    variants = [] if target is None else variants_of(target)
+    definition = _definition_of(arguments)
+    if variants:
+        definition = structs.replace(definition, target=None)
+    mappings = _mappings(evaluator_config)
+    jobs = [
+        replace(
+            job,
+            mappings=job.mappings
+            | {name: overlay(job.mappings.get(name, {}), own) for name, own in mappings.items()},
+            resume=None if resume is None else str(getattr(resume, "run_id", resume)),
+            retry_errors=retry_errors,
+            allow_changed_target=allow_changed_target,
+        )
+        for job in _defined(definition, config, data, store)
+    ]
+    job = jobs[0]
+    outputs = [] if output_path is None else [output_path]
+    source = data_file(job, store) if outputs and not server else job.data
     paths = export_paths(outputs, source, len(variants) or len(jobs))
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
+    # A server's run has no baseline, and a resumed one has the gates that it began with.
+    gates_here = bool(server or resume) and bool(job.gates or job.baseline)
+    against = pinned_baseline(job.baseline, store) if gates_here and job.baseline else None
     if server:
         from gradewell._api.remote import runs_from
 
-        runs = runs_from(server, job, given, target, store, runner, progress=progress)
+        parse_gates(job.gates, has_baseline=against is not None)
+        runs = runs_from(server, definition, job, given, target, store, runner, progress=progress)
     else:
-        jobs = _jobs(jobs, given, variants, store)
-        runs = _scored_runs(jobs, paths, store, runner, progress)
+        runs = _scored_runs(_jobs(jobs, given, variants, store), paths, store, runner, progress)
     results = []
     with closing(runs):
         for scored, files in zip(runs, paths, strict=True):
             if azure_ai_project:
-                where = server or scored.store.label
-                warn(f"azure_ai_project is not contacted. The run is tracked in {where}.")
-            results.append(_conclude(scored, files, fail_on_evaluator_errors))
-            results[-1]._keep_index(data, scored.spec, job.limit, job.sample)
+                place = server or scored.store.label
+                warn(f"azure_ai_project is not contacted. The run is tracked in {place}.")
+            if gates_here:
+                gating = gate_run(scored, job.gates, against, scored.store)
+                if server:
+                    keep_verdict(scored, gating)
+            else:
+                gating = verdict_on(scored, may_read_files=True)
+            results.append(_conclude(scored, gating.results, files, fail_on_evaluator_errors))
+            results[-1]._keep_index(job, scored.spec.repeats)
     return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
 
 
-def _defined(file: Path, given: Job, *, has_target: bool, store: Location) -> list[Job]:
-    """A definition's jobs, with what was given beside it in place of their own."""
-    definition = read_definition(file)
-    if has_target:
-        definition = structs.replace(definition, target=None)
-    changes = _changed(given, Job(data=None, evaluators={}))
-    if given.data is not None:
-        changes |= {"dataset": given.dataset, "earlier_run": given.earlier_run}
-    jobs = []
-    for job in jobs_of(definition, file.parent, file, store=store):
-        merged: dict[str, Any] = {
-            "limits": structs.replace(job.limits, **_changed(given.limits, Limits())),
-            "tags": job.tags | given.tags,
-            "mappings": job.mappings
-            | {k: overlay(job.mappings.get(k, {}), v) for k, v in given.mappings.items()},
-        }
-        jobs.append(replace(job, **changes | merged))
-    return jobs
+def preview(arguments: Mapping[str, Any]) -> tuple[Job, Dataset]:
+    """The job that evaluate() would run, less its evaluators and target, and its rows."""
+    definition = _definition_of(arguments)
+    config, data, store = map(arguments.get, ("config", "data", "store"))
+    bare = structs.replace(definition, evaluators={}, criteria=[], target=None)
+    [job] = _defined(bare, config, data, store)
+    return job, rows_of(job, store)
 
 
-def _changed(options: Job | Limits, default: Job | Limits) -> dict[str, Any]:
-    values = {name: getattr(options, name) for name in type(options).__annotations__}
-    return {
-        name: value
-        for name, value in values.items()
-        if value is not None and (name == "data" or value != getattr(default, name))
-    }
+def _definition_of(arguments: Mapping[str, Any]) -> Definition:
+    """The config, if any, under each argument of evaluate() that has the name of one of its fields.
+
+    Data and steps may be Python's objects, which a definition cannot hold, so they join its jobs.
+    """
+    names = set(Definition.__struct_fields__) - {"data", "evaluators", "target", "name"}
+    options = {name: arguments.get(name) for name in names}
+    options["name"] = arguments.get("evaluation_name")
+    options["tags"] = to_json_value(_dict_of("tags", options["tags"]))
+    options["baseline"] = _reference_to(options["baseline"])
+    for switch in ("cache", "skip_bad_rows"):
+        options[switch] = None if options[switch] is None else bool(options[switch])
+    config = arguments.get("config")
+    return (read_definition(Path(config)) if config else Definition("")).overridden(options)
+
+
+def _reference_to(baseline: object) -> str | None:
+    if isinstance(baseline, str | os.PathLike):
+        return baseline_from(os.fspath(baseline), Path.cwd())
+    run_id = earlier_run_in(baseline)
+    if baseline is not None and run_id is None:
+        raise InputError("baseline must be a result of evaluate(), a run's id or a .json file.")
+    return run_id
+
+
+def _defined(
+    definition: Definition,
+    config: str | os.PathLike[str] | None,
+    data: Source | None,
+    store: Location,
+) -> list[Job]:
+    """A definition's jobs, on `data` if that is given."""
+    file = Path(config) if config else None
+    changes: dict[str, Any] = {} if file else {"suggest_mapping": python_mapping}
+    if data is not None or not file:
+        definition = structs.replace(definition, data="")
+        changes["data"] = None if data is None else source_of(data, Path())
+        changes |= {"dataset": dataset_in(data, Path()), "earlier_run": earlier_run_in(data)}
+    jobs = jobs_of(definition, file.parent if file else Path(), file, store=store)
+    return [replace(job, **changes) for job in jobs]
 
 
 def _jobs(
@@ -235,10 +270,10 @@ def _scored_runs(
                 yield scored
 
 
-def _conclude(scored: StoredRun, files: list[Path], fail_on_errors: bool) -> EvaluationResult:
+def _conclude(scored: StoredRun, gates: list[GateResult], files: list[Path], fail_on_errors: bool) -> EvaluationResult:
     for warning in scored.warnings():
         warn(warning)
-    for gate in verdict_on(scored, may_read_files=True).results:
+    for gate in gates:
         if not gate.passed:
             warn(str(gate))
     if fail_on_errors and scored.summary.errors:
@@ -249,7 +284,7 @@ def _conclude(scored: StoredRun, files: list[Path], fail_on_errors: bool) -> Eva
     except InputError as error:
         error.add_note(f"The run is stored. Use: gradewell export {scored.record.id} FILE")
         raise
-    return EvaluationResult._of(scored)
+    return EvaluationResult._of(scored, gates)
 
 
 def _dict_of(option: str, value: object) -> dict[str, Any]:

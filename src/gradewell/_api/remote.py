@@ -21,6 +21,7 @@ from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.mapping import parse_reference
 from gradewell._data.readers import Source, read_text
 from gradewell._data.readers.files import source_of
+from gradewell._data.where import Where
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
 from gradewell._engine.runner import Runner
@@ -34,7 +35,6 @@ from gradewell._targets.model import read_prompt
 
 _POLL_SECONDS = 0.25
 _LONGEST_OUTAGE = 300  # seconds; a server that restarts goes on with its runs
-_SAME_FIELDS = ("name", "description", "tags", "limit", "sample", "repeats", "cluster_by")
 _MODEL_KEYS = ("judge", "model", "embedding_model")
 
 
@@ -56,6 +56,7 @@ def push(run: EvaluationResult | str, server: str, *, store: Location = None) ->
 
 def runs_from(
     server: str,
+    options: Definition,
     job: Job,
     evaluators: dict[str, Any],
     target: Any,
@@ -64,7 +65,7 @@ def runs_from(
     *,
     progress: bool,
 ) -> Generator[StoredRun, None, None]:
-    """evaluate() on a server. The job has its data and options, but no steps."""
+    """evaluate() on a server. The job has its data and mappings, but no steps."""
     if job.resume or job.data is None:
         raise InputError("A run on a server needs data. The server resumes its runs by itself.")
 
@@ -72,14 +73,11 @@ def runs_from(
         return entry | {"map": _as_written(job.mappings[name])} if name in job.mappings else entry
 
     targets = [] if target is None else target if isinstance(target, list | tuple) else [target]
-    definition = Definition(
-        data="",
+    definition = structs.replace(
+        options,
         evaluators={name: mapped(name, _entry(name, each)) for name, each in evaluators.items()},
         target=[mapped(TARGET_MAPPING, _entry("The target", each)) for each in targets] or None,
         map=_as_written(job.mappings.get(DEFAULT_MAPPING, {})),
-        **{name: getattr(job, name) for name in _SAME_FIELDS},
-        skip_bad_rows=job.skip_bad_rows,
-        **structs.asdict(job.limits),
     )
     client = Client(server)
     for run_id in start_runs(client, definition, job.data, Path()):
@@ -105,6 +103,7 @@ def start_runs(
     """Queue a definition's runs. Rows are checked and sent along, unless they are the server's."""
     asked = structs.replace(
         definition,
+        data="",
         evaluators={
             name: _inlined(name, each, folder) for name, each in definition.entries().items()
         },
@@ -130,6 +129,7 @@ def start_runs(
             dataset = stack.enter_context(
                 load_dataset(
                     source_of(data, folder),
+                    where=asked.conditions,
                     limit=asked.limit,
                     sample=asked.sample,
                     skip_bad_rows=asked.skip_bad_rows,
@@ -139,7 +139,10 @@ def start_runs(
             # As a limit, so that gates know that the other rows were left out on purpose.
             is_cut = dataset.row_count in (asked.limit, asked.sample)
             limit = dataset.row_count if is_cut else None
-            asked = structs.replace(asked, data=Path(dataset.label).name, limit=limit, sample=None)
+            # The server would refuse a condition whose column only the rows left out have.
+            where = [each.text for each in Where.parse(asked.conditions).known_in(dataset.rows())]
+            label = Path(dataset.label).name
+            asked = structs.replace(asked, data=label, where=where, limit=limit, sample=None)
             # A stand-in for each bad row, so that the server counts it too.
             rows = chain([b'{"unreadable"}'] * dataset.bad_rows, dataset.lines())
         lines = (line + b"\n" for line in chain([msgspec.json.encode(asked)], rows))

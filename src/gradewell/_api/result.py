@@ -4,15 +4,18 @@ import contextlib
 import os
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
-from gradewell._core.spec import RunSpec, RunStatus
+from gradewell._core.spec import RunStatus
 from gradewell._core.values import to_json_value
 from gradewell._data.dataset import chosen_positions
-from gradewell._engine.job import is_file_reference
+from gradewell._data.readers import read_rows
+from gradewell._reports.gates.conditions import GateResult
+from gradewell._engine.job import Job, is_file_reference
 from gradewell._reports.measures import ByKey
 from gradewell._reports.run import ResultRun, ScoredRun, StoredRun
 from gradewell._stats.estimate import Estimate
@@ -28,26 +31,25 @@ class EvaluationResult(dict[str, Any]):
     summary: ByKey[Estimate]  # each mean and rate, with its interval and counts
     status: RunStatus
     usage: dict[str, Usage]  # by evaluator name, and "target"
+    gates: list[GateResult]  # each with its text as `gate`, `passed` and `detail`
     _label = "the result"
-    _gates: tuple[str, ...] = ()  # those of its definition, with its baseline
-    _baseline: str | None = None
     _index: Any = None  # of the DataFrame that was the data, with an entry for each of `rows`
 
     @classmethod
-    def _of(cls, run: StoredRun) -> Self:
+    def _of(cls, run: StoredRun, gates: list[GateResult]) -> Self:
         result = cls(rows=list(run.flat_rows()), **run.header())
         result.summary, result.status, result._label = run.estimates, run.status, run.label
         result.usage = {step.name or "target": step.usage for step in run.summary.steps}
-        result._gates, result._baseline = tuple(run.spec.gates), run.spec.baseline
+        result.gates = gates
         return result
 
-    def _keep_index(
-        self, data: object, spec: RunSpec, limit: int | None, sample: int | None
-    ) -> None:
+    def _keep_index(self, job: Job, repeats: int) -> None:
         pandas = sys.modules.get("pandas")
+        data: Any = job.data
         if pandas and isinstance(data, pandas.DataFrame):
-            chosen = list(chosen_positions(len(data), limit, sample))
-            self._index = data.index[chosen].repeat(spec.repeats)
+            rows = partial(read_rows, data)
+            chosen = chosen_positions(len(data), rows, job.where, job.limit, job.sample)
+            self._index = data.index[chosen].repeat(repeats)
 
     def to_pandas(self) -> Any:
         """The rows as a DataFrame. If the data was one, they have its index."""

@@ -50,9 +50,8 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
             baseline = pinned_baseline(first.baseline, location)
             jobs = [replace(job, baseline=baseline) for job in jobs]
         dataset = stack.enter_context(_dataset_of(first))
-        dataset.label = first.data_label or dataset.label
         plans = [make_plan(job, dataset) for job in jobs]
-        check_gates(gates, plans[0].spec)
+        check_gates(gates, plans[0].spec, dataset.rows)
         if first.baseline and any(gate.subject == "regression" for gate in gates):
             check_baseline(plans[0], baseline, location)
         if store:
@@ -61,12 +60,25 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         yield sharing_caps(plans)
 
 
+def rows_of(job: Job, location: Location) -> Dataset:
+    """The rows that a job would run on. Its steps are not looked at."""
+    if not (job.dataset or job.earlier_run):
+        return _dataset_of(job)
+    with _store_with_datasets(job.dataset or f"run:{job.earlier_run}", location) as store:
+        if job.dataset:
+            return _dataset_of(with_dataset(job, store))
+        rows = store.datasets.rows(store.runs.find(job.earlier_run or "").dataset_key)
+        return _dataset_of(replace(job, data=rows))
+
+
 def _dataset_of(job: Job) -> Dataset:
     if job.data is None:
         raise InputError("There is no data. Give a file's path, a list of dicts or a DataFrame.")
     try:
         return load_dataset(
             job.data,
+            label=job.data_label,
+            where=job.where,
             limit=job.limit,
             sample=job.sample,
             skip_bad_rows=job.skip_bad_rows,

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec import structs
 
 from gradewell._core.errors import InputError
 from gradewell._core.settings import ConnectionOptions
@@ -52,19 +52,16 @@ def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -
     changes["criteria"] = []  # all are among the entries now
     if "limit" in changes and "sample" in changes:
         raise InputError("Give --limit or --sample, not both.")
-    if "limit" in changes or "sample" in changes:
-        changes = {"limit": None, "sample": None, **changes}
     if "judge" in changes:
         changes["judge"] = anchored_model(changes["judge"], Path.cwd())
-        changes.setdefault("judge_url", None)  # the file's address was for the file's judge
-    if "judge_url" in changes:
-        changes.setdefault("judge_key_env", None)  # and its key was for that address
-    if "judge" not in changes and (url := changes.get("judge_url")):
+    elif url := changes.get("judge_url"):
         changes["judge"] = _sent_to(definition.judge, url)
-    changes["gates"] = [*definition.gates, *changes.get("gates", [])]  # a flag removes no gate
-    changes["map"] = definition.map | _pairs("--map", changes.get("map", []))
-    changes["tags"] = definition.tags | _pairs("--tag", changes.get("tags", []))
-    definition = msgspec.structs.replace(definition, evaluators=entries, **changes)
+    if flags.get("judge") is not None or "judge_url" in changes:
+        # The file's address was for the file's judge, and its key was for that address.
+        definition = structs.replace(definition, judge_url=None, judge_key_env=None)
+    changes["map"] = _pairs("--map", changes.get("map", []))
+    changes["tags"] = _pairs("--tag", changes.get("tags", []))
+    definition = definition.overridden(changes | {"evaluators": entries})
     if not entries and not definition.target:
         raise InputError("Name at least one evaluator, as in: -e f1_score")
     return definition

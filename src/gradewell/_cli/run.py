@@ -126,6 +126,10 @@ def run(
         str | None, typer.Option(metavar="TEXT", help="A name to find the run by.")
     ] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Only such rows. Also with !=. Repeatable."),
+    ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N rows.")] = None,
     sample: Annotated[
         int | None, typer.Option(metavar="N", help="N random rows, the same each time.")
@@ -184,6 +188,7 @@ def run(
         "gates": gate,
         "baseline": baseline and baseline_from(baseline, Path.cwd()),
         "cluster_by": cluster_by,
+        "where": where,
         "limit": limit,
         "sample": sample,
         "skip_bad_rows": skip_bad_rows or None,

@@ -102,7 +102,7 @@ def check(
             gate, baseline = ([], baseline) if baseline else (spec.gates, spec.baseline)
         if not gate and not baseline:
             raise InputError("There is nothing to check. Give --gate or --baseline.")
-        check_gates(parse_gates(gate, has_baseline=baseline is not None), spec)
+        check_gates(parse_gates(gate, has_baseline=baseline is not None), spec, scored.data)
         files = [export_path(each, scored.store.runs.data_file(scored.id)) for each in output or []]
         gating = gate_run(scored, gate, baseline, store)
         ending = conclude(scored, gating, baseline, files, Presentation(store, as_json))

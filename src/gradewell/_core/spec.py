@@ -24,6 +24,7 @@ class DataSpec(Struct, frozen=True, omit_defaults=True):
     rows: int
     columns: list[str]
     path: str | None = None
+    where: list[str] = []  # the conditions that picked its rows, before `limit` and `sample`
     limit: int | None = None
     sample: int | None = None
     drawn_from: int | None = None  # the rows that were read, if a sample was asked for

@@ -7,7 +7,7 @@ import random
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
 from typing import IO, Any, Self
@@ -18,6 +18,7 @@ from gradewell._core.errors import InputError, warn
 from gradewell._core.values import Fields
 from gradewell._data.readers import Source, label_of, limits, read_rows
 from gradewell._data.readers.reading import Reading, Suffices
+from gradewell._data.where import Rows, Where
 
 Outline = dict[str, "Outline"] | list["Outline"] | None
 
@@ -37,6 +38,7 @@ class Dataset:
         self.label = label
         self.row_count = 0
         self.drawn_from: int | None = None  # how many rows it is a sample of
+        self.picked_from: int | None = None  # how many rows its `limit` or `sample` chose among
         self.reading = Reading()
         self.outline: dict[str, Any] = {}  # the union of the rows' shapes, by column
         self.blank_columns: set[str] = set()  # those of the first row that no row fills
@@ -63,7 +65,7 @@ class Dataset:
     @property
     def bad_rows(self) -> int:
         """The rows that were skipped. A sample has its share of them, rounded up."""
-        read = self.drawn_from or self.row_count
+        read = self.picked_from or self.drawn_from or self.row_count
         return math.ceil(self.reading.bad_rows * self.row_count / read)
 
     @property
@@ -147,22 +149,25 @@ def _discard(spool: IO[bytes]) -> None:
 def load_dataset(
     source: Source,
     *,
+    where: Sequence[str] = (),
     limit: int | None = None,
     sample: int | None = None,
     seed: int = 0,
+    label: str | None = None,
     skip_bad_rows: bool = False,
     suffices: Suffices | None = None,
 ) -> Dataset:
     """Read and check a file ("-" is standard input), an iterable of mappings or a DataFrame.
 
-    `limit` reads only the first rows. `sample` draws that many of those read, in their order.
+    `where` picks rows, `limit` takes the first of those, and `sample` draws that many of what is
+    left, in their order.
     """
     for name, count in (("limit", limit), ("sample", sample)):
         if count is not None and (type(count) is not int or count < 1):
             raise InputError(f"{name} must be a whole number of rows, 1 or more, not {count!r}.")
-    reading = Reading(skip_bad_rows, suffices)
+    conditions, reading = Where.parse(where), Reading(skip_bad_rows, suffices)
     with closing(read_rows(source, reading)) as rows:
-        dataset = Dataset(label_of(source), islice(rows, limit))
+        dataset = Dataset(label or label_of(source), islice(rows, None if where else limit))
     dataset.reading = reading
     if not dataset.row_count:
         dataset.close()
@@ -174,20 +179,31 @@ def load_dataset(
         )
     for warning in reading.warnings():
         warn(warning)
-    dataset.drawn_from = sample and dataset.row_count
-    if sample is None or sample >= dataset.row_count:
+    if not where and (sample is None or sample >= dataset.row_count):
+        dataset.drawn_from = sample and dataset.row_count
         return dataset
     with dataset:
-        chosen = set(chosen_positions(dataset.row_count, None, sample, seed))
+        conditions.require_columns(dataset.rows, dataset.label)
+        met = conditions.positions(dataset.rows()) if where else range(dataset.row_count)
+        if not met:
+            raise InputError(conditions.why_none(dataset.rows, dataset.label))
+        chosen = {met[at] for at in _drawn(len(met), limit, sample, seed)}
         lines = (line for position, line in enumerate(dataset.lines()) if position in chosen)
         drawn = Dataset(dataset.label, map(_decode, lines))
-    drawn.drawn_from, drawn.reading = dataset.row_count, reading
+    drawn.picked_from, drawn.drawn_from = len(met), sample and len(met[:limit])
+    drawn.reading = reading
     return drawn
 
 
 def chosen_positions(
-    rows: int, limit: int | None, sample: int | None, seed: int = 0
-) -> Iterator[int]:
+    rows: int, data: Rows, where: Sequence[str], limit: int | None, sample: int | None
+) -> list[int]:
+    """The positions of the rows that `load_dataset` keeps. `data` is read only for `where`."""
+    met = Where.parse(where).positions(data()) if where else range(rows)
+    return [met[at] for at in _drawn(len(met), limit, sample)]
+
+
+def _drawn(rows: int, limit: int | None, sample: int | None, seed: int = 0) -> Iterator[int]:
     """Selection sampling, on `random()` alone, whose sequence is the same in every Python."""
     rows = min(rows, limit or rows)
     count = min(rows, sample or rows)

@@ -1,13 +1,13 @@
 """A run as eval.yaml and the command line describe it: names and paths, not objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gradewell._core.errors import InputError, NotFoundError, blaming, warn
 from gradewell._core.settings import read_fields, validated
@@ -54,7 +54,7 @@ _TEXT_FIELDS = ("data", "name", "description", "tags", "baseline", "cluster_by")
 
 
 class Definition(Struct, frozen=True, omit_defaults=True):
-    data: str | list[str]
+    data: str | list[Any]  # files, or the rows themselves
     evaluators: dict[str, Entry | str | None] | list[str | Entry] = {}
     target: str | Entry | list[str | Entry] | None = None
     judge: str | Entry | None = None
@@ -64,6 +64,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     name: str | None = None
     description: str | None = None
     tags: dict[str, str | int | float | bool] = {}
+    where: str | list[str] = []
     limit: int | None = None
     sample: int | None = None
     skip_bad_rows: bool = False
@@ -79,6 +80,24 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     executor: str | None = None
     actors: int | None = None
     criteria: str | list[str] | dict[str, str] = []  # sentences, with or without names
+
+    def overridden(self, options: Mapping[str, Any]) -> "Definition":
+        """With a door's options, by their field names, over its own. None is one not given.
+
+        Gates and conditions on rows are added to its own, so that no option loosens those.
+        """
+        changes = {key: value for key, value in options.items() if value is not None}
+        if "limit" in changes or "sample" in changes:
+            changes = {"limit": None, "sample": None, **changes}
+        for key in ("gates", "where"):
+            changes[key] = _texts(key, getattr(self, key)) + _texts(key, changes.get(key, []))
+        for key in ("map", "tags"):
+            changes[key] = getattr(self, key) | changes.get(key, {})
+        return structs.replace(self, **changes)
+
+    @property
+    def conditions(self) -> list[str]:
+        return _texts("where", self.where)
 
     def entries(self) -> dict[str, Entry]:
         """Each evaluator's entry in its full form, by name."""
@@ -104,6 +123,14 @@ class Definition(Struct, frozen=True, omit_defaults=True):
             sentences = [self.criteria] if isinstance(self.criteria, str) else self.criteria
             unnamed += [{CRITERION: each} for each in sentences]
         return with_criteria(entries, unnamed) if unnamed else entries
+
+
+def _texts(option: str, given: object) -> list[str]:
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, list | tuple) or not all(isinstance(each, str) for each in texts):
+        example = "topic=billing" if option == "where" else "groundedness>=4"
+        raise InputError(f'{option} takes a text such as "{example}", or a list of them.')
+    return list(texts)
 
 
 def entries_for(uses: list[str]) -> dict[str, Entry]:
@@ -134,6 +161,8 @@ def read_definition(path: Path) -> Definition:
 def _is_text(keys: tuple[str, ...], value: object, typed: str) -> bool:
     """Whether what looks like a number is text: the version 1.10, or the commit 1234e56."""
     match keys:
+        case ("data", _, *_):  # a cell of a row
+            return as_text(value) != typed
         case ("evaluators", _, *within) | ("target", *within):
             return is_text_in_entry(tuple(within), value, typed)
         case (field, *_) if field in _TEXT_FIELDS:
@@ -176,10 +205,12 @@ def jobs_of(
             evaluators[name] = build_evaluator(entry, BuildContext(folder, connect))
     job = Job(
         data=source_of(definition.data, folder),
+        data_label=str(file) if file and _has_rows(definition) else None,
         dataset=dataset_in(definition.data, folder),
         earlier_run=earlier_run_in(definition.data),
         evaluators=evaluators,
         mappings={owner: mapping for owner, mapping in mappings.items() if mapping},
+        where=definition.conditions,
         limit=definition.limit,
         sample=definition.sample,
         skip_bad_rows=definition.skip_bad_rows,
@@ -198,6 +229,10 @@ def jobs_of(
     with _blaming(file, "target"):
         variants = variants_of(definition.target)
         return [_aimed(job, label, target, folder, connect) for label, target in variants]
+
+
+def _has_rows(definition: Definition) -> bool:
+    return isinstance(definition.data, list) and any(isinstance(r, dict) for r in definition.data)
 
 
 def from_library(entry: EvaluatorEntry, location: Location | Store) -> EvaluatorEntry:

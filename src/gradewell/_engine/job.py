@@ -34,6 +34,8 @@ class Job:
     evaluators: dict[str, Evaluator]
     target: Target | None = None
     mappings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    where: list[str] = field(default_factory=list)
+    picked_by: list[str] = field(default_factory=list)  # the `where` of the earlier run
     limit: int | None = None
     sample: int | None = None
     skip_bad_rows: bool = False

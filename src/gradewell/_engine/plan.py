@@ -196,6 +196,7 @@ def _describe_data(job: Job, dataset: Dataset) -> DataSpec:
         rows=dataset.row_count,
         columns=dataset.columns,
         path=str(Path(job.data).expanduser().resolve()) if is_file else None,  # type: ignore[arg-type]
+        where=[*job.picked_by, *job.where],
         limit=job.limit,
         sample=job.sample,
         drawn_from=dataset.drawn_from,

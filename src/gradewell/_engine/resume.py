@@ -132,7 +132,7 @@ def with_stored_parts(job: Job, store: Store) -> Job:
     if has_steps and job.data is not None:
         return job  # a whole call, whose limits stand as they are given
     given = {"data": job.data, "limit": job.limit, "sample": job.sample}
-    given["skip_bad_rows"] = job.skip_bad_rows
+    given |= {"where": job.where, "skip_bad_rows": job.skip_bad_rows}
     return replace(
         job if has_steps else _stored_job(store, run),
         **(_stored_data(store, run) if job.data is None else given),
@@ -148,10 +148,10 @@ def _stored_data(store: Store, run: Run) -> dict[str, Any]:
     """A job's data fields: the run's file if it is still there, or else the rows as stored."""
     data = run.spec.data
     if data.path and Path(data.path).is_file():
-        cut = {"limit": data.limit, "sample": data.sample}
+        cut = {"where": data.where, "limit": data.limit, "sample": data.sample}
         return {"data": data.path, "skip_bad_rows": data.bad_rows > 0, **cut}
     rows: Source = store.datasets.rows(run.dataset_key)
-    return {"data": rows, "limit": None, "sample": None}
+    return {"data": rows, "where": [], "limit": None, "sample": None}
 
 
 def _stored_job(store: Store, run: Run) -> Job:

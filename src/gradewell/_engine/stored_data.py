@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from gradewell._core.errors import InputError, RowError, warn
 from gradewell._core.scores import Failure, Outcome
@@ -36,6 +37,7 @@ def with_earlier_run(job: Job, store: Store) -> Job:
         earlier_run=run.id,
         data_label=f"run {run.id}",
         bad_rows=run.spec.data.bad_rows,
+        picked_by=run.spec.data.where,
         limit=job.limit or (run.spec.data.rows if run.spec.data.is_cut else None),  # for gates
     )
     if job.target or not run.spec.target:  # the same rows, for another app or for none
@@ -48,7 +50,7 @@ def with_earlier_run(job: Job, store: Store) -> Job:
         warn(f"Run {run.id} is {run.status}. The rows that it has no output for will be errors.")
     return replace(
         job,
-        target=StoredOutputs(run.id, job.limit, job.sample),
+        target=StoredOutputs(run.id, job.limit, job.sample, job.where),
         repeats=run.spec.repeats,
         mappings=job.mappings | {DEFAULT_MAPPING: default},
     )
@@ -86,7 +88,8 @@ def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Ou
         earlier = store.runs.find(target.run_id)
     except InputError:
         return  # deleted since the new run began
-    chosen = chosen_positions(earlier.spec.data.rows, target.limit, target.sample)
+    data = partial(store.datasets.rows, earlier.dataset_key)
+    chosen = chosen_positions(earlier.spec.data.rows, data, target.where, target.limit, target.sample)
     rows = store.results.rows(earlier)
     for position, wanted in enumerate(chosen):
         row = next(row for row in rows if row.position == wanted)

@@ -29,7 +29,7 @@ class Expected:
     baseline: ScoredRun | None = None
     baseline_positions: Positions | None = None
     clusters: Positions | None = None
-    left_out: int = 0  # the baseline's rows that `limit` or `sample` left out on purpose
+    left_out: int = 0  # the baseline's rows that `where`, `limit` or `sample` left out on purpose
 
     @classmethod
     def of(cls, run: ScoredRun) -> "Expected":
@@ -44,10 +44,10 @@ class Expected:
         old, new = pairs
         missing = np.delete(np.arange(baseline.spec.data.rows), old)
         unread = _newly_unread(run, baseline)  # which no limit excuses
-        left_out = max(
-            min(_may_leave_out(run.spec.data, baseline.spec.data), missing.size - unread), 0
-        )
-        missing, added = missing[left_out:], np.delete(np.arange(run.spec.data.rows), new)
+        absent, picked = missing.size, baseline.may_meet(run.where)
+        missing = missing[[at in picked for at in missing.tolist()]]
+        cut = max(min(_may_leave_out(run.spec.data, len(picked)), missing.size - unread), 0)
+        missing, added = missing[cut:], np.delete(np.arange(run.spec.data.rows), new)
         before = np.concatenate([old, missing, np.full(added.size, NO_ROW)])
         after = np.concatenate([new, np.full(missing.size, NO_ROW), added])
         clusters = None
@@ -55,7 +55,7 @@ class Expected:
             clusters = np.where(after == NO_ROW, -1 - before, run.clusters_by(column)[after])
         elif baseline.clusters is not None:
             clusters = baseline.clusters[before]
-        return cls(run, after, baseline, before, clusters, left_out)
+        return cls(run, after, baseline, before, clusters, absent - missing.size)
 
     @property
     def missing(self) -> int:
@@ -88,11 +88,11 @@ def _newly_unread(run: ScoredRun, baseline: ScoredRun | None) -> int:
     return max(run.spec.data.bad_rows - (baseline.spec.data.bad_rows if baseline else 0), 0)
 
 
-def _may_leave_out(data: DataSpec, baseline: DataSpec) -> int:
+def _may_leave_out(data: DataSpec, baseline_rows: int) -> int:
     """A limit excuses nothing if the data ended before it, nor a sample the rows that were gone."""
     read = data.drawn_from or data.rows
-    if data.limit == read < baseline.rows or (data.sample == data.rows and not data.drawn_from):
-        return baseline.rows
+    if data.limit == read < baseline_rows or (data.sample == data.rows and not data.drawn_from):
+        return baseline_rows
     return read - data.rows
 
 

@@ -3,7 +3,7 @@
 import json
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -19,6 +19,7 @@ from gradewell._core.spec import TARGET, RunSpec, RunStatus
 from gradewell._core.values import Fields, digest, to_json_value
 from gradewell._data import paths
 from gradewell._data.readers import read_text
+from gradewell._data.where import Where, group_name
 from gradewell._reports.measures import ByKey, Measure, measures_of, total_measure
 from gradewell._reports.result_file import (
     DESCRIPTION,
@@ -31,7 +32,7 @@ from gradewell._reports.result_file import (
 )
 from gradewell._reports.rows.excerpts import Excerpts
 from gradewell._reports.rows.view import RowView
-from gradewell._reports.summary import RunTally, StepSummary, Summary, group_name
+from gradewell._reports.summary import RunTally, StepSummary, Summary
 from gradewell._reports.table.blocks import Block, BlockMaker, block_starts
 from gradewell._reports.wording import counted
 from gradewell._stats.estimate import Estimate
@@ -57,6 +58,8 @@ class Naming(NamedTuple):
 
 class ScoredRun(ABC):
     """A run's rows, and all that is worked out from them: its summary, measures and table."""
+
+    is_described = True  # false for an older file, whose metrics are guessed from its keys
 
     def __init__(self, run_id: str | None, label: str, status: RunStatus, spec: RunSpec) -> None:
         self.id = run_id
@@ -160,6 +163,16 @@ class ScoredRun(ABC):
         nested = (".".join(map(str, path)) for path, _ in paths.leaves(self._first_row))
         names = list(dict.fromkeys([*self.spec.data.columns, *nested]))
         return (paths.require_name(name, names, self.label, purpose),)
+
+    @property
+    def where(self) -> Where:
+        """The conditions that picked its rows."""
+        return Where.parse(self.spec.data.where)
+
+    def may_meet(self, where: Where) -> Collection[int]:
+        """The positions of the rows that meet the conditions on the columns that it has."""
+        known = where and where.known_in(self.data())
+        return set(known.positions(self.data())) if known else range(self.spec.data.rows)
 
     def names(self, naming: Naming) -> list[str]:
         """One for each row, and empty if it has none. They are only compared, so may be hashes."""

@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from gradewell._core.errors import FailureKind
 from gradewell._core.scores import Metric, Outcome, Score, Usage
 from gradewell._core.spec import TARGET, RunSpec, StepSpec
-from gradewell._core.values import as_text, digest
+from gradewell._core.values import digest
+from gradewell._data.where import group_name
 from gradewell._reports.result_file import output_keys, passes_all
 from gradewell._stats.estimate import Estimate, Tally
 from gradewell._store.results import StoredRow
@@ -104,11 +105,6 @@ class Summary(Struct, frozen=True):
     @property
     def total_usage(self) -> Usage:
         return Usage.total(step.usage for step in self.steps)
-
-
-def group_name(value: object) -> str | None:
-    """What a row's value in a column calls its cluster or its slice; None if it has no value."""
-    return None if value is None or value == "" else as_text(value)
 
 
 def skip_reasons(outcome: Outcome) -> list[str]:

@@ -88,11 +88,12 @@ class StoredOutputs(Target):
     It is asked only about gaps, since the engine first copies the earlier outputs.
     """
 
-    def __init__(self, run: str, limit: int | None = None, sample: int | None = None) -> None:
+    def __init__(self, run: str, limit: int | None = None, sample: int | None = None, where: list[str] | None = None) -> None:
         self.run_id = run
+        self.where = where or []
         self.limit = limit
         self.sample = sample
-        self.definition = {"run": run, "limit": limit, "sample": sample}
+        self.definition = {"run": run, "limit": limit, "sample": sample, "where": self.where}
 
     @property
     def config(self) -> dict[str, Any]:

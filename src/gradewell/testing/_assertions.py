@@ -11,13 +11,14 @@ def assert_gates(
 ) -> None:
     """Fail, showing the worst rows, unless a result meets every gate, such as "groundedness>=4".
 
-    With no gate and no baseline, they are those of the definition that was run.
+    With no gate and no baseline, they are those that the run was made with.
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
-    if not gates and baseline is None and isinstance(result, EvaluationResult):
-        gates, baseline = result._gates, result._baseline
-    if not gates and baseline is None:
+    if gates or baseline is not None:
+        results = gate_run(result, gates, baseline, store).results
+    else:
+        results = result.gates if isinstance(result, EvaluationResult) else []
+    if not results:
         raise InputError("assert_gates() needs a gate or a baseline, or it would check nothing.")
-    gating = gate_run(result, gates, baseline, store)
-    if not gating.passed:
-        raise AssertionError("\n\n".join(str(each) for each in gating.results if not each.passed))
+    if failed := [str(each) for each in results if not each.passed]:
+        raise AssertionError("\n\n".join(failed))

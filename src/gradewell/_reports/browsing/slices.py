@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradewell._core.errors import InputError
-from gradewell._core.values import Fields, digest
+from gradewell._core.values import digest
 from gradewell._data.dataset import Dataset
-from gradewell._data.paths import require_name
+from gradewell._data.paths import MISSING, look_up
+from gradewell._data.where import Rows, group_name, no_column
 from gradewell._reports.measures import Measure, measures_of
 from gradewell._reports.run import ScoredRun
-from gradewell._reports.summary import group_name
 from gradewell._stats.estimate import Estimate
 
 MOST_SLICES = 200
@@ -41,9 +41,8 @@ def slices_of(run: ScoredRun, column: str) -> dict[str, Slice]:
 
 def groups_of(run: ScoredRun, column: str) -> tuple[list[str], NDArray[np.uint8]]:
     """The groups' names in order, "(missing)" last, and for each row the number of its group."""
-    data = run.spec.data
-    column = require_name(column, data.columns, data.label, "to slice by")
-    kept = run.kept(f"groups/{digest(column)}", lambda: _find_groups(run.data(), column))
+    label = run.spec.data.label
+    kept = run.kept(f"groups/{digest(column)}", lambda: _find_groups(run.data, column, label))
     names, codes = msgspec.msgpack.decode(kept, type=tuple[list[str], bytes])
     return names, np.frombuffer(codes, np.uint8)
 
@@ -68,15 +67,16 @@ def grouping_columns(run: ScoredRun) -> list[str]:
 def check_slices(columns: Sequence[str], dataset: Dataset) -> None:
     """Refuse now what could not be sliced by once the run is paid for."""
     for column in columns:
-        _find_groups(
-            dataset.rows(), require_name(column, dataset.columns, dataset.label, "to slice by")
-        )
+        _find_groups(dataset.rows, column, dataset.label)
 
 
-def _find_groups(rows: Iterable[Fields], column: str) -> bytes:
+def _find_groups(data: Rows, column: str, label: str) -> bytes:
+    """Columns are found, and cells are read, as in a condition on rows."""
+    if all(look_up(row, column) is MISSING for row in data()):
+        raise no_column(column, data(), label, "to slice by")
     found: dict[str | None, int] = {}
     codes = bytearray()
-    for name in (group_name(row.get(column)) for row in rows):
+    for name in (group_name(look_up(row, column)) for row in data()):
         codes.append(found.setdefault(name, len(found)))
         if len(found) - (None in found) > MOST_SLICES:
             raise InputError(

@@ -11,7 +11,7 @@ from gradewell._reports.comparisons.pairing import pair_rows
 from gradewell._reports.evidence import Evidence, Expected, evidence_of
 from gradewell._reports.measures import Measure, main_measures, mean_of
 from gradewell._reports.rows.view import RowView
-from gradewell._reports.run import ResultRun, ScoredRun
+from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Positions, Values
 from gradewell._stats.paired import row_changes
 
@@ -168,4 +168,4 @@ def _shared_measures(baseline: ScoredRun, candidate: ScoredRun) -> list[Measure]
 
 
 def _is_guessed(run: ScoredRun) -> bool:
-    return isinstance(run, ResultRun) and not run.is_described
+    return not run.is_described

@@ -1,7 +1,7 @@
 """Which row of one run is which row of another. What the app produced never decides that."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,7 +26,7 @@ def pair_rows(baseline: ScoredRun, candidate: ScoredRun, id_column: str | None =
     runs = baseline, candidate
     ids, (by, asked) = _ids(runs, id_column), _questions(runs)
     if ids:
-        pairing = _match(f'the column "{id_column or "id"}"', ids)
+        pairing = _match(f'the column "{id_column or "id"}"', *_picked_first(runs, ids))
         count = sum(asked[0][i] != asked[1][j] for i, j in pairing.pairs) if asked else 0
         # An id that nobody named may be a mere row number, which a deleted row shifts.
         if pairing.pairs and (id_column or not count):
@@ -37,7 +37,7 @@ def pair_rows(baseline: ScoredRun, candidate: ScoredRun, id_column: str | None =
     if asked and not id_column:
         # Rows that ask the same are told apart by their ids, as far as those go.
         both = [list(map("{}\0{}".format, *each)) for each in zip(asked, ids or [], strict=False)]
-        if (pairing := _match(by, *filter(None, [both, asked]))).pairs:
+        if (pairing := _match(by, *_picked_first(runs, both, asked))).pairs:
             return pairing
     if id_column or (asked and (by == _QUERY or ids)):
         raise InputError(
@@ -96,7 +96,29 @@ def _is_attack(runs: Sequence[ScoredRun], pairing: Pairing) -> bool:
 
 
 def _by_position(runs: Sequence[ScoredRun]) -> Pairing:
-    return _match(POSITION, [list(map(str, range(run.spec.data.rows))) for run in runs])
+    names = [[""] * run.spec.data.rows for run in runs]
+    for own, positions in zip(names, _picked_by_both(runs), strict=True):
+        for number, position in enumerate(sorted(positions)):
+            own[position] = str(number)
+    return _match(POSITION, names)
+
+
+def _picked_by_both(runs: Sequence[ScoredRun]) -> list[Collection[int]]:
+    """In each run, the rows that the other's `where` would not have left out."""
+    return [run.may_meet(other.where) for run, other in zip(runs, runs[::-1], strict=True)]
+
+
+def _picked_first(runs: Sequence[ScoredRun], *ways: Names) -> list[Names]:
+    """A question may be asked once for each tier, and a run of one tier must pair with that one."""
+    given = list(filter(None, ways))
+    if not any(run.where for run in runs):
+        return given
+    picked = _picked_by_both(runs)
+
+    def only_picked(names: list[str], positions: Collection[int]) -> list[str]:
+        return [name if at in positions else "" for at, name in enumerate(names)]
+
+    return [list(map(only_picked, way, picked)) for way in given] + given
 
 
 def _match(by: str, *ways: Names) -> Pairing:

@@ -19,6 +19,7 @@ from gradewell._reports.gates.conditions import (
     require_step,
 )
 from gradewell._reports.gates.regression import CULPRITS, check_regression
+from gradewell._reports.gates.slices import check_in_slice
 from gradewell._reports.measures import Measure, total_measure
 from gradewell._reports.rows.view import NOT_RUN, RowView
 from gradewell._reports.run import ScoredRun
@@ -36,7 +37,9 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
     results = []
     for gate in (each.resolved(run.measures) for each in gates):
         try:
-            if gate.subject == "measure":
+            if gate.where and (against or gate.subject != "regression"):
+                results.append(check_in_slice(gate, run, against, apply_gates))
+            elif gate.subject == "measure":
                 results.append(_limit(gate, run))
             elif gate.subject == "errors":
                 results.append(_errors(gate, run))

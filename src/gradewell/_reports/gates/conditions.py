@@ -12,6 +12,7 @@ from gradewell._core.errors import InputError, did_you_mean, nearest
 from gradewell._core.scores import Metric, meets
 from gradewell._core.spec import RunSpec
 from gradewell._core.values import one_line
+from gradewell._data.where import Rows, Where
 from gradewell._reports.comparisons.comparison import Comparison
 from gradewell._reports.measures import (
     Kind,
@@ -27,6 +28,7 @@ COUNTS = ("binary_aggregate", "_blocked_rows")  # how the other keys of a result
 _NUMBER = r"(?P<number>[+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d+)?)\s*(?P<percent>%?)"
 _LIMIT = re.compile(rf"(?P<name>[^<>=]+?)\s*(?P<sign>[<>]=?)\s*{_NUMBER}")
 _REGRESSION = re.compile(rf"no[-_ ]regression(?:\s+(?P<name>.+?)(?:\s+within\s+{_NUMBER})?)?")
+_WHERE = re.compile(r"\swhere(?:\s|\Z)", re.IGNORECASE)
 _KINDS: dict[str, Kind] = {"pass_rate": "pass_rate", "defect_rate": "defect_rate"}
 _FORMS = (
     "groundedness>=4, groundedness.pass_rate>=90%, violence.defect_rate<=1%, errors<=2% "
@@ -40,6 +42,12 @@ class Gate(NamedTuple):
     name: str | None  # None: every evaluator, or every metric
     sign: str = ""
     limit: float | None = None  # for a regression, the fall that is tolerated
+    where: Where = Where()  # the slice that it is about; empty for the whole run
+
+    @property
+    def rule(self) -> str:
+        """Its text, less the slice."""
+        return _WHERE.split(self.text, maxsplit=1)[0]
 
     def admits(self, value: float) -> bool:
         limit = self.limit or 0.0
@@ -118,6 +126,11 @@ def parse_gates(texts: Sequence[str], *, has_baseline: bool) -> list[Gate]:
 
 
 def _parse(text: str) -> Gate:
+    rule, *conditions = _WHERE.split(text, maxsplit=1)
+    return _parse_rule(rule.strip())._replace(text=text, where=Where.parse(conditions))
+
+
+def _parse_rule(text: str) -> Gate:
     if match := _REGRESSION.fullmatch(text):
         if (match["name"] or "").startswith("within "):
             raise InputError(
@@ -145,12 +158,13 @@ def _number(match: re.Match[str]) -> float:
     return number / (100 if match["percent"] else 1)
 
 
-def check_gates(gates: Sequence[Gate], spec: RunSpec) -> None:
+def check_gates(gates: Sequence[Gate], spec: RunSpec, data: Rows) -> None:
     """Refuse, before the run, a gate that names nothing, or that could not both pass and fail."""
     measures = [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
     steps = [step.name or "target" for step in spec.steps]
     is_open = any(not step.metrics or "code" in step.config for step in spec.evaluators)
     for gate in gates:
+        gate.where.require_columns(data, spec.data.label)
         if gate.name is None:
             continue
         if gate.subject == "errors":
@@ -191,9 +205,9 @@ def check_limit(gate: Gate, measure: Measure) -> None:
         fault = None
     if not fault:
         return
-    if measure.is_rate and 1 <= limit <= 100 and "%" not in gate.text:
-        cure = f'Did you mean "{gate.text}%"?'
-    elif not measure.is_rate and "%" in gate.text:
+    if measure.is_rate and 1 <= limit <= 100 and "%" not in gate.rule:
+        cure = f'Did you mean "{gate.rule.strip()}%"?'
+    elif not measure.is_rate and "%" in gate.rule:
         cure = f"For a share of the rows, write {measure.name}.pass_rate."
     else:
         cure = "Choose a limit inside that range."

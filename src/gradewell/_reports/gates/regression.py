@@ -26,7 +26,9 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
     directed = [each for each in measures if each.wants_more is not None]
     faults = [] if gate.limit is not None else list(_gaps(gate, runs))
     pairs = len(runs.pairing.pairs)
-    if len(runs.pairing.only_in_candidate) > pairs and not runs.baseline.spec.data.is_cut:
+    picked = runs.candidate.may_meet(runs.baseline.where)
+    added = sum(at in picked for at in runs.pairing.only_in_candidate)
+    if added > pairs and not runs.baseline.spec.data.is_cut:
         faults.append(
             f"Only {counted(pairs, 'row')}, under half of the run, are in the baseline. "
             "If the others were added on purpose, make a new baseline."
@@ -51,7 +53,9 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
     verdict = f"On {counted(pairs, 'row')}, {what} {kept_up} than {comparison.baseline}."
     notes = [*comparison.problems, verdict]
     if left_out := runs.expected.left_out:
-        flag = "sample" if runs.candidate.spec.data.sample else "limit"
+        data = runs.candidate.spec.data
+        cuts = {"where": data.where, "sample" if data.sample else "limit": data.sample or data.limit}
+        flag = " and --".join(name for name, is_used in cuts.items() if is_used)
         notes.append(f"Its --{flag} left out {counted(left_out, 'row')} of the baseline.")
     return GateResult(gate.text, True, " ".join([*notes, *unchecked]))
 
