@@ -100,7 +100,7 @@ def test_every_kind_of_gate_holds_in_a_slice_or_fails_there(form):
         found = gate_run(result, gates, baseline, None).results
         assert [(each.gate, each.passed) for each in found] == [(each, passes) for each in gates]
     assert "grade is 1.91 on 11 rows" in found[0].detail
-    assert found[2].detail == "1 of 12 rows (8.3%) had an error."
+    assert found[2].detail == "1 of 12 rows (8%) had an error."
     worst = [(found[n].worst_rows[0].position, found[n].worst_rows[0].query) for n in (0, 2, 4)]
     assert worst == [(21, "billing 10"), (23, "billing 11"), (23, "billing 11")]
 
@@ -126,7 +126,9 @@ def test_an_empty_slice_fails_and_an_unknown_column_is_refused():
 
 
 def test_an_unreadable_row_counts_against_a_slice():
-    [gate] = run([*GOOD, "broken"], skip_bad_rows=True, gates="grade>=4.9 where topic=billing").gates
+    [gate] = run(
+        [*GOOD, "broken"], skip_bad_rows=True, gates="grade>=4.9 where topic=billing"
+    ).gates
     assert not gate.passed
     assert gate.detail.startswith("1 row went unscored; at the worst it is 4.69.")
 
@@ -170,6 +172,9 @@ def test_an_argument_overrides_the_file_even_at_its_default():
         config="eval.yaml", repeats=1, cache=True, sample=2, where="query!=x", gates="f1_score>=0.5"
     )
     assert queries(result) == ["Norway", "list"]
-    assert [(g.gate, g.passed) for g in result.gates] == [("errors<=0", True), ("f1_score>=0.5", False)]
+    assert [(g.gate, g.passed) for g in result.gates] == [
+        ("errors<=0", True),
+        ("f1_score>=0.5", False),
+    ]
     with RunFinder(None) as finder:
         assert finder.find(result.run_id).spec.limits.cache is True

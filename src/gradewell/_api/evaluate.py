@@ -26,14 +26,21 @@ from gradewell._core.errors import (
 from gradewell._core.loops import callers_loop, daemon_threads
 from gradewell._core.values import to_json_value
 from gradewell._data.dataset import Dataset
-from gradewell._reports.gates.conditions import GateResult, parse_gates
 from gradewell._data.mapping import overlay
 from gradewell._data.readers import Source
 from gradewell._data.readers.files import source_of
 from gradewell._engine.definition import Definition, from_library, jobs_of, read_definition
-from gradewell._engine.job import Job, baseline_from, dataset_in, earlier_run_in, python_mapping, variant_name
+from gradewell._engine.job import (
+    Job,
+    baseline_from,
+    dataset_in,
+    earlier_run_in,
+    python_mapping,
+    variant_name,
+)
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import BuildContext, as_evaluator, build_evaluator, parse_entry
+from gradewell._reports.gates.conditions import GateResult, parse_gates
 from gradewell._reports.render.exports import export, export_paths
 from gradewell._reports.run import StoredRun
 from gradewell._store import Location
@@ -270,7 +277,9 @@ def _scored_runs(
                 yield scored
 
 
-def _conclude(scored: StoredRun, gates: list[GateResult], files: list[Path], fail_on_errors: bool) -> EvaluationResult:
+def _conclude(
+    scored: StoredRun, gates: list[GateResult], files: list[Path], fail_on_errors: bool
+) -> EvaluationResult:
     for warning in scored.warnings():
         warn(warning)
     for gate in gates:

@@ -14,8 +14,8 @@ from gradewell._core.spec import RunStatus
 from gradewell._core.values import to_json_value
 from gradewell._data.dataset import chosen_positions
 from gradewell._data.readers import read_rows
-from gradewell._reports.gates.conditions import GateResult
 from gradewell._engine.job import Job, is_file_reference
+from gradewell._reports.gates.conditions import GateResult
 from gradewell._reports.measures import ByKey
 from gradewell._reports.run import ResultRun, ScoredRun, StoredRun
 from gradewell._stats.estimate import Estimate

@@ -89,7 +89,9 @@ def _outputs(target: StoredOutputs, store: Store) -> Iterator[tuple[int, int, Ou
     except InputError:
         return  # deleted since the new run began
     data = partial(store.datasets.rows, earlier.dataset_key)
-    chosen = chosen_positions(earlier.spec.data.rows, data, target.where, target.limit, target.sample)
+    chosen = chosen_positions(
+        earlier.spec.data.rows, data, target.where, target.limit, target.sample
+    )
     rows = store.results.rows(earlier)
     for position, wanted in enumerate(chosen):
         row = next(row for row in rows if row.position == wanted)

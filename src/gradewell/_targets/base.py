@@ -88,7 +88,13 @@ class StoredOutputs(Target):
     It is asked only about gaps, since the engine first copies the earlier outputs.
     """
 
-    def __init__(self, run: str, limit: int | None = None, sample: int | None = None, where: list[str] | None = None) -> None:
+    def __init__(
+        self,
+        run: str,
+        limit: int | None = None,
+        sample: int | None = None,
+        where: list[str] | None = None,
+    ) -> None:
         self.run_id = run
         self.where = where or []
         self.limit = limit

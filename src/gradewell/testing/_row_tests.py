@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from gradewell._api.evaluate import evaluate, preview
 from gradewell._api.result import RunFinder
@@ -21,6 +21,7 @@ from gradewell._reports.rows.view import NOT_RUN, RowView
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.wording import counted
 
+Test = Callable[..., None]
 Failures = dict[str, str]  # why each case that fails does, by the case
 
 _GATES = "gates"
@@ -34,7 +35,7 @@ _NOTHING_CHECKED = (
 )
 
 
-def row_tests(**arguments: Any) -> Callable[..., None]:
+def row_tests(**arguments: Any) -> Test:
     """A test for pytest, with a case for each row: `test_bot = row_tests(config="eval.yaml")`.
 
     It takes the arguments of evaluate(). Collecting it reads only the data. The first case to run
@@ -72,7 +73,7 @@ def row_tests(**arguments: Any) -> Callable[..., None]:
         if why := failures.get(_EVERY_CASE) or failures.get(case):
             pytest.fail(why, pytrace=False)
 
-    return pytest.mark.parametrize("case", list(names), ids=list(names.values()))(test)
+    return cast(Test, pytest.mark.parametrize("case", list(names), ids=list(names.values()))(test))
 
 
 def _once(folder: Path, owner: str, run: Callable[[], Failures]) -> Failures:

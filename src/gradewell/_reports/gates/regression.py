@@ -54,7 +54,10 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
     notes = [*comparison.problems, verdict]
     if left_out := runs.expected.left_out:
         data = runs.candidate.spec.data
-        cuts = {"where": data.where, "sample" if data.sample else "limit": data.sample or data.limit}
+        cuts = {
+            "where": data.where,
+            "sample" if data.sample else "limit": data.sample or data.limit,
+        }
         flag = " and --".join(name for name, is_used in cuts.items() if is_used)
         notes.append(f"Its --{flag} left out {counted(left_out, 'row')} of the baseline.")
     return GateResult(gate.text, True, " ".join([*notes, *unchecked]))
