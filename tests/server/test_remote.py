@@ -117,17 +117,25 @@ def test_a_pushed_run_cannot_be_made_to_run_and_a_failed_push_loses_nothing(serv
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_where_inline_rows_and_sliced_gates_work_there(serve, gradewell):
     url = serve().url
-    rows = [{"query": f"q{n}", "response": "Yes.", "ground_truth": "Yes.", "odd": n % 2} for n in range(6)]
+    rows = [
+        {"query": f"q{n}", "response": "Yes.", "ground_truth": "Yes.", "odd": n % 2}
+        for n in range(6)
+    ]
     options = {"data": rows, "evaluators": {"f1_score": "f1_score"}}
     baseline = g.evaluate(**options)
     gates = "f1_score>=0.9 where query=q3"
     there = g.evaluate(**options, where="odd=1", gates=gates, baseline=baseline, server=url)
     assert [row["inputs.query"] for row in there["rows"]] == ["q1", "q3", "q5"]
-    assert [(each.gate, each.passed) for each in there.gates] == [(gates, True), ("no-regression", True)]
+    assert [(each.gate, each.passed) for each in there.gates] == [
+        (gates, True),
+        ("no-regression", True),
+    ]
 
     rows[1]["skip"] = True  # a column that no row which is sent has
     Path("eval.yaml").write_text(json.dumps({**options, "where": "skip!=true"}))
-    done = gradewell("run", "eval.yaml", "--where", "odd=1", "--server", url, "--output", "out.json")
+    done = gradewell(
+        "run", "eval.yaml", "--where", "odd=1", "--server", url, "--output", "out.json"
+    )
     assert done.code == 0
     written = json.loads(Path("out.json").read_text())
     assert [row["inputs.query"] for row in written["rows"]] == ["q3", "q5"]
