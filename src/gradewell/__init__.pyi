@@ -57,6 +57,16 @@ from ._evaluators.graders.azure import (
     AzureOpenAIStringCheckGrader as AzureOpenAIStringCheckGrader,
     AzureOpenAITextSimilarityGrader as AzureOpenAITextSimilarityGrader,
 )
+from ._evaluators.matches.assertions import AssertionsEvaluator as AssertionsEvaluator
+from ._evaluators.matches.structured import (
+    JsonMatchEvaluator as JsonMatchEvaluator,
+    JsonSchemaEvaluator as JsonSchemaEvaluator,
+)
+from ._evaluators.matches.values import (
+    ExactMatchEvaluator as ExactMatchEvaluator,
+    NumberMatchEvaluator as NumberMatchEvaluator,
+    RegexMatchEvaluator as RegexMatchEvaluator,
+)
 from ._evaluators.pairwise import PairwiseEvaluator as PairwiseEvaluator
 from ._evaluators.quality import (
     CoherenceEvaluator as CoherenceEvaluator,

@@ -38,6 +38,17 @@ def test_the_example_runs_with_no_key(gradewell):
     assert metrics["length.words"] > 5
 
 
+def test_the_extractor_example_says_which_field_got_better(gradewell):
+    done = gradewell("run", EXAMPLE.parents[1] / "extractor" / "eval.yaml", "--json")
+    for key, right in [
+        ("json_match.json_match", [1, 10]),
+        ("json_match.total.amount_correct", [2, 11]),
+        ("json_match.number_correct", [11, 11]),
+        ("json_schema.json_schema", [11, 10]),
+    ]:
+        assert [round(12 * run["metrics"][key]) for run in done.json] == right
+
+
 def test_a_target_and_an_evaluator_from_files_may_print_without_spoiling_the_json(
     gradewell, write_rows
 ):

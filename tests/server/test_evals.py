@@ -321,6 +321,25 @@ def test_foundrys_criteria_grade_its_model_target_on_a_csv_file(server, client):
     assert [usage.model_name for usage in run.per_model_usage] == ["scripted"]
 
 
+def test_foundrys_regex_match_and_the_other_checks(client):
+    mapping = {"response": "{{item.said}}", "ground_truth": "{{item.truth}}"}
+    made = new_eval(
+        client,
+        foundry("regex_match", mapping, patterns=[r'(?i)"PICK":\s*{{ground_truth}}']),
+        foundry("number_match", mapping, tolerance=1),
+        foundry("json_schema", mapping, schema={"properties": {"pick": {"maximum": 1}}}),
+        foundry("json_match", mapping | {"ground_truth": "{{item.whole}}"}),
+        foundry("assertions", mapping | {"assert": "{{item.checks}}"}),
+    )
+    known = {"truth": "1", "whole": {"pick": 1}, "checks": [{"type": "contains", "value": "1"}]}
+    rows = [known | {"said": f'{{"pick": {number}}}'} for number in (1, 2)]
+    items = items_of(client, finished(client, made, inline(rows)))
+    assert [[each.passed for each in item.results] for item in items] == [
+        [True, True, True, True, True],
+        [False, True, False, False, False],
+    ]
+
+
 def test_the_other_graders_read_a_csv_source(offer_judge, serve):
     offer_judge.script = lambda request: {"steps": [], "result": request.text.split()[-1]}
     pair = {"input": "{{item.answer}}", "reference": "{{item.truth}}"}

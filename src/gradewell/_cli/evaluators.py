@@ -99,6 +99,7 @@ def _write_new(file: Path, text: str) -> None:
 
 def _needs(listing: "Listing") -> str:
     judge = f"a judge or {listing.without_judge}" if listing.without_judge else "a judge"
+    judge = "a judge if a row asks for one" if listing.may_lack_judge else judge
     return ", ".join([*listing.inputs, *([judge] if listing.takes_judge else [])])
 
 

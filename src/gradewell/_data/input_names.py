@@ -38,7 +38,7 @@ _TRUTH_WORDS = ("truth", "expected", "reference", "gold", "ideal")
 # The app under test is never presumed to supply the truth that it is checked against.
 NEVER_FROM_TARGET = (
     *("ground_truth", "baseline", "retrieval_ground_truth"),
-    *("expected_tool_calls", "expected_actions"),
+    *("expected_tool_calls", "expected_actions", "assert"),
 )
 
 # The target's answer itself, for which the data's old one never stands in.
@@ -93,7 +93,7 @@ def is_doubtful(role: str, column: str, columns: Sequence[str]) -> bool:
 
 def is_truth(key: str) -> bool:
     """Whether an input's name says that it is what the response is checked against."""
-    return any(hint in key.casefold() for hint in _TRUTH_WORDS)
+    return key == "assert" or any(hint in key.casefold() for hint in _TRUTH_WORDS)
 
 
 @functools.lru_cache(maxsize=4096)

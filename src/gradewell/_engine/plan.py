@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from gradewell._core.errors import InputError, require_positive, warn
+from gradewell._core.errors import InputError, blaming, require_positive, warn
 from gradewell._core.secrets import holds_key, remember_environment, without_keys
 from gradewell._core.spec import TARGET, DataSpec, Place, RunSpec, StepSpec
 from gradewell._core.step import Step
-from gradewell._core.values import to_json_value
+from gradewell._core.values import Fields, to_json_value
 from gradewell._data.binding import Binder, Binding, Source
 from gradewell._data.conversation import are_user_turns, message_columns
 from gradewell._data.dataset import Dataset
@@ -62,6 +62,9 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     target, evaluators = _bound_steps(job, binder)
     for bound in [target, *evaluators] if target else evaluators:
         _refuse_user_turns(bound, dataset, job)
+    for each in evaluators:
+        with blaming(each.name):
+            each.step.check_rows(_inputs_in(dataset, each.binding))
     if binder.matched:
         matches = ", ".join(f'{key} from "{column}"' for key, column in binder.matched.items())
         warn(f"Going by the columns' names, this run takes {matches}. Map them to choose others.")
@@ -105,6 +108,12 @@ def _bound_steps(job: Job, binder: Binder) -> tuple[Bound[Target] | None, list[B
         job.target, default, own, _truth_columns(evaluators, binder.outline)
     )
     return Bound(TARGET, job.target, binding), evaluators
+
+
+def _inputs_in(dataset: Dataset, binding: Binding) -> Iterator[Fields]:
+    """The data is read only if an evaluator asks for these."""
+    for row in dataset.rows():
+        yield binding.inputs(row, None)
 
 
 def _refuse_user_turns(bound: Bound[Step], dataset: Dataset, job: Job) -> None:

@@ -1,7 +1,7 @@
 """The evaluator: declared inputs and metrics, and one scoring method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Never
 
 from gradewell._core.errors import InputError, RowError, did_you_mean, warn
@@ -23,12 +23,16 @@ class Evaluator(Step, ABC):
     title = ""  # its name in the portal, where the keyword in words will not do
     category = "quality"  # one of catalog.CATEGORIES
     is_usual = False  # chosen with its category
+    may_lack_judge = False  # it takes a judge, but only some rows need one
     option_help: ClassVar[Mapping[str, str]] = {}  # a sentence on each option of its own
     text_options: tuple[str, ...] = ()  # that name no path, model or address; see options.py
 
     @abstractmethod
     async def score(self, inputs: Fields) -> Outcome:
         """Score one row, or raise RowError. This runs on the engine's loop, so it never blocks."""
+
+    def check_rows(self, rows: Iterable[Fields]) -> None:
+        """Raise InputError to refuse a run before it starts. `rows` are its inputs in the data."""
 
     def perform(self, inputs: Fields) -> Awaitable[Outcome]:
         return self.score(inputs)

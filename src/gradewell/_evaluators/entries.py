@@ -192,6 +192,9 @@ def _build_built_in(
         if options.get("backend") != "local" and not model:
             with contextlib.suppress(NoJudgeError):  # the evaluator knows what to do without one
                 options["model_config"] = context.connect(judge)
+    elif cls.may_lack_judge:
+        with contextlib.suppress(NoJudgeError):
+            options["model_config"] = context.connect(options.pop("judge", None))
     elif takes_judge(cls):
         options["model_config"] = context.connect(options.pop("judge", None))
     return cls(**options)

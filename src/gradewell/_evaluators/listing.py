@@ -48,6 +48,7 @@ class Listing:
     scales: dict[str, tuple[float | None, float | None]]  # of its metrics, where it has fixed ones
     metrics: tuple[Metric, ...]
     takes_conversation: bool = False
+    may_lack_judge: bool = False  # only some rows need one
     module: str = "gradewell"  # from which users import it
     package: str | None = None  # that adds it, if it is not built in
     rubric: str | None = None
@@ -102,6 +103,7 @@ def listing_of(keyword: str) -> Listing:
         inputs=cls.inputs,
         optional_inputs=cls.optional_inputs,
         takes_conversation=cls.takes.conversation,
+        may_lack_judge=cls.may_lack_judge,
         rubric=rubric,
         rubric_file=file,
         rubric_stands_alone=_is_only_a_rubric(cls),

@@ -9,10 +9,9 @@ from gradewell._core.scores import Metric, Outcome
 from gradewell._core.spec import VERSION
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.lists import alternatives, list_in
-from gradewell._data.transcripts import transcript_in
+from gradewell._evaluators.answers import best_of, readings, said
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 from gradewell._text import metrics as kernels
-from gradewell._text.numbers import is_same_number
 from gradewell._text.tokens import TOKENIZERS, Tokenizer
 
 
@@ -34,6 +33,8 @@ class TextEvaluator(PureEvaluator):
     option_help: ClassVar = {
         "tokenizer": 'How text is cut into words. "azure" gives the Azure SDK\'s numbers.'
     }
+
+    _together: Any = None  # a method, where it measures against several true answers at once
 
     def __init__(
         self, *, threshold: float = 0.5, tokenizer: Tokenizer = "default", **unknown: object
@@ -74,19 +75,12 @@ class TextEvaluator(PureEvaluator):
     def _compared(self, response: str, truths: list[str], written: Any) -> Outcome:
         if is_blank(response):
             return Outcome([metric.score(0, EMPTY) for metric in self.metrics])
-        if self.tokenizer == "default":
-            for truth in truths:
-                response = truth if is_same_number(response, truth) else response
-        if len(truths) == 1:
-            values = self._measure(response, truths[0])
-        else:
-            values = self._measure_any(response, truths)
-        if written is not truths[0] and isinstance(written, str) and list_in(written):
-            values = max(values, self._measure(response, written))  # it may only look like a list
+        is_default = self.tokenizer == "default"
+        read = readings(truths, written)
+        values = best_of(
+            self._measure, response, read, together=self._together, by_value=is_default
+        )
         return Outcome([m.score(value) for m, value in zip(self.metrics, values, strict=True)])
-
-    def _measure_any(self, response: str, truths: list[str]) -> tuple[float, ...]:
-        return max(self._measure(response, truth) for truth in truths)
 
     @abstractmethod
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
@@ -94,11 +88,7 @@ class TextEvaluator(PureEvaluator):
 
 
 def _text(inputs: Fields, name: str) -> str:
-    value = inputs.get(name)
-    may_be_messages = not isinstance(value, str) or value.startswith(("[", "{"))
-    did = transcript_in(value, name) if may_be_messages else None
-    if did and (did.reply or (did.is_answer and not did.is_unfinished)):
-        return did.reply  # an agent's words are compared, and not the JSON round them
+    value = said(inputs, name)
     if isinstance(value, list) and len(value) <= 1:
         value = value[0] if value else ""
     if value is None:
@@ -130,7 +120,7 @@ class BleuScoreEvaluator(TextEvaluator):
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
         return (kernels.bleu(response, truth, self.tokenizer),)
 
-    def _measure_any(self, response: str, truths: list[str]) -> tuple[float, ...]:
+    def _together(self, response: str, truths: list[str]) -> tuple[float, ...]:
         return (kernels.bleu(response, truths, self.tokenizer),)
 
 

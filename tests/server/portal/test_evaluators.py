@@ -176,6 +176,8 @@ def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge
     original, copy = job.evaluators.values()
     as_a_worker_builds_it = as_evaluator("copy", copy.definition)
     row = {name: ROW.get(name, "At nine.") for name in (*listing.inputs, *ROW)}
+    if listing.category == "checks":
+        row |= {"ground_truth": "9", "schema": "{}", "assert": [{"type": "is-json"}]}
     if listing.category == "agent":
         row |= formats.row() | {"expected_actions": ["forecast"]}
     if listing.category == "agent" or options:
@@ -192,7 +194,7 @@ def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge
         return results, requests, evaluator.takes, evaluator.metrics
 
     expected = scored(original)
-    assert bool(expected[1]) == listing.takes_judge
+    assert bool(expected[1]) == (listing.takes_judge and not listing.may_lack_judge)
     assert scored(copy) == scored(as_a_worker_builds_it) == expected
 
 

@@ -15,6 +15,7 @@ from gradewell._data.lists import list_in
 from gradewell._data.tools import Tool, ToolCall, decoded, invented, stray_keys, tools_of
 from gradewell._data.transcripts import Said, Transcript, calls_in, is_assistants
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
+from gradewell._text.equality import is_same_json
 
 _EXPECTED = "expected_tool_calls"
 _ACTIONS = "expected_actions"
@@ -259,7 +260,7 @@ def _invalid(made: list[ToolCall], tools: dict[str, Tool]) -> Iterator[str]:
         schema, label = tools[name].parameters, f"the schema of {name}"
         if not isinstance(schema, dict):
             raise InputError(f"{label} is no JSON object.")
-        return SafeSchema(schema, label, seconds=_SCHEMA_SECONDS, skips_patterns=True)
+        return SafeSchema(schema, label, seconds=_SCHEMA_SECONDS, patterns="skip")
 
     for number, call in enumerate(made, 1):
         problem = None
@@ -302,16 +303,7 @@ def _fits(expected: ToolCall, made: ToolCall) -> bool:
 
 def _differing(expected: ToolCall, made: ToolCall) -> list[str]:
     wanted, given = (c.arguments if isinstance(c.arguments, dict) else {} for c in (expected, made))
-    return [key for key in wanted if key not in given or not _same(wanted[key], given[key])]
-
-
-def _same(one: Any, other: Any) -> bool:
-    """As in JSON, where 1 is 1.0 but is not true."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+    return [key for key in wanted if key not in given or not is_same_json(wanted[key], given[key])]
 
 
 def _in_order(expected: list[ToolCall], made: list[ToolCall]) -> Pairs:

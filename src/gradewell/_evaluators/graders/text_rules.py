@@ -12,6 +12,7 @@ from gradewell._core.scores import Score
 from gradewell._core.values import Fields, is_blank
 from gradewell._data.lists import alternatives
 from gradewell._data.paths import look_up
+from gradewell._evaluators.answers import best_of, readings
 from gradewell._evaluators.base import one_of
 from gradewell._evaluators.graders.grader import Answer, Rule, Spec, grader_metric
 from gradewell._models.connection import Connect
@@ -176,15 +177,9 @@ def _compiled(segment: Segment) -> re.Pattern[str]:
     return re.compile("".join("." if part is None else re.escape(part) for part in segment), re.S)
 
 
-def _similarity(measure: str, text: str, references: Sequence[str]) -> float:
-    from gradewell._text import metrics, numbers  # slow to import, and a string check needs neither
+def _similarity(measure: str, text: str, reference: str) -> float:
+    from gradewell._text import metrics  # slow to import, and a string check needs none of it
 
-    reference = references[0]
-    text = next((each for each in references if numbers.is_same_number(text, each)), text)
-    if len(references) > 1:
-        if measure == "bleu":
-            return metrics.bleu(text, references)
-        return max(_similarity(measure, text, [each]) for each in references)
     if measure == "fuzzy_match":
         from rapidfuzz.distance import Indel
 
@@ -249,16 +244,20 @@ class TextSimilarity(_TextRule):
     def compute(self, row: Fields) -> Score:
         if lowest := self._without_operands(row):
             return lowest
+        from gradewell._text.metrics import bleu
+
+        measure = partial(_similarity, self._measure)
+        together = bleu if self._measure == "bleu" else None
         text = self._input.operand(row)
-        values = (_similarity(self._measure, text, each) for each in self._readings(row))
-        return self.metric.score(max(values))
+        return self.metric.score(best_of(measure, text, self._readings(row), together=together))
 
     def _readings(self, row: Fields) -> list[list[str]]:
-        """The reference as alternatives, and as written: a cell may only look like a list."""
-        listed, written = self._alternatives(row), [self._reference.operand(row)]
-        if not listed:
-            return [written]
-        return [listed, written] if isinstance(self._reference.value(row), str) else [listed]
+        listed = self._alternatives(row)
+        return (
+            readings(listed, self._reference.value(row))
+            if listed
+            else [[self._reference.operand(row)]]
+        )
 
     async def score(self, row: Fields) -> Score:
         if self.is_pure:

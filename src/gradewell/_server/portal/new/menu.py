@@ -90,7 +90,9 @@ def _setting(option: str, default: Any) -> Setting | None:
         return Setting(option, "What must be true", "", [], is_text=True)
     if isinstance(default, Enum):
         return Setting(option, words, str(default.value), [str(e.value) for e in type(default)])
-    if not option.endswith("threshold") or not isinstance(default, str | int | float):
+    if not option.endswith(("threshold", "tolerance")) or not isinstance(
+        default, str | int | float
+    ):
         return None
     if isinstance(default, str):
         return Setting(option, words, default, list(SEVERITIES))

@@ -163,7 +163,8 @@ class Setup:
         return self.wiring.missing(self.wiring.needs_of(item.listing)) if item.listing else []
 
     def lacks_judge(self, item: MenuItem) -> bool:
-        return bool(item.listing and item.listing.takes_judge and not self.server.policy.models)
+        needs_one = item.listing and item.listing.takes_judge and not item.listing.may_lack_judge
+        return bool(needs_one and not self.server.policy.models)
 
     def allowed(self, category: str) -> list[MenuItem]:
         return [e for e in self.usual(category) if not self.lacks(e) and not self.lacks_judge(e)]
