@@ -165,6 +165,17 @@ def test_inline_rows_stay_as_typed_and_their_run_resumes():
     assert evaluate(resume=result.run_id)["rows"] == result["rows"]
 
 
+def test_the_command_line_picks_inline_rows_and_says_so(gradewell):
+    Path("eval.yaml").write_text(INLINE.replace("f1_score", "assertions"))
+    gate = "assertions>=1 where assert[*].type=equals"
+    done = gradewell(
+        "run", "eval.yaml", "--where", "query=list", "--gate", gate, "--output", "out.md"
+    )
+    assert done.code == 1
+    assert "1 row of eval.yaml where query=list" in done.out
+    assert "1 row where query=list." in Path("out.md").read_text()
+
+
 def test_an_argument_overrides_the_file_even_at_its_default():
     options = "repeats: 2\ncache: false\nlimit: 1\nwhere: query!=old\ngates: [errors<=0]"
     Path("eval.yaml").write_text(INLINE + options)

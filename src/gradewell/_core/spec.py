@@ -36,6 +36,11 @@ class DataSpec(Struct, frozen=True, omit_defaults=True):
         """Whether `limit` or `sample` left rows out."""
         return self.rows == self.limit or self.rows == self.sample != self.drawn_from
 
+    @property
+    def where_clause(self) -> str:
+        """To follow a count of its rows, as in "12 rows where topic=billing". Often empty."""
+        return f" where {' and '.join(self.where)}" if self.where else ""
+
 
 class Place(Struct, frozen=True, array_like=True):
     """Where an input is: the first of these outputs of the target, or else this column."""

@@ -40,7 +40,6 @@ def set_up_of(spec: RunSpec) -> list[tuple[str, Facts]]:
     """The facts of the data, the target and each evaluator, under a title."""
     data = {
         "Version": spec.versions.get("data") or spec.data.version[:12],
-        "Only rows with": " and ".join(spec.data.where),
         "Columns": ", ".join(spec.data.columns),
         "Encoding": ", ".join(spec.data.encodings),
         "Rows grouped by": spec.cluster_by,

@@ -44,13 +44,14 @@ def print_summary(out: Console, scored: StoredRun) -> None:
     rows = counted(run.spec.data.rows, "row")
     repeats = f", {run.spec.repeats} times each" if run.spec.repeats > 1 else ""
     cut_off, bad_rows = scored.summary.cut_off, run.spec.data.bad_rows
+    where = printable(run.spec.data.where_clause)
     encodings = f" ({', '.join(run.spec.data.encodings)})" if run.spec.data.encodings else ""
     out.print(
         Text.assemble(
             (f"{one_line(run.name, 80)}  " if run.name else "", "bold"),
             f"run {run.id}  ",
             (run.status, STATUS_STYLES.get(run.status, "yellow")),
-            (f"  {rows} of {one_line(run.spec.data.label, 200)}{encodings}{repeats}", "dim"),
+            (f"  {rows} of {one_line(run.spec.data.label, 200)}{encodings}{where}{repeats}", "dim"),
             (f"  {counted(bad_rows, 'bad row')} unscored" if bad_rows else "", "yellow"),
             (f"  {counted(cut_off, 'row')} cut off" if cut_off else "", "yellow"),
         ),

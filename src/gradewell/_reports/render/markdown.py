@@ -20,10 +20,11 @@ _PLAIN = re.compile(r"(?:[^\W_]|(?<=\w)_(?=\w)|\.(?!\w\w+\.)|[ ,;%+()'\"?=-]|:(?
 def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
     run = scored.record
     verdict = f": gates {'passed' if gating.passed else 'FAILED'}" if gating.results else ""
+    rows = _text(counted(run.spec.data.rows, "row") + run.spec.data.where_clause)
     cut_off = f", {scored.summary.cut_off:,} cut off" if scored.summary.cut_off else ""
     blocks = [
         f"## {_text(run.name or run.spec.data.label)}{verdict}",
-        f"Run `{run.id}`, {run.status}, {counted(run.spec.data.rows, 'row')}{cut_off}.",
+        f"Run `{run.id}`, {run.status}, {rows}{cut_off}.",
         _metrics(scored),
     ]
     if gating.results:
