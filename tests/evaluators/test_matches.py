@@ -178,6 +178,13 @@ def test_a_run_says_which_field_fails():
     )
 
 
+def test_a_field_can_be_gated():
+    rows = [{"response": {"to": {"a": 1, "b": 0}}, "ground_truth": {"to": {"a": 1, "b": 2}}}]
+    gates = ["j.to.a_correct>=0.9", "j.to.b_correct>=0.9", "j.to.c_correct>=0.9"]
+    result = evaluate(data=rows, evaluators={"j": "json_match"}, gates=gates)
+    assert [each.passed for each in result.gates] == [True, False, False]
+
+
 def test_fields_without_end_are_refused():
     rows = [{"response": "{}", "ground_truth": {f"key{n}": 1}} for n in range(201)]
     with pytest.raises(InputError, match=r"row 201: .* Set field_scores to false"):

@@ -162,7 +162,10 @@ def check_gates(gates: Sequence[Gate], spec: RunSpec, data: Rows) -> None:
     """Refuse, before the run, a gate that names nothing, or that could not both pass and fail."""
     measures = [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
     steps = [step.name or "target" for step in spec.steps]
-    is_open = any(not step.metrics or "code" in step.config for step in spec.evaluators)
+    is_open = any(
+        not step.metrics or "code" in step.config or step.config.get("field_scores")
+        for step in spec.evaluators
+    )
     for gate in gates:
         gate.where.require_columns(data, spec.data.label)
         if gate.name is None:
@@ -176,7 +179,7 @@ def check_gates(gates: Sequence[Gate], spec: RunSpec, data: Rows) -> None:
         try:
             check_limit(gate, gate.measure_among(measures))
         except UnknownMeasureError as error:
-            # What the user's own evaluators measure is known only once they have run.
+            # The user's own metrics, and a true answer's fields, are known only after the run.
             first = gate.name.partition(".")[0]
             if not is_open or (first not in steps and nearest(first, [m.name for m in measures])):
                 raise InputError(f'The gate "{gate.text}" cannot be checked. {error}') from None
