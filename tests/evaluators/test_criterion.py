@@ -56,6 +56,12 @@ def test_with_no_sentence_each_row_gives_its_own(judge):
     rows = [{"response": "R", "criterion": each} for each in ("yes", "no")]
     result = g.evaluate(data=rows, evaluators=evaluators)
     assert [each["outputs.own.criterion"] for each in result["rows"]] == [1, 0]
+    talk = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "R"}]
+    assert evaluators["own"](conversation=talk, criterion="yes")["criterion"] == 1
+    config = {"own": {"column_mapping": {"conversation": "${data.talk}"}}}
+    rows = [{"talk": talk, "criterion": "yes"}]
+    result = g.evaluate(data=rows, evaluators=evaluators, evaluator_config=config)
+    assert result["metrics"]["own.criterion"] == 1
     with pytest.raises(g.InputError, match="--criterion"):
         g.evaluate(data=ROWS, evaluators=evaluators)
 

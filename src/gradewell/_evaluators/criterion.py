@@ -1,11 +1,12 @@
 """A criterion in a sentence, which a judge finds met or not."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, warn_of_unknown_options
 from gradewell._core.scores import Outcome, TurnRule
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import Turn
 from gradewell._data.transcripts import Transcript
 from gradewell._evaluators.agent.judged import yes_or_no_metric
@@ -26,7 +27,7 @@ class CriterionEvaluator(JudgedEvaluator):
     title = "Your own criterion"
     metric = yes_or_no_metric("criterion")
     inputs: tuple[str, ...] = ("response",)
-    optional_inputs = ("query", "context", "ground_truth", "tool_calls")
+    optional_inputs: tuple[str, ...] = ("query", "context", "ground_truth", "tool_calls")
     rubric = "criterion.prompty"
     text_options = (_CRITERION,)
     option_help: ClassVar = {
@@ -77,6 +78,14 @@ class CriterionEvaluator(JudgedEvaluator):
             self._set_judge(Judge(connection, prompt, **self._fixed))
         else:
             self.takes = replace(self.takes, other_cure=_CURE)
+            self.optional_inputs += (_CRITERION,)  # so that it is read beside a conversation too
+
+    def _inputs_of_call(self, given: Mapping[str, Any]) -> Fields:
+        """A conversation stands for the response, but not for the criterion."""
+        if self._fixed or given.get("conversation") is None:
+            return super()._inputs_of_call(given)
+        own = {_CRITERION: to_json_value(given.get(_CRITERION))}
+        return super()._inputs_of_call({**given, _CRITERION: None}) | own
 
     def _define(self, **options: Any) -> None:
         super()._define(**self._fixed, **options)
