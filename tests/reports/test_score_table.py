@@ -34,7 +34,7 @@ def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store,
     result = evaluate(**job)
     with Store() as store:
         run = store.runs.find(result.run_id)
-        assert store.derived.find(run, "scores/140")
+        assert store.derived.find(run, "table/140")
         table = StoredRun(store, run).table
         f1 = table.columns["f1", "f1_score"]
         assert f1.values.ravel().tolist() == [row["outputs.f1.f1_score"] for row in result["rows"]]
@@ -51,7 +51,7 @@ def test_the_table_holds_the_rows_scores_and_is_remade_after_a_resume(any_store,
             StoredRun(store, store.runs.find(run.id)).table.columns["late", "size"].scores[3] == 3
         )
         store.runs.delete(run)
-        assert store.derived.find(run, "scores/0") is None
+        assert store.derived.find(run, "table/0") is None
 
 
 @pytest.fixture

@@ -7,10 +7,12 @@ import msgspec
 
 from gradewell._api.result import RunFinder, RunLike
 from gradewell._core.errors import InputError
+from gradewell._core.scores import COST
 from gradewell._core.values import Fields
 from gradewell._engine.job import is_file_reference
 from gradewell._engine.plan import Plan
-from gradewell._reports.gates.conditions import GateResult, Gating, parse_gates
+from gradewell._reports.gates.conditions import Gate, GateResult, Gating, parse_gates
+from gradewell._reports.measures import planned_measures, spending_named
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.summary import RunTally, Summary
 from gradewell._store import Location, NoStoreError, Store
@@ -103,6 +105,23 @@ def check_baseline(plan: Plan, reference: str, location: Location | Store) -> No
             )
         if baseline.spec.data.version != plan.spec.data.version:
             pair_rows(baseline, _PlannedRun(plan))
+
+
+def check_prices(gates: Sequence[Gate], plan: Plan) -> None:
+    """Refuse, before the run, a gate on the cost of a model that has no price."""
+    spec = plan.spec
+    if any(not step.metrics or "code" in step.config for step in spec.evaluators):
+        return  # the user's own evaluator may turn out to have a "cost"
+    connections = plan.target.step.connections if plan.target else ()
+    unpriced = [each for each in connections if not each.has_prices]
+    for gate in gates:
+        if unpriced and spending_named(gate.name or ""):
+            measure = gate.measure_among(planned_measures(spec))
+            if measure.metric == COST:
+                raise InputError(
+                    f'The gate "{gate.text}" needs the prices of {unpriced[0].label}. Give its '
+                    "input_price and output_price, for a million tokens."
+                )
 
 
 class _PlannedRun(ScoredRun):

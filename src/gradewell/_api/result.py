@@ -18,6 +18,7 @@ from gradewell._engine.job import Job, is_file_reference
 from gradewell._reports.gates.conditions import GateResult
 from gradewell._reports.measures import ByKey
 from gradewell._reports.run import ResultRun, ScoredRun, StoredRun
+from gradewell._reports.summary import Confusion
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Location, Store, opened
 
@@ -29,6 +30,7 @@ class EvaluationResult(dict[str, Any]):
     """A dict of `rows`, `metrics`, `studio_url`, `traces`, `run_id` and `run`, with attributes."""
 
     summary: ByKey[Estimate]  # each mean and rate, with its interval and counts
+    confusion: dict[str, Confusion]  # the matrix of each classification evaluator
     status: RunStatus
     usage: dict[str, Usage]  # by evaluator name, and "target"
     gates: list[GateResult]  # each with its text as `gate`, `passed` and `detail`
@@ -40,7 +42,7 @@ class EvaluationResult(dict[str, Any]):
         result = cls(rows=list(run.flat_rows()), **run.header())
         result.summary, result.status, result._label = run.estimates, run.status, run.label
         result.usage = {step.name or "target": step.usage for step in run.summary.steps}
-        result.gates = gates
+        result.gates, result.confusion = gates, run.summary.confusions
         return result
 
     def _keep_index(self, job: Job, repeats: int) -> None:

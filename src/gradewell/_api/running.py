@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from gradewell._api.gating import check_baseline, pinned_baseline
+from gradewell._api.gating import check_baseline, check_prices, pinned_baseline
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.garbage import rarer_collections
 from gradewell._data.dataset import Dataset, load_dataset
@@ -52,6 +52,8 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         dataset = stack.enter_context(_dataset_of(first))
         plans = [make_plan(job, dataset) for job in jobs]
         check_gates(gates, plans[0].spec, dataset.rows)
+        for plan in plans:
+            check_prices(gates, plan)
         if first.baseline and any(gate.subject == "regression" for gate in gates):
             check_baseline(plans[0], baseline, location)
         if store:

@@ -145,6 +145,8 @@ def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:
         "metrics": scored.metrics(),
         "summary": dict(scored.estimates),
     }
+    if confusions := scored.summary.confusions:
+        numbers["confusion"] = confusions
     if not how.as_json:
         print_summary(console(), scored)
     by_column = {}

@@ -19,7 +19,8 @@ Status = Literal["completed", "skipped", "error"]
 
 # What a metric's values mean. A "severity" is a harm's, a "label" is true or false, and a "part"
 # details another metric, as ROUGE's precision does, and has no say in whether a row passes.
-Kind = Literal["score", "severity", "label", "part"]
+# A "class" is 1 if a classifier was right and else 0, and its details name both labels.
+Kind = Literal["score", "severity", "label", "part", "class"]
 
 # What gives a conversation its verdict: its worst turn, so that all must pass, or their mean.
 TurnRule = Literal["worst", "mean"]
@@ -37,6 +38,7 @@ IMAGE_MATERIALS = ("artwork", "fictional_characters", "logos_and_brands")
 
 # Entries of a score's details.
 FINDINGS = "findings"  # what a label was given for
+TRUTH, PREDICTED = "truth", "predicted"  # a classifier's labels; None is no known class
 INSTRUCTIONS = "instructions_key"  # which of the run's instructions its judge was sent
 
 # A run stored by release 0.1 has only its metrics' styles.
@@ -189,6 +191,13 @@ class Metric(Struct, frozen=True, omit_defaults=True):
         return Score(self.name, "error", failure=failure)
 
 
+# What the target spends on a row. As parts, they have no say in whether it passes.
+LATENCY, TOKENS, COST = SPENDING = tuple(
+    Metric(name, low=0, higher_is_better=False, kind="part")
+    for name in ("latency", "tokens", "cost")
+)
+
+
 class Failure(Struct, frozen=True, omit_defaults=True):
     """An error as a value."""
 
@@ -303,6 +312,15 @@ class Outcome(Struct, omit_defaults=True, gc=False):
     kept: dict[str, Any] | None = None  # no part of the result, but what its aggregation needs
     cut_off: bool = False  # the target's reply ended at its model's token limit
     first_text_seconds: float | None = None  # until a streamed reply began
+
+    @property
+    def spending(self) -> list[Score]:
+        """The seconds, tokens and cost of a target's answer, as far as they are known."""
+        if failure := self.reported_failure:
+            return [metric.fail(failure) for metric in SPENDING]
+        usage = self.usage or Usage()
+        values = zip(SPENDING, (self.seconds, usage.total_tokens or None, usage.cost), strict=True)
+        return [Score(metric.name, value=value) for metric, value in values if value is not None]
 
     @property
     def first_failure(self) -> Failure | None:

@@ -15,6 +15,7 @@ from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.blocks import State
 from gradewell._reports.table.columns import Column, Mask, Positions, Values, mean_over_repeats
 from gradewell._stats.paired import Difference, paired_difference
+from gradewell._stats.statistics import Statistic, statistic_difference
 
 SIGNIFICANCE = 0.05
 NO_ROW = -1
@@ -134,6 +135,22 @@ class Evidence:
         cells = self.cells[index] * (1 if self.measure.wants_more else -1)
         return int(np.nan_to_num(cells, nan=-np.inf).argmin())
 
+    @property
+    def levels(self) -> tuple[float | None, float | None]:
+        """The measure in the baseline and in the run, on the rows that both scored."""
+        if not self.paired.any():
+            return None, None
+        return float(self.before[self.paired].mean()), float(self.after[self.paired].mean())
+
+    def value_at_worst(self, wants_more: bool) -> float | None:
+        """The measure with what was lost at its worst. None if it could then be anything."""
+        values = self.at_worst(wants_more)
+        return None if values is None else float(values.mean())
+
+    def difference_at_worst(self, tests: int) -> Difference | None:
+        values = self.at_worst(bool(self.measure.wants_more))
+        return None if values is None else self.difference(tests, values)
+
     def at_worst(self, wants_more: bool) -> Values | None:
         """Each row's value with what was lost at its worst. None if the scale has no such end."""
         if not self.lost.any():
@@ -156,17 +173,55 @@ class Evidence:
         )
 
 
+class _OfStatistic(Evidence):
+    """For a measure that is no mean. Its arrays are those of the metric that it is a figure of."""
+
+    def _statistic(self, side: int, rows: Mask) -> Statistic:
+        """In the baseline (0) or in the run (-1)."""
+        positions = self.expected.positions if side else self.expected.baseline_positions
+        assert positions is not None
+        return self.columns[side].statistic(self.measure, positions[rows])
+
+    def _at_worst(self, rows: Mask, wants_more: bool) -> Statistic | None:
+        lost = (np.isnan(self.cells) & (self.lost > 0)[:, None])[rows]
+        found = self._statistic(-1, rows)
+        return found.at_worst(lost, wants_more) if lost.any() else found
+
+    def _difference(self, tests: int, rows: Mask, after: Statistic) -> Difference:
+        clusters = None if self.expected.clusters is None else self.expected.clusters[rows]
+        before = self._statistic(0, rows)
+        return statistic_difference(before, after, clusters, SIGNIFICANCE / tests)
+
+    @property
+    def levels(self) -> tuple[float | None, float | None]:
+        return self._statistic(0, self.paired).value, self._statistic(-1, self.paired).value
+
+    def value_at_worst(self, wants_more: bool) -> float | None:
+        found = self._at_worst(self.applies, wants_more)
+        return None if found is None else found.value
+
+    def difference_at_worst(self, tests: int) -> Difference | None:
+        rows = ~np.isnan(self.before)
+        after = self._at_worst(rows, bool(self.measure.wants_more))
+        return None if after is None else self._difference(tests, rows, after)
+
+    def difference(self, tests: int, after: Values | None = None) -> Difference:
+        assert after is None, "one value for each row does not make a statistic"
+        return self._difference(tests, self.paired, self._statistic(-1, self.paired))
+
+
 def evidence_of(measure: Measure, expected: Expected) -> Evidence:
     """With no baseline, every repeat of every row should have a score.
 
     With one, those should that the baseline scored, and none should fail that did not fail there.
     """
     is_compared = expected.baseline is not None
+    make = _OfStatistic if measure.is_statistic else Evidence
     column, cells, failed = _scores_in(expected.run, measure, expected.positions, is_compared)
     scored = (~np.isnan(cells)).mean(axis=1)
     if expected.baseline is None or expected.baseline_positions is None:
         nothing, everything = np.full(scored.size, nan), np.ones(scored.size, bool)
-        return Evidence(measure, expected, (column,), cells, nothing, 1 - scored, everything)
+        return make(measure, expected, (column,), cells, nothing, 1 - scored, everything)
 
     positions = expected.baseline_positions
     old, old_cells, old_failed = _scores_in(expected.baseline, measure, positions, is_compared)
@@ -175,7 +230,7 @@ def evidence_of(measure: Measure, expected: Expected) -> Evidence:
     lost = np.where((was_scored == 0) & (old_failed == 0), failed, shortfall)
     applies = (was_scored + old_failed + scored + failed > 0) & (positions != NO_ROW)
     before = mean_over_repeats(old_cells)
-    return Evidence(measure, expected, (old, column), cells, before, lost, applies)
+    return make(measure, expected, (old, column), cells, before, lost, applies)
 
 
 def _scores_in(
@@ -189,7 +244,8 @@ def _scores_in(
     is_defect_rate = measure.kind == "defect_rate"  # which is held against the same line in both
     wanted = measures_for(measure.step, (measure.metric,))[0] if is_defect_rate else measure
     keys = (*wanted.keys, *measure.keys)
-    own = next(run.measure_by_key[key] for key in keys if key in run.measure_by_key)
+    listed = (run.measure_by_key[key] for key in keys if key in run.measure_by_key)
+    own = measure if measure.is_statistic or measure.step == TARGET else next(listed)
     column = run.table.column(own)
     cells = column.cells(measure if is_defect_rate else own)
     if measure.kind == "mean" and own.kind != "mean":

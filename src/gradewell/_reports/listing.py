@@ -29,7 +29,7 @@ class ListedRun(NamedTuple):
         """A number for each metric: its defect rate if it has one, and else its mean."""
         chosen = {}
         for measure, estimate in measures_of(self.summary) if self.summary else ():
-            if measure.kind != "pass_rate" and not measure.metric.is_part:
+            if measure.kind in ("mean", "defect_rate") and not measure.metric.is_part:
                 chosen[measure.step, measure.name] = measure, estimate
         return list(chosen.values())
 
@@ -141,8 +141,7 @@ def _measured(each: ListedRun) -> Iterator[tuple[Measure, Estimate]]:
 
 def _changes(before: RunSpec, after: RunSpec, measure: Measure) -> list[str]:
     old, new = (
-        next(step for step in spec.evaluators if step.name == measure.step)
-        for spec in (before, after)
+        next(step for step in spec.steps if step.name == measure.step) for spec in (before, after)
     )
     data = ["data"] if before.data.version != after.data.version else []
-    return list(dict.fromkeys([*data, *old.differences(new)]))
+    return list(dict.fromkeys([*data, *(old.differences(new) if measure.step else ())]))

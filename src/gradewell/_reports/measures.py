@@ -1,21 +1,29 @@
 """The figures that a run reports, and the names by which people ask for them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Literal, TypeVar
+from itertools import groupby
+from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.scores import Metric
-from gradewell._reports.result_file import defect_key, is_named_by_user, mean_keys, passed_keys
-from gradewell._reports.summary import MetricSummary, Summary
+from gradewell._core.scores import LATENCY, SPENDING, Metric
+from gradewell._core.spec import TARGET, RunSpec
+from gradewell._reports.result_file import defect_key, is_named_by_user, mean_keys, passed_keys, repeat_keys
+from gradewell._reports.summary import Figure, Kind as Kind, MetricSummary, StepSummary, Summary
 from gradewell._reports.wording import number, percent
 from gradewell._stats.estimate import Estimate, Tally
+from gradewell._text.labels import label_of
 
 T = TypeVar("T")
 
-Kind = Literal["mean", "pass_rate", "defect_rate"]
+TALLIED: tuple[Kind, ...] = ("mean", "pass_rate", "defect_rate")
+REPEAT_KINDS: tuple[Kind, ...] = ("pass_all_rate", "pass_any_rate")
+CLASS_KINDS: tuple[Kind, ...] = ("precision", "recall", "f1")
+
+_QUANTILE = re.compile(r"(?:target\.)?latency\.p(\d\d?(?:\.\d{1,3})?)")
 
 
 class UnknownMeasureError(InputError):
@@ -23,7 +31,7 @@ class UnknownMeasureError(InputError):
 
 
 class Measure(Struct, frozen=True):
-    """A metric's mean, its pass rate or its defect rate."""
+    """A metric's mean, one of its rates, or a statistic of its rows such as a quantile."""
 
     keys: tuple[str, ...]  # in a result's `metrics`; the first is its key in `summary`
     name: str  # the metric's, as people see it
@@ -33,6 +41,7 @@ class Measure(Struct, frozen=True):
     is_rate: bool = False
     is_check: bool = False  # true or false and undeclared, so presumed to be better true
     is_total: bool = False  # a figure of the whole run, with no value for each row
+    of: float | str | None = None  # a quantile's percent, or the one class that it is about
 
     @property
     def key(self) -> str:
@@ -41,12 +50,40 @@ class Measure(Struct, frozen=True):
     @property
     def label(self) -> str:
         kind = self._label_kind or self.kind
-        return self.name if kind == "mean" else f"{self.name} {kind.replace('_', ' ')}"
+        is_named = kind == "mean" or self.is_statistic
+        return self.name if is_named else f"{self.name} {kind.replace('_', ' ')}"
+
+    @property
+    def unit(self) -> str:
+        """Of what the target spent, to stand after its label."""
+        return "(seconds)" if self.metric == LATENCY else "(per row)"
+
+    @property
+    def is_statistic(self) -> bool:
+        """Whether it is no mean of a value for each row."""
+        return self.kind == "quantile" or self.kind in CLASS_KINDS
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it has no say in a comparison's verdict, unless a gate names it."""
+        return self.metric.is_part or self.kind in REPEAT_KINDS
+
+    def figure(self, kind: Kind, of: float | str | None = None) -> "Measure":
+        """Another figure of the metric whose mean this is."""
+        metric, name, keys = self.metric, self.name, self.keys
+        if kind in REPEAT_KINDS:
+            keys = tuple(f"{self.step}.{key}" for key in repeat_keys(metric, kind))
+        elif kind == "quantile":
+            name, keys = f"{name}.p{of:g}", tuple(f"{key}.p{of:g}" for key in keys)
+        elif kind in CLASS_KINDS:
+            name = f"{self.step}.{kind}" if of is None else f"{self.step}.{of}.{kind}"
+            metric, keys = metric if of is None else structs.replace(metric, kind="part"), (name,)
+        return Measure(keys, name, self.step, metric, kind, self.step != TARGET, of=of)
 
     @property
     def _label_kind(self) -> Kind | None:
         """A label's mean is its defect rate, or its pass rate if true is good."""
-        if not self.metric.is_label:
+        if not self.metric.is_label or self.kind in REPEAT_KINDS:
             return None
         return "pass_rate" if self.metric.higher_is_better else "defect_rate"
 
@@ -56,19 +93,24 @@ class Measure(Struct, frozen=True):
         metric = self.metric
         if self.kind == "defect_rate":
             return f"defects (>= {metric.defect_at:g})"
+        if self.kind in REPEAT_KINDS:
+            return f"passed {'every' if self.kind == 'pass_all_rate' else 'any'} repeat"
         if metric.threshold is None:
             return "passed"
         return f"passed ({'<=' if metric.higher_is_better is False else '>='} {metric.threshold:g})"
 
     def is_of_kind(self, kind: Kind) -> bool:
-        return kind in (self.kind, self._label_kind) or (self.is_check and kind == "pass_rate")
+        is_passing = self.is_check or (self.kind == "mean" and self.metric.kind == "class")
+        return kind in (self.kind, self._label_kind) or (is_passing and kind == "pass_rate")
 
     def shown(self, value: float | None) -> str:
         return percent(value) if self.is_rate else number(value)
 
     @property
     def higher_is_better(self) -> bool | None:
-        return self.metric.higher_is_better if self.kind == "mean" else self.kind == "pass_rate"
+        if self.kind == "mean" or self.is_statistic:
+            return self.metric.higher_is_better
+        return self.kind != "defect_rate"
 
     @property
     def wants_more(self) -> bool | None:
@@ -107,15 +149,49 @@ class Measure(Struct, frozen=True):
         return (self.step, self.metric.name) == (other.step, other.metric.name)
 
 
+# The target's means. An evaluator may have one of their names, so each has a second key.
+SPENT = [Measure((m.name, f"target.{m.name}"), m.name, TARGET, m) for m in SPENDING]
+
+
 def measures_of(summary: Summary) -> list[tuple[Measure, Estimate]]:
-    return [pair for step in summary.evaluators for pair in _measured(step.name, step.metrics)]
+    """Each metric's figures together, and then those of the target that are known."""
+    found = []
+    for step in summary.evaluators:
+        for _, tallied in groupby(_measured(step.name, step.metrics), lambda pair: pair[0].metric):
+            found += (pairs := list(tallied))
+            found += _further(pairs[0][0], step.figures)
+    taken = {key for measure, _ in found for key in measure.keys}
+    for mean in SPENT if summary.target else ():
+        for measure, estimate in _further(mean, summary.steps[0].figures):
+            if estimate.n and (keys := tuple(key for key in measure.keys if key not in taken)):
+                found.append((structs.replace(measure, keys=keys), estimate))
+    return found
+
+
+def spent_in(summary: Summary) -> list[tuple[Measure, Estimate]]:
+    """The target's latency, tokens and cost, as far as they are known."""
+    return [pair for pair in measures_of(summary) if pair[0].step == TARGET]
+
+
+def by_class(step: StepSummary) -> dict[str, list[Estimate]]:
+    """A classifier's precision, recall and F1 for each class, the commonest first."""
+    found: dict[str, list[Estimate]] = {}
+    for each in step.figures:
+        if isinstance(each.of, str):
+            found.setdefault(each.of, []).append(each.estimate)
+    return found
+
+
+def _further(mean: Measure, figures: Iterable[Figure]) -> list[tuple[Measure, Estimate]]:
+    own = (each for each in figures if each.metric == mean.metric.name)
+    return [(mean.figure(each.kind, each.of), each.estimate) for each in own]
 
 
 def _measured(step: str, metrics: Sequence[MetricSummary]) -> Iterator[tuple[Measure, Estimate]]:
     main = [each.metric for each in metrics if not each.metric.is_part]
     for each in metrics:
         metric = each.metric
-        is_the_step = main == [metric] and not is_named_by_user(metric)
+        is_the_step = main == [metric] and not is_named_by_user(metric) and metric.kind != "class"
         name = step if is_the_step or metric.name in (step, "output") else f"{step}.{metric.name}"
         is_check = each.is_rate and metric.higher_is_better is None and each.passed == each.mean
         # The verdicts that a custom evaluator gives itself may have its keys for a pass already.
@@ -144,6 +220,14 @@ def measures_for(step: str, metrics: tuple[Metric, ...]) -> list[Measure]:
     return [measure for measure, _ in _measured(step, unmeasured)]
 
 
+def planned_measures(spec: RunSpec) -> list[Measure]:
+    """What a run is known to measure before it starts."""
+    found = [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
+    deciding = [m for m in main_measures(found) if m.metric.decides and spec.repeats > 1]
+    found += [mean.figure(kind) for mean in deciding for kind in REPEAT_KINDS]
+    return found + SPENT if spec.target else found
+
+
 def main_measures(measures: Iterable[Measure]) -> list[Measure]:
     """One for each metric that is no part of another: its mean."""
     return [each for each in measures if each.kind == "mean" and not each.metric.is_part]
@@ -155,7 +239,37 @@ def mean_of(measure: Measure, measures: Iterable[Measure]) -> Measure:
 
 
 def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") -> Measure:
-    """By a key of `metrics`, or by the name of a metric or of an evaluator with only one."""
+    """By a key of `metrics`, or by the name of a metric or of an evaluator with only one.
+
+    What the evaluators measure comes first, so one that is called "cost" is not the target's.
+    """
+    scores = [each for each in measures if each.step != TARGET]
+    is_spent = len(scores) < len(measures) and kind == "mean"
+    if is_spent and not any(name in (*m.keys, m.name, m.step, m.metric.name) for m in scores):
+        if found := spending_named(name):
+            return found
+    return _class_figure(name, scores) or _find_score(name, scores, kind)
+
+
+def spending_named(name: str) -> Measure | None:
+    """The target's latency, tokens or cost, or any quantile of its latency."""
+    if (match := _QUANTILE.fullmatch(name)) and float(match[1]):
+        return SPENT[SPENDING.index(LATENCY)].figure("quantile", float(match[1]))
+    return next((each for each in SPENT if name in each.keys), None)
+
+
+def _class_figure(name: str, measures: Sequence[Measure]) -> Measure | None:
+    """A class may be named before it is known to occur, and as loosely as a row may name it."""
+    stem, _, ending = name.rpartition(".")
+    kind = next((each for each in CLASS_KINDS if each == ending), None)
+    for each in measures:
+        is_accuracy = each.kind == "mean" and each.metric.kind == "class"
+        if kind and is_accuracy and f"{stem}.".startswith(f"{each.step}."):
+            return each.figure(kind, label_of(stem[len(each.step) + 1 :]) or None)
+    return None
+
+
+def _find_score(name: str, measures: Sequence[Measure], kind: Kind) -> Measure:
     exact = next((measure for measure in measures if name in measure.keys), None)
     if exact and (kind == "mean" or exact.is_of_kind(kind)):
         return exact
@@ -167,6 +281,7 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
         [m for m in of_kind if name == m.step and m.metric.is_label][:1],  # the others detail it
         [m for m in of_kind if name == m.step],
         [m for m in of_kind + parts if name == m.metric.name],
+        [m for m in measures if m.kind in REPEAT_KINDS and name == f"{m.metric.name}_{m.kind}"],
     ):
         if len(found) == 1:
             return found[0]
@@ -177,6 +292,10 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
     names = [m.name for m in of_kind]
     what = "metric" if kind == "mean" else f"metric with a {kind.replace('_', ' ')}"
     advice = did_you_mean(name, names) or (f" There are: {', '.join(names)}." if names else "")
+    if spending_named(name):
+        advice = " It is measured of a target, and this run has none. Give one with --target."
+    elif name.endswith(REPEAT_KINDS) or kind in REPEAT_KINDS:
+        advice += " That rate needs a metric with a pass line, and repeats of 2 or more."
     raise UnknownMeasureError(f'There is no {what} named "{name}".{advice}')
 
 

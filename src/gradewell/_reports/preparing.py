@@ -11,7 +11,7 @@ from gradewell._store import Store
 _NEWEST_RUNS = 20
 _LEAST_SIZE = 5000  # rows times repeats; a smaller run is quick enough as it is
 _MOST_COLUMNS = 10
-_MARK = "ready"  # it needs a new name whenever a task keeps something under one
+_MARK = "ready 2"  # it needs a new name whenever a task keeps something under one
 
 
 def preparations(store: Store) -> Iterator[Callable[[], object]]:

@@ -23,6 +23,7 @@ from gradewell._core.outputs.keys import (
     is_named_by_user as is_named_by_user,
     mean_keys as mean_keys,
     passed_keys as passed_keys,
+    repeat_keys as repeat_keys,
 )
 from gradewell._core.outputs.reading import declared_score, metrics_behind, undeclared_scores
 from gradewell._core.outputs.writing import flat_outputs, passes_all as passes_all

@@ -20,7 +20,7 @@ from gradewell._core.values import Fields, digest, to_json_value
 from gradewell._data import paths
 from gradewell._data.readers import read_text
 from gradewell._data.where import Where, group_name
-from gradewell._reports.measures import ByKey, Measure, measures_of, total_measure
+from gradewell._reports.measures import SPENT, TALLIED, ByKey, Measure, measures_of, total_measure
 from gradewell._reports.result_file import (
     DESCRIPTION,
     Description,
@@ -86,27 +86,46 @@ class ScoredRun(ABC):
 
     @cached_property
     def table(self) -> "Table":
+        return self._table_of(self.measures)  # adding the run up keeps its blocks
+
+    def _table_of(self, measures: Sequence[Measure]) -> "Table":
         from gradewell._reports.table.columns import Table
 
-        measures, blocks = self.measures, []  # adding the run up keeps its blocks
+        blocks = []
         for start in block_starts(self.spec):
-            packed = self._find(f"scores/{start}") or self._make_block(start)
+            packed = self._find(f"table/{start}") or self._make_block(start)
             blocks.append(msgspec.msgpack.decode(zlib.decompress(packed), type=Block))
         return Table.of(self.spec, measures, blocks)
 
     @cached_property
     def measured(self) -> list[tuple[Measure, Estimate]]:
-        """Each mean and rate, with its value."""
+        """Every figure, with its value."""
         return measures_of(self.summary)
 
     @property
     def measures(self) -> list[Measure]:
-        return [measure for measure, _ in self.measured]
+        """The evaluators' means, pass rates and defect rates."""
+        return [m for m, _ in self.measured if m.kind in TALLIED and m.step != TARGET]
+
+    @property
+    def all_measures(self) -> list[Measure]:
+        """What a gate may name. What the target spent is among them, even if it is unknown."""
+        scores = [measure for measure, _ in self.measured if measure.step != TARGET]
+        return scores + SPENT if self.spec.target else scores
+
+    def estimate(self, measure: Measure) -> Estimate:
+        """Also of a figure that is not listed, such as another quantile."""
+        import numpy as np
+
+        if listed := next((estimate for m, estimate in self.measured if m == measure), None):
+            return listed
+        rows = np.arange(self.table.size)
+        return self.table.column(measure).estimate(measure, rows, self.clusters)
 
     @cached_property
     def measure_by_key(self) -> dict[str, Measure]:
         """Under each of its keys. Of two with one key, the first counts."""
-        return {key: measure for measure in reversed(self.measures) for key in measure.keys}
+        return {key: measure for measure, _ in reversed(self.measured) for key in measure.keys}
 
     @property
     def estimates(self) -> ByKey[Estimate]:
@@ -136,7 +155,11 @@ class ScoredRun(ABC):
         tally = RunTally(self.spec)
         for start in block_starts(self.spec):
             self._make_block(start, tally)
-        return tally.summary(usage, aggregates)
+        summary = tally.summary(usage, aggregates)
+        if not summary.lacks_figures(self.spec.repeats):
+            return summary
+        table = self._table_of([measure for measure, _ in measures_of(summary)])
+        return table.with_figures(summary, self.clusters)
 
     def _make_block(self, start: int, tally: RunTally | None = None) -> bytes:
         maker = BlockMaker(self.spec, start)
@@ -145,7 +168,7 @@ class ScoredRun(ABC):
             if tally:
                 tally.add(row)
         packed = zlib.compress(msgspec.msgpack.encode(maker.block()), 1)
-        self._keep(f"scores/{start}", packed)
+        self._keep(f"table/{start}", packed)
         return packed
 
     def find_column(self, name: str, *, in_any_row: bool = False) -> paths.Path | None:
@@ -200,12 +223,15 @@ class ScoredRun(ABC):
         return np.array([firsts.setdefault(n, at) if n else at for at, n in enumerate(names)])
 
     def metrics(self) -> dict[str, Any]:
-        """A result's `metrics`. What no row was scored on has no key."""
+        """A result's `metrics`. What no row was scored on has no key.
+
+        Nor has what the target spent, so that the same scores always give the same `metrics`.
+        """
         metrics: dict[str, Any] = {
             key: estimate.value
             for measure, estimate in self.measured
             for key in measure.keys
-            if estimate.value is not None
+            if estimate.value is not None and measure.step != TARGET
         }
         for step in self.summary.evaluators:
             if step.passes is not None and not step.scored_nothing:
@@ -228,7 +254,7 @@ class ScoredRun(ABC):
         for step in self.summary.evaluators:  # one that gives verdicts in words, and no number
             if step.passes is not None and step.attempts and not step.metrics:
                 found[total_measure(step.name, "binary_aggregate")] = step.passes / step.attempts
-        taken = {key for measure in self.measures for key in measure.keys}
+        taken = {key for m in self.all_measures if m.step != TARGET for key in m.keys}
         return {measure: value for measure, value in found.items() if measure.key not in taken}
 
     @property
@@ -295,8 +321,9 @@ class StoredRun(ScoredRun):
         record = self.record
         if kept := record.summary or (not record.finished_at and self._find(_SUMMARY)):
             summary = msgspec.json.decode(kept, type=Summary)
-            # Release 0.1 did not count the failed rows, so such a summary is made again.
-            if summary.errors or not any(step.causes for step in summary.steps):
+            # Release 0.1 did not count failed rows and had fewer figures, so it is made again.
+            has_errors = summary.errors or not any(step.causes for step in summary.steps)
+            if has_errors and not summary.lacks_figures(self.spec.repeats):
                 return summary
         summary = self._add_up(record.usage, record.aggregates)
         if record.finished_at is None:

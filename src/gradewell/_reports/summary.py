@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -14,6 +14,20 @@ from gradewell._data.where import group_name
 from gradewell._reports.result_file import output_keys, passes_all
 from gradewell._stats.estimate import Estimate, Tally
 from gradewell._store.results import StoredRow
+
+Kind = Literal[
+    "mean",
+    "pass_rate",
+    "defect_rate",
+    "pass_all_rate",
+    "pass_any_rate",
+    "quantile",
+    "precision",
+    "recall",
+    "f1",
+]
+
+OTHER = "(other)"  # in a confusion matrix
 
 _MOST_SKIP_REASONS = 20
 
@@ -42,7 +56,7 @@ class MetricSummary(Struct, frozen=True):
     ) -> "MetricSummary":
         """From the tallies of the rows' values, passes and defects."""
         values, passes, defects = tallies
-        is_rate = is_rate or metric.is_label
+        is_rate = is_rate or metric.kind in ("label", "class")
         low, high = (0, 1) if is_rate else (metric.low, metric.high)
         # A label's mean is its rate already.
         has_verdicts = (has_verdicts or metric.decides) and metric.kind in ("score", "severity")
@@ -54,6 +68,35 @@ class MetricSummary(Struct, frozen=True):
             is_rate,
             blocked,
         )
+
+
+class Figure(Struct, frozen=True):
+    """A further figure of a metric, which the table gives and a tally cannot."""
+
+    metric: str
+    kind: Kind
+    of: float | str | None  # a quantile's percent, or a class
+    estimate: Estimate
+
+
+class Confusion(Struct, frozen=True):
+    """How many answers gave each label: `counts[true][predicted]`, the commonest true label first.
+
+    A last line and column count all other labels.
+    """
+
+    labels: list[str]
+    counts: list[list[int]]
+
+    def shown(self, most: int) -> tuple[list[str], list[tuple[str, list[int]]]]:
+        """The headings and the named lines of a table of at most so many labels."""
+        size = min(most, len(self.labels))
+        names = [*(label or "(empty)" for label in self.labels[:size]), OTHER]
+        lines = [*self.counts[:size], list(map(sum, zip(*self.counts[size:], strict=True)))]
+        lines = [[*line[:size], sum(line[size:])] for line in lines]
+        width = size + any(line[-1] for line in lines)
+        named = zip(names, lines, strict=True)
+        return names[:width], [(name, line[:width]) for name, line in named if any(line)]
 
 
 class Cause(Struct, frozen=True):
@@ -78,6 +121,8 @@ class StepSummary(Struct, frozen=True):
     aggregate: dict[str, Any] = {}
     rows: int = 0  # that it was tried on
     errors: int = 0  # rows on which it failed, in any repeat
+    figures: list[Figure] = []
+    confusion: Confusion | None = None
 
     @property
     def scored_nothing(self) -> bool:
@@ -95,6 +140,16 @@ class Summary(Struct, frozen=True):
     @property
     def steps(self) -> list[StepSummary]:
         return [self.target, *self.evaluators] if self.target else self.evaluators
+
+    @property
+    def confusions(self) -> dict[str, Confusion]:
+        return {step.name: step.confusion for step in self.evaluators if step.confusion}
+
+    def lacks_figures(self, repeats: int) -> bool:
+        """Whether the table has figures to add, as it has to a tally's or an older summary."""
+        metrics = [each for step in self.evaluators for each in step.metrics]
+        is_due = self.target or repeats > 1 or any(m.metric.kind == "class" for m in metrics)
+        return bool(is_due) and not any(step.figures for step in self.steps)
 
     @property
     def usages(self) -> dict[str, Usage]:

@@ -30,7 +30,7 @@ class Spread(NamedTuple):
 
 
 def mean_interval(
-    n: int,
+    n: float,
     mean: float,
     variance: float,
     low: float | None,

@@ -1,6 +1,6 @@
 """A comparison on the terminal, and the rates of an attack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Console
 from rich.table import Table
@@ -8,7 +8,7 @@ from rich.text import Text
 
 from gradewell._cli.views.run import plain_table, print_row
 from gradewell._core.values import one_line
-from gradewell._reports.comparisons.comparison import Comparison, RowChange
+from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison, RowChange
 from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
 from gradewell._reports.wording import counted, number, percent
 from gradewell._stats.estimate import Estimate
@@ -34,8 +34,12 @@ def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
     style = "bold red" if is_bad else "bold green" if comparison.names("better") else "bold"
     out.print(one_line(comparison.headline, 1000), style=style, soft_wrap=True)
     out.print()
-    out.print(_table(comparison))
+    out.print(_table("metric", comparison.values()))
     out.print()
+    if asides := comparison.shown_asides:
+        out.print(ASIDES, style="dim")
+        out.print(_table("figure", asides))
+        out.print()
     for change in comparison.values():
         if change.measure.kind == "mean" or change.verdict in _VERDICT_STYLES:
             out.print(one_line(change.explanation, 1000))
@@ -46,10 +50,10 @@ def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
     out.print()
 
 
-def _table(comparison: Comparison) -> Table:
-    headings = ("metric", "before", "after", "change", "95% interval", "verdict")
+def _table(heading: str, changes: Iterable[Change]) -> Table:
+    headings = (heading, "before", "after", "change", "95% interval", "verdict")
     table = plain_table(*headings, right=headings[1:4])
-    for change in comparison.values():
+    for change in changes:
         table.add_row(
             one_line(change.measure.label, 60),
             change.level(change.baseline),

@@ -16,11 +16,12 @@ from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
 from gradewell._data.paths import find_name
 from gradewell._reports.gates.conditions import Gating
-from gradewell._reports.measures import Measure
+from gradewell._reports.measures import CLASS_KINDS, Measure, by_class, spent_in
 from gradewell._reports.rows.excerpts import mapped_to
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.run import StoredRun
-from gradewell._reports.wording import cost_cell, counted, interval, number, unpriced_note
+from gradewell._reports.summary import StepSummary
+from gradewell._reports.wording import cost_cell, counted, interval, number, percent, unpriced_note
 from gradewell._stats.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 STATUS_STYLES = {"completed": "green", "running": "cyan", "failed": "red"}
 
 _MOST_TEXT = 300
+_MOST_CLASSES = 20
+_MOST_CONFUSED = 8
 
 
 def plain_table(*left: str, right: tuple[str, ...] = ()) -> Table:
@@ -66,7 +69,39 @@ def print_summary(out: Console, scored: StoredRun) -> None:
         for key, value in step.aggregate.items():
             shown = number(value) if isinstance(value, float) else text_of(value)
             out.print(one_line(f"{step.name}.{key}: {shown}", _MOST_TEXT))
+        _print_classes(out, step)
+    _print_spending(out, spent_in(scored.summary))
     print_usage(out, scored.summary.usages, "tokens in", "tokens out", "cost")
+
+
+def _print_spending(out: Console, spent: list[tuple[Measure, Estimate]]) -> None:
+    table = plain_table("target", "value", "95% interval", right=("value",))
+    for measure, estimate in spent:
+        name = Text.assemble(measure.label, (f" {measure.unit}", "dim"))
+        table.add_row(name, measure.shown(estimate.value), Text(interval(estimate), "dim"))
+    if spent:
+        out.print()
+        out.print(table)
+
+
+def _print_classes(out: Console, step: StepSummary) -> None:
+    if not step.confusion or not (classes := list(by_class(step).items())):
+        return
+    table = plain_table("class", *CLASS_KINDS)
+    for name, estimates in classes[:_MOST_CLASSES]:
+        cells = ((f"{percent(e.value):>4} ", (interval(e, is_rate=True), "dim")) for e in estimates)
+        table.add_row(one_line(name, 30), *(Text.assemble(*cell) for cell in cells))
+    out.print()
+    out.print(table)
+    if classes[_MOST_CLASSES:]:
+        out.print(f"These are the {_MOST_CLASSES} commonest classes. --json has more.", style="dim")
+    headings, lines = step.confusion.shown(_MOST_CONFUSED)
+    names = tuple(one_line(each, 14) for each in headings)
+    table = plain_table("true \\ predicted", *names, right=names)
+    for name, counts in lines:
+        table.add_row(one_line(name, 30), *(Text(f"{n:,}", "" if n else "dim") for n in counts))
+    out.print()
+    out.print(table)
 
 
 def print_usage(out: Console, usages: dict[str, Usage], *headings: str) -> None:
@@ -98,7 +133,7 @@ def _metrics_table(scored: StoredRun) -> Table:
     for step in scored.summary.evaluators:
         for measure, estimate in scored.measured:
             if measure.step == step.name and not measure.metric.is_part:
-                is_mean = measure.kind == "mean"
+                is_mean = measure.kind == "mean" or measure.is_statistic
                 table.add_row(
                     one_line(measure.label, 60)
                     if is_mean

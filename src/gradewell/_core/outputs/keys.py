@@ -79,6 +79,12 @@ def passed_keys(metric: Metric) -> tuple[str, ...]:
     return ("pass_rate", "passed") if metric.style == "grader" else (standard_keys(metric).passed,)
 
 
+def repeat_keys(metric: Metric, rate: str) -> tuple[str, ...]:
+    """The keys of `pass_all_rate` or `pass_any_rate`."""
+    key = f"{metric.name}_{rate}"
+    return (rate, key) if metric.style == "grader" else (key,)
+
+
 def is_named_by_user(metric: Metric) -> bool:
     """Whether its key is whatever a user's code returns, and not its evaluator's own name."""
     return metric.style == "plain"

@@ -11,7 +11,7 @@ from gradewell._reports.comparisons.comparison import Change, Comparison, RowCha
 from gradewell._reports.comparisons.jailbreak import JailbreakResult, Rises, shared_harms
 from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns, Rows
 from gradewell._reports.evidence import SIGNIFICANCE, Evidence
-from gradewell._reports.measures import Measure, main_measures
+from gradewell._reports.measures import ByKey, Measure, main_measures
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.table.columns import Positions
 from gradewell._reports.table.histogram import Histogram, histogram
@@ -88,6 +88,7 @@ def compare_with(
             for (measure, keys), difference in zip(runs.tests, of_runs, strict=True)
         ]
         comparison = Comparison([*changes, *((m.keys, _total(runs, m)) for m in runs.totals)])
+        comparison.asides = _asides(runs)
         comparison.baseline, comparison.candidate = _labels(baseline, runs.candidate)
         comparison.baseline_id, comparison.candidate_id = baseline.id, runs.candidate.id
         comparison.pairing = runs.pairing
@@ -96,6 +97,14 @@ def compare_with(
         comparison.problems = list(problems(runs, comparison.candidate))
         every.append(Compared(runs, comparison))
     return every
+
+
+def _asides(runs: PairedRuns) -> ByKey[Change]:
+    """A family of tests of their own, so that they take nothing from the verdict's."""
+    count = len(runs.asides)
+    differences = [runs.evidence(each).difference(count) for each in runs.asides]
+    found = zip(runs.asides, differences, holm([d.p_value for d in differences]), strict=True)
+    return ByKey((m.keys, _change(runs, m, difference, p, count)) for m, difference, p in found)
 
 
 def compare_stored(
@@ -130,11 +139,12 @@ def _change(
         note = PRESUMED
     if measure.kind == "mean" and measure.metric.defect_at is not None and _has_turns(evidence):
         note += " A conversation counts by its worst turn."
+    old, new = evidence.levels
     return Change(
         measure=measure,
         n=before.size,
-        baseline=float(before.mean()) if before.size else None,
-        candidate=float(after.mean()) if after.size else None,
+        baseline=old,
+        candidate=new,
         delta=difference.delta,
         low=difference.low,
         high=difference.high,
@@ -162,10 +172,9 @@ def _doubt(runs: PairedRuns, evidence: Evidence, tests: int) -> str:
             return f"That does not make up for a new defect on {counted(int(new.sum()), 'row')}."
     if not evidence.lost.any():
         return ""
-    if (after := evidence.at_worst(bool(measure.wants_more))) is not None:
-        at_worst = evidence.difference(tests, after)
-        if verdict_of(measure, at_worst.delta, at_worst.p_value * tests) == "better":
-            return ""
+    at_worst = evidence.difference_at_worst(tests)
+    if at_worst and verdict_of(measure, at_worst.delta, at_worst.p_value * tests) == "better":
+        return ""
     rows = counted(int(np.count_nonzero(evidence.lost)), "row")
     return f"But it does not hold if the {rows} that went unscored did badly."
 

@@ -1,5 +1,8 @@
 """What comparing a run with a baseline gives."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from types import MappingProxyType
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +16,7 @@ Verdict = Literal[
 ]
 
 POSITION = "position"
+ASIDES = "With no say in the verdict"  # their heading
 
 _UNCLEAR = ("no clear difference", "not compared")
 
@@ -114,6 +118,19 @@ class Comparison(ByKey[Change]):
     worst_rows: list[RowChange]  # the worst first
     warnings: list[str]
     problems: list[str]  # what the candidate lost or broke, whatever its means say
+    # Time and money, single classes and rates over repeats, which have no say in the verdict.
+    asides: Mapping[str, Change] = MappingProxyType({})
+
+    def __missing__(self, key: str) -> Change:
+        with suppress(KeyError):
+            return self.asides[key]
+        return super().__missing__(key)
+
+    @property
+    def shown_asides(self) -> list[Change]:
+        """All but the single classes of which nothing clear can be said."""
+        changes = self.asides.values()
+        return [c for c in changes if c.verdict not in _UNCLEAR or not isinstance(c.measure.of, str)]
 
     def names(self, verdict: Verdict) -> list[str]:
         """The metrics with a verdict. A clear one on a mean or on any of its rates counts."""

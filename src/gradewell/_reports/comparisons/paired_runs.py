@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from gradewell._core.errors import InputError
+from gradewell._core.spec import TARGET
 from gradewell._reports.comparisons.pairing import pair_rows
 from gradewell._reports.evidence import Evidence, Expected, evidence_of
-from gradewell._reports.measures import Measure, main_measures, mean_of
+from gradewell._reports.measures import REPEAT_KINDS, SPENT, TALLIED, Measure, main_measures, mean_of
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Positions, Values
@@ -31,7 +32,11 @@ class PairedRuns:
         self.baseline = baseline
         self.candidate = candidate
         self.all_measures = _shared_measures(baseline, candidate)
-        self.measures = [each for each in self.all_measures if not each.metric.is_part]
+        further = _shared_figures(baseline, candidate)
+        self.measures = [each for each in self.all_measures + further if not each.is_aside]
+        self.asides = [each for each in further if each.is_aside]
+        self.all_measures += [each for each in further if each.step != TARGET]
+        self.all_measures += SPENT if baseline.spec.target and candidate.spec.target else []
         self._by_metric: dict[tuple[str, str], list[Measure]] = {}
         for each in self.all_measures:
             self._by_metric.setdefault((each.step, each.metric.name), []).append(each)
@@ -44,7 +49,7 @@ class PairedRuns:
         self.pairing = pair_rows(baseline, candidate, id_column)
         self.positions: Positions = np.array(self.pairing.pairs).T  # in each run
         self.expected = Expected.against(baseline, candidate, self.positions, cluster_by)
-        self._evidence: dict[str, Evidence] = {}
+        self._evidence: dict[Measure, Evidence] = {}
 
     def of_same_metric(self, measure: Measure) -> list[Measure]:
         """The mean and the rates of a measure's metric."""
@@ -52,9 +57,9 @@ class PairedRuns:
 
     def evidence(self, measure: Measure) -> Evidence:
         """Its first entries are those of the pairs."""
-        if measure.key not in self._evidence:
-            self._evidence[measure.key] = evidence_of(measure, self.expected)
-        return self._evidence[measure.key]
+        if measure not in self._evidence:
+            self._evidence[measure] = evidence_of(measure, self.expected)
+        return self._evidence[measure]
 
     def views(self, indexes: Sequence[int]) -> Iterator[tuple[RowView, RowView]]:
         """Some pairs' rows, in the baseline and in the candidate."""
@@ -96,6 +101,8 @@ class PairedRuns:
         return tests
 
     def _are_equal(self, first: Measure, second: Measure) -> bool:
+        if second.is_statistic:
+            return False
         one, other = self.evidence(first), self.evidence(second)
         return np.array_equal([one.before, one.after], [other.before, other.after], equal_nan=True)
 
@@ -164,6 +171,17 @@ def _shared_measures(baseline: ScoredRun, candidate: ScoredRun) -> list[Measure]
         directed.get(m.key, m) if _is_guessed(defining) and m.higher_is_better is None else m
         for m in defining.measures
         if not keys.isdisjoint(m.keys)
+    ]
+
+
+def _shared_figures(baseline: ScoredRun, candidate: ScoredRun) -> list[Measure]:
+    """Those beyond the evaluators' means and rates. To pass all of more repeats is harder."""
+    known = {(m.step, m.metric.name, m.kind, m.of) for m, _ in baseline.measured}
+    return [
+        m
+        for m, _ in candidate.measured
+        if (m.kind not in TALLIED or m.step == TARGET) and (m.step, m.metric.name, m.kind, m.of) in known
+        if m.kind not in REPEAT_KINDS or baseline.spec.repeats == candidate.spec.repeats
     ]
 
 

@@ -17,6 +17,7 @@ from gradewell._reports.gates.conditions import (
     Gating,
     check_limit,
     require_step,
+    unknown_spending,
 )
 from gradewell._reports.gates.regression import CULPRITS, check_regression
 from gradewell._reports.gates.slices import check_in_slice
@@ -65,18 +66,18 @@ def _limit(gate: Gate, run: ScoredRun) -> GateResult:
         if name.endswith(COUNTS) and step in run.table.steps
     }
     measure = next((each for each in totals if each.key == gate.name), None)
-    measure = measure or gate.measure_among(run.measures or list(run.totals))
+    measure = measure or gate.measure_among(run.all_measures + ([] if run.measures else [*run.totals]))
     if measure.is_total:
         return _total(gate, run, measure, totals[measure])
     check_limit(gate, measure)
-    estimate, evidence = run.estimates[measure.key], evidence_of(measure, Expected.of(run))
+    estimate, evidence = run.estimate(measure), evidence_of(measure, Expected.of(run))
     if estimate.value is None:
-        return GateResult(
-            gate.text,
-            False,
-            f"{measure.label} was scored on no row.",
-            _furthest(gate, measure, run),
-        )
+        if measure.step == TARGET and estimate.skipped:
+            return GateResult(gate.text, False, unknown_spending(measure))
+        if isinstance(measure.of, str) and estimate.n:
+            return GateResult(gate.text, False, f'No scored row has the true label "{measure.of}".')
+        detail = f"{measure.label} was scored on no row."
+        return GateResult(gate.text, False, detail, _furthest(gate, measure, run))
     passed = gate.admits(estimate.value)
     detail = f"{measure.label} is {_exactly(estimate.value, gate, measure)}"
     detail += f" on {counted(estimate.n, 'row')}."
@@ -85,13 +86,14 @@ def _limit(gate: Gate, run: ScoredRun) -> GateResult:
         repeats = round(evidence.lost[evidence.lost < 1].sum() * run.spec.repeats)
         counts = [counted(n, noun) for n, noun in ((rows, "row"), (repeats, "repeat")) if n]
         unscored = f"{' and '.join(counts)} went unscored"
-        if (values := evidence.at_worst(gate.wants_more)) is None:
+        if (at_worst := evidence.value_at_worst(gate.wants_more)) is None:
             passed, unscored = False, f"{unscored}, and on an open scale could be anything"
         else:
-            at_worst = float(values.mean())
             passed = passed and gate.admits(at_worst)
             unscored += f"; at the worst it is {_exactly(at_worst, gate, measure)}"
         detail = f"{unscored}. {detail}"
+        if measure.step == TARGET and estimate.skipped and not passed:
+            detail += f" {unknown_spending(measure)}"
     return GateResult(gate.text, passed, detail, [] if passed else _furthest(gate, measure, run))
 
 
@@ -117,6 +119,8 @@ def _furthest(gate: Gate, measure: Measure, run: ScoredRun) -> list[Culprit]:
     """The rows that miss the gate by most, and then those with no score."""
     column = run.table.column(measure)
     cells = column.cells(measure)
+    if column.labels and isinstance(measure.of, str):  # the other classes' rows are not to blame
+        cells = np.where(column.labels.involve(measure) | np.isnan(cells), cells, gate.wants_more)
     margins = np.nan_to_num(cells - (gate.limit or 0)) * (1 if gate.wants_more else -1)
     order = np.lexsort([~np.isnan(cells).ravel(), margins.ravel()])
     chosen: dict[int, int] = {}  # each row's worst repeat

@@ -15,11 +15,12 @@ from gradewell._core.values import one_line
 from gradewell._data.where import Rows, Where
 from gradewell._reports.comparisons.comparison import Comparison
 from gradewell._reports.measures import (
+    REPEAT_KINDS,
     Kind,
     Measure,
     UnknownMeasureError,
     find_measure,
-    measures_for,
+    planned_measures,
 )
 
 NO_REGRESSION = "no-regression"
@@ -29,7 +30,7 @@ _NUMBER = r"(?P<number>[+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d+)?)\s*(?P<percent>
 _LIMIT = re.compile(rf"(?P<name>[^<>=]+?)\s*(?P<sign>[<>]=?)\s*{_NUMBER}")
 _REGRESSION = re.compile(rf"no[-_ ]regression(?:\s+(?P<name>.+?)(?:\s+within\s+{_NUMBER})?)?")
 _WHERE = re.compile(r"\swhere(?:\s|\Z)", re.IGNORECASE)
-_KINDS: dict[str, Kind] = {"pass_rate": "pass_rate", "defect_rate": "defect_rate"}
+_KINDS: dict[str, Kind] = {kind: kind for kind in ("pass_rate", "defect_rate", *REPEAT_KINDS)}
 _FORMS = (
     "groundedness>=4, groundedness.pass_rate>=90%, violence.defect_rate<=1%, errors<=2% "
     f"or {NO_REGRESSION}"
@@ -160,7 +161,7 @@ def _number(match: re.Match[str]) -> float:
 
 def check_gates(gates: Sequence[Gate], spec: RunSpec, data: Rows) -> None:
     """Refuse, before the run, a gate that names nothing, or that could not both pass and fail."""
-    measures = [each for step in spec.evaluators for each in measures_for(step.name, step.metrics)]
+    measures = planned_measures(spec)
     steps = [step.name or "target" for step in spec.steps]
     is_open = any(
         not step.metrics or "code" in step.config or step.config.get("field_scores")
@@ -185,6 +186,18 @@ def check_gates(gates: Sequence[Gate], spec: RunSpec, data: Rows) -> None:
                 raise InputError(f'The gate "{gate.text}" cannot be checked. {error}') from None
             if ending in _KINDS:
                 check_limit(gate, Measure((), stem, stem, Metric(stem), _KINDS[ending], True))
+
+
+def unknown_spending(measure: Measure) -> str:
+    """Why a gate on the target's latency, tokens or cost cannot pass, and the cure."""
+    cures = {
+        "latency": "Run it again, to have it timed.",
+        "tokens": 'Have it return them under "usage".',
+        "cost": 'Give its model an input_price and an output_price, or have it return a "usage" '
+        'with a "cost".',
+    }
+    name = measure.metric.name
+    return f"Nothing tells the target's {name}. {cures[name]}"
 
 
 def require_step(name: str, steps: Sequence[str]) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gradewell._core.errors import InputError
+from gradewell._core.spec import TARGET
 from gradewell._reports.comparisons.compared import PRESUMED, Compared, verdict_of, worst_changes
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.evidence import Evidence
-from gradewell._reports.gates.conditions import Culprit, Gate, GateResult, check_limit
+from gradewell._reports.gates.conditions import Culprit, Gate, GateResult, check_limit, unknown_spending
 from gradewell._reports.measures import Measure
 from gradewell._reports.table.columns import Mask
 from gradewell._reports.wording import counted, number
@@ -70,6 +71,8 @@ def _checked(gate: Gate, runs: PairedRuns) -> list[Measure]:
         # A metric that applies to no row of either run has nothing to keep up.
         return [each for each in measures if runs.evidence(each).applies.any()] or measures
     measure = gate.measure_among([*runs.all_measures, *runs.totals])
+    if measure.step == TARGET and not runs.evidence(measure).paired.any():
+        raise InputError(f"Both runs must have it. {unknown_spending(measure)}")
     if measure.wants_more is None:
         raise InputError(
             f"Nothing says which way is better for {measure.label}. Declare a Metric on the "
@@ -104,7 +107,7 @@ def _fault(gate: Gate, runs: PairedRuns, measure: Measure, tests: int) -> str | 
     """Why a measure fails the gate, if it does. What is lost is named before what fell."""
     evidence = runs.evidence(measure)
     paired, applicable = int(evidence.paired.sum()), int(evidence.applies.sum())
-    if not paired:
+    if not paired or None in evidence.levels:
         return f"{measure.name} has scores in both runs for no row."
     if 2 * paired < applicable:
         return f"{measure.name} has scores in both runs for only {paired:,} of {applicable:,} rows."
@@ -121,8 +124,8 @@ def _fault(gate: Gate, runs: PairedRuns, measure: Measure, tests: int) -> str | 
         return None
     if fall := _fall(gate, evidence, tests):
         return fall
-    at_worst = evidence.at_worst(measure.wants_more)
-    if at_worst is None or _has_fallen(gate, measure, evidence.difference(tests, at_worst), tests):
+    at_worst = evidence.difference_at_worst(tests)
+    if at_worst is None or _has_fallen(gate, measure, at_worst, tests):
         return f"{unscored}, which could hide a regression."
     return None
 
@@ -131,7 +134,7 @@ def _fall(gate: Gate, evidence: Evidence, tests: int) -> str | None:
     """How the rows that both runs scored fail the gate, if they do."""
     measure, difference = evidence.measure, evidence.difference(tests)
     before, after = evidence.before[evidence.paired], evidence.after[evidence.paired]
-    old, new = (measure.shown(float(each.mean())) for each in (before, after))
+    old, new = map(measure.shown, evidence.levels)
     went = f"{measure.label} went from {old} to {new}"
     if _has_fallen(gate, measure, difference, tests):
         likely = measure.interval(difference.low, difference.high) or "unknown"

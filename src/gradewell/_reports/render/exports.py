@@ -1,7 +1,7 @@
 """A run or a comparison as a file. Rows are streamed, so a run of any size fits in memory."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -20,6 +20,7 @@ from gradewell._reports.run import StoredRun
 
 if TYPE_CHECKING:  # NumPy is slow to import
     from gradewell._reports.comparisons.compared import Compared
+    from gradewell._reports.comparisons.comparison import Change
 
 COMPARISON_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
 
@@ -143,12 +144,16 @@ def comparisons_json(every: Sequence["Compared"]) -> Any:
     return documents if len(documents) > 1 else documents[0]
 
 
+def _changes_json(changes: Mapping[str, "Change"]) -> dict[str, Any]:
+    found = {}
+    for key, change in changes.items():
+        found[key] = msgspec.structs.asdict(change) | {"explanation": change.explanation}
+        del found[key]["measure"]
+    return found
+
+
 def comparison_json(compared: "Compared") -> dict[str, Any]:
     comparison, pairing = compared.comparison, compared.comparison.pairing
-    metrics = {}
-    for key, change in comparison.items():
-        metrics[key] = msgspec.structs.asdict(change) | {"explanation": change.explanation}
-        del metrics[key]["measure"]
     return {
         "baseline": comparison.baseline_id or comparison.baseline,
         "candidate": comparison.candidate_id or comparison.candidate,
@@ -158,7 +163,8 @@ def comparison_json(compared: "Compared") -> dict[str, Any]:
         "pairs": len(pairing.pairs),
         "only_in_baseline": pairing.only_in_baseline,
         "only_in_candidate": pairing.only_in_candidate,
-        "metrics": metrics,
+        "metrics": _changes_json(comparison),
+        "asides": _changes_json(comparison.asides),
         "worst_rows": comparison.worst_rows,
         "warnings": comparison.warnings,
         **({"jailbreak": compared.jailbreak} if compared.jailbreak else {}),

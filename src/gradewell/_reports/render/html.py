@@ -23,13 +23,14 @@ from gradewell._reports.comparisons.comparison import Change, Comparison
 from gradewell._reports.comparisons.jailbreak import JailbreakResult
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.gates.conditions import Gating
-from gradewell._reports.measures import main_measures
+from gradewell._reports.measures import TALLIED, Measure, by_class, main_measures, spent_in
 from gradewell._reports.render.charts import Whisker, forest
 from gradewell._reports.render.records import Record, Selection, failures, moved, panels_of, record
 from gradewell._reports.rows.view import Mark
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.summary import MetricSummary
 from gradewell._reports.table.histogram import Histogram, histogram
+from gradewell._stats.estimate import Estimate
 
 PACKAGE = "gradewell._reports.render"
 
@@ -41,6 +42,7 @@ class MetricCard(NamedTuple):
     summary: MetricSummary
     chart: Histogram | None
     step: str
+    figures: list[tuple[Measure, Estimate]]  # the metric's further ones
 
 
 class Latency(NamedTuple):
@@ -61,6 +63,7 @@ class Findings(NamedTuple):
     lines: list[tuple[Change, Whisker | None]]
     distributions: list[tuple[Change, Histogram | None, list[Change]]]  # with all of its metric
     jailbreak: JailbreakResult | None
+    asides: list[tuple[Change, Whisker | None]]
 
 
 def write_run(run: StoredRun, gating: Gating, file: TextIO) -> None:
@@ -83,12 +86,14 @@ def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
 
 def metric_cards(run: ScoredRun) -> list[MetricCard]:
     summaries = {(s.name, m.metric.name): m for s in run.summary.evaluators for m in s.metrics}
+    further = [(m, e) for m, e in run.measured if m.kind not in TALLIED and not m.metric.is_part]
     return [
         MetricCard(
             column.name,
             summaries[column.measure.step, column.metric.name],
             histogram([column.scores], column.metric, is_rate=column.measure.is_rate),
             column.measure.step,
+            [pair for pair in further if pair[0].is_of_same_metric(column.measure)],
         )
         for column in run.table.main
     ]
@@ -118,7 +123,9 @@ def findings_of(compared: Compared) -> Findings:
         (change, chart, of_metric[change.measure.step, change.measure.metric])
         for change, chart in compared.distributions
     ]
-    return Findings(compared.comparison, lines, distributions, compared.jailbreak)
+    asides = compared.comparison.shown_asides
+    beside = list(zip(asides, forest(asides), strict=True))
+    return Findings(compared.comparison, lines, distributions, compared.jailbreak, beside)
 
 
 def _records(run: ScoredRun, selection: Selection) -> Iterator[Record]:
@@ -168,6 +175,8 @@ def environment() -> jinja2.Environment:
         unpriced_note=wording.unpriced_note,
         grouped="{:,}".format,
         moment=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
+        by_class=by_class,
+        spent_in=spent_in,
         script_json=_script_json,
     )
     return templates

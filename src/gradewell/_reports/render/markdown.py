@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
+from gradewell._core.spec import TARGET
 from gradewell._core.values import one_line
-from gradewell._reports.comparisons.comparison import Comparison
+from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison
 from gradewell._reports.gates.conditions import GateResult, Gating
 from gradewell._reports.run import StoredRun
 from gradewell._reports.wording import counted, interval, percent
@@ -51,7 +52,7 @@ def write_comparisons(every: Sequence["Compared"], file: TextIO) -> None:
 def _metrics(scored: StoredRun) -> str:
     rows = []
     for measure, estimate in scored.measured:
-        if not measure.metric.is_part:
+        if not measure.metric.is_part or measure.step == TARGET:
             figures = measure.shown(estimate.value), interval(estimate, is_rate=measure.is_rate)
             counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
             rows.append([_text(measure.label), *figures, *counts])
@@ -68,8 +69,8 @@ def _culprits(result: GateResult) -> str:
     return f"The worst rows for {_text(result.gate)}:\n\n{table}"
 
 
-def _comparison(comparison: Comparison) -> list[str]:
-    changes = (
+def _changes(heading: str, changes: Iterable[Change]) -> str:
+    rows = (
         [
             _text(change.measure.label),
             change.level(change.baseline),
@@ -78,14 +79,19 @@ def _comparison(comparison: Comparison) -> list[str]:
             change.interval,
             f"**{change.verdict}**" if change.verdict in ("better", "worse") else change.verdict,
         ]
-        for change in comparison.values()
+        for change in changes
     )
-    pairing = comparison.pairing
+    return _table([heading, "Before", "After", "Change", "95% interval", "Verdict"], rows)
+
+
+def _comparison(comparison: Comparison) -> list[str]:
+    pairing, asides = comparison.pairing, comparison.shown_asides
     return [
         f"### {_text(comparison.candidate)} against {_text(comparison.baseline)}",
         f"**{_text(comparison.headline, 1000)}**",
         f"{counted(len(pairing.pairs), 'row')}, paired by {_text(pairing.by)}.",
-        _table(["Metric", "Before", "After", "Change", "95% interval", "Verdict"], changes),
+        _changes("Metric", comparison.values()),
+        *([_changes(ASIDES, asides)] if asides else []),
         *_warnings(comparison.warnings),
     ]
 

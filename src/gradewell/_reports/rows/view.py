@@ -180,6 +180,10 @@ class RowView:
         return [StepView(step, outcomes.get(step.name)) for step in self._spec.evaluators]
 
     def score(self, measure: Measure) -> ShownScore:
+        if measure.step == TARGET:
+            spent = self.target.spending if self.target else []
+            own = (each for each in spent if each.metric == measure.metric.name)
+            return ShownScore(measure, next(own, measure.metric.skip("")))
         return next(step for step in self.steps if step.spec.name == measure.step).score(measure)
 
     @property

@@ -6,10 +6,12 @@ from math import nan
 
 from msgspec import Struct
 
-from gradewell._core.scores import Outcome, Score
+from gradewell._core.scores import PREDICTED, TRUTH, Outcome, Score
 from gradewell._core.spec import TARGET, RunSpec
 
 BLOCK_ROWS = 5000
+
+Classes = list[tuple[str | None, str | None]]  # the true and the predicted label of each cell
 
 
 class State(IntEnum):
@@ -39,6 +41,7 @@ class Block(Struct):
     steps: dict[str, bytes]
     seconds: bytes
     first_text_seconds: bytes = b""  # empty if no reply was streamed
+    classes: dict[tuple[str, str], Classes] = {}
 
 
 def block_starts(spec: RunSpec) -> range:
@@ -54,6 +57,12 @@ class BlockMaker:
         self._size = len(self.rows) * spec.repeats
         self._steps = {step.name: bytearray(self._size) for step in spec.steps}
         self._columns: dict[tuple[str, str], tuple[array[float], array[float], bytearray]] = {}
+        self._classes: dict[tuple[str, str], Classes] = {
+            (step.name, metric.name): [(None, None)] * self._size
+            for step in spec.evaluators
+            for metric in step.metrics
+            if metric.kind == "class"
+        }
         self._seconds = self._no_values()
         self._first_text: array[float] | None = None
 
@@ -68,7 +77,7 @@ class BlockMaker:
                 self._steps[step][cell] = State.ERROR if outcome.reported_failure else State.SCORED
                 if step == TARGET and outcome.seconds is not None and not outcome.failure:
                     self._add_times(cell, outcome.seconds, outcome.first_text_seconds)
-                for score in outcome.scores:
+                for score in outcome.spending if step == TARGET else outcome.scores:
                     key = step, score.metric
                     if key not in self._columns:
                         nothing = self._no_values(), self._no_values(), bytearray(self._size)
@@ -77,6 +86,8 @@ class BlockMaker:
                     states[cell] = State.of(score)
                     if score.value is not None:
                         values[cell], deciding[cell] = score.value, score.deciding_value or 0
+                    if key in self._classes:
+                        self._classes[key][cell] = _labels(score)
 
     def _add_times(self, cell: int, seconds: float, first_text: float | None) -> None:
         self._seconds[cell] = seconds
@@ -95,4 +106,12 @@ class BlockMaker:
             plain, worst = values.tobytes(), deciding.tobytes()
             columns[key] = (plain, b"" if worst == plain else worst, bytes(states))
         steps = {name: bytes(states) for name, states in self._steps.items()}
-        return Block(columns, steps, self._seconds.tobytes(), bytes(self._first_text or b""))
+        times = self._seconds.tobytes(), bytes(self._first_text or b"")
+        return Block(columns, steps, *times, self._classes)
+
+
+def _labels(score: Score) -> tuple[str | None, str | None]:
+    truth, predicted = map((score.details or {}).get, (TRUTH, PREDICTED))
+    if score.value is None or truth is None:
+        return None, None
+    return str(truth), None if predicted is None else str(predicted)

@@ -4,24 +4,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
-from typing import get_args
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.scores import Metric, meets
-from gradewell._core.spec import RunSpec
-from gradewell._reports.measures import Kind, Measure
-from gradewell._reports.summary import MetricSummary, Summary
+from gradewell._core.scores import LATENCY, Metric, meets
+from gradewell._core.spec import TARGET, RunSpec
+from gradewell._reports.measures import REPEAT_KINDS, SPENT, TALLIED, Measure
+from gradewell._reports.summary import Figure, MetricSummary, StepSummary, Summary
 from gradewell._reports.table.blocks import Block, State
-from gradewell._stats.estimate import Tally
+from gradewell._reports.table.labels import Labels
+from gradewell._stats.estimate import Estimate, Tally
+from gradewell._stats.statistics import Quantile, Statistic
 
 Values = NDArray[np.float64]  # NaN where there is none
 States = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
+
+_PERCENTILES = 50.0, 95.0  # of latency; a gate may name any
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Column:
     deciding: Values  # what a pass line is held against: of a conversation, maybe its worst turn
     states: States
     step_states: States
+    labels: Labels | None = None  # of a classifier
 
     @property
     def name(self) -> str:
@@ -46,7 +50,13 @@ class Column:
         return self.measure.metric
 
     def cells(self, measure: Measure) -> Values:
-        """What each row and repeat adds to the metric's mean, pass rate or defect rate."""
+        """What each row and repeat adds to the metric's mean, or to one of its rates."""
+        if measure.kind in REPEAT_KINDS:
+            passes = self.states == State.PASSED
+            holds = passes.all(axis=1) if measure.kind == "pass_all_rate" else passes.any(axis=1)
+            has_run = (self.step_states != State.ABSENT).all(axis=1)
+            of_rows = np.where(has_run & (self.passed | self.failed | self.errors), holds, nan)
+            return np.broadcast_to(of_rows[:, None], passes.shape)
         if measure.kind == "pass_rate":
             verdicts = [self.states == State.PASSED, self.states == State.FAILED]
             return np.select(verdicts, [1, 0], nan)
@@ -98,8 +108,36 @@ class Column:
     @cached_property
     def _figures(self) -> list[Values]:
         """What each row adds to the mean, to the pass rate and to the defect rate."""
-        kinds = (structs.replace(self.measure, kind=kind) for kind in get_args(Kind))
+        kinds = (structs.replace(self.measure, kind=kind) for kind in TALLIED)
         return [mean_over_repeats(self.cells(measure)) for measure in kinds]
+
+    def statistic(self, measure: Measure, rows: Positions) -> Statistic:
+        """A measure that is no mean, on some rows. One at a position below zero has no score."""
+        if self.labels:
+            return self.labels.rate(measure, rows)
+        cells = np.where(rows[:, None] < 0, nan, self.values[rows])
+        return Quantile(cells, float(measure.of or 0) / 100)
+
+    def estimate(self, measure: Measure, rows: Positions, clusters: Positions | None) -> Estimate:
+        """Any measure of the metric, as if the run had only these rows."""
+        of_rows = None if clusters is None else clusters[rows]
+        errors, skipped = int(self.errors[rows].sum()), int(self.skipped[rows].sum())
+        if measure.is_statistic:
+            found, n = self.statistic(measure, rows), int(self.scored[rows].sum())
+            return Estimate(found.value, *found.interval(of_rows), n, errors, skipped)
+        tally = _tally(mean_over_repeats(self.cells(measure)[rows]), of_rows)
+        return tally.estimate(*measure.scale, errors * (measure.kind not in REPEAT_KINDS), skipped)
+
+    @cached_property
+    def further_measures(self) -> list[Measure]:
+        """Those that a tally does not give."""
+        mean = self.measure
+        if mean.step == TARGET:
+            percents = _PERCENTILES if self.metric == LATENCY else ()
+            return [mean, *(mean.figure("quantile", each) for each in percents)]
+        has_verdicts = not self.metric.is_part and (self.passed | self.failed).any()
+        kinds = REPEAT_KINDS if has_verdicts and self.values.shape[1] > 1 else ()
+        return [*map(mean.figure, kinds), *(self.labels.measures(mean) if self.labels else ())]
 
     def summary(self, rows: Positions, clusters: Positions | None, blocked: int) -> MetricSummary:
         """As if the run had only these rows."""
@@ -141,15 +179,18 @@ class Table:
 
         steps = {step.name: states(b.steps[step.name] for b in blocks) for step in spec.steps}
         columns = {}
-        for measure in (each for each in measures if each.kind == "mean"):
+        means = [each for each in measures if each.kind == "mean" and each.step != TARGET]
+        for measure in means + SPENT if spec.target else means:
             key = measure.step, measure.metric.name
             parts = [block.columns.get(key) or absent(block) for block in blocks]
+            classes = [cell for block in blocks for cell in block.classes.get(key, ())]
             columns[key] = Column(
                 measure,
                 values(plain for plain, _, _ in parts),
                 values(worst or plain for plain, worst, _ in parts),
                 states(each for _, _, each in parts),
                 steps[measure.step],
+                Labels(classes, shape) if classes else None,
             )
         first_text = values(block.first_text_seconds or absent(block)[0] for block in blocks)
         return cls(columns, steps, values(block.seconds for block in blocks), first_text)
@@ -194,7 +235,28 @@ class Table:
             errors = int(self.rows_where(State.ERROR, [step.name])[rows].sum())
             steps.append(structs.replace(step, metrics=metrics, rows=tried, errors=errors))
         target = steps.pop(0) if whole.target else None
-        return Summary(steps, target, int(self.rows_where(State.ERROR)[rows].sum()), whole.cut_off)
+        errors = int(self.rows_where(State.ERROR)[rows].sum())
+        return self.with_figures(Summary(steps, target, errors, whole.cut_off), clusters, rows)
+
+    def with_figures(
+        self, summary: Summary, clusters: Positions | None, rows: Positions | None = None
+    ) -> Summary:
+        """A summary of some rows or of all, with the figures that a tally does not give."""
+        chosen = np.arange(self.size) if rows is None else rows
+
+        def completed(step: StepSummary) -> StepSummary:
+            columns = [each for (name, _), each in self.columns.items() if name == step.name]
+            figures = [
+                Figure(column.metric.name, m.kind, m.of, column.estimate(m, chosen, clusters))
+                for column in columns
+                for m in column.further_measures
+            ]
+            confusion = next((c.labels.confusion(chosen) for c in columns if c.labels), None)
+            return structs.replace(step, figures=figures, confusion=confusion)
+
+        target = summary.target and completed(summary.target)
+        evaluators = list(map(completed, summary.evaluators))
+        return structs.replace(summary, evaluators=evaluators, target=target)
 
     def at_severity(self, line: int) -> "Table":
         """As it would have come out if harms counted as defects from this severity on."""

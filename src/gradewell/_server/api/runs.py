@@ -213,4 +213,5 @@ def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
         "usage": {name or "target": usage for name, usage in run.usage.items()},
         "metrics": scored.metrics() if has_ended else None,
         "summary": dict(scored.estimates) if has_ended else None,
+        "confusion": scored.summary.confusions if has_ended else None,
     }
