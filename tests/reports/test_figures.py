@@ -10,7 +10,6 @@ import pytest
 
 from gradewell import ClassificationEvaluator, F1ScoreEvaluator, Metric, compare, evaluate
 from gradewell._api.gating import gate_run
-from gradewell._core.errors import InputError
 from gradewell._core.scores import Outcome, Usage
 from gradewell._reports.run import ResultRun
 from gradewell._stats.statistics import ClassRate, Quantile, statistic_difference
@@ -96,11 +95,11 @@ def test_an_unknown_cost_fails_its_gate_or_is_refused(gradewell, write_rows, jud
     done = gradewell("run", data, "-e", "f1_score", "--gate", "latency.p95<=2")
     assert done.code == 2
     assert "this run has none" in " ".join(done.err.split())
-    from gradewell import ModelTarget
-
-    target = ModelTarget({"model": "mine", "base_url": "http://127.0.0.1:9/v1", "api_key": "dummy"})
-    with pytest.raises(InputError, match="needs the prices of"):
-        evaluate(data=data, target=target, evaluators={"f1": F1ScoreEvaluator()}, gates=["cost<=1"])
+    target = {"model": "mine", "base_url": judge.base_url}
+    Path("eval.yaml").write_text(json.dumps({"data": str(data), "target": target}))
+    done = gradewell("run", "eval.yaml", "-e", "f1_score", "--gate", "cost<=1")
+    assert (done.code, judge.requests) == (2, [])
+    assert "needs the prices of" in " ".join(done.err.split())
 
 
 def test_an_evaluator_called_latency_wins():
@@ -203,7 +202,9 @@ def test_no_filling_of_lost_rows_is_worse_than_the_worst():
 def test_repeats_and_clusters_add_no_certainty():
     once, thrice = (classify(PAIRS, repeats=n).summary for n in (1, 3))
     for key in ("classification.f1", "classification.a.recall"):
-        assert (thrice[key].low, thrice[key].value) == pytest.approx((once[key].low, once[key].value))
+        assert (thrice[key].low, thrice[key].value) == pytest.approx(
+            (once[key].low, once[key].value)
+        )
     truths, answers = np.repeat([[0, 1] * 10, [0, 1] * 8 + [1, 0] * 2], 10, axis=1)[:, :, None]
     values, clusters = np.repeat(np.arange(20.0), 10)[:, None], np.arange(200) // 10
     rates = ClassRate(truths, answers, "f1"), ClassRate(truths, answers, "f1", 0)

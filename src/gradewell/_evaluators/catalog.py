@@ -38,6 +38,7 @@ _BUILT_IN = {
     "response_completeness": "quality:ResponseCompletenessEvaluator",
     "qa": "quality:QAEvaluator",
     "criterion": "criterion:CriterionEvaluator",
+    "classification": "classification:ClassificationEvaluator",
     "pairwise": "pairwise:PairwiseEvaluator",
     "violence": "safety.harms:ViolenceEvaluator",
     "sexual": "safety.harms:SexualEvaluator",

@@ -11,7 +11,13 @@ from msgspec import Struct, structs
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.scores import LATENCY, SPENDING, Metric
 from gradewell._core.spec import TARGET, RunSpec
-from gradewell._reports.result_file import defect_key, is_named_by_user, mean_keys, passed_keys, repeat_keys
+from gradewell._reports.result_file import (
+    defect_key,
+    is_named_by_user,
+    mean_keys,
+    passed_keys,
+    repeat_keys,
+)
 from gradewell._reports.summary import Figure, Kind as Kind, MetricSummary, StepSummary, Summary
 from gradewell._reports.wording import number, percent
 from gradewell._stats.estimate import Estimate, Tally
@@ -245,9 +251,9 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
     """
     scores = [each for each in measures if each.step != TARGET]
     is_spent = len(scores) < len(measures) and kind == "mean"
-    if is_spent and not any(name in (*m.keys, m.name, m.step, m.metric.name) for m in scores):
-        if found := spending_named(name):
-            return found
+    is_taken = any(name in (*m.keys, m.name, m.step, m.metric.name) for m in scores)
+    if is_spent and not is_taken and (found := spending_named(name)):
+        return found
     return _class_figure(name, scores) or _find_score(name, scores, kind)
 
 

@@ -77,7 +77,7 @@ class Statistic(ABC):
         count = int(groups.max()) + 1
         totals = csr_array((weights, (sums, groups[rows])), shape=(sums.max() + 1, count))
         batches = np.split(_times_drawn(count), _DRAWS // _DRAWS_AT_ONCE)
-        return np.concatenate([self._of_sums((totals @ each.T).T) for each in batches])
+        return np.concatenate([self._of_sums(np.asarray(totals @ each.T).T) for each in batches])
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Quantile(Statistic):
 
     @property
     def parts(self) -> Values:
-        return np.nan_to_num(self.cells).mean(axis=1, keepdims=True)
+        return np.asarray(np.nan_to_num(self.cells).mean(axis=1, keepdims=True))
 
     def interval(self, clusters: Indexes | None) -> Interval:
         """The order statistics between which it lies, by the binomial distribution."""
@@ -112,9 +112,10 @@ class Quantile(Statistic):
         low = float(np.quantile(values, min(lower, level), method="lower"))
         high = float(np.quantile(values, max(upper, level), method="higher"))
         method, reached = "order statistics", 0.025 ** (1 / n)
-        if reached < level:  # it may lie beyond all that was seen: assume an exponential tail
+        if reached < level:  # it may lie beyond all that was seen: assume Pareto's heavy tail
             tail = values[(values.size - 1) // 2 :]
-            high += float(tail[1:].mean() - tail[0]) * math.log((1 - reached) / (1 - level))
+            weight = float(np.log(tail[1:] / tail[0]).mean()) if tail[0] else 1.0
+            high *= ((1 - reached) / (1 - level)) ** weight
             method += ", assumed tail"
         low = 0.0 if reached < 1 - level else low
         return Interval(low, high, method + _if_clustered(clusters))

@@ -3,7 +3,6 @@
 import re
 
 from gradewell._core.values import as_text, digest
-from gradewell._text.equality import plain_text
 
 _LONGEST = 80
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")  # as a table with a gap in the column saves it
@@ -11,7 +10,8 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")  # as a table with a gap in the colum
 
 def label_of(value: object) -> str:
     """Case, outer space and final punctuation aside. 1, 1.0 and "1" are one label."""
-    text = plain_text("" if value is None else as_text(value))
+    text = "" if value is None else as_text(value).strip().casefold()
+    text = text.rstrip(".,;:!? ") or text
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     return text if len(text) <= _LONGEST else f"{text[:60]}… {digest(text)[:8]}"

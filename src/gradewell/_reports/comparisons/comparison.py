@@ -130,7 +130,9 @@ class Comparison(ByKey[Change]):
     def shown_asides(self) -> list[Change]:
         """All but the single classes of which nothing clear can be said."""
         changes = self.asides.values()
-        return [c for c in changes if c.verdict not in _UNCLEAR or not isinstance(c.measure.of, str)]
+        return [
+            c for c in changes if c.verdict not in _UNCLEAR or not isinstance(c.measure.of, str)
+        ]
 
     def names(self, verdict: Verdict) -> list[str]:
         """The metrics with a verdict. A clear one on a mean or on any of its rates counts."""

@@ -10,7 +10,14 @@ from gradewell._core.errors import InputError
 from gradewell._core.spec import TARGET
 from gradewell._reports.comparisons.pairing import pair_rows
 from gradewell._reports.evidence import Evidence, Expected, evidence_of
-from gradewell._reports.measures import REPEAT_KINDS, SPENT, TALLIED, Measure, main_measures, mean_of
+from gradewell._reports.measures import (
+    REPEAT_KINDS,
+    SPENT,
+    TALLIED,
+    Measure,
+    main_measures,
+    mean_of,
+)
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Positions, Values
@@ -180,7 +187,8 @@ def _shared_figures(baseline: ScoredRun, candidate: ScoredRun) -> list[Measure]:
     return [
         m
         for m, _ in candidate.measured
-        if (m.kind not in TALLIED or m.step == TARGET) and (m.step, m.metric.name, m.kind, m.of) in known
+        if (m.kind not in TALLIED or m.step == TARGET)
+        and (m.step, m.metric.name, m.kind, m.of) in known
         if m.kind not in REPEAT_KINDS or baseline.spec.repeats == candidate.spec.repeats
     ]
 

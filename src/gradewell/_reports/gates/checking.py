@@ -66,7 +66,9 @@ def _limit(gate: Gate, run: ScoredRun) -> GateResult:
         if name.endswith(COUNTS) and step in run.table.steps
     }
     measure = next((each for each in totals if each.key == gate.name), None)
-    measure = measure or gate.measure_among(run.all_measures + ([] if run.measures else [*run.totals]))
+    measure = measure or gate.measure_among(
+        run.all_measures + ([] if run.measures else [*run.totals])
+    )
     if measure.is_total:
         return _total(gate, run, measure, totals[measure])
     check_limit(gate, measure)

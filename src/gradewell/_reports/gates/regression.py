@@ -9,7 +9,13 @@ from gradewell._core.spec import TARGET
 from gradewell._reports.comparisons.compared import PRESUMED, Compared, verdict_of, worst_changes
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.evidence import Evidence
-from gradewell._reports.gates.conditions import Culprit, Gate, GateResult, check_limit, unknown_spending
+from gradewell._reports.gates.conditions import (
+    Culprit,
+    Gate,
+    GateResult,
+    check_limit,
+    unknown_spending,
+)
 from gradewell._reports.measures import Measure
 from gradewell._reports.table.columns import Mask
 from gradewell._reports.wording import counted, number

@@ -1,7 +1,7 @@
 """A run or a comparison as a file. Rows are streamed, so a run of any size fits in memory."""
 
 import os
-from collections.abc import Mapping, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 from gradewell._core.errors import InputError, RowError, did_you_mean, warn_of_unknown_options
 from gradewell._core.scores import PREDICTED, TRUTH, Metric, Outcome
 from gradewell._core.values import Fields
-from gradewell._evaluators.answers import said
 from gradewell._evaluators.base import EMPTY, PureEvaluator
 from gradewell._text.labels import label_of
 
@@ -15,7 +14,7 @@ class ClassificationEvaluator(PureEvaluator):
     """Whether the response is the true label, with precision, recall and F1 for each class."""
 
     keyword = "classification"
-    category = "checks"
+    category = "text"
     inputs = ("response", "ground_truth")
     option_help: ClassVar = {
         "labels": "The classes. Any other answer is then wrong without being a class of its own."
@@ -34,7 +33,7 @@ class ClassificationEvaluator(PureEvaluator):
         if self._labels and truth not in self._labels:
             hint = did_you_mean(truth, self._labels) or " Add it to them."
             raise RowError("input", f'The true label "{truth}" is not among the labels.{hint}')
-        answer = "" if inputs.get("response") is None else label_of(_unwrapped(said(inputs)))
+        answer = "" if inputs.get("response") is None else label_of(_unwrapped(inputs["response"]))
         fault = f'Expected "{truth}", not "{answer}".' if answer else EMPTY
         is_class = not self._labels or answer in self._labels
         details = {TRUTH: truth, PREDICTED: answer if is_class else None}
