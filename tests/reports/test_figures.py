@@ -95,7 +95,7 @@ def test_an_unknown_cost_fails_its_gate_or_is_refused(gradewell, write_rows, jud
     done = gradewell("run", data, "-e", "f1_score", "--gate", "latency.p95<=2")
     assert done.code == 2
     assert "this run has none" in " ".join(done.err.split())
-    target = {"model": "mine", "base_url": judge.base_url}
+    target = {"model": "mine", "base_url": judge.url}
     Path("eval.yaml").write_text(json.dumps({"data": str(data), "target": target}))
     done = gradewell("run", "eval.yaml", "-e", "f1_score", "--gate", "cost<=1")
     assert (done.code, judge.requests) == (2, [])
