@@ -19,7 +19,7 @@ from gradewell._stats.statistics import ClassRate, Quantile, Statistic, statisti
 
 TESTS = Path(__file__).parents[1] / "tests" / "reports"
 KINDS = ("precision", "recall", "f1")
-SEEDS, PINNED, SAMPLES = 30, 3, 300
+SEEDS, PINNED, SAMPLES = 30, 3, 1000
 
 
 def reference(pairs: list[tuple[str, str]], labels: list[str] | None) -> dict[str, float]:

@@ -58,6 +58,7 @@ from ._evaluators.graders.azure import (
     AzureOpenAITextSimilarityGrader as AzureOpenAITextSimilarityGrader,
 )
 from ._evaluators.matches.assertions import AssertionsEvaluator as AssertionsEvaluator
+from ._evaluators.matches.classification import ClassificationEvaluator as ClassificationEvaluator
 from ._evaluators.matches.structured import (
     JsonMatchEvaluator as JsonMatchEvaluator,
     JsonSchemaEvaluator as JsonSchemaEvaluator,

@@ -173,6 +173,9 @@ def test_a_classifier_reads_the_same_from_a_result_and_is_gated():
         "classification.c.recall>=1%": False,
     }
     assert {text: gate(result, text).passed for text in verdicts} == verdicts
+    sliced = {"classification.a.precision>=1 where ground_truth=a": True}
+    sliced["classification.b.precision>=1% where ground_truth=a"] = False
+    assert {text: gate(result, text).passed for text in sliced} == sliced
     culprits = gate(result, "classification.b.recall>=95%").worst_rows
     assert [row.position for row in culprits] == [19]
 

@@ -18,10 +18,10 @@ Path = tuple[str, ...]
 
 def is_same_text(first: str, second: str) -> bool:
     """Case, outer space and final punctuation aside."""
-    return _plain(first) == _plain(second)
+    return plain_text(first) == plain_text(second)
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     text = unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n").casefold())
     return text.rstrip(f"{_FINAL_MARKS} \xa0\u202f") or text
 

@@ -1,11 +1,12 @@
 """A classifier's answer on one row. Its figures over all rows come from `_reports.table`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError, did_you_mean, warn_of_unknown_options
 from gradewell._core.scores import PREDICTED, TRUTH, Metric, Outcome
 from gradewell._core.values import Fields
+from gradewell._evaluators.answers import said
 from gradewell._evaluators.base import EMPTY, PureEvaluator
 from gradewell._text.labels import label_of
 
@@ -14,7 +15,7 @@ class ClassificationEvaluator(PureEvaluator):
     """Whether the response is the true label, with precision, recall and F1 for each class."""
 
     keyword = "classification"
-    category = "text"
+    category = "checks"
     inputs = ("response", "ground_truth")
     option_help: ClassVar = {
         "labels": "The classes. Any other answer is then wrong without being a class of its own."
@@ -33,7 +34,7 @@ class ClassificationEvaluator(PureEvaluator):
         if self._labels and truth not in self._labels:
             hint = did_you_mean(truth, self._labels) or " Add it to them."
             raise RowError("input", f'The true label "{truth}" is not among the labels.{hint}')
-        answer = "" if inputs.get("response") is None else label_of(_unwrapped(inputs["response"]))
+        answer = "" if inputs.get("response") is None else label_of(_unwrapped(said(inputs)))
         fault = f'Expected "{truth}", not "{answer}".' if answer else EMPTY
         is_class = not self._labels or answer in self._labels
         details = {TRUTH: truth, PREDICTED: answer if is_class else None}
@@ -42,8 +43,7 @@ class ClassificationEvaluator(PureEvaluator):
 
 def _classes(labels: object) -> list[str]:
     given = labels.split(",") if isinstance(labels, str) else labels
-    is_listed = isinstance(given, list | tuple | set | frozenset)
-    classes = sorted({label_of(each) for each in given}) if is_listed else []  # type: ignore
+    classes = sorted(set(map(label_of, given))) if isinstance(given, Iterable) else []
     if len(classes) < 2 or "" in classes:
         raise InputError(f"labels must list two or more classes, as [spam, ham], not {labels!r}.")
     return classes
