@@ -111,7 +111,12 @@ from ._flows.loading import load_flow as load_flow
 from ._reports.audit.result import Audit as Audit
 from ._reports.calibration.judges import JudgeComparison as JudgeComparison
 from ._reports.calibration.result import Calibration as Calibration
-from ._reports.comparisons.comparison import Change as Change, Comparison as Comparison
+from ._reports.comparisons.comparison import (
+    Change as Change,
+    Comparison as Comparison,
+    Ranked as Ranked,
+    Ranking as Ranking,
+)
 from ._stats.estimate import Estimate as Estimate
 from ._targets.http import HttpTarget as HttpTarget
 from ._targets.model import ModelTarget as ModelTarget

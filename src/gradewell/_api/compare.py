@@ -8,16 +8,19 @@ from gradewell._core.errors import InputError, warn
 from gradewell._reports.comparisons.compared import compare_with
 from gradewell._reports.comparisons.comparison import Comparison
 from gradewell._reports.comparisons.jailbreak import JailbreakResult, jailbreak_result
+from gradewell._reports.comparisons.ranking import rank_runs
 from gradewell._store import Location
 
 
 def compare(
-    baseline: RunLike,
+    baseline: RunLike | Sequence[RunLike],
     *candidates: RunLike | Sequence[RunLike],
     id_column: str | None = None,
     cluster_by: str | None = None,
     store: Location = None,
-) -> Comparison | Any:  # a list of them for several candidates
+    rank: bool = False,
+    metric: str | None = None,
+) -> Comparison | Any:  # a list of them for several candidates, or a Ranking
     """Tell, for each metric, whether a run is better than the baseline, worse, or not clearly so.
 
     Args:
@@ -26,19 +29,29 @@ def compare(
         id_column: The column to pair rows by. The default is `id`, or else the query.
         cluster_by: A column, such as a user or a document, whose rows are not independent.
         store: The store's folder, for runs that are named by id.
+        rank: Give a Ranking of all the runs instead, by quality, with their cost and latency.
+        metric: What to rank by. The default is the mean of all metrics, each on its own scale.
     """
+    if metric and not rank:
+        raise InputError("metric says what to rank by. Add rank=True, or leave it out.")
+    given = baseline, *candidates
     listed: list[Any] = [
-        run for each in candidates for run in (each if isinstance(each, list | tuple) else [each])
+        run for each in given for run in (each if isinstance(each, list | tuple) else [each])
     ]
-    if not listed:
+    if len(listed) < 2:
         raise InputError("compare() needs a baseline and at least one more run.")
     with RunFinder(store) as finder:
-        first, *others = map(finder.find, [baseline, *listed])
+        first, *others = map(finder.find, listed)
+        if rank:
+            ranking = rank_runs([first, *others], metric, id_column, cluster_by)
+            for warning in ranking.warnings:
+                warn(warning)
+            return ranking
         every = compare_with(first, others, id_column, cluster_by)
     comparisons = [each.comparison for each in every]
     for warning in dict.fromkeys(text for each in comparisons for text in each.warnings):
         warn(warning)
-    is_one = len(candidates) == 1 and not isinstance(candidates[0], list | tuple)
+    is_one = len(listed) == 2 and not any(isinstance(each, list | tuple) for each in given)
     return comparisons[0] if is_one else comparisons
 
 

@@ -1,5 +1,6 @@
 """The commands that give a verdict on stored runs: compare and check."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -27,6 +28,7 @@ from gradewell._core.files import replacing
 @command(
     "gradewell compare old-prompt new-prompt",
     "gradewell compare baseline.json latest --output report.html",
+    "gradewell compare --rank small medium large --output ranking.html",
 )
 def compare(
     baseline: Annotated[
@@ -35,6 +37,12 @@ def compare(
     candidates: Annotated[
         list[str], typer.Argument(metavar="RUN...", help="Each is compared with the baseline.")
     ],
+    rank: Annotated[
+        bool, typer.Option("--rank", help="Order all of the runs, with their cost and latency.")
+    ] = False,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Rank by this. [default: all metrics]")
+    ] = None,
     id_column: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Pair rows by this. [default: id, or else the query]"),
@@ -50,31 +58,45 @@ def compare(
 ) -> Exit:
     """Tell whether runs are better than a baseline, worse, or not clearly different."""
     from gradewell._api.result import RunFinder
-    from gradewell._cli.views.comparison import print_comparison, print_jailbreak
+    from gradewell._cli.views.comparison import print_comparison, print_jailbreak, print_ranking
     from gradewell._reports.comparisons.compared import compare_with
+    from gradewell._reports.comparisons.ranking import rank_runs
     from gradewell._reports.render.exports import (
         comparison_path,
         comparisons_json,
+        ranking_json,
         write_comparisons,
+        write_ranking,
     )
 
+    if metric and not rank:
+        raise InputError("--metric says what to rank by. Add --rank, or leave it out.")
     files = [comparison_path(each, [baseline, *candidates]) for each in output or []]
     with RunFinder(store) as finder:
         first, *others = map(finder.find, [baseline, *candidates])
-        every = compare_with(first, others, id_column, cluster_by)
-        if as_json:
-            print_json(comparisons_json(every))
-        for each in every:
-            if not as_json:
+        if rank:
+            ranking = rank_runs([first, *others], metric, id_column, cluster_by)
+            write, warnings = partial(write_ranking, ranking), ranking.warnings
+            if as_json:
+                print_json(ranking_json(ranking))
+            else:
+                print_ranking(console(), ranking)
+        else:
+            every = compare_with(first, others, id_column, cluster_by)
+            write = partial(write_comparisons, every)
+            warnings = [text for each in every for text in each.comparison.warnings]
+            if as_json:
+                print_json(comparisons_json(every))
+            for each in () if as_json else every:
                 print_comparison(console(), each.comparison, worst)
                 if each.jailbreak:
                     console().print()
                     print_jailbreak(console(), each.jailbreak, 0)
-            for warning in each.comparison.warnings:
-                tell(f"Warning: {warning}", "yellow")
+        for warning in warnings:
+            tell(f"Warning: {warning}", "yellow")
         for path in files:
             with replacing(path) as file:
-                write_comparisons(every, path.suffix.lower().removeprefix("."), file)
+                write(path.suffix.lower().removeprefix("."), file)
             tell(f"Wrote {path}")
     return Exit.DONE
 

@@ -138,3 +138,17 @@ def test_repeats_errors_and_a_run_that_has_not_begun(serve, visit):
     expect(page.get_by_label("Verdict")).to_contain_text("left 2 rows unscored")
     page.get_by_role("link", name="Rows side by side").click()
     expect(page.get_by_label("Warnings")).to_contain_text("is canceled")
+
+
+def test_the_ranking_is_the_same_in_the_portal_and_the_api(serve, visit):
+    ids = [run(name, [text] * 12) for name, text in (("poor", "no"), ("good", TRUTH))]
+    server = serve("--no-worker")
+    page = visit(server, f"/compare?baseline={ids[0]}&run={ids[1]}")
+    page.get_by_role("link", name="Ranking").click()
+    page.get_by_role("link", name="f1 pass rate").click()
+    expect(page.get_by_role("heading", name="2 runs by f1 pass rate, on 12 rows")).to_be_visible()
+    expect(page.get_by_label("Ranking").get_by_role("rowheader")).to_have_text(["good", "poor"])
+    asked = page.request.get(f"{server.url}/api/v1/rankings?run={ids[0]}&run={ids[1]}").json()
+    assert [each["run_id"] for each in asked["runs"]] == ids[::-1]
+    export = f"{server.url}/compare/export/json?baseline={ids[0]}&run={ids[1]}&view=ranking"
+    assert page.request.get(export).json() == asked

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from gradewell._cli.views.run import plain_table, print_row
 from gradewell._core.values import one_line
-from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison, RowChange
+from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison, Ranking, RowChange
 from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
 from gradewell._reports.wording import counted, number, percent
 from gradewell._stats.estimate import Estimate
@@ -72,6 +72,20 @@ def _lines(comparison: Comparison, row: RowChange) -> Iterator[tuple[str, Text |
         fall = " to ".join(map(number, row.drops[key])) if key in row.drops else "unscored"
         text = Text.assemble((fall, "red"), f"  {one_line(why)}".rstrip())
         yield comparison[key].measure.name, text
+
+
+def print_ranking(out: Console, ranking: Ranking) -> None:
+    out.print(one_line(ranking.title), style="dim", soft_wrap=True)
+    out.print(one_line(ranking.headline, 1000), style="bold", soft_wrap=True)
+    quality = one_line(ranking.quality, 30)
+    spent = "cost per\n1,000 rows", "latency\np50", "p95"
+    headings = ("#", "run", quality, "95% interval", "tied\nwith", *spent)
+    table = plain_table(*headings, right=(quality, *spent))
+    for place, name, *figures, unbeaten in ranking.table()[1:]:
+        table.add_row(place + "*" * (unbeaten == "yes"), Text(one_line(name, 80)), *figures)
+    out.print("", table, "")
+    legend = ranking.legend.replace("Unbeaten:", "* Unbeaten:")
+    out.print(one_line(f"Tied runs cannot be told apart. {legend}", 1000), style="dim")
 
 
 def print_jailbreak(out: Console, result: JailbreakResult, worst: int) -> None:

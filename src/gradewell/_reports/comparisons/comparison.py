@@ -1,7 +1,8 @@
-"""What comparing a run with a baseline gives."""
+"""What comparing a run with a baseline gives, and what ranking several runs does."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Literal
 
@@ -9,7 +10,8 @@ from msgspec import Struct
 
 from gradewell._core.values import Fields
 from gradewell._reports.measures import ByKey, Measure
-from gradewell._reports.wording import counted
+from gradewell._reports.wording import counted, interval, number, percent
+from gradewell._stats.estimate import Estimate
 
 Verdict = Literal[
     "worse", "better", "gain in doubt", "changed", "no clear difference", "not compared"
@@ -165,3 +167,92 @@ class Comparison(ByKey[Change]):
         lines = [f"  {change.verdict}: {change.explanation}" for change in self.values()]
         warnings = (f"Warning: {text}" for text in self.warnings)
         return "\n".join([title, self.headline, *lines, *warnings])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranked:
+    """One run in a ranking. A figure that is unknown is None."""
+
+    place: int = 0  # from 1
+    name: str
+    run_id: str | None
+    quality: Estimate
+    unscored: int  # rows that lack a score which another run has; they count as the worst
+    alike: tuple[int, ...] = ()  # the places of the runs whose quality it cannot be told from
+    cost_per_1000_rows: float | None
+    latency_p50: float | None  # in seconds
+    latency_p95: float | None
+    is_unbeaten: bool | None = None  # by any other run, on quality, cost and latency together
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Runs in order of quality, the best first."""
+
+    runs: list[Ranked]
+    metrics: list[str]  # that make up quality
+    is_rate: bool
+    higher_is_better: bool
+    rows: int
+    warnings: list[str]
+    choices: dict[str, str]  # the label of each measure that they could be ranked by, by its key
+
+    @property
+    def quality(self) -> str:
+        """What the runs are ranked by."""
+        return self.metrics[0] if len(self.metrics) == 1 else "quality"
+
+    @property
+    def title(self) -> str:
+        return f"{len(self.runs)} runs by {self.quality}, on {counted(self.rows, 'row')}"
+
+    @property
+    def headline(self) -> str:
+        """What is missing, and then who leads."""
+        gaps = [
+            f"{each.name} lacks scores on {counted(each.unscored, 'row')}, counted as the worst."
+            for each in self.runs
+            if each.unscored
+        ]
+        first = self.runs[0]
+        if rivals := [self.runs[place - 1].name for place in first.alike]:
+            lead = f"{first.name} comes first, but cannot be told from {', '.join(rivals)}."
+        else:
+            lead = f"{first.name} is clearly the best."
+        return " ".join([*gaps, lead])
+
+    @property
+    def legend(self) -> str:
+        text = "Unbeaten: no other run beats it on quality, cost and latency together."
+        if len(self.metrics) > 1:
+            made_of = ", ".join(self.metrics)
+            return f"Quality is the mean of {made_of}, each as a share of its scale. {text}"
+        return text if self.higher_is_better else f"Lower {self.quality} is better. {text}"
+
+    def table(self) -> list[list[str]]:
+        """The headings, and then a line of cells for each run."""
+        headings = ["#", "Run", self.quality, "95% interval", "Cannot be told from"]
+        headings += ["Cost per 1,000 rows", "Latency p50", "Latency p95", "Unbeaten"]
+        return [headings, *map(self._cells, self.runs)]
+
+    def _cells(self, run: Ranked) -> list[str]:
+        cost, times = run.cost_per_1000_rows, (run.latency_p50, run.latency_p95)
+        return [
+            str(run.place),
+            run.name,
+            (percent if self.is_rate else number)(run.quality.value),
+            interval(run.quality, is_rate=self.is_rate),
+            ", ".join(map(str, run.alike)) or "-",
+            "unknown" if cost is None else number(cost),
+            *("unknown" if each is None else f"{number(each)} s" for each in times),
+            {True: "yes", False: "no", None: "unknown"}[run.is_unbeaten],
+        ]
+
+    def __str__(self) -> str:
+        headings, *lines = self.table()
+        told = (
+            f"  {place}. {name}: " + "; ".join(map(" ".join, zip(headings[2:], rest, strict=True)))
+            for place, name, *rest in lines
+        )
+        warnings = (f"Warning: {text}" for text in self.warnings)
+        return "\n".join([self.title, self.headline, *told, self.legend, *warnings])

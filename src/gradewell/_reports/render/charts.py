@@ -1,14 +1,17 @@
-"""Where the marks of a forest plot or a trend go, in percent of the chart's width and height."""
+"""Where the marks of a forest plot, a trend or a ranking go, in percent of the chart's size."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gradewell._reports.comparisons.comparison import Change
+from gradewell._reports.comparisons.comparison import Change, Ranked, Ranking
 from gradewell._reports.listing import Point
 from gradewell._reports.measures import Measure
+from gradewell._stats.estimate import Estimate
 
 _FOREST_REACH = 46.0
+_NEAR = 4.5, 8.0  # across and down, within which one run's mark would hide another's
+_MARK_PIXELS = 21
 _STEPS = 4  # between a trend's grid lines, roughly
 
 
@@ -53,24 +56,76 @@ class TrendChart(NamedTuple):
 
 def trend_chart(points: Sequence[Point], measure: Measure) -> TrendChart:
     """Runs are evenly spaced, since they come in bursts. The axis spans all their intervals."""
-    spans = [_span(point) for point in points]
+    spans, grid = _heights([point.estimate for point in points], measure.is_rate)
+    slot = 100 / len(points)
+    marks = [
+        Dot(point, slot * (place + 0.5), *span)
+        for place, (point, span) in enumerate(zip(points, spans, strict=True))
+    ]
+    return TrendChart(marks, grid, slot)
+
+
+class Spot(NamedTuple):
+    run: Ranked
+    x: float
+    shift: int  # in pixels, to stand beside a mark that it would hide
+    y: float
+    bottom: float
+    top: float
+
+
+class TradeOff(NamedTuple):
+    """Quality against cost, or against latency."""
+
+    name: str
+    spots: list[Spot]
+    grid: list[tuple[float, str]]
+    ticks: list[tuple[float, str]]
+    divide: float | None  # to its right stand the runs whose figure is unknown
+
+
+def trade_offs(ranking: Ranking) -> list[TradeOff]:
+    runs = ranking.runs
+    return [
+        _trade_off(ranking, "cost per 1,000 rows", [each.cost_per_1000_rows for each in runs]),
+        _trade_off(ranking, "median latency, in seconds", [each.latency_p50 for each in runs]),
+    ]
+
+
+def _trade_off(ranking: Ranking, name: str, figures: Sequence[float | None]) -> TradeOff:
+    spans, grid = _heights([each.quality for each in ranking.runs], ranking.is_rate)
+    known = [each for each in figures if each is not None]
+    unknown = len(figures) - len(known)
+    lane = min(12 + 6 * unknown, 50) if unknown and known else 100 * bool(unknown)
+    width = 94 - lane if unknown else 100
+    levels = _levels(0, max(known)) if known else []
+    ticks = [(width * each / levels[-1], f"{each:,g}") for each in levels]
+    ticks += [(100 - lane / 2, "unknown")] if unknown else []
+    spots: list[Spot] = []
+    for run, figure, (y, bottom, top) in zip(ranking.runs, figures, spans, strict=True):
+        x = 100 - lane / 2 if figure is None else width * figure / levels[-1]
+        near = {s.shift for s in spots if abs(s.x - x) < _NEAR[0] and abs(s.y - y) < _NEAR[1]}
+        shifts = (_MARK_PIXELS * n * (1 if x <= 50 else -1) for n in range(len(figures)))
+        spots.append(Spot(run, x, next(s for s in shifts if s not in near), y, bottom, top))
+    return TradeOff(name, spots, grid, ticks, 100 - lane if unknown and known else None)
+
+
+def _heights(
+    estimates: Sequence[Estimate], is_rate: bool
+) -> tuple[list[list[float]], list[tuple[float, str]]]:
+    """Where each value and the ends of its interval go, and the grid's lines with their labels."""
+    spans = list(map(_span, estimates))
     levels = _levels(min(map(min, spans)), max(map(max, spans)))
     low, high = levels[0], levels[-1]
 
     def y(value: float) -> float:
         return 100 * ((high / 2 - value / 2) / (high / 2 - low / 2))  # halved, or it may overflow
 
-    slot = 100 / len(points)
-    marks = [
-        Dot(point, slot * (place + 0.5), *map(y, span))
-        for place, (point, span) in enumerate(zip(points, spans, strict=True))
-    ]
-    grid = [(y(each), f"{100 * each:g}%" if measure.is_rate else f"{each:,g}") for each in levels]
-    return TrendChart(marks, grid, slot)
+    grid = [(y(each), f"{100 * each:g}%" if is_rate else f"{each:,g}") for each in levels]
+    return [list(map(y, span)) for span in spans], grid
 
 
-def _span(point: Point) -> tuple[float, ...]:
-    estimate = point.estimate
+def _span(estimate: Estimate) -> tuple[float, ...]:
     value = estimate.value or 0.0
     return tuple(value if each is None else each for each in (value, estimate.low, estimate.high))
 

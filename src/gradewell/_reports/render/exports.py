@@ -13,6 +13,7 @@ from gradewell._core.files import check_writable, replacing
 from gradewell._core.values import Fields, compact_json
 from gradewell._data.readers.downloads import write_table
 from gradewell._data.readers.files import paths_of
+from gradewell._reports.comparisons.comparison import Ranking
 from gradewell._reports.gates.conditions import Gating
 from gradewell._reports.render import markdown
 from gradewell._reports.render.junit import write_junit
@@ -136,6 +137,22 @@ def write_comparisons(every: Sequence["Compared"], kind: str, file: TextIO) -> N
         markdown.write_comparisons(every, file)
     else:
         print(msgspec.json.format(compact_json(comparisons_json(every))), file=file)
+
+
+def write_ranking(ranking: Ranking, kind: str, file: TextIO) -> None:
+    if kind == "html":
+        from gradewell._reports.render import html
+
+        html.write_ranking(ranking, file)
+    elif kind == "md":
+        markdown.write_ranking(ranking, file)
+    else:
+        print(msgspec.json.format(compact_json(ranking_json(ranking))), file=file)
+
+
+def ranking_json(ranking: Ranking) -> dict[str, Any]:
+    told = ("headline", "metrics", "higher_is_better", "rows", "runs", "warnings")
+    return {name: msgspec.to_builtins(getattr(ranking, name)) for name in told}
 
 
 def comparisons_json(every: Sequence["Compared"]) -> Any:

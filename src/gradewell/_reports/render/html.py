@@ -19,12 +19,12 @@ from gradewell._core.scores import Metric
 from gradewell._reports import wording
 from gradewell._reports.browsing.choosing import mark_of, worst_rows
 from gradewell._reports.comparisons.compared import Compared
-from gradewell._reports.comparisons.comparison import Change, Comparison
+from gradewell._reports.comparisons.comparison import Change, Comparison, Ranking
 from gradewell._reports.comparisons.jailbreak import JailbreakResult
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.gates.conditions import Gating
 from gradewell._reports.measures import TALLIED, Measure, by_class, main_measures, spent_in
-from gradewell._reports.render.charts import Whisker, forest
+from gradewell._reports.render.charts import Whisker, forest, trade_offs
 from gradewell._reports.render.records import Record, Selection, failures, moved, panels_of, record
 from gradewell._reports.rows.view import Mark
 from gradewell._reports.run import ScoredRun, StoredRun
@@ -82,6 +82,10 @@ def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
 
     views = list(map(view, every))
     _write_page("comparison.html", file, views=views, most_unmatched=_MOST_UNMATCHED)
+
+
+def write_ranking(ranking: Ranking, file: TextIO) -> None:
+    _write_page("ranking.html", file, ranking=ranking, trade_offs=trade_offs(ranking))
 
 
 def metric_cards(run: ScoredRun) -> list[MetricCard]:

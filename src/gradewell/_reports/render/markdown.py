@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from gradewell._core.spec import TARGET
 from gradewell._core.values import one_line
-from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison
+from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison, Ranking
 from gradewell._reports.gates.conditions import GateResult, Gating
 from gradewell._reports.run import StoredRun
 from gradewell._reports.wording import counted, interval, percent
@@ -46,6 +46,19 @@ def write_comparisons(every: Sequence["Compared"], file: TextIO) -> None:
     for each in every:
         blocks += _comparison(each.comparison)
         blocks += _jailbreak(each.jailbreak) if each.jailbreak else []
+    file.write("\n\n".join(blocks) + "\n")
+
+
+def write_ranking(ranking: Ranking, file: TextIO) -> None:
+    headings, *lines = ranking.table()
+    headings[2] = _text(headings[2])
+    blocks = [
+        f"### {_text(ranking.title)}",
+        f"**{_text(ranking.headline, 1000)}**",
+        _table(headings, ([place, _text(name), *rest] for place, name, *rest in lines)),
+        _text(ranking.legend, 1000),
+        *_warnings(ranking.warnings),
+    ]
     file.write("\n\n".join(blocks) + "\n")
 
 

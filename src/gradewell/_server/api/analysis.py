@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gradewell._reports.calibration.review import Labelling
 from gradewell._reports.comparisons.compared import compare_stored
-from gradewell._reports.render.exports import comparison_json
+from gradewell._reports.comparisons.ranking import rank_runs
+from gradewell._reports.render.exports import comparison_json, ranking_json
 from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import json_response
@@ -47,6 +48,19 @@ def compare(
     runs = [server.store.runs.find(each) for each in (baseline, *run)]
     every = compare_stored(server.store, runs, id_column, cluster_by)
     return json_response({"data": list(map(comparison_json, every))})
+
+
+@router.get("/rankings")
+def rank(
+    server: Server,
+    run: Annotated[list[str], Query(min_length=2, max_length=20)],
+    metric: str | None = None,
+    id_column: str | None = None,
+    cluster_by: str | None = None,
+) -> Response:
+    """What `gradewell compare --rank --json` prints. Repeat `run` for each."""
+    runs = [StoredRun.find(server.store, each) for each in run]
+    return json_response(ranking_json(rank_runs(runs, metric, id_column, cluster_by)))
 
 
 @router.get("/runs/{run}/labels")

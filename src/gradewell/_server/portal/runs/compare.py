@@ -8,11 +8,15 @@ from fastapi import APIRouter, Request, Response
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.values import whole_text
 from gradewell._reports.comparisons.compared import Compared, compare_stored
+from gradewell._reports.comparisons.comparison import Ranking
 from gradewell._reports.comparisons.paired_runs import Rows
+from gradewell._reports.comparisons.ranking import rank_runs
 from gradewell._reports.listing import listed
-from gradewell._reports.render.exports import COMPARISON_TYPES, write_comparisons
+from gradewell._reports.render.charts import trade_offs
+from gradewell._reports.render.exports import COMPARISON_TYPES, write_comparisons, write_ranking
 from gradewell._reports.render.html import findings_of
 from gradewell._reports.render.side_by_side import side_by_side
+from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.pages import go, link, render
@@ -61,6 +65,15 @@ def compare(request: Request, server: Server) -> Response:
     page["address"] = str(request.base_url).removesuffix("/") + lasting
     if request.query_params.get("view") == "rows":
         return render(request, "compare_rows.html", **page, **_rows(request, shown))
+    if request.query_params.get("view") == "ranking":
+        try:
+            ranking = _ranking(request, server, choice, runs)
+            page |= {"ranking": ranking, "trade_offs": trade_offs(ranking)}
+        except InputError as error:
+            choices = {key: measure.label for key, measure in shown.metrics.items()}
+            page |= {"ranking": None, "choices": choices}
+            page["problem"] = problem_of(error, server).message
+        return render(request, "compare_ranking.html", **page)
     return render(request, "compare_summary.html", **page, found=findings_of(shown))
 
 
@@ -75,11 +88,21 @@ def export(request: Request, server: Server, kind: str) -> Response:
         raise NotFoundError(f"A comparison can be downloaded as {', '.join(COMPARISON_TYPES)}.")
     choice = _choice(request)
     runs = _runs(server, choice)
-    every = compare_stored(server.store, runs, choice.id_column, choice.cluster_by)
     file = io.StringIO()
-    write_comparisons(every, kind, file)
+    if request.query_params.get("view") == "ranking":
+        write_ranking(_ranking(request, server, choice, runs), kind, file)
+    else:
+        every = compare_stored(server.store, runs, choice.id_column, choice.cluster_by)
+        write_comparisons(every, kind, file)
     headers = {"content-disposition": f'attachment; filename="comparison.{kind}"'}
     return Response(whole_text(file.getvalue()), headers=headers, media_type=COMPARISON_TYPES[kind])
+
+
+def _ranking(request: Request, server: Context, choice: Choice, runs: list[Run]) -> Ranking:
+    scored = [StoredRun(server.store, run) for run in runs]
+    return rank_runs(
+        scored, request.query_params.get("metric"), choice.id_column, choice.cluster_by
+    )
 
 
 def _choice(request: Request) -> Choice:
