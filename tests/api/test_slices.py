@@ -117,6 +117,19 @@ def test_a_slice_is_held_to_its_own_rows_of_the_baseline():
     assert [each.passed for each in fallen.gates] == [True, False]
 
 
+def test_a_classifiers_figures_and_the_targets_cost_are_a_slices_own():
+    def app(query, topic):
+        cost = 0.5 if topic == "billing" else 0.1
+        return {"response": "a" if topic == "billing" else query, "usage": {"cost": cost}}
+
+    rows = [{"query": q, "ground_truth": q, "topic": t} for q in "ab" for t in ("billing", "other")]
+    rules = ("kind.f1>=0.9", "cost<=0.2")
+    gates = [f"{rule} where topic={topic}" for topic in ("billing", "other") for rule in rules]
+    result = evaluate(data=rows, target=app, evaluators={"kind": "classification"}, gates=gates)
+    assert [each.passed for each in result.gates] == [False, False, True, True]
+    assert "0.333" in result.gates[0].detail
+
+
 def test_an_empty_slice_fails_and_an_unknown_column_is_refused():
     [gate] = run(GOOD, gates="errors<=0 where topic=biling").gates
     assert not gate.passed
