@@ -273,7 +273,7 @@ def test_a_flows_variants_a_batch_run_and_a_named_target(serve, visit, finished)
     page.get_by_label("Dataset", exact=True).select_option("questions")
     press(page, "Next")
     for name in ("exact", "strict", "Text overlap"):
-        page.get_by_role("checkbox", name=name).check()
+        page.get_by_role("checkbox", name=name, exact=name == "exact").check()
     press(page, "Next")
     expect(page.get_by_label("question for the target")).to_have_value("${data.question}")
     expect(page.get_by_label("prediction")).to_have_value("${target.said}")

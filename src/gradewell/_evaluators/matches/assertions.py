@@ -54,7 +54,7 @@ class _Assertion(NamedTuple):
 
 
 class AssertionsEvaluator(MatchEvaluator):
-    """Whether every check in the row's own `assert` list holds: 1 or 0."""
+    """Whether every check in the row's own assert column holds: 1 or 0."""
 
     keyword = "assertions"
     inputs = ("response", _COLUMN)

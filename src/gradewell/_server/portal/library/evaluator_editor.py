@@ -202,7 +202,8 @@ def _page(
     policy = editor.server.policy
     needs_judge = True
     with contextlib.suppress(InputError):
-        needs_judge = bool(editor.built()[1].connections)
+        built = editor.built()[1]
+        needs_judge = bool(built.connections) and not built.may_lack_judge
     return render(
         request,
         "evaluator_editor.html",
