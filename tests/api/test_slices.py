@@ -127,7 +127,7 @@ def test_a_classifiers_figures_and_the_targets_cost_are_a_slices_own():
     gates = [f"{rule} where topic={topic}" for topic in ("billing", "other") for rule in rules]
     result = evaluate(data=rows, target=app, evaluators={"kind": "classification"}, gates=gates)
     assert [each.passed for each in result.gates] == [False, False, True, True]
-    assert "0.333" in result.gates[0].detail
+    assert result.gates[0].detail == "kind.f1 is 33% on 2 rows."
 
 
 def test_an_empty_slice_fails_and_an_unknown_column_is_refused():
