@@ -113,13 +113,14 @@ class Point(NamedTuple):
 
 
 def measures_in(runs: Sequence[ListedRun]) -> dict[str, Measure]:
-    """By key, the commonest first. Each is as the first run that has it defines it."""
+    """By key, the commonest first and asides last. Each is as its first run defines it."""
     measures: dict[str, Measure] = {}
     counts: Counter[str] = Counter()
     for measure, _ in (pair for each in runs for pair in _measured(each)):
         measures.setdefault(measure.key, measure)
         counts[measure.key] += 1
-    return {key: measures[key] for key, _ in counts.most_common()}
+    keys = sorted(counts, key=lambda key: (measures[key].is_aside, -counts[key]))
+    return {key: measures[key] for key in keys}
 
 
 def trend_of(runs: Sequence[ListedRun], measure: Measure) -> list[Point]:
