@@ -77,6 +77,10 @@ def test_exact_match(response, truth, expected):
         ("1e3", 1000, 3),
         ("2.5 × 10^-3", 0.0025, 3),
         ("1.5 million", 1_500_000, 1.5),
+        ("$5M", 5_000_000, 5),
+        ("-€2.5k", -2500, -2.5),
+        ("£3bn", "3 billion", 3),
+        ("5m", 5, 5_000_000),
         ("18.", "18.00", 1),
         ("about .5", 0.5, 5),
         ("Well...5", 5, 0.5),
@@ -149,7 +153,10 @@ def test_a_missing_truth_is_a_skip(cls, truth):
         ("[2, 1]", [1, 2], 0),
         ("1", [1, 2], 0),
         ("[1]", [[1], [2]], 0),
-        ('{"a": 2}', [{"a": 1}, {"a": 2}], 1),
+        ('{"a": 3}', [{"a": 1}, {"a": 2}], 0),
+        ('{"a": 2}', str(['{"a": 1}', '{"a": 2}']), 1),
+        ("[2]", ["[1]", "[2]"], 1),
+        ('[{"a": 1}, {"a": 2}]', ['{"a": 1}', '{"a": 2}'], 0),
         ('{"a": 2}', ['{"a": 1}', '{"a": 2}'], 1),
         ('[{"a": 2}]', [{"a": 1}, {"a": 2}], 0),
         ('[{"a": 1}, {"a": 2}]', [{"a": 1}, {"a": 2}], 1),
@@ -164,6 +171,15 @@ def test_json_match(response, truth, expected):
 def test_a_list_can_be_declared_one_answer_or_several():
     assert score(JsonMatchEvaluator(alternatives="always"), "[1]", [[1], [2]]) == 1
     assert score(JsonMatchEvaluator(alternatives="never"), '{"a": 1}', [{"a": 1}]) == 0
+
+
+@pytest.mark.parametrize("truth", [[{"a": 1}, {"a": 2}], '[{"a": 1}, {"a": 2}]', [{"a": 2}]])
+def test_one_object_of_a_true_list_passes_only_if_declared_enough(truth):
+    rows = [{"response": '{"a": 2}', "ground_truth": truth}]
+    with pytest.warns(GradewellWarning, match="alternatives to always if any one is right"):
+        result = evaluate(data=rows, evaluators={"j": "json_match"}, gates="json_match>=0.5")
+    assert not result.gates[0].passed
+    assert score(JsonMatchEvaluator(alternatives="always"), '{"a": 2}', truth) == 1
 
 
 def test_a_run_says_which_field_fails():

@@ -20,6 +20,11 @@ _REWRITES = [
     (re.compile(pattern), plain)
     for pattern, plain in (
         (r"[$€£¥]\((\d[\d,.]*+)\)", r"-\1"),  # a loss, in accounts
+        # Without a currency, 5K and 5m may be kelvins and metres.
+        *(
+            (rf"([$€£¥]-?\d[\d,.]*+)(?i:{short})\b", rf"\1 {scale}")
+            for short, scale in (("k", "thousand"), ("m", "million"), ("bn?", "billion"))
+        ),
         (r"\\?[$€£¥₹₩₽]|\b(?:USD|EUR|GBP|INR|CHF|Rs)(?=-?\d)", ""),
         (r"\{,\}|(?<=\d)(?:\\,|,\\!)(?=\d)", ","),
         (r"(-?)\\[dt]?frac\{(-?\d++)\}\{(\d++)\}", r" \1\2/\3"),

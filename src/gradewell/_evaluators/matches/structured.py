@@ -9,6 +9,7 @@ from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import Outcome, Score
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, as_text, is_blank, one_line, to_json_value
+from gradewell._data.lists import list_in
 from gradewell._evaluators.answers import said
 from gradewell._evaluators.base import EMPTY, one_of
 from gradewell._evaluators.matches.base import MatchEvaluator, check_each, listed, shown
@@ -19,10 +20,19 @@ Alternatives = Literal["auto", "always", "never"]
 _MOST_FIELDS = 200
 _SCHEMA_SECONDS = 2.0
 _ABSENT = object()
+_AMBIGUOUS = (
+    "ground_truth is a list, and the response is one object of it. Set json_match's alternatives "
+    "to always if any one is right, or to never if the whole list is wanted"
+)
 
 
 def _value_of(given: Any) -> Any:
     return json_in(given) if isinstance(given, str) else given
+
+
+def _is_an_object_in(truth: Any, value: Any) -> bool:
+    items = truth if isinstance(truth, list) and isinstance(value, dict) else []
+    return any(is_same_json(item, value) for item in items)
 
 
 def _unreadable(response: Any) -> str:
@@ -39,7 +49,7 @@ class JsonMatchEvaluator(MatchEvaluator):
     option_help: ClassVar = {
         "field_scores": "Whether each field of the true answer gets a score of its own.",
         "alternatives": "Whether a true answer that is a list holds several right answers. auto: "
-        "if it lists objects, and the response is no list.",
+        "if its items are JSON texts.",
     }
 
     def __init__(
@@ -56,37 +66,37 @@ class JsonMatchEvaluator(MatchEvaluator):
         paths: set[Path] = set()
 
         def count(row: Fields) -> None:
-            for truth in self._truths(row.get("ground_truth"), None):
+            for truth in self._truths(row.get("ground_truth")):
                 paths.update(path for path, _ in fields_of(truth))
             _refuse_too_many(len(paths))
 
         if self._scores_fields:
             check_each(rows, count)
 
-    def _truths(self, written: Any, response: Any) -> list[Any]:
+    def _truths(self, written: Any) -> list[Any]:
         if is_blank(written):
             return []
         truth = _value_of(written)
-        if not isinstance(truth, list) or self._alternatives == "never":
+        given = truth if isinstance(truth, list) else list_in(written)
+        if not given or self._alternatives == "never":
             return [truth]
         # An item may be the text of an object or a list, as a cell is.
-        items = [v if isinstance(v := _value_of(item), dict | list) else item for item in truth]
-        if self._alternatives == "always":
-            return items
-        are_objects = items and all(isinstance(item, dict) for item in items)
-        return items if are_objects and not isinstance(response, list) else [truth]
+        items = [v if isinstance(v := _value_of(item), dict | list) else item for item in given]
+        are_texts = all(item is not each for item, each in zip(items, given, strict=True))
+        return items if are_texts or self._alternatives == "always" else [truth]
 
     def compute(self, inputs: Fields) -> Outcome:
         written = inputs.get("ground_truth")
-        if not self._truths(written, None):
+        if not (truths := self._truths(written)):
             return self._skip()
+        if truths[0] is NO_JSON:
+            raise RowError("input", f"ground_truth is not JSON: {shown(written)}")
         # The true value may itself look like an agent's message.
         is_plain = said(inputs, "ground_truth") is written or inputs.get("response") is None
         response = said(inputs) if is_plain else inputs["response"]
         value = _value_of(response)
-        truths = self._truths(written, value)
-        if truths[0] is NO_JSON:
-            raise RowError("input", f"ground_truth is not JSON: {shown(written)}")
+        if self._alternatives == "auto" and _is_an_object_in(_value_of(written), value):
+            raise RowError("input", _AMBIGUOUS)
         truth = min(truths, key=lambda t: (not is_same_json(t, value), len(_faults(t, value))))
         faults = _faults(truth, value)
         if value is NO_JSON:
