@@ -142,3 +142,9 @@ def test_the_example_runs_with_no_key(gradewell):
     runs = gradewell("run", EXAMPLE, "--json").json
     scores = [run["metrics"]["tool_call_match.tool_call_match"] for run in runs]
     assert scores == pytest.approx([3 / 6, 5 / 6])
+
+
+def test_task_completion_has_no_rule_for_turns(judge):
+    with pytest.warns(g.GradewellWarning, match='has no option "turns"'):
+        evaluator = g.TaskCompletionEvaluator(judge.model_config, turns="mean")
+    assert "turns" not in evaluator.definition

@@ -4,16 +4,17 @@ from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
-from gradewell._core.errors import RowError, warn
+from gradewell._core.errors import RowError, warn, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import Conversation, Turn, Turns, agent_turns_of, text_of
 from gradewell._data.tools import Tool, ToolCall, invented, tools_of
 from gradewell._data.transcripts import Transcript
 from gradewell._evaluators.base import EMPTY
+from gradewell._evaluators.judging.base import Rubric
 from gradewell._evaluators.judging.judged import UNFINISHED, JudgedEvaluator, judged_metric
 from gradewell._evaluators.judging.verdicts import TEXT, TEXTS
-from gradewell._models.connection import Connection
+from gradewell._models.connection import Connection, ModelConfig
 from gradewell._prompts.prompty import Prompty
 
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
@@ -142,6 +143,28 @@ class TaskCompletionEvaluator(AgentEvaluator):
     findings: ClassVar[Fields] = dict.fromkeys(
         ("task_requirements", "delivered_outcome", "completion_gaps"), TEXT
     )
+
+    def __init__(
+        self,
+        model_config: ModelConfig = None,
+        *,
+        threshold: float | None = None,
+        rubric: Rubric = None,
+        weighted: bool = False,
+        credential: Any = None,
+        is_reasoning_model: bool = False,
+        **unknown: object,
+    ) -> None:
+        """With one verdict for a conversation, it has no `turns` to choose a rule for."""
+        warn_of_unknown_options(unknown, type(self))
+        super().__init__(
+            model_config,
+            threshold=threshold,
+            rubric=rubric,
+            weighted=weighted,
+            credential=credential,
+            is_reasoning_model=is_reasoning_model,
+        )
 
     def _only_turn(self, inputs: Fields) -> Turn:
         """All that follows a conversation's opening request is one response."""
