@@ -139,6 +139,7 @@ def test_where_inline_rows_and_sliced_gates_work_there(serve, gradewell):
     assert done.code == 0
     written = json.loads(Path("out.json").read_text())
     assert [row["inputs.query"] for row in written["rows"]] == ["q3", "q5"]
+    assert "where skip!=true and odd=1" in " ".join(done.out.split())
 
 
 def test_each_kind_of_step_runs_there_as_it_does_here(judge, serve, monkeypatch):

@@ -21,7 +21,6 @@ from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.mapping import parse_reference
 from gradewell._data.readers import Source, read_text
 from gradewell._data.readers.files import source_of
-from gradewell._data.where import Where
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
 from gradewell._engine.runner import Runner
@@ -121,6 +120,7 @@ def start_runs(
     earlier, stored = earlier_run_in(data), dataset_in(data, folder)
     with contextlib.ExitStack() as stack:
         rows: Iterator[bytes] = iter(())
+        picked: dict[str, list[str]] = {}
         if earlier or stored:
             asked = structs.replace(
                 asked, data=f"run:{earlier}" if earlier else f"dataset:{stored}"
@@ -139,13 +139,13 @@ def start_runs(
             # As a limit, so that gates know that the other rows were left out on purpose.
             is_cut = dataset.row_count in (asked.limit, asked.sample)
             limit = dataset.row_count if is_cut else None
-            # The server would refuse a condition whose column only the rows left out have.
-            where = [each.text for each in Where.parse(asked.conditions).known_in(dataset.rows())]
+            picked = {"picked_by": asked.conditions} if asked.conditions else {}
             label = Path(dataset.label).name
-            asked = structs.replace(asked, data=label, where=where, limit=limit, sample=None)
+            asked = structs.replace(asked, data=label, where=[], limit=limit, sample=None)
             # A stand-in for each bad row, so that the server counts it too.
             rows = chain([b'{"unreadable"}'] * dataset.bad_rows, dataset.lines())
-        lines = (line + b"\n" for line in chain([msgspec.json.encode(asked)], rows))
+        first = msgspec.json.encode(msgspec.to_builtins(asked) | picked)
+        lines = (line + b"\n" for line in chain([first], rows))
         return [run["id"] for run in client.upload("/runs/uploads", lines)["data"]]
 
 

@@ -15,6 +15,7 @@ from gradewell._api.worker import user_code_in
 from gradewell._core.errors import InputError
 from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
+from gradewell._data.where import Where
 from gradewell._engine.definition import Definition
 from gradewell._engine.job import DATASET_PREFIX, Job, earlier_run_in
 from gradewell._engine.plan import Plan
@@ -32,12 +33,16 @@ _SECONDS_TO_LOAD = 60
 _SECONDS_TO_CHECK = 3600  # which may mean to read 512 MB of rows
 
 
-def submit(context: Context, asked: Definition, rows: Source | None) -> list[Run]:
+def submit(
+    context: Context, asked: Definition, rows: Source | None, picked_by: Sequence[str] = ()
+) -> list[Run]:
     """Check it all, then queue a run for each target. It blocks, so call it off the loop.
 
     `asked.data` is what to call the rows. With no rows, it names a dataset or a run in the store.
+    The conditions in `picked_by` are only recorded, since the rows sent may all lack their columns.
     """
-    return with_plans(context, asked, rows, _enqueue_all)
+    Where.parse([*picked_by, *asked.conditions])
+    return with_plans(context, asked, rows, partial(_enqueue_all, picked_by))
 
 
 def with_jobs(context: Context, asked: Definition, use: Callable[[list[Job]], T]) -> T:
@@ -95,8 +100,12 @@ def _using_plans(
         return use(plans, context.store)
 
 
-def _enqueue_all(plans: list[Plan], store: Store) -> list[Run]:
-    return [enqueue(plan, store) for plan in plans]
+def _enqueue_all(picked_by: Sequence[str], plans: list[Plan], store: Store) -> list[Run]:
+    def noted(plan: Plan) -> Plan:
+        data = structs.replace(plan.spec.data, where=[*picked_by, *plan.spec.data.where])
+        return replace(plan, spec=structs.replace(plan.spec, data=data))
+
+    return [enqueue(noted(plan), store) for plan in plans]
 
 
 def enqueue(plan: Plan, store: Store) -> Run:

@@ -12,6 +12,7 @@ from gradewell import __version__
 from gradewell._core.batching import batches
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
+from gradewell._core.settings import validated
 from gradewell._core.spec import Limits, RunSpec
 from gradewell._data.readers import Source
 from gradewell._engine.definition import definition_of
@@ -75,7 +76,10 @@ def start_runs(
 
 @router.post("/runs/uploads", status_code=201)
 def upload_and_start_runs(request: Request, server: Server, upload: Upload) -> Response:
-    """Start runs on many rows. The body is JSON lines: the definition, and then each row."""
+    """Start runs on many rows. The body is JSON lines: the definition, and then each row.
+
+    The definition's `picked_by` records the conditions that the sender has already applied.
+    """
     rows = upload.with_name("rows.jsonl")
     with upload.open("rb") as file, rows.open("wb") as rest:
         try:
@@ -90,7 +94,8 @@ def upload_and_start_runs(request: Request, server: Server, upload: Upload) -> R
 def _started(
     request: Request, server: Context, body: dict[str, Any], rows: Source | None
 ) -> Response:
-    runs = submit(server, definition_of(plain_definition(body), "The run"), rows)
+    picked_by = validated(body.pop("picked_by", []), list[str], "picked_by")
+    runs = submit(server, definition_of(plain_definition(body), "The run"), rows, picked_by)
     return json_response({"data": [_described(request, server, run) for run in runs]}, 201)
 
 
