@@ -7,6 +7,7 @@ import pytest
 from gradewell import InputError, Metric, compare, evaluate
 from gradewell._api.gating import gate_run
 from gradewell._api.result import RunFinder
+from gradewell._reports.browsing.choosing import RowFilter, filtered_rows
 from gradewell._reports.browsing.slices import slices_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradewell.GradewellWarning")
@@ -202,3 +203,16 @@ def test_an_argument_overrides_the_file_even_at_its_default():
     ]
     with RunFinder(None) as finder:
         assert finder.find(result.run_id).spec.limits.cache is True
+
+
+def test_a_slice_of_a_list_has_the_rows_that_its_condition_picks():
+    cells = [["a", "b", "a"], "a", '["b"]', [], None]
+    rows = [{"query": str(n), "tags": tags, "given": n} for n, tags in enumerate(cells, 1)]
+    with RunFinder(None) as finder:
+        found = finder.find(run(rows))
+        slices = slices_of(found, "tags")
+        shown = filtered_rows(found, RowFilter(group=("tags", "b"), order="data"))
+    means = {name: each.measured[0][1].value for name, each in slices.items()}
+    assert means == {"a": 1.5, "b": 2, "(missing)": 4.5}
+    assert shown.tolist() == [0, 2]
+    assert queries(run(rows, where="tags=b")) == ["1", "3"]

@@ -52,10 +52,10 @@ class Condition(NamedTuple):
         if isinstance(cell, float):  # pandas makes 2.0 of 2 in a column with a gap
             with suppress(ValueError):
                 return float(self.value) == cell
-        return self.value == (group_name(cell) or "") or self.value in _values_in(cell)
+        return self.value == (group_name(cell) or "") or self.value in values_in(cell)
 
 
-def _values_in(cell: Any) -> list[str]:
+def values_in(cell: Any) -> list[str]:
     """A list, such as a row's tags, has each of its items as a value."""
     items = list_in(cell)
     return [group_name(cell) or ""] if items is None else items or [""]
@@ -116,7 +116,7 @@ def no_column(name: str, rows: Iterable[Fields], label: str, purpose: str) -> In
 def _values_beside(condition: Condition, rows: Iterable[Fields]) -> str:
     counts: Counter[str] = Counter()
     for row in rows:
-        counts.update(one_line(each, 60) for each in _values_in(look_up(row, condition.column)))
+        counts.update(one_line(each, 60) for each in values_in(look_up(row, condition.column)))
         if len(counts) > _MOST_SEEN:
             break
     values = [value for value, _ in counts.most_common()]

@@ -59,8 +59,7 @@ def filtered_rows(run: ScoredRun, wanted: RowFilter) -> Positions:
             chosen = table.rows_where(State.ERROR)
     if wanted.group:
         column, value = wanted.group
-        names, codes = groups_of(run, column)
-        chosen &= value in names and codes == names.index(value)
+        chosen &= np.isin(np.arange(table.size), groups_of(run, column).get(value, []))
     if wanted.search.strip():
         chosen &= rows_holding(run, wanted.search)
 
