@@ -36,6 +36,7 @@ selection=(
     tests/cli/test_data_files.py::test_the_run_says_which_encoding_it_read # chardet
     tests/cli/test_run.py # typer, rich, aiohttp, pyyaml
     tests/data/test_read_workbooks.py # calamine, xlrd
+    tests/evaluators/test_matches.py::test_a_pattern_that_runs_out_of_time_is_an_error # regex
     tests/graders/test_text_graders.py # rapidfuzz
     tests/models/test_prices.py::test_a_call_costs_what_the_library_says # genai-prices
     tests/models/test_vendors.py::test_a_refused_signature_is_not_called_a_missing_key # botocore

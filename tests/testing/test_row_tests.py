@@ -1,8 +1,10 @@
-import os
-import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from xml.etree import ElementTree
+
+import pytest
+
+from gradewell.testing._row_tests import _once
 
 SUITE = """
 from gradewell import Metric
@@ -34,24 +36,47 @@ test_broken = row_tests(data=[{"id": 1}, {"id": 2}], evaluators={"f1": "f1_score
 """
 
 
-def pytest_on_suite(*arguments):
-    Path("test_suite.py").write_text(SUITE)
-    command = [sys.executable, "-m", "pytest", "-q", "--basetemp=scratch", *arguments]
-    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    return subprocess.run(command, env=env, capture_output=True, text=True, check=False).stdout
+class Worker:
+    """A session of pytest in this process, which is marked and placed as xdist's workers are."""
+
+    def __init__(self, name, *arguments):
+        self.failures = {}
+        Path("test_suite.py").write_text(SUITE)
+        Path("scratch").mkdir(exist_ok=True)
+        options = ["--disable-plugin-autoload", "--import-mode=importlib", "-pno:cacheprovider"]
+        options += ["-pno:faulthandler", "--assert=plain", "--capture=no", "--rootdir=."]
+        pytest.main(["test_suite.py", f"--basetemp=scratch/{name}", *options, *arguments], [self])
+        del sys.modules["test_suite"]
+
+    def pytest_collection_finish(self, session):
+        session.config.workerinput = {}
+        self.names = [item.name for item in session.items]
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call":
+            self.failures[report.head_line] = report.longreprtext if report.failed else None
 
 
 def test_collecting_names_the_rows_and_runs_nothing():
-    assert "test_suite.py::test_bot[too low]\n" in pytest_on_suite("--collect-only")
+    assert "test_bot[too low]" in Worker("first", "--collect-only").names
     assert not Path("calls").exists()
 
 
+def test_a_worker_waits_for_the_run_that_another_is_making(tmp_path):
+    waiting = []
+
+    def run():
+        waiting.append(pool.submit(_once, tmp_path, "test", lambda: {"0": "second"}))
+        return {"0": "first"}
+
+    with ThreadPoolExecutor() as pool:
+        assert _once(tmp_path, "test", run) == waiting[0].result() == {"0": "first"}
+
+
 def test_workers_share_one_run_and_only_a_checked_row_passes():
-    printed = pytest_on_suite("-p", "xdist.plugin", "-n", "2", "--junitxml=cases.xml")
-    cases = ElementTree.parse("cases.xml").iter("testcase")
-    failures = {case.get("name"): case.findtext("failure") for case in cases}
+    failures = Worker("first", "-k", "good").failures | Worker("second", "-k", "not good").failures
     passed = {name for name, why in failures.items() if why is None}
-    assert passed == {"test_bot[good]", "test_bot[gates]"}, printed
+    assert passed == {"test_bot[good]", "test_bot[gates]"}
     assert len(Path("calls").read_text().splitlines()) == 5
 
     shown = "grade failed.\n  query: too low\n  response: TOO LOW\n  grade: 2 (fail) It rambles."
