@@ -36,6 +36,7 @@ def flat(estimates):
         (key, field): round(value, 12) if isinstance(value, float) else value
         for key, estimate in estimates.items()
         for field, value in msgspec.structs.asdict(estimate).items()
+        if not key.startswith("latency")  # which differs from run to run
     }
 
 
