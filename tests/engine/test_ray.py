@@ -140,8 +140,7 @@ def test_results_equal_a_local_runs_and_share_its_cache(cluster, judge):
         },
     }
     local, spread = evaluate(**job, store="a"), evaluate(**job, store="b", executor="ray")
-    for row in (*local["rows"], *spread["rows"]):
-        assert row.pop("target.seconds") > 0
+    assert min(spread["run"]["spent"]["latency"]) > 0
     assert spread["rows"] == local["rows"]
     assert spread["metrics"] == local["metrics"]
     assert spread.usage == local.usage

@@ -113,8 +113,6 @@ def test_a_run_that_is_stopped_again_and_again_equals_an_unbroken_one(case, stea
         assert finish(start("resume", "-o", "resumed.json"))[0] == 0
         resumed = json.loads(Path("resumed.json").read_text(encoding="utf-8"))
 
-    for row in (*resumed["rows"], *whole["rows"]):
-        row.pop("target.seconds", None)
     assert resumed["rows"] == whole["rows"]
     assert resumed["metrics"] == whole["metrics"]
     # Ctrl-C loses the calls in flight. kill -9 also loses those of the write under way.

@@ -34,8 +34,8 @@ def run(name, good, *, cost=None, seconds=1.0, fails=(), size=SIZE, **evaluators
     rows = [{"id": n, "query": f"q{n}"} for n in range(size)]
     evaluators = evaluators or {"right": right}
     result = evaluate(data=rows, target=app, evaluators=evaluators, evaluation_name=name)
-    for row in result["rows"]:
-        row["target.seconds"] = row["target.seconds"] and seconds
+    spent = result["run"]["spent"]
+    spent["latency"] = [each and seconds for each in spent.get("latency", ())]
     return result
 
 

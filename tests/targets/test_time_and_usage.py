@@ -92,9 +92,9 @@ def test_waiting_for_a_turn_is_not_the_apps_time(kind, endpoint):
             "http": lambda: endpoint,
         }[kind]()
         started = time.perf_counter()
-        rows = evaluate(data=ROWS, target=target, concurrency=1)["rows"]
+        result = evaluate(data=ROWS, target=target, concurrency=1)
         whole = time.perf_counter() - started
-    seconds = [row["target.seconds"] for row in rows]
+    rows, seconds = result["rows"], result["run"]["spent"]["latency"]
     assert min(seconds) >= PAUSE
     assert sum(seconds) <= whole
     if kind in ("model", "python", "http"):
@@ -113,10 +113,10 @@ def test_a_quotas_wait_inside_a_function_is_left_out():
             return answer
 
         started = time.perf_counter()
-        [row] = evaluate(data=ROWS[:1], target=app)["rows"]
+        [seconds] = evaluate(data=ROWS[:1], target=app)["run"]["spent"]["latency"]
         whole = time.perf_counter() - started
     assert took[0] >= 0.3
-    assert PAUSE <= row["target.seconds"] <= whole - 0.29
+    assert PAUSE <= seconds <= whole - 0.29
 
 
 def test_calls_in_a_row_add_up_and_of_calls_side_by_side_the_longest_counts(monkeypatch):
@@ -184,10 +184,35 @@ def test_a_reply_with_no_answer_was_still_paid_for():
 
 @pytest.mark.parametrize("figure", [-1, math.nan, math.inf, True, "many", 10**400], ids=type)
 @pytest.mark.parametrize("name", ["cost", "output_tokens"])
-def test_nonsense_fails_its_row(name, figure):
-    error, usage = usage_of({"response": "yes", "usage": {name: figure}})
-    assert error.startswith(f"out_of_range: the target reported {name} of ")
-    assert usage == (0, 0, None)
+def test_nonsense_is_unknown(name, figure):
+    usage = {"input_tokens": 9, "cost": 2, name: figure}
+    expected = (9, 0, None) if name == "cost" else (0, 0, 2)
+    assert usage_of({"response": "yes", "usage": usage}) == (None, expected)
+
+
+def test_a_price_quote_is_scored_and_kept():
+    quotes = [499, -12.5, "on request", 1e15, True, {"net": 3}, None]
+    result = evaluate(
+        data=ROWS[: len(quotes)],
+        target=lambda query: {"response": "yes", "cost": quotes[int(query[1:])]},
+        evaluators={"f1": "f1_score"},
+        gates=["cost<=1000"],
+    )
+    assert (result.status, result.summary["f1.f1_score"].n) == ("completed", len(quotes))
+    assert [row["outputs.cost"] for row in result["rows"]] == quotes
+    assert not result.gates[0].passed  # most rows' cost is unknown
+
+
+def test_a_result_keeps_each_rows_cost_when_rows_are_sorted_or_taken_out():
+    def app(query):
+        return {"response": "yes", "usage": {"cost": int(query[1:])}}
+
+    job = {"data": ROWS[:4], "target": app, "evaluators": {"f1": "f1_score"}, "repeats": 2}
+    whole, part = evaluate(**job), evaluate(**job)
+    assert whole["rows"] == part["rows"]
+    part["rows"] = part["rows"][6:] + part["rows"][2:4]
+    cost = compare(whole, json.loads(json.dumps(part)))["cost"]
+    assert (cost.baseline, cost.candidate, cost.rows_up, cost.rows_down) == (2, 2, 0, 0)
 
 
 def test_an_endpoint_reports_its_usage(endpoint):
@@ -222,10 +247,10 @@ def test_what_is_reported_counts_towards_the_caps(cap):
 def test_answers_that_are_scored_again_keep_their_time_and_cost():
     first = evaluate(data=ROWS[:2], target=lambda query: {"response": slow(query), "cost": 0.5})
     again = evaluate(data=first, evaluators={"f1": "f1_score"})
-    for key in ("target.seconds", "target.usage"):
-        assert [row[key] for row in again["rows"]] == [row[key] for row in first["rows"]]
+    assert again["run"]["spent"] == first["run"]["spent"]
+    assert again["run"]["spent"]["cost"] == [0.5, 0.5]
     assert again.usage["target"] == Usage()  # the new run spent nothing
 
-    again["rows"][0]["target.seconds"] = -1
-    with pytest.raises(InputError, match=r"damaged row.*target\.seconds"):
+    again["run"]["spent"]["latency"][0] = -1
+    with pytest.raises(InputError, match=r"damaged.*spent\.latency"):
         compare(again, again)

@@ -43,20 +43,26 @@ _MOST_NESTED_KEYS = 100  # in one column, past which only the common ones get co
 _COMMON = 0.1  # as a share of the rows
 _PENDING = "pending: the run stopped before this row"
 
-_Seconds = Annotated[float, Meta(ge=0)]
+_Amounts = list[Annotated[float, Meta(ge=0)] | None]
 
 
-class _Measured(Struct, rename=lambda name: f"target.{name}"):
-    """What a row's answer took. Its keys are apart from the outputs, whose names are the user's."""
+class Spent(Struct, frozen=True, omit_defaults=True):
+    """What each answer took, in the order of the run's rows and repeats. Empty if none is known.
 
-    seconds: _Seconds | None = None
-    first_text_seconds: _Seconds | None = None
-    usage: Usage | None = None
+    It is kept out of a result's rows, so that the same answers always give the same rows.
+    """
 
-    @classmethod
-    def keys_of(cls, outcome: Outcome) -> Fields:
-        measured = cls(outcome.seconds, outcome.first_text_seconds, outcome.usage)
-        return msgspec.json.decode(msgspec.json.encode(measured), type=dict)
+    latency: _Amounts = []
+    first_text_seconds: _Amounts = []
+    tokens: _Amounts = []
+    cost: _Amounts = []
+
+    def added_to(self, outcome: Outcome, cell: int) -> Outcome:
+        seconds, first_text, tokens, cost = (
+            each[cell] if 0 <= cell < len(each) else None for each in structs.astuple(self)
+        )
+        usage = Usage(1, 0, round(tokens or 0), 0, cost) if tokens or cost is not None else None
+        return structs.replace(outcome, seconds=seconds, first_text_seconds=first_text, usage=usage)
 
 
 class Description(Struct, frozen=True, omit_defaults=True):
@@ -66,6 +72,7 @@ class Description(Struct, frozen=True, omit_defaults=True):
     spec: RunSpec
     undeclared: dict[str, list[str]] = {}  # by evaluator, the metrics that were found in its rows
     aggregates: dict[str, Fields] = {}  # by evaluator
+    spent: Spent | None = None  # by the target
 
     def shareable(self) -> "Description":
         """Without addresses, paths, prompts or fixed texts, since a result is passed around."""
@@ -161,8 +168,6 @@ def flat_rows(
                     row[column] = outputs.get(key)
                 if outcome is None or "error" in outputs:
                     row[f"{prefix}error"] = outputs.get("error", _PENDING)
-            if spec.target:
-                row |= _Measured.keys_of(outcomes.get(TARGET) or Outcome())
             yield row
 
 
@@ -209,10 +214,10 @@ class ParsedResult:
             if not self.flat or not row.get("repeat"):
                 self.flat.append([])
             self.flat[-1].append(row)
-        self._label = label
         self._keys = list(dict.fromkeys(key for row in result["rows"] for key in row))
         self._is_azures = result.get("run_id") is None
         described = described or self._guess(result, label)
+        self._as_run = described.spec
         # As they are now, since rows may have been taken out.
         data = structs.replace(described.spec.data, rows=len(self.flat))
         spec = structs.replace(described.spec, data=data, repeats=max(map(len, self.flat)))
@@ -235,8 +240,21 @@ class ParsedResult:
             {step.name: done for step in spec.steps if (done := self._outcome(step, row))}
             for row in self.flat[position]
         ]
+        if spent := self.description.spent:
+            for row, outcomes in zip(self.flat[position], repeats, strict=True):
+                if TARGET in outcomes and (cell := self._cell(position, row)) is not None:
+                    outcomes[TARGET] = spent.added_to(outcomes[TARGET], cell)
         repeats += [{} for _ in range(spec.repeats - len(repeats))]
         return StoredRow(position, msgspec.json.encode(self.fields(position)).decode(), repeats)
+
+    def _cell(self, position: int, row: Fields) -> int | None:
+        """Where a row and repeat stood in the run, even if rows were since sorted or taken out."""
+        spec, repeat = self._as_run, row.get("repeat", 0)
+        line = None if _LINE_NUMBER in spec.data.columns else row.get(INPUTS + _LINE_NUMBER)
+        if line is None and len(self.flat) == spec.data.rows:
+            line = position
+        is_known = isinstance(line, int) and isinstance(repeat, int)
+        return int(line or 0) * spec.repeats + repeat if is_known else None
 
     def _keys_of(self, step: str, evaluators: Sequence[str]) -> dict[str, str]:
         """Each of a step's own keys, with its key in a row."""
@@ -261,16 +279,7 @@ class ParsedResult:
         cut_off = step.name == TARGET and outputs.get(CUT_OFF) is True and outputs.pop(CUT_OFF)
         output = {key: value for key, value in outputs.items() if key not in self._told[step.name]}
         failure = None if any(score.failure for score in scores) else failure
-        outcome = Outcome(scores, output or None, failure, cut_off=cut_off)
-        return structs.replace(outcome, **self._measured(row)) if step.name == TARGET else outcome
-
-    def _measured(self, row: Fields) -> Fields:
-        try:
-            return structs.asdict(msgspec.convert(row, _Measured))
-        except (msgspec.ValidationError, OverflowError) as error:
-            raise InputError(
-                f"{self._label} has a damaged row: {error}. Export it again."
-            ) from None
+        return Outcome(scores, output or None, failure, cut_off=cut_off)
 
     def _guess(self, result: Mapping[str, Any], label: str) -> Description:
         rows = result["rows"]

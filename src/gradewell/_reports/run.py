@@ -25,6 +25,7 @@ from gradewell._reports.result_file import (
     DESCRIPTION,
     Description,
     ParsedResult,
+    Spent,
     blocked_key,
     common_keys,
     description_in,
@@ -33,7 +34,7 @@ from gradewell._reports.result_file import (
 from gradewell._reports.rows.excerpts import Excerpts
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.summary import RunTally, StepSummary, Summary
-from gradewell._reports.table.blocks import Block, BlockMaker, block_starts
+from gradewell._reports.table.blocks import Block, BlockMaker, amounts_spent, block_starts
 from gradewell._reports.wording import counted
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Store
@@ -91,11 +92,12 @@ class ScoredRun(ABC):
     def _table_of(self, measures: Sequence[Measure]) -> "Table":
         from gradewell._reports.table.columns import Table
 
-        blocks = []
+        return Table.of(self.spec, measures, list(self._blocks()))
+
+    def _blocks(self) -> Iterator[Block]:
         for start in block_starts(self.spec):
             packed = self._find(f"table/{start}") or self._make_block(start)
-            blocks.append(msgspec.msgpack.decode(zlib.decompress(packed), type=Block))
-        return Table.of(self.spec, measures, blocks)
+            yield msgspec.msgpack.decode(zlib.decompress(packed), type=Block)
 
     @cached_property
     def measured(self) -> list[tuple[Measure, Estimate]]:
@@ -358,7 +360,8 @@ class StoredRun(ScoredRun):
             for step, summed in zip(self.spec.evaluators, self.summary.evaluators, strict=True)
         }
         undeclared = {step: names for step, names in undeclared.items() if names}
-        return Description(self.status, self.spec, undeclared, self.record.aggregates)
+        spent = Spent(**amounts_spent(self._blocks())) if self.spec.target else None
+        return Description(self.status, self.spec, undeclared, self.record.aggregates, spent)
 
     def header(self) -> dict[str, Any]:
         """The run's result without its rows."""

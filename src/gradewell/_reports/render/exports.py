@@ -86,7 +86,8 @@ def _write_html(run: StoredRun, gating: Gating, file: TextIO) -> None:
 def _write_json(run: StoredRun, file: TextIO) -> None:
     file.write("{\n")
     for key, value in run.header().items():
-        file.write(f'"{key}": {msgspec.json.format(compact_json(value), indent=2)},\n')
+        indent = 2 if key == "metrics" else 0  # the description has numbers for every row
+        file.write(f'"{key}": {msgspec.json.format(compact_json(value), indent=indent)},\n')
     file.write('"rows": [')
     for number, row in enumerate(run.flat_rows()):
         file.write(f"{',' if number else ''}\n{compact_json(row)}")

@@ -1,12 +1,13 @@
 """The form in which a table is made and kept: blocks of rows, without NumPy's slow import."""
 
 from array import array
+from collections.abc import Iterable
 from enum import IntEnum
-from math import nan
+from math import isnan, nan
 
 from msgspec import Struct
 
-from gradewell._core.scores import PREDICTED, TRUTH, Outcome, Score
+from gradewell._core.scores import PREDICTED, SPENDING, TRUTH, Outcome, Score
 from gradewell._core.spec import TARGET, RunSpec
 
 BLOCK_ROWS = 5000
@@ -46,6 +47,17 @@ class Block(Struct):
 
 def block_starts(spec: RunSpec) -> range:
     return range(0, spec.data.rows, BLOCK_ROWS)
+
+
+def amounts_spent(blocks: Iterable[Block]) -> dict[str, list[float | None]]:
+    """Each figure of the target's that is known of any answer, with its value in every cell."""
+    found: dict[str, list[float | None]] = {}
+    for block in blocks:
+        packed = {m.name: block.columns.get((TARGET, m.name), [b""])[0] for m in SPENDING}
+        for name, cells in {**packed, "first_text_seconds": block.first_text_seconds}.items():
+            values = array("d", cells) or [nan] * len(block.steps[TARGET])
+            found.setdefault(name, []).extend(None if isnan(each) else each for each in values)
+    return {name: cells for name, cells in found.items() if cells.count(None) < len(cells)}
 
 
 class BlockMaker:
