@@ -135,7 +135,7 @@ def test_a_total_never_counts_an_unpriced_model_as_free():
     usages = [Usage(1, cost=0.5), Usage(2, unpriced=("local",)), Usage(0, 3), Usage(1, cost=0.25)]
     for total in (Usage.total(usages), Usage.total(usages[::-1])):
         assert (total.cost, total.partial_cost, total.unpriced) == (None, 0.75, ("local",))
-        assert cost_cell(total) == "at least 0.7500"
+        assert cost_cell(total) == "at least 0.75"
         assert unpriced_note(total).startswith("Cost is not counted for local:")
     assert Usage.total([usages[0], usages[2]]).cost == 0.5
 

@@ -12,6 +12,7 @@ from gradewell import ClassificationEvaluator, F1ScoreEvaluator, Metric, compare
 from gradewell._api.gating import gate_run
 from gradewell._core.scores import Outcome, Usage
 from gradewell._reports.run import ResultRun
+from gradewell._reports.wording import money
 from gradewell._stats.statistics import ClassRate, Quantile, statistic_difference
 from gradewell._targets.base import Target
 
@@ -124,10 +125,37 @@ def test_a_slower_run_is_shown_so_and_fails_only_a_gate_that_names_it():
     assert "input_price" in gate(new, "no-regression cost", old).detail
 
 
+def test_runs_with_no_metric_in_common_are_compared_on_time_alone():
+    rows = [{"id": n} for n in range(len(SECONDS))]
+    old, new = (evaluate(data=rows, target=Scripted([s + n for s in SECONDS])) for n in (0, 2))
+    comparison = compare(old, new)
+    assert (comparison["latency"].verdict, list(comparison)) == ("worse", [])
+    assert "only time and money" in comparison.headline
+    assert not gate(new.run_id, "no-regression latency", old.run_id).passed
+    assert not gate(new.run_id, "no-regression", old.run_id).passed
+
+
+def test_money_is_written_out(gradewell):
+    amounts = [0, 4.2e-4, 0.00144, 0.5, 0.99999, 1234.5]
+    assert list(map(money, amounts)) == ["0.00", "0.00042", "0.00144", "0.50", "1.00", "1,234.50"]
+    run_id = timed([5e-5] * 3, cost=4.2e-5).run_id
+    failed = gate(run_id, "cost<=0.00001")
+    assert "cost is 0.000042" in failed.detail
+    assert failed.worst_rows[0].score == "cost 0.000042"
+    assert "(per row) 0.000042 " in (shown := " ".join(gradewell("show").out.split()))
+    assert "e-0" not in shown.partition("95% interval")[2].partition("model use")[0]
+
+
 def classify(pairs, options=None, **job):
     rows = [{"id": n, "ground_truth": t, "response": p} for n, (t, p) in enumerate(pairs)]
     evaluators = {"classification": ClassificationEvaluator(**options or {})}
     return evaluate(data=rows, evaluators=evaluators, **job)
+
+
+def test_a_lone_classifiers_figure_needs_no_prefix():
+    run_id = classify([("a", "a"), ("a", "a"), ("a", "b"), ("b", "b")]).run_id
+    verdicts = {"recall>=0.83": True, "recall>=0.84": False, "f1>=0.73": True, "f1>=0.74": False}
+    assert {text: gate(run_id, text).passed for text in verdicts} == verdicts
 
 
 def drawn(seed):

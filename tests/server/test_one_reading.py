@@ -160,11 +160,13 @@ def test_a_file_gives_the_times_and_the_usage_of_the_store():
             assert_same_table(stored.table, parsed.table)
             assert rounded(dict(parsed.estimates)) == rounded(dict(stored.estimates))
             kept, read = (
-                [each[TARGET].usage for row in run.rows() for each in row.outcomes]
+                [each[TARGET].spending for row in run.rows() for each in row.outcomes]
                 for run in (stored, parsed)
             )
-            assert any(kept)
-            assert read == kept
+            assert {score.metric for each in kept for score in each if score.value} >= {"tokens"}
+            assert [[s.value for s in each] for each in read] == [
+                [s.value for s in each] for each in kept
+            ]
             assert np.nanmax(parsed.table.first_text_seconds) > 0
 
 

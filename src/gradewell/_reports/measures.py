@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.scores import LATENCY, SPENDING, Metric
+from gradewell._core.scores import COST, LATENCY, SPENDING, Metric
 from gradewell._core.spec import TARGET, RunSpec
 from gradewell._reports.result_file import (
     defect_key,
@@ -19,7 +19,7 @@ from gradewell._reports.result_file import (
     repeat_keys,
 )
 from gradewell._reports.summary import Figure, Kind as Kind, MetricSummary, StepSummary, Summary
-from gradewell._reports.wording import number, percent
+from gradewell._reports.wording import money, number, percent, seconds
 from gradewell._stats.estimate import Estimate, Tally
 from gradewell._text.labels import label_of
 
@@ -110,6 +110,8 @@ class Measure(Struct, frozen=True):
         return kind in (self.kind, self._label_kind) or (is_passing and kind == "pass_rate")
 
     def shown(self, value: float | None) -> str:
+        if self.step == TARGET and self.metric in (COST, LATENCY):
+            return money(value) if self.metric == COST else seconds(value)
         return percent(value) if self.is_rate else number(value)
 
     @property
@@ -137,7 +139,7 @@ class Measure(Struct, frozen=True):
         if value is None:
             return "-"
         sign = ("-" if value < 0 else "+" if value > 0 else "") if signed else ""
-        return sign + (f"{100 * abs(value):.3g} pp" if self.is_rate else number(abs(value)))
+        return sign + (f"{100 * abs(value):.3g} pp" if self.is_rate else self.shown(abs(value)))
 
     def interval(self, low: float | None, high: float | None) -> str:
         """The interval of a difference in words, or nothing if it has none."""
@@ -149,6 +151,8 @@ class Measure(Struct, frozen=True):
         """One row's value, as opposed to a mean."""
         if self.is_rate and value in (0, 1):
             return "true" if value else "false"
+        if self.step == TARGET and self.metric == COST:
+            return money(value)
         return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e12 else number(value)
 
     def is_of_same_metric(self, other: "Measure") -> bool:
@@ -254,6 +258,9 @@ def find_measure(name: str, measures: Sequence[Measure], kind: Kind = "mean") ->
     is_taken = any(name in (*m.keys, m.name, m.step, m.metric.name) for m in scores)
     if is_spent and not is_taken and (found := spending_named(name)):
         return found
+    classifiers = {m.step for m in scores if m.metric.kind == "class"}
+    if name in CLASS_KINDS and not is_taken and len(classifiers) == 1:
+        name = f"{classifiers.pop()}.{name}"
     return _class_figure(name, scores) or _find_score(name, scores, kind)
 
 

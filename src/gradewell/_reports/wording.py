@@ -1,6 +1,7 @@
 """How numbers and names are put to people, the same in every report."""
 
 import math
+from collections.abc import Callable
 
 from gradewell._core.scores import Usage
 from gradewell._stats.estimate import Estimate
@@ -16,6 +17,20 @@ def number(value: float | None) -> str:
     return f"{value:,.{min(max(decimals, 0), 3)}f}"
 
 
+def money(amount: float | None) -> str:
+    """With its cents, and for less than one unit up to three significant digits. No exponent."""
+    if amount is None:
+        return "-"
+    decimals = 2 - math.floor(math.log10(abs(amount))) if 0 < abs(amount) < 1 else 2
+    whole, fraction = f"{amount:,.{min(decimals, 12)}f}".split(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def seconds(value: float | None) -> str:
+    """As any number, but with no exponent and no digits lost if it is a fraction of a second."""
+    return money(value) if value and abs(value) < 0.01 else number(value)
+
+
 def percent(share: float | None) -> str:
     """Never rounded to 0% or 100% unless it is that."""
     if share is None:
@@ -27,10 +42,12 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
 
 
-def interval(estimate: Estimate, *, is_rate: bool = False) -> str:
+def interval(
+    estimate: Estimate, show: Callable[[float], str] = number, *, is_rate: bool = False
+) -> str:
     if estimate.low is None or estimate.high is None:
         return ""
-    show = percent if is_rate else number
+    show = percent if is_rate else show
     return f"{show(estimate.low)} to {show(estimate.high)}"
 
 
@@ -40,8 +57,8 @@ def counted(count: int, noun: str) -> str:
 
 def cost_cell(usage: Usage) -> str:
     if usage.cost is not None:
-        return f"{usage.cost:,.4f}"
-    return "-" if usage.partial_cost is None else f"at least {usage.partial_cost:,.4f}"
+        return money(usage.cost)
+    return "-" if usage.partial_cost is None else f"at least {money(usage.partial_cost)}"
 
 
 def unpriced_note(usage: Usage) -> str:

@@ -10,7 +10,7 @@ from gradewell._cli.views.run import plain_table, print_row, print_usage
 from gradewell._core.scores import Usage
 from gradewell._core.values import one_line, printable
 from gradewell._reports.audit.result import Audit, JudgeResult, ProbeResult, Rate
-from gradewell._reports.wording import counted, number, percent
+from gradewell._reports.wording import counted, money, number, percent
 
 _STYLES = {"fit": "green", "unfit": "red"}
 
@@ -70,6 +70,7 @@ def _side_by_side(judges: list[JudgeResult]) -> Table:
             one_line(each.judge, 60),
             Text(each.verdict, _STYLES.get(each.verdict, "yellow")),
             *(percent(rates.get(kind)) for kind in ("fault", "bias", "repeat")),
-            *map(number, (each.cost_per_1000_rows, each.tokens_per_row, each.seconds_per_row)),
+            money(each.cost_per_1000_rows),
+            *map(number, (each.tokens_per_row, each.seconds_per_row)),
         )
     return table

@@ -34,8 +34,9 @@ def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
     style = "bold red" if is_bad else "bold green" if comparison.names("better") else "bold"
     out.print(one_line(comparison.headline, 1000), style=style, soft_wrap=True)
     out.print()
-    out.print(_table("metric", comparison.values()))
-    out.print()
+    if comparison:
+        out.print(_table("metric", comparison.values()))
+        out.print()
     if asides := comparison.shown_asides:
         out.print(ASIDES, style="dim")
         out.print(_table("figure", asides))

@@ -78,7 +78,8 @@ def _print_spending(out: Console, spent: list[tuple[Measure, Estimate]]) -> None
     table = plain_table("target", "value", "95% interval", right=("value",))
     for measure, estimate in spent:
         name = Text.assemble(measure.label, (f" {measure.unit}", "dim"))
-        table.add_row(name, measure.shown(estimate.value), Text(interval(estimate), "dim"))
+        between = Text(interval(estimate, measure.shown), "dim")
+        table.add_row(name, measure.shown(estimate.value), between)
     if spent:
         out.print()
         out.print(table)

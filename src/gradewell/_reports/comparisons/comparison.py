@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gradewell._core.values import Fields
 from gradewell._reports.measures import ByKey, Measure
-from gradewell._reports.wording import counted, interval, number, percent
+from gradewell._reports.wording import counted, interval, money, number, percent, seconds
 from gradewell._stats.estimate import Estimate
 
 Verdict = Literal[
@@ -158,6 +158,8 @@ class Comparison(ByKey[Change]):
             return f"{self.candidate} is better on {counted(better, 'metric')}, and worse on none."
         if changed := self.names("changed"):
             return f"{', '.join(changed)} changed, but nothing says which way is better."
+        if not self:
+            return "The runs have no metric in common, so only time and money are compared."
         if all(change.verdict == "not compared" for change in self.values()):
             return "No row has a score in both runs, so nothing can be compared."
         return f"{self.candidate} is not clearly better or worse than {self.baseline}."
@@ -243,8 +245,8 @@ class Ranking:
             (percent if self.is_rate else number)(run.quality.value),
             interval(run.quality, is_rate=self.is_rate),
             ", ".join(map(str, run.alike)) or "-",
-            "unknown" if cost is None else number(cost),
-            *("unknown" if each is None else f"{number(each)} s" for each in times),
+            "unknown" if cost is None else money(cost),
+            *("unknown" if each is None else f"{seconds(each)} s" for each in times),
             {True: "yes", False: "no", None: "unknown"}[run.is_unbeaten],
         ]
 

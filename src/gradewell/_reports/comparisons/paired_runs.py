@@ -48,7 +48,7 @@ class PairedRuns:
         for each in self.all_measures:
             self._by_metric.setdefault((each.step, each.metric.name), []).append(each)
         self.totals = [each for each in candidate.totals if each in baseline.totals]
-        if not self.measures and not self.totals:
+        if not (self.measures or self.totals or self.asides):
             raise InputError(
                 f"{baseline.label} and {candidate.label} have no metric in common. "
                 "Give their evaluators the same names."

@@ -114,6 +114,8 @@ def _exactly(value: float, gate: Gate, measure: Measure) -> str:
     """More digits where rounding would make a near miss look like the limit itself."""
     if value == gate.limit or not math.isclose(value, gate.limit or 0, abs_tol=0.006):
         return measure.shown(value)
+    if measure.step == TARGET:  # a cost is often far below 0.0001, and is never given an exponent
+        return np.format_float_positional(value, 6, fractional=False, trim="-")
     return f"{value:.3%}" if measure.is_rate else f"{value:.6g}"
 
 
@@ -135,7 +137,8 @@ def _furthest(gate: Gate, measure: Measure, run: ScoredRun) -> list[Culprit]:
     for view in (row.repeats[chosen[row.position]] for row in run.views(list(chosen))):
         shown = view.score(column.measure)
         value = shown.score.value if measure.kind == "mean" else shown.score.deciding_value
-        score = f"{column.name} {'unscored' if value is None else number(value)}"
+        show = column.measure.shown if measure.step == TARGET else number
+        score = f"{column.name} {'unscored' if value is None else show(value)}"
         culprits.append(_culprit(view, score, shown.reason))
     return culprits
 

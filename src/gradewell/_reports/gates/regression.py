@@ -48,6 +48,8 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
         for change in comparison.values()
         if change.measure.wants_more is None and change.delta and not gate.name
     ]
+    if not comparison and not gate.name and not faults:
+        raise InputError("The runs have no metric in common. Try: no-regression latency")
     if not directed and not faults:
         cure = "No metric says which way is better. Declare a Metric on the evaluator."
         raise InputError(" ".join([*unchecked, cure]))

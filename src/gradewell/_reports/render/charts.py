@@ -99,7 +99,9 @@ def _trade_off(ranking: Ranking, name: str, figures: Sequence[float | None]) -> 
     lane = min(12 + 6 * unknown, 50) if unknown and known else 100 * bool(unknown)
     width = 94 - lane if unknown else 100
     levels = _levels(0, max(known)) if known else []
-    ticks = [(width * each / levels[-1], f"{each:,g}") for each in levels]
+    ticks = [
+        (width * each / levels[-1], f"{each:,.12f}".rstrip("0").rstrip(".")) for each in levels
+    ]
     ticks += [(100 - lane / 2, "unknown")] if unknown else []
     spots: list[Spot] = []
     for run, figure, (y, bottom, top) in zip(ranking.runs, figures, spans, strict=True):

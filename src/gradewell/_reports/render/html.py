@@ -173,6 +173,7 @@ def environment() -> jinja2.Environment:
     templates.filters.update(
         number=wording.number,
         percent=wording.percent,
+        money=wording.money,
         interval=wording.interval,
         counted=wording.counted,
         cost_cell=wording.cost_cell,

@@ -66,7 +66,7 @@ def _metrics(scored: StoredRun) -> str:
     rows = []
     for measure, estimate in scored.measured:
         if not measure.metric.is_part or measure.step == TARGET:
-            figures = measure.shown(estimate.value), interval(estimate, is_rate=measure.is_rate)
+            figures = measure.shown(estimate.value), interval(estimate, measure.shown)
             counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
             rows.append([_text(measure.label), *figures, *counts])
     return _table(["Metric", "Value", "95% interval", "Scored", "Errors", "Skipped"], rows)
@@ -103,7 +103,7 @@ def _comparison(comparison: Comparison) -> list[str]:
         f"### {_text(comparison.candidate)} against {_text(comparison.baseline)}",
         f"**{_text(comparison.headline, 1000)}**",
         f"{counted(len(pairing.pairs), 'row')}, paired by {_text(pairing.by)}.",
-        _changes("Metric", comparison.values()),
+        *([_changes("Metric", comparison.values())] if comparison else []),
         *([_changes(ASIDES, asides)] if asides else []),
         *_warnings(comparison.warnings),
     ]
