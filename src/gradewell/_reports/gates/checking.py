@@ -115,6 +115,8 @@ def _exactly(value: float, gate: Gate, measure: Measure) -> str:
     if value == gate.limit or not math.isclose(value, gate.limit or 0, abs_tol=0.006):
         return measure.shown(value)
     if measure.step == TARGET:  # a cost is often far below 0.0001, and is never given an exponent
+        if measure.shown(value) != measure.shown(gate.limit):
+            return measure.shown(value)
         return np.format_float_positional(value, 6, fractional=False, trim="-")
     return f"{value:.3%}" if measure.is_rate else f"{value:.6g}"
 
