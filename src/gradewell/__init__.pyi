@@ -48,7 +48,6 @@ from ._evaluators.agent.match import (
     _TaskNavigationEfficiencyMatchingMode as _TaskNavigationEfficiencyMatchingMode,
 )
 from ._evaluators.criterion import CriterionEvaluator as CriterionEvaluator
-from ._evaluators.document_retrieval import DocumentRetrievalEvaluator as DocumentRetrievalEvaluator
 from ._evaluators.graders.azure import (
     AzureOpenAIGrader as AzureOpenAIGrader,
     AzureOpenAILabelGrader as AzureOpenAILabelGrader,
@@ -79,6 +78,14 @@ from ._evaluators.quality import (
     RetrievalEvaluator as RetrievalEvaluator,
     SimilarityEvaluator as SimilarityEvaluator,
 )
+from ._evaluators.retrieval.context import (
+    ContextPrecisionEvaluator as ContextPrecisionEvaluator,
+    ContextRecallEvaluator as ContextRecallEvaluator,
+)
+from ._evaluators.retrieval.documents import (
+    DocumentRetrievalEvaluator as DocumentRetrievalEvaluator,
+)
+from ._evaluators.retrieval.ids import RetrievalMatchEvaluator as RetrievalMatchEvaluator
 from ._evaluators.safety.groundedness_pro import (
     GroundednessProEvaluator as GroundednessProEvaluator,
 )

@@ -31,6 +31,7 @@ class EvaluationResult(dict[str, Any]):
 
     summary: ByKey[Estimate]  # each mean and rate, with its interval and counts
     confusion: dict[str, Confusion]  # the matrix of each classification evaluator
+    failure_split: dict[str, int] | None  # rows by cause, if retrieval and answers were scored
     status: RunStatus
     usage: dict[str, Usage]  # by evaluator name, and "target"
     gates: list[GateResult]  # each with its text as `gate`, `passed` and `detail`
@@ -43,6 +44,7 @@ class EvaluationResult(dict[str, Any]):
         result.summary, result.status, result._label = run.estimates, run.status, run.label
         result.usage = {step.name or "target": step.usage for step in run.summary.steps}
         result.gates, result.confusion = gates, run.summary.confusions
+        result.failure_split = run.failure_split.counts if run.failure_split else None
         return result
 
     def _keep_index(self, job: Job, repeats: int) -> None:

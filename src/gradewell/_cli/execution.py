@@ -147,6 +147,8 @@ def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:
     }
     if confusions := scored.summary.confusions:
         numbers["confusion"] = confusions
+    if scored.failure_split:
+        numbers["failure_split"] = scored.failure_split.counts
     if not how.as_json:
         print_summary(console(), scored)
     by_column = {}

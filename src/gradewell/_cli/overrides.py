@@ -45,8 +45,10 @@ def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -
     """A definition under `flags`, which go by its field names. None is one that was not given."""
     entries = definition.entries()
     for name, entry in entries_for(uses).items():
-        if name not in entries or entry["use"] != name:  # else the file's options stay
-            entries[name] = {"use": _from_here(entry["use"])}
+        use = entry.pop("use")
+        if name not in entries or use != name:  # else the file's other options stay
+            entries[name] = {"use": _from_here(use)}
+        entries[name] = entries[name] | entry
     changes = {key: value for key, value in flags.items() if value is not None}
     entries = with_criteria(entries, ({CRITERION: each} for each in changes.get("criteria", ())))
     changes["criteria"] = []  # all are among the entries now

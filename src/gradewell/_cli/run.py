@@ -59,7 +59,8 @@ def run(
             "--evaluator",
             "-e",
             metavar="[NAME=]USE",
-            help="A built-in evaluator, file.py:name, a .prompty file or a flow. Repeatable.",
+            help="A built-in evaluator, file.py:name, a .prompty file or a flow, with any "
+            "options after commas: retrieval_match,k=5. Repeatable.",
         ),
     ] = None,
     criterion: Annotated[

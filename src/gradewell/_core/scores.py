@@ -22,6 +22,10 @@ Status = Literal["completed", "skipped", "error"]
 # A "class" is 1 if a classifier was right and else 0, and its details name both labels.
 Kind = Literal["score", "severity", "label", "part", "class"]
 
+# What a metric is about: the app's answer, whether its search found what the answer needs, or how
+# well that search ranked and sifted its results.
+About = Literal["answer", "recall", "ranking"]
+
 # What gives a conversation its verdict: its worst turn, so that all must pass, or their mean.
 TurnRule = Literal["worst", "mean"]
 TURN_RULES = get_args(TurnRule)
@@ -88,6 +92,7 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     defect_at: int | float | None = None  # a value this high or higher counts as a defect
     kind: Kind = "score"
     over_turns: TurnRule = "mean"
+    about: About = "answer"
 
     @classmethod
     def undeclared(cls, key: str) -> "Metric":
@@ -152,7 +157,7 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     def config(self) -> dict[str, Any]:
         """Its share of an evaluator's fingerprint: all that decides the score of any row."""
         fields: dict[str, Any] = to_builtins(self)
-        return {key: value for key, value in fields.items() if key not in ("kind", "over_turns")}
+        return {k: v for k, v in fields.items() if k not in ("kind", "over_turns", "about")}
 
     def holds(self, value: float) -> bool:
         """Whether the value lies on this scale."""

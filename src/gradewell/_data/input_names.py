@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gradewell._data.paths import find_name
@@ -15,12 +15,21 @@ SPELLINGS = {
     "conversation": ("conversation", "messages", "conversations"),
     "expected_actions": ("expected_actions", "ground_truth"),  # Foundry's name, and its SDK's
 }
-# What Ragas and DeepEval call them. Such a column serves where there is none of the input's name.
+# What an app may call the passages that it retrieved.
+RETRIEVED = (
+    *("retrieved_contexts", "retrieved_context", "retrieval_context", "contexts"),
+    *("retrieved_passages", "retrieved_chunks", "retrieved_docs", "retrieved_documents"),
+    *("source_documents", "passages", "chunks", "documents", "docs"),
+)
+# What Ragas, DeepEval and others call them.
+# Such a column serves where there is none of the input's name.
 KNOWN_COLUMNS = {
     "query": ("user_input", "input"),
     "response": ("actual_output",),
     "ground_truth": ("reference", "expected_output", "ground_truths"),
-    "context": ("retrieved_contexts", "retrieval_context", "contexts"),
+    "context": RETRIEVED,
+    "retrieved_ids": ("retrieved_context_ids",),
+    "relevant_ids": ("reference_context_ids",),
     "tool_calls": ("tools_called",),
     "expected_tool_calls": ("reference_tool_calls", "expected_tools"),
 }
@@ -37,19 +46,13 @@ LIKELY_COLUMNS = {
 _TRUTH_WORDS = ("truth", "expected", "reference", "gold", "ideal")
 # The app under test is never presumed to supply the truth that it is checked against.
 NEVER_FROM_TARGET = (
-    *("ground_truth", "baseline", "retrieval_ground_truth"),
+    *("ground_truth", "baseline", "retrieval_ground_truth", "relevant_ids"),
     *("expected_tool_calls", "expected_actions", "assert"),
 )
 
 # The target's answer itself, for which the data's old one never stands in.
 ONLY_FROM_TARGET = ("response", "tool_calls")
 
-# What an app may call the passages that it retrieved.
-RETRIEVED = (
-    *("retrieved_contexts", "retrieved_context", "retrieval_context", "contexts"),
-    *("retrieved_passages", "retrieved_chunks", "retrieved_docs", "retrieved_documents"),
-    *("source_documents", "passages", "chunks", "documents", "docs"),
-)
 TRUE_PASSAGE = "reference_context"
 
 # A column gives an answer away if its name has one of these words, ends in one, or is one.
@@ -64,7 +67,7 @@ ROLES = ("context", "ground_truth", "query", "response")
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NO_TEXT = {"id", "tokens", "score", "count", "time", "length", "url", "type", "system", "is"}
-_NO_TEXT |= {"name", "version"}
+_NO_TEXT |= {"name", "version", "ids"}
 _NO_TEXT |= {"tool", "tools"}  # expected_tool_calls is no true answer
 _RETRIEVAL_LABELS = {"retrieval", "truth"}
 _TOO_VAGUE = ("source",)
@@ -93,7 +96,7 @@ def is_doubtful(role: str, column: str, columns: Sequence[str]) -> bool:
 
 def is_truth(key: str) -> bool:
     """Whether an input's name says that it is what the response is checked against."""
-    return key == "assert" or any(hint in key.casefold() for hint in _TRUTH_WORDS)
+    return key in ("assert", "relevant_ids") or any(hint in key.casefold() for hint in _TRUTH_WORDS)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -104,6 +107,11 @@ def gives_answer_away(name: str) -> bool:
     if is_telling or name.startswith("outputs."):  # as in an earlier run's rows
         return True
     return "truth" in name.casefold() or bool(find_name(name, _TELLING_NAMES))
+
+
+def is_unanswerable(row: Mapping[str, Any]) -> bool:
+    """Whether a row asks what the documents cannot answer, so that there is no passage to find."""
+    return "unanswerable" in (row.get("kind"), row.get("inputs.kind"))
 
 
 def is_answer(key: str) -> bool:

@@ -15,13 +15,19 @@ _PRINTED = re.compile(rf"\[\s*+(?:(?:{_ITEM})(?:\s*+,\s*+|\s++|(?=\])))*+\]")
 _ITEMS = re.compile(_ITEM)
 
 
-def list_in(value: Any) -> list[str] | None:
-    """The texts in a list of texts or numbers, which a cell may spell as JSON or as Python does."""
+def items_in(value: Any) -> list[Any] | None:
+    """The items of a list, which a cell may spell as JSON or as Python does."""
     if isinstance(value, str):
         value = _parsed(value.strip()) if value.lstrip().startswith("[") else None
-    if not isinstance(value, list) or any(isinstance(item, list | dict) for item in value):
+    return value if isinstance(value, list) else None
+
+
+def list_in(value: Any) -> list[str] | None:
+    """The texts in a list of texts or numbers, however it is spelled."""
+    items = items_in(value)
+    if items is None or any(isinstance(item, list | dict) for item in items):
         return None
-    return [as_text(item) for item in value if not is_blank(item)]
+    return [as_text(item) for item in items if not is_blank(item)]
 
 
 def _parsed(text: str) -> Any:

@@ -1,12 +1,14 @@
 """A run as eval.yaml and the command line describe it: names and paths, not objects."""
 
+import re
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct, structs
 
 from gradewell._core.errors import InputError, NotFoundError, blaming, warn
@@ -134,12 +136,18 @@ def _texts(option: str, given: object) -> list[str]:
 
 
 def entries_for(uses: list[str]) -> dict[str, Entry]:
-    """Entries for evaluators given as `USE` or `NAME=USE`."""
+    """Entries for evaluators given as `USE` or `NAME=USE`, with any options: `USE,k=5`."""
     entries: dict[str, Entry] = {}
     for text in uses:
-        name, _, use = text.rpartition("=")
+        named, *options = re.split(r",\s*(?=\w+=)", text)
+        name, _, use = named.rpartition("=")
+        entry: Entry = {"use": use}
+        for key, _, value in (each.partition("=") for each in options):
+            entry[key] = value
+            with suppress(msgspec.DecodeError, RecursionError):  # a number, true, false or a list
+                entry[key] = msgspec.json.decode(value)
         name = name or _name_for(use)
-        if entries.setdefault(name, {"use": use}) != {"use": use}:
+        if entries.setdefault(name, entry) != entry:
             raise InputError(f'Two evaluators are named "{name}". Name one, as in other={use}.')
     return entries
 

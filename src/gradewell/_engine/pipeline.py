@@ -12,6 +12,7 @@ from gradewell._core.scores import Failure, Outcome
 from gradewell._core.spec import TARGET
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, compact_json, json_size
+from gradewell._data.input_names import is_unanswerable
 from gradewell._engine.executor import Executor, FreshCache
 from gradewell._engine.journal import Journal
 from gradewell._engine.plan import Bound, Plan
@@ -22,6 +23,8 @@ from gradewell._models.cache import Cache, StepCache
 from gradewell._models.limits.budget import Budget, BudgetReachedError
 from gradewell._models.scope import DEFAULT_TIMEOUT, CallScope, Halt, call_scope, current_scope
 from gradewell._store.results import StepResult, StoredRow
+
+_NO_PASSAGE = "the question is unanswerable, so there is no passage to find"
 
 
 class StoppingError(Exception):
@@ -48,6 +51,11 @@ class Pipeline:
         self.target_check = TargetCheck(plan)
         self._plan = plan
         self._totals_rows = TotalsRows(plan)
+        self._of_retrieval = {
+            bound.name
+            for bound in plan.evaluators
+            if bound.step.metrics and all(each.about != "answer" for each in bound.step.metrics)
+        }
         self._run_id = run_id
         self._executor = executor
         self._journal = journal
@@ -100,6 +108,11 @@ class Pipeline:
         self, row: StoredRow, repeat: int, done: dict[str, Outcome], answer: Outcome | None
     ) -> bool:
         pending = [bound for bound in self._plan.evaluators if bound.name not in done]
+        if any(bound.name in self._of_retrieval for bound in pending) and is_unanswerable(
+            row.fields
+        ):
+            await self._skip(row, repeat, (b for b in pending if b.name in self._of_retrieval))
+            pending = [bound for bound in pending if bound.name not in self._of_retrieval]
         output, unfit = None, {}
         if answer:
             if answer.failure:
@@ -134,6 +147,10 @@ class Pipeline:
         failed = (each for each in self._plan.evaluators if each.name in failures)
         if outcomes := [(b.name, compact_json(b.step.failed(failures[b.name]))) for b in failed]:
             await self._save(row, repeat, outcomes)
+
+    async def _skip(self, row: StoredRow, repeat: int, evaluators: Iterable[Bound[Step]]) -> None:
+        skips = {b.name: [each.skip(_NO_PASSAGE) for each in b.step.metrics] for b in evaluators}
+        await self._save(row, repeat, [(n, compact_json(Outcome(s))) for n, s in skips.items()])
 
     async def _score(
         self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None

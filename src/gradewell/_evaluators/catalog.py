@@ -52,7 +52,10 @@ _BUILT_IN = {
     "ungrounded_attributes": "safety.judge_only:UngroundedAttributesEvaluator",
     "prohibited_actions": "safety.judge_only:ProhibitedActionsEvaluator",
     "sensitive_data_leakage": "safety.judge_only:SensitiveDataLeakageEvaluator",
-    "document_retrieval": "document_retrieval:DocumentRetrievalEvaluator",
+    "retrieval_match": "retrieval.ids:RetrievalMatchEvaluator",
+    "context_recall": "retrieval.context:ContextRecallEvaluator",
+    "context_precision": "retrieval.context:ContextPrecisionEvaluator",
+    "document_retrieval": "retrieval.documents:DocumentRetrievalEvaluator",
     "intent_resolution": "agent.judged:IntentResolutionEvaluator",
     "task_adherence": "agent.judged:TaskAdherenceEvaluator",
     "task_completion": "agent.judged:TaskCompletionEvaluator",
@@ -72,7 +75,7 @@ CATEGORIES = {
     "checks": "Right or wrong",
     "safety": "Safety",
     "agent": "Agents",
-    "search": "Search ranking",
+    "search": "Retrieval",
     PLUGINS: "From other packages",
 }
 

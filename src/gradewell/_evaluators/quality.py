@@ -80,7 +80,7 @@ class RetrievalEvaluator(JudgedEvaluator):
     """Whether the retrieved passages can answer the query, with the best first, from 1 to 5."""
 
     keyword = "retrieval"
-    metric = judged_metric("retrieval")
+    metric = judged_metric("retrieval", about="recall")  # it passes if they are enough to answer
     inputs = ("query", "context")
     rubric = "retrieval.prompty"
     answer_names = ("context",)

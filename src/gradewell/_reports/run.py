@@ -43,6 +43,7 @@ from gradewell._store.results import StoredRow
 from gradewell._store.runs import Run
 
 if TYPE_CHECKING:  # NumPy is slow to import
+    from gradewell._reports.failure_split import FailureSplit
     from gradewell._reports.table.columns import Positions, Table
 
 _SUMMARY = "summary"  # of a run whose process died; one that ended has it in its own record
@@ -88,6 +89,14 @@ class ScoredRun(ABC):
     @cached_property
     def table(self) -> "Table":
         return self._table_of(self.measures)  # adding the run up keeps its blocks
+
+    @cached_property
+    def failure_split(self) -> "FailureSplit | None":
+        if not any(m.about == "recall" for step in self.spec.evaluators for m in step.metrics):
+            return None
+        from gradewell._reports.failure_split import split_of
+
+        return split_of(self.table)
 
     def _table_of(self, measures: Sequence[Measure]) -> "Table":
         from gradewell._reports.table.columns import Table

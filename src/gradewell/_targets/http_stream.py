@@ -95,6 +95,6 @@ def _found(name: str, path: str, chunks: _Chunks) -> Any:
     distinct = list(dict.fromkeys(each.text for each in texts))
     if not names_text(name) and len(distinct) == 1:  # such as the model's name, in every event
         return texts[0]
-    if name in ("context", *RETRIEVED):
+    if name in ("context", "retrieved_ids", *RETRIEVED):
         return distinct
     return joined(texts) or ""

@@ -70,8 +70,20 @@ def print_summary(out: Console, scored: StoredRun) -> None:
             shown = number(value) if isinstance(value, float) else text_of(value)
             out.print(one_line(f"{step.name}.{key}: {shown}", _MOST_TEXT))
         _print_classes(out, step)
+    _print_failure_split(out, scored)
     _print_spending(out, spent_in(scored.summary))
     print_usage(out, scored.summary.usages, "tokens in", "tokens out", "cost")
+
+
+def _print_failure_split(out: Console, scored: StoredRun) -> None:
+    if not (split := scored.failure_split) or not split.lines:
+        return
+    table = plain_table("why rows failed", "rows", "which", right=("rows",))
+    for line in split.lines:
+        table.add_row(line.label, Text(f"{line.rows:,}", "bold"), Text(line.first_rows, "dim"))
+    out.print()
+    out.print(table)
+    out.print(Text(one_line(split.basis, 2 * _MOST_TEXT), "dim"))
 
 
 def _print_spending(out: Console, spent: list[tuple[Measure, Estimate]]) -> None:

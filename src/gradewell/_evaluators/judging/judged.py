@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 from msgspec import structs
 
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
-from gradewell._core.scores import TURN_RULES, Metric, Outcome, TurnRule, reason_for
+from gradewell._core.scores import TURN_RULES, About, Metric, Outcome, TurnRule, reason_for
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import Turn, context_text, text_of
 from gradewell._data.images import Image
-from gradewell._data.lists import list_in
+from gradewell._data.lists import items_in
 from gradewell._data.transcripts import transcript_in
 from gradewell._evaluators.base import EMPTY, one_of, over_turns
 from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator, judge_connection
@@ -35,14 +35,17 @@ _HISTORY = "history"  # supplied by us, from a conversation's earlier turns
 _GRADED = ("query", "question", "response", "answer", "context", "ground_truth")
 
 
-def judged_metric(name: str) -> Metric:
-    return Metric(name, low=1, high=5, threshold=3, style="judged", over_turns="worst")
+def judged_metric(name: str, about: About = "answer") -> Metric:
+    return Metric(name, low=1, high=5, threshold=3, style="judged", over_turns="worst", about=about)
 
 
-def _numbered(context: Any) -> str:
-    """A list of passages, such that a judge of their order can tell where each one begins."""
-    passages = context if isinstance(context, list) else list_in(context) or []
-    texts = filter(str.strip, map(text_of, passages))
+def passages_in(context: Any) -> list[str]:
+    """The texts of a list of passages. There are none if it is no list."""
+    return list(filter(str.strip, map(text_of, items_in(context) or [])))
+
+
+def numbered(texts: list[str]) -> str:
+    """Texts, such that a judge can tell where each one begins, and can name it."""
     return "\n\n".join(f"[{number}] {text}" for number, text in enumerate(texts, 1))
 
 
@@ -215,7 +218,7 @@ class JudgedEvaluator(TurnEvaluator):
         if not values:
             raise RowError("input", f"the row has none of: {', '.join(self.optional_inputs)}")
         if self.prompt.metadata.get("number_passages") and "context" in values:
-            values["context"] = _numbered(turn.values["context"]) or values["context"]
+            values["context"] = numbered(passages_in(turn.values["context"])) or values["context"]
         if _HISTORY not in self._kept_whole:
             values[_HISTORY] = turn.text(_HISTORY)
         outcome, exchange = await self.judge.ask(

@@ -161,11 +161,11 @@ class LooseVerdict:
     def _truth(self, key: str, *synonyms: str) -> bool | None:
         truths = set()
         for written in self.under(key, f"{key}_label"):
-            if (truth := _truth_of(written)) is None:
+            if (truth := truth_of(written)) is None:
                 shown = as_text(written)[:80]
                 raise RowError("unreadable", f'"{key}" must be true or false, not {shown}.')
             truths.add(truth)
-        truths |= {t for each in self.under(*synonyms) if (t := _truth_of(each)) is not None}
+        truths |= {t for each in self.under(*synonyms) if (t := truth_of(each)) is not None}
         if len(truths) > 1:
             raise RowError("unreadable", f'The reply has "{key}" as both true and false.')
         return truths.pop() if truths else None
@@ -209,7 +209,7 @@ def key_of(stem: str, word: str) -> str:
     return f"{stem}_{word}" if stem else word
 
 
-def _truth_of(written: Any) -> bool | None:
+def truth_of(written: Any) -> bool | None:
     return _TRUTHS.get(as_text(written).strip().lower())
 
 

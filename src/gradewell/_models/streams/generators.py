@@ -22,7 +22,8 @@ from gradewell._models.streams.chunks import StreamedReply, names_text
 
 _LARGEST = 32 * 2**20  # characters, as for an HTTP reply
 _LEAST_SIZE = 64  # at which a piece is counted, so that empty ones have a limit too
-_LISTS = ("context", "tool_calls", "sources", "citations", *RETRIEVED)  # their items are no pieces
+# The items of these are no pieces of a text.
+_LISTS = ("context", "tool_calls", "sources", "citations", "retrieved_ids", *RETRIEVED)
 _CURE = "Yield text, or the chunks of a model's client"
 
 # A call from a thread that a step has started must not wait for that step to end.

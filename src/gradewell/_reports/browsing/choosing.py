@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gradewell._core.errors import InputError
 from gradewell._core.spec import TARGET
 from gradewell._core.values import one_line
 from gradewell._reports.browsing.search import rows_holding
@@ -32,6 +33,7 @@ class RowFilter:
     high: float | None = None
     bar: int | None = None  # its place in the metric's histogram
     group: tuple[str, str] | None = None  # a column, and the name of one of its slices
+    cause: str | None = None  # one of those of the run's failure split
     sort: str | None = None  # None: by `metric`, or else by all of them together
     order: Order = "worst"
 
@@ -60,6 +62,11 @@ def filtered_rows(run: ScoredRun, wanted: RowFilter) -> Positions:
     if wanted.group:
         column, value = wanted.group
         chosen &= np.isin(np.arange(table.size), groups_of(run, column).get(value, []))
+    if wanted.cause:
+        by_cause = run.failure_split.rows if run.failure_split else {}
+        if wanted.cause not in by_cause:
+            raise InputError(f'This run has no cause of failure "{one_line(wanted.cause, 40)}".')
+        chosen &= np.isin(np.arange(table.size), by_cause[wanted.cause])
     if wanted.search.strip():
         chosen &= rows_holding(run, wanted.search)
 

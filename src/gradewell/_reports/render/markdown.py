@@ -28,6 +28,9 @@ def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
         f"Run `{run.id}`, {run.status}, {rows}{cut_off}.",
         _metrics(scored),
     ]
+    if (split := scored.failure_split) and split.lines:
+        causes = ([line.label, f"{line.rows:,}", line.first_rows] for line in split.lines)
+        blocks += [_table(["Why rows failed", "Rows", "Which"], causes), _text(split.basis, 1000)]
     if gating.results:
         outcomes = (
             [_text(each.gate), "passed" if each.passed else "**failed**", _text(each.detail, 1000)]

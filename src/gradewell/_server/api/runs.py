@@ -219,4 +219,5 @@ def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
         "metrics": scored.metrics() if has_ended else None,
         "summary": dict(scored.estimates) if has_ended else None,
         "confusion": scored.summary.confusions if has_ended else None,
+        "failure_split": split.counts if has_ended and (split := scored.failure_split) else None,
     }

@@ -88,6 +88,8 @@ def _setting(option: str, default: Any) -> Setting | None:
         return Setting(option, "Deciding turn", default, list(TURN_RULES))
     if option == CRITERION and default is None:
         return Setting(option, "What must be true", "", [], is_text=True)
+    if option == "k" and default is None:
+        return Setting(option, "First results that count (k)", "", [])
     if isinstance(default, Enum):
         return Setting(option, words, str(default.value), [str(e.value) for e in type(default)])
     if not option.endswith(("threshold", "tolerance")) or not isinstance(

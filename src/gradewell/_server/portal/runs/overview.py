@@ -66,6 +66,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
         lines=row_lines(scored, filtered_rows(scored, RowFilter())[:shown]),
         gating=verdict_on(scored) if scored.status == "completed" else Gating([]),
         sections=sections,
+        failure_split=scored.failure_split,
         audits=audits_of(scored),
         can_audit=any(map(has_judge, scored.spec.evaluators)),
         only_overlap_failed={e.category for e in failing} == {"text"},

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.scores import SEVERITIES
 from gradewell._reports.browsing.choosing import Order, RowFilter, Show, filtered_rows, row_lines
+from gradewell._reports.failure_split import CAUSES
 from gradewell._reports.live import watched
 from gradewell._reports.rows.contents import Block, origins_in
 from gradewell._reports.run import StoredRun
@@ -56,6 +57,7 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         run=scored.record,
         problem=problem,
         wanted=wanted,
+        causes=CAUSES,
         columns=scored.table.main,
         bar_label=_bar_label(wanted, scored.table),
         lines=row_lines(scored, positions[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE]),
@@ -75,6 +77,7 @@ def _filter_in(query: Mapping[str, str]) -> RowFilter:
         high=_number(query, "max", "The highest score"),
         bar=int(bar) if metric and bar is not None and abs(bar) < 1000 else None,
         group=(query["by"], query.get("value", "")) if query.get("by") else None,
+        cause=query.get("cause") or None,
         sort=query.get("sort") or None,
         order=_choice(query.get("order"), get_args(Order)),
     )

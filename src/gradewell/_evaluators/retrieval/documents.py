@@ -1,6 +1,5 @@
 """How well a search ranked documents, by relevance labels. It needs no model."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -10,6 +9,7 @@ from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text
 from gradewell._evaluators.base import PureEvaluator
+from gradewell._evaluators.retrieval.ranking import MOST_DOCUMENTS, ndcg, share
 
 _TOP = 3
 _XDCG_DISCOUNT = 0.6
@@ -21,7 +21,6 @@ _AVERAGED = (_XDCG, "fidelity", "holes_ratio")  # the properties that a run repo
 
 _LABELLED, _RETRIEVED = "retrieval_ground_truth", "retrieved_documents"
 _ID, _LABEL, _SCORE = "document_id", "query_relevance_label", "relevance_score"
-_MOST_DOCUMENTS = 10_000
 
 
 class DocumentRetrievalEvaluator(PureEvaluator):
@@ -61,18 +60,27 @@ class DocumentRetrievalEvaluator(PureEvaluator):
         self._low, self._high = _label_range(ground_truth_label_min, ground_truth_label_max)
         measures = (
             Metric(_NDCG, 0, 1, ndcg_threshold),
-            Metric(_XDCG, 0, None, xdcg_threshold, style="part", kind="part"),
-            Metric("fidelity", 0, 1, fidelity_threshold, style="part", kind="part"),
+            Metric(_XDCG, 0, None, xdcg_threshold, style="part", kind="part", about="ranking"),
+            Metric("fidelity", 0, 1, fidelity_threshold, style="part", kind="part", about="recall"),
             self._label_measure("top1_relevance", top1_relevance_threshold),
             self._label_measure("top3_max_relevance", top3_max_relevance_threshold),
             Metric("holes", 0, None, 0, higher_is_better=False),
-            Metric("holes_ratio", 0, 1, 0, higher_is_better=False, style="part", kind="part"),
+            Metric(
+                "holes_ratio",
+                0,
+                1,
+                0,
+                higher_is_better=False,
+                style="part",
+                kind="part",
+                about="ranking",
+            ),
             Metric("total_retrieved_documents", 0, None, total_retrieved_documents_threshold),
             Metric("total_ground_truth_documents", 0, None, total_ground_truth_documents_threshold),
         )
         self._measures = {each.name: each for each in measures}
         self.metrics = (
-            Metric(self.keyword, 0, 1, ndcg_threshold, style="standard"),
+            Metric(self.keyword, 0, 1, ndcg_threshold, style="standard", about="ranking"),
             *(self._measures[name] for name in _AVERAGED),
         )
         lines = {
@@ -126,25 +134,23 @@ def _label_range(low: int, high: int) -> tuple[int, int]:
 def _measure(ranking: list[str], labels: dict[str, int], lowest: int) -> dict[str, float]:
     """A document with no label, or with a negative one, gains nothing."""
     found = [max(labels.get(document, 0), 0) for document in ranking]
-    ideal = sorted((max(label, 0) for label in labels.values()), reverse=True)
+    ideal = [max(label, 0) for label in labels.values()]
     holes = sum(document not in labels for document in ranking)
     return {
-        _NDCG: _share(_dcg(found), _dcg(ideal)),
+        _NDCG: ndcg(_gains(found), _gains(ideal), _TOP),
         _XDCG: _xdcg(found),
-        "fidelity": _share(_worth(found, lowest), _worth(ideal, lowest)),
+        "fidelity": share(_worth(found, lowest), _worth(ideal, lowest)),
         "top1_relevance": found[0] if found else 0,
         "top3_max_relevance": max(found[:_TOP], default=0),
         "holes": holes,
-        "holes_ratio": _share(holes, len(ranking)),
+        "holes_ratio": share(holes, len(ranking)),
         "total_retrieved_documents": len(ranking),
         "total_ground_truth_documents": len(labels),
     }
 
 
-def _dcg(labels: list[int]) -> float:
-    return sum(
-        (2.0**label - 1) / math.log2(rank + 1) for rank, label in enumerate(labels[:_TOP], 1)
-    )
+def _gains(labels: list[int]) -> list[float]:
+    return [2.0**label - 1 for label in labels]
 
 
 def _xdcg(labels: list[int]) -> float:
@@ -155,10 +161,6 @@ def _xdcg(labels: list[int]) -> float:
 
 def _worth(labels: list[int], lowest: int) -> int:
     return sum((2 << label) - 1 for label in labels if label > max(lowest, 0))
-
-
-def _share(part: float, whole: float) -> float:
-    return min(part / whole, 1.0) if whole else 0.0
 
 
 def _labels_in(inputs: Fields, low: int, high: int) -> dict[str, int]:
@@ -196,8 +198,8 @@ def _pairs(inputs: Fields, name: str, key: str) -> Iterator[tuple[str, float]]:
             raise RowError("input", f"{name} is text, but not JSON. It must be {shape}") from None
     if not isinstance(items, list):
         raise RowError("input", f"{name} must be {shape}")
-    if len(items) > _MOST_DOCUMENTS:
-        raise RowError("input", f"{name} may list {_MOST_DOCUMENTS:,} documents at most")
+    if len(items) > MOST_DOCUMENTS:
+        raise RowError("input", f"{name} may list {MOST_DOCUMENTS:,} documents at most")
     for place, item in enumerate(items):
         fields: Fields = item if isinstance(item, dict) else {}
         document, number = fields.get(_ID), fields.get(key, "")

@@ -1,0 +1,1 @@
+"""The evaluators of a search: by ids, by relevance labels, and by a judge."""
