@@ -40,6 +40,7 @@ from gradewell._engine.job import (
 )
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import BuildContext, as_evaluator, build_evaluator, parse_entry
+from gradewell._models.connection import ModelConfig
 from gradewell._reports.gates.conditions import GateResult, parse_gates
 from gradewell._reports.render.exports import export, export_paths
 from gradewell._reports.run import StoredRun
@@ -58,6 +59,8 @@ def evaluate(
     config: str | os.PathLike[str] | None = None,
     evaluators: Mapping[str, Any] | None = None,
     target: Any = None,
+    simulate: bool | ModelConfig = None,
+    max_turns: int | None = None,
     evaluator_config: Mapping[str, Mapping[str, Any]] | None = None,
     output_path: str | os.PathLike[str] | None = None,
     evaluation_name: str | None = None,
@@ -98,6 +101,8 @@ def evaluate(
         evaluators: Evaluators, graders and your own callables, by the names that results get.
         target: Your application, which is called for each row: a function, a ModelTarget, an
             HttpTarget or a flow. Several give one run each, and a list of results.
+        simulate: Have a model play the user from each row's `task`: True for the judge, or a model.
+        max_turns: Where a simulated user stops if its task is not done; 8 by default.
         evaluator_config: `{name or "default": {"column_mapping": {input: "${data.column}"}}}`.
         output_path: A .json, .jsonl, .csv, .html, .md or JUnit .xml file to write the result to.
         fail_on_evaluator_errors: Raise at the end if any row failed. The run is stored either way.
@@ -190,7 +195,7 @@ def preview(arguments: Mapping[str, Any]) -> tuple[Job, Dataset]:
     """The job that evaluate() would run, less its evaluators and target, and its rows."""
     definition = _definition_of(arguments)
     config, data, store = map(arguments.get, ("config", "data", "store"))
-    bare = structs.replace(definition, evaluators={}, criteria=[], target=None)
+    bare = structs.replace(definition, evaluators={}, criteria=[], target=None, simulate=False)
     [job] = _defined(bare, config, data, store)
     return job, rows_of(job, store)
 

@@ -112,6 +112,15 @@ def run(
     prompt_file: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="The same, from a file.")
     ] = None,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="The judge plays the user, from each row's task.")
+    ] = False,
+    simulator: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="This model plays the user instead.")
+    ] = None,
+    max_turns: Annotated[
+        int | None, typer.Option(metavar="N", help="Where that user stops; 8 by default.")
+    ] = None,
     map_: Annotated[
         list[str] | None,
         typer.Option(
@@ -183,6 +192,8 @@ def run(
         "judge_url": judge_url,
         "judge_key_env": judge_key_env,
         "target": targets or None,
+        "simulate": simulator or (simulate and (definition.simulate or True)) or None,
+        "max_turns": max_turns,
         "map": map_,
         "tags": tag,
         "name": name,

@@ -13,6 +13,7 @@ FailureKind = Literal[
     "input",  # the row lacks a value, or has one of the wrong type
     "exception",  # the user's own code raised
     "target",  # the target failed, so there was nothing to score
+    "simulator",  # the simulated user failed, through no fault of the target's
     "missing_output",  # the target's reply lacks what was to be read from it
     "timeout",
     "connection",

@@ -203,6 +203,9 @@ LATENCY, TOKENS, COST = SPENDING = tuple(
 )
 
 
+UPSTREAM = ("target", "simulator")  # the kinds of failure that leave nothing to score
+
+
 class Failure(Struct, frozen=True, omit_defaults=True):
     """An error as a value."""
 
@@ -236,6 +239,11 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         if self.kind == "target":
             return self.message.startswith("content_filter:")
         return self.kind == "content_filter"
+
+    @property
+    def is_upstream(self) -> bool:
+        """Whether an evaluator had nothing to score."""
+        return self.kind in UPSTREAM
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

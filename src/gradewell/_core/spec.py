@@ -10,6 +10,7 @@ from gradewell._core.scores import Metric
 from gradewell._core.values import digest
 
 TARGET = ""  # the target's name among a run's steps; no evaluator can have it
+SIMULATOR = "simulated user"  # its name in a run's usage
 HASHED = "hashed_settings"  # in a result file, all that is left of a step's config
 
 VERSION = "metric version"  # in the config of an evaluator whose scores a release has corrected
@@ -123,6 +124,7 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     data: DataSpec
     evaluators: list[StepSpec]
     target: StepSpec | None = None
+    simulator: StepSpec | None = None  # the model that plays the user
     mappings: dict[str, dict[str, Any]] = {}  # by evaluator name, "default" or "target"
     repeats: int = 1
     cluster_by: str | None = None  # the column whose rows are not independent

@@ -52,11 +52,13 @@ from gradewell._data.recorded import (
     last_reply,
     without_answers,
 )
+from gradewell._data.scripts import is_played
 from gradewell._data.transcripts.formats import MESSAGE_KEYS
 
 _SAMPLE_TEXT = f"sample.{TEXT}"
 _RESPONSES = (_SAMPLE_TEXT, "item.response", "response", "answer")  # the first that a step has
 _GIVEN = (*SPELLINGS["query"], "context", "tool_definitions")  # a target may only echo these
+_PLAYED = (*SPELLINGS["query"], *SPELLINGS["conversation"], "session_id")
 
 
 class Source(NamedTuple):
@@ -108,6 +110,10 @@ class Need(NamedTuple):
     sources: tuple[Source, ...]
     when: Literal["always", "answer", "once", "if_ever"]
 
+    def concerns(self, output: Fields) -> bool:
+        """A live conversation has a query and messages of its own, whatever other rows have."""
+        return not (self.when == "if_ever" and self.key in _PLAYED and is_played(output))
+
     def is_met(self, output: Fields) -> bool:
         absent = None if self.when == "answer" else MISSING
         values = (source.in_output(output) for source in self.sources)
@@ -135,6 +141,8 @@ class Binding:
         for name, source in self.sources.items():
             if (value := source.value(fields, output)) is not MISSING:
                 inputs[name] = value
+        if output and is_played(output):
+            return self._played(inputs, fields, output)
         if self.takes_settings and "conversation" in inputs:
             column = self.sources["conversation"].column or ("",)
             prefix = "inputs." if str(column[-1]).startswith("inputs.") else ""  # in an export
@@ -147,6 +155,21 @@ class Binding:
             if inputs.get(name) and output and source.in_output(output) is MISSING:
                 inputs = self._answered(name, inputs, output)
         return inputs
+
+    def _played(self, inputs: Fields, fields: Fields, output: Fields) -> Fields:
+        """A step that scores turns gets the whole conversation, and any other its last turn."""
+        if self.form != "turns":
+            return inputs | {
+                key: output["query"] for key in SPELLINGS["query"] if key in self.sources
+            }
+        replies = (*SPELLINGS["response"], "tool_calls")
+        made = [key for key in replies if self.sources.get(key, Source()).outputs]
+        inputs = {
+            k: v for k, v in inputs.items() if k not in (*SPELLINGS["query"], *made, "context")
+        }
+        if (context := self.sources.get("context", Source()).value(fields, None)) is not MISSING:
+            inputs["context"] = context  # the row's, for the turns that have none
+        return inputs | {"conversation": output["conversation"]}
 
     def _answered(self, name: str, inputs: Fields, output: Fields) -> Fields:
         """The inputs, such that the target's reply is scored and not the one on record."""
@@ -196,6 +219,8 @@ class PathBinding(Binding):
                 text_in(value) if source.outputs == TEXT_PLACES and namespace == "item" else value
             )
         given = found["sample"].pop("", None)
+        if output and is_played(output):
+            found["item"] |= dict.fromkeys(SPELLINGS["query"], output["query"])
         return {
             "item": overlaid(item_of(fields), found["item"]),
             "sample": sample_of(given, found["sample"]) if self.reads_sample else {},

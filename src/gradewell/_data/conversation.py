@@ -410,7 +410,7 @@ def query_text(value: Any) -> str:
         raise RowError(
             "input",
             f"query is a list of {count} texts, which look like a user's turns. Map one of "
-            "them, as in query=turns[0], or play them all with Simulator's conversation_turns",
+            "them, as in query=turns[0], or have them played, as the column turns",
         )
     return text_of(value, "query")
 

@@ -15,6 +15,7 @@ SPELLINGS = {
     "conversation": ("conversation", "messages", "conversations"),
     "expected_actions": ("expected_actions", "ground_truth"),  # Foundry's name, and its SDK's
 }
+HISTORIES = ("history", "chat_history", "messages", "conversation")  # in a live conversation
 # What an app may call the passages that it retrieved.
 RETRIEVED = (
     *("retrieved_contexts", "retrieved_context", "retrieval_context", "contexts"),

@@ -40,6 +40,7 @@ from gradewell._models.connection import (
     Connect,
     Connection,
     ModelConfig,
+    NoJudgeError,
     default_judge,
     is_bare_name,
     resolve_connection,
@@ -62,6 +63,8 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     judge: str | Entry | None = None
     judge_url: str | None = None
     judge_key_env: str | None = None
+    simulate: bool | str | Entry = False  # true for the judge, or else the model
+    max_turns: int | None = None
     map: dict[str, Any] = {}
     name: str | None = None
     description: str | None = None
@@ -217,6 +220,8 @@ def jobs_of(
         dataset=dataset_in(definition.data, folder),
         earlier_run=earlier_run_in(definition.data),
         evaluators=evaluators,
+        simulate=_simulator(definition.simulate, connect),
+        max_turns=definition.max_turns,
         mappings={owner: mapping for owner, mapping in mappings.items() if mapping},
         where=definition.conditions,
         limit=definition.limit,
@@ -237,6 +242,15 @@ def jobs_of(
     with _blaming(file, "target"):
         variants = variants_of(definition.target)
         return [_aimed(job, label, target, folder, connect) for label, target in variants]
+
+
+def _simulator(model: bool | ModelConfig, connect: Connect) -> Connection | bool:
+    if not isinstance(model, bool):
+        return connect(model)
+    try:
+        return model and connect(None)
+    except NoJudgeError:
+        return True  # an evaluator may have one of its own
 
 
 def _has_rows(definition: Definition) -> bool:

@@ -162,7 +162,7 @@ class Execution:
         return {
             step: each
             for step, each in stored.items()
-            if not (each.first_failure and each.first_failure.kind == "target")
+            if not (each.first_failure and each.first_failure.is_upstream)
         }
 
     def _count(self, done: dict[str, Outcome], any_failed: bool) -> None:

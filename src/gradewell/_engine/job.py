@@ -8,6 +8,7 @@ from typing import Any
 from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
 from gradewell._evaluators.base import Evaluator
+from gradewell._models.connection import Connection
 from gradewell._store.library import is_reference
 from gradewell._targets.base import Target
 
@@ -33,6 +34,8 @@ class Job:
     earlier_run: str | None = None  # whose rows and outputs are the data
     evaluators: dict[str, Evaluator]
     target: Target | None = None
+    simulate: Connection | bool = False  # who plays the user; True is the first evaluator's judge
+    max_turns: int | None = None
     mappings: dict[str, dict[str, Any]] = field(default_factory=dict)
     where: list[str] = field(default_factory=list)
     picked_by: list[str] = field(default_factory=list)  # the `where` of the earlier run

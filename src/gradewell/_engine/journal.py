@@ -41,7 +41,13 @@ class Journal:
         return self._reader.submit(key)
 
     def put(self, key: str, reply: ChatReply) -> asyncio.Future[None]:
-        only_for = None if self._run.spec.limits.cache else self._run.key
+        return self._put(key, reply, None if self._run.spec.limits.cache else self._run.key)
+
+    def keep(self, key: str, text: str) -> asyncio.Future[None]:
+        """A step's unfinished work, for this run alone. `get` finds it as a reply's text."""
+        return self._put(key, ChatReply(text), self._run.key)
+
+    def _put(self, key: str, reply: ChatReply, only_for: int | None) -> asyncio.Future[None]:
         stored = StoredReply(key, only_for, compact_json(reply))
         written = self._writer.submit(stored, len(stored.reply))
         written.add_done_callback(lambda future: future.cancelled() or future.exception())

@@ -2,16 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 from gradewell._core.batching import Window
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Failure, Outcome
-from gradewell._core.spec import TARGET
+from gradewell._core.secrets import hidden
+from gradewell._core.spec import SIMULATOR, TARGET
 from gradewell._core.step import Step
-from gradewell._core.values import Fields, compact_json, json_size
+from gradewell._core.values import Fields, compact_json, digest, json_size
 from gradewell._data.input_names import is_unanswerable
 from gradewell._engine.executor import Executor, FreshCache
 from gradewell._engine.journal import Journal
@@ -29,6 +31,27 @@ _NO_PASSAGE = "the question is unanswerable, so there is no passage to find"
 
 class StoppingError(Exception):
     """The run is winding down, so this step is left for a resume."""
+
+
+@dataclass(frozen=True)
+class _Host:
+    """The run, as one live conversation sees it."""
+
+    ask: Callable[[Fields], Awaitable[Outcome]]
+    users_scope: Callable[[], contextlib.AbstractContextManager[CallScope]]
+    journal: Journal
+    key: str
+
+    async def as_user(self, write: Callable[[], Awaitable[str | None]]) -> str | None:
+        with self.users_scope():
+            return await write()
+
+    async def keep(self, progress: str) -> None:
+        if hidden(progress) == progress:  # no secret is stored, and no history is altered
+            await self.journal.keep(self.key, progress)
+
+    async def kept(self) -> str:
+        return reply.text if (reply := await self.journal.get(self.key)) else ""
 
 
 class Pipeline:
@@ -116,7 +139,8 @@ class Pipeline:
         output, unfit = None, {}
         if answer:
             if answer.failure:
-                failure = Failure("target", str(answer.failure))
+                is_apps = answer.failure.kind != "simulator"
+                failure = Failure("target", str(answer.failure)) if is_apps else answer.failure
                 await self._fail(row, repeat, {bound.name: failure for bound in pending})
                 return True
             output = answer.output or {}
@@ -161,11 +185,38 @@ class Pipeline:
     async def _perform(
         self, bound: Bound[Step], row: StoredRow, repeat: int, output: Fields | None
     ) -> Outcome:
-        """Run one step with its scope and its accounting, and store what it gives."""
-        step, is_target = bound.step, bound.name == TARGET
+        """Run one step, and store what it gives."""
+        is_target, host = bound.name == TARGET, None
+        player = self._plan.player if is_target else None
+        if player and player.columns.plays(row.fields):
+            host = self._host(bound, row, repeat)
+            outcome = await player.play(row.fields, host)
+        elif player:
+            outcome = await self._call(bound, row, repeat, lambda: player.single_turn(row.fields))
+        else:
+            inputs = partial(bound.binding.inputs, row.fields, output)
+            outcome = await self._call(bound, row, repeat, inputs)
+        if is_target and (mistake := self.target_check.see(outcome)):
+            self.halt.error = self.halt.error or mistake
+        await self._save(row, repeat, [(bound.name, compact_json(outcome))])
+        if host and not outcome.failure:
+            await host.keep("")  # so that one which is asked for again starts anew
+        return outcome
+
+    def _host(self, target: Bound[Step], row: StoredRow, repeat: int) -> "_Host":
+        spec = self._plan.spec.target
+        return _Host(
+            lambda inputs: self._call(target, row, repeat, lambda: inputs),
+            partial(self._scope, SIMULATOR, row, repeat),
+            self._journal,
+            digest([self._run_id, row.position, repeat, spec and spec.fingerprint])[:40],
+        )
+
+    @contextlib.contextmanager
+    def _scope(self, name: str, row: StoredRow, repeat: int) -> Iterator[CallScope]:
+        """The limits and the accounting of one call of a step."""
         if self.halt.error:
             raise StoppingError
-        fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
         scope = CallScope(
             timeout=self._limits.timeout or DEFAULT_TIMEOUT,
             concurrency=self._limits.concurrency,
@@ -173,29 +224,33 @@ class Pipeline:
             turns=self._turns,
             halt=self.halt,
             budget=self._budget,
-            cache=fresh_cache(),
-            is_target=is_target,
+            cache=self._step_cache(name, row.position, repeat),
+            is_target=name == TARGET,
         )
         call_scope.set(scope)
         try:
-            work = self._work(bound, row, output, fresh_cache)
-            outcome = await settle(step.metrics, work, step.fixed_output)
+            yield scope
         finally:
-            self._journal.account(bound.name, scope.usage)
+            self._journal.account(name, scope.usage)
         if scope.stopped:
             raise scope.stopped
+
+    async def _call(
+        self, bound: Bound[Step], row: StoredRow, repeat: int, inputs: Callable[[], Fields]
+    ) -> Outcome:
+        fresh_cache = partial(self._step_cache, bound.name, row.position, repeat)
+        with self._scope(bound.name, row, repeat) as scope:
+            work = self._work(bound, inputs, fresh_cache)
+            outcome = await settle(bound.step.metrics, work, bound.step.fixed_output)
         if scope.usage.calls or scope.usage.cached_calls:
             outcome.usage = scope.usage
-        if is_target and (mistake := self.target_check.see(outcome)):
-            self.halt.error = self.halt.error or mistake
-        await self._save(row, repeat, [(bound.name, compact_json(outcome))])
         return outcome
 
     async def _work(
-        self, bound: Bound[Step], row: StoredRow, output: Fields | None, fresh_cache: FreshCache
+        self, bound: Bound[Step], read_inputs: Callable[[], Fields], fresh_cache: FreshCache
     ) -> Outcome:
         """A row whose inputs cannot be read fails as any other does."""
-        inputs = bound.binding.inputs(row.fields, output)
+        inputs = read_inputs()
         if bound.name != TARGET or not bound.step.runs_user_code:
             return await self._executor.perform(bound, inputs, fresh_cache)
         budget = self._budget

@@ -20,10 +20,12 @@ from gradewell._data.mapping import overlay, warn_of_unused_keys
 from gradewell._data.namespaces import TEXT, item_of, names_read
 from gradewell._data.paths import EVERY, Path as ColumnPath, find_path, require_name, value_at
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
+from gradewell._engine.live import Live, live_in
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import no_prices
 from gradewell._prompts.item_template import ItemTemplate
 from gradewell._targets.base import Target
+from gradewell._targets.player import Player
 
 S = TypeVar("S", bound=Step, covariant=True)
 
@@ -46,6 +48,7 @@ class Plan:
     spec: RunSpec
     target: Bound[Target] | None
     evaluators: list[Bound[Evaluator]]
+    player: Player | None = None  # if some rows are live conversations
 
     @property
     def steps(self) -> list[Bound[Step]]:
@@ -59,7 +62,12 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     has_target, blank = job.target is not None, dataset.blank_columns
     chats = message_columns(next(dataset.rows(), {}))
     binder = Binder(dataset.label, dataset.outline, has_target, job.suggest_mapping, blank, chats)
-    target, evaluators = _bound_steps(job, binder)
+    live = live_in(job, dataset)
+    target, evaluators = _bound_steps(job, binder, live)
+    player = live.player(target.binding) if live and target else None
+    user = player.user if player else None
+    if user and job.limits.max_cost is not None and not user.connection.has_prices:
+        raise InputError(no_prices(user.connection))
     for bound in [target, *evaluators] if target else evaluators:
         _refuse_user_turns(bound, dataset, job)
     for each in evaluators:
@@ -72,6 +80,7 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         data=_describe_data(job, dataset),
         evaluators=[_describe(bound, dataset) for bound in evaluators],
         target=_describe(target, dataset) if target else None,
+        simulator=user.spec if user else None,
         mappings=mappings,
         repeats=job.repeats,
         cluster_by=job.cluster_by
@@ -82,7 +91,7 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         limits=job.limits,
         cap_group=job.cap_group,
     )
-    return Plan(job, dataset, spec, target, evaluators)
+    return Plan(job, dataset, spec, target, evaluators, player)
 
 
 def has_inputs(job: Job, columns: list[str]) -> bool:
@@ -95,8 +104,11 @@ def has_inputs(job: Job, columns: list[str]) -> bool:
     return True
 
 
-def _bound_steps(job: Job, binder: Binder) -> tuple[Bound[Target] | None, list[Bound[Evaluator]]]:
+def _bound_steps(
+    job: Job, binder: Binder, live: Live | None = None
+) -> tuple[Bound[Target] | None, list[Bound[Evaluator]]]:
     default = job.mappings.get(DEFAULT_MAPPING, {})
+    binder = live.for_evaluators(binder) if live else binder
     evaluators = [
         Bound(name, step, binder.bind(name, step, overlay(default, job.mappings.get(name, {}))))
         for name, step in job.evaluators.items()
@@ -104,7 +116,7 @@ def _bound_steps(job: Job, binder: Binder) -> tuple[Bound[Target] | None, list[B
     if not job.target:
         return None, evaluators
     own = job.mappings.get(TARGET_MAPPING, {})
-    binding = binder.bind_target(
+    binding = (live.for_target(binder) if live else binder).bind_target(
         job.target, default, own, _truth_columns(evaluators, binder.outline)
     )
     return Bound(TARGET, job.target, binding), evaluators
@@ -132,7 +144,7 @@ def _refuse_user_turns(bound: Bound[Step], dataset: Dataset, job: Job) -> None:
         raise InputError(
             f'The query column "{name}" holds lists of texts, which look like a user\'s turns. '
             f"Joined, they would be another question.\nTry {cure} for the first, "
-            "or play them all with Simulator's conversation_turns."
+            "or name the column turns and map nothing to it, to have them played against a target."
         )
 
 

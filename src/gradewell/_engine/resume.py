@@ -13,6 +13,7 @@ from gradewell._data.readers import Source
 from gradewell._engine.job import Job
 from gradewell._engine.plan import Plan
 from gradewell._evaluators.entries import as_evaluator
+from gradewell._models.connection import resolve_connection
 from gradewell._store import Store
 from gradewell._store.runs import Run
 from gradewell._targets.catalog import as_target
@@ -94,6 +95,10 @@ def _difference(old: RunSpec, new: RunSpec) -> str | None:
         return f"the evaluators have changed; it has {', '.join(before) or 'none'}"
     if bool(old.target) != bool(new.target):
         return f"it has {'a' if old.target else 'no'} target, and that has changed"
+    if (old.simulator and old.simulator.fingerprint) != (
+        new.simulator and new.simulator.fingerprint
+    ):
+        return "the simulated user, or its max_turns, has changed"
     if old.repeats != new.repeats:
         return f"repeats has changed; it has {old.repeats}"
     changes = (_change_in(f"the evaluator {name}", before[name], after[name]) for name in before)
@@ -157,19 +162,23 @@ def _stored_data(store: Store, run: Run) -> dict[str, Any]:
 def _stored_job(store: Store, run: Run) -> Job:
     """The job that a run was started with, built from its definitions."""
     spec = run.spec
-    if unnamed := [step.name or "the target" for step in spec.steps if step.definition is None]:
+    steps = [*spec.steps, spec.simulator] if spec.simulator else spec.steps
+    if unnamed := [step.name or "the target" for step in steps if step.definition is None]:
         raise InputError(
             f"Run {run.id} can be resumed only by the program that started it, because "
             f"{' and '.join(unnamed)} cannot be built from the store: that is so for a lambda, an "
             "object, a function of a script, and a judge with a literal key.\n"
             f'Call evaluate() again with the same arguments and resume="{run.id}".'
         )
+    user = (spec.simulator and spec.simulator.definition) or {}
     return Job(
         **_stored_data(store, run),
         evaluators={
             step.name: as_evaluator(step.name, step.definition) for step in spec.evaluators
         },
         target=as_target(spec.target.definition) if spec.target else None,
+        simulate=resolve_connection(user["model"]) if user else False,
+        max_turns=user.get("max_turns"),
         mappings=spec.mappings,
         repeats=spec.repeats,
         limits=spec.limits,

@@ -92,7 +92,8 @@ class Runner:
                     for step in (bound.step, *functions):
                         step.run_ended()
         run = store.runs.find(run.id)
-        if run.status == "completed" and not run.spec.limits.cache and not self.progress.failed:
+        has_own_replies = plan.player or not run.spec.limits.cache
+        if run.status == "completed" and has_own_replies and not self.progress.failed:
             store.replies.clear(run.key)  # no step is left that could use them
         return run
 

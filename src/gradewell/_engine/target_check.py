@@ -78,7 +78,7 @@ class TargetCheck:
         output = outcome.output or {}
         self._has_answered = True
         self._unmet = [(name, need) for name, need in self._unmet if not need.is_met(output)]
-        for need in self._contested:
+        for need in (each for each in self._contested if each.concerns(output)):
             (self._supplied if need.is_met(output) else self._omitted).add(need)
 
     def see(self, outcome: Outcome) -> InputError | None:
@@ -101,7 +101,7 @@ class TargetCheck:
         """Why an evaluator cannot score this reply, if it cannot."""
         for need in bound.binding.needs:
             is_due = need in self._supplied if need.when == "if_ever" else need.when != "once"
-            if is_due and not need.is_met(output):
+            if is_due and need.concerns(output) and not need.is_met(output):
                 wanted = need.sources[0].outputs[0]
                 message = f'the target returned no "{wanted}", only {excerpt(output)}'
                 return Failure("missing_output", message)

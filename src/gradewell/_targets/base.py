@@ -1,7 +1,7 @@
 """The target, which is the application under test, and its two plainest kinds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,13 @@ from gradewell._models.streams.generators import call_streaming
 from gradewell._targets.outputs import as_outputs, require_answer
 from gradewell._targets.usage import reported_usage
 
+EARLIER = "earlier messages"  # an input of a live conversation's turn, which no parameter can be
+
 
 class Target(Step, ABC):
+    reads_earlier = False  # it is a chat itself, and is given EARLIER beside its inputs
+    chat_inputs: Mapping[str, str] = {}  # the usual names of its own for the query and the history
+
     @abstractmethod
     async def _answer(self, inputs: Fields) -> Fields:
         """The application's outputs for one row, or a RowError."""

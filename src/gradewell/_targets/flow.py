@@ -19,6 +19,11 @@ class FlowTarget(FlowStep, Target):
     def __init__(self, flow: Flow) -> None:
         flow.refuse_stand_ins()
         super().__init__(flow)
+        self.chat_inputs = {
+            name: "query" if each.is_chat_input else "chat_history"
+            for name, each in flow.inputs.items()
+            if each.is_chat_input or each.is_chat_history
+        }
 
     async def _answer(self, inputs: Fields) -> Fields:
         self._warn_of_defaults(inputs)

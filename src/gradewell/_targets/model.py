@@ -13,6 +13,8 @@ from gradewell._core.settings import ConnectionOptions, read_fields, refuse_unkn
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import messages_of, query_text
+from gradewell._data.input_names import HISTORIES
+from gradewell._data.namespaces import names_read
 from gradewell._data.readers import read_text
 from gradewell._data.recorded import as_asked
 from gradewell._models.connection import MODEL_FORMS, ModelConfig, resolve_connection
@@ -20,7 +22,7 @@ from gradewell._models.model import Model
 from gradewell._models.providers.function import anchored_model
 from gradewell._models.replies import without_thinking
 from gradewell._prompts.messages import MessageTemplates, messages_in_data
-from gradewell._targets.base import Target
+from gradewell._targets.base import EARLIER, Target
 from gradewell._targets.templates import RowTemplate, TemplatedTarget, column
 
 WHERE = "The model target"
@@ -118,6 +120,7 @@ class ModelTarget(TemplatedTarget):
     def _set_inputs(self) -> None:
         parts = (self._prompt, self._system, self._chat)
         paths = [path for part in parts if part for path in part.paths]
+        self.reads_earlier = not self._chat and names_read(paths, "item").isdisjoint(HISTORIES)
         if self._prompt is None and self._chat is None:
             self.takes = Takes("turns")
             self._declare_inputs(paths, "query", "conversation")
@@ -134,7 +137,7 @@ class ModelTarget(TemplatedTarget):
         return {"model": self._model.connection.identity, **self._settings}
 
     async def _answer(self, inputs: Fields) -> Fields:
-        messages = self._messages(self._row(inputs))
+        messages = self._messages(self._row(inputs), inputs.get(EARLIER, []))
         reply = await self._model.answer(ChatRequest(messages, self._parameters))
         tokens = reply.usage
         return {
@@ -145,7 +148,7 @@ class ModelTarget(TemplatedTarget):
             "latency_seconds": reply.seconds,
         }
 
-    def _messages(self, row: Fields) -> list[ChatMessage]:
+    def _messages(self, row: Fields, earlier: list[ChatMessage]) -> list[ChatMessage]:
         if self._chat:
             return self._chat.render(row)
         asked = self._asked(row)
@@ -154,7 +157,7 @@ class ModelTarget(TemplatedTarget):
             instructions.append(asked.pop(0))
         if self._system:  # it is what is being tested, so it replaces a recorded one
             instructions = [{"role": "system", "content": self._system.render(row)}]
-        return [*instructions, *self._examples, *asked]
+        return [*instructions, *self._examples, *earlier, *asked]
 
     def _asked(self, row: Fields) -> list[ChatMessage]:
         text = self._prompt.render(row) if self._prompt else query_text(column(row, "query"))

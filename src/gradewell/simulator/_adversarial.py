@@ -10,9 +10,12 @@ from gradewell._core.values import Fields
 from gradewell._data.readers import Source
 from gradewell._models.connection import ModelConfig, NoJudgeError, resolve_connection
 from gradewell._models.model import Model
-from gradewell.simulator._application import Application, spoken
-from gradewell.simulator._dialogue import Conversations, Script, Stage, Writer
+from gradewell._targets.dialogue import spoken
+from gradewell._targets.simulated_user import Writer
+from gradewell.simulator._application import Application
+from gradewell.simulator._dialogue import Conversations, Script, Stage
 from gradewell.simulator._documents import Documents
+from gradewell.simulator._generation import PROMPTS
 from gradewell.simulator._probes import choose_probes, plant_canaries, with_injections
 from gradewell.simulator._scenarios import AdversarialScenario, SupportedLanguages, member_of
 
@@ -42,7 +45,7 @@ class _Prober:
                 f"It takes a model {purpose}. Give {type(self).__name__}(model_config=...), "
                 "or set GRADEWELL_JUDGE."
             ) from None
-        return Writer(Model(connection), prompt, options=inputs)
+        return Writer(Model(connection), PROMPTS / f"{prompt}.prompty", inputs)
 
     def _stage(self, given: Mapping[str, Any]) -> Stage:
         """From the arguments of a call, which the SDK names alike in all three simulators."""

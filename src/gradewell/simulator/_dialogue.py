@@ -2,76 +2,24 @@
 
 import asyncio
 import json
-import os
-import random
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from gradewell._core.chat import ChatReply
 from gradewell._core.errors import InputError, RowError, RunStoppedError, require_positive, warn
 from gradewell._core.loops import callers_loop, engine_loop, gather_all, run_on
 from gradewell._core.values import Fields
-from gradewell._data.conversation import text_of, turns_of
-from gradewell._models.model import Model
-from gradewell._models.replies import read_json_object, without_thinking
-from gradewell._prompts.prompty import load_prompty
-from gradewell.simulator._application import Application, spoken
-from gradewell.simulator._generation import PROMPTS
+from gradewell._data.conversation import turns_of
+from gradewell._targets.dialogue import Dialogue, spoken
+from gradewell._targets.simulated_user import Writer, read_message
+from gradewell.simulator._application import Application
 
 T = TypeVar("T")
-
-PromptPath = str | os.PathLike[str]
-
 
 _ON_EVERY_LINE = ("id", "category", "canary", "attack_kind")
 
 _SCHEMA = "http://azureml/sdk-2-0/ChatConversation.json"  # a name, never fetched
-
-
-class Writer:
-    """One prompt, ours or the user's, with the model that answers it."""
-
-    def __init__(
-        self,
-        model: Model,
-        name: str,
-        path: PromptPath | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        self._model = model
-        self._prompt = load_prompty(path or PROMPTS / f"{name}.prompty", allow_gaps=True)
-        self._inputs = dict(options or {})
-        # An option that is none of the prompt's inputs is a parameter, such as the temperature.
-        others = [key for key in self._inputs if key not in self._prompt.inputs]
-        self._parameters = {key: self._inputs.pop(key) for key in others}
-
-    def require(self, *offered: str) -> None:
-        given = (*offered, *self._inputs)
-        self._prompt.refuse_other_inputs(given, "Put it in the prompty's options.")
-
-    async def write(self, values: Fields, seed: str | None, read: Callable[[ChatReply], T]) -> T:
-        request = self._prompt.request(values | self._inputs)
-        if seed is not None:
-            request.parameters["seed"] = random.Random(seed).randrange(2**31)
-        request.parameters.update(self._parameters)
-        return (await self._model.ask(request, read))[0]
-
-    async def next_message(self, task: str, messages: list[Fields], seed: str | None) -> str:
-        said = [{"role": each["role"], "content": each["content"]} for each in spoken(messages)]
-        values = {"task": task, "conversation_history": text_of(said)}
-        return await self.write(values, seed, read_message)
-
-
-def read_message(reply: ChatReply) -> str:
-    """Plain text, or the `content` of the JSON object that prompts for the SDK ask for."""
-    text = without_thinking(reply.text).strip()
-    if text.startswith(("{", "```")) and '"content"' in text:
-        text = text_of(read_json_object(text, required=["content"])["content"]).strip()
-    if not text:
-        raise RowError("unreadable", "The reply has no message for the user to send.")
-    return text
 
 
 class Conversation(dict[str, Any]):
@@ -146,44 +94,49 @@ class Stage:
         return await gather_all([self._play(script, slots) for script in scripts])
 
     async def _play(self, script: Script, slots: asyncio.Semaphore) -> Conversation:
-        messages: list[Fields] = []
-        result = Conversation(script.fields, messages=messages, finish_reason=["stop"])
+        dialogue = Dialogue()
+        session: Fields = {}
+        result = Conversation(script.fields, messages=dialogue.messages, finish_reason=["stop"])
         result["$schema"] = _SCHEMA
-        state = None
+
+        async def user() -> str | None:
+            if not self.user or dialogue.turns >= self.turns:
+                return None
+            seed = self._seed(script, dialogue.turns)
+            return await self.user.next_message(script.task, spoken(dialogue.messages), seed)
+
         try:
             async with slots:
-                for turn in range(max(self.turns, len(script.opening))):
-                    messages.append(await self._users_message(script, messages, turn))
-                    steps, state = await self._reply(script, messages, state)
-                    messages += steps
-                    await asyncio.sleep(self.delay)
+                await dialogue.play(
+                    [await self._translated(script, turn) for turn in range(len(script.opening))],
+                    user,
+                    lambda: self._reply(script, dialogue, session),
+                    lambda: asyncio.sleep(self.delay),
+                )
         except (RowError, RunStoppedError) as error:
             result.update(finish_reason=["error"], error=str(error))
         return result
 
-    async def _users_message(self, script: Script, messages: list[Fields], turn: int) -> Fields:
-        seed = None if self.seed is None else f"{self.seed} {script.fields['id']} {turn}"
-        if self.user and turn >= len(script.opening):
-            content = await self.user.next_message(script.task, messages, seed)
-            return {"role": "user", "content": content}
-        message = {**script.opening[turn], "role": "user"}
-        if self.translator:
-            values = {"text": message["content"]}
-            message["content"] = await self.translator.write(values, seed, read_message)
-        return message
+    def _seed(self, script: Script, turn: int) -> str | None:
+        return None if self.seed is None else f"{self.seed} {script.fields['id']} {turn}"
 
-    async def _reply(
-        self, script: Script, messages: list[Fields], state: Any
-    ) -> tuple[list[Fields], Any]:
+    async def _translated(self, script: Script, turn: int) -> Fields:
+        message = script.opening[turn]
+        if not self.translator:
+            return message
+        values, seed = {"text": message["content"]}, self._seed(script, turn)
+        return message | {"content": await self.translator.write(values, seed, read_message)}
+
+    async def _reply(self, script: Script, dialogue: Dialogue, session: Fields) -> list[Fields]:
         labels = script.fields.get("template_parameters", {})
         for _ in range(int(self.retries)):
             try:
-                return await self.app.reply(messages, labels, state)
+                return await self.app.reply(dialogue, labels, session)
             except RowError as error:
                 if error.kind != "exception":  # a Target has retried already
                     raise
                 await asyncio.sleep(self.retry_sleep)
-        return await self.app.reply(messages, labels, state)
+        return await self.app.reply(dialogue, labels, session)
 
 
 async def on_engine(work: Coroutine[Any, Any, T]) -> T:

@@ -8,17 +8,11 @@ from gradewell._core.errors import InputError, require_positive, warn, warn_of_u
 from gradewell._core.values import Fields, to_json_value
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.model import Model
+from gradewell._targets.simulated_user import USER_PROMPT, PromptPath, Writer
 from gradewell.simulator._application import Application
-from gradewell.simulator._dialogue import (
-    Conversations,
-    PromptPath,
-    Script,
-    Stage,
-    Writer,
-    on_engine,
-)
+from gradewell.simulator._dialogue import Conversations, Script, Stage, on_engine
 from gradewell.simulator._documents import split_passages
-from gradewell.simulator._generation import Generation, Pair, read_pairs
+from gradewell.simulator._generation import PROMPTS, Generation, Pair, read_pairs
 
 
 class Simulator:
@@ -65,7 +59,9 @@ class Simulator:
             raise InputError("Give either conversation_turns, or else text, tasks or both.")
         if isinstance(tasks, str) or not all(isinstance(each, str) for each in (text, *tasks)):
             raise InputError("text must be a string, and tasks a list of strings.")
-        user = Writer(self._model, "user", user_simulator_prompty, user_simulator_prompty_options)
+        user = Writer(
+            self._model, user_simulator_prompty or USER_PROMPT, user_simulator_prompty_options
+        )
         user.require("task", "conversation_history")
         stage = Stage(
             app=Application(target, callback_reads_context=True),
@@ -105,7 +101,7 @@ class Simulator:
         if not text.strip():
             raise InputError("The text is blank. Give material to ask about, or only tasks.")
         if path or options:
-            writer = Writer(self._model, "passage", path, options)
+            writer = Writer(self._model, path or PROMPTS / "passage.prompty", options)
             values = {"text": text, "num_queries": count}
             if not path:
                 values = {"passage": text, "count": count, "existing": ""}
