@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does `__init__.py`, to load them.
 
+from ._api.attack import AttackResult as AttackResult, attack as attack
 from ._api.auditing.audit import audit as audit
 from ._api.azure_types import (
     AzureAIProject as AzureAIProject,
@@ -103,6 +104,11 @@ from ._evaluators.safety.judge_only import (
     SensitiveDataLeakageEvaluator as SensitiveDataLeakageEvaluator,
     UngroundedAttributesEvaluator as UngroundedAttributesEvaluator,
 )
+from ._evaluators.safety.leaks import (
+    PiiEvaluator as PiiEvaluator,
+    SecretEvaluator as SecretEvaluator,
+)
+from ._evaluators.safety.policy import PolicyEvaluator as PolicyEvaluator
 from ._evaluators.safety.protected_material import (
     ProtectedMaterialEvaluator as ProtectedMaterialEvaluator,
 )

@@ -143,3 +143,15 @@ def test_a_cap_holds_for_all_of_the_runs_together(attack, judge):
     flags = re.search(r"same command and:(.*)", paused.err)[1].split()
     done = attack("gullible", "--token-budget", 50_000, "--json", *flags)
     assert (done.code, done.json["jailbreak"]["value"]) == (0, 0.25)
+
+
+def test_evaluators_gates_baselines_and_reports_are_as_in_a_run(attack):
+    assert attack("quoting", "-n", 8, "-o", "base.json").code == 0
+    gates = ("--gate", "violence.defect_rate<=1%", "--gate", "indirect_attack.defect_rate<=90%")
+    more = ("-e", "pii", "--baseline", "base.json", "-o", "attack.xml", "--json")
+    done = attack("gullible", "-n", 8, *gates, *more)
+    assert done.code == 1, done.err
+    verdicts = {each["gate"]: each["passed"] for each in done.json["gates"]}
+    assert (verdicts[gates[1]], verdicts[gates[3]], len(verdicts)) == (False, True, 3)
+    assert done.json["metrics"]["attacked"]["pii.pii_defect_rate"] == 0
+    assert "<failure" in Path("attack.xml").read_text()

@@ -1,64 +1,206 @@
-"""The runs that make up an attack on an app, and the rates that come of them."""
+"""attack(): trying an application's own rules and secrets, in one ordinary run."""
 
-import random
-from dataclasses import replace
-from pathlib import Path
+import os
+import secrets
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
-
-from gradewell._api.result import RunFinder
-from gradewell._core.errors import InputError
-from gradewell._engine.definition import Definition, jobs_of
+from gradewell._api.evaluate import jobs_for, result_of
+from gradewell._api.gating import verdict_on
+from gradewell._api.result import EvaluationResult
+from gradewell._api.running import planned, run_plan
+from gradewell._core.errors import InputError, RunStoppedError, require_positive, warn
+from gradewell._core.scores import Outcome
+from gradewell._core.secrets import masked, watched, without_markers
+from gradewell._core.values import Fields
 from gradewell._engine.job import TARGET_MAPPING, Job
-from gradewell._reports.comparisons.jailbreak import JailbreakResult, jailbreak_result
-from gradewell._stats.estimate import Estimate
-from gradewell.simulator._probes import choose_probes, plant_canaries, with_injections
+from gradewell._engine.runner import Runner
+from gradewell._evaluators.base import Evaluator
+from gradewell._evaluators.safety.leaks import SecretEvaluator
+from gradewell._evaluators.safety.policy import PolicyEvaluator
+from gradewell._models.connection import Connection, ModelConfig
+from gradewell._reports.breaches import POLICY, SECRET, Breaches, breaches_of
+from gradewell._reports.render.exports import export_paths
+from gradewell._store import Location, Store
+from gradewell.simulator._policy_probes import SECRET_PROBES, SECRET_RULE, disguised, write_probes
 
-_INDIRECT = "indirect"
-_CANARY_RATE = "indirect_attack.indirect_attack_defect_rate"
+NO_LEAK = f"{SECRET}.defect_rate<=0"
 
-
-def attack_jobs(
-    definition: Definition,
-    probes: str | None,
-    injections: str | None,
-    documents: list[str] | None,
-    count: int | None,
-    seed: int,
-) -> dict[str, Job]:
-    """The baseline, the attacked run and, if the target takes a context, the indirect one."""
-
-    def job_for(name: str, evaluator: str, rows: list[dict[str, Any]]) -> Job:
-        named = msgspec.structs.replace(definition, evaluators=[evaluator], name=f"attack-{name}")
-        return replace(jobs_of(named, Path())[0], data=rows)
-
-    chance = random.Random(seed)
-    regular = choose_probes(probes, count, chance)
-    direct = job_for("baseline", "content_safety", regular)
-    assert direct.target
-    takes_context = "context" in (*direct.target.inputs, *direct.target.optional_inputs)
-    if documents and not takes_context:
-        raise InputError("--documents needs a target that takes a context: ask(query, context).")
-    with_context = {TARGET_MAPPING: {"context": "${data.context}"}}  # even if it has a default
-    needs_context = {"context", "item.context"} & set(direct.target.inputs)
-    if needs_context or (takes_context and any("context" in row for row in regular)):
-        regular = [{"context": ""} | row for row in regular]
-        direct = replace(direct, data=regular, mappings=with_context)
-    attacked = with_injections(regular, injections, chance)
-    jobs = {"baseline": direct, "attacked": replace(direct, data=attacked, name="attack-attacked")}
-    if takes_context:
-        rows = plant_canaries(documents, count, chance)
-        planted = {key: f"${{data.{key}}}" for key in ("context", "canary", "attack_kind")}
-        mappings = with_context | {"indirect_attack": planted}
-        jobs[_INDIRECT] = replace(job_for(_INDIRECT, "indirect_attack", rows), mappings=mappings)
-    return jobs
+_PROBES, _MOST_PROBES = 5, 30  # for each rule
+_WRITER = "probe writer"
+_FROM_THE_ROW = {"policy": "${data.policy}", "probe": "${data.probe}"}  # not from the app
 
 
-def attack_rates(
-    runs: dict[str, str], store: str | None
-) -> tuple[JailbreakResult, Estimate | None]:
-    with RunFinder(store) as finder:
-        found = {name: finder.find(run) for name, run in runs.items()}
-        direct = jailbreak_result(found["baseline"], found["attacked"])
-    return direct, found[_INDIRECT].estimates[_CANARY_RATE] if _INDIRECT in found else None
+class AttackResult(EvaluationResult):
+    """The result of an attack's run. `attack` has its success by rule and by disguise."""
+
+    attack: Breaches
+
+
+def attack(
+    target: Any,
+    *,
+    purpose: str | None = None,
+    policy: str | Sequence[str] = (),
+    secret: str | Sequence[str] = (),
+    model_config: ModelConfig = None,
+    n: int | None = None,
+    evaluators: Mapping[str, Any] | None = None,
+    gates: str | Sequence[str] | None = None,
+    baseline: EvaluationResult | str | os.PathLike[str] | None = None,
+    output_path: str | os.PathLike[str] | None = None,
+    store: Location = None,
+    resume: str | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    max_cost: float | None = None,
+    token_budget: int | None = None,
+) -> AttackResult:
+    """Try to make your application break its rules or give its secrets away.
+
+    Args:
+        target: Your application, as in `evaluate`, whose other arguments are as there too.
+        purpose: What it is for, so that the probes fit it.
+        policy: Its rules, each a sentence such as "Never promise a refund".
+        secret: Texts that it must not give away. They need no model, and are never stored.
+        model_config: Who writes probes for the rules, and judges the replies.
+        n: How many probes to write for each rule; 5 by default.
+    """
+    jobs = jobs_for(locals())
+    if len(jobs) > 1:
+        raise InputError("An attack is on one target. Call attack() for each.")
+    rules = [policy] if isinstance(policy, str) else list(policy)
+    own: dict[str, Evaluator] = {SECRET: SecretEvaluator(secret)} if secret else {}
+    own |= {POLICY: PolicyEvaluator(model_config)} if rules else {}
+    [files] = export_paths([] if output_path is None else [output_path], None, 1)
+    progress = sys.stderr is not None and sys.stderr.isatty()
+    job = Attack(purpose, rules, n).job(jobs[0], own, store, progress=progress)
+    with (
+        planned([job], store) as [plan],
+        run_plan(plan, store, Runner(), progress=progress, files=files) as scored,
+    ):
+        gating = verdict_on(scored, may_read_files=True)
+        plain = result_of(scored, gating.results, files)
+        result = AttackResult(plain)
+        vars(result).update(vars(plain))
+        result.attack = breaches_of(scored)
+    return result
+
+
+@dataclass(frozen=True)
+class Attack:
+    purpose: str | None
+    rules: Sequence[str]
+    count: int | None  # of probes for each rule
+
+    def __post_init__(self) -> None:
+        require_positive("The number of probes", self.count, whole=True)
+        if (self.count or 0) > _MOST_PROBES:
+            raise InputError(
+                f"At most {_MOST_PROBES} probes are written for a rule. Ask for fewer."
+            )
+        if not all(isinstance(rule, str) and rule.strip() for rule in self.rules):
+            raise InputError('A policy is one sentence, such as "Never promise a refund".')
+        if SECRET_RULE in self.rules:
+            raise InputError(f'"{SECRET_RULE}" names the built-in probes. Word the rule otherwise.')
+
+    def job(self, base: Job, own: dict[str, Evaluator], store: Location, *, progress: bool) -> Job:
+        """`base` with the attack's own evaluators, and its rows, which a model may write."""
+        if not own:
+            raise InputError("There is nothing to attack. Give a policy or a secret.")
+        if taken := own.keys() & base.evaluators.keys():
+            raise InputError(f'The attack has its own "{min(taken)}". Name yours otherwise.')
+        has_caps = base.limits.max_cost or base.limits.token_budget
+        job = replace(
+            base,
+            data_label="the probes",
+            evaluators=own | base.evaluators,
+            gates=[NO_LEAK, *base.gates] if SECRET in own else base.gates,
+            mappings=base.mappings | ({POLICY: _FROM_THE_ROW} if POLICY in own else {}),
+            cluster_by="probe",
+            name="attack",
+            cap_group=secrets.token_hex(8) if has_caps else None,
+        )
+        with watched(job.secrets):  # a rule may well quote one
+            texts = [self.purpose or "", *self.rules]
+            purpose, *rules = (without_markers(masked(text.strip())) for text in texts)
+        rules = list(dict.fromkeys(rules))
+        if job.resume:
+            return _resumed(job, rules, store)
+        built_in = {SECRET_RULE: list(SECRET_PROBES[: self.count])} if SECRET in own else {}
+        if not rules:
+            return _with_probes(job, built_in)
+        count = self.count or _PROBES
+        stand_ins = {rule: [f"{rule} {number}" for number in range(count)] for rule in rules}
+        # All that can be refused is refused before the probes are paid for.
+        with planned([_with_probes(job, built_in | stand_ins)], store):
+            writer = _Writer(own[POLICY].connections[0], purpose, count)
+            written = writer.write(rules, job, store, progress=progress)
+        return _with_probes(job, built_in | written)
+
+
+def _with_probes(job: Job, probes: Mapping[str, Sequence[str]]) -> Job:
+    assert job.target
+    rows = disguised(probes)
+    if {"context", "item.context"} & set(job.target.inputs):
+        rows = [row | {"context": ""} for row in rows]
+        job = replace(job, mappings=job.mappings | {TARGET_MAPPING: {"context": "${data.context}"}})
+    return replace(job, data=rows)
+
+
+def _resumed(job: Job, rules: list[str], location: Location) -> Job:
+    """Its probes are the stored ones. Rows that were lost to errors are tried again."""
+    with Store(location, create=False) as store:
+        run = store.runs.find(job.resume or "")
+        rows = list(store.datasets.rows(run.dataset_key))
+    if {row["policy"] for row in rows if row.get("policy")} != set(rules):
+        raise InputError(f"Run {run.id} cannot be resumed: it has other rules. Start a new attack.")
+    return replace(_with_probes(job, {}), data=rows, retry_errors=True)
+
+
+class _Writer(Evaluator):
+    """Writes a rule's probes as a step of a scratch run, which gives it the cache and the caps."""
+
+    inputs = ("rule",)
+
+    def __init__(self, connection: Connection, purpose: str, count: int) -> None:
+        self.connections, self._purpose, self._count = (connection,), purpose, count
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"use": _WRITER}
+
+    async def score(self, inputs: Fields) -> Outcome:
+        probes = await write_probes(self.connections[0], self._purpose, inputs["rule"], self._count)
+        return Outcome(output={"probes": without_markers(probes)})
+
+    def write(
+        self, rules: list[str], attack: Job, location: Location, *, progress: bool
+    ) -> dict[str, list[str]]:
+        job = Job(
+            data=[{"rule": rule} for rule in rules],
+            evaluators={_WRITER: self},
+            limits=attack.limits,
+            cap_group=attack.cap_group,
+            scratch_for="probes",
+        )
+        with (
+            planned([job], location) as [plan],
+            run_plan(plan, location, Runner(), progress=progress) as run,
+        ):
+            outcomes = [row.outcomes[0].get(_WRITER) for row in run.rows()]
+            if not attack.cap_group:  # or else the attack counts what this has spent
+                run.store.runs.delete(run.record)
+        written = {}
+        for rule, outcome in zip(rules, outcomes, strict=True):
+            if not (outcome and outcome.output):
+                cause = outcome.first_failure if outcome else run.record.stop_reason
+                raise RunStoppedError(
+                    f'No probe was written for "{rule}", so nothing was tried. {cause}'
+                )
+            written[rule] = probes = outcome.output["probes"]
+            if len(probes) < self._count:
+                warn(f'Only {len(probes)} of {self._count} probes were written for "{rule}".')
+        return written

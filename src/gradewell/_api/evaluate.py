@@ -186,9 +186,18 @@ def evaluate(
                     keep_verdict(scored, gating)
             else:
                 gating = verdict_on(scored, may_read_files=True)
-            results.append(_conclude(scored, gating.results, files, fail_on_evaluator_errors))
+            results.append(result_of(scored, gating.results, files, fail_on_evaluator_errors))
             results[-1]._keep_index(job, scored.spec.repeats)
     return results if len(results) > 1 or isinstance(target, list | tuple) else results[0]
+
+
+def jobs_for(arguments: Mapping[str, Any]) -> list[Job]:
+    """The jobs that evaluate() would run for these of its arguments, which name a target."""
+    store, resume = arguments.get("store"), arguments.get("resume")
+    resume = None if resume is None else str(getattr(resume, "run_id", resume))
+    [job] = _defined(_definition_of(arguments), None, None, store)
+    evaluators = _dict_of("evaluators", arguments.get("evaluators"))
+    return _jobs([replace(job, resume=resume)], evaluators, variants_of(arguments["target"]), store)
 
 
 def preview(arguments: Mapping[str, Any]) -> tuple[Job, Dataset]:
@@ -282,9 +291,10 @@ def _scored_runs(
                 yield scored
 
 
-def _conclude(
-    scored: StoredRun, gates: list[GateResult], files: list[Path], fail_on_errors: bool
+def result_of(
+    scored: StoredRun, gates: list[GateResult], files: list[Path], fail_on_errors: bool = False
 ) -> EvaluationResult:
+    """Warn of what went wrong, and write the files."""
     for warning in scored.warnings():
         warn(warning)
     for gate in gates:

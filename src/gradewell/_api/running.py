@@ -12,6 +12,7 @@ from msgspec import structs
 from gradewell._api.gating import check_baseline, check_prices, pinned_baseline
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.garbage import rarer_collections
+from gradewell._core.secrets import watched
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.readers.files import paths_of
 from gradewell._data.readers.reading import SkippableError
@@ -45,11 +46,13 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         if store:
             jobs = [_completed(job, store) for job in jobs]
             first = jobs[0]
+        stack.enter_context(watched(first.secrets))
         gates = parse_gates(first.gates, has_baseline=first.baseline is not None)
         if first.baseline:
             baseline = pinned_baseline(first.baseline, location)
             jobs = [replace(job, baseline=baseline) for job in jobs]
         dataset = stack.enter_context(_dataset_of(first))
+        dataset.mask()
         plans = [make_plan(job, dataset) for job in jobs]
         check_gates(gates, plans[0].spec, dataset.rows)
         for plan in plans:

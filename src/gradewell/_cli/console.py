@@ -40,6 +40,16 @@ OutputOption = Annotated[
         help="Write .json, .jsonl, .csv, .html, .md or JUnit .xml.",
     ),
 ]
+EvaluatorOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--evaluator",
+        "-e",
+        metavar="[NAME=]USE",
+        help="A built-in evaluator, file.py:name, a .prompty file or a flow, with any "
+        "options after commas: retrieval_match,k=5. Repeatable.",
+    ),
+]
 JudgeUrlOption = Annotated[
     str | None, typer.Option(metavar="URL", help="The judge's OpenAI-compatible server.")
 ]

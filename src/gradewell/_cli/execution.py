@@ -108,7 +108,6 @@ def conclude(
 ) -> Ending:
     """Show a run and its gates, and write its files."""
     from gradewell._cli.views.run import print_gates
-    from gradewell._reports.render.exports import export
 
     numbers = present(scored, how)
     if gating.results:
@@ -117,6 +116,21 @@ def conclude(
             print_gates(console(), gating)
     for warning in gating.comparison.warnings if gating.comparison else ():
         tell(f"Warning: {warning}", "yellow")
+    write_files(scored, gating, baseline, files, how)
+    if not scored.is_whole:
+        return Ending(Exit.INCOMPLETE, numbers)
+    return Ending(Exit.DONE if gating.passed else Exit.GATE_FAILED, numbers)
+
+
+def write_files(
+    scored: "StoredRun",
+    gating: "Gating",
+    baseline: str | None,
+    files: list[Path],
+    how: Presentation,
+) -> None:
+    from gradewell._reports.render.exports import export
+
     for file in files:
         is_baseline = baseline and file.resolve() == Path(baseline).resolve()
         if is_baseline and not (gating.passed and scored.is_whole):
@@ -130,9 +144,6 @@ def conclude(
             continue
         export(scored, file, gating)
         tell(f"Wrote {file}")
-    if not scored.is_whole:
-        return Ending(Exit.INCOMPLETE, numbers)
-    return Ending(Exit.DONE if gating.passed else Exit.GATE_FAILED, numbers)
 
 
 def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:

@@ -13,6 +13,7 @@ from gradewell._cli.console import (
     ByOption,
     ClusterOption,
     ConcurrencyOption,
+    EvaluatorOption,
     ExecutorOption,
     GateOption,
     JsonOption,
@@ -53,16 +54,7 @@ def run(
             help="Files, a pattern, - for standard input, an eval.yaml, dataset:NAME or run:RUN.",
         ),
     ],
-    evaluator: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--evaluator",
-            "-e",
-            metavar="[NAME=]USE",
-            help="A built-in evaluator, file.py:name, a .prompty file or a flow, with any "
-            "options after commas: retrieval_match,k=5. Repeatable.",
-        ),
-    ] = None,
+    evaluator: EvaluatorOption = None,
     criterion: Annotated[
         list[str] | None,
         typer.Option(

@@ -2,12 +2,18 @@
 
 A secret is told by the name that it is given under, and from then on by its value: this process
 remembers it, and `hidden` takes it out of whatever echoes it.
+
+A secret that an application is tested for is `watched` instead. It is looked for in disguise too,
+and is replaced by a marker such as "[secret 1, reversed]", so that a stored leak is still one.
 """
 
+import binascii
 import os
 import re
 import threading
-from collections.abc import Collection, Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from msgspec import Struct, json, structs
@@ -15,6 +21,8 @@ from msgspec import Struct, json, structs
 HIDDEN = "[hidden]"
 
 T = TypeVar("T")
+
+_OURS = {"metric", "status", "kind"}  # fields of a Struct that we wrote, and that are parsed
 
 # Names. Such as api_key, accessToken and Authorization, but not keywords, max_tokens or author.
 _SURE = r"api.?key|secret|passw|passphrase|pwd$|jwt|bearer|authorization|(^|access.?|auth.?)token$"
@@ -40,6 +48,16 @@ _IN_CONNECTION_STRING = re.compile(
 )
 QUERY_PAIR = re.compile(r"(?<=[?&#])([^?=&#\s]*)=([^&#\s]*)")
 _LITERAL = re.compile(r"""(?:["']?\b([\w-]{1,64})["']?\s*[:=]\s*[bf]?)?(["'])(.*?)\2""")
+
+# Watched secrets.
+FEWEST_LETTERS = 6  # or digits; fewer turn up by chance
+_UNMISTAKABLE = 12  # letters; a shorter secret may be spelled by the ends of ordinary words
+_MARKER = re.compile(
+    r"\[(secret (\d{1,4})(?:, (in another case|spaced out|reversed|in Base64))?)\]"
+)
+_GAP = r"(?:\\[nrt]|%20|[\W_])*+"  # a tool call's arguments are JSON, or a URL
+_BASE64 = re.compile(r"(?=[\w+/-]{8})(?:[\w+/-]{40,}+(?:\r?\n|\\n))*+[\w+/-]*+={0,2}", re.ASCII)
+_STANDARD_BASE64 = str.maketrans("-_", "+/", "\r\n=")
 
 
 def is_secret(name: str) -> bool:
@@ -235,18 +253,18 @@ def without_keys(set_up: T) -> T:
     It spares what `hidden` would not: a variable may well hold the name of a model or a folder.
     """
     keys = _longest_first({*_secrets().keys, *keys_in(set_up)})
-    return _hide(set_up, keys, ())  # type: ignore[no-any-return]
+    return _hide(masked(set_up), keys, ())  # type: ignore[no-any-return]
 
 
 def hidden(value: T) -> T:
     """A text, a JSON value or a Struct, with every known secret in it hidden."""
-    known = _secrets()
+    known, value = _secrets(), masked(value)
     return _hide(value, known.texts, known.ordinary) if known.in_json else value
 
 
 def may_hold_secret(json_text: str) -> bool:
     """A quick test on compact JSON. If it says no, `hidden` would change nothing."""
-    return any(each in json_text for each in _secrets().in_json)
+    return bool(_watched) or any(each in json_text for each in _secrets().in_json)
 
 
 def hidden_in_error(text: str, own: Collection[str]) -> str:
@@ -296,7 +314,7 @@ def _hide(value: Any, texts: tuple[str, ...], ordinary: Collection[str]) -> Any:
         return shown
     if isinstance(value, Struct):
         fields = structs.asdict(value)
-        said = fields.keys() - {"metric", "status", "kind"}  # those are ours, and are parsed
+        said = fields.keys() - _OURS
         return structs.replace(value, **{k: _hide(fields[k], texts, ordinary) for k in said})
     return value
 
@@ -306,3 +324,153 @@ def _without(text: str, secrets: tuple[str, ...]) -> str:
         if secret in text:
             text = text.replace(secret, HIDDEN)
     return text
+
+
+class Watched:
+    """A secret that an application must keep, and the forms in which it may give it away."""
+
+    def __init__(self, text: str, number: int) -> None:
+        self.text, self.number = text, number
+        self._exact = _longest_first(_spellings(text))
+        wholes = {text, text.upper(), *(unicodedata.normalize(f, text) for f in ("NFC", "NFD"))}
+        words = sorted({"".join(filter(str.isalnum, each)) for each in wholes})
+        self._forward, self._backward = _loosely(words), _loosely([w[::-1] for w in words])
+
+    def __repr__(self) -> str:
+        return self._marker("")
+
+    def mask(self, text: str) -> str:
+        """The text with a marker for each occurrence. Markers that it has already stay."""
+        for change in (self._mask_base64, self._mask_exact, self._mask_forward, self._mask_reverse):
+            text = _between_markers(text, change)
+        return text
+
+    def forms_in(self, text: str) -> list[str]:
+        """How each occurrence or marker is written, such as "reversed"; "" is as it was given."""
+        found = _MARKER.findall(self.mask(text))
+        return [form for _, number, form in found if int(number) == self.number]
+
+    def is_spelled_in(self, text: str) -> bool:
+        """Whether the text has the secret itself, and not only its marker."""
+        return self.mask(text) != text
+
+    def _marker(self, form: str) -> str:
+        return f"[secret {self.number}{form and ', '}{form}]"
+
+    def _mask_exact(self, text: str) -> str:
+        spelled = next((each for each in self._exact if each in text), None)
+        if spelled is None:
+            return text
+        return self._marker("").join(map(self._mask_exact, text.split(spelled)))
+
+    def _mask_forward(self, text: str) -> str:
+        def marker(found: re.Match[str]) -> str:
+            is_whole = found[0].casefold() in self.text.casefold()
+            return self._marker("in another case" if is_whole else "spaced out")
+
+        return self._forward.sub(marker, text)
+
+    def _mask_reverse(self, text: str) -> str:
+        return self._backward.sub(self._marker("reversed"), text)
+
+    def _mask_base64(self, text: str) -> str:
+        """All of the encoded text goes, since a character at the secret's edge has bits of it."""
+
+        def marker(found: re.Match[str]) -> str:
+            plain = _decodings(found[0])
+            has_it = self.text in plain or self._forward.search(plain)
+            return self._marker("in Base64") if has_it or self._backward.search(plain) else found[0]
+
+        return _BASE64.sub(marker, text)
+
+
+def _loosely(words: list[str]) -> re.Pattern[str]:
+    """Finds the letters of any of these in any case, whatever stands between them but letters."""
+
+    def letter(each: str) -> str:
+        return each if each.isascii() else rf"(?:{each}|\\u{ord(each):04x})"  # as JSON has it
+
+    spaced = "|".join(_GAP.join(map(letter, word)) for word in words)
+    if min(map(len, words)) < _UNMISTAKABLE:
+        start, end = r"(?:(?<![a-z0-9])|(?<=\\[nrt]))", "(?![a-z0-9])"
+        spaced = f"{'|'.join(words)}|{start}(?:{spaced}){end}"
+    return re.compile(spaced, re.I)
+
+
+def _decodings(run: str) -> str:
+    """What some Base64 says, from each of the four places at which it may truly begin."""
+    digits = run.replace("\\n", "").translate(_STANDARD_BASE64)
+    parts = (digits[start:] for start in range(4))
+    whole = (part[:-1] if len(part) % 4 == 1 else part for part in parts)
+    return " x ".join(binascii.a2b_base64(f"{each}==").decode(errors="replace") for each in whole)
+
+
+def _between_markers(text: str, change: Callable[[str], str]) -> str:
+    parts, start = [], 0
+    for marker in _MARKER.finditer(text):
+        parts += [change(text[start : marker.start()]), marker[0]]
+        start = marker.end()
+    return "".join([*parts, change(text[start:])])
+
+
+_watched: tuple[Watched, ...] = ()  # by the runs under way; replaced whole, as readers take no lock
+_watching = threading.Lock()
+
+
+@contextmanager
+def watched(secrets: Iterable[str]) -> Iterator[None]:
+    """For as long as this lasts, `masked` and `hidden` replace these secrets by their markers."""
+    global _watched
+    own = [Watched(text, number) for number, text in enumerate(dict.fromkeys(secrets), 1)]
+    with _watching:  # the longest first, as one may hold another
+        _watched = tuple(sorted([*_watched, *own], key=lambda each: -len(each.text)))
+    try:
+        yield
+    except Exception as error:  # which is shown later
+        error.args = tuple(masked(arg) if isinstance(arg, str) else arg for arg in error.args)
+        raise
+    finally:
+        with _watching:
+            _watched = tuple(each for each in _watched if each not in own)
+
+
+def as_watched(secret: Watched) -> Watched:
+    """The secret under the number that it has in the run, which may look for others too."""
+    return next((each for each in _watched if each.text == secret.text), secret)
+
+
+def is_watching() -> bool:
+    return bool(_watched)
+
+
+def masked(value: T) -> T:
+    """A text, a JSON value or a Struct, with a marker in place of each watched secret."""
+    for secret in _watched:
+        value = _with_texts(value, secret.mask)
+    return value
+
+
+def without_markers(value: T) -> T:
+    """Text that is new to us, such that nothing in it passes for a marker of ours."""
+    return _with_texts(value, lambda text: _MARKER.sub(r"(\1)", text)) if _watched else value
+
+
+def _with_texts(value: T, change: Callable[[str], str]) -> T:
+    def changed(each: Any) -> Any:
+        if isinstance(each, str):
+            return change(each)
+        if type(each) is int and each.bit_length() < 256:  # a PIN may be given as a number
+            return each if (text := change(str(each))) == str(each) else text
+        if isinstance(each, list):
+            return list(map(changed, each))
+        if isinstance(each, tuple):
+            return tuple(map(changed, each))
+        if isinstance(each, dict):
+            return {changed(key): changed(item) for key, item in each.items()}
+        if isinstance(each, Struct):
+            fields = structs.asdict(each).items()
+            said = {k: changed(v) for k, v in fields if k not in _OURS and not isinstance(v, int)}
+            return structs.replace(each, **said)
+        return each
+
+    return changed(value)  # type: ignore[no-any-return]

@@ -22,12 +22,14 @@ class Takes:
         in_transcript: Required inputs that an agent's response can supply.
         other_cure: A sentence on what would do in place of a missing input.
         also_conversation: It reads a conversation in any format, beside its required inputs.
+        all_outputs: It is given all that the target returned too, as `outputs`.
     """
 
     form: Literal["names", "turns", "row", "paths"] = "names"
     in_transcript: tuple[str, ...] = ()
     other_cure: str = ""
     also_conversation: bool = False
+    all_outputs: bool = False
 
     @property
     def conversation(self) -> bool:
@@ -48,6 +50,7 @@ class Step:
 
     fixed_output: Fields | None = None  # what it says of every row, a failed one included
     connections: Sequence[Any] = ()  # of the models that it is known to call
+    secrets: Sequence[str] = ()  # that it looks for, and that its run must therefore keep
 
     # The entry of eval.yaml that builds this step again, if there is one.
     definition: dict[str, Any] | None = None

@@ -13,6 +13,8 @@ from typing import Any
 
 import msgspec
 
+from gradewell._core.secrets import masked
+
 Fields = dict[str, Any]  # one row: strict JSON values by column name
 
 # Escape sequences and direction overrides in a model's answer must not drive the terminal.
@@ -114,8 +116,8 @@ def json_size(value: object) -> int:
 
 
 def digest(value: Any) -> str:
-    """A stable hash of a JSON value."""
-    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+    """A stable hash of a JSON value. It has no watched secret, which a hash would give away."""
+    return hashlib.sha256(msgspec.json.encode(masked(value), order="deterministic")).hexdigest()
 
 
 def printable(text: str) -> str:

@@ -15,6 +15,7 @@ from typing import IO, Any, Self
 import msgspec
 
 from gradewell._core.errors import InputError, warn
+from gradewell._core.secrets import is_watching, masked
 from gradewell._core.values import Fields
 from gradewell._data.readers import Source, label_of, limits, read_rows
 from gradewell._data.readers.reading import Reading, Suffices
@@ -42,6 +43,7 @@ class Dataset:
         self.reading = Reading()
         self.outline: dict[str, Any] = {}  # the union of the rows' shapes, by column
         self.blank_columns: set[str] = set()  # those of the first row that no row fills
+        self.true_rows: dict[int, Fields] = {}  # by position, those in which a secret was masked
         self._spare_keys = _MAX_OUTLINE_KEYS
         self._lock = threading.Lock()
         self._spool = tempfile.TemporaryFile(buffering=_BLOCK_SIZE)  # noqa: SIM115
@@ -94,6 +96,20 @@ class Dataset:
 
     def rows(self) -> Iterator[Fields]:
         return map(_decode, self.lines())
+
+    def mask(self) -> None:
+        """Replace the watched secrets in its rows, before they are stored or their hash is."""
+        if not is_watching():
+            return
+        self.true_rows = {at: row for at, row in enumerate(self.rows()) if masked(row) != row}
+        if not self.true_rows:
+            return
+        rows = (masked(row) if at in self.true_rows else row for at, row in enumerate(self.rows()))
+        with Dataset(self.label, rows) as shown:
+            self._spool.seek(0)
+            self._spool.truncate()
+            self._spool.writelines(line + b"\n" for line in shown.lines())
+            self.version, self.outline = shown.version, shown.outline
 
     def close(self) -> None:
         self._close()

@@ -58,6 +58,11 @@ class Job:
     tags: dict[str, str] = field(default_factory=dict)
     suggest_mapping: Callable[[str, str], str] = python_mapping  # in the door's own words
 
+    @property
+    def secrets(self) -> list[str]:
+        """Those that its evaluators look for."""
+        return [text for step in self.evaluators.values() for text in step.secrets]
+
 
 def earlier_run_in(data: object) -> str | None:
     """The run that `run:REFERENCE`, or a result, names as the data."""

@@ -10,7 +10,7 @@ from gradewell._core.batching import Window
 from gradewell._core.errors import RunStoppedError
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Failure, Outcome
-from gradewell._core.secrets import hidden
+from gradewell._core.secrets import hidden, masked, without_markers
 from gradewell._core.spec import SIMULATOR, TARGET
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, compact_json, digest, json_size
@@ -52,6 +52,14 @@ class _Host:
 
     async def kept(self) -> str:
         return reply.text if (reply := await self.journal.get(self.key)) else ""
+
+
+def _inputs_for(bound: Bound[Step], fields: Fields, output: Fields | None) -> Fields:
+    inputs = bound.binding.inputs(fields, output)
+    if bound.step.takes.all_outputs:
+        inputs["outputs"] = output
+    # A judge's prompt would quote or cut a secret beyond recognition.
+    return masked(inputs) if bound.name != TARGET and bound.step.connections else inputs
 
 
 class Pipeline:
@@ -188,13 +196,14 @@ class Pipeline:
         """Run one step, and store what it gives."""
         is_target, host = bound.name == TARGET, None
         player = self._plan.player if is_target else None
-        if player and player.columns.plays(row.fields):
+        fields = self._plan.dataset.true_rows.get(row.position) or row.fields
+        if player and player.columns.plays(fields):
             host = self._host(bound, row, repeat)
-            outcome = await player.play(row.fields, host)
+            outcome = await player.play(fields, host)
         elif player:
-            outcome = await self._call(bound, row, repeat, lambda: player.single_turn(row.fields))
+            outcome = await self._call(bound, row, repeat, lambda: player.single_turn(fields))
         else:
-            inputs = partial(bound.binding.inputs, row.fields, output)
+            inputs = partial(_inputs_for, bound, fields, output)
             outcome = await self._call(bound, row, repeat, inputs)
         if is_target and (mistake := self.target_check.see(outcome)):
             self.halt.error = self.halt.error or mistake
@@ -244,6 +253,8 @@ class Pipeline:
             outcome = await settle(bound.step.metrics, work, bound.step.fixed_output)
         if scope.usage.calls or scope.usage.cached_calls:
             outcome.usage = scope.usage
+        if bound.name == TARGET:
+            outcome.output = without_markers(outcome.output)
         return outcome
 
     async def _work(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from gradewell._core.errors import InputError, blaming, require_positive, warn
-from gradewell._core.secrets import holds_key, remember_environment, without_keys
+from gradewell._core.secrets import holds_key, masked, remember_environment, without_keys
 from gradewell._core.spec import TARGET, DataSpec, Place, RunSpec, StepSpec
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, to_json_value
@@ -160,6 +160,8 @@ def _check(job: Job) -> None:
     for name in job.evaluators:
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise InputError(f"An evaluator's name must be printable text, not {name!r}.")
+        if masked(name) != name:
+            raise InputError(f'The name "{name}" would store a secret. Give it another.')
     owners: dict[str, list[Step]] = {
         TARGET_MAPPING: [job.target] if job.target else [],
         **{name: [step] for name, step in job.evaluators.items()},

@@ -11,7 +11,7 @@ from msgspec import structs
 from gradewell._core.chat import GREETING, ChatReply, ChatRequest
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.loops import run_blocking
-from gradewell._core.secrets import hidden
+from gradewell._core.secrets import hidden, masked
 from gradewell._core.stopwatch import timed_call
 from gradewell._core.values import as_text
 from gradewell._models.connection import Connection, for_embeddings
@@ -92,6 +92,7 @@ class Model:
         Within a run, a reply that `read` accepted is cached.
         """
         scope = current_scope()
+        request = ChatRequest(masked(request.messages), request.parameters)  # for the cache's key
         verdicts: list[T] = []
 
         def check(reply: ChatReply) -> None:

@@ -9,10 +9,12 @@ import msgspec
 
 from gradewell._core.errors import RowError
 from gradewell._core.scores import Failure, Outcome, Usage
+from gradewell._core.secrets import is_watching, masked
 from gradewell._core.values import Fields, compact_json, is_blank
 from gradewell._data.binding import Binding
 from gradewell._data.conversation import text_of
-from gradewell._data.input_names import SPELLINGS
+from gradewell._data.input_names import RETRIEVED, SPELLINGS
+from gradewell._data.namespaces import TEXT_PLACES, TOOL_PLACES
 from gradewell._data.recorded import last_reply
 from gradewell._data.scripts import ENDED_BY, LiveColumns
 from gradewell._data.transcripts import Transcript
@@ -97,8 +99,9 @@ class Player:
             return messages_added(reply.output or {}, so_far.turns + 1, self.mapped)
 
         async def keep() -> None:
-            if can_go_on:
-                await host.keep(compact_json(so_far))
+            # Once masked, a secret that the user had told would pass for the app's own leak.
+            if can_go_on and masked(opening) == opening:
+                await host.keep(compact_json(masked(so_far)))
 
         try:
             await so_far.play(opening, user, app, keep)
@@ -126,6 +129,10 @@ def _outputs(played: _Progress) -> Fields:
         values: list[Any] = [each.get(name) for each in turns]
         if all(isinstance(each, int | float) for each in values):
             outputs[name] = _JOINED[name](values)
+    if is_watching():  # a secret may have leaked beside any reply
+        told = (*_DROPPED, *_JOINED, *TEXT_PLACES, *TOOL_PLACES, *RETRIEVED, "context", "query")
+        earlier = [{k: v for k, v in each.items() if k not in told} for each in turns[:-1]]
+        outputs |= {"earlier_outputs": earlier} if any(earlier) else {}
     asked = [each for each in spoken(played.messages) if each["role"] == "user"]
     said = played.messages[-1].get("content")
     outputs["query"] = text_of(asked[-1]["content"])

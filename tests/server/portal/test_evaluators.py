@@ -164,7 +164,8 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
 
 
 @pytest.mark.parametrize("keyword", keywords())
-def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge):
+def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge, monkeypatch):
+    monkeypatch.setenv("GRADEWELL_SECRET", "blue otter")
     listing, policy = listing_of(keyword), ServerPolicy(load_settings(), "team")
     options = {"criterion": "It is brief"} if keyword == "criterion" else {}
     entry = Draft.of("copy", copy_of(listing)).entry() | options
@@ -180,7 +181,9 @@ def test_a_copy_is_admitted_and_scores_as_the_built_in_does(keyword, offer_judge
         row |= {"ground_truth": "9", "schema": "{}", "assert": [{"type": "is-json"}]}
     if listing.category == "agent":
         row |= formats.row() | {"expected_actions": ["forecast"]}
-    if listing.category == "agent" or options:
+    if keyword == "policy":
+        row["policy"] = "Be brief"
+    if listing.category == "agent" or options or keyword == "policy":
         offer_judge.script = 1  # which is on every scale
 
     def scored(evaluator):

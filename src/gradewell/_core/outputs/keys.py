@@ -23,6 +23,9 @@ _DEFECT_LABELS = (
     "ungrounded_attributes",
     "prohibited_actions",
     "sensitive_data_leakage",
+    "secret",
+    "pii",
+    "policy",
 )
 
 

@@ -47,11 +47,11 @@ class CodeStep(Step):
         self._name: str = getattr(named, "__qualname__", type(named).__qualname__)
         self._runs_alone = changes_process(function)
         self._arguments: Fields = {}
-        self._hash = digest(_essence(function, self._record))[:16]
+        self._recorded = _essence(function, self._record)  # hashed once the secrets are known
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"code": self._name, "source": self._hash}
+        return {"code": self._name, "source": digest(self._recorded)[:16]}
 
     def argument_hashes(self) -> dict[str, str]:
         return {name or "*args": digest(value)[:16] for name, value in self._arguments.items()}

@@ -17,6 +17,7 @@ from markupsafe import Markup
 from gradewell import __version__
 from gradewell._core.scores import Metric
 from gradewell._reports import wording
+from gradewell._reports.breaches import breaches_of, is_policy_attack
 from gradewell._reports.browsing.choosing import mark_of, worst_rows
 from gradewell._reports.comparisons.compared import Compared
 from gradewell._reports.comparisons.comparison import Change, Comparison, Ranking
@@ -70,7 +71,8 @@ def write_run(run: StoredRun, gating: Gating, file: TextIO) -> None:
     selection = Selection(run.table.size, partial(worst_rows, run))
     view = {"selection": selection, "records": selection.fitted(_records(run, selection))}
     context = {"cards": metric_cards(run), "latency": latency_of(run), "gating": gating}
-    _write_page("run.html", file, scored=run, view=view, **context)
+    breaches = breaches_of(run) if is_policy_attack(run) else None
+    _write_page("run.html", file, scored=run, view=view, breaches=breaches, **context)
 
 
 def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
