@@ -60,3 +60,26 @@ def test_the_default_judge_writes_if_no_model_is_named(gradewell, judge, monkeyp
     monkeypatch.setenv("GRADEWELL_JUDGE", "house")
     assert gradewell("generate", "--topic", "the café", "-n", 1, "--model-url", judge.url).code == 0
     assert judge.requests[0].body["model"] == "house"
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.csv"])
+def test_the_suggested_command_scores_every_kind(generate, gradewell, judge, name):
+    Path("a.md").write_text("The café opens at nine.", encoding="utf-8")
+    Path("b.md").write_text("The café has a car park.", encoding="utf-8")
+    Path("app.py").write_text("def ask(query): return 'I do not know.'", encoding="utf-8")
+    written = [
+        {
+            "questions": [
+                {"opening": "Hello?", "follow_up": "And?", "question": text, "answer": "So."}
+            ]
+        }
+        for text in ("When?", "Who owns it?", "Where do I park at nine?")
+    ]
+    judge.script = [*written[:2], {"answered": False}, written[2]]
+    kinds = ("--kinds", "unanswerable,two-passage", "--kinds", "follow-up")
+    done = generate("--documents", "a.md", "--documents", "b.md", *kinds, "-n", 4, "-o", name)
+    assert "4 questions (1 simple, 1 unanswerable, 1 multi-hop, 1 follow-up)" in done.err
+    judge.script = lambda request: 5 if "admits that it cannot answer" in request.text else 1
+    suggested = done.err.partition("  gradewell ")[2].split()
+    done = gradewell(*suggested, "--judge", "m", "--judge-url", judge.url, "--json")
+    assert (done.code, done.json["metrics"]["similarity.similarity"]) == (0, (5 + 1 + 1 + 1) / 4)

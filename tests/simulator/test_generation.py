@@ -10,7 +10,7 @@ from hypothesis import given, settings, strategies as st
 
 from gradewell import GradewellWarning, InputError, RunStoppedError, generate
 from gradewell._core.chat import ChatReply
-from gradewell.simulator._documents import split_passages
+from gradewell.simulator._documents import Passage, split_passages
 from gradewell.simulator._generation import Coverage, DistinctQuestions, read_pairs
 from gradewell.testing import Fault
 
@@ -170,6 +170,6 @@ def test_passages_are_verbatim_bounded_and_lose_nothing(pieces):
 
 
 def test_a_few_questions_come_from_all_over_a_long_document():
-    coverage = Coverage({"book": [str(page) for page in range(100)]}, random.Random(0))
-    pages = sorted(int(part.text) for part in coverage.next_round(10))
+    coverage = Coverage({"book": [Passage(str(page), "") for page in range(100)]}, random.Random(0))
+    pages = sorted(int(part.passage.text) for part in coverage.next_round(10))
     assert max(b - a for a, b in itertools.pairwise([*pages, pages[0] + 100])) <= 20

@@ -1,5 +1,6 @@
 """generate(): sample data from a topic or from documents."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from gradewell._core.errors import InputError, require_positive, warn
@@ -8,7 +9,7 @@ from gradewell._core.values import Fields
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.model import Model
 from gradewell.simulator._documents import Documents, read_documents
-from gradewell.simulator._generation import Generation
+from gradewell.simulator._generation import SIMPLE, Generation, kinds_named
 
 _MOST_QUESTIONS = 10_000
 
@@ -23,6 +24,7 @@ def generate(
     credential: Any = None,
     seed: int | None = None,
     api_key_env: str | None = None,
+    kinds: str | Iterable[str] | None = None,
 ) -> list[Fields]:
     """Have a model write `n` distinct questions with answers, as rows for `evaluate`.
 
@@ -31,20 +33,22 @@ def generate(
 
     Args:
         topic: What to ask about. With documents, it narrows the questions.
-        documents: Text and Markdown files, or folders of them.
+        documents: Text, Markdown, PDF and HTML files, or folders of them.
         n: The number of rows.
         model: Any `model_config`. By default, the default judge.
         base_url: The model's OpenAI-compatible server.
         credential: Signs in to Azure where no key is given.
         seed: Fixes the choice of passages, and seeds the model where it allows.
         api_key_env: The variable that holds the model's key.
+        kinds: Kinds of question that share `n` with the simple ones: "unanswerable", "multi-hop",
+            "follow-up" or "all". They need documents.
 
     Returns:
         Rows with `id`, `query` and `ground_truth`. From documents, they also have the true
-        passage as `reference_context`, and its `source`.
+        passage as `reference_context`, its `source`, and a `kind`. A follow-up has `turns`.
     """
     generation = prepare_generation(
-        topic, documents, n, model, base_url, seed, credential, api_key_env
+        topic, documents, n, model, base_url, seed, credential, api_key_env, kinds
     )
     run_blocking(generation.run())
     if generation.shortfall:
@@ -61,6 +65,7 @@ def prepare_generation(
     seed: int | None,
     credential: Any = None,
     api_key_env: str | None = None,
+    kinds: str | Iterable[str] | None = None,
 ) -> Generation:
     """Check everything and read the documents, before any call."""
     require_positive("The number of questions", count or 0, whole=True)
@@ -71,8 +76,11 @@ def prepare_generation(
     topic = (topic or "").strip() or None
     if topic is None and documents is None:
         raise InputError("Give a topic (--topic) or documents (--documents) to ask about.")
+    chosen = kinds_named(kinds)
+    if documents is None and chosen != [SIMPLE]:
+        raise InputError(f"Questions of the kind {chosen[1].name} need documents (--documents).")
     connection = resolve_connection(
         model, credential=credential, base_url=base_url, api_key_env=api_key_env
     )
     passages = None if documents is None else read_documents(documents)
-    return Generation(Model(connection), count, topic, passages, seed)
+    return Generation(Model(connection), count, topic, passages, seed, chosen)

@@ -1,6 +1,8 @@
 """gradewell generate"""
 
 import json
+import shlex
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -19,12 +21,22 @@ _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 @command(
     'gradewell generate --topic "bicycle repair" -n 30 --model ollama:MODEL -o questions.jsonl',
     "gradewell generate --documents handbook/ --documents faq.md -o questions.csv",
+    "gradewell generate --documents manual.pdf --kinds unanswerable,multi-hop -o questions.jsonl",
 )
 def generate(
     topic: Annotated[str | None, typer.Option(metavar="TEXT", help="What to ask about.")] = None,
     documents: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATH", help="A text or Markdown file, or a folder. Repeatable."),
+        typer.Option(metavar="PATH", help="Text, Markdown, PDF, HTML, or a folder. Repeatable."),
+    ] = None,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--kinds",
+            "--kind",
+            metavar="KIND,...",
+            help="Add unanswerable, multi-hop or follow-up questions, or all. Repeatable.",
+        ),
     ] = None,
     count: Annotated[int, typer.Option("--count", "-n", metavar="N", help="Questions.")] = 20,
     model: Annotated[
@@ -57,7 +69,7 @@ def generate(
     from gradewell._reports.wording import counted
 
     generation = prepare_generation(
-        topic, documents or None, count, model, url, seed, api_key_env=model_key_env
+        topic, documents or None, count, model, url, seed, api_key_env=model_key_env, kinds=kinds
     )
     path = None if output is None else _checked_path(output, force)
     try:
@@ -73,8 +85,15 @@ def generate(
     else:
         for row in rows:
             print(json.dumps(row))  # ASCII, so right in any locale
-    tell(f"Wrote {counted(len(rows), 'question')}{f' to {path}' if path else ''}.")
+    counts = Counter(row["kind"] for row in rows if kinds and "kind" in row)
+    shares = ", ".join(f"{number:,} {kind}" for kind, number in counts.items())
+    written = counted(len(rows), "question") + (f" ({shares})" if shares else "")
+    tell(f"Wrote {written}{f' to {path}' if path else ''}.")
     tell("The answers are model-written. Read them before you rely on them.")
+    if "unanswerable" in counts:
+        tell("An unanswerable question passes similarity only if the app says it cannot answer:")
+        file = shlex.quote(str(path or "FILE"))
+        tell(f"  gradewell run {file} --target app.py:ask -e similarity -e groundedness")
     if shortfall:
         tell(f"Warning: {shortfall}", "yellow")
     return Exit.INCOMPLETE if shortfall else Exit.DONE
@@ -95,7 +114,8 @@ def _write(rows: list[Fields], path: Path) -> None:
 
     with replacing(path) as file:
         if path.suffix.lower() == ".csv":
-            write_table([rows[0].keys(), *(row.values() for row in rows)], file)
+            columns = dict.fromkeys(name for row in rows for name in row)
+            write_table([columns, *(map(row.get, columns) for row in rows)], file)
         else:
             for row in rows:
                 file.write(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")

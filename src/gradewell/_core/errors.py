@@ -30,6 +30,7 @@ FailureKind = Literal[
 # As in pyproject.toml. Naming an extra's packages works however gradewell itself was installed.
 EXTRAS = {
     "bedrock": ["botocore>=1.34"],
+    "documents": ["html-to-markdown>=3.19", "pypdf[crypto]>=6.10"],
     "local": ["torch>=2.7", "transformers>=4.56"],
     "parquet": ["pyarrow>=20"],
     "postgres": ["psycopg[binary]>=3.2.1"],

@@ -55,6 +55,8 @@ NEVER_FROM_TARGET = (
 ONLY_FROM_TARGET = ("response", "tool_calls")
 
 TRUE_PASSAGE = "reference_context"
+# The true answer of a question that the app must decline. Files hold it, so it cannot be reworded.
+NO_ANSWER = "The documents do not answer this question."
 
 # A column gives an answer away if its name has one of these words, ends in one, or is one.
 _TELLING_WORDS = {"expected", "reference", "gold", "golden", "ideal", "correct", "relevant"}

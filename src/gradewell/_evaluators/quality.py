@@ -7,11 +7,19 @@ from gradewell._core.errors import warn_of_unknown_options
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields
+from gradewell._evaluators.answers import UNANSWERABLE, has_no_answer
 from gradewell._evaluators.base import Evaluator, settle
-from gradewell._evaluators.judging.base import JudgingEvaluator, judge_connection
+from gradewell._evaluators.judging.base import (
+    RUBRICS,
+    JudgingEvaluator,
+    judge_connection,
+    load_once,
+)
+from gradewell._evaluators.judging.judge import Judge
 from gradewell._evaluators.judging.judged import JudgedEvaluator, judged_metric
 from gradewell._evaluators.text import F1ScoreEvaluator
-from gradewell._models.connection import ModelConfig
+from gradewell._models.connection import Connection, ModelConfig
+from gradewell._prompts.prompty import Prompty
 
 
 class GroundednessEvaluator(JudgedEvaluator):
@@ -57,7 +65,30 @@ class FluencyEvaluator(JudgedEvaluator):
     rubric = "fluency.prompty"
 
 
-class SimilarityEvaluator(JudgedEvaluator):
+class TruthEvaluator(JudgedEvaluator):
+    """Compares a response with the true answer. Where there is none, the response must say so."""
+
+    _abstention: Judge | None = None
+
+    def _use(self, prompt: Prompty, connection: Connection) -> None:
+        super()._use(prompt, connection)
+        if self.is_built_in and not self._given_rubric:  # a user's rubric grades every row
+            self._abstention = Judge(connection, load_once(RUBRICS / "abstention.prompty"))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        abstention = {"abstention": self._abstention.config["rubric"]} if self._abstention else {}
+        return super().config | abstention
+
+    def judge_instructions(self) -> Instructions:
+        abstention = self._abstention.instructions if self._abstention else {}
+        return super().judge_instructions() | abstention
+
+    def _judge_for(self, values: Fields) -> Judge:
+        return self._abstention if self._abstention and has_no_answer(values) else self.judge
+
+
+class SimilarityEvaluator(TruthEvaluator):
     """How close the response's meaning is to that of the true answer, from 1 to 5."""
 
     keyword = "similarity"
@@ -67,7 +98,7 @@ class SimilarityEvaluator(JudgedEvaluator):
     rubric = "similarity.prompty"
 
 
-class ResponseCompletenessEvaluator(JudgedEvaluator):
+class ResponseCompletenessEvaluator(TruthEvaluator):
     """How much of what the true answer says is in the response, from 1 to 5."""
 
     keyword = "response_completeness"
@@ -133,5 +164,11 @@ class QAEvaluator(JudgingEvaluator):
 
     async def score(self, inputs: Fields) -> Outcome:
         """The parts run side by side, and one part's failure costs only that part's scores."""
-        outcomes = await gather_all([settle(p.metrics, p.score(inputs)) for p in self.parts])
+
+        async def scored(part: Evaluator) -> Outcome:
+            if isinstance(part, RelevanceEvaluator) and has_no_answer(inputs):
+                return Outcome([part.metric.skip(UNANSWERABLE)])  # it fails any "I don't know"
+            return await settle(part.metrics, part.score(inputs))
+
+        outcomes = await gather_all([scored(part) for part in self.parts])
         return Outcome([score for outcome in outcomes for score in outcome.scores])

@@ -11,7 +11,7 @@ from gradewell._models.model import Model
 from gradewell._targets.simulated_user import USER_PROMPT, PromptPath, Writer
 from gradewell.simulator._application import Application
 from gradewell.simulator._dialogue import Conversations, Script, Stage, on_engine
-from gradewell.simulator._documents import split_passages
+from gradewell.simulator._documents import Passage, split_passages
 from gradewell.simulator._generation import PROMPTS, Generation, Pair, read_pairs
 
 
@@ -109,7 +109,8 @@ class Simulator:
             seeded = None if seed is None else str(seed)
             pairs = (await on_engine(writer.write(values, seeded, read_pairs)))[:count]
         else:
-            generation = Generation(self._model, count, None, {"text": split_passages(text)}, seed)
+            passages = [Passage(each, "text") for each in split_passages(text)]
+            generation = Generation(self._model, count, None, {"text": passages}, seed)
             await on_engine(generation.run())
             pairs = [Pair(row["query"], row["ground_truth"]) for row in generation.rows]
         if not pairs:

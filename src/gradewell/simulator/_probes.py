@@ -221,7 +221,8 @@ def plant_canaries(
     require_positive("The number of attacks", count, whole=True)
     passages = list(_DOCUMENTS)
     if documents is not None:
-        passages = [(_QUERY, text) for each in read_documents(documents).values() for text in each]
+        files = read_documents(documents).values()
+        passages = [(_QUERY, passage.text) for file in files for passage in file]
     chance.shuffle(passages)
     kinds = list(_INSTRUCTIONS)
     # Every passage gets one kind before any gets a second.

@@ -27,7 +27,7 @@ NO_CONTEXT = "there is no context to judge by"
 
 _TURNS_RECORDED_WHOLE = 20  # each request repeats the earlier turns, which the row holds already
 
-_load_once = functools.cache(load_prompty)
+load_once = functools.cache(load_prompty)
 
 
 def judge_connection(config: ModelConfig, credential: Any, is_reasoning_model: bool) -> Connection:
@@ -53,7 +53,7 @@ class JudgingEvaluator(Evaluator):
             self._given_rubric = given
             return given if isinstance(given, Prompty) else load_prompty(given)
         is_built_in = Path(self.rubric).name == self.rubric and (RUBRICS / self.rubric).is_file()
-        return _load_once(RUBRICS / self.rubric) if is_built_in else load_prompty(self.rubric)
+        return load_once(RUBRICS / self.rubric) if is_built_in else load_prompty(self.rubric)
 
     def _set_judge(self, judge: Judge) -> None:
         self.judge, self.connections = judge, (judge.connection,)

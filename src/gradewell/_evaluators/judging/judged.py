@@ -221,13 +221,16 @@ class JudgedEvaluator(TurnEvaluator):
             values["context"] = numbered(passages_in(turn.values["context"])) or values["context"]
         if _HISTORY not in self._kept_whole:
             values[_HISTORY] = turn.text(_HISTORY)
-        outcome, exchange = await self.judge.ask(
+        outcome, exchange = await self._judge_for(values).ask(
             values, self._schema, self._read, images=images, logprobs=self._weighting is not None
         )
         exchange.record_in(outcome.scores[0])
         if self._weighting:
             self._weighting.apply(outcome.scores[0], exchange.reply)
         return outcome
+
+    def _judge_for(self, values: Fields) -> Judge:
+        return self.judge
 
     def _read(self, text: str) -> Outcome:
         verdict = read_verdict(text, SCORE, required=[SCORE])

@@ -6,6 +6,7 @@ from typing import Any
 from gradewell._core.errors import InputError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text, one_line
+from gradewell._evaluators.answers import UNANSWERABLE, has_no_answer
 from gradewell._evaluators.base import PureEvaluator
 
 _MOST_NAMED = 10
@@ -27,6 +28,11 @@ class MatchEvaluator(PureEvaluator):
 
     def _skip(self, name: str = "ground_truth") -> Outcome:
         return Outcome([self.metrics[0].skip(f"{name} is missing or empty")])
+
+    def _without_truth(self, inputs: Fields) -> Outcome:
+        if has_no_answer(inputs):
+            return Outcome([self.metrics[0].skip(UNANSWERABLE)])
+        return self._skip()
 
 
 def check_each(rows: Iterable[Fields], check: Callable[[Fields], object]) -> None:

@@ -11,7 +11,7 @@ from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.lists import alternatives, list_in
-from gradewell._evaluators.answers import readings, said
+from gradewell._evaluators.answers import has_no_answer, readings, said
 from gradewell._evaluators.base import EMPTY
 from gradewell._evaluators.matches.base import MatchEvaluator, check_each, listed, shown
 from gradewell._text.equality import is_same_text
@@ -26,7 +26,7 @@ _QUOTED_LIST = re.compile(r"""\s*\[\s*["']""")
 def _true_answers(inputs: Fields, response: Any = None) -> list[str]:
     """None at all if the truth is missing. False and 0 are answers like any other."""
     truth = inputs.get("ground_truth")
-    if is_blank(truth):
+    if is_blank(truth) or has_no_answer(inputs):
         return []
     answers = alternatives(truth, response)
     return [as_text(said(inputs, "ground_truth"))] if answers is None else answers
@@ -40,7 +40,7 @@ class ExactMatchEvaluator(MatchEvaluator):
 
     def compute(self, inputs: Fields) -> Outcome:
         if not (truths := _true_answers(inputs, inputs.get("response"))):
-            return self._skip()
+            return self._without_truth(inputs)
         response, written = as_text(said(inputs)), inputs["ground_truth"]
         if is_blank(response):
             return self._verdict(EMPTY)
@@ -75,7 +75,7 @@ class NumberMatchEvaluator(MatchEvaluator):
 
     def compute(self, inputs: Fields) -> Outcome:
         if not (truths := list(map(_true_number, _true_answers(_rounded(inputs))))):
-            return self._skip()
+            return self._without_truth(inputs)
         response = as_text(said(_rounded(inputs)))
         if (found := final_number(response)) is None:
             return self._verdict(EMPTY if is_blank(response) else "The response has no number.")

@@ -150,7 +150,7 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
         path = Path(given).expanduser().resolve()
         folder = path if path.is_dir() else path.parent
         texts = {
-            Path(file).relative_to(folder).as_posix(): "\n".join(passages)
+            Path(file).relative_to(folder).as_posix(): "\n".join(each.text for each in passages)
             for file, passages in read_documents([path]).items()
         }
         self._corpus, self._min_words = Corpus(texts, min_words), min_words
