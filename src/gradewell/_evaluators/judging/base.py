@@ -24,6 +24,7 @@ Rubric = str | os.PathLike[str] | Prompty | None  # in place of the class's own
 
 RUBRICS = Path(__file__).parents[1] / "rubrics"
 NO_CONTEXT = "there is no context to judge by"
+_TRUTH_OF_LAST = "the row's ground_truth is for the last turn"
 
 _TURNS_RECORDED_WHOLE = 20  # each request repeats the earlier turns, which the row holds already
 
@@ -87,9 +88,13 @@ class TurnEvaluator(JudgingEvaluator):
         if only := self._only_turn(inputs):
             return await self._score_turn(only)
         turns = self._turns(inputs)
+        is_for_last = "ground_truth" in self.inputs and text_of(inputs.get("ground_truth"))
 
         async def score_at(index: int) -> Outcome:
-            return await self._score_turn(turns[index])
+            turn = turns[index]
+            if is_for_last and not text_of(turn.values.get("ground_truth")) and self.metrics:
+                return Outcome([metric.skip(_TRUTH_OF_LAST) for metric in self.metrics])
+            return await self._score_turn(turn)
 
         async def recorded(index: int) -> Outcome:
             outcome = await settle(self.metrics, score_at(index))
