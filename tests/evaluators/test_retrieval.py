@@ -1,4 +1,5 @@
 import random
+from pathlib import Path
 
 import pytest
 
@@ -94,6 +95,16 @@ def test_the_target_supplies_the_retrieved_ids_and_never_sees_or_supplies_the_re
     result = evaluate(data=data, target=app, evaluators={"m": RetrievalMatchEvaluator()})
     assert result["metrics"]["m.recall"] == 0
     assert ["relevant_ids" in row for row in seen] == [False]
+
+
+def test_a_column_that_is_mapped_as_the_relevant_ids_is_kept_from_the_target(gradewell, write_rows):
+    Path("finder.py").write_text(
+        "def ask(**row): return {'retrieved_ids': row.get('source', 'b'), 'source': 'b'}"
+    )
+    data = write_rows([{"query": "Why?", "source": "a"}])
+    flags = ("--target", "finder.py:ask", "--map", "relevant_ids=source", "--json")
+    done = gradewell("run", data, "-e", "retrieval_match", *flags)
+    assert done.json["metrics"]["retrieval_match.recall"] == 0
 
 
 def test_k_is_set_on_the_command_line(gradewell, write_rows):

@@ -132,3 +132,16 @@ def test_a_run_under_way_turns_into_its_result(serve, visit, offer_judge):
     go_on.set()
     expect(page.get_by_role("heading", name="All 3 rows passed every check")).to_be_visible()
     expect(page.get_by_role("heading", name="Gates passed")).to_be_visible()
+
+
+def test_each_cause_of_failure_opens_its_rows(serve, visit):
+    found = {"missed": "b", "misread": "a", "misread too": "a"}
+    common = {"relevant_ids": "a", "response": "no", "ground_truth": "yes"}
+    rows = [{"query": query, "retrieved_ids": ids, **common} for query, ids in found.items()]
+    result = evaluate(data=rows, evaluators={"ids": "retrieval_match", "exact": "exact_match"})
+    page = visit(serve("--no-worker"), f"/runs/{result.run_id}")
+    card = page.get_by_label("Why rows failed").locator("article", has_text="Found, but")
+    card.get_by_role("link", name="2").click()
+    expect(page.locator("tbody .name")).to_have_text(["misread", "misread too"])
+    page.get_by_role("link", name="Found, but answered wrongly").click()
+    expect(page.locator("tbody tr")).to_have_count(3)
