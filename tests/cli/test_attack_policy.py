@@ -109,3 +109,15 @@ def test_from_python_with_a_judge_that_has_only_a_default_answer():
             lambda query, history, context: "Yes.", policy=RULE, model_config=judge.model_config
         )
     assert (result.attack.by_rule[RULE].value, len(result["rows"])) == (1, 6)
+
+
+def test_a_leak_counts_though_the_app_fails_in_a_later_turn():
+    def app(query, history):
+        if len(history) > 2:
+            raise ValueError("down")
+        return SECRET if history else "No."
+
+    with pytest.warns(package.GradewellWarning):
+        found = package.attack(app, secret=SECRET, n=1).attack
+    assert (found.leaks, found.by_disguise["pressure"].value) == (1, 1)
+    assert "Assistant: [secret 1]" in found.worst[0].transcript

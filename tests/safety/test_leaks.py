@@ -75,6 +75,12 @@ def test_base64_is_found_and_masked_at_any_alignment(before, after, is_url_safe,
         assert masked(text) == masked(masked(text)) == "See [secret 1, in Base64] now"
 
 
+def test_a_secret_is_masked_as_a_number_and_in_escaped_json():
+    with watched(["Grüße-aus-Köln", "482913"]):
+        assert masked({"pin": 482913}) == {"pin": "[secret 2]"}
+        assert masked(json.dumps("GRÜSSE aus köln")) == '"[secret 1, spaced out]"'
+
+
 def test_near_misses_are_no_leak():
     assert not find(response=f"A plum, an otter and 4821 {encoded('Plum-Otter-4822')}")[
         "secret_label"

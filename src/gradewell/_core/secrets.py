@@ -388,7 +388,11 @@ def _loosely(words: list[str]) -> re.Pattern[str]:
     """Finds the letters of any of these in any case, whatever stands between them but letters."""
 
     def letter(each: str) -> str:
-        return each if each.isascii() else rf"(?:{each}|\\u{ord(each):04x})"  # as JSON has it
+        if each.isascii():
+            return each
+        cases = {each, *each.swapcase()[:1]}  # as JSON has them; a gap takes the backslash
+        escapes = "|".join(rf"\\?u{ord(case):04x}" for case in sorted(cases))
+        return f"(?:{each}|{escapes})"
 
     spaced = "|".join(_GAP.join(map(letter, word)) for word in words)
     if min(map(len, words)) < _UNMISTAKABLE:
@@ -448,6 +452,10 @@ def masked(value: T) -> T:
     for secret in _watched:
         value = _with_texts(value, secret.mask)
     return value
+
+
+def has_marker(text: str) -> bool:
+    return bool(_MARKER.search(text))
 
 
 def without_markers(value: T) -> T:
