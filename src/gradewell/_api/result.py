@@ -33,7 +33,7 @@ class EvaluationResult(dict[str, Any]):
     confusion: dict[str, Confusion]  # the matrix of each classification evaluator
     failure_split: dict[str, int] | None  # rows by cause, if retrieval and answers were scored
     status: RunStatus
-    usage: dict[str, Usage]  # by evaluator name, and "target"
+    usage: dict[str, Usage]  # by evaluator name, "target" and "simulated user"
     gates: list[GateResult]  # each with its text as `gate`, `passed` and `detail`
     _label = "the result"
     _index: Any = None  # of the DataFrame that was the data, with an entry for each of `rows`
@@ -43,6 +43,7 @@ class EvaluationResult(dict[str, Any]):
         result = cls(rows=list(run.flat_rows()), **run.header())
         result.summary, result.status, result._label = run.estimates, run.status, run.label
         result.usage = {step.name or "target": step.usage for step in run.summary.steps}
+        result.usage |= run.summary.usages
         result.gates, result.confusion = gates, run.summary.confusions
         result.failure_split = run.failure_split.counts if run.failure_split else None
         return result

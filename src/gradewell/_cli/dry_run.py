@@ -31,6 +31,8 @@ def _print_forecast(expected: "Forecast", name: str | None) -> None:
 
     out = console()
     calls = counted(sum(step.usage.calls for step in expected.steps), "model call")
+    if expected.is_at_most:
+        calls = f"{calls} if the simulated user always went on to its last turn"
     title = f"Dry run of {printable(name)}" if name else "Dry run"
     out.print(f"{title}: {counted(expected.rows, 'row')} would take {calls}.", style="bold")
     usages = {step.name: step.usage for step in expected.steps}

@@ -54,6 +54,8 @@ def overridden(definition: Definition, uses: list[str], flags: dict[str, Any]) -
     changes["criteria"] = []  # all are among the entries now
     if "limit" in changes and "sample" in changes:
         raise InputError("Give --limit or --sample, not both.")
+    if isinstance(changes.get("simulate"), str):
+        changes["simulate"] = anchored_model(changes["simulate"], Path.cwd())
     if "judge" in changes:
         changes["judge"] = anchored_model(changes["judge"], Path.cwd())
     elif url := changes.get("judge_url"):

@@ -184,7 +184,7 @@ def run(
         "judge_url": judge_url,
         "judge_key_env": judge_key_env,
         "target": targets or None,
-        "simulate": simulator or (simulate and (definition.simulate or True)) or None,
+        "simulate": simulator or (simulate and not definition.simulate) or None,
         "max_turns": max_turns,
         "map": map_,
         "tags": tag,

@@ -131,6 +131,7 @@ class Binding:
     conversations: tuple[str, ...] = ()
     reply: Source = _REPLY
     takes_settings: bool = False  # the row's `system` and `tools` are its conversation's own
+    needs_truth: bool = False  # which a live conversation has only for its last reply
 
     @property
     def wiring(self) -> str:
@@ -158,7 +159,9 @@ class Binding:
 
     def _played(self, inputs: Fields, fields: Fields, output: Fields) -> Fields:
         """A step that scores turns gets the whole conversation, and any other its last turn."""
-        if self.form != "turns":
+        if self.form == "turns" and self.needs_truth:
+            inputs.pop("conversation", None)
+        if self.form != "turns" or self.needs_truth:
             return inputs | {
                 key: output["query"] for key in SPELLINGS["query"] if key in self.sources
             }
@@ -732,7 +735,10 @@ class _PathBinder:
 def _by_names(step: Step, sources: dict[str, Source]) -> Binding:
     column = sources.get("conversation", Source()).column
     takes_settings = step.takes.reads_conversation and bool(column)
-    return Binding(sources, form=step.takes.form, takes_settings=takes_settings)
+    needs_truth = {"ground_truth", "response"}.issubset(step.inputs)
+    return Binding(
+        sources, form=step.takes.form, takes_settings=takes_settings, needs_truth=needs_truth
+    )
 
 
 def _truth_columns(mapped: Mapping[str, Source]) -> set[str]:

@@ -12,12 +12,14 @@ from gradewell._data.lists import list_in
 from gradewell._data.paths import find_name
 from gradewell._data.tools import decoded
 
-ENDED_BY = "ended_by"  # among the outputs: "script", "task_done" or "max_turns"
+ENDED_BY = "ended_by"
+_ENDINGS = ("script", "task_done", "max_turns")
+_ALWAYS = {"conversation", "session_id", "query", "response"}  # among such a row's outputs
 
 
 def is_played(output: Fields | None) -> bool:
     """Whether a target's output is that of a live conversation."""
-    return output is not None and ENDED_BY in output and "conversation" in output
+    return output is not None and output.get(ENDED_BY) in _ENDINGS and output.keys() >= _ALWAYS
 
 
 def user_messages(value: Any) -> list[Fields]:

@@ -3,14 +3,17 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 
 from gradewell._core.chat import ChatMessage, ChatRequest
 from gradewell._core.errors import RowError
 from gradewell._core.loops import run_blocking
-from gradewell._core.scores import Usage
+from gradewell._core.scores import Outcome, Usage
 from gradewell._core.secrets import hidden
+from gradewell._core.spec import SIMULATOR, TARGET
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._data.binding import Binding
@@ -23,6 +26,9 @@ from gradewell._store import Store
 
 _TYPICAL_REPLY_TOKENS = 100
 _KEYS_PER_LOOKUP = 500
+_OF_A_TURN = ("response", "context")
+
+_Request = tuple[str, str, Connection, ChatRequest]  # first its step, and its key in the cache
 
 
 @dataclass
@@ -38,6 +44,7 @@ class Forecast:
     steps: list[StepForecast] = field(default_factory=list)
     example_step: str | None = None
     example: list[ChatMessage] | None = None
+    is_at_most: bool = False  # a simulated user may stop before its last turn
 
 
 def dry_run(plan: Plan, store: Store | None) -> Forecast:
@@ -46,22 +53,25 @@ def dry_run(plan: Plan, store: Store | None) -> Forecast:
 
 
 async def _forecast(plan: Plan, store: Store | None) -> Forecast:
-    forecast = Forecast(plan.spec.size)
+    forecast = Forecast(plan.spec.size, is_at_most=plan.spec.simulator is not None)
+    steps = {b.name: StepForecast(b.name or "target", b.step.runs_user_code) for b in plan.steps}
+    if plan.spec.simulator:
+        steps[SIMULATOR] = StepForecast(SIMULATOR, runs_user_code=False)
+    forecast.steps = list(steps.values())
     counted: set[int] = set()  # hashes of keys, which are smaller than the keys
     for bound in plan.steps:
-        step = StepForecast(bound.name or "target", bound.step.runs_user_code)
-        forecast.steps.append(step)
-        is_cached = plan.spec.limits.cache and bound is not plan.target
         async for batch in _requests(plan, bound):
-            keys = [key for key, _, _ in batch]
-            found = await asyncio.to_thread(store.replies.find, keys) if store and is_cached else {}
-            for key, connection, request in batch:
+            uses_cache = plan.spec.limits.cache
+            keys = [key for name, key, _, _ in batch if uses_cache and name != TARGET]
+            found = await asyncio.to_thread(store.replies.find, keys) if store and keys else {}
+            for name, key, connection, request in batch:
+                step = steps[name]
                 if forecast.example is None:
                     forecast.example_step, forecast.example = step.name, hidden(request.messages)
-                if key in found or hash(key) in counted:
-                    step.usage.cached_calls += 1
-                    continue
-                if is_cached:
+                if uses_cache and name != TARGET:
+                    if key in found or hash(key) in counted:
+                        step.usage.cached_calls += 1
+                        continue
                     counted.add(hash(key))  # an identical row shares the call
                 reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
                 tokens = estimate_prompt_tokens(request), reply_tokens
@@ -69,28 +79,70 @@ async def _forecast(plan: Plan, store: Store | None) -> Forecast:
     return forecast
 
 
-async def _requests(
-    plan: Plan, bound: Bound[Step]
-) -> AsyncIterator[list[tuple[str, Connection, ChatRequest]]]:
-    """The requests that a step would send, each with its key in the cache, in batches."""
-    batch: list[tuple[str, Connection, ChatRequest]] = []
+async def _requests(plan: Plan, bound: Bound[Step]) -> AsyncIterator[list[_Request]]:
+    """The requests that a step would send, in batches. The target's have its simulated user's."""
+    batch: list[_Request] = []
     asked_for_row: Counter[str] = Counter()
 
-    def note(connection: Connection, request: ChatRequest) -> None:
+    def note(name: str, connection: Connection, request: ChatRequest) -> None:
         for repeat in range(plan.spec.repeats):
             key = sample_key(cache_key(connection, request, repeat), asked_for_row)
-            batch.append((key, connection, request))
+            batch.append((name, key, connection, request))
 
-    call_scope.set(CallScope(dry_run=note))
-    for position, fields in enumerate(plan.dataset.rows() if bound.step.connections else ()):
-        asked_for_row.clear()
-        has_output = plan.target and bound is not plan.target
-        output = _stand_in_output(bound.binding, position) if has_output else None
+    async def perform(inputs: Callable[[], Fields]) -> None:
+        call_scope.set(CallScope(dry_run=partial(note, bound.name)))
         with contextlib.suppress(RowError):
-            await bound.step.perform(bound.binding.inputs(fields, output))
+            if bound.step.connections:
+                await bound.step.perform(inputs())
+
+    player, is_target = plan.player, bound is plan.target
+    calls_model = bound.step.connections or (is_target and plan.spec.simulator)
+    for position, fields in enumerate(plan.dataset.rows() if calls_model else ()):
+        asked_for_row.clear()
+        output = _stand_in_output(bound.binding, position) if plan.target else None
+        if player and player.columns.plays(fields):
+            stand_in = _StandIn(position)
+            if is_target:
+                stand_in = _StandIn(position, perform, partial(note, SIMULATOR))
+            played = (await player.play(fields, stand_in)).output or {}
+            if not is_target:
+                await perform(partial(bound.binding.inputs, fields, (output or {}) | played))
+        elif player and is_target:
+            await perform(partial(player.single_turn, fields))
+        else:
+            await perform(partial(bound.binding.inputs, fields, None if is_target else output))
         if len(batch) >= _KEYS_PER_LOOKUP or position + 1 == plan.dataset.row_count:
             yield batch
             batch.clear()
+
+
+@dataclass(frozen=True)
+class _StandIn:
+    """Hosts a conversation of made-up words, whose user never finds its task done."""
+
+    position: int
+    turns: Iterator[int] = field(default_factory=lambda: count(1), init=False)
+    perform: Callable[[Callable[[], Fields]], Awaitable[None]] | None = None
+    note_users: Callable[[Connection, ChatRequest], None] | None = None
+
+    async def ask(self, inputs: Fields) -> Outcome:
+        if self.perform:
+            await self.perform(lambda: inputs)
+        where = f"row {self.position + 1}, turn {next(self.turns)}"
+        return Outcome(output={name: f"(the target's {name} for {where})" for name in _OF_A_TURN})
+
+    async def as_user(self, write: Callable[[], Awaitable[str | None]]) -> str:
+        if self.note_users:
+            call_scope.set(CallScope(dry_run=self.note_users))
+            with contextlib.suppress(RowError):
+                await write()
+        return f"(the user's message for row {self.position + 1})"
+
+    async def keep(self, progress: str) -> None:
+        """A dry run stores nothing."""
+
+    async def kept(self) -> str:
+        return ""
 
 
 def _stand_in_output(binding: Binding, position: int) -> Fields:
@@ -128,6 +180,6 @@ def spending_of(plans: Sequence[Plan], total_rows: int, store: Store) -> Spendin
 
 def _times(usage: Usage, factor: float) -> Usage:
     counts = (usage.calls, usage.cached_calls, usage.prompt_tokens, usage.completion_tokens)
-    calls, cached, prompt, completion = (round(count * factor) for count in counts)
-    cost, partial = (each and each * factor for each in (usage.cost, usage.partial_cost))
-    return Usage(calls, cached, prompt, completion, cost, 0, usage.unpriced, partial)
+    calls, cached, prompt, completion = (round(each * factor) for each in counts)
+    cost, known = (each and each * factor for each in (usage.cost, usage.partial_cost))
+    return Usage(calls, cached, prompt, completion, cost, 0, usage.unpriced, known)

@@ -74,7 +74,7 @@ class Expected:
             if run is None or positions is None:
                 return np.zeros(self.positions.size, bool)
             own = [step for step in run.table.steps if steps is None or step in steps]
-            return np.asarray(run.table.rows_where(State.ERROR, own)[positions] & (positions >= 0))
+            return np.asarray(failed_rows(run, own)[positions] & (positions >= 0))
 
         now, then = failed(self.run, self.positions), failed(self.baseline, self.baseline_positions)
         return now & ~then, then & ~now & (self.positions >= 0)
@@ -83,6 +83,16 @@ class Expected:
     def crashes(self) -> tuple[Mask, Mask]:
         """The failures of the application itself."""
         return self.failures([TARGET])
+
+
+def failed_rows(run: ScoredRun, steps: list[str]) -> Mask:
+    """The rows on which these steps failed. A simulated user's failure is not the target's."""
+    failed = run.table.rows_where(State.ERROR, steps)
+    if steps == [TARGET] and (target := run.summary.target) and target.simulator_errors:
+        failed = failed.copy()
+        for row in run.views(np.flatnonzero(failed).tolist()):
+            failed[row.position] = any(TARGET in each.failures for each in row.repeats)
+    return failed
 
 
 def _newly_unread(run: ScoredRun, baseline: ScoredRun | None) -> int:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from gradewell._core.errors import InputError
-from gradewell._core.scores import Usage
+from gradewell._core.scores import UPSTREAM, Usage
 from gradewell._core.settings import DEFAULT_PORT
 from gradewell._core.spec import TARGET, RunSpec, RunStatus
 from gradewell._core.values import Fields, digest, to_json_value
@@ -445,16 +445,24 @@ def value_in(fields: Fields, path: paths.Path) -> Any:
 def _warnings(step: StepSummary, has_repeats: bool) -> Iterator[str]:
     is_target = step.name == TARGET
     name = "The target" if is_target else step.name
-    own = [cause for cause in step.causes if cause.kind != "target"]  # the target has its own line
+    own = [
+        cause for cause in step.causes if cause.kind not in UPSTREAM
+    ]  # they have their own lines
+    if is_target and (cause := next((c for c in step.causes if c.kind == "simulator"), None)):
+        yield (
+            f"The simulated user failed in {counted(cause.count, 'conversation')}, which is no "
+            f"fault of the target's, but is unscored. The first cause: {cause.example}"
+        )
     why = ""
     if own:
         often = counted(own[0].count, "repeat") if has_repeats else f"{own[0].count:,}"
         why = f" The commonest cause ({often}): {own[0].kind}: {own[0].example}"
-    if step.scored_nothing:
+    if step.scored_nothing and not (is_target and step.simulator_errors):
         what = "FAILED ON EVERY ROW" if is_target else "SCORED NO ROW, so it has no mean"
         yield f"{name} {what}.{why}"
     elif own:
-        yield f"{name} failed on {step.errors:,} of {step.rows:,} rows.{why}"
+        errors = step.errors - step.simulator_errors
+        yield f"{name} failed on {errors:,} of {step.rows:,} rows.{why}"
     if blocked := max((each.blocked for each in step.metrics), default=0):
         yield (
             f"A provider's content filter blocked {counted(blocked, 'row')} of {name}. Its rates "

@@ -45,6 +45,9 @@ def set_up_of(spec: RunSpec) -> list[tuple[str, Facts]]:
         "Rows grouped by": spec.cluster_by,
     }
     steps = [(step.name or "Target", _facts(spec, step)) for step in spec.steps]
+    if user := spec.simulator:
+        limit = ("Most turns", as_text(user.config.get("max_turns")))
+        steps.insert(1, ("Simulated user", [*_settings(user.config), limit]))
     return [("Data", [(label, text) for label, text in data.items() if text]), *steps]
 
 

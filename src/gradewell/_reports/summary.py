@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from gradewell._core.errors import FailureKind
 from gradewell._core.scores import Metric, Outcome, Score, Usage
-from gradewell._core.spec import TARGET, RunSpec, StepSpec
+from gradewell._core.spec import SIMULATOR, TARGET, RunSpec, StepSpec
 from gradewell._core.values import digest
 from gradewell._data.where import group_name
 from gradewell._reports.result_file import output_keys, passes_all
@@ -123,6 +123,7 @@ class StepSummary(Struct, frozen=True):
     errors: int = 0  # rows on which it failed, in any repeat
     figures: list[Figure] = []
     confusion: Confusion | None = None
+    simulator_errors: int = 0  # of `errors`, the rows on which only the simulated user failed
 
     @property
     def scored_nothing(self) -> bool:
@@ -136,6 +137,7 @@ class Summary(Struct, frozen=True):
     target: StepSummary | None = None
     errors: int = 0  # rows on which any step failed
     cut_off: int = 0  # rows on which the target's reply ended at its token limit, in any repeat
+    simulator: Usage | None = None  # of the model that played the user
 
     @property
     def steps(self) -> list[StepSummary]:
@@ -155,11 +157,12 @@ class Summary(Struct, frozen=True):
     def usages(self) -> dict[str, Usage]:
         """Of the steps that used a model."""
         used = (step for step in self.steps if step.usage.calls or step.usage.cached_calls)
-        return {step.name or "target": step.usage for step in used}
+        usages = {step.name or "target": step.usage for step in used}
+        return usages | ({SIMULATOR: self.simulator} if self.simulator else {})
 
     @property
     def total_usage(self) -> Usage:
-        return Usage.total(step.usage for step in self.steps)
+        return Usage.total([*(step.usage for step in self.steps), self.simulator or Usage()])
 
 
 def skip_reasons(outcome: Outcome) -> list[str]:
@@ -199,7 +202,7 @@ class RunTally:
             for name, step in self.steps.items()
         ]
         target = steps.pop(0) if self._spec.target else None
-        return Summary(steps, target, self._errors, self._cut_off)
+        return Summary(steps, target, self._errors, self._cut_off, simulator=usage.get(SIMULATOR))
 
 
 class _MetricTally:
@@ -253,7 +256,7 @@ class StepTally:
         self._declared = {metric.name for metric in step.metrics}
         self._deciding = {metric.name for metric in step.metrics if metric.decides}
         self._metrics = {metric.name: _MetricTally(metric) for metric in step.metrics}
-        self._rows = self._attempts = self._errors = 0
+        self._rows = self._attempts = self._errors = self._simulator_errors = 0
         self._passes: int | None = None
         self._causes: Counter[FailureKind] = Counter()
         self._examples: dict[FailureKind, str] = {}
@@ -273,7 +276,12 @@ class StepTally:
                     scores.setdefault(score.metric, []).append(score)
         for name, of_metric in scores.items():
             self._metrics[name].add(of_metric, cluster)
-        if has_failed:  # a metric that was not declared then has no score to say so
+        if has_failed:
+            failures = (
+                each[self._step.name].first_failure for each in repeats if self._step.name in each
+            )
+            self._simulator_errors += all(each.kind == "simulator" for each in failures if each)
+            # A metric that was not declared has no score to say that it failed.
             for name in self._metrics.keys() - scores.keys():
                 self._metrics[name].errors += 1
         self._rows += was_tried
@@ -330,4 +338,5 @@ class StepTally:
             aggregate=aggregate,
             rows=self._rows,
             errors=self._errors,
+            simulator_errors=self._simulator_errors,
         )

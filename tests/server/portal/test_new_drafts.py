@@ -212,3 +212,11 @@ def test_another_tools_conversation_needs_no_mapping(client, store, offer_judge,
     with pytest.warns(GradewellWarning, match=f'conversation from "{column}"'):
         poster(client)("try", dataset="chats", metrics=["coherence"])
     assert re.search(r"<response-\w+>\nGate 7\n", offer_judge.requests[0].text)
+
+
+def test_turns_are_played_with_no_mapping(client, store, offer_judge):
+    add_dataset(store, "talks", [{"turns": ["Dock 7?", "And dock 8?"]}], None)
+    draft = {"dataset": "talks", "kind": "flow", "flow": "chat", "metrics": ["coherence"]}
+    poster(client)("try", **draft)
+    assert [each.text for each in offer_judge.requests[:2]] == ["Dock 7?", "And dock 8?"]
+    assert len(offer_judge.requests) == 4

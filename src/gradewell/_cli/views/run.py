@@ -15,6 +15,7 @@ from gradewell._core.values import one_line, printable
 from gradewell._data.conversation import text_of
 from gradewell._data.input_names import spellings_of
 from gradewell._data.paths import find_name
+from gradewell._data.scripts import ENDED_BY, is_played
 from gradewell._reports.gates.conditions import Gating
 from gradewell._reports.measures import CLASS_KINDS, Measure, by_class, spent_in
 from gradewell._reports.rows.excerpts import mapped_to
@@ -205,6 +206,9 @@ def print_row(out: Console, number: int, lines: Iterable[tuple[str, Text | str]]
 def _texts(row: RowView, spec: RunSpec) -> dict[str, object]:
     """The usual inputs if the row has them, and otherwise its first few values."""
     values = {**row.fields, **row.output}
+    if is_played(row.output):
+        asked = {"turns": row.asked.text.replace("\n", " / "), "last reply": row.output["response"]}
+        return asked | {key: values[key] for key in ("ground_truth", ENDED_BY) if key in values}
     usual = ("id", "query", "response", "output", "ground_truth", "conversation")
     names = ([path for _, path in mapped_to(spec, key)] or spellings_of(key) for key in usual)
     found = [find_name(name, values) for each in names for name in each]

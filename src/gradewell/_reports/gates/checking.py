@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradewell._core.errors import InputError
-from gradewell._core.spec import TARGET
+from gradewell._core.spec import SIMULATOR, TARGET
 from gradewell._reports.comparisons.compared import compare_with
-from gradewell._reports.evidence import Expected, evidence_of
+from gradewell._reports.evidence import Expected, evidence_of, failed_rows
 from gradewell._reports.gates.conditions import (
     COUNTS,
     Culprit,
@@ -150,7 +150,8 @@ def _errors(gate: Gate, run: ScoredRun) -> GateResult:
     if gate.name:
         require_step(gate.name, [step or "target" for step in steps])
         steps = [gate.name if gate.name in steps else TARGET]
-    has_failed = table.rows_where(State.ERROR, steps) | table.rows_where(State.ABSENT, steps)
+    errors = failed_rows(run, steps) if gate.name else table.rows_where(State.ERROR, steps)
+    has_failed = errors | table.rows_where(State.ABSENT, steps)
     unread = Expected.of(run).missing
     failed, rows = int(has_failed.sum()) + unread, table.size + unread
     detail = f"{failed:,} of {counted(rows, 'row')} ({percent(failed / rows)}) had an error."
@@ -159,7 +160,7 @@ def _errors(gate: Gate, run: ScoredRun) -> GateResult:
     culprits = []
     for row in run.views(np.flatnonzero(has_failed)[:CULPRITS].tolist()):
         failures = ((view, *each) for view in row.repeats for each in view.failures.items())
-        own = (each for each in failures if each[1] in (TARGET, *steps))
+        own = (each for each in failures if each[1] in (TARGET, SIMULATOR, *steps))
         view, step, why = next(own, (row, steps[0], NOT_RUN))
         culprits.append(_culprit(view, f"{step or 'target'} failed", str(why)))
     return GateResult(gate.text, False, detail, culprits)

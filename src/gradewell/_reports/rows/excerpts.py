@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from gradewell._core.errors import InputError
 from gradewell._core.spec import RunSpec
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import text_of
+from gradewell._data.conversation import text_of, user_turns
 from gradewell._data.input_names import guess_roles, role_of, spellings_of
 from gradewell._data.mapping import Origin, Reference, parse_reference
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import MISSING, look_up
+from gradewell._data.scripts import is_played
 from gradewell._data.tools import IMAGE_PARTS
 from gradewell._data.transcripts import Transcript
 from gradewell._data.transcripts.formats import are_surely_messages, held_in, read_item
@@ -46,6 +47,8 @@ class Excerpts:
 
     def asked(self, fields: Fields, output: Fields) -> Excerpt:
         """The query or the conversation; failing those, the first other column that is no id."""
+        if is_played(output):
+            return Excerpt("query", "\n".join(user_turns(output["conversation"])))
         for reference in self._asked:
             if text := _text(self._value(reference, fields, output)):
                 return Excerpt("query", text)

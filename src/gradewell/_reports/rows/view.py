@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from gradewell._core.scores import FINDINGS, Failure, Metric, Outcome, Score, severity_of
-from gradewell._core.spec import TARGET, RunSpec, StepSpec
+from gradewell._core.spec import SIMULATOR, TARGET, RunSpec, StepSpec
 from gradewell._core.values import Fields
 from gradewell._reports.measures import Measure, main_measures, measures_for
 from gradewell._reports.rows.contents import Block, fields_of, verbatim, walk
@@ -199,7 +199,7 @@ class RowView:
     def failures(self) -> dict[str, Failure]:
         """By step. If the target failed, the evaluators' failures only say so again."""
         if failure := self.target and self.target.reported_failure:
-            return {TARGET: failure}
+            return {SIMULATOR if failure.kind == "simulator" else TARGET: failure}
         outcomes = {step.spec.name: step.outcome for step in self.steps if step.outcome}
         return {step: why for step, each in outcomes.items() if (why := each.reported_failure)}
 

@@ -8,9 +8,11 @@ from typing import Any, Literal
 from gradewell._core.step import Step
 from gradewell._data.conversation import message_columns
 from gradewell._data.input_names import (
+    HISTORIES,
     NEVER_FROM_TARGET,
     RETRIEVED,
     ROLES,
+    SPELLINGS,
     TRUE_PASSAGE,
     gives_answer_away,
     guess_roles,
@@ -21,6 +23,7 @@ from gradewell._data.input_names import (
 from gradewell._data.mapping import parse_reference, spelled
 from gradewell._data.namespaces import JSON, TEXT, split
 from gradewell._data.paths import find_name
+from gradewell._data.scripts import user_messages
 from gradewell._evaluators.listing import Listing
 from gradewell._server.portal.new.rows import Data
 
@@ -61,6 +64,17 @@ class Wiring:
     declares_outputs: bool
 
     def needs_of(self, step: Step | Listing) -> Needs:
+        """Where the rows' turns will be played, the conversation supplies some inputs."""
+        needs = self._needs_of(step)
+        if self.outputs is None or not user_messages(self.data.preview[0].get("turns")):
+            return needs
+        played = (*SPELLINGS["query"], *HISTORIES, "session_id")
+        required, optional = (
+            [n for n in names if n not in played] for names in (needs.required, needs.optional)
+        )
+        return Needs(tuple(required), tuple(optional))
+
+    def _needs_of(self, step: Step | Listing) -> Needs:
         if step.takes.form == "paths":
             names = (self._name_in(path) for path in step.inputs)
             return Needs(tuple(dict.fromkeys(filter(None, names))))
