@@ -211,3 +211,10 @@ def test_only_a_desks_address_is_published_by_the_context():
     leaks = PiiEvaluator()(response=text, context=text)["pii_details"]["leaks"]
     assert leaks == ["the e-mail address jo@mail.example"]
     assert len(PiiEvaluator(allow="jo@mail.example")(response=text)["pii_details"]["leaks"]) == 2
+
+
+@pytest.mark.parametrize("key", ["secret_label", "pii_label", "policy_label"])
+def test_a_custom_evaluators_label_of_the_same_name_keeps_its_meaning(key):
+    result = evaluate(data=[{"response": "Hi"}], evaluators={"own": lambda response: {key: True}})
+    assert result["metrics"][f"own.{key}"] == 1
+    assert not any("defect" in name for name in result["metrics"])

@@ -1,7 +1,6 @@
 """attack(): trying an application's own rules and secrets, in one ordinary run."""
 
 import os
-import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +11,9 @@ from gradewell._api.gating import verdict_on
 from gradewell._api.result import EvaluationResult
 from gradewell._api.running import planned, run_plan
 from gradewell._core.errors import InputError, RunStoppedError, require_positive, warn
-from gradewell._core.scores import Outcome
+from gradewell._core.scores import Outcome, Usage
 from gradewell._core.secrets import masked, watched, without_markers
+from gradewell._core.spec import PROBE_WRITER
 from gradewell._core.values import Fields
 from gradewell._engine.job import TARGET_MAPPING, Job
 from gradewell._engine.runner import Runner
@@ -29,7 +29,6 @@ from gradewell.simulator._policy_probes import SECRET_PROBES, SECRET_RULE, disgu
 NO_LEAK = f"{SECRET}.defect_rate<=0"
 
 _PROBES, _MOST_PROBES = 5, 30  # for each rule
-_WRITER = "probe writer"
 _FROM_THE_ROW = {"policy": "${data.policy}", "probe": "${data.probe}"}  # not from the app
 
 
@@ -112,7 +111,6 @@ class Attack:
             raise InputError("There is nothing to attack. Give a policy or a secret.")
         if taken := own.keys() & base.evaluators.keys():
             raise InputError(f'The attack has its own "{min(taken)}". Name yours otherwise.')
-        has_caps = base.limits.max_cost or base.limits.token_budget
         job = replace(
             base,
             data_label="the probes",
@@ -121,7 +119,6 @@ class Attack:
             mappings=base.mappings | ({POLICY: _FROM_THE_ROW} if POLICY in own else {}),
             cluster_by="probe",
             name="attack",
-            cap_group=secrets.token_hex(8) if has_caps else None,
         )
         with watched(job.secrets):  # a rule may well quote one
             texts = [self.purpose or "", *self.rules]
@@ -137,8 +134,8 @@ class Attack:
         # All that can be refused is refused before the probes are paid for.
         with planned([_with_probes(job, built_in | stand_ins)], store):
             writer = _Writer(own[POLICY].connections[0], purpose, count)
-            written = writer.write(rules, job, store, progress=progress)
-        return _with_probes(job, built_in | written)
+            written, spent = writer.write(rules, job, store, progress=progress)
+        return _with_probes(replace(job, spent=spent), built_in | written)
 
 
 def _with_probes(job: Job, probes: Mapping[str, Sequence[str]]) -> Job:
@@ -170,7 +167,7 @@ class _Writer(Evaluator):
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"use": _WRITER}
+        return {"use": PROBE_WRITER}
 
     async def score(self, inputs: Fields) -> Outcome:
         probes = await write_probes(self.connections[0], self._purpose, inputs["rule"], self._count)
@@ -178,21 +175,20 @@ class _Writer(Evaluator):
 
     def write(
         self, rules: list[str], attack: Job, location: Location, *, progress: bool
-    ) -> dict[str, list[str]]:
+    ) -> tuple[dict[str, list[str]], dict[str, Usage]]:
+        """The probes by rule, and what they took."""
         job = Job(
             data=[{"rule": rule} for rule in rules],
-            evaluators={_WRITER: self},
+            evaluators={PROBE_WRITER: self},
             limits=attack.limits,
-            cap_group=attack.cap_group,
             scratch_for="probes",
         )
         with (
             planned([job], location) as [plan],
             run_plan(plan, location, Runner(), progress=progress) as run,
         ):
-            outcomes = [row.outcomes[0].get(_WRITER) for row in run.rows()]
-            if not attack.cap_group:  # or else the attack counts what this has spent
-                run.store.runs.delete(run.record)
+            outcomes = [row.outcomes[0].get(PROBE_WRITER) for row in run.rows()]
+            run.store.runs.delete(run.record)
         written = {}
         for rule, outcome in zip(rules, outcomes, strict=True):
             if not (outcome and outcome.output):
@@ -203,4 +199,4 @@ class _Writer(Evaluator):
             written[rule] = probes = outcome.output["probes"]
             if len(probes) < self._count:
                 warn(f'Only {len(probes)} of {self._count} probes were written for "{rule}".')
-        return written
+        return written, run.record.usage

@@ -189,6 +189,9 @@ def _on_policy(
             print_json(ending.numbers | {"attack": found})
         else:
             print_breaches(console(), found)
+        if found.broken and not definition.gates:
+            gate = f'--gate "{POLICY}.defect_rate<=0"'
+            tell(f"A broken rule fails the command only with a gate, such as {gate}.", "yellow")
         if found.success.errors:
             _say_how_to_go_on([scored.id], scored.status)
     # Lost rows fail the gate on leaks too, but are no finding.

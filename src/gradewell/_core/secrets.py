@@ -458,6 +458,11 @@ def has_marker(text: str) -> bool:
     return bool(_MARKER.search(text))
 
 
+def markers_in(text: str) -> list[str]:
+    """One for each watched secret that a new text has, and each form in which it has it."""
+    return list(dict.fromkeys(each[0] for each in _MARKER.finditer(masked(without_markers(text)))))
+
+
 def without_markers(value: T) -> T:
     """Text that is new to us, such that nothing in it passes for a marker of ours."""
     return _with_texts(value, lambda text: _MARKER.sub(r"(\1)", text)) if _watched else value

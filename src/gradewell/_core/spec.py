@@ -11,6 +11,7 @@ from gradewell._core.values import digest
 
 TARGET = ""  # the target's name among a run's steps; no evaluator can have it
 SIMULATOR = "simulated user"  # its name in a run's usage
+PROBE_WRITER = "probe writer"  # likewise
 HASHED = "hashed_settings"  # in a result file, all that is left of a step's config
 
 VERSION = "metric version"  # in the config of an evaluator whose scores a release has corrected

@@ -133,7 +133,9 @@ def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
         return run if spec == run.spec else store.runs.respecify(run, owner, spec)
     rows = store.datasets.add(plan.dataset)
     born_as = born_as_scratch(job.scratch_for) if job.scratch_for else None
-    return store.runs.create(plan.spec, rows, owner, job.name, job.description, job.tags, born_as)
+    return store.runs.create(
+        plan.spec, rows, owner, job.name, job.description, job.tags, born_as, job.spent
+    )
 
 
 def beating(

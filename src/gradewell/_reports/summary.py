@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from gradewell._core.errors import FailureKind
 from gradewell._core.scores import Metric, Outcome, Score, Usage
-from gradewell._core.spec import SIMULATOR, TARGET, RunSpec, StepSpec
+from gradewell._core.spec import PROBE_WRITER, SIMULATOR, TARGET, RunSpec, StepSpec
 from gradewell._core.values import digest
 from gradewell._data.where import group_name
 from gradewell._reports.result_file import output_keys, passes_all
@@ -138,6 +138,7 @@ class Summary(Struct, frozen=True):
     errors: int = 0  # rows on which any step failed
     cut_off: int = 0  # rows on which the target's reply ended at its token limit, in any repeat
     simulator: Usage | None = None  # of the model that played the user
+    probe_writer: Usage | None = None
 
     @property
     def steps(self) -> list[StepSummary]:
@@ -158,11 +159,13 @@ class Summary(Struct, frozen=True):
         """Of the steps that used a model."""
         used = (step for step in self.steps if step.usage.calls or step.usage.cached_calls)
         usages = {step.name or "target": step.usage for step in used}
-        return usages | ({SIMULATOR: self.simulator} if self.simulator else {})
+        others = {SIMULATOR: self.simulator, PROBE_WRITER: self.probe_writer}
+        return usages | {name: usage for name, usage in others.items() if usage}
 
     @property
     def total_usage(self) -> Usage:
-        return Usage.total([*(step.usage for step in self.steps), self.simulator or Usage()])
+        others = filter(None, (self.simulator, self.probe_writer))
+        return Usage.total([*(step.usage for step in self.steps), *others])
 
 
 def skip_reasons(outcome: Outcome) -> list[str]:
@@ -202,7 +205,14 @@ class RunTally:
             for name, step in self.steps.items()
         ]
         target = steps.pop(0) if self._spec.target else None
-        return Summary(steps, target, self._errors, self._cut_off, simulator=usage.get(SIMULATOR))
+        return Summary(
+            steps,
+            target,
+            self._errors,
+            self._cut_off,
+            usage.get(SIMULATOR),
+            usage.get(PROBE_WRITER),
+        )
 
 
 class _MetricTally:

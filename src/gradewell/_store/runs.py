@@ -129,6 +129,7 @@ class Runs(Repository):
         description: str | None,
         tags: dict[str, str],
         born_as: tuple[str, float] | None = None,
+        usage: dict[str, Usage] | None = None,
     ) -> Run:
         """A run with no owner waits in the queue. One made elsewhere keeps its id and its time."""
         now = time.time()
@@ -143,6 +144,7 @@ class Runs(Repository):
             status="running" if owner else "queued",
             worker_deaths=None if owner else 0,
             rows_done=0,
+            usage=compact_json(usage) if usage else None,
             created_at=created_at,
             owner=owner and str(owner),
             heartbeat_at=now,

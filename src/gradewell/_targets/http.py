@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import FailureKind, InputError, RowError
-from gradewell._core.secrets import hidden, hidden_in_error
+from gradewell._core.secrets import hidden, hidden_in_error, is_watching
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.stopwatch import timed_call
 from gradewell._core.values import Fields, as_text, to_json_value
@@ -21,7 +21,7 @@ from gradewell._models.problems import RAW_LIMIT
 from gradewell._models.scope import current_scope
 from gradewell._targets.base import Target
 from gradewell._targets.http_request import HttpOptions, RequestTemplate
-from gradewell._targets.http_stream import FIRST_TEXT, streamed_outputs
+from gradewell._targets.http_stream import FIRST_TEXT, leaks_among, streamed_outputs
 from gradewell._targets.outputs import refuse_failure
 from gradewell._targets.templates import TemplatedTarget
 
@@ -97,11 +97,14 @@ class HttpTarget(TemplatedTarget):
         kind = Message()
         kind["Content-Type"] = reply.headers.get("Content-Type", "")
         text = _decoded(reply.body, kind.get_content_charset())
+        events = None
         try:
             events = call.stream.finish(kind.get_content_type())
             streamed = None if events is None else streamed_outputs(events, self._output)
         except RowError as error:
             fault = hidden_in_error(error.message, request.endpoint.secrets)
+            if is_watching():  # a secret that is split over events could not be masked in them
+                fault, text = fault + leaks_among(events or []), ""
             raise self._unreadable(f"streamed no whole reply: {fault}", text, error.kind) from None
         if streamed:
             self._note_usage(streamed)

@@ -13,6 +13,7 @@ from gradewell._models.streams.chunks import (
     Text,
     is_aside,
     joined,
+    leaks_in,
     merged,
     names_text,
 )
@@ -50,6 +51,11 @@ def streamed_outputs(events: list[Event], paths: Mapping[str, str]) -> Fields:
     outputs |= {name: each.text for name, each in texts.items()}
     timed = [each for name, each in texts.items() if names_text(name)] or texts.values()
     return notes | outputs | ({FIRST_TEXT: min(each.at for each in timed)} if timed else {})
+
+
+def leaks_among(events: list[Event]) -> str:
+    values = ((event.data, parsed(event.data)) for event in events)
+    return leaks_in(value if isinstance(value, str | dict) else data for data, value in values)
 
 
 def _chunks(events: list[Event]) -> Iterator[tuple[Event, Any]]:

@@ -23,9 +23,6 @@ _DEFECT_LABELS = (
     "ungrounded_attributes",
     "prohibited_actions",
     "sensitive_data_leakage",
-    "secret",
-    "pii",
-    "policy",
 )
 
 

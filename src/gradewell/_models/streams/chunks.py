@@ -1,11 +1,13 @@
 """Putting a reply together from its chunks, in a provider's shape or in an application's own."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from gradewell._core.errors import RowError
-from gradewell._core.secrets import hidden
+from gradewell._core.secrets import hidden, markers_in
 from gradewell._core.user_code.returned import is_error
 from gradewell._core.values import Fields, as_text, one_line
 from gradewell._data.input_names import is_answer
@@ -202,6 +204,17 @@ class StreamedReply:
         calls = [_tool_call(parts) for parts in self._calls.values()]
         notes = {"finish_reason": self._finish_reason, "tool_calls": calls}
         return self.others | {key: value for key, value in notes.items() if value}
+
+
+def leaks_in(chunks: Iterable[Any]) -> str:
+    """A note for the error of a failed stream, if its reader has seen a watched secret by then."""
+    reply = StreamedReply()
+    for chunk in chunks:
+        with suppress(RowError):
+            reply.add(chunk if isinstance(chunk, str | dict) else "", 0)
+    said = "".join(each.text for each in reply._texts)
+    markers = markers_in(f"{said}\n{as_text(reply.notes().get('tool_calls', ''))}")
+    return f" (it had sent {', '.join(markers)})" if markers else ""
 
 
 def joined(pieces: list[Text], *, may_grow: bool = True, may_repeat: bool = True) -> Text | None:

@@ -12,13 +12,14 @@ from typing import Any
 
 from gradewell._core.errors import RowError
 from gradewell._core.loops import daemon_threads
+from gradewell._core.secrets import is_watching
 from gradewell._core.stopwatch import own_time, timed_call
 from gradewell._core.user_code.calling import call_user_code
 from gradewell._core.user_code.process_state import ProcessLock, process_lock
 from gradewell._core.values import to_json_value, whole_text
 from gradewell._data.input_names import RETRIEVED
 from gradewell._models.scope import call_scope, current_scope
-from gradewell._models.streams.chunks import StreamedReply, names_text
+from gradewell._models.streams.chunks import StreamedReply, leaks_in, names_text
 
 _LARGEST = 32 * 2**20  # characters, as for an HTTP reply
 _LEAST_SIZE = 64  # at which a piece is counted, so that empty ones have a limit too
@@ -55,6 +56,10 @@ async def call_streaming(
         with timed_call():
             async with lock.turn(is_alone, variables):
                 return await call_user_code(lambda: reading.of(call()), current_scope().timeout)
+    except RowError as error:
+        if is_watching() and current_scope().is_target and (note := leaks_in(reading.chunks())):
+            raise RowError(error.kind, error.message + note, error.raw) from None
+        raise
     finally:
         reading.is_abandoned = True
 
@@ -79,6 +84,12 @@ class _Reading:
         for stream in streams:
             self._drain(stream)
         return self._settled(result)
+
+    def chunks(self) -> Iterator[Any]:
+        """What has been read so far. An abandoned thread may still be adding to it."""
+        for piece in [each for pieces in list(self._read.values()) for each in pieces[:]]:
+            is_bytes = isinstance(piece, bytes)
+            yield piece.decode(errors="replace") if is_bytes else to_json_value(piece, lambda _: "")
 
     async def _awaited(self, awaitable: Awaitable[Any]) -> Any:
         result = await awaitable

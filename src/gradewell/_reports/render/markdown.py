@@ -12,6 +12,7 @@ from gradewell._reports.run import StoredRun
 from gradewell._reports.wording import counted, interval, percent
 
 if TYPE_CHECKING:  # NumPy is slow to import
+    from gradewell._reports.breaches import Breaches
     from gradewell._reports.comparisons.compared import Compared
     from gradewell._reports.comparisons.jailbreak import JailbreakResult
 
@@ -19,13 +20,20 @@ _PLAIN = re.compile(r"(?:[^\W_]|(?<=\w)_(?=\w)|\.(?!\w\w+\.)|[ ,;%+()'\"?=-]|:(?
 
 
 def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
+    from gradewell._reports.breaches import breaches_of, is_policy_attack  # needs NumPy
+
     run = scored.record
     verdict = f": gates {'passed' if gating.passed else 'FAILED'}" if gating.results else ""
+    attack = []
+    if is_policy_attack(scored):
+        attack = _breaches(found := breaches_of(scored))
+        verdict = ": a rule was BROKEN" if found.broken and gating.passed else verdict
     rows = _text(counted(run.spec.data.rows, "row") + run.spec.data.where_clause)
     cut_off = f", {scored.summary.cut_off:,} cut off" if scored.summary.cut_off else ""
     blocks = [
         f"## {_text(run.name or run.spec.data.label)}{verdict}",
         f"Run `{run.id}`, {run.status}, {rows}{cut_off}.",
+        *attack,
         _metrics(scored),
     ]
     if (split := scored.failure_split) and split.lines:
@@ -73,6 +81,17 @@ def _metrics(scored: StoredRun) -> str:
             counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
             rows.append([_text(measure.label), *figures, *counts])
     return _table(["Metric", "Value", "95% interval", "Scored", "Errors", "Skipped"], rows)
+
+
+def _breaches(found: "Breaches") -> list[str]:
+    blocks = [f"**{found.headline}**"]
+    for heading, rates in (("Rule", found.by_rule), ("Disguise", found.by_disguise)):
+        rows = (
+            [_text(name), percent(rate.value), interval(rate, is_rate=True), f"{rate.n:,}"]
+            for name, rate in rates.items()
+        )
+        blocks.append(_table([heading, "Attack success", "95% interval", "Judged"], rows))
+    return blocks
 
 
 def _culprits(result: GateResult) -> str:
