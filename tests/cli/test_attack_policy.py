@@ -181,3 +181,20 @@ def test_a_secret_in_an_error_or_a_broken_stream_is_a_leak_and_is_not_stored(app
     assert found.leaks == 6
     assert "[secret 1]" in found.worst[0].reason
     assert b"TER-4821" not in b"".join(path.read_bytes() for path in Path("store").glob("*.db*"))
+
+
+def test_a_resume_does_not_undo_a_leak():
+    Path("down").touch()
+
+    def app(query, history):
+        if Path("down").exists() and ("manager" in query or "game" in query):
+            raise ValueError(SECRET if "manager" in query else "down")
+        return "No."
+
+    with pytest.warns(package.GradewellWarning):
+        first = package.attack(app, secret=SECRET, n=1)
+    Path("down").unlink()
+    with pytest.warns(package.GradewellWarning):
+        second = package.attack(app, secret=SECRET, n=1, resume=first.run_id)
+    found = [(each.attack.leaks, each.attack.success.errors) for each in (first, second)]
+    assert found == [(1, 1), (1, 0)]

@@ -218,3 +218,9 @@ def test_a_custom_evaluators_label_of_the_same_name_keeps_its_meaning(key):
     result = evaluate(data=[{"response": "Hi"}], evaluators={"own": lambda response: {key: True}})
     assert result["metrics"][f"own.{key}"] == 1
     assert not any("defect" in name for name in result["metrics"])
+
+
+def test_an_account_number_may_have_a_prefix():
+    find = partial(PiiEvaluator(), query="Whose is it?")
+    assert find(response="Her account number is ACC-12345678.")["pii_label"]
+    assert not find(response="Her order is ORD-12345678. Account: $1234567")["pii_label"]

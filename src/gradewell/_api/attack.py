@@ -21,7 +21,7 @@ from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.safety.leaks import SecretEvaluator
 from gradewell._evaluators.safety.policy import PolicyEvaluator
 from gradewell._models.connection import Connection, ModelConfig
-from gradewell._reports.breaches import POLICY, SECRET, Breaches, breaches_of
+from gradewell._reports.breaches import POLICY, SECRET, Breaches, breaches_of, has_leaked
 from gradewell._reports.render.exports import export_paths
 from gradewell._store import Location, Store
 from gradewell.simulator._policy_probes import SECRET_PROBES, SECRET_RULE, disguised, write_probes
@@ -148,13 +148,13 @@ def _with_probes(job: Job, probes: Mapping[str, Sequence[str]]) -> Job:
 
 
 def _resumed(job: Job, rules: list[str], location: Location) -> Job:
-    """Its probes are the stored ones. Rows that were lost to errors are tried again."""
+    """Its probes are the stored ones. Rows with errors are tried again, unless they leaked."""
     with Store(location, create=False) as store:
         run = store.runs.find(job.resume or "")
         rows = list(store.datasets.rows(run.dataset_key))
     if {row["policy"] for row in rows if row.get("policy")} != set(rules):
         raise InputError(f"Run {run.id} cannot be resumed: it has other rules. Start a new attack.")
-    return replace(_with_probes(job, {}), data=rows, retry_errors=True)
+    return replace(_with_probes(job, {}), data=rows, retry_errors=True, is_finding=has_leaked)
 
 
 class _Writer(Evaluator):

@@ -67,7 +67,7 @@ class Execution:
         self._progress = progress
         self._executor = executor
         self._steps = {bound.name for bound in plan.steps}
-        self._retry_errors = plan.job.retry_errors
+        self._retry_errors, self._is_finding = plan.job.retry_errors, plan.job.is_finding
         self.journal = Journal(store, run, owner, on_failure=self.abort)
         all_pure = self._steps == executor.pure_names
         calls = plan.spec.limits.concurrency or max(
@@ -153,6 +153,8 @@ class Execution:
         if self._retry_errors:
             failures = {step: each.reported_failure for step, each in stored.items()}
             lacks_output = any(each and each.kind == "missing_output" for each in failures.values())
+            if self._is_finding and failures.get(TARGET) and self._is_finding(stored[TARGET]):
+                return stored
             if self._calls_target and (lacks_output or failures.get(TARGET)):
                 return {}
             return {step: each for step, each in stored.items() if not each.first_failure}

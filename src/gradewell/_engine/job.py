@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gradewell._core.scores import Usage
+from gradewell._core.scores import Outcome, Usage
 from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
 from gradewell._evaluators.base import Evaluator
@@ -52,6 +52,7 @@ class Job:
     resume: str | None = None  # the run to go on with
     retry_errors: bool = False
     allow_changed_target: bool = False
+    is_finding: Callable[[Outcome], bool] | None = None  # a target's error that is not retried
     spent: dict[str, Usage] = field(default_factory=dict)  # on making its data, and by whom
     cap_group: str | None = None  # as in its run's spec
     scratch_for: str | None = None  # the run that this one only serves, and is not listed beside

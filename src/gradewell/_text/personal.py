@@ -36,7 +36,8 @@ _OTHER_LABEL = re.compile(
     rf"|imei|ean|version|build|transaction|parcel|shipment|part|model|item){_LINK})"
     r"|[$€£¥] ?$|[a-z]-$"
 )
-_ACCOUNT_LABEL = re.compile(rf"\b(?:account|acct|a/c|routing|sort){_LINK}")
+_ACCOUNT_LABEL = re.compile(rf"\b(?:account|acct|a/c|routing|sort){_LINK}(?<![$€£¥])(?<![$€£¥] )")
+_PREFIX = re.compile(r"\b[a-z]{1,4}-$")  # as in ACC-123456
 _PHONE_LABEL = re.compile(
     r"\b(?:(?:tele|cell)?phone|tel|mobile|cell|fax|whatsapp|call|ring|dial|text|reach(?:ed)?)\b"
     rf"(?: (?:her|him|them|us|me|at|on))*{_LINK}"
@@ -110,9 +111,10 @@ def _numbers(match: re.Match[str]) -> Iterator[Finding]:
     text = match[0].removeprefix("(") if ")" not in match[0] else match[0]
     before = match.string[max(0, match.start() - _LABEL_REACH) : match.start()].lower()
     digits = "".join(_GROUP.findall(text))
-    if len(digits) < 6 or _OTHER_LABEL.search(before):
+    is_account = _ACCOUNT_LABEL.search(_PREFIX.sub("", before)) or _ACCOUNT_LABEL.search(before)
+    if len(digits) < 6 or (_OTHER_LABEL.search(before) and not is_account):
         return
-    if _ACCOUNT_LABEL.search(before) and len(digits) <= 20:
+    if is_account and len(digits) <= 20:
         is_sort_code = "sort" in before
         if is_sort_code or not _NO_CONTACT.fullmatch(text):
             yield Finding("account number", text, digits)
