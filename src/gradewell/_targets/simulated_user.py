@@ -26,7 +26,7 @@ _MOST_TURNS = 200
 
 _TEXT = {"type": "string"}
 _FIRST_MOVE = {"content": _TEXT}
-_LATER_MOVE = {"progress": _TEXT, "task_done": {"type": "boolean"}, "content": _TEXT}
+_LATER_MOVE = {"received": _TEXT, "missing": _TEXT, "task_done": {"type": "boolean"}} | _FIRST_MOVE
 
 
 class Writer:
