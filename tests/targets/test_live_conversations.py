@@ -294,6 +294,19 @@ def test_an_endpoint_gets_the_session_and_history_in_its_templates():
     assert {each.path.partition("=")[2] for each in server.requests} == {row["outputs.session_id"]}
 
 
+@pytest.mark.parametrize("fault", [Fault.dropped_connection(), Fault.error(504, "Late.")])
+def test_a_session_never_hears_a_turn_twice(fault):
+    with ScriptedJudge(["Noted.", fault, "Noted."]) as server:
+        target = HttpTarget(
+            f"{server.url}/chat/completions",
+            body={"messages": "{{messages}}", "user": "{{session_id}}"},
+            output={"response": "choices[0].message.content"},
+        )
+        with pytest.warns(GradewellWarning, match="turn 2: .* not sent again"):
+            evaluate(data=[ROW], target=target)
+    assert [len(each.body["messages"]) for each in server.requests] == [1, 3]
+
+
 def test_a_dry_run_counts_what_the_longest_conversations_take(gradewell, write_rows, judge):
     judge.script = lambda request: (
         f"Message {len(judge.requests)}" if "You play" in request.text else 5

@@ -49,7 +49,8 @@ class Live:
         ):
             warn(
                 "The target takes neither the history nor a session, so it answers each turn as if "
-                "it were the first. Have it take history, messages or session_id."
+                "it were the first. Have it take history, messages or session_id; an endpoint's "
+                "body names them, as in {{session_id}}."
             )
         outputs = {
             name: reference.path

@@ -15,6 +15,7 @@ from gradewell._core.secrets import hidden, hidden_in_error, is_watching
 from gradewell._core.settings import refuse_unknown, validated
 from gradewell._core.stopwatch import timed_call
 from gradewell._core.values import Fields, as_text, to_json_value
+from gradewell._data.namespaces import names_read
 from gradewell._data.paths import MISSING, look_up
 from gradewell._models.connection import existing_bundle
 from gradewell._models.problems import RAW_LIMIT
@@ -88,7 +89,8 @@ class HttpTarget(TemplatedTarget):
 
         request, row = self._request, self._row(inputs)
         path, body = request.path(row), request.body(row)
-        call = HttpCall(request.endpoint, path, body, current_scope())
+        in_session = "session_id" in names_read(request.paths, "item")
+        call = HttpCall(request.endpoint, path, body, current_scope(), in_session=in_session)
         with timed_call() as watch:
             reply = await call.reply()
             watch.took(reply.seconds)

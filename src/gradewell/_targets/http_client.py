@@ -22,6 +22,7 @@ from gradewell._models.transport import Response, Transport
 from gradewell._targets.http_request import HttpEndpoint
 
 _MOST_FIRST_REFUSALS = 32
+_SENT_ONCE = " It was not sent again, since the session may hold the message already."
 _CURES = {
     401: "Check the key in headers or api_key_env.",
     403: "Check that the key may use this endpoint.",
@@ -33,12 +34,19 @@ _CURES = {
 
 class HttpCall(Call[Response]):
     def __init__(
-        self, endpoint: HttpEndpoint, path: str, body: bytes | None, scope: CallScope
+        self,
+        endpoint: HttpEndpoint,
+        path: str,
+        body: bytes | None,
+        scope: CallScope,
+        *,
+        in_session: bool,
     ) -> None:
         super().__init__(shared_server(endpoint, _server_of), scope.timeout)
         self._endpoint = endpoint
         self._url = URL(f"{URL(endpoint.origin)}{path}", encoded=True)
         self._body = body
+        self._in_session = in_session
         self._halt = scope.halt
         self.stream = EventReader()  # of the latest try
 
@@ -59,6 +67,8 @@ class HttpCall(Call[Response]):
         message = f"answered {status}: {excerpt(raw)}."
         if is_out_of_credit(status, raw):
             return Problem("stop", "rejected", f"{message} {ADD_CREDIT}", raw)
+        if status == 504 and self._in_session:
+            return Problem("fail", "timeout", message, raw)
         if problem := transient(status, response.headers, message, raw):
             return problem
         row_names_nothing = status == 404 and self._endpoint.path_varies
@@ -78,6 +88,12 @@ class HttpCall(Call[Response]):
                     f"{problem.message} It has refused all of the first {server.refusals} rows. "
                     "Check the request's body, then resume with --retry-errors."
                 )
+
+    def _recover(self, problem: Problem) -> float:
+        is_dropped = problem.kind == "connection" and problem.remedy == "slow_down"
+        if self._in_session and (problem.kind == "timeout" or is_dropped):
+            raise self._row_error(problem, _SENT_ONCE)
+        return super()._recover(problem)
 
     def _raise_if_stopped(self) -> None:
         super()._raise_if_stopped()
