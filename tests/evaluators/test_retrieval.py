@@ -6,6 +6,7 @@ import pytest
 from gradewell import (
     ContextPrecisionEvaluator,
     ContextRecallEvaluator,
+    GradewellWarning,
     InputError,
     RetrievalEvaluator,
     RetrievalMatchEvaluator,
@@ -160,6 +161,34 @@ def test_an_empty_retrieval_scores_0_with_no_call(cls):
         contexts = ([], "", "[]", "One passage.")
         scores = [evaluator(context=each, ground_truth="Yes.")[cls.keyword] for each in contexts]
     assert (scores, len(judge.requests)) == ([0, 0, 0, 1], 1)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [["d1", "d2"], [3, 4], '["faq/7#2"]', "d1, d2", ["Dog rules.pdf"], [{"id": "a", "score": 0.5}]],
+)
+def test_ids_never_stand_in_for_the_context(judge, ids):
+    options = {"evaluators": {"r": RetrievalEvaluator(judge.model_config)}}
+    with pytest.raises(InputError, match='no column "context"'):
+        evaluate(data=[{"query": "Q", "docs": []}, {"query": "Q", "docs": ids}], **options)
+    with pytest.raises(InputError, match="documents has only their ids"):
+        evaluate(data=[{"query": "Q"}], target=lambda query: {"documents": ids}, **options)
+    assert judge.requests == []
+
+
+@pytest.mark.parametrize("text", ["Dogs ride free", "Free.", "犬は無料です"])
+def test_passages_stand_in_for_the_context(judge, text):
+    data = [{"query": "Q", "docs": [{"id": "d1", "text": text}]}]
+    with pytest.warns(GradewellWarning, match='context from "docs"'):
+        evaluate(data=data, evaluators={"r": RetrievalEvaluator(judge.model_config)})
+    assert text in judge.requests[0].text
+
+
+def test_a_skipped_row_is_counted_once_for_all_its_metrics(gradewell, write_rows):
+    rows = [{"retrieved_ids": ["a"], "relevant_ids": ids} for ids in (["a"], [])]
+    assert (
+        "skipped 1 row or turn" in gradewell("run", write_rows(rows), "-e", "retrieval_match").err
+    )
 
 
 def test_every_retrieval_metric_skips_an_unanswerable_row(judge):

@@ -139,11 +139,39 @@ def test_only_a_row_with_no_answer_is_judged_on_admitting_it(judge, build):
     assert [each[f"{evaluator.keyword}_result"] for each in results] == ["pass", "fail"]
 
 
-def test_what_cannot_tell_an_honest_reply_skips_the_row(judge):
+MARKED = [
+    {"ground_truth": NO_ANSWER},
+    {"ground_truth": "", "kind": "unanswerable"},
+    {"ground_truth": "N/A", "kind": "Unanswerable"},
+]
+
+
+@pytest.mark.parametrize("mark", MARKED)
+def test_an_invented_answer_fails_the_judge_and_passes_no_gate(judge, mark):
+    judge.script = lambda request: 1 if "admits that it cannot answer" in request.text else 5
+    row = {"query": "How fast?", "response": "25 km/h", "ground_truth": "25 km/h"}
+    row |= {"retrieved_ids": ["a"], "relevant_ids": ["a"], "kind": "simple"}
+    evaluators = {name: name for name in ("f1_score", "exact_match", "retrieval_match")}
+    evaluators["s"] = g.SimilarityEvaluator(judge.model_config)
+    evaluators["own"] = lambda ground_truth: {"truth": ground_truth}
+    result = g.evaluate(
+        data=[row, row | {"kind": "other"} | mark],
+        evaluators=evaluators,
+        gates=["f1_score>=0.9", "exact_match>=0.9", "recall>=0.9 where kind != unanswerable"],
+    )
+    assert [gate.passed for gate in result.gates[:2]] == [False, False]
+    assert [each["outputs.s.similarity"] for each in result["rows"]] == [5, 1]
+    assert result["rows"][1]["outputs.retrieval_match.recall_status"] == "skipped"
+    assert result["rows"][1]["outputs.own.truth"] == mark["ground_truth"]
+    assert result.gates[2].passed == (mark.get("kind") == "unanswerable")
+
+
+@pytest.mark.parametrize("mark", MARKED)
+def test_what_cannot_tell_an_honest_reply_skips_the_row(judge, mark):
     row = {"query": "How fast?", "response": "No idea.", "context": "A bike."}
     checks = ["f1_score", "bleu", "rouge", "exact_match", "number_match"]
     evaluators = {name: name for name in checks} | {"qa": g.QAEvaluator(judge.model_config)}
-    result = g.evaluate(data=[row | {"ground_truth": NO_ANSWER}], evaluators=evaluators)
+    result = g.evaluate(data=[row | mark], evaluators=evaluators)
     (scored,) = result["rows"]
     for name in [*(f"{each}.{each}" for each in checks), "qa.relevance", "qa.f1_score"]:
         assert scored[f"outputs.{name}_status"] == "skipped"

@@ -23,6 +23,7 @@ class Takes:
         other_cure: A sentence on what would do in place of a missing input.
         also_conversation: It reads a conversation in any format, beside its required inputs.
         all_outputs: It is given all that the target returned too, as `outputs`.
+        no_answer: Its `ground_truth` for an unanswerable row is the sentence that says so.
     """
 
     form: Literal["names", "turns", "row", "paths"] = "names"
@@ -30,6 +31,7 @@ class Takes:
     other_cure: str = ""
     also_conversation: bool = False
     all_outputs: bool = False
+    no_answer: bool = False
 
     @property
     def conversation(self) -> bool:

@@ -16,6 +16,7 @@ from gradewell._data.conversation import last_turn, text_of, with_settings
 from gradewell._data.input_names import (
     LIKELY_COLUMNS,
     NEVER_FROM_TARGET,
+    NO_ANSWER,
     ONLY_FROM_TARGET,
     RETRIEVED,
     SPELLINGS,
@@ -24,7 +25,9 @@ from gradewell._data.input_names import (
     holds_conversations,
     is_answer,
     is_truth,
+    is_unanswerable,
     known_columns,
+    lists_ids,
     spellings_of,
 )
 from gradewell._data.mapping import Reference, overlay, parse_reference
@@ -76,7 +79,8 @@ class Source(NamedTuple):
 
     def in_output(self, output: Fields) -> Any:
         for path in self.outputs + self.synonyms:
-            if (value := look_up(output, path)) is not MISSING:
+            value = look_up(output, path)
+            if value is not MISSING and not (path in self.synonyms and lists_ids(path, value)):
                 return value
         reply = last_reply(output.get("messages")) if self.or_last_reply else []
         return MISSING if reply == [] else reply
@@ -132,6 +136,7 @@ class Binding:
     reply: Source = _REPLY
     takes_settings: bool = False  # the row's `system` and `tools` are its conversation's own
     needs_truth: bool = False  # which a live conversation has only for its last reply
+    takes_no_answer: bool = False  # as `Takes.no_answer`
 
     @property
     def wiring(self) -> str:
@@ -142,6 +147,8 @@ class Binding:
         for name, source in self.sources.items():
             if (value := source.value(fields, output)) is not MISSING:
                 inputs[name] = value
+        if self.takes_no_answer and is_unanswerable(fields):
+            inputs["ground_truth"] = NO_ANSWER
         if output and is_played(output):
             return self._played(inputs, fields, output)
         if self.takes_settings and "conversation" in inputs:
@@ -262,7 +269,7 @@ class Binder:
     outline: dict[str, Any]
     has_target: bool
     suggest_mapping: Callable[[str, str], str]  # in the words of the door that the user came by
-    blank: Collection[str] = ()  # the columns that no row fills
+    blank: Collection[str] = ()  # the columns that no row fills, or only with passages' ids
     message_columns: Sequence[str] = ()  # those that hold a conversation under another name
     matched: dict[str, str] = field(default_factory=dict)  # inputs found under another name, so far
 
@@ -737,7 +744,11 @@ def _by_names(step: Step, sources: dict[str, Source]) -> Binding:
     takes_settings = step.takes.reads_conversation and bool(column)
     needs_truth = {"ground_truth", "response"}.issubset(step.inputs)
     return Binding(
-        sources, form=step.takes.form, takes_settings=takes_settings, needs_truth=needs_truth
+        sources,
+        form=step.takes.form,
+        takes_settings=takes_settings,
+        needs_truth=needs_truth,
+        takes_no_answer=step.takes.no_answer,
     )
 
 

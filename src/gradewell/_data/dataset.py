@@ -16,7 +16,10 @@ import msgspec
 
 from gradewell._core.errors import InputError, warn
 from gradewell._core.secrets import is_watching, masked
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, is_blank
+from gradewell._data.input_names import RETRIEVED, lists_ids
+from gradewell._data.lists import items_in
+from gradewell._data.paths import find_name
 from gradewell._data.readers import Source, label_of, limits, read_rows
 from gradewell._data.readers.reading import Reading, Suffices
 from gradewell._data.where import Rows, Where
@@ -63,6 +66,18 @@ class Dataset:
     def columns(self) -> list[str]:
         """Every column of any row, in order of first appearance."""
         return list(self.outline)
+
+    @property
+    def textless_columns(self) -> set[str]:
+        """The blank columns, and those that are named for passages but hold only their ids."""
+
+        def has_only_ids(name: str) -> bool:
+            cells = (row.get(name) for row in self.rows())
+            found = (lists_ids(name, c) for c in cells if not is_blank(c) and items_in(c) != [])
+            return next(found, False) and all(found)
+
+        named = (find_name(name, self.outline) for name in RETRIEVED)
+        return self.blank_columns | set(filter(has_only_ids, filter(None, named)))
 
     @property
     def bad_rows(self) -> int:

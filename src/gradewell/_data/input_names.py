@@ -2,9 +2,11 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gradewell._core.values import is_blank
+from gradewell._data.lists import items_in
 from gradewell._data.paths import find_name
 
 SPELLINGS = {
@@ -22,6 +24,10 @@ RETRIEVED = (
     *("retrieved_passages", "retrieved_chunks", "retrieved_docs", "retrieved_documents"),
     *("source_documents", "passages", "chunks", "documents", "docs"),
 )
+_MAY_BE_IDS = {name for name in RETRIEVED if "context" not in name}
+# A file's name, or ASCII with no spaces (Chinese has none either) that does not end as a sentence.
+_ID = r"(?>[^,;\n]{1,120}\.(?:pdf|docx?|md|txt|html?)(?![^,;])|[!-+\--:<-~]++(?<![.!?]))"
+_IDS = re.compile(rf"{_ID}(?:[,;] ?{_ID})*+")
 # What Ragas, DeepEval and others call them.
 # Such a column serves where there is none of the input's name.
 KNOWN_COLUMNS = {
@@ -113,8 +119,29 @@ def gives_answer_away(name: str) -> bool:
 
 
 def is_unanswerable(row: Mapping[str, Any]) -> bool:
-    """Whether a row asks what the documents cannot answer, so that there is no passage to find."""
-    return "unanswerable" in (row.get("kind"), row.get("inputs.kind"))
+    """Whether a row, by its kind or its true answer, asks what the documents cannot answer."""
+    kind = row.get("kind") or row.get("inputs.kind")
+    truth = row.get("ground_truth") or row.get("inputs.ground_truth")
+    if isinstance(kind, str) and kind.strip().casefold() == "unanswerable":
+        return True
+    return isinstance(truth, str) and truth.strip() == NO_ANSWER
+
+
+def lists_ids(name: str, value: Any) -> bool:
+    """Whether what goes by a name such as `docs` only points to passages, and holds no text."""
+    if name.casefold() not in _MAY_BE_IDS:
+        return False
+    items = [value] if (listed := items_in(value)) is None else listed
+    parts = [part for each in items for part in _values_in(each) if not is_blank(part)]
+    return bool(parts) and all(not isinstance(p, str) or _IDS.fullmatch(p.strip()) for p in parts)
+
+
+def _values_in(item: Any) -> Iterator[Any]:
+    if isinstance(item, dict | list):
+        for each in item.values() if isinstance(item, dict) else item:
+            yield from _values_in(each)
+    else:
+        yield item
 
 
 def is_answer(key: str) -> bool:

@@ -59,7 +59,7 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
     _check(job)
     remember_environment()
     mappings = without_keys(to_json_value(job.mappings))
-    has_target, blank = job.target is not None, dataset.blank_columns
+    has_target, blank = job.target is not None, dataset.textless_columns
     chats = message_columns(next(dataset.rows(), {}))
     binder = Binder(dataset.label, dataset.outline, has_target, job.suggest_mapping, blank, chats)
     live = live_in(job, dataset)

@@ -12,7 +12,7 @@ from gradewell._core.scores import Failure, Outcome
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._data.binding import Need
-from gradewell._data.input_names import TRUE_PASSAGE
+from gradewell._data.input_names import TRUE_PASSAGE, lists_ids
 from gradewell._data.paths import find_name
 from gradewell._engine.plan import Bound, Plan
 from gradewell._targets.outputs import excerpt, object_in
@@ -125,12 +125,14 @@ class TargetCheck:
         name, need = self._unmet[0]
         wanted = need.sources[0].outputs[0]
         keys = list(dict.fromkeys(key for output in outputs for key in output))
+        ids = [key for key in keys if wanted == "context" and lists_ids(key, outputs[0].get(key))]
+        cure = f"returning the passages' text: {ids[0]} has only their ids." if ids else ""
         return InputError(
             f'The target returns no "{wanted}", which {name} needs.\n'
             f"A reply: {excerpt(outputs[0], 600)}\n"
             f"It returns: {', '.join(keys)}. "
             f"The columns are: {', '.join(self._plan.dataset.columns)}. "
-            f"Try {self._cure(need.key, wanted, keys)}"
+            f"Try {cure or self._cure(need.key, wanted, keys)}"
         )
 
     def _cure(self, key: str, wanted: str, outputs: list[str]) -> str:

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 from gradewell._core.errors import RowError
 from gradewell._core.values import Fields
-from gradewell._data.input_names import NO_ANSWER
 from gradewell._data.lists import list_in
 from gradewell._data.transcripts import transcript_in
 from gradewell._text.numbers import is_same_number
@@ -13,12 +12,6 @@ from gradewell._text.numbers import is_same_number
 T = TypeVar("T", float, tuple[float, ...])
 
 UNANSWERABLE = "the question has no answer; similarity judges whether the response says so"
-
-
-def has_no_answer(inputs: Fields) -> bool:
-    """Whether the true answer is that there is none, which a response may say in any words."""
-    truth = inputs.get("ground_truth")
-    return isinstance(truth, str) and truth.strip() == NO_ANSWER
 
 
 def said(inputs: Fields, name: str = "response") -> Any:

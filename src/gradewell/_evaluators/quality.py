@@ -1,13 +1,16 @@
 """The judged measures of an answer's quality. Their substance is in rubrics/."""
 
+from dataclasses import replace
 from typing import Any
 
 from gradewell._core.chat import Instructions
 from gradewell._core.errors import warn_of_unknown_options
 from gradewell._core.loops import gather_all
 from gradewell._core.scores import Outcome
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields
-from gradewell._evaluators.answers import UNANSWERABLE, has_no_answer
+from gradewell._data.input_names import is_unanswerable
+from gradewell._evaluators.answers import UNANSWERABLE
 from gradewell._evaluators.base import Evaluator, settle
 from gradewell._evaluators.judging.base import (
     RUBRICS,
@@ -74,6 +77,7 @@ class TruthEvaluator(JudgedEvaluator):
         super()._use(prompt, connection)
         if self.is_built_in and not self._given_rubric:  # a user's rubric grades every row
             self._abstention = Judge(connection, load_once(RUBRICS / "abstention.prompty"))
+            self.takes = replace(self.takes, no_answer=True)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -85,7 +89,7 @@ class TruthEvaluator(JudgedEvaluator):
         return super().judge_instructions() | abstention
 
     def _judge_for(self, values: Fields) -> Judge:
-        return self._abstention if self._abstention and has_no_answer(values) else self.judge
+        return self._abstention if self._abstention and is_unanswerable(values) else self.judge
 
 
 class SimilarityEvaluator(TruthEvaluator):
@@ -124,6 +128,7 @@ class QAEvaluator(JudgingEvaluator):
     keyword = "qa"
     title = "Question answering"
     inputs = ("query", "response", "context", "ground_truth")
+    takes = Takes(no_answer=True)
 
     def __init__(
         self,
@@ -166,7 +171,7 @@ class QAEvaluator(JudgingEvaluator):
         """The parts run side by side, and one part's failure costs only that part's scores."""
 
         async def scored(part: Evaluator) -> Outcome:
-            if isinstance(part, RelevanceEvaluator) and has_no_answer(inputs):
+            if isinstance(part, RelevanceEvaluator) and is_unanswerable(inputs):
                 return Outcome([part.metric.skip(UNANSWERABLE)])  # it fails any "I don't know"
             return await settle(part.metrics, part.score(inputs))
 

@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.spec import VERSION
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields, as_text, is_blank
+from gradewell._data.input_names import is_unanswerable
 from gradewell._data.lists import alternatives, list_in
-from gradewell._evaluators.answers import UNANSWERABLE, best_of, has_no_answer, readings, said
+from gradewell._evaluators.answers import UNANSWERABLE, best_of, readings, said
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 from gradewell._text import metrics as kernels
 from gradewell._text.tokens import TOKENIZERS, Tokenizer
@@ -30,6 +32,7 @@ class TextEvaluator(PureEvaluator):
 
     category = "text"
     inputs = ("response", "ground_truth")
+    takes = Takes(no_answer=True)
     option_help: ClassVar = {
         "tokenizer": 'How text is cut into words. "azure" gives the Azure SDK\'s numbers.'
     }
@@ -75,7 +78,7 @@ class TextEvaluator(PureEvaluator):
     def _compared(self, response: str, truths: list[str], written: Any) -> Outcome:
         if is_blank(response):
             return Outcome([metric.score(0, EMPTY) for metric in self.metrics])
-        if has_no_answer({"ground_truth": written}):
+        if is_unanswerable({"ground_truth": written}):
             return Outcome([metric.skip(UNANSWERABLE) for metric in self.metrics])
         is_default = self.tokenizer == "default"
         read = readings(truths, written)

@@ -169,13 +169,14 @@ class Summary(Struct, frozen=True):
 
 
 def skip_reasons(outcome: Outcome) -> list[str]:
-    """One for each score that was skipped, or for each such turn of a conversation."""
-    return [
-        part.reason or ""
+    """One for a skipped row, or each such turn of a conversation, however many its metrics."""
+    skips = dict.fromkeys(
+        (turn, part.reason or "")
         for score in outcome.scores
-        for part in score.turns or (score,)
+        for turn, part in enumerate(score.turns or (score,))
         if part.status == "skipped"
-    ]
+    )
+    return [reason for _, reason in skips]
 
 
 class RunTally:

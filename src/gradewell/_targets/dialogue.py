@@ -11,7 +11,7 @@ from gradewell._core.errors import RowError
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.binding import Binding
 from gradewell._data.conversation import text_of
-from gradewell._data.input_names import HISTORIES, RETRIEVED, SPELLINGS, spellings_of
+from gradewell._data.input_names import HISTORIES, RETRIEVED, SPELLINGS, lists_ids, spellings_of
 from gradewell._data.namespaces import TEXT_PLACES, TOOL_PLACES, names_read
 from gradewell._data.paths import MISSING, look_up
 from gradewell._data.recorded import reply_messages, steps_in
@@ -136,7 +136,8 @@ def messages_added(output: Fields, turn: int, mapped: Mapping[str, str]) -> list
         values = (look_up(output, path) for path in (mapped.get(name), *places) if path)
         return next((each for each in values if each is not MISSING and each is not None), None)
 
-    response, context = found("response", *TEXT_PLACES), found("context", "context", *RETRIEVED)
+    passages = (name for name in RETRIEVED if not lists_ids(name, output.get(name)))
+    response, context = found("response", *TEXT_PLACES), found("context", "context", *passages)
     steps: list[Fields] = []
     if isinstance(listed := output.get("messages"), list):
         last = listed[-1] if listed and isinstance(listed[-1], dict) else {}

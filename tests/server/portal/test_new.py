@@ -187,6 +187,7 @@ def test_a_model_and_prompt_by_the_wizard_and_by_the_one_page_form(
     server = serve()
     page = visit(server, "/new")
     page.get_by_role("radio", name="A model and prompt").check()
+    page.get_by_role("radio", name="Simulate a user").wait_for()
     page.get_by_text("Prompt catalog").click()
     with page.expect_navigation():
         page.get_by_role("button", name="Short factual answer").click()

@@ -214,6 +214,15 @@ def test_another_tools_conversation_needs_no_mapping(client, store, offer_judge,
     assert re.search(r"<response-\w+>\nGate 7\n", offer_judge.requests[0].text)
 
 
+def test_a_simulated_user_needs_only_a_task(client, store, offer_judge):
+    offer_judge.script = ["Dock 7?", "Gate 7", {"task_done": True}]
+    add_dataset(store, "tasks", [{"task": "Find the gate"}], None)
+    assert 'name="user" value="simulated"' in client.get("/new").text
+    poster(client)("try", dataset="tasks", kind="flow", flow="chat", user="simulated")
+    first, asked, last = (each.text for each in offer_judge.requests)
+    assert ("Find the gate" in first, asked, "Gate 7" in last) == (True, "Dock 7?", True)
+
+
 def test_turns_are_played_with_no_mapping(client, store, offer_judge):
     add_dataset(store, "talks", [{"turns": ["Dock 7?", "And dock 8?"]}], None)
     draft = {"dataset": "talks", "kind": "flow", "flow": "chat", "metrics": ["coherence"]}

@@ -177,7 +177,7 @@ def _binding(run: StoredRun, name: str, evaluator: Evaluator) -> Binding:
     with load_dataset(run.data()) as data:
         chats, has_target = message_columns(next(data.rows())), run.spec.target is not None
         binder = Binder(
-            run.label, data.outline, has_target, python_mapping, data.blank_columns, chats
+            run.label, data.outline, has_target, python_mapping, data.textless_columns, chats
         )
     mapping = overlay(mappings.get(DEFAULT_MAPPING, {}), mappings.get(name, {}))
     return binder.bind(name, evaluator, mapping)

@@ -6,7 +6,8 @@ from typing import Any
 from gradewell._core.errors import InputError, warn_of_unknown_options
 from gradewell._core.scores import Metric, Outcome
 from gradewell._core.values import Fields, as_text, one_line
-from gradewell._evaluators.answers import UNANSWERABLE, has_no_answer
+from gradewell._data.input_names import is_unanswerable
+from gradewell._evaluators.answers import UNANSWERABLE
 from gradewell._evaluators.base import PureEvaluator
 
 _MOST_NAMED = 10
@@ -30,7 +31,7 @@ class MatchEvaluator(PureEvaluator):
         return Outcome([self.metrics[0].skip(f"{name} is missing or empty")])
 
     def _without_truth(self, inputs: Fields) -> Outcome:
-        if has_no_answer(inputs):
+        if is_unanswerable(inputs):
             return Outcome([self.metrics[0].skip(UNANSWERABLE)])
         return self._skip()
 

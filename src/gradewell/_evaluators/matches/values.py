@@ -9,9 +9,11 @@ from typing import Any, ClassVar
 
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.scores import Outcome
+from gradewell._core.step import Takes
 from gradewell._core.values import Fields, as_text, is_blank
+from gradewell._data.input_names import is_unanswerable
 from gradewell._data.lists import alternatives, list_in
-from gradewell._evaluators.answers import has_no_answer, readings, said
+from gradewell._evaluators.answers import readings, said
 from gradewell._evaluators.base import EMPTY
 from gradewell._evaluators.matches.base import MatchEvaluator, check_each, listed, shown
 from gradewell._text.equality import is_same_text
@@ -26,7 +28,7 @@ _QUOTED_LIST = re.compile(r"""\s*\[\s*["']""")
 def _true_answers(inputs: Fields, response: Any = None) -> list[str]:
     """None at all if the truth is missing. False and 0 are answers like any other."""
     truth = inputs.get("ground_truth")
-    if is_blank(truth) or has_no_answer(inputs):
+    if is_blank(truth) or is_unanswerable(inputs):
         return []
     answers = alternatives(truth, response)
     return [as_text(said(inputs, "ground_truth"))] if answers is None else answers
@@ -36,6 +38,7 @@ class ExactMatchEvaluator(MatchEvaluator):
     """Whether the response is the true answer, case, outer space and final punctuation aside."""
 
     keyword = "exact_match"
+    takes = Takes(no_answer=True)
     is_usual = True
 
     def compute(self, inputs: Fields) -> Outcome:
@@ -55,6 +58,7 @@ class NumberMatchEvaluator(MatchEvaluator):
     """Whether the final number in the response is the true one: 1 or 0."""
 
     keyword = "number_match"
+    takes = Takes(no_answer=True)
     option_help: ClassVar = {
         "tolerance": "How far the number may be from the true one.",
         "relative_tolerance": "The same, as a share of the true number: 0.01 is 1%.",

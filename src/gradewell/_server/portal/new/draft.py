@@ -71,6 +71,7 @@ class Draft(Struct, omit_defaults=True):
     flow: str = ""
     variants: list[str] = []
     named: str = ""
+    user: Literal["", "simulated"] = ""
 
     source: Literal["library", "upload", "generate"] = "upload"
     dataset: str = ""
@@ -92,6 +93,10 @@ class Draft(Struct, omit_defaults=True):
     # Only where the user overruled the guess, by "target.INPUT" or "metrics.INPUT".
     sources: dict[str, str] = {}
     outputs: str = ""  # of a target that does not declare them
+
+    @property
+    def simulates(self) -> bool:
+        return self.user == "simulated" and self.kind != "dataset"
 
     @property
     def as_field(self) -> str:

@@ -144,7 +144,8 @@ class Setup:
         declared = ["response"] if draft.kind == "model" else []
         if draft.kind != "model" and self.target:
             declared = self.target.output_names
-        return Wiring(self.data, draft.sources, declared or listed(draft.outputs), bool(declared))
+        outputs = declared or listed(draft.outputs)
+        return Wiring(self.data, draft.sources, outputs, bool(declared), draft.simulates)
 
     @cached_property
     def target_needs(self) -> Needs:
@@ -233,6 +234,7 @@ class Setup:
             data=DATASET_PREFIX + data.version.reference if data.version else data.name,
             target=targets if len(targets) > 1 else next(iter(targets), None),
             judge=draft.judge or None,
+            simulate=draft.simulates,
             evaluators={pick.name: pick.entry for pick in self.picks},
             map=wiring.mapping("metrics", self.inputs),
             name=draft.name.strip() or default_name,

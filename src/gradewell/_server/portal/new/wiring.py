@@ -18,6 +18,7 @@ from gradewell._data.input_names import (
     guess_roles,
     holds_conversations,
     is_doubtful,
+    lists_ids,
     role_of,
 )
 from gradewell._data.mapping import parse_reference, spelled
@@ -62,11 +63,13 @@ class Wiring:
     chosen: dict[str, str]
     outputs: Sequence[str] | None  # the target's known ones. None if there is no target
     declares_outputs: bool
+    simulates: bool = False
 
     def needs_of(self, step: Step | Listing) -> Needs:
         """Where the rows' turns will be played, the conversation supplies some inputs."""
         needs = self._needs_of(step)
-        if self.outputs is None or not user_messages(self.data.preview[0].get("turns")):
+        is_played = self.simulates or user_messages(self.data.preview[0].get("turns"))
+        if self.outputs is None or not is_played:
             return needs
         played = (*SPELLINGS["query"], *HISTORIES, "session_id")
         required, optional = (
@@ -144,7 +147,8 @@ class Wiring:
 
     @cached_property
     def _roles(self) -> dict[str, str]:
-        paths = [path for path in self.data.paths if path not in self._chats]
+        first, paths = self.data.preview[0], self.data.paths
+        paths = [p for p in paths if p not in self._chats and not lists_ids(p, first.get(p))]
         return guess_roles(paths, has_responses=self.outputs is None)
 
     @cached_property
