@@ -13,6 +13,7 @@ from ._api.azure_types import (
 from ._api.calibrate import calibrate as calibrate
 from ._api.compare import compare as compare, jailbreak_defect_rate as jailbreak_defect_rate
 from ._api.evaluate import aevaluate as aevaluate, evaluate as evaluate
+from ._api.explain import explain as explain
 from ._api.generate import generate as generate
 from ._api.remote import push as push
 from ._api.result import EvaluationResult as EvaluationResult
@@ -130,6 +131,7 @@ from ._reports.comparisons.comparison import (
     Ranked as Ranked,
     Ranking as Ranking,
 )
+from ._reports.explaining.result import Explanation as Explanation
 from ._stats.estimate import Estimate as Estimate
 from ._targets.http import HttpTarget as HttpTarget
 from ._targets.model import ModelTarget as ModelTarget

@@ -23,6 +23,8 @@ from gradewell._reports.comparisons.compared import Compared
 from gradewell._reports.comparisons.comparison import Change, Comparison, Ranking
 from gradewell._reports.comparisons.jailbreak import JailbreakResult
 from gradewell._reports.comparisons.paired_runs import PairedRuns
+from gradewell._reports.explaining.cases import failures_of, regressions_of
+from gradewell._reports.explaining.explanation import explanation_of
 from gradewell._reports.gates.conditions import Gating
 from gradewell._reports.measures import TALLIED, Measure, by_class, main_measures, spent_in
 from gradewell._reports.render.charts import Whisker, forest, trade_offs
@@ -70,7 +72,12 @@ class Findings(NamedTuple):
 def write_run(run: StoredRun, gating: Gating, file: TextIO) -> None:
     selection = Selection(run.table.size, partial(worst_rows, run))
     view = {"selection": selection, "records": selection.fitted(_records(run, selection))}
-    context = {"cards": metric_cards(run), "latency": latency_of(run), "gating": gating}
+    context: dict[str, object] = {
+        "cards": metric_cards(run),
+        "latency": latency_of(run),
+        "gating": gating,
+    }
+    context["explanation"] = explanation_of(failures_of(run))
     breaches = breaches_of(run) if is_policy_attack(run) else None
     _write_page("run.html", file, scored=run, view=view, breaches=breaches, **context)
 
@@ -80,7 +87,12 @@ def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
         worse, runs = compared.rows()["worse"], compared.runs
         selection = Selection(len(runs.pairing.pairs), lambda n: worse[:n].tolist(), len(every))
         records = selection.fitted(_paired_records(runs, selection))
-        return {"findings": findings_of(compared), "selection": selection, "records": records}
+        return {
+            "findings": findings_of(compared),
+            "explanation": explanation_of(regressions_of(runs)),
+            "selection": selection,
+            "records": records,
+        }
 
     views = list(map(view, every))
     _write_page("comparison.html", file, views=views, most_unmatched=_MOST_UNMATCHED)

@@ -1,13 +1,15 @@
-"""Comparisons, and people's labels."""
+"""Comparisons, explanations, and people's labels."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from gradewell._api.explain import cases_of
 from gradewell._reports.calibration.review import Labelling
 from gradewell._reports.comparisons.compared import compare_stored
 from gradewell._reports.comparisons.ranking import rank_runs
+from gradewell._reports.explaining.explanation import explanation_of
 from gradewell._reports.render.exports import comparison_json, ranking_json
 from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
@@ -61,6 +63,20 @@ def rank(
     """What `gradewell compare --rank --json` prints. Repeat `run` for each."""
     runs = [StoredRun.find(server.store, each) for each in run]
     return json_response(ranking_json(rank_runs(runs, metric, id_column, cluster_by)))
+
+
+@router.get("/runs/{run}/explanation")
+def explain(
+    server: Server,
+    run: str,
+    baseline: str | None = None,
+    metric: str | None = None,
+    id_column: str | None = None,
+    cluster_by: str | None = None,
+) -> Response:
+    """What `gradewell explain --json` prints. With `baseline`, for the rows that got worse."""
+    runs = [StoredRun.find(server.store, each) for each in ([baseline, run] if baseline else [run])]
+    return json_response(explanation_of(cases_of(runs, metric, id_column, cluster_by)))
 
 
 @router.get("/runs/{run}/labels")

@@ -5,11 +5,20 @@ from fastapi import APIRouter, Depends
 from gradewell._server.portal import assets, new, reference, sign_in
 from gradewell._server.portal.forms import refuse_forgeries
 from gradewell._server.portal.library import datasets, evaluators, flows, models
-from gradewell._server.portal.runs import actions, compare, export, listing, overview, review, rows
+from gradewell._server.portal.runs import (
+    actions,
+    compare,
+    explain,
+    export,
+    listing,
+    overview,
+    review,
+    rows,
+)
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(refuse_forgeries)])
 for _part in (
-    *(listing, actions, overview, rows, export, review, compare, new),
+    *(listing, actions, overview, rows, explain, export, review, compare, new),
     *(datasets, evaluators, models, flows),
     *(assets, reference, sign_in),
 ):

@@ -1,6 +1,7 @@
 """Runs against a baseline. All of a comparison is in its address."""
 
 import io
+from functools import partial
 from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
@@ -11,6 +12,8 @@ from gradewell._reports.comparisons.compared import Compared, compare_stored
 from gradewell._reports.comparisons.comparison import Ranking
 from gradewell._reports.comparisons.paired_runs import Rows
 from gradewell._reports.comparisons.ranking import rank_runs
+from gradewell._reports.explaining.cases import regressions_of
+from gradewell._reports.explaining.explanation import explanation_of
 from gradewell._reports.listing import listed
 from gradewell._reports.render.charts import trade_offs
 from gradewell._reports.render.exports import COMPARISON_TYPES, write_comparisons, write_ranking
@@ -65,6 +68,11 @@ def compare(request: Request, server: Server) -> Response:
     page["address"] = str(request.base_url).removesuffix("/") + lasting
     if request.query_params.get("view") == "rows":
         return render(request, "compare_rows.html", **page, **_rows(request, shown))
+    if request.query_params.get("view") == "explain":
+        page["explanation"] = explanation_of(regressions_of(shown.runs))
+        page["rows"] = partial(choice.address, focus=focus, view="rows", rows="worse")
+        page["row"] = partial(link, "runs", str(shown.runs.candidate.id), "rows")
+        return render(request, "compare_explain.html", **page)
     if request.query_params.get("view") == "ranking":
         try:
             ranking = _ranking(request, server, choice, runs)

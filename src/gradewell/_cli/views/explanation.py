@@ -1,0 +1,32 @@
+"""An explanation on the terminal."""
+
+import shlex
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from gradewell._core.values import one_line, printable
+from gradewell._reports.explaining.result import Example, Explanation
+
+
+def print_explanation(out: Console, explanation: Explanation) -> None:
+    out.print(one_line(explanation.title), style="bold", soft_wrap=True)
+    out.print(one_line(f"{explanation.headline} {explanation.finding}", 1000), soft_wrap=True)
+    for place, spot in enumerate(explanation.weak_spots, 1):
+        line = Text(f"\n{place}. {one_line(str(spot), 1000)}")
+        line.highlight_words([spot.label], "bold")
+        out.print(line, soft_wrap=True)
+        print_examples(out, spot.examples)
+        if spot.where:
+            hint = f"   Its rows: --where {shlex.quote(spot.where)}"
+            out.print(printable(hint), style="dim", soft_wrap=True)
+
+
+def print_examples(out: Console, examples: Iterable[Example]) -> None:
+    for each in examples:
+        asked = Text.assemble((f"   Row {each.row:,}  ", "dim"), each.query)
+        out.print(asked, no_wrap=True, overflow="ellipsis")
+        if each.reasons:
+            why = f"     {'; '.join(each.reasons)}"
+            out.print(why, style="dim", no_wrap=True, overflow="ellipsis")

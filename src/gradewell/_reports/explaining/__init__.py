@@ -1,0 +1,1 @@
+"""Where a run fails, or where it got worse, and why."""

@@ -1,0 +1,89 @@
+"""What explaining a run gives."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from gradewell._reports.wording import counted, interval, percent
+from gradewell._stats.estimate import Estimate
+
+Kind = Literal["value", "range", "word", "length"]
+
+
+class Example(Struct, frozen=True):
+    """A bad row in brief."""
+
+    row: int  # counted from 1
+    query: str
+    response: str
+    reasons: list[str]
+
+
+class WeakSpot(Struct, frozen=True):
+    """A group of rows that is bad more often than the others, by more than chance."""
+
+    column: str
+    value: str  # a column's value, a word, or a range such as ">= 120"
+    kind: Kind
+    label: str  # the group in words
+    rows: int
+    bad_rows: int
+    rate: Estimate
+    others: Estimate  # the rate in all other rows
+    p_value: float  # adjusted for all the groups that were tried
+    where: str | None  # the condition that picks the group, if one can
+    examples: list[Example]
+
+    def __str__(self) -> str:
+        counts = f"{self.bad_rows:,} of {counted(self.rows, 'row')}"
+        likely = interval(self.rate, is_rate=True)
+        return (
+            f"{self.label}: {percent(self.rate.value)} ({counts}; likely {likely}), "
+            f"against {percent(self.others.value)} of the others"
+        )
+
+
+class Explanation(Struct, kw_only=True):
+    """Where a run's rows failed, or where they got worse than in a baseline."""
+
+    run: str  # a label: the run's name or id, or the file's
+    run_id: str | None
+    baseline: str | None
+    baseline_id: str | None
+    metric: str | None
+    outcome: str  # what the bad rows did, such as "failed"
+    rows: int  # that count
+    bad_rows: int
+    left_out: int  # rows with an error, a skip or no pair
+    groups_tried: int
+    weak_spots: list[WeakSpot]  # the strongest first
+
+    @property
+    def title(self) -> str:
+        return f"{self.run} against {self.baseline}" if self.baseline else self.run
+
+    @property
+    def headline(self) -> str:
+        if not self.rows:
+            return "No row has a score that could be called good or bad."
+        lack = "a score in the baseline" if self.baseline else "a verdict"
+        rest = f" Left out for lack of {lack}: {counted(self.left_out, 'row')}."
+        counts = f"{self.bad_rows:,} of {counted(self.rows, 'row')}"
+        return f"{counts} {self.outcome}.{rest if self.left_out else ''}"
+
+    @property
+    def finding(self) -> str:
+        """What the search for weak spots came to."""
+        if self.bad_rows in (0, self.rows):
+            return "So no group of rows can do worse than another."
+        tried = f"{counted(self.groups_tried, 'group')} tried"
+        if self.weak_spots:
+            found = counted(len(self.weak_spots), "weak spot")
+            return f"{found} among {tried}, allowing for chance."
+        if not self.groups_tried:
+            return "No weak spot: there are too few distinct rows for any group to stand out."
+        return f"No weak spot: of {tried}, none does worse than the rest by more than chance."
+
+    def __str__(self) -> str:
+        spots = (f"  {spot}" for spot in self.weak_spots)
+        return "\n".join([self.title, f"{self.headline} {self.finding}", *spots])
