@@ -65,7 +65,21 @@ def test_filters_give_the_rows_that_the_overview_counts(any_store, report_of, mo
     def found(**wanted):
         return filtered_rows(report, RowFilter(**{"order": "data", **wanted})).tolist()
 
-    assert found(show="failed") == [n for n in range(30) if n % 6 < 2]
+    failed = [n for n in range(30) if n % 6 < 2 or n == 4]  # on which the app crashed
+    assert found(show="failed") == found(where=["failed"]) == failed
+    assert found(where=["failed=f1"]) == [n for n in failed if n != 4]
+    assert found(where=["passed"]) == [n for n in range(30) if n not in failed]
+    for where in (["failed", "topic=y"], ["Failed and topic=y"], ["topic=y and failed"]):
+        assert found(where=where) == [1, 7, 13, 19, 25]
+    assert found(where=["errors and failed!=f1"]) == [4]
+    for where, problem in {
+        "faild": 'Did you mean "failed"',
+        "failed=f2": 'no metric "f2"',
+        "tier=a": 'no column "tier"',
+        "topic='x and failed'": 'The values of topic are: "x", "y"',
+    }.items():
+        with pytest.raises(InputError, match=problem):
+            found(where=[where])
     assert found(show="errors") == found(show="errors", metric="size") == [4, 7]
     assert found(show="errors", metric="f1") == [4]
     assert found(show="skipped") == [0, 10, 20]

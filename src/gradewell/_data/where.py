@@ -69,9 +69,13 @@ class Where(tuple[Condition, ...]):
     @classmethod
     def parse(cls, texts: Sequence[str]) -> Self:
         """Each text is a condition, or several that are joined by "and"."""
+        cls.check_length(texts)
+        return cls(condition for text in texts for condition in _parse(text.strip()))
+
+    @staticmethod
+    def check_length(texts: Sequence[str]) -> None:
         if sum(map(len, texts)) > _MOST_CHARACTERS:
             raise InputError(f"Conditions on rows may have {_MOST_CHARACTERS:,} characters in all.")
-        return cls(condition for text in texts for condition in _parse(text.strip()))
 
     def __str__(self) -> str:
         return " and ".join(condition.text for condition in self)

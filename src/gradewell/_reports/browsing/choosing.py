@@ -1,31 +1,42 @@
 """Choosing and ordering a run's rows, and listing them in brief."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.spec import TARGET
 from gradewell._core.values import one_line
+from gradewell._data.where import Where
 from gradewell._reports.browsing.search import rows_holding
 from gradewell._reports.browsing.slices import groups_of
+from gradewell._reports.evidence import failed_rows
 from gradewell._reports.rows.view import BADGES, Mark
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.blocks import State
 from gradewell._reports.table.columns import Column, Mask, Positions, Table, Values
 from gradewell._reports.table.histogram import bins
 
-Show = Literal["all", "failed", "errors", "skipped", "defects"]
+Show = Literal["all", "failed", "passed", "errors", "skipped", "defects"]
 Order = Literal["worst", "best", "data"]
 
 _MOST_CHARACTERS = 240
+_STATES: dict[str, Show] = {state: state for state in get_args(Show) if state != "all"}
+_STATE = "|".join(_STATES)
+_BARE_STATE = re.compile(
+    rf"\A({_STATE})(?:\s+and\s+|\Z)|\sand\s+({_STATE})(?=\s+and\s|\Z)(?=[^\"']*\Z)",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 @dataclass(frozen=True)
 class RowFilter:
     """A row must meet all of it. Metrics go by the names that people see."""
 
+    where: Sequence[str] = ()  # as in --where: "failed", "failed=METRIC", "tier=a"
     search: str = ""
     show: Show = "all"
     metric: str | None = None  # that `show`, the range and the bar are about; None: any
@@ -51,14 +62,14 @@ class RowLine(NamedTuple):
 
 def filtered_rows(run: ScoredRun, wanted: RowFilter) -> Positions:
     table = run.table
-    chosen = np.zeros(table.size, bool)
-    for each in [table.named(wanted.metric)] if wanted.metric else table.main:
-        chosen |= _meets(each, wanted)
-    if not wanted.metric and (wanted.low, wanted.high, wanted.bar) == (None, None, None):
-        if wanted.show == "all":
-            chosen[:] = True
-        elif wanted.show == "errors":  # of the target too, and of evaluators that give no number
-            chosen = table.rows_where(State.ERROR)
+    if wanted.metric or (wanted.low, wanted.high, wanted.bar) != (None, None, None):
+        chosen = np.zeros(table.size, bool)
+        for each in [table.named(wanted.metric)] if wanted.metric else table.main:
+            chosen |= _meets(each, wanted)
+    else:
+        chosen = rows_that(run, wanted.show)
+    if wanted.where:
+        chosen &= _rows_where(run, wanted.where)
     if wanted.group:
         column, value = wanted.group
         chosen &= np.isin(np.arange(table.size), groups_of(run, column).get(value, []))
@@ -79,16 +90,84 @@ def filtered_rows(run: ScoredRun, wanted: RowFilter) -> Positions:
     return positions[np.argsort(keys, kind="stable")]  # rows with no score come last either way
 
 
+def rows_that(run: ScoredRun, show: Show) -> Mask:
+    """The rows in a state, going by all metrics together.
+
+    A row failed if a score did, or if the app crashed on it. A judge's error
+    says nothing of the app, so such a row has neither failed nor passed.
+    """
+    table = run.table
+    if show == "all":
+        return np.ones(table.size, bool)
+    if show == "errors":  # of the target too, and of evaluators that give no number
+        return table.rows_where(State.ERROR)
+    found = np.zeros(table.size, bool)
+    for each in table.main:
+        found |= _in_state(each, show)
+    if show == "failed" and run.spec.target:
+        found |= failed_rows(run, [TARGET])
+    elif show == "passed":
+        unsettled = table.rows_where(State.ERROR) | table.rows_where(State.ABSENT)
+        found &= ~(rows_that(run, "failed") | unsettled)
+    return found
+
+
+def _rows_where(run: ScoredRun, texts: Sequence[str]) -> Mask:
+    table, on_data = run.table, []
+    chosen = np.ones(table.size, bool)
+    states, conditions = _split(texts)
+    for state in states:
+        chosen &= rows_that(run, state)
+    for each in conditions:
+        is_metric = any(each.value == column.name for column in table.main)
+        # The data may have a column of its own that is called "passed".
+        if each.column in _STATES and (is_metric or each.column not in run.spec.data.columns):
+            chosen &= _in_state(table.named(each.value), _STATES[each.column]) != each.is_negated
+        else:
+            on_data.append(each)
+    if where := Where(on_data):
+        where.require_columns(run.data, run.label)
+        if not (positions := where.positions(run.data())):
+            raise InputError(where.why_none(run.data, run.label))
+        chosen &= np.isin(np.arange(table.size), positions)
+    return chosen
+
+
+def _split(texts: Sequence[str]) -> tuple[list[Show], Where]:
+    """The states that stand alone, as in "failed and tier=a", and the conditions."""
+    Where.check_length(texts)
+    states, conditions = [], []
+    for text in texts:
+        rest = text.strip()
+        while found := _BARE_STATE.search(rest):
+            states.append(_STATES[(found[1] or found[2]).casefold()])
+            rest = (rest[: found.start()] + rest[found.end() :]).strip()
+        if "=" in rest:
+            conditions.append(rest)
+        elif rest or not text.strip():
+            raise InputError(
+                f'"{one_line(text, 80)}" is not a filter of rows. Write {", ".join(_STATES)}, '
+                f"failed=METRIC, COLUMN=VALUE or COLUMN!=VALUE.{did_you_mean(rest, _STATES)}"
+            )
+    return states, Where.parse(conditions)
+
+
 def worst_rows(run: ScoredRun, count: int) -> list[int]:
     """The positions of rows with a score that failed or with an error, the worst first."""
     badness = _badness(run.table)
     return [at for at in (-badness).argsort(kind="stable")[:count].tolist() if badness[at]]
 
 
+def _in_state(column: Column, show: Show) -> Mask:
+    if show == "failed":  # a defect may have no pass line
+        return column.failed | (column.defects & ~column.passed)
+    return np.asarray(getattr(column, show))
+
+
 def _meets(column: Column, wanted: RowFilter) -> Mask:
     meets = np.ones(column.scores.size, bool)
     if wanted.show != "all":
-        meets &= getattr(column, wanted.show)
+        meets &= _in_state(column, wanted.show)
     if wanted.low is not None:
         meets &= column.scores >= wanted.low
     if wanted.high is not None:

@@ -14,7 +14,7 @@ from gradewell._core.spec import StepSpec
 from gradewell._evaluators.catalog import CATEGORIES, keywords
 from gradewell._evaluators.listing import Listing, listings
 from gradewell._reports.audit.result import audits_of
-from gradewell._reports.browsing.choosing import RowFilter, filtered_rows, row_lines
+from gradewell._reports.browsing.choosing import RowFilter, filtered_rows, row_lines, rows_that
 from gradewell._reports.browsing.reading import reading_of
 from gradewell._reports.browsing.slices import grouping_columns, slices_of
 from gradewell._reports.gates.conditions import Gating
@@ -63,6 +63,8 @@ def overview(request: Request, server: Server, run: str) -> Response:
         **context,
         **_slices(scored, request.query_params, server),
         reading=reading,
+        failed=int(rows_that(scored, "failed").sum()),
+        has_crashes=bool(scored.summary.target and scored.summary.target.errors),
         lines=row_lines(scored, filtered_rows(scored, RowFilter())[:shown]),
         gating=verdict_on(scored) if scored.status == "completed" else Gating([]),
         sections=sections,

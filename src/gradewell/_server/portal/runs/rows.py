@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self, TypeVar, get_args
 
 from fastapi import APIRouter, Request, Response
+from starlette.datastructures import QueryParams
 
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.scores import SEVERITIES
@@ -67,9 +68,10 @@ def row_table(request: Request, server: Server, run: str) -> Response:
     )
 
 
-def _filter_in(query: Mapping[str, str]) -> RowFilter:
+def _filter_in(query: QueryParams) -> RowFilter:
     metric, bar = query.get("metric") or None, _number(query, "bar", "The bar")
     return RowFilter(
+        where=list(filter(None, query.getlist("where"))),
         search=query.get("q", ""),
         show=_choice(query.get("show"), get_args(Show)),
         metric=metric,
