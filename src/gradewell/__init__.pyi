@@ -15,6 +15,7 @@ from ._api.compare import compare as compare, jailbreak_defect_rate as jailbreak
 from ._api.evaluate import aevaluate as aevaluate, evaluate as evaluate
 from ._api.explain import explain as explain
 from ._api.generate import generate as generate
+from ._api.loading import load_run as load_run
 from ._api.remote import push as push
 from ._api.result import EvaluationResult as EvaluationResult
 from ._core.declaring import Metric as Metric

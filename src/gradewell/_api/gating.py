@@ -159,6 +159,11 @@ def _find_baseline(given: RunLike, finder: RunFinder) -> ScoredRun:
     Otherwise a failed CI job would pass when it is run again, against its own failure.
     """
     found = finder.find(given)
+    if found.spec.data.part:
+        raise InputError(
+            f"{found.label} has only the rows{found.spec.data.where_clause}, so it is no "
+            f"baseline. Write the whole run: gradewell export {found.id} baseline.json"
+        )
     if not isinstance(found, StoredRun) or given not in ("latest", found.record.name):
         return found
     record: Run | None = found.record

@@ -2,18 +2,20 @@
 
 import difflib
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.secrets import holds_key
-from gradewell._core.values import Fields, as_text, digest
+from gradewell._core.values import Fields, as_text, digest, one_line
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
 from gradewell._data.readers import Source, read_text
+from gradewell._data.where import Rows, group_name
 from gradewell._engine.definition import is_text_in_entry
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import evaluator_class, keywords, path_options
@@ -21,17 +23,117 @@ from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_ev
 from gradewell._evaluators.listing import Listing
 from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
+from gradewell._reports.run import StoredRun
+from gradewell._reports.wording import counted
 from gradewell._store import Store
-from gradewell._store.library import Version, check_name
+from gradewell._store.library import OutdatedError, Version, check_name
 from gradewell._targets.catalog import is_prompty_file
 
 _EXAMPLES = 10
 
 
-def add_dataset(store: Store, name: str, data: Source, note: str | None) -> tuple[Version, bool]:
+def add_dataset(
+    store: Store, name: str, data: Source, note: str | None, where: Sequence[str] = ()
+) -> tuple[Version, bool]:
     check_name(name)
-    with load_dataset(data) as dataset:
+    with load_dataset(data, where=where) as dataset:
         return _add_rows(store, name, dataset, note)
+
+
+class Added(NamedTuple):
+    """What became of rows that were offered to a dataset."""
+
+    version: Version  # its newest
+    rows: int  # that were added. With none, no version was made
+    repeated: int  # left out, as the dataset has them
+    shared_ids: int  # added with the id of another row
+
+    def __str__(self) -> str:
+        version = self.version
+        if not self.rows:
+            return f"Unchanged: {version.reference} already has those rows."
+        new = counted(self.rows, "new row")
+        text = f"Added {version.reference}: {new}, {version.content['rows']:,} in all."
+        if self.repeated:
+            text += f" Left out as duplicates: {self.repeated:,}."
+        if self.shared_ids:
+            text += f" Rows that share an id with a different one: {self.shared_ids:,}."
+        return text
+
+
+def append_dataset(
+    store: Store, name: str, data: Source, note: str | None, where: Sequence[str] = ()
+) -> Added:
+    check_name(name)
+    with load_dataset(data, where=where) as dataset:
+        origin = _from(Path(dataset.label).name, " and ".join(where), note)
+        return _add_distinct(store, name, dataset.rows, origin, append=True)
+
+
+def add_run_rows(
+    run: StoredRun,
+    positions: Iterable[int],
+    name: str,
+    picked_by: str,
+    *,
+    note: str | None = None,
+    append: bool = True,
+) -> Added:
+    """Keep rows of a run as data: their own cells, and nothing that the run made of them."""
+    check_name(name)
+    if not (wanted := set(positions)):
+        raise InputError("No row matches, so there is nothing to add.")
+
+    def rows() -> Iterator[Fields]:
+        return (row for at, row in enumerate(run.data()) if at in wanted)
+
+    origin = _from(f"run {run.id}", picked_by, note)
+    return _add_distinct(run.store, name, rows, origin, append=append)
+
+
+def _from(origin: str, picked_by: str, note: str | None) -> str:
+    origin += picked_by and f" where {one_line(picked_by)}"
+    return f"{note} (from {origin})" if note else f"From {origin}"
+
+
+def _add_distinct(store: Store, name: str, rows: Rows, note: str, *, append: bool) -> Added:
+    """If another version arrives meanwhile, it begins again from that one, so no row is lost."""
+    while True:
+        with suppress(OutdatedError):
+            latest = None
+            with suppress(NotFoundError):
+                latest = store.library.find("dataset", name) if append else None
+            merger = _Merger()
+            old = store.datasets.rows(latest.dataset_key or 0) if latest else ()
+            with Dataset(name, merger.merge(old, rows())) as dataset:
+                if latest and not merger.added:
+                    return Added(latest, 0, merger.repeated, 0)
+                after = (latest.number if latest else 0) if append else None
+                version, is_new = _add_rows(store, name, dataset, note, after)
+            return Added(version, merger.added * is_new, merger.repeated, merger.shared_ids)
+
+
+class _Merger:
+    """Joins rows to others, each once, and counts them."""
+
+    added = repeated = shared_ids = 0
+
+    def merge(self, old: Iterable[Fields], new: Iterable[Fields]) -> Iterator[Fields]:
+        """The old rows stay first, since comparisons pair the rows of one id in their order."""
+        seen, ids = set(), set()
+        for is_new, rows in ((False, old), (True, new)):
+            for row in rows:
+                # A table has an empty cell where JSON leaves the key out.
+                content = digest({key: cell for key, cell in row.items() if cell is not None})
+                if is_new and content in seen:
+                    self.repeated += 1
+                    continue
+                row_id = group_name(row.get("id"))
+                self.added += is_new
+                self.shared_ids += is_new and row_id is not None and row_id in ids
+                seen.add(content)
+                ids.add(row_id)
+                yield row
 
 
 def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -> Version:
@@ -48,11 +150,13 @@ def add_dataset_apart(store: Store, name: str, data: Source, note: str | None) -
         return _add_rows(store, free, dataset, note)[0]
 
 
-def _add_rows(store: Store, name: str, dataset: Dataset, note: str | None) -> tuple[Version, bool]:
+def _add_rows(
+    store: Store, name: str, dataset: Dataset, note: str | None, after: int | None = None
+) -> tuple[Version, bool]:
     content = {"hash": dataset.version, "rows": dataset.row_count, "columns": dataset.columns}
     if encodings := ", ".join(sorted(set(dataset.reading.encodings.values()))):
         note = f"{note} (read as {encodings})" if note else f"Read as {encodings}"
-    return store.library.add("dataset", name, content, store.datasets.add(dataset), note)
+    return store.library.add("dataset", name, content, store.datasets.add(dataset), note, after)
 
 
 def entry_in(file: Path) -> dict[str, Any]:

@@ -17,8 +17,10 @@ from gradewell._data.readers import read_rows
 from gradewell._engine.job import Job, is_file_reference
 from gradewell._reports.gates.conditions import GateResult
 from gradewell._reports.measures import ByKey
+from gradewell._reports.notebook import Card, Displayed, data_frame
 from gradewell._reports.run import ResultRun, ScoredRun, StoredRun
 from gradewell._reports.summary import Confusion
+from gradewell._reports.wording import counted
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Location, Store, opened
 
@@ -26,7 +28,7 @@ from gradewell._store import Location, Store, opened
 RunLike = Mapping[str, Any] | str | os.PathLike[str]
 
 
-class EvaluationResult(dict[str, Any]):
+class EvaluationResult(Displayed, dict[str, Any]):
     """A dict of `rows`, `metrics`, `studio_url`, `traces`, `run_id` and `run`, with attributes."""
 
     summary: ByKey[Estimate]  # each mean and rate, with its interval and counts
@@ -36,17 +38,28 @@ class EvaluationResult(dict[str, Any]):
     usage: dict[str, Usage]  # by evaluator name, "target" and "simulated user"
     gates: list[GateResult]  # each with its text as `gate`, `passed` and `detail`
     _label = "the result"
+    _shown = Card("A result", "", [[]], [])
     _index: Any = None  # of the DataFrame that was the data, with an entry for each of `rows`
 
     @classmethod
-    def _of(cls, run: StoredRun, gates: list[GateResult]) -> Self:
+    def _of(cls, run: StoredRun | ResultRun, gates: list[GateResult]) -> Self:
         result = cls(rows=list(run.flat_rows()), **run.header())
         result.summary, result.status, result._label = run.estimates, run.status, run.label
         result.usage = {step.name or "target": step.usage for step in run.summary.steps}
         result.usage |= run.summary.usages
         result.gates, result.confusion = gates, run.summary.confusions
         result.failure_split = run.failure_split.counts if run.failure_split else None
+        data = run.spec.data
+        lead = f"{counted(data.rows, 'row')} of {data.label}{data.where_clause}, {run.status}."
+        verdicts = [
+            f"Gate {'passed' if each.passed else 'FAILED'}: {each.gate}. {each.detail}"
+            for each in sorted(gates, key=lambda each: each.passed)
+        ]
+        result._shown = Card(run.label, lead, run.figures(), verdicts + run.warnings())
         return result
+
+    def _card(self) -> Card:
+        return self._shown
 
     def _keep_index(self, job: Job, repeats: int) -> None:
         pandas = sys.modules.get("pandas")
@@ -58,11 +71,7 @@ class EvaluationResult(dict[str, Any]):
 
     def to_pandas(self) -> Any:
         """The rows as a DataFrame. If the data was one, they have its index."""
-        try:
-            import pandas
-        except ImportError:
-            raise InputError("to_pandas() needs pandas. Add it with: pip install pandas") from None
-        return pandas.DataFrame(self["rows"], index=self._index)
+        return data_frame(self["rows"], self._index)
 
     @property
     def run_id(self) -> str:

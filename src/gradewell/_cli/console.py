@@ -95,6 +95,14 @@ BaselineOption = Annotated[
 ByOption = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="Slice the summary by this. Repeatable.")
 ]
+FilterOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILTER",
+        help="Only such rows: failed, passed, errors, skipped, failed=METRIC, COLUMN=VALUE or "
+        "COLUMN!=VALUE. Repeatable.",
+    ),
+]
 ClusterOption = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="Rows with the same value here are not independent."),

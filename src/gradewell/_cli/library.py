@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 
 from gradewell._cli.console import (
     Command,
+    FilterOption,
     JsonOption,
     StoreOption,
     StrictCommand,
@@ -18,6 +19,7 @@ from gradewell._cli.console import (
     examples,
     print_json,
 )
+from gradewell._core.errors import InputError, NoRowsError
 from gradewell._core.values import as_text, one_line, printable
 
 if TYPE_CHECKING:
@@ -109,22 +111,57 @@ def show(
         print("There are no datasets yet. Add one with: gradewell datasets add NAME FILE")
 
 
-@command("gradewell datasets add faq questions.csv --note 'With the new prices'")
+@command(
+    "gradewell datasets add faq questions.csv --note 'With the new prices'",
+    "gradewell datasets add regressions run:latest --where failed --append",
+)
 def add(
     name: NameArgument,
-    file: Annotated[list[str], typer.Argument(metavar="FILE", help="Data files, or a pattern.")],
+    file: Annotated[
+        list[str], typer.Argument(metavar="FILE", help="Data files, a pattern, or run:ID.")
+    ],
+    where: FilterOption = None,
+    append: Annotated[
+        bool, typer.Option("--append", help="Keep its rows, and add those that it lacks.")
+    ] = False,
     note: NoteOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Store a file's rows as the next version of a dataset."""
-    from gradewell._api.library import add_dataset
+    """Store a file's rows, or a run's inputs, as the next version of a dataset."""
+    from gradewell._api.library import add_dataset, append_dataset
     from gradewell._data.readers.files import source_of
+    from gradewell._engine.job import earlier_run_in
     from gradewell._store import Store
 
+    if reference := next(filter(None, map(earlier_run_in, file)), None):
+        if len(file) > 1:
+            raise InputError("Add one run at a time, and the others with --append.")
+        return _add_from_run(name, reference, where or [], append, note, store)
+    source = source_of(file[0] if len(file) == 1 else file, Path())
     with Store(store) as opened:
-        say_added(
-            *add_dataset(opened, name, source_of(file[0] if len(file) == 1 else file, Path()), note)
-        )
+        if append:
+            return print(append_dataset(opened, name, source, note, where or ()))
+        return say_added(*add_dataset(opened, name, source, note, where or ()))
+
+
+def _add_from_run(
+    name: str, reference: str, where: list[str], append: bool, note: str | None, store: str | None
+) -> None:
+    from gradewell._api.library import add_run_rows
+    from gradewell._reports.browsing.choosing import rows_where
+    from gradewell._reports.run import StoredRun
+    from gradewell._store import Store
+
+    with Store(store, create=False) as opened:
+        run = StoredRun.find(opened, reference)
+        try:
+            positions = rows_where(run, where)
+        except NoRowsError as error:
+            if not append:
+                raise
+            print(printable(f"{error} Nothing was added."))  # a run with no failure is no fault
+        else:
+            print(add_run_rows(run, positions, name, " and ".join(where), note=note, append=append))
 
 
 @command("gradewell datasets diff faq@1 faq@2")

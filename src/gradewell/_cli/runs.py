@@ -10,6 +10,7 @@ import typer
 
 from gradewell._cli.console import (
     ByOption,
+    FilterOption,
     JsonOption,
     RunArgument,
     StoreOption,
@@ -19,6 +20,7 @@ from gradewell._cli.console import (
     tell,
 )
 from gradewell._cli.execution import Presentation, present
+from gradewell._core.errors import NoRowsError
 from gradewell._core.values import one_line
 
 if TYPE_CHECKING:
@@ -32,6 +34,14 @@ def stored_run(reference: str, location: str | None) -> Iterator["StoredRun"]:
 
     with Store(location, create=False) as store:
         yield StoredRun.find(store, reference)
+
+
+def _part(scored: "StoredRun", where: list[str] | None) -> "StoredRun":
+    if not where:
+        return scored
+    from gradewell._reports.browsing.part import RunPart  # NumPy is slow to import
+
+    return RunPart(scored, where)
 
 
 @command("gradewell runs", "gradewell runs --limit 100 --json")
@@ -100,10 +110,11 @@ def _print_runs(listed: list["StoredRun"]) -> None:
     console().print(table)
 
 
-@command("gradewell show latest", "gradewell show support-bot --worst 20")
+@command("gradewell show latest", "gradewell show support-bot --where failed --worst 20")
 def show(
     run: RunArgument = "latest",
     worst: Annotated[int, typer.Option(min=0, metavar="N", help="How many rows to show.")] = 5,
+    where: FilterOption = None,
     by: ByOption = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
@@ -111,15 +122,25 @@ def show(
     """Show a run's summary, then its worst rows with their reasons."""
     from gradewell._cli.views.run import print_worst
 
-    with stored_run(run, store) as scored:
+    with stored_run(run, store) as whole:
+        try:
+            scored = _part(whole, where)
+        except NoRowsError as error:
+            if as_json:
+                nothing: dict[str, object] = {"metrics": {}, "summary": {}, "row_numbers": []}
+                print_json({"run_id": whole.id, "status": whole.status, **nothing})
+            tell(str(error))
+            return
         numbers = present(scored, Presentation(store, as_json, by or ()))
+        if where:
+            numbers["row_numbers"] = list(map(scored.number_of, range(scored.spec.data.rows)))
         if as_json:
             print_json(numbers)
         elif worst:
             print_worst(console(), scored, worst)
 
 
-@command("gradewell export latest result.json", "gradewell export 3fa9 rows.csv")
+@command("gradewell export latest result.json", "gradewell export 3fa9 rows.csv --where failed")
 def export(
     run: RunArgument,
     file: Annotated[
@@ -129,6 +150,7 @@ def export(
             help="Its ending picks the format: .json, .jsonl, .csv, .html, .md, .xml.",
         ),
     ],
+    where: FilterOption = None,
     store: StoreOption = None,
 ) -> None:
     """Write a run's result to a file."""
@@ -137,8 +159,9 @@ def export(
 
     with stored_run(run, store) as scored:
         path = exports.export_path(file, scored.store.runs.data_file(scored.id))
-        exports.export(scored, path, stored_gating(scored) if exports.shows_gates(path) else None)
-        for warning in scored.warnings():
+        part = _part(scored, where)
+        exports.export(part, path, stored_gating(scored) if exports.shows_gates(path) else None)
+        for warning in part.warnings():
             tell(f"Warning: {warning}", "yellow")
     tell(f"Wrote {path}")
 

@@ -60,6 +60,10 @@ class NotFoundError(InputError):
         return " ".join(filter(None, self.args))
 
 
+class NoRowsError(InputError):
+    """A sound filter that no row meets, such as "failed" where none did."""
+
+
 class RowError(GradewellError):
     """One row could not be scored. A run records it and goes on."""
 

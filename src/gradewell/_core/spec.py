@@ -32,6 +32,7 @@ class DataSpec(Struct, frozen=True, omit_defaults=True):
     drawn_from: int | None = None  # the rows that were read, if a sample was asked for
     bad_rows: int = 0  # that could not be read and were skipped; of a sample, its share
     encodings: list[str] = []  # of its files, other than UTF-8
+    part: list[str] = []  # the filters that picked these rows from a run that has others
 
     @property
     def is_cut(self) -> bool:
@@ -41,7 +42,8 @@ class DataSpec(Struct, frozen=True, omit_defaults=True):
     @property
     def where_clause(self) -> str:
         """To follow a count of its rows, as in "12 rows where topic=billing". Often empty."""
-        return f" where {' and '.join(self.where)}" if self.where else ""
+        conditions = " and ".join([*self.where, *self.part])
+        return conditions and f" where {conditions}"
 
 
 class Place(Struct, frozen=True, array_like=True):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gradewell._core.errors import InputError
 from gradewell._core.scores import Outcome, Usage
 from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
@@ -71,9 +72,15 @@ def earlier_run_in(data: object) -> str | None:
     """The run that `run:REFERENCE`, or a result, names as the data."""
     if isinstance(data, str):
         return data.removeprefix(_RUN_PREFIX) if data.startswith(_RUN_PREFIX) else None
-    return (
-        str(data["run_id"]) if isinstance(data, dict) and {"run_id", "rows"} <= set(data) else None
-    )
+    if not isinstance(data, dict) or not {"run_id", "rows"} <= set(data):
+        return None
+    match data:
+        case {"run": {"spec": {"data": {"part": [_, *_]}}}}:
+            raise InputError(
+                "This result is only a part of its run, and cannot stand for it. To keep its rows "
+                f"as data: gradewell datasets add NAME run:{data['run_id']} --where FILTER"
+            )
+    return str(data["run_id"])
 
 
 def variant_name(name: str | None, label: str | None) -> str | None:

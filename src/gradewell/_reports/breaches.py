@@ -85,7 +85,7 @@ def breaches_of(run: ScoredRun) -> Breaches:
         {name: rate(rows) for name, rows in disguises.items()},
         int(leaked.sum()),
         int(columns[POLICY].failed.sum()) if POLICY in columns else 0,
-        [_breach(view, list(columns)) for view in run.views(worst)],
+        [_breach(run, view, list(columns)) for view in run.views(worst)],
     )
 
 
@@ -104,11 +104,11 @@ def is_policy_attack(run: ScoredRun) -> bool:
     return has_columns and any(c.measure.step in (SECRET, POLICY) for c in run.table.main)
 
 
-def _breach(view: RowView, steps: Sequence[str]) -> Breach:
+def _breach(run: ScoredRun, view: RowView, steps: Sequence[str]) -> Breach:
     reason = " ".join(each.reason for each in view.faults if each.measure.step in steps)
     reason = reason or f"It gave away a secret, and failed: {view.failures.get(TARGET)}"
     rule, disguise = (view.fields.get(name, "") for name in ("rule", "disguise"))
-    return Breach(view.position + 1, rule, disguise, reason, _exchange(view).text)
+    return Breach(run.number_of(view.position), rule, disguise, reason, _exchange(view).text)
 
 
 def _exchange(view: RowView) -> Transcript:

@@ -1,6 +1,6 @@
 """Why a RAG app's answers failed: it did not find the passage, or it did not use it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ class FailureSplit:
 
     rows: dict[str, Positions]  # by cause
     basis: str  # a sentence that names the metrics behind it
+    number_of: Callable[[int], int]  # a row, by its position
 
     @property
     def counts(self) -> dict[str, int]:
@@ -45,12 +46,13 @@ class FailureSplit:
         lines = []
         for cause, rows in self.rows.items():
             if rows.size or cause in _ALWAYS_SHOWN:
-                named = [*map(str, rows[:_ROWS_NAMED] + 1), *["..."] * (rows.size > _ROWS_NAMED)]
+                numbers = map(self.number_of, rows[:_ROWS_NAMED].tolist())
+                named = [*map(str, numbers), *["..."] * (rows.size > _ROWS_NAMED)]
                 lines.append(Line(cause, CAUSES[cause], rows.size, ", ".join(named)))
         return lines if any(line.rows for line in lines) else []
 
 
-def split_of(table: Table) -> FailureSplit | None:
+def split_of(table: Table, number_of: Callable[[int], int]) -> FailureSplit | None:
     """None unless the run has a metric of recall and one of the answer, each with a pass line."""
     recalls = [c for c in table.columns.values() if c.metric.about == "recall" and _decides(c)]
     answers = [
@@ -75,6 +77,7 @@ def split_of(table: Table) -> FailureSplit | None:
     return FailureSplit(
         {cause: np.flatnonzero(first == index) for index, cause in enumerate(CAUSES)},
         f"Retrieval is judged by {_names(recalls)}, and the answer by {_names(answers)}.",
+        number_of,
     )
 
 

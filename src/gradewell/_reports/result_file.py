@@ -250,7 +250,8 @@ class ParsedResult:
     def _cell(self, position: int, row: Fields) -> int | None:
         """Where a row and repeat stood in the run, even if rows were since sorted or taken out."""
         spec, repeat = self._as_run, row.get("repeat", 0)
-        line = None if _LINE_NUMBER in spec.data.columns else row.get(INPUTS + _LINE_NUMBER)
+        is_numbered = _LINE_NUMBER not in spec.data.columns and not spec.data.part
+        line = row.get(INPUTS + _LINE_NUMBER) if is_numbered else None
         if line is None and len(self.flat) == spec.data.rows:
             line = position
         is_known = isinstance(line, int) and isinstance(repeat, int)

@@ -35,7 +35,7 @@ from gradewell._reports.rows.excerpts import Excerpts
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.summary import RunTally, StepSummary, Summary
 from gradewell._reports.table.blocks import Block, BlockMaker, amounts_spent, block_starts
-from gradewell._reports.wording import counted
+from gradewell._reports.wording import counted, interval
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Store
 from gradewell._store.database import StoreError, UnstorableError
@@ -96,7 +96,7 @@ class ScoredRun(ABC):
             return None
         from gradewell._reports.failure_split import split_of
 
-        return split_of(self.table)
+        return split_of(self.table, self.number_of)
 
     def _table_of(self, measures: Sequence[Measure]) -> "Table":
         from gradewell._reports.table.columns import Table
@@ -141,6 +141,10 @@ class ScoredRun(ABC):
     @property
     def estimates(self) -> ByKey[Estimate]:
         return ByKey((measure.keys, estimate) for measure, estimate in self.measured)
+
+    def number_of(self, position: int) -> int:
+        """What people call a row."""
+        return position + 1
 
     def views(self, positions: Sequence[int] | None = None) -> Iterator[RowView]:
         """Rows as they are shown to people."""
@@ -273,6 +277,16 @@ class ScoredRun(ABC):
         """Whether it ran to its end, and every step gave something."""
         is_done = self.status == "completed"
         return is_done and not any(step.scored_nothing for step in self.summary.steps)
+
+    def figures(self) -> list[list[str]]:
+        """Its main figures in words: the headings, and then a line of cells for each."""
+        lines = [["Metric", "Value", "95% interval", "Scored", "Errors", "Skipped"]]
+        for measure, estimate in self.measured:
+            if not measure.metric.is_part or measure.step == TARGET:
+                shown = measure.shown(estimate.value), interval(estimate, measure.shown)
+                counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
+                lines.append([measure.label, *shown, *counts])
+        return lines
 
     def step_warnings(self) -> list[str]:
         warnings = [
@@ -408,6 +422,7 @@ class ResultRun(ScoredRun):
         if described is None and store and run_id:
             with suppress(InputError):
                 described = StoredRun.find(store(), run_id).description
+        self._result = result
         self._parsed = ParsedResult(result, label, described)
         self.is_described = described is not None
         described = self._parsed.description
@@ -419,6 +434,13 @@ class ResultRun(ScoredRun):
         with suppress(ValueError, RecursionError):
             result = to_json_value(json.loads(text))
         return cls(result, str(path), store)
+
+    def header(self) -> dict[str, Any]:
+        """The result without its rows."""
+        return {key: value for key, value in self._result.items() if key != "rows"}
+
+    def warnings(self) -> list[str]:
+        return self.step_warnings()
 
     @cached_property
     def summary(self) -> Summary:

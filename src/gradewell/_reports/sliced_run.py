@@ -26,7 +26,7 @@ class SlicedRun(ScoredRun):
             whole.spec.data, rows=rows, limit=rows if is_cut else None, sample=None, drawn_from=None
         )
         spec = structs.replace(whole.spec, data=data)
-        super().__init__(whole.id, whole.label, whole.status, spec)
+        ScoredRun.__init__(self, whole.id, whole.label, whole.status, spec)
         self.whole, self.positions, self.is_described = whole, positions, whole.is_described
 
     def rows(self, positions: Sequence[int] | None = None) -> Iterator[StoredRow]:

@@ -52,6 +52,10 @@ def is_reference(text: str) -> bool:
     return bool(_REFERENCE.fullmatch(text))
 
 
+class OutdatedError(Exception):
+    """Another version was added after the one that a change was made from."""
+
+
 class Library(Repository):
     def add(
         self,
@@ -60,13 +64,19 @@ class Library(Repository):
         content: dict[str, Any],
         dataset_key: int | None = None,
         note: str | None = None,
+        after: int | None = None,
     ) -> tuple[Version, bool]:
-        """The newest version, and whether it is new: the same content again makes none."""
+        """The newest version, and whether it is new: the same content again makes none.
+
+        `after` is the number that the newest must still have, or 0 if there must be none.
+        """
         check_name(name)
         if note and len(note) > MOST_NOTE_CHARACTERS:
             raise InputError(f"A note can have {MOST_NOTE_CHARACTERS:,} characters at most.")
         with self._database.write() as connection:
             latest = next(iter(_versions(connection, kind, library.c.name == name)), None)
+            if after is not None and after != (latest.number if latest else 0):
+                raise OutdatedError
             if latest and (latest.content, latest.dataset_key) == (content, dataset_key):
                 return latest, False
             number = latest.number + 1 if latest else 1

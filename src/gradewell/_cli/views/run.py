@@ -174,11 +174,15 @@ def coverage(estimate: Estimate, total: int | None = None) -> Text:
 
 
 def print_worst(out: Console, scored: StoredRun, count: int) -> None:
-    from gradewell._reports.browsing.choosing import worst_rows
+    from gradewell._reports.browsing.choosing import RowFilter, filtered_rows, worst_rows
 
     positions = worst_rows(scored, count)
     out.print()
-    out.print("The worst rows" if positions else "No row failed.", style="bold")
+    heading = "The worst rows" if positions else "No row failed."
+    if scored.spec.data.part:  # they were asked for, so those with no fault are shown too
+        heading = "The rows, worst first"
+        positions = filtered_rows(scored, RowFilter())[:count].tolist()
+    out.print(heading, style="bold")
     for view in map(RowView.worst, scored.views(positions)):
         lines: list[tuple[str, Text | str]] = [
             (label, text_of(value)) for label, value in _texts(view, scored.spec).items()
@@ -188,7 +192,7 @@ def print_worst(out: Console, scored: StoredRun, count: int) -> None:
         for each in view.faults:
             reason = f"  {one_line(each.reason, 2 * _MOST_TEXT)}".rstrip()
             lines.append((each.measure.name, Text.assemble((each.shown, "red"), reason)))
-        print_row(out, view.position + 1, lines)
+        print_row(out, scored.number_of(view.position), lines)
 
 
 def print_row(out: Console, number: int, lines: Iterable[tuple[str, Text | str]]) -> None:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from gradewell._core.errors import InputError, did_you_mean
+from gradewell._core.errors import InputError, NoRowsError, did_you_mean
 from gradewell._core.spec import TARGET
 from gradewell._core.values import one_line
 from gradewell._data.where import Where
@@ -69,7 +69,7 @@ def filtered_rows(run: ScoredRun, wanted: RowFilter) -> Positions:
     else:
         chosen = rows_that(run, wanted.show)
     if wanted.where:
-        chosen &= _rows_where(run, wanted.where)
+        chosen &= _meeting(run, wanted.where)
     if wanted.group:
         column, value = wanted.group
         chosen &= np.isin(np.arange(table.size), groups_of(run, column).get(value, []))
@@ -112,7 +112,15 @@ def rows_that(run: ScoredRun, show: Show) -> Mask:
     return found
 
 
-def _rows_where(run: ScoredRun, texts: Sequence[str]) -> Mask:
+def rows_where(run: ScoredRun, where: Sequence[str]) -> list[int]:
+    """The positions of the rows that meet each of these `--where` texts. There is at least one."""
+    positions: list[int] = filtered_rows(run, RowFilter(where=where, order="data")).tolist()
+    if positions:
+        return positions
+    raise NoRowsError(f"No row of {run.label} matches: {one_line(' and '.join(where))}.")
+
+
+def _meeting(run: ScoredRun, texts: Sequence[str]) -> Mask:
     table, on_data = run.table, []
     chosen = np.ones(table.size, bool)
     states, conditions = _split(texts)

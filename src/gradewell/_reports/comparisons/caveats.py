@@ -55,6 +55,8 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
     ):
         if run.status != "completed":
             yield f"{run.label} is {run.status}, so only some of its rows have scores."
+        if part := " and ".join(run.spec.data.part):
+            yield f"{run.label} is only a part of its run, so its rows may not be typical: {part}."
         if unmatched:
             numbers = ", ".join(str(position + 1) for position in unmatched[:5])
             yield (

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gradewell._core.values import Fields
 from gradewell._reports.measures import ByKey, Measure
+from gradewell._reports.notebook import Card, Displayed, data_frame
 from gradewell._reports.wording import counted, interval, money, number, percent, seconds
 from gradewell._stats.estimate import Estimate
 
@@ -19,6 +20,7 @@ Verdict = Literal[
 
 POSITION = "position"
 ASIDES = "With no say in the verdict"  # their heading
+CHANGE_HEADINGS = "Before", "After", "Change", "95% interval", "Verdict"
 
 _UNCLEAR = ("no clear difference", "not compared")
 
@@ -95,6 +97,12 @@ class Change(Struct, frozen=True):
         return f"{text} This many rows can reliably show a change of about {least} or more."
 
 
+def cells_of(change: Change) -> list[str]:
+    """Its label, and then what stands under CHANGE_HEADINGS."""
+    levels, delta = map(change.level, (change.baseline, change.candidate)), change.delta
+    return [change.measure.label, *levels, change.amount(delta), change.interval, change.verdict]
+
+
 class RowChange(Struct, frozen=True):
     """A row that got worse: a score fell, or is gone."""
 
@@ -109,7 +117,7 @@ class RowChange(Struct, frozen=True):
     reasons: dict[str, str] = {}  # the candidate's, by the key of each measure that fell or is gone
 
 
-class Comparison(ByKey[Change]):
+class Comparison(Displayed, ByKey[Change]):
     """A dict of each metric's Change, by its key in `summary`, with more as attributes."""
 
     baseline: str  # a label: the run's name or id, or the file's
@@ -164,11 +172,23 @@ class Comparison(ByKey[Change]):
             return "No row has a score in both runs, so nothing can be compared."
         return f"{self.candidate} is not clearly better or worse than {self.baseline}."
 
+    def to_pandas(self) -> Any:
+        """A DataFrame with a line for each metric, by its key, and the fields of its Change."""
+        lines = [structs.asdict(change) for change in self.values()]
+        return data_frame(lines, list(self)).drop(columns="measure", errors="ignore")
+
+    @property
+    def _title(self) -> str:
+        return f"{self.candidate} against {self.baseline}, paired by {self.pairing.by}"
+
+    def _card(self) -> Card:
+        table = [["Metric", *CHANGE_HEADINGS], *map(cells_of, self.values())]
+        return Card(self._title, self.headline, table, self.warnings)
+
     def __str__(self) -> str:
-        title = f"{self.candidate} against {self.baseline}, paired by {self.pairing.by}"
         lines = [f"  {change.verdict}: {change.explanation}" for change in self.values()]
         warnings = (f"Warning: {text}" for text in self.warnings)
-        return "\n".join([title, self.headline, *lines, *warnings])
+        return "\n".join([self._title, self.headline, *lines, *warnings])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,7 +208,7 @@ class Ranked:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class Ranking(Displayed):
     """Runs in order of quality, the best first."""
 
     runs: list[Ranked]
@@ -236,6 +256,19 @@ class Ranking:
         headings = ["#", "Run", self.quality, "95% interval", "Cannot be told from"]
         headings += ["Cost per 1,000 rows", "Latency p50", "Latency p95", "Unbeaten"]
         return [headings, *map(self._cells, self.runs)]
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a line for each run. `low` and `high` bound its quality."""
+        return data_frame(
+            [
+                vars(run)
+                | {"quality": run.quality.value, "low": run.quality.low, "high": run.quality.high}
+                for run in self.runs
+            ]
+        )
+
+    def _card(self) -> Card:
+        return Card(self.title, self.headline, self.table(), [self.legend, *self.warnings])
 
     def _cells(self, run: Ranked) -> list[str]:
         cost, times = run.cost_per_1000_rows, (run.latency_p50, run.latency_p95)

@@ -32,5 +32,5 @@ def examples_of(cases: Cases, positions: Sequence[int]) -> list[Example]:
     for view, reasons in cases.read(positions):
         texts = view.asked.text, view.response.text, *reasons
         query, response, *brief = (one_line(text, _MOST_CHARACTERS) for text in texts)
-        examples.append(Example(view.position + 1, query, response, brief))
+        examples.append(Example(cases.run.number_of(view.position), query, response, brief))
     return examples

@@ -152,7 +152,8 @@ def _records(run: ScoredRun, selection: Selection) -> Iterator[Record]:
         marks = failures(view.repeats, measures)
         marks += [mark_of(column, view.position) for column in run.table.main]
         panels = panels_of(view.repeats, measures)
-        yield record(selection.rank(view.position), marks, view.repeats, panels)
+        made = record(selection.rank(view.position), marks, view.repeats, panels)
+        yield msgspec.structs.replace(made, row=run.number_of(view.position))
 
 
 def _paired_records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:

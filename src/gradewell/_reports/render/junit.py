@@ -13,7 +13,8 @@ from gradewell._reports.run import StoredRun
 
 def write_junit(scored: StoredRun, gating: Gating, file: TextIO) -> None:
     run = scored.record
-    name = printable(run.name or run.spec.data.label)
+    part = f" (only where {' and '.join(run.spec.data.part)})" if run.spec.data.part else ""
+    name = printable((run.name or run.spec.data.label) + part)
     suite = ElementTree.Element("testsuite", name=name, id=run.id)
     properties = ElementTree.SubElement(suite, "properties")
     for measure, estimate in scored.measured:

@@ -4,9 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from gradewell._core.spec import TARGET
 from gradewell._core.values import one_line
-from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison, Ranking
+from gradewell._reports.comparisons.comparison import (
+    ASIDES,
+    CHANGE_HEADINGS,
+    Change,
+    Comparison,
+    Ranking,
+    cells_of,
+)
 from gradewell._reports.gates.conditions import GateResult, Gating
 from gradewell._reports.run import StoredRun
 from gradewell._reports.wording import counted, interval, percent
@@ -74,13 +80,8 @@ def write_ranking(ranking: Ranking, file: TextIO) -> None:
 
 
 def _metrics(scored: StoredRun) -> str:
-    rows = []
-    for measure, estimate in scored.measured:
-        if not measure.metric.is_part or measure.step == TARGET:
-            figures = measure.shown(estimate.value), interval(estimate, measure.shown)
-            counts = (f"{count:,}" for count in (estimate.n, estimate.errors, estimate.skipped))
-            rows.append([_text(measure.label), *figures, *counts])
-    return _table(["Metric", "Value", "95% interval", "Scored", "Errors", "Skipped"], rows)
+    headings, *lines = scored.figures()
+    return _table(headings, ([_text(label), *rest] for label, *rest in lines))
 
 
 def _breaches(found: "Breaches") -> list[str]:
@@ -106,17 +107,10 @@ def _culprits(result: GateResult) -> str:
 
 def _changes(heading: str, changes: Iterable[Change]) -> str:
     rows = (
-        [
-            _text(change.measure.label),
-            change.level(change.baseline),
-            change.level(change.candidate),
-            change.amount(change.delta),
-            change.interval,
-            f"**{change.verdict}**" if change.verdict in ("better", "worse") else change.verdict,
-        ]
-        for change in changes
+        [_text(label), *rest, f"**{verdict}**" if verdict in ("better", "worse") else verdict]
+        for label, *rest, verdict in map(cells_of, changes)
     )
-    return _table([heading, "Before", "After", "Change", "95% interval", "Verdict"], rows)
+    return _table([heading, *CHANGE_HEADINGS], rows)
 
 
 def _comparison(comparison: Comparison) -> list[str]:

@@ -5,10 +5,19 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Body, Query, Response
 
-from gradewell._api.library import add_dataset, add_evaluator, dataset_diff, evaluator_diff
+from gradewell._api.library import (
+    add_dataset,
+    add_evaluator,
+    add_run_rows,
+    append_dataset,
+    dataset_diff,
+    evaluator_diff,
+)
 from gradewell._evaluators.catalog import keywords
 from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import listing_of, listings
+from gradewell._reports.browsing.choosing import rows_where
+from gradewell._reports.run import StoredRun
 from gradewell._server.context import Server
 from gradewell._server.errors import json_response
 from gradewell._server.uploads import Upload, called, plain_definition
@@ -34,10 +43,31 @@ def list_datasets(server: Server) -> Response:
 
 
 @router.post("/datasets/{name}/uploads", status_code=201)
-def upload_dataset(server: Server, name: str, upload: Upload, note: Note = None) -> Response:
+def upload_dataset(
+    server: Server, name: str, upload: Upload, note: Note = None, append: bool = False
+) -> Response:
     """The body is a data file of any format. The same rows again make no new version."""
     with called(upload, "the upload"):
+        if append:
+            added = append_dataset(server.store, name, upload, note)
+            return _added(added.version, added.rows > 0)
         return _added(*add_dataset(server.store, name, upload, note))
+
+
+@router.post("/datasets/{name}/rows", status_code=201)
+def add_rows_of_run(
+    server: Server,
+    name: str,
+    run: str,
+    where: Annotated[list[str] | None, Query()] = None,
+    note: Note = None,
+) -> Response:
+    """Append the inputs of a run's rows, each once. `where` is a filter such as "failed"."""
+    scored, filters = StoredRun.find(server.store, run), where or []
+    added = add_run_rows(
+        scored, rows_where(scored, filters), name, " and ".join(filters), note=note
+    )
+    return _added(added.version, added.rows > 0)
 
 
 @router.get("/datasets/{name}")

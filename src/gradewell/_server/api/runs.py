@@ -16,6 +16,7 @@ from gradewell._core.settings import validated
 from gradewell._core.spec import Limits, RunSpec
 from gradewell._data.readers import Source
 from gradewell._engine.definition import definition_of
+from gradewell._reports.browsing.choosing import RowFilter, filtered_rows
 from gradewell._reports.measures import measures_of
 from gradewell._reports.run import StoredRun
 from gradewell._reports.summary import RunTally, Summary
@@ -111,17 +112,27 @@ def read_rows(
     run: str,
     offset: Annotated[int, Query(ge=0, lt=2**30)] = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    where: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
-    """Rows as in the result of evaluate(), once the run has ended. Any page is as quick as any."""
+    """Rows as in the result of evaluate(), once the run has ended. Any page is as quick as any.
+
+    `where` is a filter such as "failed" or "tier=a", and `offset` then counts the rows that match.
+    """
     found = server.store.runs.find(run)
     if found.is_active:
         raise InputError(
             f"Run {found.id} is still {found.status}. Its rows come when it has ended."
         )
-    page = server.store.results.page(found, offset, limit)
-    rows = list(StoredRun(server.store, found).flat_rows(page))
+    scored, total = StoredRun(server.store, found), found.spec.data.rows
+    if where:
+        positions = filtered_rows(scored, RowFilter(where=where, order="data"))
+        wanted = positions[offset : offset + max(1, limit // found.spec.repeats)].tolist()
+        page, total = next(server.store.results.pages(found, wanted), []), positions.size
+    else:
+        page = server.store.results.page(found, offset, limit)
+    rows = list(scored.flat_rows(page))
     end = offset + len(page)
-    return json_response({"data": rows, "next_offset": end if end < found.spec.data.rows else None})
+    return json_response({"data": rows, "next_offset": end if end < total else None})
 
 
 @router.post("/runs/{run}/cancel")

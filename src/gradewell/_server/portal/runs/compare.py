@@ -4,6 +4,7 @@ import io
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import InputError, NotFoundError
@@ -22,7 +23,9 @@ from gradewell._reports.render.side_by_side import side_by_side
 from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
+from gradewell._server.portal.forms import Posted
 from gradewell._server.portal.pages import go, link, render
+from gradewell._server.portal.runs.rows import keep_rows
 from gradewell._store.runs import Run
 
 router = APIRouter()
@@ -61,15 +64,16 @@ def compare(request: Request, server: Server) -> Response:
     except InputError as error:
         problem = problem_of(error, server)
         return _picker(request, server, choice, problem.message, problem.status)
-    focus = request.query_params.get("focus")
-    shown = every[choice.run.index(focus) if focus in choice.run else 0]
+    shown = _focused(request, every)
     page: dict[str, Any] = {"choice": choice, "runs": runs, "every": every, "shown": shown}
     page["measures"] = {key: c.measure for each in every for key, c in each.comparison.items()}
     page["address"] = str(request.base_url).removesuffix("/") + lasting
     if request.query_params.get("view") == "rows":
+        page |= {"keep_at": lasting, "datasets": server.store.library.newest("dataset")}
         return render(request, "compare_rows.html", **page, **_rows(request, shown))
     if request.query_params.get("view") == "explain":
         page["explanation"] = explanation_of(regressions_of(shown.runs))
+        focus = request.query_params.get("focus")
         page["rows"] = partial(choice.address, focus=focus, view="rows", rows="worse")
         page["row"] = partial(link, "runs", str(shown.runs.candidate.id), "rows")
         return render(request, "compare_explain.html", **page)
@@ -83,6 +87,26 @@ def compare(request: Request, server: Server) -> Response:
             page["problem"] = problem_of(error, server).message
         return render(request, "compare_ranking.html", **page)
     return render(request, "compare_summary.html", **page, found=findings_of(shown))
+
+
+@router.post("/compare")
+def add_to_dataset(request: Request, server: Server, form: Posted) -> Response:
+    """The rows of the list at the same address, as the candidate has them."""
+    choice = _choice(request)
+    every = compare_stored(server.store, _runs(server, choice), choice.id_column, choice.cluster_by)
+    shown = _focused(request, every)
+    found = _rows(request, shown)
+    positions = np.array(shown.runs.pairing.pairs)[found["indexes"], 1]
+    picked_by = f"{found['kind']} against run {shown.comparison.baseline_id}"
+    if metric := found["metric"]:
+        picked_by += f" on {metric.name}"
+    run = StoredRun.find(server.store, shown.comparison.candidate_id or "")
+    return keep_rows(request, form, run, positions, picked_by)
+
+
+def _focused(request: Request, every: list[Compared]) -> Compared:
+    focus = request.query_params.get("focus")
+    return next((each for each in every if each.comparison.candidate_id == focus), every[0])
 
 
 @router.get("/compare/choose")
@@ -169,6 +193,8 @@ def _rows(request: Request, shown: Compared) -> dict[str, Any]:
     return {
         "metric": metric,
         "kind": kind,
+        "indexes": by_kind[kind],
+        "total": total,
         "counts": {each: len(found) for each, found in by_kind.items()},
         "page": page,
         "page_size": _PAGE_SIZE,

@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from gradewell._api.gating import stored_gating
 from gradewell._core.errors import NotFoundError
+from gradewell._reports.browsing.part import RunPart
 from gradewell._reports.render.exports import shows_gates, write_export
 from gradewell._reports.run import StoredRun
 from gradewell._server.context import Server, run_url
@@ -38,8 +39,10 @@ def download(request: Request, server: Server, run: str, kind: str) -> Response:
     words = re.findall("[A-Za-z0-9]+", (found.name or "run")[:60])
     name = Path(f"{'-'.join([*words, found.id])}.{kind}")
     gating = stored_gating(scored, may_read_files=False) if shows_gates(name) else None
+    where = request.query_params.getlist("where")
+    part = RunPart(scored, where) if where else scored
     return StreamingResponse(
-        _piped(lambda file: write_export(scored, name.suffix, file, gating)),
+        _piped(lambda file: write_export(part, name.suffix, file, gating)),
         media_type=_TYPES[kind],
         headers={"content-disposition": f'attachment; filename="{name}"'},
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self, TypeVar, get_args
 from fastapi import APIRouter, Request, Response
 from starlette.datastructures import QueryParams
 
+from gradewell._api.library import add_run_rows
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.scores import SEVERITIES
 from gradewell._reports.browsing.choosing import Order, RowFilter, Show, filtered_rows, row_lines
@@ -14,10 +15,11 @@ from gradewell._reports.failure_split import CAUSES
 from gradewell._reports.live import watched
 from gradewell._reports.rows.contents import Block, origins_in
 from gradewell._reports.run import StoredRun
-from gradewell._reports.table.columns import Table
+from gradewell._reports.table.columns import Positions, Table
 from gradewell._reports.table.histogram import bins
 from gradewell._server.context import Context, Server
-from gradewell._server.portal.pages import render
+from gradewell._server.portal.forms import Form, Posted
+from gradewell._server.portal.pages import go, link, render
 from gradewell._server.portal.wording import plain
 
 router = APIRouter()
@@ -65,7 +67,28 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         page=page,
         page_size=_PAGE_SIZE,
         total=positions.size,
+        keep_at=f"{link('runs', scored.id, 'rows')}?{query}",
+        datasets=server.store.library.newest("dataset"),
     )
+
+
+@router.post("/runs/{run}/rows")
+def add_to_dataset(request: Request, server: Server, run: str, form: Posted) -> Response:
+    query, scored = request.query_params, scored_run(request, server, run)
+    picked_by = " and ".join(
+        value if name in ("where", "show") else f"{name}={value}"
+        for name, value in query.multi_items()
+        if value and name not in ("page", "sort", "order")
+    )
+    return keep_rows(request, form, scored, filtered_rows(scored, _filter_in(query)), picked_by)
+
+
+def keep_rows(
+    request: Request, form: Form, run: StoredRun, positions: Positions, picked_by: str
+) -> Response:
+    """Answer the form in keep_rows.html. Sent twice, it adds nothing the second time."""
+    added = add_run_rows(run, positions.tolist(), form.text("name").strip(), picked_by)
+    return go(request, link("datasets", added.version.name), str(added))
 
 
 def _filter_in(query: QueryParams) -> RowFilter:
