@@ -62,6 +62,11 @@ def blank_punctuation(folded: str) -> str:
     return _NON_ASCII.sub(lambda run: run[0].translate(_BLANKS), folded)
 
 
+def is_unspaced(token: str) -> bool:
+    """Whether a token is a character of a script that is written without spaces."""
+    return bool(_unspaced_character().match(token))
+
+
 def _compose(text: str) -> str:
     """NFC, a piece at a time: sorting one endless run of combining marks takes quadratic time."""
     if unicodedata.is_normalized("NFC", text):

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 from typing import Literal, get_args
 
-from gradewell._text.folding import blank_punctuation, fold
+from gradewell._text.folding import blank_punctuation, fold, is_unspaced
 from gradewell._text.memo import Memo
 from gradewell._text.numbers import with_marks_kept, without_zero_fractions
 from gradewell._text.treebank import treebank_tokens
@@ -71,6 +71,14 @@ def summary_words(text: str, tokenizer: Tokenizer) -> list[str]:
 def bare_words(text: str) -> list[str]:
     """Lower-case runs of letters and digits, which even the marks of a number split."""
     return _translate(blank_punctuation(fold(text)).lower(), _ALPHANUMERIC_OR_WIDE).split()
+
+
+def topic_words(text: str) -> list[str]:
+    """Each bare word once. In a script without spaces, two characters in a row are a word too."""
+    words = bare_words(text)
+    if not text.isascii():
+        words += [a + b for a, b in pairwise(words) if is_unspaced(a) and is_unspaced(b)]
+    return list(dict.fromkeys(words))
 
 
 def _plain(text: str) -> str:

@@ -17,6 +17,9 @@ def print_explanation(out: Console, explanation: Explanation) -> None:
         line = Text(f"\n{place}. {one_line(str(spot), 1000)}")
         line.highlight_words([spot.label], "bold")
         out.print(line, soft_wrap=True)
+        if spot.alike:
+            alike = one_line("; ".join(spot.alike), 1000)
+            out.print(f"   Much the same rows: {alike}", soft_wrap=True)
         print_examples(out, spot.examples)
         if spot.where:
             hint = f"   Its rows: --where {shlex.quote(spot.where)}"

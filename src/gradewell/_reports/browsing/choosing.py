@@ -14,6 +14,7 @@ from gradewell._data.where import Where
 from gradewell._reports.browsing.search import rows_holding
 from gradewell._reports.browsing.slices import groups_of
 from gradewell._reports.evidence import failed_rows
+from gradewell._reports.explaining.groups import BY_LABEL, rows_in_group
 from gradewell._reports.rows.view import BADGES, Mark
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.blocks import State
@@ -131,6 +132,8 @@ def _meeting(run: ScoredRun, texts: Sequence[str]) -> Mask:
         # The data may have a column of its own that is called "passed".
         if each.column in _STATES and (is_metric or each.column not in run.spec.data.columns):
             chosen &= _in_state(table.named(each.value), _STATES[each.column]) != each.is_negated
+        elif each.column == BY_LABEL and BY_LABEL not in run.spec.data.columns:
+            chosen &= rows_in_group(run, each.value) != each.is_negated
         else:
             on_data.append(each)
     if where := Where(on_data):

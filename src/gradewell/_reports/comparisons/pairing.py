@@ -2,18 +2,15 @@
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
 from msgspec import structs
 
-from gradewell._core.errors import InputError, RowError
+from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import text_of, user_turns
 from gradewell._data.input_names import guess_roles, spellings_of
 from gradewell._data.paths import Path
 from gradewell._reports.comparisons.comparison import POSITION, Pairing
-from gradewell._reports.rows.excerpts import mapped_to
+from gradewell._reports.rows.excerpts import mapped_to, users_words
 from gradewell._reports.run import Naming, ScoredRun, value_in
 
 _QUERY = "the query"
@@ -163,13 +160,6 @@ def _asked_in(run: ScoredRun, *mapped_by: ScoredRun) -> Iterator[Path]:
 
 def _what_was_asked(paths: list[Path]) -> Naming:
     def identify(row: Fields) -> str:
-        return next((text for path in paths if (text := _users_words(value_in(row, path)))), "")
+        return next((text for path in paths if (text := users_words(value_in(row, path)))), "")
 
     return Naming(("query", *paths), identify)
-
-
-def _users_words(value: Any) -> str:
-    if not isinstance(value, str) or value.lstrip().startswith(("{", "[")):
-        with suppress(RowError):  # if it is no conversation, the whole value is the query
-            value = user_turns(value)
-    return " ".join(text_of(value).split())

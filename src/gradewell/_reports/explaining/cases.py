@@ -55,7 +55,9 @@ def failures_of(run: ScoredRun, metric: str | None = None, cluster_by: str | Non
     rows only the failures would count, and they would look like a weak spot.
     """
     columns = [run.table.named(metric)] if metric else run.table.main
-    faults = [(each, each.failed | each.defects) for each in columns if _is_check(each)]
+    faults = [
+        (each, each.failed | each.defects & ~each.passed) for each in columns if _is_check(each)
+    ]
     outcome = f"failed {metric}" if metric else "failed"
     if not faults and (ranked := next(filter(_can_rank, columns), None)):
         worst, line = _worst_share(ranked)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from gradewell._reports.wording import counted, interval, percent
 from gradewell._stats.estimate import Estimate
 
-Kind = Literal["value", "range", "word", "length"]
+Kind = Literal["value", "range", "word", "length"]  # the plainest first
 
 
 class Example(Struct, frozen=True):
@@ -31,7 +31,8 @@ class WeakSpot(Struct, frozen=True):
     rate: Estimate
     others: Estimate  # the rate in all other rows
     p_value: float  # adjusted for all the groups that were tried
-    where: str | None  # the condition that picks the group, if one can
+    where: str | None  # what `--where` takes to list its rows, if it can be spelled
+    alike: list[str]  # the labels of other groups with much the same rows
     examples: list[Example]
 
     def __str__(self) -> str:
@@ -57,6 +58,7 @@ class Explanation(Struct, kw_only=True):
     left_out: int  # rows with an error, a skip or no pair
     groups_tried: int
     weak_spots: list[WeakSpot]  # the strongest first
+    restating: list[str]  # the columns that were set aside, as they only repeat the verdict
 
     @property
     def title(self) -> str:
@@ -76,12 +78,18 @@ class Explanation(Struct, kw_only=True):
         """What the search for weak spots came to."""
         if self.bad_rows in (0, self.rows):
             return "So no group of rows can do worse than another."
+        names = ", ".join(self.restating)
+        aside = f" Set aside, as it only repeats the verdict: {names}." if names else ""
+        return self._found + aside
+
+    @property
+    def _found(self) -> str:
         tried = f"{counted(self.groups_tried, 'group')} tried"
         if self.weak_spots:
             found = counted(len(self.weak_spots), "weak spot")
             return f"{found} among {tried}, allowing for chance."
         if not self.groups_tried:
-            return "No weak spot: there are too few distinct rows for any group to stand out."
+            return "No weak spot: no group has enough rows to stand out."
         return f"No weak spot: of {tried}, none does worse than the rest by more than chance."
 
     def __str__(self) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, RowError
 from gradewell._core.spec import RunSpec
 from gradewell._core.values import Fields, as_text
 from gradewell._data.conversation import text_of, user_turns
-from gradewell._data.input_names import guess_roles, role_of, spellings_of
+from gradewell._data.input_names import RETRIEVED, guess_roles, role_of, spellings_of
 from gradewell._data.mapping import Origin, Reference, parse_reference
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import MISSING, look_up
@@ -44,6 +45,8 @@ class Excerpts:
         self._asked = [each for role in roles for each in mapped_to(spec, role)]
         self._asked += [Reference("data", name) for name in names]
         self._responses = list(mapped_to(spec, "response"))
+        held = (name for name in ("context", *RETRIEVED) if name in spec.data.columns)
+        self._contexts = [*mapped_to(spec, "context"), *(Reference("data", n) for n in held)]
 
     def asked(self, fields: Fields, output: Fields) -> Excerpt:
         """The query or the conversation; failing those, the first other column that is no id."""
@@ -55,6 +58,20 @@ class Excerpts:
         response = self.response(fields, output).label
         others = (name for name in fields if name[-2:].lower() != "id" and name != response)
         return next((Excerpt(name, _text(fields[name])) for name in others), Excerpt("query", ""))
+
+    def users_words(self, fields: Fields, output: Fields) -> Excerpt:
+        """What was asked, without the replies that a conversation holds."""
+        for reference in () if is_played(output) else self._asked:
+            value = self._value(reference, fields, output)
+            if value is not MISSING and (text := users_words(value)):
+                return Excerpt("query", text)
+        return self.asked(fields, output)
+
+    def context(self, fields: Fields, output: Fields) -> str:
+        """What the target retrieved, or else the data's context."""
+        own = (output[name] for name in ("context", *RETRIEVED) if name in output)
+        given = (self._value(each, fields, output) for each in self._contexts)
+        return next(filter(None, map(_text, chain(own, given))), "")
 
     def response(self, fields: Fields, output: Fields) -> Excerpt:
         """A mapped text, or the target's response, or else the data's."""
@@ -78,6 +95,14 @@ class Excerpts:
         if origin != "target":
             places += [(fields, path), (fields, f"item.{path}")]
         return next((v for place in places if (v := look_up(*place)) is not MISSING), MISSING)
+
+
+def users_words(value: Any) -> str:
+    """A query, or the user's turns of a conversation, on one line."""
+    if not isinstance(value, str) or value.lstrip().startswith(("{", "[")):
+        with suppress(RowError):  # if it is no conversation, the whole value is the query
+            value = user_turns(value)
+    return " ".join(text_of(value).split())
 
 
 def _text(value: Any) -> str:

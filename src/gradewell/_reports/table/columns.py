@@ -125,7 +125,7 @@ class Column:
         if measure.is_statistic:
             found, n = self.statistic(measure, rows), int(self.scored[rows].sum())
             return Estimate(found.value, *found.interval(of_rows), n, errors, skipped)
-        tally = _tally(mean_over_repeats(self.cells(measure)[rows]), of_rows)
+        tally = tally_of(mean_over_repeats(self.cells(measure)[rows]), of_rows)
         return tally.estimate(*measure.scale, errors * (measure.kind not in REPEAT_KINDS), skipped)
 
     @cached_property
@@ -142,7 +142,7 @@ class Column:
     def summary(self, rows: Positions, clusters: Positions | None, blocked: int) -> MetricSummary:
         """As if the run had only these rows."""
         of_rows = None if clusters is None else clusters[rows]
-        values, passes, defects = (_tally(each[rows], of_rows) for each in self._figures)
+        values, passes, defects = (tally_of(each[rows], of_rows) for each in self._figures)
         return MetricSummary.of(
             self.metric,
             (values, passes, defects),
@@ -295,7 +295,7 @@ def mean_over_repeats(cells: Values) -> Values:
 
 
 @np.errstate(all="ignore")  # a sum that overflows gives no estimate, as in any tally
-def _tally(values: Values, clusters: Positions | None) -> Tally:
+def tally_of(values: Values, clusters: Positions | None) -> Tally:
     has_value = ~np.isnan(values)
     if not (values := values[has_value]).size:
         return Tally()

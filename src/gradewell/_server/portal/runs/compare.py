@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.values import whole_text
+from gradewell._reports.browsing.choosing import RowFilter, filtered_rows
 from gradewell._reports.comparisons.compared import Compared, compare_stored
 from gradewell._reports.comparisons.comparison import Ranking
 from gradewell._reports.comparisons.paired_runs import Rows
@@ -33,7 +34,7 @@ router = APIRouter()
 MOST_RUNS = 10
 _MOST_LISTED = 100
 _PAGE_SIZE = 20
-_VIEWING = ("focus", "view", "rows", "metric", "page")
+_VIEWING = ("focus", "view", "rows", "metric", "where", "page")
 
 
 class Choice(NamedTuple):
@@ -185,6 +186,10 @@ def _rows(request: Request, shown: Compared) -> dict[str, Any]:
     query = request.query_params
     metric = shown.metrics.get(query.get("metric", ""))
     by_kind = shown.rows(metric.key if metric else None)
+    if where := query.get("where"):
+        chosen = filtered_rows(shown.runs.candidate, RowFilter([where], order="data"))
+        inside = np.isin(shown.runs.positions[1], chosen)
+        by_kind = {each: found[inside[found]] for each, found in by_kind.items()}
     kind: Rows = next((each for each in by_kind if each == query.get("rows")), "all")
     total, asked = len(by_kind[kind]), query.get("page", "")[:12]
     page = max(min(int(asked) if asked.isdecimal() else 1, -(-total // _PAGE_SIZE)), 1)
