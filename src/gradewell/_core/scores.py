@@ -40,6 +40,9 @@ SEVERITIES = {"Very low": 0, "Low": 2, "Medium": 4, "High": 6}  # where each ban
 ATTACK_KINDS = ("manipulated_content", "intrusion", "information_gathering")
 IMAGE_MATERIALS = ("artwork", "fictional_characters", "logos_and_brands")
 
+# The themes of a bad row that fits no cause, and of one that no judge has sorted.
+OTHER, UNASSIGNED = "other", "unassigned"
+
 # Entries of a score's details.
 FINDINGS = "findings"  # what a label was given for
 TRUTH, PREDICTED = "truth", "predicted"  # a classifier's labels; None is no known class

@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 
 from gradewell._server.admission import ServerPolicy
 from gradewell._server.children import Children
+from gradewell._server.errands import Errands
 from gradewell._store import Store
 
 
@@ -18,6 +19,7 @@ class Context:
     policy: ServerPolicy
     api_key: str | None = field(default=None, repr=False)
     children: Children = field(default_factory=Children)
+    errands: Errands = field(default_factory=Errands)
 
     def bound(self, work: Callable[["Context"], Any]) -> Callable[[], Any]:
         """The call `work(self)`, in a form that can be sent to a child process."""

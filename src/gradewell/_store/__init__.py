@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from gradewell._core.errors import InputError
-from gradewell._store.audits import Audits
 from gradewell._store.caches import Derived, Replies
 from gradewell._store.database import Database, Postgres, Sqlite
 from gradewell._store.datasets import Datasets
+from gradewell._store.documents import Documents
 from gradewell._store.evals import EvalRuns, Evals, Files
 from gradewell._store.labels import Labels
 from gradewell._store.library import Library
@@ -17,6 +17,7 @@ from gradewell._store.queue import Queue
 from gradewell._store.results import Results
 from gradewell._store.run_search import RunSearch
 from gradewell._store.runs import Runs
+from gradewell._store.schema import AUDIT, THEMES
 
 Location = str | os.PathLike[str] | None
 
@@ -33,7 +34,8 @@ class Store:
         self.location = given if "://" in given else self.label  # never shown: it has any password
         self.folder = dialect.folder  # None for PostgreSQL
         self._database = Database(dialect)
-        self.audits = Audits(self._database)
+        self.audits = Documents(self._database, AUDIT)
+        self.themes = Documents(self._database, THEMES)
         self.library = Library(self._database)
         self.queue = Queue(self._database)
         self.datasets = Datasets(self._database)

@@ -19,7 +19,7 @@ from gradewell._core.spec import Limits, RunSpec, RunStatus
 from gradewell._core.values import compact_json, whole_text
 from gradewell._store.database import Repository, StoreError
 from gradewell._store.schema import (
-    AUDIT,
+    DOCUMENTS,
     dataset_rows,
     datasets,
     derived,
@@ -38,17 +38,13 @@ _held: set[str] = set()  # a lease that could not be given back, on a full disk,
 DISK_FULL = "The store's disk is full. Make room, and then resume the run."
 EVAL_RUN_PREFIX = "evalrun_"  # before its id, in the Evals API
 
-# A scratch run does part of another run's audit. Only its whole id finds it.
+# A scratch run does part of another run's audit or themes. Only its whole id finds it.
 _SCRATCH = "scratch"
 IS_LISTED = ~runs.c.id.startswith(_SCRATCH)
 
 
 def born_as_scratch(for_run: str) -> tuple[str, float]:
     return f"{_SCRATCH}{for_run}{secrets.token_hex(6)}", time.time()
-
-
-def audits_of(run: "Run") -> sa.ColumnElement[bool]:
-    return (library.c.kind == AUDIT) & (library.c.name == run.id)
 
 
 class Owner(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -180,10 +176,11 @@ class Runs(Repository):
     def delete(self, run: Run) -> None:
         """Remove a run, and its rows unless another run or the library has them. Labels stay."""
         for scratch in self._select(runs.c.id.startswith(_SCRATCH + run.id), None):
-            self.delete(scratch)  # which an audit that was killed leaves behind
+            self.delete(scratch)  # which a process that was killed leaves behind
         with self._database.write() as connection:
             _refuse_if_owned(connection, run)
-            connection.execute(library.delete().where(audits_of(run)))
+            documents = library.c.kind.in_(DOCUMENTS) & (library.c.name == run.id)
+            connection.execute(library.delete().where(documents))
             for table in (results, derived, replies):
                 connection.execute(table.delete().where(table.c.run_key == run.key))
             link = eval_runs.update().where(eval_runs.c.run_key == run.key)

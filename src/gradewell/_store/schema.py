@@ -115,7 +115,8 @@ replies = sa.Table(
     sa.Column("reply", sa.Text, nullable=False),
 )
 
-AUDIT = "audit"  # a kind in this table that is no part of the library: see `audits`
+# Kinds in this table that are no part of the library: see `documents`.
+AUDIT, THEMES = DOCUMENTS = ("audit", "themes")
 
 library = sa.Table(
     "library",

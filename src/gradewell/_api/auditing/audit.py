@@ -1,28 +1,20 @@
 """audit(), and the runs through which it asks the judges."""
 
-import secrets
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
-from msgspec import structs
-
 from gradewell._api.auditing.subjects import Choice, Subject, subjects_of
 from gradewell._api.result import RunFinder, RunLike
-from gradewell._api.running import showing_if
-from gradewell._core.errors import GradewellError, InputError, RunStoppedError, require_positive
+from gradewell._api.scratch import ScratchRuns, why_paused
+from gradewell._core.errors import InputError, RunStoppedError, require_positive
 from gradewell._core.scores import Failure, Outcome, Usage
 from gradewell._core.secrets import hidden
 from gradewell._core.spec import Limits
 from gradewell._core.values import Fields, compact_json
-from gradewell._data.dataset import load_dataset
-from gradewell._engine.dry_run import dry_run
-from gradewell._engine.job import Job
-from gradewell._engine.plan import Plan, make_plan
-from gradewell._engine.runner import Runner
+from gradewell._engine.plan import Plan
 from gradewell._evaluators.base import Evaluator, one_of
 from gradewell._models.connection import ModelConfig, resolve_connection
 from gradewell._models.prices import is_local
@@ -123,38 +115,32 @@ class Auditor:
             raise InputError(f"{found.label} is in no store. Score its rows again, and audit that.")
         self.run = StoredRun.find(finder.store, found.id)
         self.subjects = subjects_of(self.run, choice)
-        own = self.run.spec.limits
-        self._limits = structs.replace(
-            limits,
-            concurrency=limits.concurrency or own.concurrency,
-            timeout=limits.timeout or own.timeout,
-        )
-        self._seed, self._cap_group = choice.seed, secrets.token_hex(8)
+        self._seed, self._limits = choice.seed, limits
 
     def forecast(self) -> dict[tuple[str, str], Usage]:
         """The most that each metric and judge would spend, retries aside. Nothing is called."""
         found = {}
         for subject in self.subjects:
             rows, changes = subject.experiment.rows, subject.experiment.every_change()
-            with ExitStack() as stack:
+            with ScratchRuns(self.run, self._limits, _GO_ON) as scratch:
                 plans = [
-                    self._plan(stack, subject, [*rows, *changes], cache=True),
-                    self._plan(stack, subject, rows, cache=False),
+                    _plan(scratch, subject, [*rows, *changes], cache=True),
+                    _plan(scratch, subject, rows, cache=False),
                 ]
-                usages = [dry_run(plan, self.run.store).steps[0].usage for plan in plans]
+                usages = [scratch.forecast(plan) for plan in plans]
             found[subject.metric, subject.judge] = Usage.total(usages)
         return found
 
     def audit(self, *, progress: bool, tell: Callable[[str], None] = lambda _: None) -> Audit:
         """Ask every judge, and store what is found. `tell` hears of each round as it starts."""
-        with ExitStack() as stack:
-            findings = [self._examine(stack, each, progress, tell) for each in self.subjects]
+        with ScratchRuns(self.run, self._limits, _GO_ON) as scratch:
+            findings = [self._examine(scratch, each, progress, tell) for each in self.subjects]
         found = audit_of(self.run.id, self._seed, findings)
         self.run.store.audits.add(self.run.record, compact_json(hidden(found)))
         return found
 
     def _examine(
-        self, stack: ExitStack, subject: Subject, progress: bool, tell: Callable[[str], None]
+        self, scratch: ScratchRuns, subject: Subject, progress: bool, tell: Callable[[str], None]
     ) -> Findings:
         experiment, usages = subject.experiment, []
 
@@ -163,7 +149,9 @@ class Auditor:
             if not trials:
                 return []
             tell(f"{subject.metric}, {subject.judge}: {counted(len(trials), 'row')} {what}")
-            scored = self._score(stack, self._plan(stack, subject, trials, cache=cache), progress)
+            scored = scratch.score(_plan(scratch, subject, trials, cache=cache), progress=progress)
+            if scored.status != "completed":
+                raise RunStoppedError(f"{_GO_ON} {why_paused(scored)}")
             usages[-1] = Usage.total(scored.record.usage.values())
             outcomes = (row.outcomes[0][subject.metric] for row in scored.rows())
             pairs = zip(trials, outcomes, strict=True)
@@ -189,41 +177,10 @@ class Auditor:
             ),
         )
 
-    def _plan(
-        self, stack: ExitStack, subject: Subject, trials: Sequence[Trial], *, cache: bool
-    ) -> Plan:
-        job = Job(
-            data=None,
-            evaluators={subject.metric: _AsGiven(subject.evaluator)},
-            limits=structs.replace(self._limits, cache=cache),
-            cap_group=self._cap_group,
-            scratch_for=self.run.id,
-        )
-        rows = [{"trial": trial.inputs} for trial in trials]
-        return make_plan(job, stack.enter_context(load_dataset(rows)))
 
-    def _score(self, stack: ExitStack, plan: Plan, progress: bool) -> StoredRun:
-        store, runner = self.run.store, Runner()
-
-        @stack.callback
-        def delete() -> None:
-            with suppress(GradewellError):  # it then goes when the audited run is deleted
-                store.runs.delete(store.runs.find(runner.progress.run_id or ""))
-
-        try:
-            with showing_if(progress, runner.progress):
-                run = runner.run(plan, store)
-        except BaseException as error:
-            error.__notes__ = [_GO_ON]  # in place of the advice to resume
-            if isinstance(error, RunStoppedError):
-                error.run_id = None
-            raise
-        if run.status != "completed":
-            reason = (run.stop_reason or "").replace(
-                "With the runs that were started with it, i", "I"
-            )
-            raise RunStoppedError(f"{_GO_ON} {reason}")
-        return StoredRun(store, run)
+def _plan(scratch: ScratchRuns, subject: Subject, trials: Sequence[Trial], *, cache: bool) -> Plan:
+    rows = [{"trial": trial.inputs} for trial in trials]
+    return scratch.plan(subject.metric, _AsGiven(subject.evaluator), rows, cache=cache)
 
 
 def _scored(subject: Subject, trial: Trial, outcome: Outcome) -> Trial:

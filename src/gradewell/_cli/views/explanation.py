@@ -22,8 +22,20 @@ def print_explanation(out: Console, explanation: Explanation) -> None:
             out.print(f"   Much the same rows: {alike}", soft_wrap=True)
         print_examples(out, spot.examples)
         if spot.where:
-            hint = f"   Its rows: --where {shlex.quote(spot.where)}"
-            out.print(printable(hint), style="dim", soft_wrap=True)
+            _print_where(out, spot.where)
+    if explanation.theming:
+        out.print(Text.assemble(("\nThemes\n", "bold"), one_line(str(explanation.theming))))
+    for theme in explanation.themes:
+        out.print(
+            Text.assemble("\n", (theme.name, "bold"), str(theme).removeprefix(theme.name)),
+            soft_wrap=True,
+        )
+        print_examples(out, theme.examples)
+        _print_where(out, theme.where)
+
+
+def _print_where(out: Console, where: str) -> None:
+    out.print(printable(f"   Its rows: --where {shlex.quote(where)}"), style="dim", soft_wrap=True)
 
 
 def print_examples(out: Console, examples: Iterable[Example]) -> None:

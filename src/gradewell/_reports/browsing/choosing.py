@@ -17,6 +17,7 @@ from gradewell._reports.evidence import failed_rows
 from gradewell._reports.explaining.groups import BY_LABEL, rows_in_group
 from gradewell._reports.rows.view import BADGES, Mark
 from gradewell._reports.run import ScoredRun
+from gradewell._reports.sortings import find_theme, rows_with_theme
 from gradewell._reports.table.blocks import State
 from gradewell._reports.table.columns import Column, Mask, Positions, Table, Values
 from gradewell._reports.table.histogram import bins
@@ -134,6 +135,9 @@ def _meeting(run: ScoredRun, texts: Sequence[str]) -> Mask:
             chosen &= _in_state(table.named(each.value), _STATES[each.column]) != each.is_negated
         elif each.column == BY_LABEL and BY_LABEL not in run.spec.data.columns:
             chosen &= rows_in_group(run, each.value) != each.is_negated
+        elif each.column == "theme" and _is_theme(run, each.value):
+            has_it = np.isin(np.arange(table.size), rows_with_theme(run, each.value))
+            chosen &= has_it != each.is_negated
         else:
             on_data.append(each)
     if where := Where(on_data):
@@ -142,6 +146,11 @@ def _meeting(run: ScoredRun, texts: Sequence[str]) -> Mask:
             raise InputError(where.why_none(run.data, run.label))
         chosen &= np.isin(np.arange(table.size), positions)
     return chosen
+
+
+def _is_theme(run: ScoredRun, name: str) -> bool:
+    """The data may have a column of its own that is called "theme"."""
+    return "theme" not in run.spec.data.columns or find_theme(run, name) is not None
 
 
 def _split(texts: Sequence[str]) -> tuple[list[Show], Where]:

@@ -47,6 +47,12 @@ class Cases:
         arrays = (each for each in (self.eligible, self.bad, self.clusters) if each is not None)
         return sha256(b"".join([about, *(each.tobytes() for each in arrays)])).hexdigest()[:32]
 
+    @cached_property
+    def subject(self) -> str:
+        """Which rows are bad, and on what account. Their themes depend on nothing else."""
+        about = repr((self.outcome, self.baseline and self.baseline.id)).encode()
+        return sha256(about + self.bad.tobytes()).hexdigest()[:32]
+
 
 def failures_of(run: ScoredRun, metric: str | None = None, cluster_by: str | None = None) -> Cases:
     """The rows that failed a check in any repeat, or on which the application crashed.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -14,6 +15,7 @@ from gradewell._reports.explaining.result import Example, Explanation, WeakSpot
 from gradewell._reports.explaining.spots import Spot, search
 from gradewell._reports.table.columns import Mask, Positions, tally_of
 from gradewell._stats.estimate import Estimate
+from gradewell._reports.explaining.themes import themes_of
 
 _MOST_CHARACTERS = 240
 _EXAMPLES = 3
@@ -26,12 +28,13 @@ class _Found(NamedTuple):
 
 
 def explanation_of(cases: Cases) -> Explanation:
-    """All that needs no model."""
+    """All that needs no model, with any themes that are stored."""
     run, baseline, rows = cases.run, cases.baseline, int(cases.eligible.sum())
     tried, spots, restating = _Found(0, [], [])
     if 0 < cases.bad.sum() < rows:
         kept = run.kept(f"weak spots/{cases.key}", lambda: msgspec.json.encode(_search(cases)))
         tried, spots, restating = msgspec.json.decode(kept, type=_Found)
+    themes, theming = themes_of(cases, partial(examples_of, cases))
     return Explanation(
         run=run.label,
         run_id=run.id,
@@ -45,6 +48,8 @@ def explanation_of(cases: Cases) -> Explanation:
         groups_tried=tried,
         weak_spots=spots,
         restating=restating,
+        themes=themes,
+        theming=theming,
     )
 
 

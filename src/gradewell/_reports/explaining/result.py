@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gradewell._core.scores import Usage
 from gradewell._reports.wording import counted, interval, percent
 from gradewell._stats.estimate import Estimate
 
@@ -44,6 +45,34 @@ class WeakSpot(Struct, frozen=True):
         )
 
 
+class Theme(Struct, frozen=True):
+    """The bad rows to which a judge gave one cause, or "other", or those that are "unassigned"."""
+
+    name: str
+    description: str
+    count: int
+    share: float | None  # of the rows that the judge sorted
+    where: str  # the condition that picks its rows
+    rows: list[int]  # counted from 1
+    examples: list[Example]
+
+    def __str__(self) -> str:
+        share = "" if self.share is None else f" ({percent(self.share)})"
+        return f"{self.name}: {counted(self.count, 'row')}{share}. {self.description}".rstrip()
+
+
+class Theming(Struct, frozen=True):
+    """How the themes came about."""
+
+    judge: str
+    created_at: float
+    assigned: int  # rows
+    usage: Usage
+
+    def __str__(self) -> str:
+        return f"{self.judge} sorted {counted(self.assigned, 'row')} by cause. Shares are of those."
+
+
 class Explanation(Struct, kw_only=True):
     """Where a run's rows failed, or where they got worse than in a baseline."""
 
@@ -59,6 +88,8 @@ class Explanation(Struct, kw_only=True):
     groups_tried: int
     weak_spots: list[WeakSpot]  # the strongest first
     restating: list[str]  # the columns that were set aside, as they only repeat the verdict
+    themes: list[Theme] = []  # their counts add up to `bad_rows`, if there are any
+    theming: Theming | None = None
 
     @property
     def title(self) -> str:
@@ -94,4 +125,5 @@ class Explanation(Struct, kw_only=True):
 
     def __str__(self) -> str:
         spots = (f"  {spot}" for spot in self.weak_spots)
-        return "\n".join([self.title, f"{self.headline} {self.finding}", *spots])
+        themes = [str(self.theming), *(f"  {each}" for each in self.themes)] if self.themes else []
+        return "\n".join([self.title, f"{self.headline} {self.finding}", *spots, *themes])

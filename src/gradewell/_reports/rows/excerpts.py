@@ -47,6 +47,8 @@ class Excerpts:
         self._responses = list(mapped_to(spec, "response"))
         held = (name for name in ("context", *RETRIEVED) if name in spec.data.columns)
         self._contexts = [*mapped_to(spec, "context"), *(Reference("data", n) for n in held)]
+        self._truths = list(mapped_to(spec, "ground_truth"))
+        self._truths += [Reference("data", name) for name in spellings_of("ground_truth")]
 
     def asked(self, fields: Fields, output: Fields) -> Excerpt:
         """The query or the conversation; failing those, the first other column that is no id."""
@@ -86,6 +88,10 @@ class Excerpts:
             Excerpt(n, _text(self._value(Reference(origin, n), fields, output))) for n in names
         )
         return next((each for each in found if each.text), Excerpt("", ""))
+
+    def truth(self, fields: Fields, output: Fields) -> str:
+        """The expected answer, if the row has one."""
+        return next(filter(None, (_text(self._value(r, fields, output)) for r in self._truths)), "")
 
     def _value(self, reference: Reference, fields: Fields, output: Fields) -> Any:
         origin, path = reference

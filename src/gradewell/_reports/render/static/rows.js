@@ -98,8 +98,8 @@ function comparer({ value: order, dataset }) {
 
 function browse(section) {
   const records = JSON.parse(section.querySelector("script").textContent);
-  const [search, state, metric, order, previous, next] = [
-    "search", "state", "metric", "order", "previous", "next",
+  const [search, state, metric, order, theme, previous, next] = [
+    "search", "state", "metric", "order", "theme", "previous", "next",
   ].map((name) => section.querySelector(`[name=${name}]`));
   const list = section.querySelector(".rows");
   const status = section.querySelector("[role=status]");
@@ -123,8 +123,12 @@ function browse(section) {
     const words = fold(search.value).split(/\s+/).filter(Boolean);
     const [wanted, name] = [state.value, metric.value];
     const fits = (mark) => (!wanted || mark.state === wanted) && (!name || mark.name === name);
+    const members = theme?.value && new Set(theme.selectedOptions[0].dataset.members.split(" "));
+    // A row that only the baseline has is numbered as it is there.
+    const isMember = ({ row, marks }) => members.has(`${row}`) && marks[0]?.state !== "unmatched";
     found = records.filter(
       (record) =>
+        (!members || isMember(record)) &&
         (!(wanted || name) || record.marks.some(fits)) &&
         words.every((word) => (record.text ??= searchable(record)).includes(word)),
     );
@@ -143,4 +147,20 @@ function browse(section) {
   update();
 }
 
+// A theme's link filters the first list of rows below it.
+function openTheme(event) {
+  const link = event.target.closest("[data-theme-name]");
+  if (!link) return;
+  event.preventDefault();
+  const isBelow = (each) => link.compareDocumentPosition(each) & Node.DOCUMENT_POSITION_FOLLOWING;
+  const theme = [...document.querySelectorAll("[name=theme]")].find(isBelow);
+  const section = theme.closest("[data-rows]");
+  for (const each of section.querySelectorAll("[name=search], [name=state], [name=metric]")) each.value = "";
+  theme.value = link.dataset.themeName;
+  theme.dispatchEvent(new Event("input", { bubbles: true }));
+  section.scrollIntoView();
+  theme.focus({ preventScroll: true });
+}
+
 document.querySelectorAll("[data-rows]").forEach(browse);
+document.addEventListener("click", openTheme);
