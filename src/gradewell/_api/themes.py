@@ -26,7 +26,7 @@ from gradewell._reports.explaining.cases import Case, Cases
 from gradewell._reports.rows.excerpts import Excerpts
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.sortings import Sorting
-from gradewell._reports.wording import counted, money
+from gradewell._reports.wording import counted, spending
 
 MOST_ROWS = 200
 
@@ -82,11 +82,7 @@ class ThemeFinder:
         rows = counted(len(self._bad), "row")
         if len(self._texts) < len(self._bad):
             rows = f"{len(self._texts):,} of the {rows}, picked at random,"
-        cost = "" if forecast.cost is None else f", costing about {money(forecast.cost)}"
-        return (
-            f"Sorting {rows} into themes takes up to {counted(forecast.calls, 'call')} to "
-            f"{self._judge.model}: about {forecast.total_tokens:,} tokens{cost}."
-        )
+        return f"Sorting {rows} into themes takes {spending(forecast, self._judge.model)}."
 
     def find(self, *, progress: bool) -> bool:
         """Ask the judge, and store the themes. False if a cap stopped it, or every call failed."""

@@ -75,7 +75,6 @@ def audit(
     choice = Choice(
         metrics=metric or (),
         judges=_judges(judge or [], judge_url or [], judge_key_env),
-        evaluators={},
         skip=skip or (),
         sample=sample,
         seed=seed,

@@ -67,3 +67,10 @@ def unpriced_note(usage: Usage) -> str:
         return ""
     models = ", ".join(usage.unpriced) or "some calls"
     return f"Cost is not counted for {models}: local and unlisted models have no price."
+
+
+def spending(forecast: Usage, model: str) -> str:
+    """What some calls would take, as in "It takes ..."."""
+    cost = "" if forecast.cost is None else f", costing about {money(forecast.cost)}"
+    calls = counted(forecast.calls, "call")
+    return f"up to {calls} to {model}: about {forecast.total_tokens:,} tokens{cost}"

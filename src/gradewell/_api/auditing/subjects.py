@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -44,12 +44,12 @@ class Subject:
 class Choice:
     """What the user asked to audit."""
 
-    metrics: Sequence[str]
-    judges: Sequence[Connection]  # in place of the run's own
-    evaluators: Mapping[str, Any]  # for those that the store cannot build
-    skip: Sequence[str]
-    sample: int
-    seed: int
+    metrics: Sequence[str] = ()
+    judges: Sequence[Connection] = ()  # in place of the run's own
+    evaluators: Mapping[str, Any] = field(default_factory=dict)  # for those that the store cannot build
+    skip: Sequence[str] = ()
+    sample: int = 40
+    seed: int = 0
 
 
 def subjects_of(run: StoredRun, choice: Choice) -> list[Subject]:

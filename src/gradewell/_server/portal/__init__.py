@@ -14,12 +14,12 @@ from gradewell._server.portal.runs import (
     overview,
     review,
     rows,
-    themes,
+    errands,
 )
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(refuse_forgeries)])
 for _part in (
-    *(listing, actions, overview, rows, explain, themes, export, review, compare, new),
+    *(listing, actions, overview, rows, explain, errands, export, review, compare, new),
     *(datasets, evaluators, models, flows),
     *(assets, reference, sign_in),
 ):
