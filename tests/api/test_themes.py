@@ -49,7 +49,7 @@ def test_each_bad_row_gets_one_theme_which_lasts_as_long_as_the_run(judge):
 
     assert rows_where(found.themes[0].where) == rows_where("theme=invented facts") == [2, 4, 6]
     assert rows_where("failed and theme!=Refusals") == [2, 3, 4, 6]
-    with pytest.raises(gw.InputError, match='no theme "Refusal".*Refusals'):
+    with pytest.raises(gw.InputError, match=r'no theme "Refusal".*Refusals'):
         rows_where("theme=Refusal")
     with Store() as store:
         record = store.runs.find("latest")
@@ -79,7 +79,10 @@ def test_rows_that_fail_or_are_beyond_the_limit_are_unassigned(judge):
     judge.script = script
     failing_run()
     *themes, rest = gw.explain("latest", judge=judge.model_config).themes
-    assert [(each.name, each.share) for each in themes] == [("Invented facts", 0.75), ("other", 0.25)]
+    assert [(each.name, each.share) for each in themes] == [
+        ("Invented facts", 0.75),
+        ("other", 0.25),
+    ]
     assert (rest.name, rest.rows, rest.share) == ("unassigned", [1, 5], None)
     assert rest.description == "2 rows whose call failed (unreadable)."
     judge.script = sorter
@@ -105,7 +108,7 @@ def test_a_cap_holds_over_both_steps(judge, gradewell):
 def test_nothing_is_stored_if_no_cause_is_named(judge):
     judge.script = Fault.error(400, "Too long.")
     failing_run()
-    with pytest.raises(gw.RunStoppedError, match="named no themes.*Too long"):
+    with pytest.raises(gw.RunStoppedError, match=r"named no themes.*Too long"):
         gw.explain("latest", judge=judge.model_config)
     assert gw.explain("latest").themes == []
 

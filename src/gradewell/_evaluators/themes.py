@@ -19,8 +19,11 @@ from gradewell._prompts.prompty import load_prompty
 MOST_CAUSES, LONGEST_NAME, LONGEST_DESCRIPTION = 6, 60, 200
 
 _CAUSE = object_schema({"name": TEXT, "description": TEXT})
-# The first stands apart, since not every server can be told that a list must not be empty.
-_CAUSES = {"commonest_cause": _CAUSE, "further_causes": {"type": "array", "items": _CAUSE}}
+_CAUSES = {
+    "overview": TEXT,  # so that the judge looks over all the cases before it names a cause
+    "commonest_cause": _CAUSE,  # apart, since not every server can keep a list from being empty
+    "further_causes": {"type": "array", "items": _CAUSE},
+}
 _NOT_IN_A_CHOICE = re.compile(r'["\\]')  # which strict schemas refuse
 
 

@@ -10,9 +10,7 @@ from tests.themes import failing_run, sorter
 NAME = "<img src onerror=alert(1)> & {{7*7}}"
 
 
-def test_themes_and_an_audit_are_started_once_after_their_cost(
-    offer_judge, serve, visit
-):
+def test_themes_and_an_audit_are_started_once_after_their_cost(offer_judge, serve, visit):
     judge, run = offer_judge, failing_run().run_id
     judge.script = partial(sorter, refusals=NAME)
     page = visit(serve(), f"/runs/{run}/explain")

@@ -46,7 +46,9 @@ class Choice:
 
     metrics: Sequence[str] = ()
     judges: Sequence[Connection] = ()  # in place of the run's own
-    evaluators: Mapping[str, Any] = field(default_factory=dict)  # for those that the store cannot build
+    evaluators: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # for those that the store cannot build
     skip: Sequence[str] = ()
     sample: int = 40
     seed: int = 0

@@ -8,13 +8,13 @@ from gradewell._server.portal.library import datasets, evaluators, flows, models
 from gradewell._server.portal.runs import (
     actions,
     compare,
+    errands,
     explain,
     export,
     listing,
     overview,
     review,
     rows,
-    errands,
 )
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(refuse_forgeries)])
