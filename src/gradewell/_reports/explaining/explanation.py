@@ -1,8 +1,8 @@
 """Putting an explanation together from its cases."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,9 +13,9 @@ from gradewell._reports.explaining.cases import Cases
 from gradewell._reports.explaining.groups import grouping_of, rows_in_group
 from gradewell._reports.explaining.result import Example, Explanation, WeakSpot
 from gradewell._reports.explaining.spots import Spot, search
+from gradewell._reports.explaining.themes import themes_of
 from gradewell._reports.table.columns import Mask, Positions, tally_of
 from gradewell._stats.estimate import Estimate
-from gradewell._reports.explaining.themes import themes_of
 
 _MOST_CHARACTERS = 240
 _EXAMPLES = 3
