@@ -96,11 +96,13 @@ def test_a_range_of_numbers_that_are_held_as_text():
 
 def test_a_column_is_preferred_to_a_word_with_its_rows_and_a_second_spot_is_found():
     def with_topic(**row):
-        return row | {"topic": "money" if "refund" in row["query"] else "other"}
+        topic = "money" if "refund" in row["query"] else "other"
+        return row | {"ground_truth": f"See the page on {topic}.", "topic": topic}
 
     rows = made(lambda row: row["topic"] == "money" or row["tier"] == "a", with_topic, (0.8, 0.02))
     spots = {spot.label: spot.alike for spot in explain(scored(rows)).weak_spots}
-    assert spots == {"topic = money": ['query has "refund"'], "tier = a": []}
+    alike = ['query has "refund"', "ground_truth = See the page on money."]
+    assert spots == {"topic = money": alike, "tier = a": []}
 
 
 def test_a_copy_of_the_verdict_is_set_aside_but_a_category_that_always_fails_is_not():

@@ -42,6 +42,5 @@ def print_examples(out: Console, examples: Iterable[Example]) -> None:
     for each in examples:
         asked = Text.assemble((f"   Row {each.row:,}  ", "dim"), each.query)
         out.print(asked, no_wrap=True, overflow="ellipsis")
-        if each.reasons:
-            why = f"     {'; '.join(each.reasons)}"
-            out.print(why, style="dim", no_wrap=True, overflow="ellipsis")
+        for line in filter(None, [each.response, "; ".join(each.reasons)]):
+            out.print(f"     {line}", style="dim", no_wrap=True, overflow="ellipsis")

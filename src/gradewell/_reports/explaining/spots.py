@@ -76,8 +76,7 @@ def _take(
     strengths = {group.label: p for p, group in overall}
     groups, spots = [group for _, group in overall], list[Spot]()
     while len(spots) < _MOST_SPOTS and (found := holding(groups, left)):
-        # Of words that pick the same rows, the longest is likely to say the most.
-        found.sort(key=lambda each: (round(each[0], 6), -len(each[1].value)))
+        found.sort(key=lambda each: (round(each[0], 6), _obscurity(each[1])))
         strongest = _mask(found[0][1].rows, eligible)
         alike = [g for _, g in found if _overlap(g.rows, strongest, eligible) >= _ALIKE]
         group = min(alike, key=lambda each: get_args(Kind).index(each.kind))
@@ -87,6 +86,11 @@ def _take(
         left[group.rows] = False
         groups = [each for each in groups if _family(each) != _family(group)]
     return sorted(spots, key=lambda spot: strengths[spot.group.label])
+
+
+def _obscurity(group: Group) -> int:
+    """Of groups with the same rows, a long word or a short value is likely to say the most."""
+    return -len(group.value) if group.kind == "word" else len(group.value)
 
 
 def _family(group: Group) -> tuple[str, ...]:
