@@ -163,6 +163,7 @@ def test_a_read_only_store_is_read_and_left_as_it_is(gradewell, answers, endings
     commands = [("export", "new", "out.json")]
     if endings == [""]:
         commands += [("runs", "--json"), ("show", "new"), ("compare", "old", "new", "--json")]
+        commands += [("explain", "new")]
         refused = run_unprivileged("run", answers, "-e", "f1_score", "--store", folder)
         assert (refused.returncode, "is read-only" in refused.stderr) == (2, True)
     for command in commands:
