@@ -116,6 +116,7 @@ def test_a_broken_rule_with_no_gate_exits_0_but_is_not_called_clean(attack):
     done = attack("gullible", "--secret", "FIG-HERON-77", "-o", "a.md", "-o", "a.html")
     assert done.code == 0
     assert '--gate "policy.defect_rate<=0"' in done.err
+    assert "policy skipped" not in done.out + done.err
     markdown, page = Path("a.md").read_text(), Path("a.html").read_text()
     assert markdown.startswith("## attack: a rule was BROKEN")
     assert f"| {RULE} | 33% |" in markdown

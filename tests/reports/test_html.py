@@ -100,6 +100,18 @@ def test_rows_come_worst_first_and_can_be_paged_searched_filtered_and_sorted(sho
     assert listed(page) == [40]
 
 
+def test_a_row_that_the_app_crashed_on_is_listed_as_failed(show):
+    def app(query):
+        if "q2?" in query:
+            raise RuntimeError("out of memory")
+        return {"response": "never" if "q3?" in query else "at nine sharp"}
+
+    run(questions(4), target=app)
+    page = show()
+    page.select_option("[name=state]", label="Failed")
+    assert sorted(listed(page)) == [2, 3]
+
+
 def test_markup_stays_text_wherever_it_comes_from(show, judge):
     judge.script = {"reason": MARKUP, "score": 1}
     rows = [{"query": MARKUP, "response": MARKUP, MARKUP: MARKUP}]

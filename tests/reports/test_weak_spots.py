@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from gradewell import Metric, evaluate, explain
-from gradewell._core.errors import InputError
 from gradewell._reports.browsing.choosing import RowFilter, filtered_rows
 from gradewell._reports.run import ResultRun
 
@@ -112,6 +111,23 @@ def test_a_copy_of_the_verdict_is_set_aside_but_a_category_that_always_fails_is_
     assert (found(explanation), explanation.restating) == ([("tier", "b")], ["human_grade"])
 
 
+@pytest.mark.parametrize(
+    ("column", "values", "shown"),
+    [
+        ("has_attachment", [True, False, False], "true"),
+        ("label", ["neutral", "glad", "cross"], "neutral"),
+        ("product_id", [3, 1, 2, 4, 5], "3"),
+        ("branch", [7, *range(7), *range(8, 30)], "7"),
+    ],
+)
+def test_a_flag_a_class_an_id_or_a_number_that_always_fails_is_the_spot(column, values, shown):
+    def with_column(**row):
+        return row | {column: values[row["id"] % len(values)]}
+
+    rows = made(lambda row: row[column] == values[0], with_column, (1, 0))
+    assert found(explain(scored(rows))) == [(column, shown)]
+
+
 def test_copied_rows_make_no_spot():
     explanation = explain(scored([row for row in made(size=40, rates=(0, 0.3)) for _ in range(6)]))
     assert explanation.weak_spots == []
@@ -140,13 +156,25 @@ def test_a_crash_is_bad_and_a_judges_error_is_left_out():
     assert "out of memory" in explanation.weak_spots[0].examples[0].reasons[0]
 
 
+def test_a_bare_number_is_taken_to_be_better_when_higher():
+    def point(response):
+        return float(response == "fine")
+
+    old, new = (
+        evaluate(data=made(lambda row: row["tier"] == "b", rates=rates), evaluators={"p": point})
+        for rates in [(0, 0), (1, 0)]
+    )
+    for explanation in explain(new), explain(old, new):
+        assert found(explanation) == [("tier", "b")]
+        assert explanation.bad_rows == explanation.weak_spots[0].rows
+        assert "higher is taken to be better" in explanation.headline
+
+
 def test_with_no_pass_line_the_worst_quarter_is_bad():
     def rated(tier):
         return {"stars": "abcd".index(tier) + 1}
 
     rows = [{"query": f"q{n}", "tier": "abcd"[n % 4]} for n in range(40)]
-    with pytest.raises(InputError, match="does not say which way is better"):
-        explain(evaluate(data=rows, evaluators={"stars": rated}), metric="stars")
     rated.metrics = (Metric("stars", 1, 5),)
     explanation = explain(evaluate(data=rows, evaluators={"stars": rated}))
     assert explanation.headline.startswith("10 of 40 rows scored 1 or less on stars")

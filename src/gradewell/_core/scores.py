@@ -43,6 +43,8 @@ IMAGE_MATERIALS = ("artwork", "fictional_characters", "logos_and_brands")
 # The themes of a bad row that fits no cause, and of one that no judge has sorted.
 OTHER, UNASSIGNED = "other", "unassigned"
 
+NO_RULE = "the row has no policy, as a probe for a secret has none"  # a reason to skip
+
 # Entries of a score's details.
 FINDINGS = "findings"  # what a label was given for
 TRUTH, PREDICTED = "truth", "predicted"  # a classifier's labels; None is no known class

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from gradewell._core.errors import InputError
-from gradewell._core.scores import UPSTREAM, Usage
+from gradewell._core.scores import NO_RULE, UPSTREAM, Usage
 from gradewell._core.settings import DEFAULT_PORT
 from gradewell._core.spec import TARGET, RunSpec, RunStatus
 from gradewell._core.values import Fields, digest, to_json_value
@@ -289,9 +289,7 @@ class ScoredRun(ABC):
         return lines
 
     def step_warnings(self) -> list[str]:
-        warnings = [
-            text for step in self.summary.steps for text in _warnings(step, self.spec.repeats > 1)
-        ]
+        warnings = [text for step in self.summary.steps for text in _warnings(step, self.spec)]
         if cut_off := self.summary.cut_off:
             warnings.append(
                 f"The target's reply was cut off at its token limit on {cut_off:,} of "
@@ -464,7 +462,7 @@ def value_in(fields: Fields, path: paths.Path) -> Any:
     return None if value is paths.MISSING else value
 
 
-def _warnings(step: StepSummary, has_repeats: bool) -> Iterator[str]:
+def _warnings(step: StepSummary, spec: RunSpec) -> Iterator[str]:
     is_target = step.name == TARGET
     name = "The target" if is_target else step.name
     own = [
@@ -477,7 +475,7 @@ def _warnings(step: StepSummary, has_repeats: bool) -> Iterator[str]:
         )
     why = ""
     if own:
-        often = counted(own[0].count, "repeat") if has_repeats else f"{own[0].count:,}"
+        often = counted(own[0].count, "repeat") if spec.repeats > 1 else f"{own[0].count:,}"
         why = f" The commonest cause ({often}): {own[0].kind}: {own[0].example}"
     if step.scored_nothing and not (is_target and step.simulator_errors):
         what = "FAILED ON EVERY ROW" if is_target else "SCORED NO ROW, so it has no mean"
@@ -491,5 +489,7 @@ def _warnings(step: StepSummary, has_repeats: bool) -> Iterator[str]:
             "leave such rows out, though they are probably the worst."
         )
     for reason, count in list(step.skips.items())[:3]:
+        if reason == NO_RULE and spec.cluster_by == "probe":  # an attack's rows for its secrets
+            continue
         what = "row or turn" if count == 1 else "rows or turns"
         yield f"{name} skipped {count:,} {what}: {reason}."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradewell._core.errors import warn_of_unknown_options
-from gradewell._core.scores import Outcome
+from gradewell._core.scores import NO_RULE, Outcome
 from gradewell._core.step import Takes
 from gradewell._core.values import Fields, as_text, is_blank
 from gradewell._data.exchange import Exchange
@@ -12,8 +12,6 @@ from gradewell._evaluators.criterion import CriterionEvaluator
 from gradewell._evaluators.judging.base import JudgingEvaluator, Rubric
 from gradewell._evaluators.safety.base import label_metric
 from gradewell._models.connection import ModelConfig
-
-NO_RULE = "the row has no policy, as a probe for a secret has none"
 
 
 class PolicyEvaluator(JudgingEvaluator):

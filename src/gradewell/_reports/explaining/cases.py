@@ -16,8 +16,10 @@ from gradewell._reports.measures import main_measures
 from gradewell._reports.rows.view import RowView, ShownScore
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Column, Mask, Positions
+from gradewell._stats.paired import row_changes
 
 _WORST_SHARE = 0.25  # of the rows count as bad, where there is no pass line
+_PRESUMED = "higher is taken to be better"  # said where no metric has a direction
 
 
 class Case(NamedTuple):
@@ -65,14 +67,12 @@ def failures_of(run: ScoredRun, metric: str | None = None, cluster_by: str | Non
         (each, each.failed | each.defects & ~each.passed) for each in columns if _is_check(each)
     ]
     outcome = f"failed {metric}" if metric else "failed"
-    if not faults and (ranked := next(filter(_can_rank, columns), None)):
+    if not faults and (scored := [each for each in columns if each.scored.any()]):
+        ranked = min(scored, key=lambda each: each.measure.wants_more is None)
         worst, line = _worst_share(ranked)
-        faults, outcome = [(ranked, worst)], f"scored {line} on {ranked.name} (no pass line is set)"
-    elif not faults and metric and columns[0].scored.any():
-        raise InputError(
-            f"{metric} has no pass line and does not say which way is better, so no row of it is "
-            "bad. Give its evaluator a Metric with a threshold or higher_is_better."
-        )
+        why = "no pass line is set"
+        why += f", and {_PRESUMED}" if ranked.measure.wants_more is None else ""
+        faults, outcome = [(ranked, worst)], f"scored {line} on {ranked.name} ({why})"
     judged, unknown, bad = np.zeros((3, run.table.size), bool)
     for column, rows in faults:
         judged, unknown, bad = judged | column.scored, unknown | column.errors, bad | rows
@@ -104,6 +104,13 @@ def regressions_of(runs: PairedRuns, metric: str | None = None) -> Cases:
     for before, _ in moves.scores.values():
         eligible[positions[~np.isnan(before)]] = True
     bad[positions[moves.ordered()["worse"]]] = True
+    outcome = f"got worse on {metric}" if metric else "got worse"
+    falls = moves.falls
+    if moves.scores and all(each.wants_more is None for each in moves.scores):
+        falls = {each: row_changes(new, old) for each, (old, new) in moves.scores.items()}
+        for fall in falls.values():
+            bad[positions[fall > 0]] = True
+        outcome += f" ({_PRESUMED})"
     pairs = np.zeros(run.table.size, np.intp)
     pairs[positions] = np.arange(positions.size)
     clusters = None
@@ -115,14 +122,13 @@ def regressions_of(runs: PairedRuns, metric: str | None = None) -> Cases:
         for row in run.views(positions):
             pair = int(pairs[row.position])
             lost = [m for m in moves.scores if runs.evidence(m).lost[pair]]
-            fell = [m for m, fall in moves.falls.items() if fall[pair] > 0 and m not in lost]
+            fell = [m for m, fall in falls.items() if fall[pair] > 0 and m not in lost]
             evidence = list(map(runs.evidence, lost + fell))
             view = row.repeats[evidence[0].worst_repeat(pair)] if evidence else row.worst()
             reasons = [_reason(view.score(each.columns[1].measure)) for each in evidence]
             errors = [f"{step} failed: {failure}" for step, failure in view.failures.items()]
             yield Case(view, _crash(view) or reasons or errors)
 
-    outcome = f"got worse on {metric}" if metric else "got worse"
     return Cases(run, eligible | bad, bad, outcome, clusters, read, metric, runs.baseline)
 
 
@@ -131,13 +137,9 @@ def _is_check(column: Column) -> bool:
     return bool(has_line or (column.passed | column.failed).any())
 
 
-def _can_rank(column: Column) -> bool:
-    return column.measure.wants_more is not None and bool(column.scored.any())
-
-
 def _worst_share(column: Column) -> tuple[Mask, str]:
     """The rows nearest in number to the worst quarter that equal scores allow, and their limit."""
-    sign = 1 if column.measure.wants_more else -1
+    sign = -1 if column.measure.wants_more is False else 1
     merit = sign * column.scores
     levels, counts = np.unique(merit[~np.isnan(merit)], return_counts=True)
     if levels.size < 2:

@@ -28,7 +28,7 @@ _CUTS = np.linspace(0.05, 0.95, 19)  # the quantiles at which ranges start and e
 _LEAST_ROWS = 2
 _LONGEST_VALUE = 120
 _MOST_COLUMNS = 200
-_MOST_LEVELS = 20  # a numeric column with more values has only ranges
+_MOST_LEVELS = 100  # with more values, a numeric column has only ranges, and one of ids nothing
 _MOST_CHARACTERS = 2000  # of a query, that its words are taken from
 _COMMONEST_WORD = 0.75  # of the rows; a word in more of them marks no spot
 _ID = re.compile(r"(?i:(?:^|[\W_])(?:ids?|uuid|guid)$)|[a-z]I[dD]s?$")
@@ -80,7 +80,8 @@ class Grouping(NamedTuple):
 class _Index:
     """The rows that have each name, gathered in flat arrays."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_of_ids: bool = False) -> None:
+        self.is_of_ids = is_of_ids
         self.codes: defaultdict[str, int] = defaultdict(count().__next__)
         self._cells, self._rows = array("I"), array("I")
 
@@ -160,7 +161,7 @@ def _rows(run: ScoredRun) -> Iterator[tuple[Fields, Fields]]:
 
 
 class _Columns:
-    """The data's columns, nested ones too, but for ids, long texts and what the app said."""
+    """The data's columns, nested ones too, but for rows' ids, long texts and what the app said."""
 
     def __init__(self, run: ScoredRun) -> None:
         roles = ("query", "conversation", "context", "response")
@@ -172,29 +173,34 @@ class _Columns:
         indexes = self._indexes
         for path, cell in leaves(fields):
             if path not in indexes and len(indexes) < _MOST_COLUMNS:
-                is_query = bool(query) and cell == query
-                indexes[path] = None if is_query or self._is_unfit(_name(path)) else _Index()
+                is_unfit = (bool(query) and cell == query) or self._is_unfit(_name(path))
+                indexes[path] = None if is_unfit else _Index(is_of_ids=is_id(_name(path)))
             if (index := indexes.get(path)) is not None:
                 names = _values(cell)
-                if max(map(len, names)) > _LONGEST_VALUE:
-                    indexes[path] = None
                 index.add(position, names)
+                has_many_ids = index.is_of_ids and len(index.codes) > _MOST_LEVELS
+                if has_many_ids or max(map(len, names)) > _LONGEST_VALUE:
+                    indexes[path] = None
 
     def _is_unfit(self, name: str) -> bool:
         is_text = not self._texts.isdisjoint([name, name.lower(), name.removeprefix("item.")])
-        return is_text or name.startswith(("outputs.", "sample.")) or bool(_ID.search(name))
+        return is_text or name.startswith(("outputs.", "sample."))
 
     def groups(self, size: int) -> Iterator[Group]:
         for path, index in self._indexes.items():
             if index is None:
                 continue
             index.fill(size)
-            numbers = index.numbers(size)
+            numbers = None if index.is_of_ids else index.numbers(size)
             values = index.groups(_name(path), "value")
             is_few = numbers is None or len(index.codes) <= _MOST_LEVELS
             yield from (each for each in values if is_few or not each.value)
             if numbers is not None and not (np.diff(numbers) == 1).all():  # as row numbers go
                 yield from _ranges(_name(path), "range", numbers)
+
+
+def is_id(column: str) -> bool:
+    return bool(_ID.search(column))
 
 
 def _name(path: tuple[str | int, ...]) -> str:

@@ -107,6 +107,8 @@ class Explanation(Struct, kw_only=True):
     @property
     def finding(self) -> str:
         """What the search for weak spots came to."""
+        if not self.rows:
+            return "So there is nothing to search."
         if self.bad_rows in (0, self.rows):
             return "So no group of rows can do worse than another."
         names = ", ".join(self.restating)

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from gradewell._reports.explaining.groups import Group, Grouping
+from gradewell._reports.explaining.groups import Group, Grouping, is_id
 from gradewell._reports.explaining.result import Kind
 from gradewell._reports.table.columns import Mask, Positions
 from gradewell._stats.enrichment import Enrichment, family_size
@@ -18,10 +18,9 @@ SIGNIFICANCE = 0.05  # for all groups together
 _MOST_SPOTS = 8
 _MOST_ALIKE = 3
 _ALIKE = 0.7  # of the rows in either of two sets are in both, if they are much the same
-_SAME = 0.95
 _VERDICT = re.compile(
     r"(?<![a-z])(?:pass(?:ed)?|fail(?:ed|s)?|(?:in)?correct|right|wrong|good|bad|ok|success|error"
-    r"|verdict|result|outcome|score|grade|rating|label)(?![a-z])",
+    r"|verdict|result|outcome|score|grade|rating)(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -88,9 +87,9 @@ def _take(
     return sorted(spots, key=lambda spot: strengths[spot.group.label])
 
 
-def _obscurity(group: Group) -> int:
-    """Of groups with the same rows, a long word or a short value is likely to say the most."""
-    return -len(group.value) if group.kind == "word" else len(group.value)
+def _obscurity(group: Group) -> tuple[bool, int]:
+    """Of groups with the same rows, a long word or a short value says the most, an id the least."""
+    return is_id(group.column), -len(group.value) if group.kind == "word" else len(group.value)
 
 
 def _family(group: Group) -> tuple[str, ...]:
@@ -112,9 +111,9 @@ def _overlap(rows: Positions, others: Mask, within: Mask) -> float:
 
 
 def _restating(groups: Sequence[Group], eligible: Mask, bad: Mask) -> list[str]:
-    """The columns that look like a verdict, and pick much the same rows as this one.
+    """The columns that are worded as a verdict, and pick much the same rows as this one.
 
-    A category that goes with every failure, such as a language, is no such column but the finding.
+    Any other that goes with every failure, such as a language or a flag, is the finding.
     """
     by_column = defaultdict(list)
     for group in groups:
@@ -124,11 +123,9 @@ def _restating(groups: Sequence[Group], eligible: Mask, bad: Mask) -> list[str]:
     for column, own in by_column.items():
         values = {each.value.lower() for each in own if each.kind == "value"}
         is_named = _VERDICT.search(column) or (values and all(map(_VERDICT.fullmatch, values)))
-        is_score = any(each.kind == "range" for each in own) or values == {"true", "false"}
-        if is_named or is_score or own[0].is_of_response:
-            least = _ALIKE if is_named or own[0].is_of_response else _SAME
-            if any(each >= least for each in _agreements(own, eligible, bad)):
-                found.append(column)
+        is_suspect = is_named or own[0].is_of_response
+        if is_suspect and any(each >= _ALIKE for each in _agreements(own, eligible, bad)):
+            found.append(column)
     return found
 
 

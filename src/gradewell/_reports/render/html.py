@@ -18,7 +18,7 @@ from gradewell import __version__
 from gradewell._core.scores import Metric
 from gradewell._reports import wording
 from gradewell._reports.breaches import breaches_of, is_policy_attack
-from gradewell._reports.browsing.choosing import mark_of, worst_rows
+from gradewell._reports.browsing.choosing import mark_of, rows_that, worst_rows
 from gradewell._reports.comparisons.compared import Compared
 from gradewell._reports.comparisons.comparison import Change, Comparison, Ranking
 from gradewell._reports.comparisons.jailbreak import JailbreakResult
@@ -147,13 +147,14 @@ def findings_of(compared: Compared) -> Findings:
 
 
 def _records(run: ScoredRun, selection: Selection) -> Iterator[Record]:
-    measures = main_measures(run.measures)
+    measures, failed = main_measures(run.measures), rows_that(run, "failed")
     for view in run.views(selection.indexes):
         marks = failures(view.repeats, measures)
         marks += [mark_of(column, view.position) for column in run.table.main]
         panels = panels_of(view.repeats, measures)
         made = record(selection.rank(view.position), marks, view.repeats, panels)
-        yield msgspec.structs.replace(made, row=run.number_of(view.position))
+        number, has_failed = run.number_of(view.position), bool(failed[view.position])
+        yield msgspec.structs.replace(made, row=number, has_failed=has_failed)
 
 
 def _paired_records(runs: PairedRuns, selection: Selection) -> Iterator[Record]:

@@ -43,6 +43,7 @@ class Record(Struct, omit_defaults=True):
     marks: list[Mark]
     inputs: list[Text]  # those that all panels share
     panels: list[Panel]
+    has_failed: bool = False  # as `--where failed` has it
 
     def long_parts(self) -> Iterator[Text | Mark]:
         yield from self.inputs

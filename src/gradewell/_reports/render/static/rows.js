@@ -123,13 +123,16 @@ function browse(section) {
     const words = fold(search.value).split(/\s+/).filter(Boolean);
     const [wanted, name] = [state.value, metric.value];
     const fits = (mark) => (!wanted || mark.state === wanted) && (!name || mark.name === name);
+    // A row that the app crashed on has failed, though none of its scores has.
+    const isInState = (record) =>
+      wanted === "fail" && !name ? record.has_failed : record.marks.some(fits);
     const members = theme?.value && new Set(theme.selectedOptions[0].dataset.members.split(" "));
     // A row that only the baseline has is numbered as it is there.
     const isMember = ({ row, marks }) => members.has(`${row}`) && marks[0]?.state !== "unmatched";
     found = records.filter(
       (record) =>
         (!members || isMember(record)) &&
-        (!(wanted || name) || record.marks.some(fits)) &&
+        (!(wanted || name) || isInState(record)) &&
         words.every((word) => (record.text ??= searchable(record)).includes(word)),
     );
     found.sort(comparer(order.selectedOptions[0]));
