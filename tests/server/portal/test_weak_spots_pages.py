@@ -1,11 +1,13 @@
+import pytest
 from playwright.sync_api import expect
 
 from gradewell import evaluate
 
 
-def test_a_weak_spot_opens_as_a_list_for_a_run_and_for_a_comparison(serve, visit, markup):
+@pytest.mark.parametrize("kind", [bool, float])
+def test_a_weak_spot_opens_as_a_list_for_a_run_and_for_a_comparison(serve, visit, markup, kind):
     def check(response):
-        return {"ok": response == "fine"}
+        return {"ok": kind(response == "fine")}
 
     rows = [{"query": f"q{n}", "tier": "a" if n % 4 else markup} for n in range(40)]
     for name, failing in (("old", None), ("new", markup)):

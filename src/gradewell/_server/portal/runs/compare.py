@@ -17,6 +17,7 @@ from gradewell._reports.comparisons.ranking import rank_runs
 from gradewell._reports.explaining.cases import regressions_of
 from gradewell._reports.explaining.explanation import explanation_of
 from gradewell._reports.listing import listed
+from gradewell._reports.measures import main_measures
 from gradewell._reports.render.charts import trade_offs
 from gradewell._reports.render.exports import COMPARISON_TYPES, write_comparisons, write_ranking
 from gradewell._reports.render.html import findings_of
@@ -75,7 +76,11 @@ def compare(request: Request, server: Server) -> Response:
     if request.query_params.get("view") == "explain":
         page["explanation"] = explanation_of(regressions_of(shown.runs))
         focus = request.query_params.get("focus")
-        page["rows"] = partial(choice.address, focus=focus, view="rows", rows="worse")
+        has_direction = any(
+            each.wants_more is not None for each in main_measures(shown.runs.measures)
+        )
+        listed = "worse" if has_direction else "differing"
+        page["rows"] = partial(choice.address, focus=focus, view="rows", rows=listed)
         page["row"] = partial(link, "runs", str(shown.runs.candidate.id), "rows")
         return render(request, "compare_explain.html", **page)
     if request.query_params.get("view") == "ranking":
