@@ -18,6 +18,7 @@ from gradewell._store.results import Results
 from gradewell._store.run_search import RunSearch
 from gradewell._store.runs import Runs
 from gradewell._store.schema import AUDIT, THEMES
+from gradewell._store.traces import Traces
 
 Location = str | os.PathLike[str] | None
 
@@ -44,6 +45,7 @@ class Store:
         self.eval_runs = EvalRuns(self._database)
         self.files = Files(self._database)
         self.replies = Replies(self._database)
+        self.traces = Traces(self._database)
         self.runs = Runs(self._database)
         self.run_search = RunSearch(self._database)
         self.results = Results(self._database, self.datasets, self.runs)

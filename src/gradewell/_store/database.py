@@ -115,8 +115,14 @@ class Sqlite:
     def only_reads(self, connection: sa.Connection) -> bool:
         return self.is_read_only
 
-    def begin(self, connection: sa.Connection, *, alone: bool) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")  # every writer is alone here
+    def begin(self, connection: sa.Connection, *, alone: bool, patience: int | None) -> None:
+        if patience:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {patience * 1000}")
+        try:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")  # every writer is alone here
+        finally:
+            if patience:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_LOCK_WAIT_SECONDS * 1000}")
 
     def shrink(self, connection: sa.Connection) -> None:
         free, total = (
@@ -195,9 +201,10 @@ class Postgres:
         )
         return bool(connection.exec_driver_sql(query).scalar())
 
-    def begin(self, connection: sa.Connection, *, alone: bool) -> None:
+    def begin(self, connection: sa.Connection, *, alone: bool, patience: int | None) -> None:
+        limit = f"; SET LOCAL lock_timeout = {patience * 1000}" if patience else ""
         lock = f"; SELECT pg_advisory_xact_lock({_WRITERS_LOCK})" if alone else ""
-        connection.exec_driver_sql(f"BEGIN{lock}")
+        connection.exec_driver_sql(f"BEGIN{limit}{lock}")
 
     def shrink(self, connection: sa.Connection) -> None:
         """The server reuses the space by itself."""
@@ -208,6 +215,8 @@ class Postgres:
                 return f"Its user must be allowed to create and change tables. {_OWN_SCHEMA}"
             case "25006":
                 return "The database is read-only. Name the primary server."
+            case "55P03":
+                return "Another program keeps it locked."
             case "53100":
                 return "Make room on the server's disk."
         return "Check that the server is running, and the URL's database, user and password."
@@ -281,13 +290,14 @@ class Database:
             ) from error
 
     @contextmanager
-    def write(self, *, alone: bool = True) -> Iterator[sa.Connection]:
+    def write(self, *, alone: bool = True, patience: int | None = None) -> Iterator[sa.Connection]:
         """One transaction, which waits for the others that are `alone`, in any process.
 
         One that decides nothing by what it reads need not be alone, and so need not wait.
+        With `patience`, it fails after waiting that many seconds for a lock.
         """
         with self.read() as connection:
-            self._dialect.begin(connection, alone=alone)
+            self._dialect.begin(connection, alone=alone, patience=patience)
             yield connection
             connection.commit()
 

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from gradewell._core.values import whole_text
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = sa.MetaData()
 
@@ -168,4 +168,25 @@ eval_runs = sa.Table(
     sa.Column("run_id", Words, nullable=False, index=True),
     sa.Column("eval_id", Words, nullable=False, index=True),
     sa.Column("data_source", sa.Text),  # null once the run is deleted: a cursor may still name it
+)
+
+traces = sa.Table(
+    "traces",
+    metadata,
+    sa.Column("id", Words, primary_key=True),
+    sa.Column("service", Words, nullable=False),
+    sa.Column("has_root", sa.Boolean, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("received_at", sa.Double, nullable=False, index=True),
+    sa.Column("spans", sa.Integer, nullable=False),
+    sa.Index("ix_traces_by_start", "service", "started_at", "id"),
+    sa.Index("ix_traces_by_receipt", "service", "received_at", "id"),
+)
+
+spans = sa.Table(
+    "spans",
+    metadata,
+    sa.Column("trace_id", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
 )
