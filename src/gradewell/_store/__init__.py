@@ -13,6 +13,7 @@ from gradewell._store.documents import Documents
 from gradewell._store.evals import EvalRuns, Evals, Files
 from gradewell._store.labels import Labels
 from gradewell._store.library import Library
+from gradewell._store.monitors import Monitors
 from gradewell._store.queue import Queue
 from gradewell._store.results import Results
 from gradewell._store.run_search import RunSearch
@@ -50,6 +51,7 @@ class Store:
         self.run_search = RunSearch(self._database)
         self.results = Results(self._database, self.datasets, self.runs)
         self.labels = Labels(self._database, self.results)
+        self.monitors = Monitors(self._database, self.traces)
 
     def shrink(self) -> None:
         self._database.shrink()

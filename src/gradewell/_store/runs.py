@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -126,8 +127,12 @@ class Runs(Repository):
         tags: dict[str, str],
         born_as: tuple[str, float] | None = None,
         usage: dict[str, Usage] | None = None,
+        also: Callable[[sa.Connection], None] = lambda connection: None,
     ) -> Run:
-        """A run with no owner waits in the queue. One made elsewhere keeps its id and its time."""
+        """A run with no owner waits in the queue. One made elsewhere keeps its id and its time.
+
+        What `also` writes is stored together with the run, or else neither is.
+        """
         now = time.time()
         run_id, created_at = born_as or (secrets.token_hex(6), now)
         new = runs.insert().values(
@@ -146,6 +151,7 @@ class Runs(Repository):
             heartbeat_at=now,
         )
         with self._database.write() as connection:
+            also(connection)
             return run_of(connection.execute(new.returning(runs)).one())
 
     def claim(self, run: Run, owner: Owner, limits: Limits) -> Run:

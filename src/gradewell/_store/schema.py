@@ -190,3 +190,10 @@ spans = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
+
+monitors = sa.Table(
+    "monitors",
+    metadata,
+    sa.Column("name", Words, primary_key=True),
+    sa.Column("watched_until", sa.BigInteger, nullable=False),  # its last period's end
+)

@@ -25,3 +25,8 @@ def upgrade() -> None:
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("content", sa.LargeBinary, nullable=False),
     )
+    op.create_table(
+        "monitors",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("watched_until", sa.BigInteger, nullable=False),
+    )
