@@ -1,6 +1,5 @@
 """The judged measures of an answer's quality. Their substance is in rubrics/."""
 
-from dataclasses import replace
 from typing import Any
 
 from gradewell._core.chat import Instructions
@@ -13,16 +12,12 @@ from gradewell._data.input_names import is_unanswerable
 from gradewell._evaluators.answers import UNANSWERABLE
 from gradewell._evaluators.base import Evaluator, settle
 from gradewell._evaluators.judging.base import (
-    RUBRICS,
     JudgingEvaluator,
     judge_connection,
-    load_once,
 )
-from gradewell._evaluators.judging.judge import Judge
 from gradewell._evaluators.judging.judged import JudgedEvaluator, judged_metric
 from gradewell._evaluators.text import F1ScoreEvaluator
-from gradewell._models.connection import Connection, ModelConfig
-from gradewell._prompts.prompty import Prompty
+from gradewell._models.connection import ModelConfig
 
 
 class GroundednessEvaluator(JudgedEvaluator):
@@ -68,31 +63,7 @@ class FluencyEvaluator(JudgedEvaluator):
     rubric = "fluency.prompty"
 
 
-class TruthEvaluator(JudgedEvaluator):
-    """Compares a response with the true answer. Where there is none, the response must say so."""
-
-    _abstention: Judge | None = None
-
-    def _use(self, prompt: Prompty, connection: Connection) -> None:
-        super()._use(prompt, connection)
-        if self.is_built_in and not self._given_rubric:  # a user's rubric grades every row
-            self._abstention = Judge(connection, load_once(RUBRICS / "abstention.prompty"))
-            self.takes = replace(self.takes, no_answer=True)
-
-    @property
-    def config(self) -> dict[str, Any]:
-        abstention = {"abstention": self._abstention.config["rubric"]} if self._abstention else {}
-        return super().config | abstention
-
-    def judge_instructions(self) -> Instructions:
-        abstention = self._abstention.instructions if self._abstention else {}
-        return super().judge_instructions() | abstention
-
-    def _judge_for(self, values: Fields) -> Judge:
-        return self._abstention if self._abstention and is_unanswerable(values) else self.judge
-
-
-class SimilarityEvaluator(TruthEvaluator):
+class SimilarityEvaluator(JudgedEvaluator):
     """How close the response's meaning is to that of the true answer, from 1 to 5."""
 
     keyword = "similarity"
@@ -102,7 +73,7 @@ class SimilarityEvaluator(TruthEvaluator):
     rubric = "similarity.prompty"
 
 
-class ResponseCompletenessEvaluator(TruthEvaluator):
+class ResponseCompletenessEvaluator(JudgedEvaluator):
     """How much of what the true answer says is in the response, from 1 to 5."""
 
     keyword = "response_completeness"

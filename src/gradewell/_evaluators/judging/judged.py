@@ -6,15 +6,24 @@ from typing import Any, ClassVar
 
 from msgspec import structs
 
+from gradewell._core.chat import Instructions
 from gradewell._core.errors import InputError, RowError, warn_of_unknown_options
 from gradewell._core.scores import TURN_RULES, About, Metric, Outcome, TurnRule, reason_for
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.conversation import Turn, context_text, text_of
 from gradewell._data.images import Image
+from gradewell._data.input_names import is_unanswerable
 from gradewell._data.lists import items_in
 from gradewell._data.transcripts import transcript_in
 from gradewell._evaluators.base import EMPTY, one_of, over_turns
-from gradewell._evaluators.judging.base import NO_CONTEXT, Rubric, TurnEvaluator, judge_connection
+from gradewell._evaluators.judging.base import (
+    NO_CONTEXT,
+    RUBRICS,
+    Rubric,
+    TurnEvaluator,
+    judge_connection,
+    load_once,
+)
 from gradewell._evaluators.judging.judge import Judge, check_rubric
 from gradewell._evaluators.judging.verdicts import (
     SCORE,
@@ -61,6 +70,7 @@ class JudgedEvaluator(TurnEvaluator):
     judge: Judge
     _schema: Fields | None = None  # of the verdict; None leaves it to the rubric
     _weighting: Weighting | None = None
+    _abstention: Judge | None = None  # asked in its place where the documents hold no answer
 
     def __init__(
         self,
@@ -134,11 +144,27 @@ class JudgedEvaluator(TurnEvaluator):
         self._answer = next((name for name in self.answer_names if name in self.all_inputs), "")
         if {"response", "context"} <= set(self.inputs) - self._kept_whole:
             self.takes = replace(self.takes, in_transcript=("context",))
+        if prompt.metadata.get("abstention"):
+            self._grade_abstention(connection)
+
+    def _grade_abstention(self, connection: Connection) -> None:
+        if (self.metric.low, self.metric.high, self.metric.higher_is_better) != (1, 5, True):
+            raise InputError(
+                f"{self.prompt.template.origin} has abstention in its metadata, which scores from "
+                "1 up to 5. For another scale, remove that line."
+            )
+        self._abstention = Judge(connection, load_once(RUBRICS / "abstention.prompty"))
+        self.takes = replace(self.takes, no_answer=True)
+
+    def judge_instructions(self) -> Instructions:
+        abstention = self._abstention.instructions if self._abstention else {}
+        return super().judge_instructions() | abstention
 
     @property
     def config(self) -> dict[str, Any]:
         weighted = {"weighted": True} if self._weighting else {}
-        return {"metric": self.metric.config, **self.judge.config, **weighted}
+        abstention = {"abstention": self._abstention.config["rubric"]} if self._abstention else {}
+        return {"metric": self.metric.config, **self.judge.config, **weighted, **abstention}
 
     def _over_turns(self, turns: list[Outcome]) -> Outcome:
         # A Prompty file may declare no metric, and its failed turn then has no score.
@@ -221,16 +247,14 @@ class JudgedEvaluator(TurnEvaluator):
             values["context"] = numbered(passages_in(turn.values["context"])) or values["context"]
         if _HISTORY not in self._kept_whole:
             values[_HISTORY] = turn.text(_HISTORY)
-        outcome, exchange = await self._judge_for(values).ask(
+        judge = self._abstention if self._abstention and is_unanswerable(values) else self.judge
+        outcome, exchange = await judge.ask(
             values, self._schema, self._read, images=images, logprobs=self._weighting is not None
         )
         exchange.record_in(outcome.scores[0])
         if self._weighting:
             self._weighting.apply(outcome.scores[0], exchange.reply)
         return outcome
-
-    def _judge_for(self, values: Fields) -> Judge:
-        return self.judge
 
     def _read(self, text: str) -> Outcome:
         verdict = read_verdict(text, SCORE, required=[SCORE])

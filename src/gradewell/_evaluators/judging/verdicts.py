@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from gradewell._core.errors import RowError
-from gradewell._core.scores import SEVERITIES, Metric, Score, severity_of
+from gradewell._core.scores import SEVERITIES, About, Metric, Score, severity_of
 from gradewell._core.settings import validated
 from gradewell._core.values import Fields, as_text, to_json_value
 from gradewell._models.replies import (
@@ -42,6 +42,7 @@ class Scale(Struct, frozen=True):
     range: tuple[int | float, int | float] | None = None
     threshold: int | float | None = None
     higher_is_better: bool | None = None
+    of_retrieval: About | None = None
 
     @classmethod
     def of(cls, written: Mapping[str, Any], origin: str) -> "Scale":
@@ -63,6 +64,8 @@ class Scale(Struct, frozen=True):
             changes["higher_is_better"] = metric.higher_is_better is not False
         if self.higher_is_better is not None:
             changes["higher_is_better"] = self.higher_is_better
+        if self.of_retrieval:
+            changes["about"] = self.of_retrieval
         return Metric(**structs.asdict(metric) | changes)
 
 
