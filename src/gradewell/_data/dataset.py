@@ -204,6 +204,11 @@ def load_dataset(
         dataset.close()
         if reading.problems:
             raise InputError(f"No row can be read. {reading.problems[0]}")
+        if reading.other_traces:
+            raise InputError(
+                f"No trace in {dataset.label} has a call of a model. Instrument the app's model "
+                "client, with OpenTelemetry GenAI, OpenInference or OpenLLMetry."
+            )
         raise InputError(
             f"There are no rows in {dataset.label}. Add one for each case to evaluate; "
             "in a table, they go below a header of column names."

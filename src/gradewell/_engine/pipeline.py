@@ -15,6 +15,7 @@ from gradewell._core.spec import SIMULATOR, TARGET
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, compact_json, digest, json_size
 from gradewell._data.input_names import is_unanswerable
+from gradewell._data.traces.losses import TRACE_ERROR, failure_in
 from gradewell._engine.executor import Executor, FreshCache
 from gradewell._engine.journal import Journal
 from gradewell._engine.plan import Bound, Plan
@@ -102,16 +103,23 @@ class Pipeline:
 
     async def process(self, row: StoredRow, repeat: int, done: dict[str, Outcome]) -> bool:
         """Take a row through the steps that are not yet done. Returns whether any failed."""
-        if row in self._totals_rows:
+        if failure := self._why_unscorable(row):
             if self._plan.target and TARGET not in done:
-                await self._save(row, repeat, [(TARGET, compact_json(Outcome(failure=TOTALS)))])
+                await self._save(row, repeat, [(TARGET, compact_json(Outcome(failure=failure)))])
             pending = (bound.name for bound in self._plan.evaluators if bound.name not in done)
-            await self._fail(row, repeat, dict.fromkeys(pending, TOTALS))
+            await self._fail(row, repeat, dict.fromkeys(pending, failure))
             return True
         if not self._plan.target or TARGET in done:
             return await self._evaluate(row, repeat, done, done.get(TARGET))
         async with self._answer(self._plan.target, row, repeat) as answer:
             return await self._evaluate(row, repeat, done, answer)
+
+    def _why_unscorable(self, row: StoredRow) -> Failure | None:
+        if TRACE_ERROR in row.line and (  # which spares decoding most rows
+            failure := failure_in(row.fields, is_asked_anew=bool(self._plan.target))
+        ):
+            return failure
+        return TOTALS if row in self._totals_rows else None
 
     @contextlib.asynccontextmanager
     async def _answer(

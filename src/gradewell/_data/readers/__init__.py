@@ -18,6 +18,7 @@ from gradewell._data.readers.files import CHUNK_SIZE, Files, Source as Source
 from gradewell._data.readers.json_rows import json_rows
 from gradewell._data.readers.objects import object_rows
 from gradewell._data.readers.reading import Reading
+from gradewell._data.readers.traces import with_traces_read
 
 _UNREAD_FORMATS = {
     b"%PDF-": "is a PDF document. Save its data as JSONL, CSV or xlsx.",
@@ -46,11 +47,9 @@ def label_of(source: Source) -> str:
 def read_rows(source: Source, reading: Reading | None = None) -> Generator[Fields, None, None]:
     """The rows of any source, as strict JSON values. Close it if you stop early."""
     reading = reading or Reading()
-    if isinstance(source, Files):
-        for path in source.paths:
-            yield from read_rows(path, reading)
-    elif isinstance(source, str | os.PathLike):
-        yield from _file_rows(os.fspath(source), label_of(source), reading)
+    if isinstance(source, Files | str | os.PathLike):
+        with closing(_rows_in_files(source, reading)) as rows:
+            yield from with_traces_read(rows, label_of(source), reading)
     else:
         yield from object_rows(source, label_of(source), reading.bad_row)
 
@@ -67,6 +66,13 @@ def read_text(path: str | os.PathLike[str]) -> str:
                 megabytes = limits.MAX_ROW_SIZE // 2**20
                 raise InputError(f"{label} is over {megabytes} MB. Is it the right file?")
     return "".join(pieces)
+
+
+def _rows_in_files(
+    source: Files | str | os.PathLike[str], reading: Reading
+) -> Generator[Fields, None, None]:
+    for path in source.paths if isinstance(source, Files) else [source]:
+        yield from _file_rows(os.fspath(path), label_of(path), reading)
 
 
 def _file_rows(name: str, label: str, reading: Reading) -> Iterator[Fields]:

@@ -7,6 +7,7 @@ from typing import Any
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text
 from gradewell._data.readers.table import usual_names
+from gradewell._data.readers.traces import is_export
 
 # Besides the usual names of columns, these show an object to be a row.
 _PART_OF_A_ROW = re.compile(
@@ -19,6 +20,8 @@ _AS_RECORDS = f'{_AS_JSONL}; in pandas, to_json(path, orient="records", lines=Tr
 
 
 def rows_in(document: Fields, label: str) -> list[Fields]:
+    if is_export(document):
+        return [document]
     for shape in (_table_orient, _grid, _lists_by_column, _dicts_by_key, _wrapped):
         if (rows := shape(document, label)) is not None:
             return rows

@@ -27,6 +27,7 @@ class Reading:
     bad_rows: int = 0
     problems: list[str] = field(default_factory=list)  # of the first bad rows
     encodings: dict[str, str] = field(default_factory=dict)  # by file, for those not in UTF-8
+    other_traces: int = 0  # that gave no row, as they have no call of a model
 
     def bad_row(self, error: InputError) -> None:
         self.bad_rows += 1
@@ -42,4 +43,7 @@ class Reading:
             for label, encoding in self.encodings.items()
             if not encoding.startswith("UTF")
         ]
-        return guessed[:_MOST_NAMED] + [f"Skipped {problem}" for problem in self.problems]
+        skipped = [f"Skipped {problem}" for problem in self.problems]
+        if count := self.other_traces:
+            skipped.append(f"Left out {count:,} trace{'s' * (count > 1)} with no call of a model.")
+        return guessed[:_MOST_NAMED] + skipped
