@@ -69,7 +69,8 @@ def test_the_migrations_give_the_tables_that_a_new_store_gets(any_store):
         }
         if connection.dialect.name == "sqlite":  # whose AUTOINCREMENT is not reflected
             query = "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE '%alembic%'"
-            written = dict(connection.execute(sa.text(query)).all())
+            made = connection.execute(sa.text(query))  # an added column is spaced otherwise
+            written = {name: (sql or "").split() for name, sql in made}
         revision = connection.scalar(version_table(connection).select())
         found.drop_all(connection)
         return written, revision

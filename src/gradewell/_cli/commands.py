@@ -10,6 +10,7 @@ from gradewell._cli import (
     evaluators,
     explain,
     generate,
+    keys,
     library,
     remote,
     run,
@@ -72,3 +73,4 @@ for _command in _COMMANDS:
     app.command(_command.name, cls=StrictCommand, epilog=_command.epilog)(_command.function)
 app.add_typer(evaluators.app)
 app.add_typer(library.app)
+app.add_typer(keys.app)

@@ -30,18 +30,22 @@ VersionArgument = Annotated[str, typer.Argument(metavar="NAME@VERSION")]
 NoteOption = Annotated[str | None, typer.Option(metavar="TEXT", help="What changed, and why.")]
 
 
-class _ShowByDefault(TyperGroup):
-    """Arguments that name no subcommand are those of `show`."""
+class _FirstByDefault(TyperGroup):
+    """Arguments that name no subcommand are those of the first."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not args or args[0] not in (*self.commands, *ctx.help_option_names):
-            args = ["show", *args]
+            args = [next(iter(self.commands)), *args]
         return super().parse_args(ctx, args)
 
 
 def group(name: str, purpose: str, commands: dict[str, Command], *usages: str) -> typer.Typer:
     app = typer.Typer(
-        name=name, cls=_ShowByDefault, help=purpose, epilog=examples(*usages), rich_markup_mode=None
+        name=name,
+        cls=_FirstByDefault,
+        help=purpose,
+        epilog=examples(*usages),
+        rich_markup_mode=None,
     )
     for each_name, each in commands.items():
         app.command(each_name, cls=StrictCommand, epilog=each.epilog)(each.function)
@@ -62,6 +66,7 @@ def print_versions(versions: list["Version"]) -> None:
     table = plain_table("version", "added", "holds", "note")
     for version in versions:
         added = f"{datetime.datetime.fromtimestamp(version.created_at):%Y-%m-%d %H:%M}"
+        added += f" by {version.created_by}" if version.created_by else ""
         table.add_row(version.reference, added, _holds(version), one_line(version.note or ""))
     console().print(table)
 

@@ -78,6 +78,7 @@ def _listing(scored: "StoredRun") -> dict[str, object]:
         "name": run.name,
         "status": run.status,
         "created_at": _started(scored).isoformat(timespec="seconds"),
+        "created_by": run.created_by,
         "data": run.spec.data.label,
         "rows": run.spec.data.rows,
         "tags": run.tags,
@@ -102,7 +103,8 @@ def _print_runs(listed: list["StoredRun"]) -> None:
         table.add_row(
             run.id,
             one_line(run.name or Path(run.spec.data.label).name, 40),
-            f"{_started(scored):%Y-%m-%d %H:%M}",
+            f"{_started(scored):%Y-%m-%d %H:%M}"
+            + (f" by {run.created_by}" if run.created_by else ""),
             Text(run.status, STATUS_STYLES.get(run.status, "yellow")),
             f"{done}{run.spec.data.rows:,}",
             one_line(", ".join(scores[:3] + ["..."] * (len(scores) > 3)), 200),

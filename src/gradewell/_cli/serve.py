@@ -26,7 +26,7 @@ _NO_MODELS = """none. Add each name that they use to gradewell.toml, and restart
 )
 def serve(
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, GRADEWELL_API_KEY must be set.")
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, the server needs keys.")
     ] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")
@@ -56,21 +56,23 @@ def serve(
     from gradewell._store import Store
 
     api_key = os.environ.get("GRADEWELL_API_KEY", "").strip() or None
-    if not api_key and not is_loopback(host):
-        raise InputError(
-            f"Serving on {host} would let anyone in. Set GRADEWELL_API_KEY to a long random key."
-        )
     policy = ServerPolicy(load_settings(), default_judge(), allow_code)
     log_to_the_terminal()
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
-        listener = stack.enter_context(_listen(host, port))
         opened = stack.enter_context(Store(store))
+        is_public = not is_loopback(host)
+        if is_public and not api_key and not opened.keys.exist():
+            raise InputError(
+                f"Serving on {host} would let anyone in. Make a key with `gradewell keys add "
+                "NAME --role editor`, or set GRADEWELL_API_KEY to a long random one."
+            )
+        listener = stack.enter_context(_listen(host, port))
         if not no_worker:
             stack.enter_context(supervised_worker(opened))
         context = Context(opened, policy, api_key)
         stack.callback(context.children.close)
         remove_abandoned_folders()
-        app = create_app(context)
+        app = create_app(context, is_public=is_public)
         name = f"[{host}]" if ":" in host else host
         tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
         tell(f"Models for callers: {', '.join(policy.models) or _NO_MODELS}")

@@ -41,6 +41,10 @@ _PASSWORD_LIKE = re.compile(r"(\w+ )?[^\s/{][^\s{]*")  # no sentence, path or te
 _IDENTIFIER = re.compile(r"[a-z]{1,12}\d?(?:[_.][a-z]{1,12}\d?)+")  # such as f1_score
 _LONG_KEY = 12  # characters; no model's name, column or path holds such a key by chance
 
+# The keys that we make are told by their form, since no process but their holder's knows them.
+_OWN_PREFIX, _OWN_BYTES = "gwk_", 24
+_OWN_KEY = re.compile(rf"{_OWN_PREFIX}[0-9a-f]{{{2 * _OWN_BYTES}}}")
+
 _PART = re.compile(r"^\w+ (\S+)$|(?:^|;) ?[\w.-]+=([^;]+)")  # after "Bearer", or in a cookie
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _IN_CONNECTION_STRING = re.compile(
@@ -58,6 +62,11 @@ _MARKER = re.compile(
 _GAP = r"(?:\\[nrt]|%20|[\W_])*+"  # a tool call's arguments are JSON, or a URL
 _BASE64 = re.compile(r"(?=[\w+/-]{8})(?:[\w+/-]{40,}+(?:\r?\n|\\n))*+[\w+/-]*+={0,2}", re.ASCII)
 _STANDARD_BASE64 = str.maketrans("-_", "+/", "\r\n=")
+
+
+def new_key() -> str:
+    """A key for a gradewell server."""
+    return _OWN_PREFIX + os.urandom(_OWN_BYTES).hex()
 
 
 def is_secret(name: str) -> bool:
@@ -99,7 +108,7 @@ class _Known:
         self.texts: tuple[str, ...] = ()  # to hide wherever they stand, the longest first
         self.keys: tuple[str, ...] = ()  # the long ones that had a secret's name
         self.ordinary: frozenset[str] = frozenset()  # to hide only under a secret's name
-        self.in_json: tuple[str, ...] = ()  # what a JSON text has if it holds any of those
+        self.in_json: tuple[str, ...] = (_OWN_PREFIX,)  # what a JSON text with any secret has
         self.variables = -1  # how many the environment had when it was last read
         self._added: set[tuple[str, bool]] = set()
         self._lock = threading.Lock()
@@ -117,7 +126,7 @@ class _Known:
             elif is_key:
                 self.ordinary |= {secret}
             fields = (f':"{_escaped(each)}"' for each in self.ordinary)
-            self.in_json = (*map(_escaped, self.texts), *fields)
+            self.in_json = (_OWN_PREFIX, *map(_escaped, self.texts), *fields)
 
 
 _known = _Known()
@@ -258,8 +267,8 @@ def without_keys(set_up: T) -> T:
 
 def hidden(value: T) -> T:
     """A text, a JSON value or a Struct, with every known secret in it hidden."""
-    known, value = _secrets(), masked(value)
-    return _hide(value, known.texts, known.ordinary) if known.in_json else value
+    known = _secrets()
+    return _hide(masked(value), known.texts, known.ordinary)  # type: ignore[no-any-return]
 
 
 def may_hold_secret(json_text: str) -> bool:
@@ -323,7 +332,7 @@ def _without(text: str, secrets: tuple[str, ...]) -> str:
     for secret in secrets:
         if secret in text:
             text = text.replace(secret, HIDDEN)
-    return text
+    return _OWN_KEY.sub(HIDDEN, text) if _OWN_PREFIX in text else text
 
 
 class Watched:

@@ -12,7 +12,7 @@ from gradewell._server.portal.pages import error_page
 _UPLOAD_PATHS = ("/files", "/uploads")  # the endings of those whose bodies are streamed
 
 
-def create_app(context: Context) -> FastAPI:
+def create_app(context: Context, *, is_public: bool = False) -> FastAPI:
     app = FastAPI(
         title="gradewell",
         version=__version__,
@@ -26,5 +26,12 @@ def create_app(context: Context) -> FastAPI:
     app.include_router(api.router)
     app.include_router(portal.router)
     handle_errors(app, error_page)
-    app.add_middleware(Access, api_key=context.api_key, upload_paths=_UPLOAD_PATHS)
+    app.add_middleware(
+        Access,
+        context=context,
+        routes=app.routes,
+        is_public=is_public,
+        upload_paths=_UPLOAD_PATHS,
+        error_page=error_page,
+    )
     return app

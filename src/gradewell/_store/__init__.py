@@ -1,5 +1,6 @@
 """Where runs are kept."""
 
+import copy
 import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -11,6 +12,7 @@ from gradewell._store.database import Database, Postgres, Sqlite
 from gradewell._store.datasets import Datasets
 from gradewell._store.documents import Documents
 from gradewell._store.evals import EvalRuns, Evals, Files
+from gradewell._store.keys import Keys
 from gradewell._store.labels import Labels
 from gradewell._store.library import Library
 from gradewell._store.monitors import Monitors
@@ -35,7 +37,9 @@ class Store:
         self.label = dialect.label
         self.location = given if "://" in given else self.label  # never shown: it has any password
         self.folder = dialect.folder  # None for PostgreSQL
+        self.author: str | None = None
         self._database = Database(dialect)
+        self.keys = Keys(self._database)
         self.audits = Documents(self._database, AUDIT)
         self.themes = Documents(self._database, THEMES)
         self.library = Library(self._database)
@@ -52,6 +56,13 @@ class Store:
         self.results = Results(self._database, self.datasets, self.runs)
         self.labels = Labels(self._database, self.results)
         self.monitors = Monitors(self._database, self.traces)
+
+    def used_by(self, author: str | None) -> Self:
+        """The same open store, in which new runs and versions bear a key's name."""
+        view = copy.copy(self)
+        view.author = author
+        view.runs, view.library = Runs(self._database, author), Library(self._database, author)
+        return view
 
     def shrink(self) -> None:
         self._database.shrink()

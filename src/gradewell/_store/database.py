@@ -301,6 +301,13 @@ class Database:
             yield connection
             connection.commit()
 
+    def columns(self, table: sa.Table) -> list[sa.ColumnElement[Any]]:
+        """What to select of a table. A store that is behind has nulls for the columns it lacks."""
+        return [
+            sa.null().label(each.name) if self.is_behind and each.info.get("is_added") else each
+            for each in table.columns
+        ]
+
     def rows(self, query: sa.Executable, **values: Any) -> Sequence[Any]:
         """All that one query finds. `values` are for its bound parameters."""
         with self.read() as connection:
@@ -338,7 +345,7 @@ class Database:
         with self.read() as connection:
             if (revision := _revision(connection)) == schema.REVISION:
                 return
-            # Later revisions only add tables, so it can be read as it is.
+            # Later revisions only add tables, and columns that `columns` fills in.
             if revision and revision < schema.REVISION and self._dialect.only_reads(connection):
                 self.is_behind = True
                 return
@@ -376,8 +383,9 @@ class Database:
 class Repository:
     """The queries on one kind of thing in the store."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, author: str | None = None) -> None:
         self._database = database
+        self._author = author  # the name of the key for which things are made
 
 
 def migrate(connection: sa.Connection) -> None:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import IO, Any, NamedTuple
 
 import msgspec
@@ -30,13 +30,6 @@ _ITS_COUNTS = sa.and_(
     derived.c.name == COUNTS,
     derived.c.made_for == runs.c.finished_at,
 )
-_LINKED = (
-    sa.select(runs, *eval_runs.c["eval_id", "data_source"], derived.c.content.label("counts"))
-    .join_from(eval_runs, runs, runs.c.key == eval_runs.c.run_key)
-    .outerjoin(derived, _ITS_COUNTS)
-    .where(eval_runs.c.eval_id == sa.bindparam("eval_id"))
-)
-_ONE = _LINKED.where(runs.c.id == sa.bindparam("run_id"))
 
 
 class Cursor(NamedTuple):
@@ -237,6 +230,20 @@ class EvalRun(NamedTuple):
 
 
 class EvalRuns(Repository):
+    @cached_property
+    def _linked(self) -> sa.Select[Any]:
+        own = (*eval_runs.c["eval_id", "data_source"], derived.c.content.label("counts"))
+        return (
+            sa.select(*self._database.columns(runs), *own)
+            .join_from(eval_runs, runs, runs.c.key == eval_runs.c.run_key)
+            .outerjoin(derived, _ITS_COUNTS)
+            .where(eval_runs.c.eval_id == sa.bindparam("eval_id"))
+        )
+
+    @cached_property
+    def _one(self) -> sa.Select[Any]:
+        return self._linked.where(runs.c.id == sa.bindparam("run_id"))
+
     def link(self, eval_id: str, run: Run, data_source: Fields) -> EvalRun:
         linked = EvalRun(run, eval_id, as_text(data_source), None)
         new = eval_runs.insert().values(
@@ -250,7 +257,7 @@ class EvalRuns(Repository):
 
     def find(self, eval_id: str, run_id: str) -> EvalRun:
         bare = run_id.removeprefix(EVAL_RUN_PREFIX).replace("\0", "\ufffd")
-        if not (found := self._database.rows(_ONE, eval_id=eval_id, run_id=bare)):
+        if not (found := self._database.rows(self._one, eval_id=eval_id, run_id=bare)):
             raise _no_run(eval_id, run_id)
         return _linked(found[0])
 
@@ -258,7 +265,7 @@ class EvalRuns(Repository):
         """An eval's runs from the cursor on, read `cursor.size` at a time."""
         start = self._key_of(eval_id, cursor.after) if cursor.after else None
         while True:
-            query = cursor.applied(_LINKED, eval_runs.c.run_key, start)
+            query = cursor.applied(self._linked, eval_runs.c.run_key, start)
             records = self._database.rows(query, eval_id=eval_id)
             yield from map(_linked, records)
             if len(records) < cursor.size:

@@ -28,6 +28,7 @@ class Version(msgspec.Struct, frozen=True):
     dataset_key: int | None
     note: str | None
     created_at: float
+    created_by: str | None = None  # the name of a server's key
 
     @property
     def reference(self) -> str:
@@ -36,7 +37,7 @@ class Version(msgspec.Struct, frozen=True):
     @property
     def described(self) -> dict[str, Any]:
         """The version as JSON, for users."""
-        dated = {"note": self.note, "created_at": self.created_at}
+        dated = {"note": self.note, "created_at": self.created_at, "created_by": self.created_by}
         return {"name": self.name, "version": self.number, **dated, "content": self.content}
 
 
@@ -74,13 +75,13 @@ class Library(Repository):
         if note and len(note) > MOST_NOTE_CHARACTERS:
             raise InputError(f"A note can have {MOST_NOTE_CHARACTERS:,} characters at most.")
         with self._database.write() as connection:
-            latest = next(iter(_versions(connection, kind, library.c.name == name)), None)
+            latest = next(iter(self._versions(connection, kind, library.c.name == name)), None)
             if after is not None and after != (latest.number if latest else 0):
                 raise OutdatedError
             if latest and (latest.content, latest.dataset_key) == (content, dataset_key):
                 return latest, False
             number = latest.number + 1 if latest else 1
-            version = Version(name, number, content, dataset_key, note, time.time())
+            version = Version(name, number, content, dataset_key, note, time.time(), self._author)
             encoded = {"kind": kind, "content": compact_json(content)}
             connection.execute(library.insert(), msgspec.structs.asdict(version) | encoded)
         return version, True
@@ -105,7 +106,7 @@ class Library(Repository):
         """The versions of one name, the newest first."""
         named = library.c.name == name if _NAME.fullmatch(name) else sa.false()
         with self._database.read() as connection:
-            found = _versions(connection, kind, named)
+            found = self._versions(connection, kind, named)
         if not found:
             hint = did_you_mean(name, [each.name for each in self.newest(kind)])
             raise NotFoundError(f'There is no {kind} "{name}" in the library.{hint}')
@@ -118,12 +119,13 @@ class Library(Repository):
             other.c.kind == kind, other.c.name == library.c.name, other.c.number > library.c.number
         )
         with self._database.read() as connection:
-            return _versions(connection, kind, ~later)
+            return self._versions(connection, kind, ~later)
 
     def uses(self, kind: Kind, name: str, limit: int) -> list[tuple[Run, str]]:
         """The newest runs that used any version of it, each with that version's reference."""
         mentions = runs.c.spec.contains(f'"{name}@', autoescape=True)
-        query = sa.select(runs).where(mentions).order_by(runs.c.key.desc())
+        query = sa.select(*self._database.columns(runs)).where(mentions)
+        query = query.order_by(runs.c.key.desc())
         with self._database.read() as connection, connection.execute(query) as records:
             found = (
                 (run, reference)
@@ -133,14 +135,12 @@ class Library(Repository):
             )
             return list(islice(found, limit))
 
-
-def _versions(
-    connection: sa.Connection, kind: Kind, which: sa.ColumnElement[bool]
-) -> list[Version]:
-    query = sa.select(*(library.c[field] for field in Version.__struct_fields__))
-    query = query.where(library.c.kind == kind, which)
-    records = connection.execute(query.order_by(library.c.name, library.c.number.desc())).all()
-    return [
-        Version(name, number, msgspec.json.decode(content), *rest)
-        for name, number, content, *rest in records
-    ]
+    def _versions(
+        self, connection: sa.Connection, kind: Kind, which: sa.ColumnElement[bool]
+    ) -> list[Version]:
+        query = sa.select(*self._database.columns(library)).where(library.c.kind == kind, which)
+        records = connection.execute(query.order_by(library.c.name, library.c.number.desc())).all()
+        return [
+            Version(name, number, msgspec.json.decode(content), *rest)
+            for _, name, number, content, *rest in records
+        ]

@@ -68,7 +68,7 @@ class RunSearch(Repository):
         """The runs with these keys, given in falling order. One deleted meanwhile is left out."""
         for start in range(0, len(keys), _RUNS_PER_READ):
             some = runs.c.key.in_(keys[start : start + _RUNS_PER_READ])
-            query = sa.select(runs).where(some).order_by(runs.c.key.desc())
+            query = sa.select(*self._database.columns(runs)).where(some).order_by(runs.c.key.desc())
             yield from map(run_of, self._database.rows(query))
 
 

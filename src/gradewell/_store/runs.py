@@ -108,6 +108,7 @@ class Run:
     summary: str | None
     created_at: float
     finished_at: float | None
+    created_by: str | None = None  # the name of a server's key
     retry_errors: bool = False
     settled_at: float | None = None  # when it ended or its process died; None while it may change
 
@@ -147,6 +148,7 @@ class Runs(Repository):
             rows_done=0,
             usage=compact_json(usage) if usage else None,
             created_at=created_at,
+            created_by=self._author,
             owner=owner and str(owner),
             heartbeat_at=now,
         )
@@ -288,7 +290,8 @@ class Runs(Repository):
         self._database.execute(runs.update().where(unchanged).values(summary=summary))
 
     def _select(self, condition: sa.ColumnElement[bool], limit: int | None) -> list[Run]:
-        query = sa.select(runs).where(condition).order_by(runs.c.key.desc()).limit(limit)
+        query = sa.select(*self._database.columns(runs)).where(condition)
+        query = query.order_by(runs.c.key.desc()).limit(limit)
         return [run_of(record) for record in self._database.rows(query)]
 
 
@@ -299,7 +302,8 @@ def is_owned(record: sa.Row[Any]) -> bool:
 
 
 def _refuse_if_owned(connection: sa.Connection, run: Run) -> None:
-    record = connection.execute(sa.select(runs).where(runs.c.key == run.key)).first()
+    lease = sa.select(*runs.c["owner", "heartbeat_at"]).where(runs.c.key == run.key)
+    record = connection.execute(lease).first()
     if record is None:
         raise InputError(f"Run {run.id} has been deleted.")
     if is_owned(record):
@@ -344,6 +348,7 @@ def run_of(record: sa.Row[Any]) -> Run:
         summary=record.summary,
         created_at=record.created_at,
         finished_at=record.finished_at,
+        created_by=record.created_by,
         retry_errors=bool(record.retry_errors),
         # A process that only seemed dead cannot write again without a new heartbeat.
         settled_at=record.finished_at or (record.heartbeat_at if status == "interrupted" else None),

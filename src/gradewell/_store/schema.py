@@ -60,6 +60,7 @@ runs = sa.Table(
     sa.Column("heartbeat_at", sa.Double),
     sa.Column("worker_deaths", sa.Integer),  # null unless the run belongs to the queue
     sa.Column("retry_errors", sa.Boolean),  # asked of the queue, and kept until the run completes
+    sa.Column("created_by", Words, info={"is_added": True}),  # the name of a key
     sqlite_autoincrement=True,
 )
 
@@ -128,6 +129,7 @@ library = sa.Table(
     sa.Column("dataset_key", sa.Integer, sa.ForeignKey("datasets.key")),
     sa.Column("note", Words),
     sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("created_by", Words, info={"is_added": True}),
 )
 
 files = sa.Table(
@@ -168,6 +170,24 @@ eval_runs = sa.Table(
     sa.Column("run_id", Words, nullable=False, index=True),
     sa.Column("eval_id", Words, nullable=False, index=True),
     sa.Column("data_source", sa.Text),  # null once the run is deleted: a cursor may still name it
+)
+
+keys = sa.Table(
+    "server_keys",
+    metadata,
+    sa.Column("hash", sa.String(64), primary_key=True),
+    sa.Column("name", Words, nullable=False),
+    sa.Column("role", sa.String(16), nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("revoked_at", sa.Double),
+)
+
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    sa.Column("hash", sa.String(64), primary_key=True),
+    sa.Column("key_hash", sa.String(64)),  # null for GRADEWELL_API_KEY
+    sa.Column("expires_at", sa.Double, nullable=False),
 )
 
 traces = sa.Table(

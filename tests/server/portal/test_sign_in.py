@@ -1,14 +1,14 @@
 from playwright.sync_api import expect
 
-from gradewell._server import access
-
 
 def test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page(serve, visit):
     server = serve("--no-worker", GRADEWELL_API_KEY="right-key")
     page = visit(server, "/docs?from=a%20link")
     page.get_by_label("API key").fill("wröng")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("That is not this server's key.")
+    expect(page.get_by_role("alert")).to_have_text(
+        "That is not a key of this server, or it has been revoked."
+    )
     assert page.request.get("/api/v1/runs").status == 401
 
     page.get_by_label("API key").fill("right-key")
@@ -22,8 +22,7 @@ def test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page(serve, visit):
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("status")).to_have_text("You are signed out.")
     (session,) = (each for each in cookies if "session" in each["name"])
-    expired = access._signed("1", "right-key")
-    for value in ("", "9" * 12 + session["value"][10:], access.new_session("old-key"), expired):
+    for value in ("", "made-up", session["value"]):
         page.context.add_cookies([session | {"value": value}])
         page.goto("/docs")
         expect(page.get_by_role("heading")).to_have_text("Sign in")

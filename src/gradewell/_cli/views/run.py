@@ -54,6 +54,7 @@ def print_summary(out: Console, scored: StoredRun) -> None:
         Text.assemble(
             (f"{one_line(run.name, 80)}  " if run.name else "", "bold"),
             f"run {run.id}  ",
+            f"by {run.created_by}  " if run.created_by else "",
             (run.status, STATUS_STYLES.get(run.status, "yellow")),
             (f"  {rows} of {one_line(run.spec.data.label, 200)}{encodings}{where}{repeats}", "dim"),
             (f"  {counted(bad_rows, 'bad row')} unscored" if bad_rows else "", "yellow"),

@@ -25,7 +25,9 @@ class NewLabel(BaseModel):
     position: int = Field(ge=0, description="The row, from 0")
     value: bool | float = Field(description="A score on the metric's scale, or true for a pass")
     is_random: bool = Field(False, description="Whether the row was drawn at random")
-    labeller: str = Field("", max_length=MOST_NAME_CHARACTERS)
+    labeller: str = Field(
+        "", max_length=MOST_NAME_CHARACTERS, description="A named key gives its own"
+    )
     note: str | None = Field(None, max_length=MOST_NOTE_CHARACTERS)
 
 
@@ -89,6 +91,7 @@ def read_labels(server: Server, run: str, metric: str) -> Response:
 def add_labels(server: Server, run: str, metric: str, labels: list[NewLabel]) -> Response:
     """Each replaces only the label that the same person gave that row before."""
     labelling = _labelling(server, run, metric)
+    names = {name: server.labeller(name) for name in {label.labeller for label in labels}}
     new = [
         Label(
             label.position,
@@ -96,7 +99,7 @@ def add_labels(server: Server, run: str, metric: str, labels: list[NewLabel]) ->
             isinstance(label.value, bool),
             label.is_random,
             label.note,
-            label.labeller,
+            names[label.labeller],
         )
         for label in labels
     ]

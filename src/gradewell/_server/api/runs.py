@@ -221,6 +221,7 @@ def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
         "stop_reason": run.stop_reason and without_paths(run.stop_reason, server),
         "url": run_url(request, run.id),
         "created_at": run.created_at,
+        "created_by": run.created_by,
         "finished_at": run.finished_at,
         "data": run.spec.data.label,
         "versions": run.spec.versions,

@@ -13,7 +13,8 @@ from gradewell import __version__
 from gradewell._core.values import whole_text
 from gradewell._reports.listing import may_have_errors
 from gradewell._reports.render.html import environment
-from gradewell._server.access import cookie_name, is_signed_in
+from gradewell._server.access import cookie_name
+from gradewell._server.context import caller_of
 from gradewell._server.portal.assets import asset_url
 from gradewell._server.portal.wording import plain
 from gradewell._server.submission import can_be_rebuilt
@@ -72,7 +73,7 @@ def render(
     """`image_origins` are the other hosts whose images the user has asked to see."""
     token = request.cookies.get(cookie_name(request, "csrf")) or secrets.token_urlsafe(24)
     notice = request.cookies.get(cookie_name(request, "notice"), "")
-    api_key = request.app.state.context.api_key
+    caller = caller_of(request)
     page = _templates().get_template(template)
     text = page.render(
         csrf_token=token,
@@ -80,7 +81,8 @@ def render(
         here=partial(here, request),
         query=request.query_params,
         plain=partial(plain, server=request.app.state.context),
-        is_signed_in=bool(api_key) and is_signed_in(request, api_key),
+        signed_in=caller,
+        may_edit=caller is None or caller.role == "editor",
         **context,
     )
     headers = {

@@ -36,8 +36,10 @@ def _address(labelling: Labelling, page: str, **query: object) -> str:
     return link("runs", labelling.run.id, "review", page, metric=labelling.measure.key, **query)
 
 
-def _labeller(typed: str) -> str:
-    return " ".join(typed.replace("\0", "").split())[:MOST_NAME_CHARACTERS].strip()
+def _labeller(server: Context, typed: str) -> str:
+    """Under a named key it is that name, even on a link that a colleague sent."""
+    name = " ".join(typed.replace("\0", "").split())[:MOST_NAME_CHARACTERS].strip()
+    return server.store.author or server.labeller(name)
 
 
 @router.get("")
@@ -82,7 +84,7 @@ def label_page(
 ) -> Response:
     """`at` is a place in the sample, from 1. Without it, the labeller goes on where they were."""
     measure, size = labelling.measure, len(labelling.sample)
-    if not (name := _labeller(name)):
+    if not (name := _labeller(server, name)):
         problem = "Give your name, so that your labels are kept apart from others'."
         return _start(request, server, labelling.run.id, measure.key, "", problem)
     if not 1 <= at <= size:
@@ -130,9 +132,15 @@ def _after(labelling: Labelling, at: int, name: str, kind: str) -> str:
 
 @router.post("/label")
 def save_label(
-    request: Request, labelling: OfMetric, form: Posted, name: str, at: int, kind: str = ""
+    request: Request,
+    server: Server,
+    labelling: OfMetric,
+    form: Posted,
+    name: str,
+    at: int,
+    kind: str = "",
 ) -> Response:
-    name, typed, note = _labeller(name), form.text("value"), form.text("note").strip()
+    name, typed, note = _labeller(server, name), form.text("value"), form.text("note").strip()
     if len(note) > MOST_NOTE_CHARACTERS:
         raise InputError(f"A note may have {MOST_NOTE_CHARACTERS:,} characters. Shorten it.")
     try:
@@ -145,8 +153,8 @@ def save_label(
 
 
 @router.get("/results")
-def results_page(request: Request, labelling: OfMetric, name: str = "") -> Response:
-    name, usable, size = _labeller(name), labelling.count_usable(), len(labelling.sample)
+def results_page(request: Request, server: Server, labelling: OfMetric, name: str = "") -> Response:
+    name, usable, size = _labeller(server, name), labelling.count_usable(), len(labelling.sample)
     needed = max(min(FEWEST_LABELS, size), 1)
     is_mixed = len({label.is_verdict for label in labelling.labels}) > 1
     return render(

@@ -8,6 +8,22 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    op.add_column("runs", sa.Column("created_by", sa.Text))
+    op.add_column("library", sa.Column("created_by", sa.Text))
+    op.create_table(
+        "server_keys",
+        sa.Column("hash", sa.String(64), primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("role", sa.String(16), nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("revoked_at", sa.Double),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("hash", sa.String(64), primary_key=True),
+        sa.Column("key_hash", sa.String(64)),
+        sa.Column("expires_at", sa.Double, nullable=False),
+    )
     op.create_table(
         "traces",
         sa.Column("id", sa.Text, primary_key=True),
