@@ -16,6 +16,7 @@ from gradewell._cli import (
     run,
     runs,
     serve,
+    traces,
     verdicts,
 )
 from gradewell._cli.console import Command, StrictCommand, examples
@@ -74,3 +75,4 @@ for _command in _COMMANDS:
 app.add_typer(evaluators.app)
 app.add_typer(library.app)
 app.add_typer(keys.app)
+app.add_typer(traces.app)

@@ -1,6 +1,7 @@
 """gradewell serve and gradewell worker"""
 
 import contextlib
+import math
 import os
 import socket
 import threading
@@ -52,6 +53,7 @@ def serve(
     from gradewell._server.app import create_app
     from gradewell._server.context import Context
     from gradewell._server.supervisor import supervised_worker
+    from gradewell._server.traces import retention
     from gradewell._server.uploads import remove_abandoned_folders
     from gradewell._store import Store
 
@@ -71,10 +73,15 @@ def serve(
             stack.enter_context(supervised_worker(opened))
         context = Context(opened, policy, api_key)
         stack.callback(context.children.close)
+        days = policy.settings.traces.retention_days
+        stack.enter_context(retention(opened, days))
         remove_abandoned_folders()
         app = create_app(context, is_public=is_public)
         name = f"[{host}]" if ":" in host else host
-        tell(f"Serving {opened.label} at http://{name}:{listener.getsockname()[1]}", "bold")
+        url = f"http://{name}:{listener.getsockname()[1]}"
+        tell(f"Serving {opened.label} at {url}", "bold")
+        kept = "until they are deleted" if days == math.inf else f"for {days:g} days"
+        tell(f"Traces: OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={url}/v1/traces (kept {kept})")
         tell(f"Models for callers: {', '.join(policy.models) or _NO_MODELS}")
         config = uvicorn.Config(
             app, log_config=None, log_level="warning", timeout_graceful_shutdown=5

@@ -60,12 +60,17 @@ class CustomConnectionOptions(Struct, frozen=True):
     secrets_env: dict[str, str] = {}  # for each secret, the variable that holds it
 
 
+class TraceOptions(Struct, frozen=True):
+    retention_days: Annotated[float, Meta(gt=0)] = 30  # from receipt
+
+
 class Settings(Struct, frozen=True):
     judge: str | None = None
     connections: dict[str, ConnectionOptions] = {}
     custom_connections: dict[str, CustomConnectionOptions] = {}
     targets: dict[str, str] = {}
     flows: dict[str, str] = {}
+    traces: TraceOptions = TraceOptions()
     folder: Path = msgspec.field(default_factory=Path.cwd)  # what the file's paths are relative to
 
 
@@ -75,9 +80,10 @@ def load_settings() -> Settings:
     if path is None:
         return Settings()
     document = _read(path)
-    refuse_unknown(document, ("judge", "connections", "targets", "flows"), str(path))
+    refuse_unknown(document, ("judge", "connections", "targets", "flows", "traces"), str(path))
     tables = _table(document, "connections", dict, path)
     custom = {name: fields for name, fields in tables.items() if fields.get("type") == "custom"}
+    traces = validated(document.get("traces", {}), dict, f"{path}: traces")
     return Settings(
         judge=validated(document.get("judge"), str | None, f"{path}: judge"),
         connections={
@@ -91,6 +97,7 @@ def load_settings() -> Settings:
         },
         targets=_table(document, "targets", str, path),
         flows=_table(document, "flows", str, path),
+        traces=read_fields(traces, TraceOptions, f"{path}: traces"),
         folder=path.parent,
     )
 

@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from gradewell import __version__
-from gradewell._server import api, evals, portal
+from gradewell._server import api, evals, portal, traces
 from gradewell._server.access import Access
 from gradewell._server.context import Context
 from gradewell._server.errors import handle_errors
@@ -22,6 +22,8 @@ def create_app(context: Context, *, is_public: bool = False) -> FastAPI:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.state.context = context
+    app.state.intake = traces.Intake()
+    app.include_router(traces.router)
     app.include_router(evals.router)
     app.include_router(api.router)
     app.include_router(portal.router)
@@ -34,4 +36,5 @@ def create_app(context: Context, *, is_public: bool = False) -> FastAPI:
         upload_paths=_UPLOAD_PATHS,
         error_page=error_page,
     )
+    app.add_middleware(traces.OtlpErrors)
     return app

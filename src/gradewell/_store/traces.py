@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
+from gradewell._core.errors import InputError
 from gradewell._data.traces.span import Span
 from gradewell._store.database import Repository
 from gradewell._store.schema import spans, traces
 
 _PAGE = 500  # traces
 _SECONDS_FOR_LOCK = 5  # an exporter waits for 10
+_SECONDS_FOR_OTHERS = 0.02  # between pages that are deleted: SQLite keeps no queue of writers
 _DECODER = msgspec.json.Decoder(Span)
 _CONTENTS = sa.select(spans.c.content).where(spans.c.trace_id == sa.bindparam("id"))
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
@@ -114,19 +116,24 @@ class Traces(Repository):
         self,
         *,
         service: str | None = None,
-        received_before: float | None = None,
+        older_than_days: float | None = None,
         trace_id: str | None = None,
     ) -> int:
         """Delete the traces that meet every given condition. Returns how many there were."""
+        if service is None and older_than_days is None and trace_id is None:
+            raise InputError("Say which traces to delete: by service, age or id.")
         query = sa.select(traces.c.id).limit(_PAGE)
         if service is not None:
             query = query.where(traces.c.service == service)
-        if received_before is not None:
-            query = query.where(traces.c.received_at < received_before)
+        if older_than_days is not None:
+            if not older_than_days >= 0:
+                raise InputError("An age must be 0 days or more.")
+            query = query.where(traces.c.received_at <= time.time() - older_than_days * 86_400)
         if trace_id is not None:
             query = query.where(traces.c.id == trace_id.lower())
         deleted = 0
-        while self._rows(query.limit(1)):  # a page at a time, so that other writers get a turn
+        while self._rows(query.limit(1)):
+            time.sleep(_SECONDS_FOR_OTHERS if deleted else 0)
             with self._database.write() as connection:
                 ids = connection.scalars(query).all()
                 connection.execute(spans.delete().where(spans.c.trace_id.in_(ids)))
