@@ -78,7 +78,7 @@ def test_every_route_against_every_role(store):
     app, keys = app_of(store, "own-key"), keys_of(store)
     routes = [(m, each.path) for each in iter_route_contexts(app.routes) for m in each.methods]
     assert len(routes) > 150
-    assert set(RULES) <= {f"{method} {path}" for method, path in routes} | OTLP
+    assert set(RULES) <= {f"{method} {path}" for method, path in routes}
     callers = [(role, client(app, key)) for role, key in keys.items()]
     callers += [("editor", client(app, "own-key")), ("nobody", client(app))]
     callers += [("nobody", client(app, new_key()))]

@@ -180,6 +180,8 @@ def test_what_cannot_be_decoded_is_refused_in_its_own_type(client, store):
     assert refusal(send(client, b"", PROTOBUF, "br"), PROTOBUF)[0] == 415
     assert send(client, b"", PROTOBUF).status_code == send(client, {}).status_code == 200
     assert store.traces.services() == []
+    store.keys.add("shop", "sender")
+    assert refusal(send(client, b"", PROTOBUF), PROTOBUF) == (401, receiver._KEY_WANTED)
 
 
 def test_no_odd_value_costs_the_rest_of_a_batch(client, store):

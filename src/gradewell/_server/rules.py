@@ -37,6 +37,7 @@ _ROUTES: dict[Need, str] = {
         GET /api/v1/runs/{run}/calibration
         GET /api/v1/comparisons
         GET /api/v1/rankings
+        GET /api/v1/traces
         GET /api/v1/datasets
         GET /api/v1/datasets/{name}
         GET /api/v1/datasets/{reference}/rows
@@ -94,6 +95,7 @@ _ROUTES: dict[Need, str] = {
         POST /api/v1/runs/{run}/again
         POST /api/v1/runs/{run}/labels
         DELETE /api/v1/runs/{run}
+        DELETE /api/v1/traces
         POST /api/v1/archives/uploads
         POST /api/v1/datasets/{name}/uploads
         POST /api/v1/datasets/{name}/rows

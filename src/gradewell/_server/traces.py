@@ -32,7 +32,9 @@ _SECONDS_FOR_A_TURN = 4  # with the wait for the store, within an exporter's 10
 _SECONDS_TO_SEND = _SECONDS_TO_DECODE = 120
 _SECONDS_BETWEEN_SWEEPS = 60
 _RETRY_AFTER = {"Retry-After": "1"}
+_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: _RETRY_AFTER, 503: _RETRY_AFTER}
 _BUSY = "The server is taking all the spans that it can. Send these again."
+_KEY_WANTED = "Send a sender's key: OTEL_EXPORTER_OTLP_HEADERS=api-key=KEY."
 _TOO_LARGE = (
     f"A request may hold {MOST_BYTES // 2**20} MB unpacked, and {MOST_SPANS:,} spans. "
     "Send fewer at a time: lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE."
@@ -157,7 +159,7 @@ class OtlpErrors:
         except Exception:  # after a 500, the exporter would drop its batch
             _log.exception("A request to %s failed.", scope["path"])
             status, problem = 503, "The server failed. Its log says why."
-        problem = _TOO_LARGE if status == 413 else problem
+        problem = {401: _KEY_WANTED, 413: _TOO_LARGE}.get(status, problem)
         return await _failure(Headers(scope=scope), status, problem)(scope, receive, send)
 
 
@@ -183,7 +185,7 @@ def _success(headers: Headers, warning: str, rejected: int = 0) -> Response:
 
 def _failure(headers: Headers, status: int, message: str) -> Response:
     """A google.rpc.Status."""
-    advice = _RETRY_AFTER if status in (429, 503) else None
+    advice = _ADVICE.get(status)
     if _media_type(headers) != _PROTOBUF:
         return json_response({"message": message}, status, advice)
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTracePartialSuccess
