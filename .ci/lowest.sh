@@ -28,7 +28,7 @@ grep -E "^($tools)==" constraints.txt >>"$scratch/lowest.txt"
 .venv/bin/python -m pip install --quiet --target "$scratch/uv" -c constraints.txt uv
 .venv/bin/python -m venv --without-pip "$scratch/venv"
 "$scratch/uv/bin/uv" pip install --quiet --python "$scratch/venv" \
-    --requirement "$scratch/lowest.txt" pandas --editable .
+    --requirement "$scratch/lowest.txt" httpx pandas --editable .
 echo "The lowest versions were installed in $SECONDS s."
 
 selection=(
@@ -43,6 +43,7 @@ selection=(
     tests/prompts/test_mustache.py # chevron
     tests/server/portal/test_sign_in.py::test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page # the web stack, jinja2
     tests/server/test_evals.py::test_the_other_graders_read_a_csv_source # multipart, jsonschema
+    tests/server/test_traces.py::test_every_encoding_gives_the_same_span # opentelemetry-proto
     tests/simulator/test_documents.py # pypdf, html-to-markdown
     tests/stats/test_paired.py # numpy, scipy
     tests/store/test_store.py::test_the_migrations_give_the_tables_that_a_new_store_gets # alembic, sqlalchemy, psycopg
