@@ -56,6 +56,7 @@ from gradewell._data.recorded import (
     without_answers,
 )
 from gradewell._data.scripts import is_played
+from gradewell._data.traces.rows import traced_history
 from gradewell._data.transcripts.formats import MESSAGE_KEYS
 
 _SAMPLE_TEXT = f"sample.{TEXT}"
@@ -151,6 +152,8 @@ class Binding:
             inputs["ground_truth"] = NO_ANSWER
         if output and is_played(output):
             return self._played(inputs, fields, output)
+        if self.form == "turns" and (history := traced_history(fields)):
+            inputs.setdefault("history", history)
         if self.takes_settings and "conversation" in inputs:
             column = self.sources["conversation"].column or ("",)
             prefix = "inputs." if str(column[-1]).startswith("inputs.") else ""  # in an export

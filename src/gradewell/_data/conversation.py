@@ -32,7 +32,7 @@ from gradewell._data.transcripts.formats import (
     messages_in,
     require_understood,
 )
-from gradewell._data.transcripts.message import Message, described, filled
+from gradewell._data.transcripts.message import Message, as_list, described, filled
 
 _NO_REPLY = "the conversation has no assistant reply to a user message"
 _SPEAKERS = {"query": "user", "question": "user", "response": "assistant", "answer": "assistant"}
@@ -76,7 +76,12 @@ class Turn:
     @property
     def given(self) -> Transcript:
         """All that came before the assistant's part, the user's query included."""
-        return self._given or _transcript_of(self.values.get("query"), "query", "user")
+        if self._given:
+            return self._given
+        asked = _transcript_of(self.values.get("query"), "query", "user")
+        history = self.values.get("history")  # a trace's is a list of messages
+        earlier = Held([each for each in as_list(history) if isinstance(each, dict)]).read()
+        return Transcript([*Transcript.of(earlier).entries, *asked.entries])
 
     @property
     def done(self) -> Transcript:

@@ -22,6 +22,7 @@ _SWITCH = (
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY in the app"
 )
 _SWITCHES = {"pydantic-ai": "Give Pydantic AI InstrumentationSettings(include_content=True)"}
+_MODELS = ("gen_ai.response.model", "gen_ai.request.model")
 _INPUTS = ("gen_ai.input.messages", "gen_ai.prompt")
 _OUTPUTS = ("gen_ai.output.messages", "gen_ai.completion")
 _SYSTEM, _TOOLS = "gen_ai.system_instructions", "gen_ai.tool.definitions"
@@ -31,7 +32,7 @@ _SPEAKERS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assi
 
 def read(span: Span) -> Step | None:
     said = span.attributes
-    is_unnamed_call = first(said, "gen_ai.request.model", *_INPUTS, *_OUTPUTS) is not None
+    is_unnamed_call = first(said, *_MODELS, *_INPUTS, *_OUTPUTS) is not None
     operation = said.get("gen_ai.operation.name", "chat" if is_unnamed_call else "")
     return read_as(span, kind) if (kind := _KINDS.get(str(operation))) else None
 
@@ -57,7 +58,7 @@ def read_as(span: Span, kind: Kind) -> Step:
         Document(each.get("id"), first(each, "content", "text"))
         for each in map(filled, as_list(decoded(said.get(_DOCUMENTS))))
     ]
-    step.model = first(said, "gen_ai.response.model", "gen_ai.request.model")
+    step.model = first(said, *_MODELS)
     step.input_tokens = first(said, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
     step.output_tokens = first(said, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
     step.is_filtered = "content_filter" in as_list(said.get("gen_ai.response.finish_reasons"))

@@ -14,7 +14,7 @@ SESSION_KEYS: tuple[str, ...] = tuple(
 )
 
 _SWITCH = "Set TRACELOOP_TRACE_CONTENT=true in the app"
-_OWN_KEYS = ("traceloop.", "llm.request.type", "gen_ai.is_streaming", "gen_ai.prompt.0.")
+_OWN_KEYS = ("traceloop.", "llm.request.type", "gen_ai.is_streaming")
 
 
 def read(span: Span) -> Step | None:
@@ -25,13 +25,16 @@ def read(span: Span) -> Step | None:
             for r in results
         ]
         return Step(span, "retrieval", _SWITCH, documents=found)
-    if not any(key.startswith(_OWN_KEYS) for key in said):
+    # Past the limit on attributes, these may be all that is left of a call.
+    is_flattened = bool(indexed(said, "gen_ai.prompt") or indexed(said, "gen_ai.completion"))
+    if not is_flattened and not any(key.startswith(_OWN_KEYS) for key in said):
         return None
     if said.get("llm.request.type") in ("embedding", "rerank"):
         return None
     if (entity := said.get("traceloop.span.kind")) and "traceloop.entity.name" in said:
         return _entity(span, "tool" if entity == "tool" else "flow")
-    if step := genai.read(span):
+    is_call = is_flattened and "gen_ai.operation.name" not in said
+    if step := genai.read_as(span, "model") if is_call else genai.read(span):
         step.switch = _SWITCH
         _add_flattened(step, said)
     return step

@@ -49,6 +49,13 @@ def row_of(spans: Iterable[Span]) -> Fields | None:
     return {"id": root.trace_id} | blanks | content | _known(about)
 
 
+def traced_history(row: Fields) -> list[Fields] | None:
+    """What came before the query, if the row is a trace's. Other data's column may mean anything."""
+    history = row.get("history")
+    is_traced = isinstance(history, list) and "service" in row and len(str(row.get("id"))) == 32
+    return history if is_traced else None
+
+
 def _known(fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
 
