@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 from msgspec.structs import replace
 
-from gradewell import evaluate
+from gradewell import RelevanceEvaluator, TaskAdherenceEvaluator, evaluate
 from gradewell._core.errors import GradewellWarning, InputError
 from gradewell._data.dataset import load_dataset
 from gradewell._data.readers.files import source_of
@@ -295,12 +295,12 @@ def test_a_session_is_one_conversation_unless_a_turn_is_lost():
     assert "root span" in spoilt["trace_error"]
 
 
-@pytest.mark.parametrize("evaluator", ["relevance", "task_adherence"])
+@pytest.mark.parametrize("evaluator", [RelevanceEvaluator, TaskAdherenceEvaluator])
 def test_a_judge_is_shown_the_earlier_turns_once(judge, evaluator):
     asked = [said("user", "Is Oslo wet?"), said("assistant", "Often."), said("user", "And Rome?")]
     row = row_of([span(1, chat(asked, "Seldom."))])
-    evaluate(data=[row], evaluators=[evaluator], judge=judge.model_config)
-    [request] = judge.requests
+    evaluate(data=[row], evaluators={"judged": evaluator(judge.model_config)})
+    request = judge.requests[0]
     assert [request.text.count(text) for text in ("Is Oslo wet?", "And Rome?")] == [1, 1]
 
 

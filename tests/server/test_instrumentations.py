@@ -71,7 +71,8 @@ def test_each_instrumentation_gives_the_same_rows(serve):
 
         truths = {"ground_truth": "It rains.", "expected_tool_calls": [CALL]}
         result = evaluate(
-            data=[loop | truths, hidden | truths], evaluators=["f1_score", "tool_call_match"]
+            data=[loop | truths, hidden | truths],
+            evaluators={name: name for name in ("f1_score", "tool_call_match")},
         )
         whole, lost = result["rows"]
         assert whole["outputs.f1_score.f1_score"] == 1

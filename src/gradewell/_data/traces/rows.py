@@ -50,7 +50,7 @@ def row_of(spans: Iterable[Span]) -> Fields | None:
 
 
 def traced_history(row: Fields) -> list[Fields] | None:
-    """What came before the query, if the row is a trace's. Other data's column may mean anything."""
+    """What came before a trace's query. In other data, that column may mean anything."""
     history = row.get("history")
     is_traced = isinstance(history, list) and "service" in row and len(str(row.get("id"))) == 32
     return history if is_traced else None
