@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 
 from gradewell import GroundednessEvaluator, calibrate, evaluate
-from gradewell._store import Store, schema
+from gradewell._store import Store
 from gradewell._store.database import StoreError
 from gradewell._store.labels import Label
 from tests.promises.test_stores import unpacked
@@ -43,7 +43,7 @@ def copy_to(location):
     with source.connect() as old, engine.begin() as new:
         create_first_tables(Operations(MigrationContext.configure(new)))
         for name in ("datasets", "dataset_rows", "runs", "results", "labels"):
-            table = schema.metadata.tables[name]
+            table = sa.Table(name, sa.MetaData(), autoload_with=old)
             new.execute(table.insert(), old.execute(table.select()).mappings().all())
         for name in ("datasets", "runs"):
             new.exec_driver_sql(f"SELECT setval(pg_get_serial_sequence('{name}', 'key'), 100)")

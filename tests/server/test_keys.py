@@ -142,7 +142,7 @@ def test_a_store_that_cannot_be_read_lets_nobody_in(store):
     assert (answer.status_code, store.label in answer.text) == (503, False)
 
 
-def test_what_is_made_bears_the_name_of_its_key(store):
+def test_what_is_made_bears_the_name_of_its_key(store, gradewell):
     evaluate(data=ROWS, evaluators={"f1": F1ScoreEvaluator()}, evaluation_name="local")
     app, keys = app_of(store, "own-key"), keys_of(store)
     eda, own = client(app, keys["editor"]), client(app, "own-key")
@@ -169,6 +169,12 @@ def test_what_is_made_bears_the_name_of_its_key(store):
     assert [each["labeller"] for each in label(eda).json()["data"]] == ["guest", "eda"]
     page = eda.get("/runs/local/review/label?metric=f1&name=vic")
     assert "name=eda" in page.headers["location"]
+
+    labels = [{"position": n, "value": n % 2} for n in range(4)]
+    eda.post("/api/v1/runs/local/labels?metric=f1", json=labels)
+    assert "Labelled by eda (4), guest (1)" in gradewell("calibrate", "local").out
+    assert " by eda" in gradewell("datasets", "d").out
+    assert [each["created_by"] for each in gradewell("runs", "--json").json] == [None, "eda", None]
 
     local = store.runs.find("local")
     archive = b"".join(archive_of(store, local))

@@ -36,6 +36,8 @@ def print_drawn(out: Console, run: ScoredRun, measure: Measure, count: int, path
 
 def print_calibration(out: Console, calibration: Calibration, worst: int) -> None:
     out.print(one_line(calibration.title), style="bold")
+    if people := [f"{name} ({count:,})" for name, count in calibration.labellers.items()]:
+        out.print(one_line(f"Labelled by {', '.join(people)}", 300), style="dim")
     statistics = plain_table("agreement", "with 95% intervals", "meaning")
     for cells in calibration.statistics():
         statistics.add_row(*map(printable, cells))

@@ -1,6 +1,7 @@
 """Setting a judge's scores beside people's labels."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -66,6 +67,7 @@ class Check:
         beside: "Check | None" = None,
     ) -> None:
         self._run, self._measure, self._metric = run, measure, measure.metric
+        self._labellers = Counter(sorted(label.labeller for label in labels if label.labeller))
         if measure.is_rate and self._metric.threshold is None:
             self._metric = self._metric.with_threshold(0.5)
         self._people_line: Metric = self._metric
@@ -155,6 +157,7 @@ class Check:
             disagreements=self._disagreements(agreement),
             warnings=list(self._warnings()),
             carried_over=carried,
+            labellers=dict(self._labellers),
         )
 
     @cached_property

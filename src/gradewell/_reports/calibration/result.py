@@ -110,6 +110,7 @@ class Calibration(Struct, frozen=True):
     disagreements: list[Disagreement]  # the worst first
     warnings: list[str]
     carried_over: int = 0  # of the labelled rows, those that got their labels in other runs
+    labellers: dict[str, int] = {}  # how many labels each named person gave
 
     @property
     def corrections(self) -> list[Corrected]:
