@@ -86,7 +86,7 @@ def test_each_command_parses(line):
     while hasattr(command, "commands"):
         name = words.pop(0) if words and words[0] in command.commands else None
         assert name or command.name != "gradewell", "There is no such command."
-        command = command.commands[name or "show"]
+        command = command.commands[name or next(iter(command.commands))]
     command.make_context(name, words)  # raises for an unknown flag or a missing argument
 
 
