@@ -8,6 +8,7 @@ Run it once for each released revision of the store, and never change what it wr
 import contextlib
 import gzip
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from gradewell import (
     MeteorScoreEvaluator,
     evaluate,
 )
+from gradewell._store import Store
 from gradewell._store.schema import REVISION
 from gradewell.testing import Fault, ScriptedJudge
 
@@ -50,6 +52,9 @@ TURNS = [
 ]
 EXACT = {"type": "string_check", "name": "exact", "operation": "eq"}
 EXACT |= {"input": "{{item.response}}", "reference": "It opens at nine."}
+API_KEY = "the-key-of-the-operator"
+SETTINGS = "[traces]\nretention_days = inf\n"  # or a server would delete them once they are old
+MONITOR = '[monitors.watched]\nservice = "shop"\nevery = "1s"\nevaluators = ["exact@1"]\n'
 
 
 def script(request):
@@ -82,13 +87,16 @@ def run_locally():
 
 
 @contextlib.contextmanager
-def served(*options):
+def served(*options, settings=SETTINGS):
+    Path("gradewell.toml").write_text(settings)
+    environment = os.environ | {"GRADEWELL_API_KEY": API_KEY}
+    headers = {"authorization": f"Bearer {API_KEY}"}
     command = [sys.executable, "-m", "gradewell", "serve", "--port", "0", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         url = server.stderr.readline().split()[-1]
         hooks = {"response": [httpx2.Response.raise_for_status]}
         try:
-            yield httpx2.Client(base_url=url, event_hooks=hooks, timeout=60)
+            yield httpx2.Client(base_url=url, headers=headers, event_hooks=hooks, timeout=60)
         finally:
             server.terminate()
 
@@ -116,6 +124,29 @@ def fill_through(api):
     return [f"/v1/files/{file}", f"/v1/files/{file}/content", path, run, f"{run}/output_items"]
 
 
+def watch_traces(api):
+    """Sends four traces, and waits for the monitor's run of them."""
+    spans = []
+    for n, row in enumerate(ROWS[:4], start=1):
+        values = {"openinference.span.kind": "LLM", "session.id": row["region"]}
+        for side, role, column in (("input", "user", "query"), ("output", "assistant", "response")):
+            values[f"llm.{side}_messages.0.message.role"] = role
+            values[f"llm.{side}_messages.0.message.content"] = row[column]
+        span = {"traceId": f"{n:032x}", "spanId": f"{n:016x}", "name": "chat"}
+        span |= {"startTimeUnixNano": time.time_ns(), "endTimeUnixNano": time.time_ns()}
+        spans.append(span | {"attributes": attributes_of(values)})
+    resource = {"attributes": attributes_of({"service.name": "shop"})}
+    export = {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}
+    api.post("/v1/traces", json=export)
+    with Store() as store:
+        while not any(run.finished_at for run in store.runs.recent(name="watched")):
+            time.sleep(0.1)
+
+
+def attributes_of(values):
+    return [{"key": key, "value": {"stringValue": value}} for key, value in values.items()]
+
+
 def answer_of(api, path):
     """Without the server's address, which differs from one start to the next."""
     text = api.get(path).text.replace(str(api.base_url), "")
@@ -127,12 +158,18 @@ def main():
     run_locally()
     with served() as api:
         paths = fill_through(api)
+    with served(settings=SETTINGS + MONITOR) as api:
+        watch_traces(api)
+    with Store() as store:
+        store.keys.sign_in(store.keys.add("reader", "viewer"), API_KEY)
     with served("--no-worker") as api:
         waiting = {"name": "waiting", "data": "dataset:branches", "evaluators": ["bleu", "exact@1"]}
         api.post("/api/v1/runs", json=waiting)
         paths += [f"/api/v1/runs/{name}/rows" for name in ("judged", "repeated", "conversation")]
         paths += [
             "/api/v1/runs",
+            "/api/v1/runs/watched/rows",
+            "/api/v1/traces",
             "/api/v1/runs/judged/labels?metric=grounded",
             "/api/v1/datasets/branches",
             "/api/v1/datasets/branches@1/rows",

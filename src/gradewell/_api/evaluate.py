@@ -28,14 +28,13 @@ from gradewell._core.values import to_json_value
 from gradewell._data.dataset import Dataset
 from gradewell._data.mapping import overlay
 from gradewell._data.readers import Source
-from gradewell._data.readers.files import source_of
 from gradewell._engine.definition import Definition, from_library, jobs_of, read_definition
 from gradewell._engine.job import (
     Job,
     baseline_from,
-    dataset_in,
-    earlier_run_in,
     python_mapping,
+    source_in,
+    stored_in,
     variant_name,
 )
 from gradewell._engine.runner import Runner
@@ -96,7 +95,7 @@ def evaluate(
 
     Args:
         data: A path, a pattern, a list of paths, an iterable of dicts, a DataFrame, or an earlier
-            result or "run:ID".
+            result or "run:ID". Received traces are "traces:SERVICE".
         config: An eval.yaml to run. The other arguments replace, or add to, what it says.
         evaluators: Evaluators, graders and your own callables, by the names that results get.
         target: Your application, which is called for each row: a function, a ModelTarget, an
@@ -228,10 +227,10 @@ def _definition_of(arguments: Mapping[str, Any]) -> Definition:
 def _reference_to(baseline: object) -> str | None:
     if isinstance(baseline, str | os.PathLike):
         return baseline_from(os.fspath(baseline), Path.cwd())
-    run_id = earlier_run_in(baseline)
-    if baseline is not None and run_id is None:
+    run = stored_in(baseline)
+    if baseline is not None and run is None:
         raise InputError("baseline must be a result of evaluate(), a run's id or a .json file.")
-    return run_id
+    return run.name if run else None
 
 
 def _defined(
@@ -245,8 +244,8 @@ def _defined(
     changes: dict[str, Any] = {} if file else {"suggest_mapping": python_mapping}
     if data is not None or not file:
         definition = structs.replace(definition, data="")
-        changes["data"] = None if data is None else source_of(data, Path())
-        changes |= {"dataset": dataset_in(data, Path()), "earlier_run": earlier_run_in(data)}
+        changes["data"] = None if data is None else source_in(data, Path())
+        changes["stored"] = stored_in(data, Path())
     jobs = jobs_of(definition, file.parent if file else Path(), file, store=store)
     return [replace(job, **changes) for job in jobs]
 

@@ -33,10 +33,15 @@ _EXAMPLES = 10
 
 
 def add_dataset(
-    store: Store, name: str, data: Source, note: str | None, where: Sequence[str] = ()
+    store: Store,
+    name: str,
+    data: Source,
+    note: str | None,
+    where: Sequence[str] = (),
+    label: str | None = None,
 ) -> tuple[Version, bool]:
     check_name(name)
-    with load_dataset(data, where=where) as dataset:
+    with load_dataset(data, where=where, label=label) as dataset:
         return _add_rows(store, name, dataset, note)
 
 
@@ -62,11 +67,16 @@ class Added(NamedTuple):
 
 
 def append_dataset(
-    store: Store, name: str, data: Source, note: str | None, where: Sequence[str] = ()
+    store: Store,
+    name: str,
+    data: Source,
+    note: str | None,
+    where: Sequence[str] = (),
+    label: str | None = None,
 ) -> Added:
     check_name(name)
-    with load_dataset(data, where=where) as dataset:
-        origin = _from(Path(dataset.label).name, " and ".join(where), note)
+    with load_dataset(data, where=where, label=label) as dataset:
+        origin = _from(label or Path(dataset.label).name, " and ".join(where), note)
         return _add_distinct(store, name, dataset.rows, origin, append=True)
 
 

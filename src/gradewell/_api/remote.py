@@ -22,7 +22,7 @@ from gradewell._data.mapping import parse_reference
 from gradewell._data.readers import Source, read_text
 from gradewell._data.readers.files import source_of
 from gradewell._engine.definition import Definition, Entry
-from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, dataset_in, earlier_run_in
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job, stored_in
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.entries import parse_entry
 from gradewell._prompts.untrusted import parse_untrusted_prompty
@@ -117,14 +117,11 @@ def start_runs(
     )
     _refuse_secrets(asked)
     client.get("/health")
-    earlier, stored = earlier_run_in(data), dataset_in(data, folder)
     with contextlib.ExitStack() as stack:
         rows: Iterator[bytes] = iter(())
         picked: dict[str, list[str]] = {}
-        if earlier or stored:
-            asked = structs.replace(
-                asked, data=f"run:{earlier}" if earlier else f"dataset:{stored}"
-            )
+        if stored := stored_in(data, folder):
+            asked = structs.replace(asked, data=str(stored))
         else:
             dataset = stack.enter_context(
                 load_dataset(

@@ -18,11 +18,12 @@ from gradewell._data.readers.files import paths_of
 from gradewell._data.readers.reading import SkippableError
 from gradewell._engine.dry_run import Forecast, dry_run
 from gradewell._engine.execution import Progress
-from gradewell._engine.job import Job
+from gradewell._engine.job import DATASET, RUN, TRACES, Job, Stored
 from gradewell._engine.plan import Plan, has_inputs, make_plan
 from gradewell._engine.resume import with_stored_parts
 from gradewell._engine.runner import Runner
-from gradewell._engine.stored_data import check_outputs, with_dataset, with_earlier_run
+from gradewell._engine.stored_data import check_outputs, with_stored_data, with_stored_rows
+from gradewell._engine.traces import NO_TRACES
 from gradewell._reports.gates.conditions import check_gates, parse_gates
 from gradewell._reports.render.exports import export, shows_gates
 from gradewell._reports.run import StoredRun
@@ -39,11 +40,8 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
     with ExitStack() as stack:
         stack.enter_context(rarer_collections())
         store = None
-        if first.dataset:
-            store = stack.enter_context(_store_with_datasets(first.dataset, location))
-        elif first.resume or first.earlier_run:
-            store = stack.enter_context(opened(location, create=False))
-        if store:
+        if first.stored or first.resume:
+            store = stack.enter_context(_store_with(first.stored, location))
             jobs = [_completed(job, store) for job in jobs]
             first = jobs[0]
         stack.enter_context(watched(first.secrets))
@@ -67,13 +65,10 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
 
 def rows_of(job: Job, location: Location) -> Dataset:
     """The rows that a job would run on. Its steps are not looked at."""
-    if not (job.dataset or job.earlier_run):
+    if not job.stored:
         return _dataset_of(job)
-    with _store_with_datasets(job.dataset or f"run:{job.earlier_run}", location) as store:
-        if job.dataset:
-            return _dataset_of(with_dataset(job, store))
-        rows = store.datasets.rows(store.runs.find(job.earlier_run or "").dataset_key)
-        return _dataset_of(replace(job, data=rows))
+    with _store_with(job.stored, location) as store:
+        return _dataset_of(with_stored_rows(job, store))
 
 
 def _dataset_of(job: Job) -> Dataset:
@@ -105,18 +100,20 @@ def sharing_caps(plans: Sequence[Plan]) -> list[Plan]:
     return [replace(plan, spec=structs.replace(plan.spec, cap_group=group)) for plan in plans]
 
 
-def _store_with_datasets(name: str, location: Location | Store) -> AbstractContextManager[Store]:
+def _store_with(stored: Stored | None, location: Location | Store) -> AbstractContextManager[Store]:
     try:
         return opened(location, create=False)
     except NoStoreError:
-        raise InputError(f'There is no file "{name}", and no dataset of that name.') from None
+        if stored and stored.kind == DATASET:
+            problem = f'There is no file "{stored.name}", and no dataset of that name.'
+            raise InputError(problem) from None
+        if stored and stored.kind == TRACES:
+            raise InputError(f"{NO_TRACES} To score a server's, add --server URL.") from None
+        raise
 
 
 def _completed(job: Job, store: Store) -> Job:
-    if job.dataset:
-        job = with_dataset(job, store)
-    if job.earlier_run:
-        job = with_earlier_run(job, store)
+    job = with_stored_data(job, store)
     return with_stored_parts(job, store) if job.resume else job
 
 
@@ -143,7 +140,8 @@ def run_plan(
 
 def data_file(job: Job, location: Location) -> object:
     """The job's data, or the file behind the stored run that stands for it."""
-    if not (reference := job.earlier_run or (job.data is None and job.resume)):
+    earlier = job.stored.name if job.stored and job.stored.kind == RUN else None
+    if not (reference := earlier or (job.data is None and job.resume)):
         return job.data
     with opened(location, create=False) as store:
         return store.runs.data_file(reference)

@@ -8,10 +8,13 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from gradewell._api.monitors import Monitor, keep_watch
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
 from gradewell._core.exiting import exit_process
@@ -49,15 +52,19 @@ _log = logging.getLogger("gradewell.worker")
 class Worker:
     """Its runs share one process, and so each provider's limiter, unless they have user code."""
 
-    def __init__(self, store: Store, runs_at_once: int) -> None:
+    def __init__(self, store: Store, runs_at_once: int, monitors: Sequence[Monitor] = ()) -> None:
+        self._monitors = monitors
         self._store = store
         self._runs_at_once = runs_at_once
         self._busy: dict[threading.Thread, Runner] = {}
 
     def work_until(self, stop: threading.Event) -> None:
         """On the way out, unfinished runs go back to the queue with what they have stored."""
-        # Nothing is lost if a preparation is left behind.
-        with in_background(self._prepare_until, "preparer", patience=1):
+        # Nothing is lost if a preparation or a monitor is left behind.
+        with (
+            in_background(self._prepare_until, "preparer", patience=1),
+            in_background(partial(keep_watch, self._monitors, self._store), "monitors", patience=1),
+        ):
             try:
                 pause = 0.0
                 while not stop.wait(pause):

@@ -123,7 +123,8 @@ def show(
 def add(
     name: NameArgument,
     file: Annotated[
-        list[str], typer.Argument(metavar="FILE", help="Data files, a pattern, or run:ID.")
+        list[str],
+        typer.Argument(metavar="FILE", help="Data files, a pattern, run:ID or traces:SERVICE."),
     ],
     where: FilterOption = None,
     append: Annotated[
@@ -132,21 +133,25 @@ def add(
     note: NoteOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Store a file's rows, or a run's inputs, as the next version of a dataset."""
+    """Store a file's rows, a run's inputs or traces as the next version of a dataset."""
     from gradewell._api.library import add_dataset, append_dataset
     from gradewell._data.readers.files import source_of
-    from gradewell._engine.job import earlier_run_in
+    from gradewell._engine.job import RUN, stored_in
+    from gradewell._engine.stored_data import stored_rows
     from gradewell._store import Store
 
-    if reference := next(filter(None, map(earlier_run_in, file)), None):
-        if len(file) > 1:
-            raise InputError("Add one run at a time, and the others with --append.")
-        return _add_from_run(name, reference, where or [], append, note, store)
-    source = source_of(file[0] if len(file) == 1 else file, Path())
+    stored = next(filter(None, map(stored_in, file)), None)
+    if stored and len(file) > 1:
+        raise InputError(f"Add {stored} alone, and the others with --append.")
+    if stored and stored.kind == RUN:
+        return _add_from_run(name, stored.name, where or [], append, note, store)
+    files = "" if stored else source_of(file[0] if len(file) == 1 else file, Path())
     with Store(store) as opened:
+        source = stored_rows(stored, opened)[1] if stored else files
+        label = str(stored) if stored else None
         if append:
-            return print(append_dataset(opened, name, source, note, where or ()))
-        return say_added(*add_dataset(opened, name, source, note, where or ()))
+            return print(append_dataset(opened, name, source, note, where or (), label))
+        return say_added(*add_dataset(opened, name, source, note, where or (), label))
 
 
 def _add_from_run(

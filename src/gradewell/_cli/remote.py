@@ -33,8 +33,7 @@ def run_on_server(
     from gradewell._api.client import Client
     from gradewell._api.gating import pinned_baseline
     from gradewell._api.remote import start_runs
-    from gradewell._data.readers.files import source_of
-    from gradewell._engine.job import baseline_from
+    from gradewell._engine.job import baseline_from, source_in
     from gradewell._reports.browsing.slices import check_slices
     from gradewell._reports.gates.conditions import parse_gates
     from gradewell._reports.render.exports import export_paths
@@ -42,7 +41,7 @@ def run_on_server(
     baseline = definition.baseline
     baseline = baseline and pinned_baseline(baseline_from(baseline, folder), how.store)
     parse_gates(definition.gates, has_baseline=bool(baseline))
-    export_paths(outputs, source_of(definition.data, folder), 1)  # before anything is spent
+    export_paths(outputs, source_in(definition.data, folder), 1)  # before anything is spent
     client = Client(server)
     ids = start_runs(client, definition, definition.data, folder, partial(check_slices, how.by))
     paths = export_paths(outputs, None, len(ids))

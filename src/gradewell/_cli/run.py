@@ -51,7 +51,8 @@ def run(
         list[str],
         typer.Argument(
             metavar="DATA",
-            help="Files, a pattern, - for standard input, an eval.yaml, dataset:NAME or run:RUN.",
+            help="Files, a pattern, - for standard input, an eval.yaml, dataset:NAME, run:RUN or "
+            "traces:SERVICE.",
         ),
     ],
     evaluator: EvaluatorOption = None,

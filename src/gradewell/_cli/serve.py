@@ -46,6 +46,7 @@ def serve(
     """
     import uvicorn
 
+    from gradewell._api.monitors import start_monitors
     from gradewell._api.worker import log_to_the_terminal
     from gradewell._models.connection import default_judge
     from gradewell._server.access import is_loopback
@@ -69,6 +70,7 @@ def serve(
                 "NAME --role editor`, or set GRADEWELL_API_KEY to a long random one."
             )
         listener = stack.enter_context(_listen(host, port))
+        start_monitors(policy.settings, opened)
         if not no_worker:
             stack.enter_context(supervised_worker(opened))
         context = Context(opened, policy, api_key)
@@ -109,6 +111,7 @@ def worker(
     until_input_ends: Annotated[bool, typer.Option("--until-input-ends", hidden=True)] = False,
 ) -> None:
     """Work off a server's queued runs. It needs the server's gradewell.toml, keys and code."""
+    from gradewell._api.monitors import start_monitors
     from gradewell._api.worker import Worker, log_to_the_terminal
     from gradewell._core.processes import at_end_of_input
     from gradewell._store import Store
@@ -118,6 +121,7 @@ def worker(
         at_end_of_input(stop.set)
     log_to_the_terminal()
     with Store(store) as opened, contextlib.suppress(KeyboardInterrupt):
+        monitors = start_monitors(load_settings(), opened)
         if not until_input_ends:
             tell(f"Waiting for runs in {opened.label}")
-        Worker(opened, runs).work_until(stop)
+        Worker(opened, runs, monitors).work_until(stop)

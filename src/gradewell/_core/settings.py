@@ -71,6 +71,7 @@ class Settings(Struct, frozen=True):
     targets: dict[str, str] = {}
     flows: dict[str, str] = {}
     traces: TraceOptions = TraceOptions()
+    monitors: dict[str, dict[str, Any]] = {}  # checked by the processes that keep watch
     folder: Path = msgspec.field(default_factory=Path.cwd)  # what the file's paths are relative to
 
 
@@ -80,7 +81,8 @@ def load_settings() -> Settings:
     if path is None:
         return Settings()
     document = _read(path)
-    refuse_unknown(document, ("judge", "connections", "targets", "flows", "traces"), str(path))
+    known = ("judge", "connections", "targets", "flows", "traces", "monitors")
+    refuse_unknown(document, known, str(path))
     tables = _table(document, "connections", dict, path)
     custom = {name: fields for name, fields in tables.items() if fields.get("type") == "custom"}
     traces = validated(document.get("traces", {}), dict, f"{path}: traces")
@@ -98,6 +100,7 @@ def load_settings() -> Settings:
         targets=_table(document, "targets", str, path),
         flows=_table(document, "flows", str, path),
         traces=read_fields(traces, TraceOptions, f"{path}: traces"),
+        monitors=_table(document, "monitors", dict, path),
         folder=path.parent,
     )
 

@@ -14,7 +14,7 @@ from typing import IO, Any, Self
 
 import msgspec
 
-from gradewell._core.errors import InputError, warn
+from gradewell._core.errors import InputError, NoRowsError, warn
 from gradewell._core.secrets import is_watching, masked
 from gradewell._core.values import Fields, is_blank
 from gradewell._data.input_names import RETRIEVED, lists_ids
@@ -205,7 +205,7 @@ def load_dataset(
         if reading.problems:
             raise InputError(f"No row can be read. {reading.problems[0]}")
         if reading.other_traces:
-            raise InputError(
+            raise NoRowsError(
                 f"No trace in {dataset.label} has a call of a model. Instrument the app's model "
                 "client, with OpenTelemetry GenAI, OpenInference or OpenLLMetry."
             )
@@ -222,7 +222,7 @@ def load_dataset(
         conditions.require_columns(dataset.rows, dataset.label)
         met = conditions.positions(dataset.rows()) if where else range(dataset.row_count)
         if not met:
-            raise InputError(conditions.why_none(dataset.rows, dataset.label))
+            raise NoRowsError(conditions.why_none(dataset.rows, dataset.label))
         chosen = {met[at] for at in _drawn(len(met), limit, sample, seed)}
         lines = (line for position, line in enumerate(dataset.lines()) if position in chosen)
         drawn = Dataset(dataset.label, map(_decode, lines))

@@ -17,14 +17,13 @@ from gradewell._core.spec import Limits
 from gradewell._core.values import as_text
 from gradewell._data.mapping import references_in
 from gradewell._data.readers import read_text
-from gradewell._data.readers.files import source_of
 from gradewell._engine.job import (
     DEFAULT_MAPPING,
     TARGET_MAPPING,
     Job,
     baseline_from,
-    dataset_in,
-    earlier_run_in,
+    source_in,
+    stored_in,
     variant_name,
 )
 from gradewell._evaluators.catalog import is_built_in, plugin_named
@@ -215,10 +214,9 @@ def jobs_of(
             mappings[name] = entry.mapping or {}
             evaluators[name] = build_evaluator(entry, BuildContext(folder, connect))
     job = Job(
-        data=source_of(definition.data, folder),
+        data=source_in(definition.data, folder),
         data_label=str(file) if file and _has_rows(definition) else None,
-        dataset=dataset_in(definition.data, folder),
-        earlier_run=earlier_run_in(definition.data),
+        stored=stored_in(definition.data, folder),
         evaluators=evaluators,
         simulate=_simulator(definition.simulate, connect),
         max_turns=definition.max_turns,

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Outcome, Usage
 from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
+from gradewell._data.readers.files import source_of
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.connection import Connection
 from gradewell._store.library import is_reference
@@ -16,8 +17,17 @@ from gradewell._targets.base import Target
 
 DEFAULT_MAPPING = "default"
 TARGET_MAPPING = "target"
-DATASET_PREFIX = "dataset:"
-_RUN_PREFIX = "run:"
+DATASET, RUN, TRACES = _KINDS = ("dataset", "run", "traces")
+
+
+class Stored(NamedTuple):
+    """Data that is in the store, as `dataset:NAME`, `run:RUN` or `traces:SERVICE` names it."""
+
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.name}"
 
 
 def python_mapping(key: str, column: str) -> str:
@@ -32,8 +42,7 @@ class Job:
 
     data: Source | None  # None if it is a stored run's
     data_label: str | None = None  # what to call rows that are no file
-    dataset: str | None = None  # the library's dataset that is the data
-    earlier_run: str | None = None  # whose rows and outputs are the data
+    stored: Stored | None = None  # if given, the data is taken from there
     evaluators: dict[str, Evaluator]
     target: Target | None = None
     simulate: Connection | bool = False  # who plays the user; True is the first evaluator's judge
@@ -68,10 +77,17 @@ class Job:
         return [text for step in self.evaluators.values() for text in step.secrets]
 
 
-def earlier_run_in(data: object) -> str | None:
-    """The run that `run:REFERENCE`, or a result, names as the data."""
+def stored_in(data: object, folder: Path | None = None) -> Stored | None:
+    """What the data names in the store, if anything.
+
+    With a `folder`, a bare name is a dataset's, unless a file there has it.
+    """
     if isinstance(data, str):
-        return data.removeprefix(_RUN_PREFIX) if data.startswith(_RUN_PREFIX) else None
+        kind, colon, name = data.partition(":")
+        if colon and kind in _KINDS:
+            return Stored(kind, name)
+        if folder and is_reference(data) and not Path(data).suffix:
+            return None if (folder / data).exists() else Stored(DATASET, data)
     if not isinstance(data, dict) or not {"run_id", "rows"} <= set(data):
         return None
     match data:
@@ -80,7 +96,12 @@ def earlier_run_in(data: object) -> str | None:
                 "This result is only a part of its run, and cannot stand for it. To keep its rows "
                 f"as data: gradewell datasets add NAME run:{data['run_id']} --where FILTER"
             )
-    return str(data["run_id"])
+    return Stored(RUN, str(data["run_id"]))
+
+
+def source_in(data: Source, folder: Path) -> Source:
+    """The data, with its files found in `folder`. The "?" of a stored one is no pattern."""
+    return data if isinstance(data, str) and stored_in(data) else source_of(data, folder)
 
 
 def variant_name(name: str | None, label: str | None) -> str | None:
@@ -95,13 +116,3 @@ def is_file_reference(reference: str) -> bool:
 
 def baseline_from(reference: str, folder: Path) -> str:
     return str((folder / reference).resolve()) if is_file_reference(reference) else reference
-
-
-def dataset_in(data: object, folder: Path) -> str | None:
-    """The library's dataset that the data may name. A file of that name comes first."""
-    if not isinstance(data, str):
-        return None
-    if data.startswith(DATASET_PREFIX):
-        return data.removeprefix(DATASET_PREFIX)
-    is_bare = is_reference(data) and not Path(data).suffix and not (folder / data).exists()
-    return data if is_bare else None

@@ -19,7 +19,7 @@ from gradewell._data.lists import list_in
 from gradewell._data.mapping import overlay, warn_of_unused_keys
 from gradewell._data.namespaces import TEXT, item_of, names_read
 from gradewell._data.paths import EVERY, Path as ColumnPath, find_path, require_name, value_at
-from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
+from gradewell._engine.job import DATASET, DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._engine.live import Live, live_in
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import no_prices
@@ -150,7 +150,8 @@ def _refuse_user_turns(bound: Bound[Step], dataset: Dataset, job: Job) -> None:
 
 def _versions(job: Job) -> dict[str, str]:
     used = {name: each.library_version for name, each in job.evaluators.items()}
-    return {name: version for name, version in {**used, "data": job.dataset}.items() if version}
+    used["data"] = job.stored.name if job.stored and job.stored.kind == DATASET else None
+    return {name: version for name, version in used.items() if version}
 
 
 def _check(job: Job) -> None:

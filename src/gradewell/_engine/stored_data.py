@@ -1,4 +1,4 @@
-"""Data from the store: a library's dataset, or an earlier run's rows and outputs."""
+"""Data from the store: a library's dataset, a service's traces, or an earlier run's rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,9 +10,11 @@ from gradewell._core.spec import TARGET
 from gradewell._core.values import compact_json
 from gradewell._data.dataset import chosen_positions
 from gradewell._data.mapping import overlay
-from gradewell._engine.job import DEFAULT_MAPPING, Job
+from gradewell._data.readers import Source
+from gradewell._engine.job import DATASET, DEFAULT_MAPPING, RUN, TRACES, Job, Stored
 from gradewell._engine.plan import Plan
 from gradewell._engine.target_check import TargetCheck
+from gradewell._engine.traces import Selection
 from gradewell._store import Store
 from gradewell._store.results import StepResult
 from gradewell._store.runs import Owner, Run
@@ -20,22 +22,47 @@ from gradewell._targets.base import StoredOutputs
 from gradewell._targets.outputs import require_answer
 
 
-def with_dataset(job: Job, store: Store) -> Job:
-    version = store.library.find("dataset", job.dataset or "")
-    rows = store.datasets.rows(version.dataset_key or 0)
-    return replace(job, data=rows, dataset=version.reference, data_label=version.reference)
+def stored_rows(stored: Stored, store: Store) -> tuple[Stored, Source]:
+    """The exact name of what a reference means now, and its rows."""
+    kind, name = stored
+    if kind == DATASET:
+        version = store.library.find("dataset", name)
+        return Stored(kind, version.reference), store.datasets.rows(version.dataset_key or 0)
+    if kind == RUN:
+        run = store.runs.find(name)
+        return Stored(kind, run.id), store.datasets.rows(run.dataset_key)
+    return stored, Selection.parse(name).rows(store)
 
 
-def with_earlier_run(job: Job, store: Store) -> Job:
-    """The job with that run's rows, its target's outputs, and its default mapping."""
-    run = store.runs.find(job.earlier_run or "")
+def with_stored_rows(job: Job, store: Store) -> Job:
+    if job.stored is None:
+        return job
+    exact, rows = stored_rows(job.stored, store)
+    label = {DATASET: exact.name, RUN: f"run {exact.name}"}.get(exact.kind, str(exact))
+    return replace(job, data=rows, data_label=label, stored=exact)
+
+
+def with_stored_data(job: Job, store: Store) -> Job:
+    """The job with those rows, and with all else that a run takes from their source."""
+    if job.stored and job.stored.kind == TRACES and job.resume:
+        run = store.runs.find(job.resume)
+        then = run.spec.data
+        asked = (str(job.stored), job.where, job.limit, job.sample)
+        if asked == (then.label, then.where, then.limit, then.sample):  # traces come and go
+            rows = store.datasets.rows(run.dataset_key)
+            return replace(job, data=rows, stored=None, where=[], limit=None, sample=None)
+    job = with_stored_rows(job, store)
+    if job.stored and job.stored.kind == RUN:
+        return _with_outputs(job, store.runs.find(job.stored.name))
+    return job
+
+
+def _with_outputs(job: Job, run: Run) -> Job:
+    """The job with an earlier run's outputs, its default mapping, and how its rows were picked."""
     inherited = run.spec.mappings.get(DEFAULT_MAPPING, {})
     default = overlay(inherited, job.mappings.get(DEFAULT_MAPPING, {}))
     job = replace(
         job,
-        data=store.datasets.rows(run.dataset_key),
-        earlier_run=run.id,
-        data_label=f"run {run.id}",
         bad_rows=run.spec.data.bad_rows,
         picked_by=run.spec.data.where,
         limit=job.limit or (run.spec.data.rows if run.spec.data.is_cut else None),  # for gates

@@ -144,5 +144,8 @@ def _changes(before: RunSpec, after: RunSpec, measure: Measure) -> list[str]:
     old, new = (
         next(step for step in spec.steps if step.name == measure.step) for spec in (before, after)
     )
-    data = ["data"] if before.data.version != after.data.version else []
+    then, now = (spec.data for spec in (before, after))
+    # New traffic of the same service is what a trend is meant to follow.
+    is_live = now.label.startswith("traces:") and (then.label, then.where) == (now.label, now.where)
+    data = ["data"] if then.version != now.version and not is_live else []
     return list(dict.fromkeys([*data, *(old.differences(new) if measure.step else ())]))

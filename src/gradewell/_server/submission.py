@@ -17,7 +17,7 @@ from gradewell._core.spec import Limits
 from gradewell._data.readers import Source
 from gradewell._data.where import Where
 from gradewell._engine.definition import Definition
-from gradewell._engine.job import DATASET_PREFIX, Job, earlier_run_in
+from gradewell._engine.job import DATASET, Job, Stored, stored_in
 from gradewell._engine.plan import Plan
 from gradewell._engine.resume import continuation_of, spec_to_resume, with_stored_parts
 from gradewell._evaluators.entries import parse_entry
@@ -38,7 +38,7 @@ def submit(
 ) -> list[Run]:
     """Check it all, then queue a run for each target. It blocks, so call it off the loop.
 
-    `asked.data` is what to call the rows. With no rows, it names a dataset or a run in the store.
+    `asked.data` is what to call the rows. With no rows, it names data in the store.
     The conditions in `picked_by` are only recorded, since the rows sent may all lack their columns.
     """
     Where.parse([*picked_by, *asked.conditions])
@@ -91,10 +91,8 @@ def _using_plans(
     if not isinstance(asked.data, str):
         raise InputError("A request cannot name files of the server's. Send the rows themselves.")
     data: dict[str, Any] = {"data": rows, "data_label": asked.data[:200]}
-    if rows is None and (earlier := earlier_run_in(asked.data)):
-        data = {"earlier_run": earlier}
-    elif rows is None:
-        data = {"dataset": asked.data.removeprefix(DATASET_PREFIX)}
+    if rows is None:
+        data = {"stored": stored_in(asked.data) or Stored(DATASET, asked.data)}
     jobs = [replace(job, **data) for job in context.policy.jobs(asked, context.store)]
     with planned(jobs, context.store) as plans:
         return use(plans, context.store)

@@ -15,6 +15,8 @@ from gradewell._core.spec import DataSpec, RunSpec
 from gradewell._core.values import one_line
 from gradewell._data.paths import look_up
 from gradewell._data.where import group_name
+from gradewell._engine.job import TRACES
+from gradewell._engine.traces import Selection
 from gradewell._reports.result_file import passes_all
 from gradewell._reports.rows.excerpts import Excerpts
 from gradewell._reports.rows.view import NOT_RUN, RowView
@@ -51,6 +53,10 @@ def row_tests(**arguments: Any) -> Test:
     if arguments.get("config"):  # a fixture may change the working folder
         arguments["config"] = Path(arguments["config"]).absolute()
     job, dataset = preview(arguments)
+    if job.stored and job.stored.kind == TRACES:  # more will have come when the cases run
+        dataset.close()
+        arguments["data"] = str(Selection.parse(job.stored.name).pinned().reference)
+        job, dataset = preview(arguments)
     with dataset:
         data = DataSpec(dataset.label, dataset.version, dataset.row_count, dataset.columns)
         excerpts = Excerpts(RunSpec(data, [], mappings=job.mappings))

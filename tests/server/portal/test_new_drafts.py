@@ -17,6 +17,7 @@ from gradewell._server.app import create_app
 from gradewell._server.context import Context
 from gradewell._store import Store
 from gradewell.testing import Fault
+from tests.traffic import asked_in, chat
 
 ROWS = [{"question": f"Dock {n}?", "answer": f"Gate {n}", "context": "A map"} for n in range(4)]
 CODE = [{"type": "python", "source": "def grade(sample, item): return 1"}]
@@ -229,3 +230,16 @@ def test_turns_are_played_with_no_mapping(client, store, offer_judge):
     poster(client)("try", **draft)
     assert [each.text for each in offer_judge.requests[:2]] == ["Dock 7?", "And dock 8?"]
     assert len(offer_judge.requests) == 4
+
+
+def test_each_service_is_offered_with_its_count_and_a_window(post, store):
+    assert "Use traces" not in post("update", step="data").text
+    store.traces.add([chat(0, at=1e9), chat(1), chat(2), chat(3), chat(4, service="old", at=1e9)])
+    page = post("update", step="data", source="traces", service="old", since="24h").text
+    assert ">bot, 4 traces<" in page
+    assert "No trace is in the window of traces:old?since=24h." in page
+    draft = {"source": "traces", "service": "bot", "since": "24h", "metrics": ["relevance"]}
+    assert "traces, 3 rows" in post("go:review", **draft).text
+    assert parse_yaml(post("download", **draft).text, origin="")["data"] == "traces:bot?since=24h"
+    post("submit", **draft, sample="2")
+    assert asked_in(store, store.runs.find("latest")) == [2, 3]

@@ -18,7 +18,7 @@ from gradewell._data.readers.files import CHUNK_SIZE, Files, Source as Source
 from gradewell._data.readers.json_rows import json_rows
 from gradewell._data.readers.objects import object_rows
 from gradewell._data.readers.reading import Reading
-from gradewell._data.readers.traces import with_traces_read
+from gradewell._data.readers.traces import Received, with_traces_read
 
 _UNREAD_FORMATS = {
     b"%PDF-": "is a PDF document. Save its data as JSONL, CSV or xlsx.",
@@ -50,6 +50,8 @@ def read_rows(source: Source, reading: Reading | None = None) -> Generator[Field
     if isinstance(source, Files | str | os.PathLike):
         with closing(_rows_in_files(source, reading)) as rows:
             yield from with_traces_read(rows, label_of(source), reading)
+    elif isinstance(source, Received):
+        yield from source.rows(reading)
     else:
         yield from object_rows(source, label_of(source), reading.bad_row)
 

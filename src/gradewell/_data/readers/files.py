@@ -14,6 +14,7 @@ from typing import Any
 
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._data.readers import limits
+from gradewell._data.readers.traces import Received
 
 STANDARD_INPUT = "-"
 CHUNK_SIZE = 2**18
@@ -35,7 +36,9 @@ class Files:
     label: str
 
 
-Source = str | os.PathLike[str] | Files | Iterable[Any]  # a path, files, mappings or a DataFrame
+Source = (
+    str | os.PathLike[str] | Files | Received | Iterable[Any]
+)  # a path, files, mappings or a DataFrame
 
 
 def source_of(data: Source, folder: Path) -> Source:

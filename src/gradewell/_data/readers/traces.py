@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import chain, groupby
 
 import msgspec
@@ -11,7 +12,7 @@ from gradewell._core.errors import InputError
 from gradewell._core.values import Fields
 from gradewell._data.readers.reading import Reading
 from gradewell._data.traces import otlp
-from gradewell._data.traces.rows import row_of
+from gradewell._data.traces.rows import conversation_of, row_of
 from gradewell._data.traces.span import Span
 
 # A Collector may write its logs and metrics to the same file.
@@ -21,8 +22,32 @@ _BY_TRACE = """
     JOIN (SELECT trace, min(start) AS began FROM spans GROUP BY trace) USING (trace)
     ORDER BY began, trace
 """
+_BY_SESSION = "SELECT min(rowid) OVER (PARTITION BY session) AS at, row FROM turns ORDER BY at"
 
 _decode = msgspec.json.Decoder(Span).decode
+
+
+@dataclass(frozen=True)
+class Received:
+    """A source of rows: traces that are put together already, each as its spans."""
+
+    traces: Iterable[Iterable[Span]]
+    by_session: bool = False
+
+    def rows(self, reading: Reading) -> Iterator[Fields]:
+        rows = trace_rows(self.traces, reading)
+        return _conversations(rows) if self.by_session else rows
+
+
+def _conversations(rows: Iterable[Fields]) -> Iterator[Fields]:
+    """In the order of their first rows. They are grouped on disk, so that memory stays flat."""
+    encode = msgspec.json.encode
+    with closing(sqlite3.connect("", check_same_thread=False)) as spool:
+        spool.execute("CREATE TABLE turns (session BLOB, row BLOB)")
+        keyed = ((encode(row.get("session_id", [row["id"]])), encode(row)) for row in rows)
+        spool.executemany("INSERT INTO turns VALUES (?, ?)", keyed)
+        for _, turns in groupby(spool.execute(_BY_SESSION), lambda each: each[0]):
+            yield conversation_of(msgspec.json.decode(row) for _, row in turns)
 
 
 def trace_rows(traces: Iterable[Iterable[Span]], reading: Reading) -> Iterator[Fields]:

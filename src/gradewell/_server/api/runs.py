@@ -67,7 +67,7 @@ def start_runs(
 ) -> Response:
     """Queue a run for each target. The body has the fields of eval.yaml.
 
-    Its `data` is a list of rows, "dataset:NAME", or "run:ID".
+    Its `data` is a list of rows, "dataset:NAME", "run:ID" or "traces:SERVICE".
     """
     rows = body.get("data")
     if isinstance(rows, list):

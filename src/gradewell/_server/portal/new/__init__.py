@@ -13,7 +13,6 @@ from msgspec import json, structs
 from gradewell._core.errors import GradewellError
 from gradewell._engine.definition import Definition
 from gradewell._engine.dry_run import Spending, spending_of
-from gradewell._engine.job import DATASET_PREFIX
 from gradewell._engine.plan import Plan
 from gradewell._evaluators.catalog import CATEGORIES
 from gradewell._prompts.yaml_text import yaml_of
@@ -36,7 +35,7 @@ router = APIRouter()
 
 T = TypeVar("T")
 
-_HEADING = "# Run it in the server's folder, which has the dataset: gradewell run eval.yaml\n"
+_HEADING = "# Run it in the server's folder, which has the data: gradewell run eval.yaml\n"
 
 
 @router.get("/new")
@@ -115,7 +114,7 @@ def _show(request: Request, setup: Setup, problem: str | None = None, **more: An
                 problems.append(problem_of(error, server).message)
             return None
 
-    data = attempt(lambda: setup.data)
+    data = attempt(lambda: setup.data, is_told=draft.source == "traces" and bool(draft.service))
     is_wired = attempt(lambda: setup.wiring) is not None
     if draft.step in STEPS[2:] and not is_wired:  # the dataset or the flow has gone meanwhile
         draft.step = "target" if data else "data"
@@ -128,6 +127,7 @@ def _show(request: Request, setup: Setup, problem: str | None = None, **more: An
     if draft.step == "review":
         parts["spending"] = attempt(lambda: _spending(setup), is_told=True)
     is_picked = data and draft.source == "library"
+    is_choosing_data = draft.step == "data" or draft.is_one_page
     return render(
         request,
         "new/model.html" if draft.is_one_page else "new/wizard.html",
@@ -139,6 +139,8 @@ def _show(request: Request, setup: Setup, problem: str | None = None, **more: An
         data=data,
         datasets=library.newest("dataset"),
         versions=library.versions("dataset", data.name) if data and is_picked else [],
+        services=server.store.traces.services() if is_choosing_data else [],
+        windows=rows.WINDOWS,
         steps=STEPS,
         categories=CATEGORIES,
         grader_types=GRADER_TYPES,
@@ -182,8 +184,7 @@ def _with_saved_data(setup: Setup) -> Definition:
     definition, data = setup.definition(), setup.data
     # Planned first, so that a refusal saves nothing.
     with_plans(setup.server, definition, data.first_rows(), _unused)
-    version = saved(data, setup.draft, setup.server.store)
-    return structs.replace(definition, data=DATASET_PREFIX + version.reference)
+    return structs.replace(definition, data=str(saved(data, setup.draft, setup.server.store)))
 
 
 def _unused(plans: list[Plan], store: Store) -> None:

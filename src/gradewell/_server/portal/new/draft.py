@@ -73,10 +73,13 @@ class Draft(Struct, omit_defaults=True):
     named: str = ""
     user: Literal["", "simulated"] = ""
 
-    source: Literal["library", "upload", "generate"] = "upload"
+    source: Literal["library", "upload", "traces", "generate"] = "upload"
     dataset: str = ""
     version: str = ""
     uploaded: str = ""  # its reference in the library
+    service: str = ""
+    since: str = ""
+    sample: str = ""
     topic: str = ""
     count: str = "10"
     writer: str = ""

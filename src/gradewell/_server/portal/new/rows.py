@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import msgspec
 
@@ -13,12 +14,21 @@ from gradewell._core.errors import InputError
 from gradewell._core.loops import run_blocking
 from gradewell._core.values import Fields, as_text
 from gradewell._data.paths import MISSING, leaves, look_up
+from gradewell._data.readers.reading import Reading
+from gradewell._engine.job import DATASET, Stored
+from gradewell._engine.traces import Selection
 from gradewell._server.context import Context
 from gradewell._server.portal.forms import Form, file_name, suggested_name, uploaded
 from gradewell._server.portal.new.draft import MOST_GENERATED, Draft, whole_number
 from gradewell._store import Store
 from gradewell._store.library import Version
 
+WINDOWS = {
+    "": "All that are stored",
+    "1h": "The last hour",
+    "24h": "The last 24 hours",
+    "7d": "The last 7 days",
+}
 TRIED_ROWS = 3
 _PREVIEWED_ROWS = 5
 _MOST_NESTED_COLUMNS = 200
@@ -34,7 +44,10 @@ class Data:
     total: int
     columns: list[str]
     preview: list[Fields]
-    version: Version | None = None  # none for generated rows, which are all in the preview
+    stored: Stored | None = None  # none for generated rows, which are all in the preview
+    version: Version | None = None  # of a dataset
+    drawn: int | None = None  # the size of a sample of traces
+    head: list[Fields] | None = None  # the first rows of traces
 
     @cached_property
     def paths(self) -> list[str]:
@@ -53,7 +66,7 @@ class Data:
         return self._with_every_column(self.preview[:TRIED_ROWS])
 
     def sample(self, store: Store) -> list[Fields]:
-        rows = spread_rows(store, self.version) if self.version else self.preview
+        rows = spread_rows(store, self.version) if self.version else self.head or self.preview
         return self._with_every_column(rows)
 
     def _with_every_column(self, rows: list[Fields]) -> list[Fields]:
@@ -67,6 +80,8 @@ def data_of(draft: Draft, store: Store) -> Data | None:
         rows: list[Fields] = [dict(row) for row in draft.generated]
         name = suggested_name(f"{draft.generated_topic[:40].lower()} questions")
         return Data(name, len(rows), list(rows[0]), rows) if rows else None
+    if draft.source == "traces":
+        return _traces(draft, store) if draft.service else None
     reference = draft.uploaded if draft.source == "upload" else draft.dataset
     if not reference:
         return None
@@ -75,7 +90,25 @@ def data_of(draft: Draft, store: Store) -> Data | None:
         version = store.library.find("dataset", draft.version)
     lines = store.datasets.lines(version.dataset_key or 0, 0, _PREVIEWED_ROWS)
     rows, content = [msgspec.json.decode(line) for line in lines], version.content
-    return Data(version.name, content["rows"], content["columns"], rows, version)
+    stored = Stored(DATASET, version.reference)
+    return Data(version.name, content["rows"], content["columns"], rows, stored, version)
+
+
+def _traces(draft: Draft, store: Store) -> Data:
+    """All are counted, but only the first are read."""
+    selection = Selection(draft.service, draft.since)
+    stored = selection.reference
+    drawn = whole_number(draft.sample, "The sample", 1_000_000)
+    most = _BLOCKS * _BLOCK_ROWS
+    head = list(islice(selection.rows(store).rows(Reading()), most))
+    if not head:
+        raise InputError(f"No trace in {stored} has a call of a model.")
+    columns = list(dict.fromkeys(name for row in head for name in row))
+    # Past those, it is an upper bound: a trace with no call of a model gives no row.
+    counted = selection.traces(store) if len(head) == most else head
+    total = sum(1 for _ in islice(counted, drawn))
+    preview = head[: min(total, _PREVIEWED_ROWS)]
+    return Data(draft.service, total, columns, preview, stored, drawn=drawn, head=head)
 
 
 def upload(draft: Draft, form: Form, store: Store) -> None:
@@ -102,10 +135,12 @@ def generate(draft: Draft, server: Context) -> str | None:
     return "The model ran out of time, so there are fewer." if is_late else generation.shortfall
 
 
-def saved(data: Data, draft: Draft, store: Store) -> Version:
-    """The data's version in the library, to which generated questions are added now."""
+def saved(data: Data, draft: Draft, store: Store) -> Stored:
+    """The data in the store. Generated questions are added to the library now."""
+    if data.stored:
+        return data.stored
     note = f"Generated on the topic: {draft.generated_topic[:200]}"
-    return data.version or add_dataset_apart(store, data.name, data.preview, note)
+    return Stored(DATASET, add_dataset_apart(store, data.name, data.preview, note).reference)
 
 
 def spread_rows(store: Store, version: Version) -> list[Fields]:

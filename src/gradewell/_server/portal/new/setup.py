@@ -10,7 +10,7 @@ from msgspec import structs
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.step import Step
 from gradewell._engine.definition import Definition, Entry
-from gradewell._engine.job import DATASET_PREFIX, DEFAULT_MAPPING, TARGET_MAPPING, Job
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.entries import CRITERION, criterion_name
 from gradewell._flows.flow import FlowStep
 from gradewell._models.connection import NoJudgeError
@@ -133,7 +133,7 @@ class Setup:
             raise InputError("Generated questions have no responses. Upload or pick a dataset.")
         if data := data_of(draft, self.server.store):
             return data
-        cures = {"upload": "Choose a file", "library": "Pick a dataset"}
+        cures = {"upload": "Choose a file", "library": "Pick a dataset", "traces": "Pick a service"}
         raise InputError(f"There is no data yet. {cures.get(draft.source, 'Generate some')} first.")
 
     @cached_property
@@ -231,7 +231,8 @@ class Setup:
         targets: list[str | Entry] = [e | {"map": own} if own else e for e in self.target_entries]
         default_name = f"{draft.model} on {data.name}" if draft.kind == "model" else data.name
         return Definition(
-            data=DATASET_PREFIX + data.version.reference if data.version else data.name,
+            data=str(data.stored or data.name),
+            sample=data.drawn,
             target=targets if len(targets) > 1 else next(iter(targets), None),
             judge=draft.judge or None,
             simulate=draft.simulates,
