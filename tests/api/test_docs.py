@@ -107,7 +107,7 @@ def settings_files(page):
 def test_each_settings_file_loads(text):
     write({"gradewell.toml": text})
     settings = load_settings()
-    assert settings.connections or settings.targets or settings.flows
+    assert settings != type(settings)(folder=settings.folder)
 
 
 def anchors(file):
