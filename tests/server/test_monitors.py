@@ -159,6 +159,6 @@ def test_a_server_keeps_watch_and_lends_its_traces(store, serve, eventually):
         assert verdicts == ["failed", "passed"]
         trend = api.get("/trend", params={"tag": "monitor: live"}).text
         assert [run["id"] in trend for run in runs] == [True, True]
-        assert "Changed:" not in trend
+        assert not re.search("Changed:|>vs 1<", trend)  # new traffic has no rows to pair
     there = {"server": server.url, "store": "elsewhere", "evaluators": {"relevance": "relevance"}}
     assert evaluate(data="traces:bot", **there)["metrics"]["relevance.relevance"] == 3.5

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from gradewell._core.scores import Usage
-from gradewell._core.spec import RunSpec, StepSpec
+from gradewell._core.spec import DataSpec, RunSpec, StepSpec
 from gradewell._reports.measures import Measure, measures_of
 from gradewell._reports.run import StoredRun
 from gradewell._reports.summary import Summary
@@ -110,6 +110,7 @@ class Point(NamedTuple):
     run: Run
     estimate: Estimate
     changes: list[str]  # what differs from the point before, such as "data" or "judge"
+    is_new_traffic: bool = False  # it has other traces of the same service, so no rows to pair
 
 
 def measures_in(runs: Sequence[ListedRun]) -> dict[str, Measure]:
@@ -130,7 +131,9 @@ def trend_of(runs: Sequence[ListedRun], measure: Measure) -> list[Point]:
         for found, estimate in _measured(each):
             if (found.key, found.step) == (measure.key, measure.step):
                 before = (points[-1].run if points else each.run).spec
-                points.append(Point(each.run, estimate, _changes(before, each.run.spec, measure)))
+                changes = _changes(before, each.run.spec, measure)
+                is_new = _is_new_traffic(before.data, each.run.spec.data)
+                points.append(Point(each.run, estimate, changes, is_new))
     return points
 
 
@@ -140,12 +143,19 @@ def _measured(each: ListedRun) -> Iterator[tuple[Measure, Estimate]]:
         yield from (pair for pair in measures_of(each.summary) if pair[1].value is not None)
 
 
+def _is_new_traffic(then: DataSpec, now: DataSpec) -> bool:
+    """That is what a monitor's trend follows, and no change to warn of."""
+    is_alike = now.label.startswith("traces:") and (then.label, then.where) == (
+        now.label,
+        now.where,
+    )
+    return is_alike and then.version != now.version
+
+
 def _changes(before: RunSpec, after: RunSpec, measure: Measure) -> list[str]:
     old, new = (
         next(step for step in spec.steps if step.name == measure.step) for spec in (before, after)
     )
-    then, now = (spec.data for spec in (before, after))
-    # New traffic of the same service is what a trend is meant to follow.
-    is_live = now.label.startswith("traces:") and (then.label, then.where) == (now.label, now.where)
-    data = ["data"] if then.version != now.version and not is_live else []
+    is_other = before.data.version != after.data.version
+    data = ["data"] if is_other and not _is_new_traffic(before.data, after.data) else []
     return list(dict.fromkeys([*data, *(old.differences(new) if measure.step else ())]))
