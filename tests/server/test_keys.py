@@ -229,6 +229,15 @@ def test_the_command_prints_a_key_once(gradewell, store):
     assert key not in listed + gradewell("keys", "list", "--json").out
 
 
+def test_a_stored_key_in_the_servers_variable_keeps_its_role(store, serve, gradewell, monkeypatch):
+    evaluate(data=ROWS, evaluators={"f1": F1ScoreEvaluator()})
+    monkeypatch.setenv("GRADEWELL_API_KEY", store.keys.add("vic", "viewer"))
+    push = ("push", "latest", "--server", serve("--no-worker", "--store", store.location).url)
+    assert 'The key "vic" may only read' in gradewell(*push).err
+    store.keys.revoke("vic")
+    assert "or it has been revoked" in gradewell(*push).err
+
+
 def test_our_keys_are_hidden_without_being_told_of():
     key = new_key()
     assert may_hold_secret(json.dumps([key]))

@@ -92,6 +92,11 @@ class Client:
             said = msgspec.json.decode(body)["error"]["message"]
         except (msgspec.DecodeError, LookupError, TypeError):
             said = "Is it a gradewell server?"
+        if status == 401 and self._wants_key:
+            return InputError(
+                f"{self.url} answered 401. The key in GRADEWELL_API_KEY is not one of that "
+                "server's, or it has been revoked."
+            )
         cure = ""
         if status == 401:
             cure = " Put it in GRADEWELL_API_KEY." if said == KEY_WANTED else _NOT_OURS

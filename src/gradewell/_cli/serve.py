@@ -63,6 +63,8 @@ def serve(
     log_to_the_terminal()
     with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         opened = stack.enter_context(Store(store))
+        if api_key and opened.keys.has(api_key):  # set for clients: it must not gain full rights
+            api_key = None
         is_public = not is_loopback(host)
         if is_public and not api_key and not opened.keys.exist():
             raise InputError(

@@ -84,6 +84,10 @@ class Keys(Repository):
         """Whether a key was ever made."""
         return not self._database.is_behind and bool(self._database.scalar(_ANY_KEY))
 
+    def has(self, key: str) -> bool:
+        """Whether this key was made here, even if it has been revoked."""
+        return self.exist() and bool(self._database.rows(_ANY_KEY.where(keys.c.hash == _hash(key))))
+
     def holder(self, key: str) -> Caller | None:
         found = () if self._database.is_behind else self._database.rows(_HOLDER, hash=_hash(key))
         return Caller(*found[0]) if found else None
