@@ -279,6 +279,34 @@ def test_odd_values_and_parents_never_raise_nor_make_the_order_matter(spans, odd
     assert row is None or conversation_of([row])["trace_ids"] == [row["id"]]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "Ada", "city": "Paris", "age": 3,}',
+        '{"name": "Ada", "city": "Paris"}\n{"name": "Bo"}',
+        '{"name": "Ada"} is what I got, and I wonder why',
+    ],
+)
+def test_faulty_json_is_not_taken_for_cut(text):
+    assert row_of([span(1, llm("Hi", text))])["response"] == text
+    assert row_of([span(1, llm(text, "Hello"))])["query"] == text
+
+
+def test_json_is_known_for_cut_wherever_it_breaks_off():
+    whole = json.dumps(
+        {"name": "Ada Lovelace", "a": [-1.5e-20, True, False, None, 'é"😀'], "b": {}}
+    )
+    for end in range(20, len(whole)):
+        assert "cut short" in row_of([span(1, llm("Hi", whole[:end]))])["trace_error"], end
+
+
+@pytest.mark.parametrize("kind", ["LLM", "CHAIN"])
+def test_a_span_with_only_its_input_and_output_gives_a_row(kind):
+    own = {KIND: kind, "input.value": "Hi", "output.value": "Hello"}
+    row = row_of([span(1, own), span(2, documents("RETRIEVER", "Greet."))])
+    assert (row["query"], row["response"], row["context"]) == ("Hi", "Hello", ["Greet."])
+
+
 def test_a_session_is_one_conversation_unless_a_turn_is_lost():
     first = row_of(RAG) | {"session_id": "s"}
     second = row_of([span(1, chat("Thanks", "Bye"), trace=2, times=(200, 201))])
@@ -363,4 +391,7 @@ def test_lost_traces_stop_no_run_and_count_against_its_gates(gradewell, write_ro
     assert done.code == 1, shown
     assert "OPENINFERENCE_HIDE_" in shown
     assert "the app failed: timed out" in shown
+    shown = gradewell(*run)
+    assert "See the worst rows" in shown.out + shown.err
+    assert "--retry-errors" not in shown.out + shown.err
     assert gradewell(*run, "--gate", "errors<=70%").code == 0

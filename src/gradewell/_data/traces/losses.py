@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import to_builtins
+import msgspec
 
 from gradewell._core.scores import Failure
 from gradewell._core.values import Fields, one_line
@@ -81,7 +81,7 @@ def _loss_in(step: Step) -> str | None:
 
 
 def _loss_in_texts(content: Any, tree: Tree, step: Step) -> str | None:
-    texts = list(_texts(to_builtins(content)))
+    texts = list(_texts(msgspec.to_builtins(content)))
     if REDACTED in texts:
         redacting = (s for s in tree.steps if REDACTED in s.span.attributes.values())
         return _hidden(next(redacting, step))
@@ -98,8 +98,18 @@ def _length_limit(tree: Tree) -> int | None:
     most = max(map(len, texts), default=0)
     is_round = most >= 128 and (most % 100 == 0 or most.bit_count() in (1, most.bit_length()))
     longest = (text for text in texts if len(text) == most)
-    is_limit = any(is_cut_json(t) or (is_round and t[-1] not in '.!?。"]})`\n') for t in longest)
+    is_limit = any(_breaks_off(t) or (is_round and t[-1] not in '.!?。"]})`\n') for t in longest)
     return most if is_limit else None
+
+
+def _breaks_off(text: str) -> bool:
+    """JSON that is sound as far as it goes. A user or a model may well write JSON that is not."""
+    if is_cut_json(text):
+        try:
+            msgspec.json.decode(text.rstrip("+-.eE"), type=msgspec.Raw)  # less half a number
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            return "truncated" in str(error)
+    return False
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -9,7 +9,7 @@ from gradewell._data.traces import losses
 from gradewell._data.traces.losses import TRACE_ERROR
 from gradewell._data.traces.span import Span
 from gradewell._data.traces.tree import Tree
-from gradewell._data.traces.turn import TracedTurn
+from gradewell._data.traces.turn import TracedTurn, turn_in
 from gradewell._data.transcripts import Entry, Said, openai_chat
 from gradewell._data.transcripts.message import Message
 
@@ -20,12 +20,12 @@ _AMOUNTS = ("input_tokens", "output_tokens")
 
 
 def row_of(spans: Iterable[Span]) -> Fields | None:
-    """The row of one trace's spans, in any order. None if no model was called, nor meant to be.
+    """The row of one trace's spans, in any order. None if it shows no turn, nor a failed one.
 
     One that cannot be scored has no response, and `trace_error` says why.
     """
     tree = Tree(spans)
-    turn = TracedTurn(tree) if tree.calls else None
+    turn = turn_in(tree)
     problem = losses.app_error(tree, turn)
     if not turn and not (problem and tree.steps):
         return None

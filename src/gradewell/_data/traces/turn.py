@@ -31,12 +31,31 @@ _VERDICT = re.compile(
 )
 
 
-class TracedTurn:
-    """Of a trace that has a model call."""
+def turn_in(tree: Tree) -> "TracedTurn | None":
+    """With no call of a model, as on a cache's hit, the outermost flow may still tell the turn."""
+    calls = [each for each in tree.calls if each not in tree.helpers] or tree.calls
+    for call in calls:  # a span that was written by hand may have two texts, and no messages
+        if isinstance(decoded(call.given), str) and not (call.inputs or call.outputs):
+            _take_own_words(call)
+    if not calls:
+        flow = next((each for each in tree.steps if each.kind == "flow"), None)
+        calls = [flow] if flow and _take_own_words(flow) else []
+    return TracedTurn(tree, calls) if calls else None
 
-    def __init__(self, tree: Tree) -> None:
+
+def _take_own_words(step: Step) -> bool:
+    asked, answered = _words(step.given, [], "user"), _words(step.returned, [], "assistant")
+    if not (asked and answered):
+        return False
+    step.inputs, step.outputs = [Message("user", [asked])], [Message("assistant", [answered])]
+    return True
+
+
+class TracedTurn:
+    """`calls` are the steps that may have written the answer, of which there is at least one."""
+
+    def __init__(self, tree: Tree, calls: list[Step]) -> None:
         self._tree = tree
-        calls = [each for each in tree.calls if each not in tree.helpers] or tree.calls
         flows = [each for each in tree.around(calls[-1]) if each.kind == "flow"]
         # An inner flow may be one link of a chain, whose input and output the user never saw.
         flow = flows[0] if flows and flows[0] in tree.around(calls[0]) else None
