@@ -113,7 +113,19 @@ def test_a_period_that_cannot_be_scored_holds_up_no_other(store, caplog):
     catch_up(monitor, store, T + 4 * HOUR)
     assert periods(store) == [[6, 8]]
     [warning] = [each.message for each in caplog.records if each.levelname == "WARNING"]
-    assert 'to 2026-03-01T01:00:00Z. traces:bot has no column "session_id"' in warning
+    assert 'to 2026-03-01T01:00:00Z: traces:bot has no column "session_id"' in warning
+
+
+def test_a_period_whose_rows_all_lack_a_column_fails_its_gates(store, serve, eventually):
+    monitor = started(store, evaluators='["relevance", "retrieval"]', gates='["retrieval>=4"]')
+    receive(store, T + 20, chat(1), chat(2))
+    catch_up(monitor, store, T + 2 * HOUR)
+    assert periods(store) == [[1, 2]]
+    server = serve()
+    eventually(lambda: not store.runs.find("live").is_active)
+    run = httpx2.get(f"{server.url}/api/v1/runs/live", timeout=60).json()
+    assert run["metrics"]["relevance.relevance"] == 5
+    assert [(each["gate"], each["passed"]) for each in run["gates"]] == [("retrieval>=4", False)]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +167,7 @@ def test_a_server_keeps_watch_and_lends_its_traces(store, serve, eventually):
     with httpx2.Client(base_url=server.url, timeout=60) as api:
         runs = [api.get(f"/api/v1/runs/{run.id}").json() for run in store.runs.recent(name="live")]
         assert [run["metrics"]["relevance.relevance"] for run in runs] == [2, 5]
+        assert [run["gates"][0]["passed"] for run in runs] == [False, True]
         verdicts = [re.search(r"Gates (\w+)</h2>", api.get(run["url"]).text)[1] for run in runs]
         assert verdicts == ["failed", "passed"]
         trend = api.get("/trend", params={"tag": "monitor: live"}).text

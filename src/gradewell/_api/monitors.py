@@ -15,6 +15,9 @@ from msgspec import Struct
 from gradewell._api.running import planned
 from gradewell._core.errors import InputError, NoRowsError, blaming, describe_error
 from gradewell._core.settings import FILE_NAME, Settings, read_fields, refuse_unknown
+from gradewell._data.readers import Source
+from gradewell._data.readers.reading import Reading
+from gradewell._data.readers.traces import Received
 from gradewell._data.where import Where
 from gradewell._engine.definition import Definition, jobs_of
 from gradewell._engine.job import Job
@@ -173,12 +176,25 @@ def _advance(monitor: Monitor, store: Store, done: int, over: int) -> None:
             f" Traces left out: {count:,}, received from {shown_time(done)} to "
             f"{shown_time(start)}, since only the last {_MOST_CAUGHT_UP} periods are caught up."
         )
-    traces = store.monitors.due(monitor.service, start, end)
-    job = replace(monitor.job(store), data=received(store, traces))
-    try:
-        with planned([job], store) as (plan,):
-            rows, description = store.datasets.add(plan.dataset), f"Received {period}.{left_out}"
+    job, description = monitor.job(store), f"Received {period}.{left_out}"
+
+    def traces() -> Received:
+        return received(store, store.monitors.due(monitor.service, start, end))
+
+    def queue(data: Source) -> None:
+        with planned([replace(job, data=data)], store) as (plan,):
+            rows = store.datasets.add(plan.dataset)
             store.runs.create(plan.spec, rows, None, job.name, description, job.tags, also=advance)
+
+    try:
+        try:
+            queue(traces())
+        except NoRowsError:
+            raise
+        except InputError as error:
+            # With the column there but empty, each row fails as it would among rows that have it.
+            _log.warning("Monitor %s, on the traces %s: %s", monitor.name, period, error)
+            queue(dict.fromkeys(_STAND_IN) | row for row in traces().rows(Reading()))
     except InputError as error:  # these traces cannot be scored, and must not hold up later ones
         advance()
         level = logging.INFO if isinstance(error, NoRowsError) else logging.WARNING

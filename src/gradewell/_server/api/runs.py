@@ -9,6 +9,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from gradewell import __version__
+from gradewell._api.gating import verdict_on
 from gradewell._core.batching import batches
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
@@ -102,8 +103,14 @@ def _started(
 
 @router.get("/runs/{run}")
 def read_run(request: Request, server: Server, run: str) -> Response:
-    """By its id, the start of one, its name, or "latest". It has metrics once it has ended."""
-    return json_response(_described(request, server, server.store.runs.find(run)))
+    """By its id, the start of one, its name, or "latest". It has metrics once it has ended.
+
+    Once it is completed, `gates` has the verdict of each of its gates. Lists leave that out.
+    """
+    found = server.store.runs.find(run)
+    is_completed = found.status == "completed"
+    gates = verdict_on(StoredRun(server.store, found)).results if is_completed else None
+    return json_response(_described(request, server, found) | {"gates": gates})
 
 
 @router.get("/runs/{run}/rows")
