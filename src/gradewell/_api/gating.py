@@ -143,7 +143,7 @@ class _PlannedRun(ScoredRun):
 
     @cached_property
     def summary(self) -> Summary:
-        return RunTally(self.spec).summary({}, {})
+        return RunTally.of(self.spec).summary({}, {})
 
 
 def _are_alike(first: ScoredRun, second: ScoredRun) -> bool:

@@ -24,6 +24,7 @@ from gradewell._engine.resume import with_stored_parts
 from gradewell._engine.runner import Runner
 from gradewell._engine.stored_data import check_outputs, with_stored_data, with_stored_rows
 from gradewell._engine.traces import NO_TRACES
+from gradewell._reports.checkpoint import CheckpointKeeper
 from gradewell._reports.gates.conditions import check_gates, parse_gates
 from gradewell._reports.render.exports import export, shows_gates
 from gradewell._reports.run import StoredRun
@@ -129,7 +130,7 @@ def run_plan(
         runner.progress.run_id = None
         try:
             with showing_if(progress, runner.progress):
-                run = runner.run(plan, store)
+                run = runner.run(plan, store, CheckpointKeeper)
         except BaseException:
             with suppress(GradewellError):  # the store may be the very thing that failed
                 for file in filter(shows_gates, files if runner.progress.run_id else ()):

@@ -26,6 +26,7 @@ from gradewell._engine.resume import continuation_of
 from gradewell._engine.runner import Runner, beating
 from gradewell._evaluators.catalog import is_built_in
 from gradewell._evaluators.entries import parse_entry
+from gradewell._reports.checkpoint import CheckpointKeeper
 from gradewell._reports.preparing import preparations
 from gradewell._reports.run import StoredRun
 from gradewell._store import Store
@@ -133,7 +134,7 @@ def _carry_out(store: Store, run: Run, owner: Owner, runner: Runner) -> None:
         with contextlib.ExitStack() as stack:
             with beating(store, run, owner, lambda: run.rows_done):
                 (plan,) = stack.enter_context(planned([continuation_of(run, store)], store))
-            runner.run(plan, store)
+            runner.run(plan, store, CheckpointKeeper)
     except StoreError:
         raise
     except Exception as error:

@@ -16,6 +16,7 @@ from gradewell._engine.executor import Executor
 from gradewell._engine.journal import Journal
 from gradewell._engine.pipeline import Pipeline, StoppingError
 from gradewell._engine.plan import Plan
+from gradewell._engine.settling import Settling
 from gradewell._models.limits.budget import Budget
 from gradewell._models.limits.limiter import MAX_IN_FLIGHT
 from gradewell._store import Store
@@ -68,6 +69,7 @@ class Execution:
         self._executor = executor
         self._steps = {bound.name for bound in plan.steps}
         self._retry_errors, self._is_finding = plan.job.retry_errors, plan.job.is_finding
+        self.settling = Settling(store, run)
         self.journal = Journal(store, run, owner, on_failure=self.abort)
         all_pure = self._steps == executor.pure_names
         calls = plan.spec.limits.concurrency or max(
@@ -94,6 +96,7 @@ class Execution:
             if self._rows_in_flight:
                 await asyncio.wait(self._rows_in_flight)
             if self._pipeline.target_check.is_mixed:
+                await asyncio.to_thread(self.settling.take_back)
                 await self._withdraw_mixed()
         finally:
             for task in self._rows_in_flight:
@@ -129,6 +132,7 @@ class Execution:
                 if len(done) == len(self._steps):
                     self._progress.found_done += 1
                     self._count(done, any_failed=False)
+                    self.settling.mark(row.position, repeat)
                     continue
                 size = (len(row.line) + (json_size(done) if done else 0)) * self._pipeline.copies
                 await self._window.enter(size)
@@ -182,6 +186,7 @@ class Execution:
             if is_asked_again:
                 await self._pipeline.forget_scores(row, repeat)
             self._count(done, await self._pipeline.process(row, repeat, done))
+            self.settling.mark(row.position, repeat)
         except StoppingError:
             pass
         except Exception as error:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent import futures
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -21,6 +22,7 @@ from gradewell._engine.execution import Execution, Progress
 from gradewell._engine.executor import Executor, LocalExecutor
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.resume import spec_to_resume
+from gradewell._engine.settling import MakeFollower
 from gradewell._engine.stored_data import copy_outputs
 from gradewell._evaluators.base import Evaluator
 from gradewell._models.limits.budget import BudgetReachedError
@@ -48,7 +50,7 @@ class Runner:
         if self._interrupted.wait(seconds):
             raise asyncio.CancelledError
 
-    def run(self, plan: Plan, store: Store) -> Run:
+    def run(self, plan: Plan, store: Store, follower: MakeFollower | None = None) -> Run:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
         remember(*keys_in([plan.job.mappings, *(bound.step.config for bound in plan.steps)]))
         # A worker ends its own lease, once it has recorded why the run failed.
@@ -68,7 +70,9 @@ class Runner:
             try:
                 with beating(store, run, owner, lambda: self.progress.done, abort):
                     copy_outputs(plan, store, run, owner)
-                    self._execute(execution)
+                    follow = follower(store, run, owner) if follower else lambda _: False
+                    with in_background(partial(execution.settling.tell, follow), "follower"):
+                        self._execute(execution)
                     aggregating = (each for each in plan.evaluators if each.step.aggregate())
                     aggregates = {each.name: _aggregate(each, store, run) for each in aggregating}
                 leave("completed", aggregates=aggregates)

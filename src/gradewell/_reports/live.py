@@ -6,10 +6,10 @@ from functools import cached_property
 
 from gradewell._core.errors import FailureKind
 from gradewell._core.scores import Outcome
-from gradewell._core.spec import RunSpec
+from gradewell._reports.checkpoint import Checkpoint
 from gradewell._reports.measures import measures_of
 from gradewell._reports.run import StoredRun
-from gradewell._reports.summary import RunTally, Summary, skip_reasons
+from gradewell._reports.summary import Summary, skip_reasons
 from gradewell._reports.table import blocks
 from gradewell._reports.table.columns import Positions, Table
 from gradewell._store import Store
@@ -35,7 +35,7 @@ def watched(store: Store, record: Run, *, is_poll: bool = False) -> StoredRun:
         watch = _watches.pop((store, record.id), None)
         if not record.is_active:
             return StoredRun(store, record)
-        _watches[store, record.id] = watch = watch or _Watch(record.spec)
+        _watches[store, record.id] = watch = watch or _Watch()
         if len(_watches) > _MOST_WATCHED:
             del _watches[next(iter(_watches))]
     return _RunSoFar(store, record, watch, is_poll)
@@ -59,22 +59,34 @@ class _RunSoFar(StoredRun):
 class _Watch:
     """What has been read of one run. All who ask about it share this."""
 
-    def __init__(self, spec: RunSpec) -> None:
+    def __init__(self) -> None:
         self.clusters: Positions | None = None
         self._lock = threading.Lock()
-        self._tally = RunTally(spec)
-        self._makers = [blocks.BlockMaker(spec, start) for start in blocks.block_starts(spec)]
-        self._outcomes_in_a_row = len(spec.steps) * spec.repeats
         self._latest: _Reading | None = None
         self._fresh_until = 0.0
+        self._attempt: str | None = None  # whose checkpoint the reading began at
+        self._full: list[blocks.Block] = []
         self._reach = 0  # no row from here on has been read
+
+    def _begin_at(self, checkpoint: Checkpoint, run: StoredRun) -> None:
+        spec, starts = run.spec, checkpoint.open_starts(run.spec)
+        full = self._full if checkpoint.attempt == self._attempt else []
+        lacking = blocks.block_starts(spec)[len(full) :]
+        self._full = full + [run.block(start) for start in lacking if start not in starts]
+        self._makers = [checkpoint.maker(spec, start) for start in starts]
+        self._tally = checkpoint.tally(spec)
+        self._outcomes_in_a_row = len(spec.steps) * spec.repeats
         self._open: dict[int, _Seen] = {}  # rows that are unfinished, or that a retry may mend
+        self._attempt, self._reach = checkpoint.attempt, checkpoint.rows
 
     def read(self, store: Store, run: Run, is_poll: bool) -> _Reading:
         can_do_without = self._lock.locked() or time.monotonic() < self._fresh_until
         if is_poll and self._latest and can_do_without:
             return self._latest
         with self._lock:
+            checkpoint = Checkpoint.of(store, run)
+            if checkpoint.attempt != self._attempt or checkpoint.rows > self._reach:
+                self._begin_at(checkpoint, StoredRun(store, run))
             reach = store.results.reach(run)
             most = max(_OUTCOMES_AT_ONCE // self._outcomes_in_a_row, 1) if is_poll else None
             new = range(self._reach, reach)[:most]
@@ -87,7 +99,9 @@ class _Watch:
                 self._fresh_until = time.monotonic() + _FRESH_SECONDS
             noted = self._tally.summary(run.usage, {})
             measures = [measure for measure, _ in measures_of(noted)]
-            table = Table.of(run.spec, measures, [maker.block() for maker in self._makers])
+            table = Table.of(
+                run.spec, measures, [*self._full, *(each.block() for each in self._makers)]
+            )
             self._latest = table, noted, {}
             return self._latest
 
@@ -100,7 +114,7 @@ class _Watch:
         return sorted({*gained, *failed[: _FAILED_ROWS_AT_ONCE if is_poll else None]})
 
     def _add(self, position: int, repeats: list[dict[str, Outcome]]) -> None:
-        self._makers[position // blocks.BLOCK_ROWS].add(position, repeats)
+        self._makers[position // blocks.BLOCK_ROWS - len(self._full)].add(position, repeats)
         seen = self._open.pop(position)
         for repeat, outcomes in enumerate(repeats):
             for step, outcome in outcomes.items():

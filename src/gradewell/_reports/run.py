@@ -20,6 +20,7 @@ from gradewell._core.values import Fields, digest, to_json_value
 from gradewell._data import paths
 from gradewell._data.readers import read_text
 from gradewell._data.where import Where, group_name
+from gradewell._reports.checkpoint import Checkpoint, rows_to_add
 from gradewell._reports.measures import SPENT, TALLIED, ByKey, Measure, measures_of, total_measure
 from gradewell._reports.result_file import (
     DESCRIPTION,
@@ -34,7 +35,14 @@ from gradewell._reports.result_file import (
 from gradewell._reports.rows.excerpts import Excerpts
 from gradewell._reports.rows.view import RowView
 from gradewell._reports.summary import RunTally, StepSummary, Summary
-from gradewell._reports.table.blocks import Block, BlockMaker, amounts_spent, block_starts
+from gradewell._reports.table.blocks import (
+    Block,
+    BlockMaker,
+    amounts_spent,
+    block_starts,
+    name_of,
+    unpacked,
+)
 from gradewell._reports.wording import counted, interval
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Store
@@ -104,9 +112,12 @@ class ScoredRun(ABC):
         return Table.of(self.spec, measures, list(self._blocks()))
 
     def _blocks(self) -> Iterator[Block]:
-        for start in block_starts(self.spec):
-            packed = self._find(f"table/{start}") or self._make_block(start)
-            yield msgspec.msgpack.decode(zlib.decompress(packed), type=Block)
+        return map(self.block, block_starts(self.spec))
+
+    def block(self, start: int) -> Block:
+        """Of the table, from this row on."""
+        packed = self._find(name_of(start)) or self._make_block(BlockMaker(self.spec, start))
+        return unpacked(packed)
 
     @cached_property
     def measured(self) -> list[tuple[Measure, Estimate]]:
@@ -167,23 +178,30 @@ class ScoredRun(ABC):
         self._kept[name] = content
 
     def _add_up(self, usage: Mapping[str, Usage], aggregates: Mapping[str, Fields]) -> Summary:
-        tally = RunTally(self.spec)
-        for start in block_starts(self.spec):
-            self._make_block(start, tally)
+        checkpoint = self._checkpoint()
+        tally = checkpoint.tally(self.spec)
+        for start in checkpoint.open_starts(self.spec):
+            self._make_block(checkpoint.maker(self.spec, start), tally, checkpoint.rows)
         summary = tally.summary(usage, aggregates)
         if not summary.lacks_figures(self.spec.repeats):
             return summary
         table = self._table_of([measure for measure, _ in measures_of(summary)])
         return table.with_figures(summary, self.clusters)
 
-    def _make_block(self, start: int, tally: RunTally | None = None) -> bytes:
-        maker = BlockMaker(self.spec, start)
-        for row in self.rows(maker.rows):
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint()
+
+    def _rows_to_add(self, positions: range) -> Iterator[StoredRow]:
+        return self.rows(positions)
+
+    def _make_block(
+        self, maker: BlockMaker, tally: RunTally | None = None, first_row: int = 0
+    ) -> bytes:
+        for row in self._rows_to_add(range(max(maker.rows.start, first_row), maker.rows.stop)):
             maker.add(row.position, row.outcomes)
             if tally:
                 tally.add(row)
-        packed = zlib.compress(msgspec.msgpack.encode(maker.block()), 1)
-        self._keep(f"table/{start}", packed)
+        self._keep(name_of(maker.rows.start), packed := maker.packed())
         return packed
 
     def find_column(self, name: str, *, in_any_row: bool = False) -> paths.Path | None:
@@ -356,10 +374,19 @@ class StoredRun(ScoredRun):
                 self.store.runs.keep_summary(record, msgspec.json.encode(summary).decode())
         return summary
 
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint.of(self.store, self.record)
+
+    def _rows_to_add(self, positions: range) -> Iterator[StoredRow]:
+        reached = range(positions.start, min(positions.stop, self.store.results.reach(self.record)))
+        return rows_to_add(self.store, self.record, reached)
+
     def _find(self, name: str) -> bytes | None:
-        if self._keeps_in_store:
-            return self.store.derived.find(self.record, name)
-        return super()._find(name)
+        may_be_in_store = self._keeps_in_store or self.record.is_active
+        kept = super()._find(name)
+        return (
+            self.store.derived.find(self.record, name) if kept is None and may_be_in_store else kept
+        )
 
     def _keep(self, name: str, content: bytes) -> None:
         if self._keeps_in_store:

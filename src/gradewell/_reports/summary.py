@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
 from gradewell._core.errors import FailureKind
 from gradewell._core.scores import Metric, Outcome, Score, Usage
@@ -151,7 +151,8 @@ class Summary(Struct, frozen=True):
     def lacks_figures(self, repeats: int) -> bool:
         """Whether the table has figures to add, as it has to a tally's or an older summary."""
         metrics = [each for step in self.evaluators for each in step.metrics]
-        is_due = self.target or repeats > 1 or any(m.metric.kind == "class" for m in metrics)
+        has_repeat_rates = repeats > 1 and any(m.passed or m.metric.kind != "score" for m in metrics)
+        is_due = self.target or has_repeat_rates or any(m.metric.kind == "class" for m in metrics)
         return bool(is_due) and not any(step.figures for step in self.steps)
 
     @property
@@ -179,22 +180,33 @@ def skip_reasons(outcome: Outcome) -> list[str]:
     return [reason for _, reason in skips]
 
 
-class RunTally:
+class RunTally(Struct):
     """Takes any of a run's rows, one at a time. Unlike the table, it needs no NumPy."""
 
-    def __init__(self, spec: RunSpec) -> None:
-        self._spec = spec
-        self._errors = self._cut_off = 0
-        self.steps = {step.name: StepTally(step) for step in spec.steps}
+    steps: "dict[str, StepTally]"
+    _cluster_by: str | None
+    _errors: int = 0
+    _cut_off: int = 0
+
+    @classmethod
+    def of(cls, spec: RunSpec) -> "RunTally":
+        return cls({step.name: StepTally.of(step) for step in spec.steps}, spec.cluster_by)
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> "RunTally":
+        return msgpack.decode(packed, type=cls)
+
+    def packed(self) -> bytes:
+        return msgpack.encode(self)
 
     def add(self, row: StoredRow) -> None:
         cluster: Hashable = None
-        if self._spec.cluster_by:
-            name = group_name(row.fields.get(self._spec.cluster_by))
+        if self._cluster_by:
+            name = group_name(row.fields.get(self._cluster_by))
             cluster = row.position if name is None else digest(name)  # it may be a whole document
         failed = [step.add(row.outcomes, cluster) for step in self.steps.values()]
         self._errors += any(failed)
-        if self._spec.target:
+        if TARGET in self.steps:
             self._cut_off += any(TARGET in each and each[TARGET].cut_off for each in row.outcomes)
 
     def summary(
@@ -205,7 +217,7 @@ class RunTally:
             step.summary(usage.get(name, Usage()), aggregates.get(name, {}))
             for name, step in self.steps.items()
         ]
-        target = steps.pop(0) if self._spec.target else None
+        target = steps.pop(0) if TARGET in self.steps else None
         return Summary(
             steps,
             target,
@@ -216,12 +228,14 @@ class RunTally:
         )
 
 
-class _MetricTally:
-    def __init__(self, metric: Metric, is_rate: bool = False) -> None:
-        self.metric = metric
-        self.is_rate = is_rate
-        self.errors = self.blocked = 0
-        self._values, self._passes, self._defects = Tally(), Tally(), Tally()
+class _MetricTally(Struct):
+    metric: Metric
+    is_rate: bool = False
+    errors: int = 0
+    blocked: int = 0
+    _values: Tally = field(default_factory=Tally)
+    _passes: Tally = field(default_factory=Tally)
+    _defects: Tally = field(default_factory=Tally)
 
     def add(self, repeats: list[Score], cluster: Hashable) -> None:
         """One row's scores. They count once, as their mean: repeats are not further rows."""
@@ -259,21 +273,33 @@ class _MetricTally:
         )
 
 
-class StepTally:
+class StepTally(Struct):
     """Adds up one step's outcomes."""
 
-    def __init__(self, step: StepSpec) -> None:
-        self._step = step
-        self._declared = {metric.name for metric in step.metrics}
-        self._deciding = {metric.name for metric in step.metrics if metric.decides}
-        self._metrics = {metric.name: _MetricTally(metric) for metric in step.metrics}
-        self._rows = self._attempts = self._errors = self._simulator_errors = 0
-        self._passes: int | None = None
-        self._causes: Counter[FailureKind] = Counter()
-        self._examples: dict[FailureKind, str] = {}
-        self._skips: Counter[str] = Counter()
-        self._keys = output_keys(step, Outcome())
-        self._seen_turns = False
+    _step: StepSpec
+    _declared: set[str]
+    _deciding: set[str]
+    _metrics: dict[str, _MetricTally]
+    _keys: dict[str, None]
+    _rows: int = 0
+    _attempts: int = 0
+    _errors: int = 0
+    _simulator_errors: int = 0
+    _passes: int | None = None
+    _causes: dict[FailureKind, int] = {}
+    _examples: dict[FailureKind, str] = {}
+    _skips: dict[str, int] = {}
+    _seen_turns: bool = False
+
+    @classmethod
+    def of(cls, step: StepSpec) -> "StepTally":
+        return cls(
+            StepSpec(step.name, "", {}, "", metrics=step.metrics),  # no more need be packed
+            {metric.name for metric in step.metrics},
+            {metric.name for metric in step.metrics if metric.decides},
+            {metric.name: _MetricTally(metric) for metric in step.metrics},
+            output_keys(step, Outcome()),
+        )
 
     def add(self, repeats: list[dict[str, Outcome]], cluster: Hashable) -> bool:
         """Take this step's outcomes, if it has any, from one row's. Returns whether any failed."""
@@ -312,21 +338,21 @@ class StepTally:
                 may_have_skips = True
         for reason in skip_reasons(outcome) if may_have_skips else ():
             if reason in self._skips or len(self._skips) < _MOST_SKIP_REASONS:
-                self._skips[reason] += 1
+                self._skips[reason] = self._skips.get(reason, 0) + 1
         if has_new_keys:
             self._keys |= output_keys(self._step, outcome)
         if (passed := passes_all(self._deciding, outcome)) is not None:
             self._passes = (self._passes or 0) + passed
         if failure := outcome.first_failure:
-            self._causes[failure.kind] += 1
+            self._causes[failure.kind] = self._causes.get(failure.kind, 0) + 1
             self._examples.setdefault(failure.kind, failure.message)
         return failure is not None
 
     def retract(self, kind: FailureKind, skips: list[str]) -> None:
         """Take back a failed outcome that was noted, since a retry has replaced it."""
         self._attempts -= 1
-        self._causes -= Counter([kind])
-        self._skips -= Counter(skips)
+        self._causes = Counter(self._causes) - Counter([kind])
+        self._skips = Counter(self._skips) - Counter(skips)
 
     def _discover(self, name: str, outcome: Outcome) -> None:
         """A custom evaluator's metrics are known only from what it returns."""
@@ -341,10 +367,13 @@ class StepTally:
             name=self._step.name,
             attempts=self._attempts,
             metrics=[tally.summary(self._rows) for tally in self._metrics.values()],
-            causes=[Cause(kind, n, self._examples[kind]) for kind, n in self._causes.most_common()],
+            causes=[
+                Cause(kind, n, self._examples[kind])
+                for kind, n in Counter(self._causes).most_common()
+            ],
             keys=list(self._keys),
             passes=self._passes,
-            skips=dict(self._skips.most_common()),
+            skips=dict(Counter(self._skips).most_common()),
             usage=usage,
             aggregate=aggregate,
             rows=self._rows,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from typing import Self
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -21,16 +21,16 @@ class Estimate(Struct, frozen=True):
     skipped: int = 0
 
 
-class Tally:
+class Tally(Struct):
     """Takes values one at a time, in memory that grows only with the number of clusters."""
 
-    __slots__ = ("_clusters", "_greatest", "_least", "_mean", "_squares", "_total", "n")
-
-    def __init__(self) -> None:
-        self.n = 0
-        self._total = self._mean = self._squares = 0.0
-        self._least, self._greatest = math.inf, -math.inf
-        self._clusters: dict[Hashable, tuple[int, float]] = {}  # the size and the sum of each
+    n: int = 0
+    _total: float = 0.0
+    _mean: float = 0.0
+    _squares: float = 0.0
+    _least: float = math.inf
+    _greatest: float = -math.inf
+    _clusters: dict[Any, tuple[int, float]] = {}  # the size and the sum of each
 
     @classmethod
     def of(
@@ -42,11 +42,7 @@ class Tally:
         clusters: Iterable[tuple[int, float]],
     ) -> Self:
         """From sums that were made all at once. The squares are about the mean."""
-        tally = cls()
-        tally.n, tally._total, tally._mean, tally._squares = n, total, total / n, squares
-        tally._least, tally._greatest = seen
-        tally._clusters = dict(enumerate(clusters))
-        return tally
+        return cls(n, total, total / n, squares, *seen, dict(enumerate(clusters)))
 
     def add(self, value: float, cluster: Hashable = None) -> None:
         """Either every value names its cluster, or none does."""

@@ -1,19 +1,21 @@
-"""The store's caches: what was worked out from a run at rest, and judges' replies."""
+"""The store's caches: what was worked out from a run, and judges' replies."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from gradewell._store.database import Repository, StoreError, UnstorableError
-from gradewell._store.runs import Run
+from gradewell._store.runs import Owner, Run, Runs
 from gradewell._store.schema import derived, replies, runs
+
+_ATTEMPT = 0.0  # as `made_for`: it holds from while a run is under way until its next attempt
 
 _CONTENT = sa.select(derived.c.content).where(
     derived.c.run_key == sa.bindparam("key"),
     derived.c.name == sa.bindparam("name"),
-    derived.c.made_for == sa.bindparam("settled_at"),
+    (derived.c.made_for == sa.bindparam("settled_at")) | (derived.c.made_for == _ATTEMPT),
 )
 
 
@@ -31,6 +33,16 @@ class Derived(Repository):
                 row = (run.key, name, run.settled_at, content)
                 self._database.upsert(connection, derived, [row])
 
+    def keep_for_attempt(self, run: Run, owner: Owner, contents: Mapping[str, bytes]) -> None:
+        """Keep what was made of rows that the owner of a run is done with."""
+        rows = [(run.key, name, _ATTEMPT, content) for name, content in contents.items()]
+        with self._database.write(alone=False) as connection:
+            Runs.renew(connection, run, owner)
+            self._database.upsert(connection, derived, rows)
+
+    def forget(self, run: Run) -> None:
+        self._database.execute(derived.delete().where(derived.c.run_key == run.key))
+
     def kept(self, run: Run, name: str, make: Callable[[], bytes]) -> bytes:
         """What is kept under the name, made now if nothing is."""
         if (content := self.find(run, name)) is None:
@@ -38,8 +50,9 @@ class Derived(Repository):
         return content
 
     def find(self, run: Run, name: str) -> bytes | None:
-        wanted = {"key": run.key, "name": name, "settled_at": run.settled_at}
-        return None if run.settled_at is None else self._database.scalar(_CONTENT, **wanted)
+        wanted = {"key": run.key, "name": name, "settled_at": run.settled_at or _ATTEMPT}
+        content: bytes | None = self._database.scalar(_CONTENT, **wanted)
+        return content
 
 
 class StoredReply(NamedTuple):

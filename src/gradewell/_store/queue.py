@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from gradewell._store.database import Repository
 from gradewell._store.runs import Owner, Run, is_owned, run_of
-from gradewell._store.schema import runs
+from gradewell._store.schema import derived, runs
 
 _MOST_DEATHS = 10  # after which the run itself is taken to be what kills its workers
 
@@ -38,6 +38,8 @@ class Queue(Repository):
                         heartbeat_at=time.time(),
                         worker_deaths=deaths,
                     )
+                    # What the last worker added up may be of rows that this one tries again.
+                    connection.execute(derived.delete().where(derived.c.run_key == record.key))
                     return run_of(connection.execute(taken.returning(runs)).one())
                 reason = f"Its worker died {deaths} times. It may need more memory than there is."
                 connection.execute(this.values(_ended("failed") | {"stop_reason": reason}))

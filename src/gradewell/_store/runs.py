@@ -240,7 +240,8 @@ class Runs(Repository):
         older = IS_LISTED & (runs.c.key < before.key) if before else IS_LISTED
         return self._select(older & (runs.c.name == name) if name else older, limit)
 
-    def renew(self, connection: sa.Connection, run: Run, owner: Owner, /, **changes: Any) -> None:
+    @staticmethod
+    def renew(connection: sa.Connection, run: Run, owner: Owner, /, **changes: Any) -> None:
         """Prove, inside a transaction, that the run is still the owner's to write to."""
         mine = runs.update().where(runs.c.key == run.key, runs.c.owner == str(owner))
         if not connection.execute(mine, {"heartbeat_at": time.time(), **changes}).rowcount:

@@ -79,7 +79,9 @@ derived = sa.Table(
     metadata,
     sa.Column("run_key", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("name", Words, primary_key=True),
-    sa.Column("made_for", sa.Double, nullable=False),  # the run's `settled_at`
+    sa.Column(
+        "made_for", sa.Double, nullable=False
+    ),  # the run's `settled_at`, or 0 while under way
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 

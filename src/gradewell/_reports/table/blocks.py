@@ -1,11 +1,12 @@
 """The form in which a table is made and kept: blocks of rows, without NumPy's slow import."""
 
+import zlib
 from array import array
 from collections.abc import Iterable
 from enum import IntEnum
 from math import isnan, nan
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from gradewell._core.scores import PREDICTED, SPENDING, TRUTH, Outcome, Score
 from gradewell._core.spec import TARGET, RunSpec
@@ -49,6 +50,15 @@ def block_starts(spec: RunSpec) -> range:
     return range(0, spec.data.rows, BLOCK_ROWS)
 
 
+def name_of(start: int) -> str:
+    """Under which a block is kept."""
+    return f"table/{start}"
+
+
+def unpacked(packed: bytes) -> Block:
+    return msgpack.decode(zlib.decompress(packed), type=Block)
+
+
 def amounts_spent(blocks: Iterable[Block]) -> dict[str, list[float | None]]:
     """Each figure of the target's that is known of any answer, with its value in every cell."""
     found: dict[str, list[float | None]] = {}
@@ -63,7 +73,7 @@ def amounts_spent(blocks: Iterable[Block]) -> dict[str, list[float | None]]:
 class BlockMaker:
     """Takes the outcomes of one block's rows, in any order."""
 
-    def __init__(self, spec: RunSpec, start: int) -> None:
+    def __init__(self, spec: RunSpec, start: int, begun: Block | None = None) -> None:
         self.rows = range(start, min(start + BLOCK_ROWS, spec.data.rows))
         self._repeats = spec.repeats
         self._size = len(self.rows) * spec.repeats
@@ -77,6 +87,16 @@ class BlockMaker:
         }
         self._seconds = self._no_values()
         self._first_text: array[float] | None = None
+        if begun:
+            self._go_on_from(begun)
+
+    def _go_on_from(self, block: Block) -> None:
+        for key, (plain, worst, states) in block.columns.items():
+            self._columns[key] = array("d", plain), array("d", worst or plain), bytearray(states)
+        self._steps = {name: bytearray(states) for name, states in block.steps.items()}
+        self._classes = block.classes
+        self._seconds = array("d", block.seconds)
+        self._first_text = array("d", block.first_text_seconds) or None
 
     def _no_values(self) -> "array[float]":
         return array("d", [nan]) * self._size
@@ -120,6 +140,9 @@ class BlockMaker:
         steps = {name: bytes(states) for name, states in self._steps.items()}
         times = self._seconds.tobytes(), bytes(self._first_text or b"")
         return Block(columns, steps, *times, self._classes)
+
+    def packed(self) -> bytes:
+        return zlib.compress(msgpack.encode(self.block()), 1)
 
 
 def _labels(score: Score) -> tuple[str | None, str | None]:

@@ -207,7 +207,7 @@ def upload_run(request: Request, server: Server, upload: Upload) -> Response:
 def _check_it_adds_up(spec: RunSpec, usage: dict[str, Usage], rows: Iterator[StoredRow]) -> None:
     """A run whose summary cannot be made, or read back, would break every list of runs."""
     try:
-        tally = RunTally(spec)
+        tally = RunTally.of(spec)
         for row in rows:
             tally.add(row)
         summary = msgspec.json.decode(msgspec.json.encode(tally.summary(usage, {})), type=Summary)
