@@ -151,7 +151,9 @@ class Summary(Struct, frozen=True):
     def lacks_figures(self, repeats: int) -> bool:
         """Whether the table has figures to add, as it has to a tally's or an older summary."""
         metrics = [each for step in self.evaluators for each in step.metrics]
-        has_repeat_rates = repeats > 1 and any(m.passed or m.metric.kind != "score" for m in metrics)
+        has_repeat_rates = repeats > 1 and any(
+            m.passed or m.metric.kind != "score" for m in metrics
+        )
         is_due = self.target or has_repeat_rates or any(m.metric.kind == "class" for m in metrics)
         return bool(is_due) and not any(step.figures for step in self.steps)
 
