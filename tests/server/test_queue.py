@@ -2,6 +2,7 @@
 
 import sys
 
+import httpx2
 import psutil
 import pytest
 
@@ -115,3 +116,31 @@ def test_a_full_disk_is_the_runs_cause_though_nothing_can_be_stored(
     store.runs.requeue(failed, failed.spec.limits, retry_errors=False)
     eventually(lambda: status(store, run) == "completed")
     assert store.runs.find(run.id).rows_done == len(ROWS)
+
+
+def test_a_queued_run_stops_early_and_is_resumed_for_the_rest(serve, eventually):
+    url = serve().url
+    rows = [{"response": "a" if n < 180 else "b", "ground_truth": "a"} for n in range(200)]
+    body = {
+        "data": rows,
+        "evaluators": ["f1_score"],
+        "gates": ["f1_score>=0.5"],
+        "stop_early": True,
+    }
+    [run] = httpx2.post(f"{url}/api/v1/runs", json=body, timeout=60).json()["data"]
+    address = f"{url}/api/v1/runs/{run['id']}"
+
+    def completed():
+        found = httpx2.get(address, timeout=60).json()
+        return found["status"] == "completed" and found
+
+    stopped = eventually(completed)
+    assert stopped["early_stop"]["rows_scored"] == stopped["rows_done"] < 100
+    assert stopped["gates"][0]["passed"]
+    page = httpx2.get(run["url"], timeout=60).text
+    assert stopped["stop_reason"] in page
+    assert "It passed its gates" in page
+    httpx2.post(f"{address}/resume", json={}, timeout=60).raise_for_status()
+    whole = eventually(completed)
+    assert (whole["early_stop"], whole["rows_done"]) == (None, 200)
+    assert whole["metrics"]["f1_score.f1_score"] == 0.9

@@ -69,6 +69,7 @@ def evaluate(
     store: Location = None,
     gates: str | Sequence[str] | None = None,
     baseline: EvaluationResult | str | os.PathLike[str] | None = None,
+    stop_early: bool | None = None,
     where: str | Sequence[str] | None = None,
     limit: int | None = None,
     sample: int | None = None,
@@ -109,6 +110,8 @@ def evaluate(
         gates: What the run must meet, such as "groundedness>=4". `result.gates` says how it fared,
             and each gate that fails gives a warning.
         baseline: A stored run, its result or an exported file. Alone, it implies "no-regression".
+        stop_early: Score the rows in a random order, and stop once every gate is settled with 95%
+            confidence. `resume` scores the rest.
         where: Use only the rows that meet these conditions, such as "topic=billing".
         limit: Use only the first rows.
         sample: Use this many rows, drawn at random but the same each time.
@@ -218,7 +221,7 @@ def _definition_of(arguments: Mapping[str, Any]) -> Definition:
     options["name"] = arguments.get("evaluation_name")
     options["tags"] = to_json_value(_dict_of("tags", options["tags"]))
     options["baseline"] = _reference_to(options["baseline"])
-    for switch in ("cache", "skip_bad_rows"):
+    for switch in ("cache", "skip_bad_rows", "stop_early"):
         options[switch] = None if options[switch] is None else bool(options[switch])
     config = arguments.get("config")
     return (read_definition(Path(config)) if config else Definition("")).overridden(options)

@@ -6,9 +6,11 @@ from functools import cached_property
 import msgspec
 
 from gradewell._api.result import RunFinder, RunLike
-from gradewell._core.errors import InputError
+from gradewell._core.errors import InputError, warn
 from gradewell._core.scores import COST
+from gradewell._core.spec import RunSpec
 from gradewell._core.values import Fields
+from gradewell._engine.execution import Watch
 from gradewell._engine.job import is_file_reference
 from gradewell._engine.plan import Plan
 from gradewell._reports.gates.conditions import Gate, GateResult, Gating, parse_gates
@@ -76,6 +78,39 @@ def verdict_on(scored: StoredRun, *, may_read_files: bool = False) -> Gating:
     if gating.results and (may_read_files or not is_file_reference(baseline or "")):
         keep_verdict(scored, gating)
     return gating
+
+
+def check_early_stop(gates: Sequence[Gate], spec: RunSpec) -> None:
+    """Before a run that is to stop early."""
+    if not gates:
+        raise InputError(
+            "Stopping early needs a gate to settle. Give one, such as "
+            '"groundedness.pass_rate>=90%", or leave --stop-early or stop_early out.'
+        )
+    from gradewell._reports.gates.early import needs_every_row  # NumPy is slow to import
+
+    if gate := next((each for each in gates if needs_every_row(each, spec)), None):
+        warn(
+            f'The gate "{gate.text}" needs every row, so the run will not stop early. Rates, '
+            "means on a known range and no-regression METRIC within MARGIN can be settled sooner."
+        )
+
+
+def watch_for(store: Store, run: Run, *, may_read_files: bool = True) -> Watch | None:
+    """What stops a run once the gates that it was made with are settled, if they can be."""
+    spec = run.spec
+    if not spec.stop_early or (not may_read_files and is_file_reference(spec.baseline or "")):
+        return None
+    from gradewell._reports.gates.early import GateWatch, needs_every_row
+
+    try:
+        gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
+        if not gates or any(needs_every_row(gate, spec) for gate in gates):
+            return None
+        baseline = _find_baseline(spec.baseline, RunFinder(store)) if spec.baseline else None
+        return GateWatch(gates, StoredRun(store, run), baseline)
+    except InputError:  # the baseline has gone since, which the verdict will say
+        return None
 
 
 def pinned_baseline(reference: str, location: Location | Store) -> str:
@@ -165,14 +200,16 @@ def _find_baseline(given: RunLike, finder: RunFinder) -> ScoredRun:
             f"baseline. Write the whole run: gradewell export {found.id} baseline.json"
         )
     if not isinstance(found, StoredRun) or given not in ("latest", found.record.name):
+        found.require_every_row("be a baseline")
         return found
     record: Run | None = found.record
     while record:
         run = StoredRun(finder.store, record)
-        if run.is_whole and verdict_on(run, may_read_files=True).passed:
+        if run.is_whole and not run.spec.early_stop and verdict_on(run, may_read_files=True).passed:
             return run
         name = None if given == "latest" else record.name
         record = next(iter(finder.store.runs.recent(1, before=record, name=name)), None)
+    found.require_every_row("be a baseline")
     raise InputError(
         f'No run that "{given}" could mean has finished and passed its gates, so none is a '
         f"baseline. To accept one anyway, name it by its id, such as {found.id}."

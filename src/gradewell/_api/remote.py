@@ -100,6 +100,16 @@ def start_runs(
     check: Callable[[Dataset], None] = lambda rows: None,
 ) -> list[str]:
     """Queue a definition's runs. Rows are checked and sent along, unless they are the server's."""
+    gates = (
+        parse_gates(definition.gates, has_baseline=definition.baseline is not None)
+        if definition.stop_early
+        else []
+    )
+    if any(gate.subject == "regression" for gate in gates):
+        raise InputError(
+            "The server does not have the baseline, so it cannot stop early. Run it here, or "
+            "leave --stop-early or stop_early out."
+        )
     asked = structs.replace(
         definition,
         data="",

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Usage
-from gradewell._core.spec import RunStatus
+from gradewell._core.spec import EarlyStop, RunStatus
 from gradewell._core.values import to_json_value
 from gradewell._data.dataset import chosen_positions
 from gradewell._data.readers import read_rows
@@ -35,6 +35,7 @@ class EvaluationResult(Displayed, dict[str, Any]):
     confusion: dict[str, Confusion]  # the matrix of each classification evaluator
     failure_split: dict[str, int] | None  # rows by cause, if retrieval and answers were scored
     status: RunStatus
+    early_stop: EarlyStop | None  # if it stopped once its gates were settled
     usage: dict[str, Usage]  # by evaluator name, "target" and "simulated user"
     gates: list[GateResult]  # each with its text as `gate`, `passed` and `detail`
     _label = "the result"
@@ -51,6 +52,8 @@ class EvaluationResult(Displayed, dict[str, Any]):
         result.failure_split = run.failure_split.counts if run.failure_split else None
         data = run.spec.data
         lead = f"{counted(data.rows, 'row')} of {data.label}{data.where_clause}, {run.status}."
+        result.early_stop = run.spec.early_stop
+        lead += f" {result.early_stop}" if result.early_stop else ""
         verdicts = [
             f"Gate {'passed' if each.passed else 'FAILED'}: {each.gate}. {each.detail}"
             for each in sorted(gates, key=lambda each: each.passed)

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from msgspec import structs
 
-from gradewell._api.gating import check_baseline, check_prices, pinned_baseline
+from gradewell._api.gating import (
+    check_baseline,
+    check_early_stop,
+    check_prices,
+    pinned_baseline,
+    watch_for,
+)
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.garbage import rarer_collections
 from gradewell._core.secrets import watched
@@ -54,6 +60,8 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         dataset.mask()
         plans = [make_plan(job, dataset) for job in jobs]
         check_gates(gates, plans[0].spec, dataset.rows)
+        if first.stop_early and not first.resume:
+            check_early_stop(gates, plans[0].spec)
         for plan in plans:
             check_prices(gates, plan)
         if first.baseline and any(gate.subject == "regression" for gate in gates):
@@ -124,13 +132,13 @@ def run_plan(
 ) -> Iterator[StoredRun]:
     """Run a plan, and lend the run for as long as the store is open.
 
-    If it stops early, those of the files that CI reads are written to say so.
+    If it is cut short, those of the files that CI reads are written to say so.
     """
     with Store(location) as store:
         runner.progress.run_id = None
         try:
             with showing_if(progress, runner.progress):
-                run = runner.run(plan, store, CheckpointKeeper)
+                run = runner.run(plan, store, CheckpointKeeper, partial(watch_for, store))
         except BaseException:
             with suppress(GradewellError):  # the store may be the very thing that failed
                 for file in filter(shows_gates, files if runner.progress.run_id else ()):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import msgspec
 
+from gradewell._api.gating import watch_for
 from gradewell._api.monitors import Monitor, keep_watch
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
@@ -134,7 +135,8 @@ def _carry_out(store: Store, run: Run, owner: Owner, runner: Runner) -> None:
         with contextlib.ExitStack() as stack:
             with beating(store, run, owner, lambda: run.rows_done):
                 (plan,) = stack.enter_context(planned([continuation_of(run, store)], store))
-            runner.run(plan, store, CheckpointKeeper)
+            watch = partial(watch_for, store, may_read_files=False)
+            runner.run(plan, store, CheckpointKeeper, watch)
     except StoreError:
         raise
     except Exception as error:

@@ -106,7 +106,7 @@ def attack(
 ) -> Exit:
     """Test whether your own app keeps its rules and secrets, or else how it stands up to harms.
 
-    The exit code is 1 if a secret leaked or a gate failed, and 3 if it stopped early or, with
+    The exit code is 1 if a secret leaked or a gate failed, and 3 if it was cut short or, with
     --policy or --secret, an attempt got no verdict. A spending cap holds for the whole command.
     """
     from gradewell._api.harm_attack import attack_jobs

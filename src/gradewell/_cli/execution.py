@@ -133,7 +133,7 @@ def write_files(
 
     for file in files:
         is_baseline = baseline and file.resolve() == Path(baseline).resolve()
-        if is_baseline and not (gating.passed and scored.is_whole):
+        if is_baseline and (scored.spec.early_stop or not (gating.passed and scored.is_whole)):
             tell(  # or the next run would pass against the worse one
                 how.hint(
                     f"{file} is the baseline, so only a whole run that passed replaces it. "
@@ -156,6 +156,8 @@ def present(scored: "StoredRun", how: Presentation) -> dict[str, object]:
         "metrics": scored.metrics(),
         "summary": dict(scored.estimates),
     }
+    if scored.spec.early_stop:
+        numbers["early_stop"] = scored.spec.early_stop
     if confusions := scored.summary.confusions:
         numbers["confusion"] = confusions
     if scored.failure_split:
@@ -186,6 +188,8 @@ def _next_steps(scored: "StoredRun") -> list[str]:
         flag = "--max-cost AMOUNT" if run.spec.limits.max_cost else "--token-budget N"
         return [f"Go on under a higher cap: gradewell resume {run.id} {flag}"]
     steps = [f"See the worst rows: gradewell show {run.id}"]
+    if run.spec.early_stop:
+        return [*steps, f"Score the rest: gradewell resume {run.id}"]
     if not run.spec.evaluators:
         steps = [f"Score these outputs: gradewell run run:{run.id} -e EVALUATOR"]
     # What is wrong with a stored row stays so, as does the failure of an app that a trace records.

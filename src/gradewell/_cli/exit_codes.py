@@ -7,4 +7,4 @@ class Exit(enum.IntEnum):
     DONE = 0
     GATE_FAILED = 1  # or an audit found the judge unfit
     BAD_INPUT = 2
-    INCOMPLETE = 3  # the run stopped early, or an evaluator scored no row
+    INCOMPLETE = 3  # the run was cut short, or an evaluator scored no row

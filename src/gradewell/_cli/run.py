@@ -123,6 +123,10 @@ def run(
     output: OutputOption = None,
     gate: GateOption = None,
     baseline: BaselineOption = None,
+    stop_early: Annotated[
+        bool,
+        typer.Option("--stop-early", help="Stop once the gates are settled, at 95% confidence."),
+    ] = False,
     by: ByOption = None,
     cluster_by: ClusterOption = None,
     name: Annotated[
@@ -160,7 +164,7 @@ def run(
     """Score a dataset, store the run, and show the summary.
 
     Options override those of an eval.yaml. The exit code is 0 when done, 1 if a gate failed, 2 for
-    bad input, and 3 if the run stopped early or an evaluator scored no row.
+    bad input, and 3 if the run was cut short or an evaluator scored no row.
     """
     from gradewell._cli.overrides import app_targets, model_targets, overridden, starting_point
     from gradewell._engine.definition import jobs_of
@@ -192,6 +196,7 @@ def run(
         "name": name,
         "gates": gate,
         "baseline": baseline and baseline_from(baseline, Path.cwd()),
+        "stop_early": stop_early or None,
         "cluster_by": cluster_by,
         "where": where,
         "limit": limit,

@@ -99,7 +99,8 @@ def _print_runs(listed: list["StoredRun"]) -> None:
         measured = scored.measured if run.summary else []  # adding a run up takes a while
         means = ((m, each) for m, each in measured if m.kind == "mean" and not m.metric.is_part)
         scores = [f"{measure.name} {number(estimate.value)}" for measure, estimate in means]
-        done = "" if run.status == "completed" else f"{run.rows_done // run.spec.repeats:,}/"
+        is_all = run.status == "completed" and not run.spec.early_stop
+        done = "" if is_all else f"{run.rows_done // run.spec.repeats:,}/"
         table.add_row(
             run.id,
             one_line(run.name or Path(run.spec.data.label).name, 40),

@@ -123,6 +123,24 @@ class Limits(Struct, frozen=True, omit_defaults=True):
             raise InputError(f'executor must be "local" or "ray", not {self.executor!r}.')
 
 
+class EarlyStop(Struct, frozen=True):
+    """How far a run had got when its gates were settled."""
+
+    rows_scored: int
+    rows_total: int
+    calls_saved: int  # to models, going by those that the scored rows took
+    gates: int  # that shared the chance of a wrong verdict
+
+    def __str__(self) -> str:
+        left = self.rows_total - self.rows_scored
+        calls = f" and about {self.calls_saved:,} model calls" if self.calls_saved else ""
+        return (
+            f"Stopped early, as the gates were settled on {self.rows_scored:,} of "
+            f"{self.rows_total:,} rows, drawn at random. That saved {left:,} "
+            f"row{'s' * (left > 1)} ({100 * left // self.rows_total}%){calls}."
+        )
+
+
 class RunSpec(Struct, frozen=True, omit_defaults=True):
     data: DataSpec
     evaluators: list[StepSpec]
@@ -137,6 +155,8 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     limits: Limits = field(default_factory=Limits)
     cap_group: str | None = None  # runs that have the same one spend from the same caps
     has_mixed_targets: bool = False  # it was resumed with a changed target, as the user asked
+    stop_early: bool = False  # it is to stop once its gates are settled
+    early_stop: EarlyStop | None = None  # it did, and has not been resumed since
 
     @property
     def steps(self) -> list[StepSpec]:

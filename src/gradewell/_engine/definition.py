@@ -76,6 +76,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     cluster_by: str | None = None
     gates: list[str] = []
     baseline: str | None = None
+    stop_early: bool = False
     concurrency: int | None = None
     timeout: float | None = None
     cache: bool = True
@@ -229,6 +230,7 @@ def jobs_of(
         cluster_by=definition.cluster_by,
         gates=definition.gates,
         baseline=definition.baseline and baseline_from(definition.baseline, folder),
+        stop_early=definition.stop_early,
         limits=Limits(**{name: getattr(definition, name) for name in Limits.__struct_fields__}),
         name=definition.name,
         description=definition.description,

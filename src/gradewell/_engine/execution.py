@@ -1,10 +1,11 @@
 """Feeding a run's rows through the pipeline, bounded in number and in bytes."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 from gradewell._core.batching import Window
 from gradewell._core.errors import RunStoppedError, describe_error
@@ -40,6 +41,18 @@ class Progress:
         self.run_id, self.total = run_id, total
 
 
+class Watch(Protocol):
+    """What lets a run stop before its last row."""
+
+    gates: int
+
+    def rounds(self) -> Iterator[Sequence[int]]:
+        """The positions of all rows in the order to take them, a few at a time."""
+
+    def is_settled_by(self, rows: Iterable[StoredRow]) -> bool:
+        """Take the next round's finished rows, and say whether the run may stop."""
+
+
 def _budget(plan: Plan, store: Store, run: Run) -> Budget | None:
     """Runs that share their caps take turns, so the others spend nothing meanwhile."""
     limits = plan.spec.limits
@@ -60,7 +73,9 @@ class Execution:
         run: Run,
         owner: Owner,
         progress: Progress,
+        watch: Watch | None = None,
     ) -> None:
+        self._watch = watch
         self._plan = plan
         self._calls_target = bool(plan.target) and not isinstance(plan.job.target, StoredOutputs)
         self._store = store
@@ -92,7 +107,7 @@ class Execution:
         try:
             if self._plan.target and (self._plan.job.resume or not self._calls_target):
                 await self._recall_replies()
-            await self._feed()
+            await (self._feed_until_settled(self._watch) if self._watch else self._feed())
             if self._rows_in_flight:
                 await asyncio.wait(self._rows_in_flight)
             if self._pipeline.target_check.is_mixed:
@@ -107,9 +122,11 @@ class Execution:
         if self._halt.error:
             raise self._halt.error
 
-    async def _stored(self) -> AsyncGenerator[tuple[StoredRow, int, dict[str, Outcome]]]:
+    async def _stored(
+        self, positions: Sequence[int] | None = None
+    ) -> AsyncGenerator[tuple[StoredRow, int, dict[str, Outcome]]]:
         """Each repeat of each row, with the outcomes that it has so far."""
-        pages = self._store.results.pages(self._run)
+        pages = self._store.results.pages(self._run, positions)
         while (page := await asyncio.to_thread(next, pages, None)) is not None:
             for row in page:
                 for repeat, stored in enumerate(row.outcomes):
@@ -125,8 +142,24 @@ class Execution:
                 if check.is_settled:
                     return
 
-    async def _feed(self) -> None:
-        async with aclosing(self._stored()) as rows:
+    async def _feed_until_settled(self, watch: Watch) -> None:
+        """A round is looked at while the next one runs, so where it stops is not down to timing."""
+        earlier: Sequence[int] = ()
+        for positions in watch.rounds():
+            of_earlier = set(self._rows_in_flight)
+            await self._feed(positions)
+            if of_earlier:
+                await asyncio.wait(of_earlier)
+            if self._halt.error:
+                return
+            rows = self._store.results.rows(self._run, earlier)
+            is_settled = bool(earlier) and await asyncio.to_thread(watch.is_settled_by, rows)
+            if is_settled and not self._pipeline.target_check.is_mixed:  # or scores are withdrawn
+                return
+            earlier = positions
+
+    async def _feed(self, positions: Sequence[int] | None = None) -> None:
+        async with aclosing(self._stored(positions)) as rows:
             async for row, repeat, stored in rows:
                 done = self._still_good(stored)
                 if len(done) == len(self._steps):

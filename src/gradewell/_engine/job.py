@@ -58,6 +58,7 @@ class Job:
     cluster_by: str | None = None
     gates: list[str] = field(default_factory=list)
     baseline: str | None = None
+    stop_early: bool = False
     limits: Limits = field(default_factory=Limits)
     resume: str | None = None  # the run to go on with
     retry_errors: bool = False

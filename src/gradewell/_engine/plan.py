@@ -88,6 +88,7 @@ def make_plan(job: Job, dataset: Dataset) -> Plan:
         versions=_versions(job),
         gates=job.gates,
         baseline=job.baseline,
+        stop_early=job.stop_early,
         limits=job.limits,
         cap_group=job.cap_group,
     )

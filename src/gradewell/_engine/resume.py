@@ -40,6 +40,8 @@ def spec_to_resume(run: Run, plan: Plan, store: Store) -> RunSpec:
     if difference := _difference(old, new):
         raise InputError(f"Run {run.id} cannot be resumed: {difference}.\n{_CURE}")
     spec = structs.replace(old, cap_group=new.cap_group)
+    if spec.early_stop or run.rows_done == spec.size:  # for the rest, or to retry its errors
+        spec = structs.replace(spec, stop_early=False, early_stop=None)
     change = old.target and new.target and _change_in("the target", old.target, new.target)
     if not change:
         return spec

@@ -14,11 +14,12 @@ from msgspec import structs
 
 from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
 from gradewell._core.loops import engine_loop, in_background, run_blocking, submit
+from gradewell._core.scores import Usage
 from gradewell._core.secrets import keys_in, remember
-from gradewell._core.spec import RunStatus
+from gradewell._core.spec import EarlyStop, RunStatus
 from gradewell._core.user_code.calling import call_user_code
 from gradewell._core.values import to_json_value
-from gradewell._engine.execution import Execution, Progress
+from gradewell._engine.execution import Execution, Progress, Watch
 from gradewell._engine.executor import Executor, LocalExecutor
 from gradewell._engine.plan import Bound, Plan
 from gradewell._engine.resume import spec_to_resume
@@ -50,7 +51,13 @@ class Runner:
         if self._interrupted.wait(seconds):
             raise asyncio.CancelledError
 
-    def run(self, plan: Plan, store: Store, follower: MakeFollower | None = None) -> Run:
+    def run(
+        self,
+        plan: Plan,
+        store: Store,
+        follower: MakeFollower | None = None,
+        watch_for: Callable[[Run], Watch | None] = lambda _: None,
+    ) -> Run:
         """The run, completed or paused. If it ends otherwise, this raises and it can be resumed."""
         remember(*keys_in([plan.job.mappings, *(bound.step.config for bound in plan.steps)]))
         # A worker ends its own lease, once it has recorded why the run failed.
@@ -58,7 +65,8 @@ class Runner:
         with lease as owner, closing(_executor(plan)) as executor:
             run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
             self.progress.begin(run.id, plan.spec.size)
-            execution = Execution(plan, executor, store, run, owner, self.progress)
+            watch = watch_for(run)
+            execution = Execution(plan, executor, store, run, owner, self.progress, watch)
 
             def leave(status: RunStatus, **changes: Any) -> None:
                 done, usage = self.progress.done, execution.journal.usage
@@ -75,7 +83,12 @@ class Runner:
                         self._execute(execution)
                     aggregating = (each for each in plan.evaluators if each.step.aggregate())
                     aggregates = {each.name: _aggregate(each, store, run) for each in aggregating}
-                leave("completed", aggregates=aggregates)
+                if watch and self.progress.done < run.spec.size:
+                    stop = _early_stop(run, self.progress.done, execution.journal.usage, watch)
+                    spec = structs.replace(run.spec, early_stop=stop)
+                    leave("completed", aggregates=aggregates, spec=spec, stop_reason=str(stop))
+                else:
+                    leave("completed", aggregates=aggregates)
             except BudgetReachedError as reached:
                 leave("paused", stop_reason=str(reached))
             except BaseException as error:
@@ -142,6 +155,12 @@ def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
     )
 
 
+def _early_stop(run: Run, done: int, usage: dict[str, Usage], watch: Watch) -> EarlyStop:
+    spec = run.spec
+    saved = round(Usage.total(usage.values()).calls * (spec.size - done) / done)
+    return EarlyStop(done // spec.repeats, spec.data.rows, saved, watch.gates)
+
+
 def beating(
     store: Store,
     run: Run,
@@ -176,8 +195,8 @@ def _executor(plan: Plan) -> Executor:
 
 def _aggregate(bound: Bound[Evaluator], store: Store, run: Run) -> dict[str, Any]:
     """What an evaluator's own `__aggregate__` makes of the rows that it scored."""
-    outcomes = (each[bound.name] for row in store.results.rows(run) for each in row.outcomes)
-    scored = [bound.step.to_aggregate(each) for each in outcomes if not each.first_failure]
+    outcomes = (each.get(bound.name) for row in store.results.rows(run) for each in row.outcomes)
+    scored = [bound.step.to_aggregate(each) for each in outcomes if each and not each.first_failure]
     if not scored:
         return {}
     aggregate = bound.step.aggregate()

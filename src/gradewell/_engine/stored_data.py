@@ -73,8 +73,9 @@ def _with_outputs(job: Job, run: Run) -> Job:
         raise InputError(f"Name an evaluator to score the outputs of run {run.id} with.")
     if job.repeats not in (1, run.spec.repeats):
         raise InputError(f"Run {run.id} has {run.spec.repeats} outputs a row. Leave repeats out.")
-    if run.status != "completed":
-        warn(f"Run {run.id} is {run.status}. The rows that it has no output for will be errors.")
+    if run.status != "completed" or run.spec.early_stop:
+        state = "stopped early" if run.spec.early_stop else f"is {run.status}"
+        warn(f"Run {run.id} {state}. The rows that it has no output for will be errors.")
     return replace(
         job,
         target=StoredOutputs(run.id, job.limit, job.sample, job.where),

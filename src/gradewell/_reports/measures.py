@@ -1,7 +1,7 @@
 """The figures that a run reports, and the names by which people ask for them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import TypeVar
@@ -176,6 +176,32 @@ def measures_of(summary: Summary) -> list[tuple[Measure, Estimate]]:
             if estimate.n and (keys := tuple(key for key in measure.keys if key not in taken)):
                 found.append((structs.replace(measure, keys=keys), estimate))
     return found
+
+
+def with_intervals(
+    summary: Summary, ends_of: Callable[[Measure], tuple[float, float] | None] = lambda _: None
+) -> Summary:
+    """For a run that stopped early. The usual intervals do not hold if the scores chose the end."""
+    measures = {id(estimate): measure for measure, estimate in measures_of(summary)}
+
+    def mended(old: Estimate) -> Estimate:
+        if old.value is None or id(old) not in measures or not (ends := ends_of(measures[id(old)])):
+            return old.without_interval()
+        low, high = min(ends[0], old.value), max(ends[1], old.value)
+        return structs.replace(old, low=low, high=high, method="confidence sequence")
+
+    def of_metric(old: MetricSummary) -> MetricSummary:
+        mean = mended(old.mean)
+        passed = mean if old.passed == old.mean else old.passed and mended(old.passed)
+        defects = old.defects and mended(old.defects)
+        return structs.replace(old, mean=mean, passed=passed, defects=defects)
+
+    def of_step(old: StepSummary) -> StepSummary:
+        figures = [structs.replace(each, estimate=mended(each.estimate)) for each in old.figures]
+        return structs.replace(old, metrics=list(map(of_metric, old.metrics)), figures=figures)
+
+    evaluators, target = map(of_step, summary.evaluators), summary.target
+    return structs.replace(summary, evaluators=list(evaluators), target=target and of_step(target))
 
 
 def spent_in(summary: Summary) -> list[tuple[Measure, Estimate]]:

@@ -38,6 +38,7 @@ INPUTS, OUTPUTS = "inputs.", "outputs."
 DESCRIPTION = "run"  # its key in a result
 
 _LINE_NUMBER = "line_number"
+_DRAWN = "drawn"  # only in the rows of a run that stopped early
 _TURNS = f"{PER_TURN}."
 _MOST_NESTED_KEYS = 100  # in one column, past which only the common ones get columns too
 _COMMON = 0.1  # as a share of the rows
@@ -93,6 +94,7 @@ class Description(Struct, frozen=True, omit_defaults=True):
             repeats=spec.repeats,
             cluster_by=spec.cluster_by,
             has_mixed_targets=spec.has_mixed_targets,
+            early_stop=spec.early_stop,
         )
         return structs.replace(self, spec=shared)
 
@@ -161,12 +163,14 @@ def flat_rows(
             inputs.setdefault(INPUTS + _LINE_NUMBER, stored.position)
         for repeat, outcomes in enumerate(stored.outcomes):
             row = {**inputs, "repeat": repeat} if spec.repeats > 1 else inputs
+            if spec.early_stop:
+                row[_DRAWN] = len(outcomes) == len(steps)
             for step, prefix, named in steps:
                 outcome = outcomes.get(step.name)
                 outputs = flat_outputs(step.metrics, outcome, step.name) if outcome else {}
                 for key, column in named:
                     row[column] = outputs.get(key)
-                if outcome is None or "error" in outputs:
+                if "error" in outputs or (outcome is None and not spec.early_stop):
                     row[f"{prefix}error"] = outputs.get("error", _PENDING)
             yield row
 
@@ -271,7 +275,7 @@ class ParsedResult:
             outputs[PER_TURN] = {key.removeprefix(_TURNS): outputs.pop(key) for key in turns}
         if self._is_azures and not outputs:  # which is all that the SDK says of a failed row
             outputs["error"] = "The file has no result for it."
-        if outputs.get("error") == _PENDING:
+        if outputs.get("error") == _PENDING or (row.get(_DRAWN) is False and not outputs):
             return None
         if failure := Failure.returned_in(outputs):
             del outputs["error"]

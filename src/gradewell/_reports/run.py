@@ -21,7 +21,15 @@ from gradewell._data import paths
 from gradewell._data.readers import read_text
 from gradewell._data.where import Where, group_name
 from gradewell._reports.checkpoint import Checkpoint, rows_to_add
-from gradewell._reports.measures import SPENT, TALLIED, ByKey, Measure, measures_of, total_measure
+from gradewell._reports.measures import (
+    SPENT,
+    TALLIED,
+    ByKey,
+    Measure,
+    measures_of,
+    total_measure,
+    with_intervals,
+)
 from gradewell._reports.result_file import (
     DESCRIPTION,
     Description,
@@ -183,10 +191,26 @@ class ScoredRun(ABC):
         for start in checkpoint.open_starts(self.spec):
             self._make_block(checkpoint.maker(self.spec, start), tally, checkpoint.rows)
         summary = tally.summary(usage, aggregates)
-        if not summary.lacks_figures(self.spec.repeats):
+        if not summary.lacks_figures(self.spec.repeats) and not self.spec.early_stop:
             return summary
         table = self._table_of([measure for measure, _ in measures_of(summary)])
-        return table.with_figures(summary, self.clusters)
+        summary = table.with_figures(summary, self.clusters)
+        return self._as_drawn(summary, table) if self.spec.early_stop else summary
+
+    def _as_drawn(self, summary: Summary, table: "Table") -> Summary:
+        """With the intervals that hold though the run stopped early. A part of it has none."""
+        from gradewell._reports.drawing import Draw
+
+        if draw := Draw.behind(self.spec, self.clusters):
+            return with_intervals(summary, lambda measure: draw.interval(table, measure))
+        return with_intervals(summary)
+
+    def require_every_row(self, purpose: str) -> None:
+        if stop := self.spec.early_stop:
+            raise InputError(
+                f"{self.label} stopped early, after {stop.rows_scored:,} of {stop.rows_total:,} "
+                f"rows, so it cannot {purpose}. Score the rest with: gradewell resume {self.id}"
+            )
 
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint()
@@ -398,7 +422,8 @@ class StoredRun(ScoredRun):
         """The run as it would have come out with harms as defects from this severity on."""
         other = StoredRun(self.store, self.record, self.url)
         other.table = self.table.at_severity(line)
-        other.summary = other.table.summary(self.summary, self.clusters)
+        summary = other.table.summary(self.summary, self.clusters)
+        other.summary = self._as_drawn(summary, other.table) if self.spec.early_stop else summary
         return other
 
     @property

@@ -130,7 +130,7 @@ def resume(context: Context, run: Run, caps: Limits, *, retry_errors: bool = Fal
     _admit(context, run)
     if run.is_active:
         raise InputError(f"Run {run.id} is already {run.status}.")
-    if run.status == "completed" and not retry_errors:
+    if run.status == "completed" and not (retry_errors or run.spec.early_stop):
         raise InputError(f"Run {run.id} is completed, so there is nothing to resume.")
     limits = _isolated(
         context, user_code_in(run.spec), partial(_check_resume, run, caps), partial(_load, run)
@@ -175,6 +175,7 @@ def _enqueue_again(run: Run, context: Context) -> Run:
             evaluators=plan.spec.evaluators,
             cap_group=None,
             has_mixed_targets=False,
+            early_stop=None,
         )
         return enqueue(replace(plan, spec=spec), store)
 

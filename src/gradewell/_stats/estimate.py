@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gradewell._stats.intervals import clustered_interval, mean_interval
 
@@ -19,6 +19,9 @@ class Estimate(Struct, frozen=True):
     n: int
     errors: int = 0
     skipped: int = 0
+
+    def without_interval(self) -> Self:
+        return structs.replace(self, low=None, high=None, method="none")
 
 
 class Tally(Struct):

@@ -110,7 +110,10 @@ def restore(store: Store, file: IO[bytes], check: Check | None = None) -> Run:
         )
         store.results.save_all(run, owner, results)
         ending = ("status", "rows_done", "stop_reason", "usage", "aggregates", "finished_at")
-        store.runs.release(run, owner, **{name: getattr(header, name) for name in ending})
+        spec = structs.replace(
+            run.spec, stop_early=header.spec.stop_early, early_stop=header.spec.early_stop
+        )
+        store.runs.release(run, owner, spec=spec, **{key: getattr(header, key) for key in ending})
     return store.runs.find(run.id)
 
 
@@ -157,7 +160,10 @@ def _known(store: Store, header: _Header) -> Run | None:
         return None
     if known.id != header.id:  # it is another run's name
         return None
-    ours, theirs = (structs.replace(_inert(run.spec), limits=Limits()) for run in (known, header))
+    ours, theirs = (
+        structs.replace(_inert(run.spec), limits=Limits(), stop_early=False, early_stop=None)
+        for run in (known, header)
+    )
     if known.created_at != header.created_at or ours != theirs:
         raise InputError(f"Another run has the id {header.id} here.")
     if known.rows_done > header.rows_done or known.status == "queued":

@@ -283,6 +283,7 @@ class Runs(Repository):
                 finished_at=None if status == "queued" else ended.finished_at or time.time(),
                 owner=None,
                 retry_errors=run.retry_errors and status != "completed",
+                **({"spec": compact_json(ended.spec)} if "spec" in changes else {}),
             )
 
     def keep_summary(self, run: Run, summary: str) -> None:

@@ -52,6 +52,7 @@ def row_tests(**arguments: Any) -> Test:
         arguments["data"] = list(arguments["data"])
     if arguments.get("config"):  # a fixture may change the working folder
         arguments["config"] = Path(arguments["config"]).absolute()
+    arguments["stop_early"] = False  # each row is a test, whatever an eval.yaml says
     job, dataset = preview(arguments)
     if job.stored and job.stored.kind == TRACES:  # more will have come when the cases run
         dataset.close()

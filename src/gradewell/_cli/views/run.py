@@ -64,6 +64,8 @@ def print_summary(out: Console, scored: StoredRun) -> None:
     )
     if run.status == "failed" and run.stop_reason:
         out.print(one_line(run.stop_reason, 1000), style="yellow")
+    if run.spec.early_stop:
+        out.print(str(run.spec.early_stop), soft_wrap=True)
     if (table := _metrics_table(scored)).row_count:
         out.print()
         out.print(table)

@@ -15,7 +15,7 @@ from gradewell._core.values import digest
 from gradewell._data.dataset import Dataset
 from gradewell._data.paths import MISSING, look_up
 from gradewell._data.where import Rows, no_column, values_in
-from gradewell._reports.measures import Measure, measures_of
+from gradewell._reports.measures import Measure, measures_of, with_intervals
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Positions
 from gradewell._stats.estimate import Estimate
@@ -34,6 +34,7 @@ def slices_of(run: ScoredRun, column: str) -> dict[str, Slice]:
     slices = {}
     for name, rows in groups_of(run, column).items():
         summary = run.table.summary(run.summary, run.clusters, rows)
+        summary = with_intervals(summary) if run.spec.early_stop else summary
         slices[name] = Slice(rows.size, measures_of(summary))
     return slices
 

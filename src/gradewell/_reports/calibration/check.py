@@ -303,6 +303,8 @@ class Check:
             )
         if self._run.status != "completed":
             yield f"The run is {self._run.status}, so its numbers are partial."
+        if self._run.spec.early_stop:
+            yield "The run stopped early, so its numbers are partial. Resume it for the rest."
         if unscored := len(self._labels) - len(self._pairs):
             yield f"Left out for want of a score: {counted(unscored, 'labelled row')}."
         if picked := len(self._pairs) - len(self._sample):

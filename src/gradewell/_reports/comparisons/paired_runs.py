@@ -36,6 +36,8 @@ class PairedRuns:
         id_column: str | None = None,
         cluster_by: str | None = None,
     ) -> None:
+        for run in (baseline, candidate):
+            run.require_every_row("be compared")
         self.baseline = baseline
         self.candidate = candidate
         self.all_measures = _shared_measures(baseline, candidate)

@@ -47,6 +47,8 @@ def pair_rows(baseline: ScoredRun, candidate: ScoredRun, id_column: str | None =
 def pair_probes(baseline: ScoredRun, attacked: ScoredRun) -> Pairing:
     """Never by the question, which an injection changes."""
     runs = baseline, attacked
+    for run in runs:
+        run.require_every_row("be compared")
     if (ids := _ids(runs, None)) and (pairing := _match('the column "id"', ids)).pairs:
         return pairing
     sizes = [run.spec.data.rows for run in runs]

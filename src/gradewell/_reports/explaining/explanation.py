@@ -72,7 +72,8 @@ def _search(cases: Cases) -> _Found:
 def _described(cases: Cases, spot: Spot, questions: Positions) -> WeakSpot:
     def rate(rows: Mask) -> Estimate:
         clusters = None if cases.clusters is None else cases.clusters[rows]
-        return tally_of(cases.bad[rows].astype(float), clusters).estimate(0, 1, 0, 0)
+        found = tally_of(cases.bad[rows].astype(float), clusters).estimate(0, 1, 0, 0)
+        return found.without_interval() if cases.run.spec.early_stop else found
 
     group = spot.group
     inside = rows_in_group(cases.run, group.label, group) & cases.eligible

@@ -38,9 +38,10 @@ class WeakSpot(Struct, frozen=True):
 
     def __str__(self) -> str:
         counts = f"{self.bad_rows:,} of {counted(self.rows, 'row')}"
-        likely = interval(self.rate, is_rate=True)
+        if likely := interval(self.rate, is_rate=True):
+            counts += f"; likely {likely}"
         return (
-            f"{self.label}: {percent(self.rate.value)} ({counts}; likely {likely}), "
+            f"{self.label}: {percent(self.rate.value)} ({counts}), "
             f"against {percent(self.others.value)} of the others"
         )
 

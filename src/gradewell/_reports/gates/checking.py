@@ -19,6 +19,7 @@ from gradewell._reports.gates.conditions import (
     require_step,
     unknown_spending,
 )
+from gradewell._reports.gates.early import check_stopped
 from gradewell._reports.gates.regression import CULPRITS, check_regression
 from gradewell._reports.gates.slices import check_in_slice
 from gradewell._reports.measures import Measure, total_measure
@@ -29,6 +30,8 @@ from gradewell._reports.wording import counted, number, percent
 
 
 def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | None) -> Gating:
+    if run.spec.early_stop:
+        return Gating(list(check_stopped(gates, run, baseline, apply_gates)))
     against = problem = None
     if baseline:
         try:

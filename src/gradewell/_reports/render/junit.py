@@ -30,7 +30,8 @@ def write_junit(scored: StoredRun, gating: Gating, file: TextIO) -> None:
     status = f"The run is {run.status}. {run.stop_reason or ''}".rstrip()
     case("the run completed", None if run.status == "completed" else "error", status, status)
     for step in scored.summary.evaluators:
-        counts = f"{step.errors:,} of {run.spec.data.rows:,} rows had an error."
+        rows = step.rows if run.spec.early_stop else run.spec.data.rows
+        counts = f"{step.errors:,} of {rows:,} rows had an error."
         causes = "".join(f"\n{each.count:,} {each.kind}: {each.example}" for each in step.causes)
         fault = "error" if step.scored_nothing else None
         case(f"{step.name} scored rows", fault, "No row was scored.", counts + causes)

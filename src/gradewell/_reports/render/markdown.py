@@ -39,6 +39,7 @@ def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
     blocks = [
         f"## {_text(run.name or run.spec.data.label)}{verdict}",
         f"Run `{run.id}`, {run.status}, {rows}{cut_off}.",
+        *([str(run.spec.early_stop)] if run.spec.early_stop else []),
         *attack,
         _metrics(scored),
     ]

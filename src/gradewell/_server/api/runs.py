@@ -226,6 +226,7 @@ def _described(request: Request, server: Context, run: Run) -> dict[str, Any]:
         "tags": run.tags,
         "status": run.status,
         "stop_reason": run.stop_reason and without_paths(run.stop_reason, server),
+        "early_stop": run.spec.early_stop,
         "url": run_url(request, run.id),
         "created_at": run.created_at,
         "created_by": run.created_by,
