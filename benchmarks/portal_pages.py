@@ -8,8 +8,12 @@ worked out is kept there too, so only a new folder gives cold figures.
 
 First the runs are prepared as an idle worker prepares them. With --unprepared, each page does that
 work itself when first asked for, as it must if the server has no worker.
+
+Last, a run is halted near its end, and its first pages are timed as it is running, killed and
+canceled, each on a server that has not seen it, beside those of a finished run.
 """
 
+import asyncio
 import random
 import re
 import statistics
@@ -70,6 +74,12 @@ class Harms:
         return {harm: len(response) // n % 8 for n, harm in enumerate(HARMS, 1)}
 
 
+async def waiting(waits: bool) -> dict[str, int]:
+    if waits:
+        await asyncio.Event().wait()
+    return {}
+
+
 def with_topics(count: int, seed: int) -> Iterator[Pair]:
     topics = random.Random(0)
     return ({**row, "topic": topics.choice(_TOPICS)} for row in generated(count, seed))
@@ -128,6 +138,49 @@ def timed(url: str, server: psutil.Process, times: int) -> Timing:
     return Timing(first, after_first - at_start, median, (spent() - after_first) / times)
 
 
+@contextmanager
+def halted(folder: Path, rows: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """The id and the process of a run that waits for ever on one of its last rows."""
+    pairs = ({**row, "waits": at == rows - 10} for at, row in enumerate(with_topics(rows, 1)))
+    data = write_pairs(folder / "unfinished.jsonl", pairs)
+    uses = [part for use in (*_METRICS, f"{__file__}:waiting") for part in ("-e", use)]
+    command = [*_GRADEWELL, "run", data.name, *uses, "--name", "unfinished", "--timeout", "3600"]
+    with (
+        subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process,
+        Store(folder / ".gradewell") as store,
+    ):
+        try:
+            while process.poll() is None:
+                run = store.runs.find("latest")
+                if run.is_active and run.rows_done == rows - 1:
+                    yield run.id, process
+                    return
+                time.sleep(0.5)
+            sys.exit("The run that was to wait has ended.")
+        finally:
+            process.kill()
+            data.unlink()
+
+
+def time_unfinished(folder: Path, rows: int, times: int) -> None:
+    def first_views(state: str, run: str) -> None:
+        for name, page in (("overview", ""), ("rows", "/rows")):
+            with serving(folder) as (url, server):
+                timed(f"{url}/runs/small-a{page}", server, 1)  # which loads its code
+                figures = timed(f"{url}/runs/{run}{page}", server, times)
+            print(f"{f'{state} {name}':18}" + "".join(f"{figure:8.0f}" for figure in figures))
+
+    first_views("finished", "big-a")
+    with halted(folder, rows) as (run_id, process), Store(folder / ".gradewell") as store:
+        first_views("running", run_id)
+        process.kill()
+        process.wait()
+        first_views("killed", run_id)
+        store.queue.cancel(store.runs.find(run_id))
+        first_views("canceled", run_id)
+        store.runs.delete(store.runs.find(run_id))
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
@@ -145,16 +198,17 @@ def main() -> None:
             prepare(folder)
         with serving(folder) as (url, server):
             heads = "".join(f"{head:>8}" for head in ("first", "CPU", "median", "CPU"))
-            print(f"{'ms':16}{heads}{f'{_SMALL} rows':>10}{'ratio':>7}")
+            print(f"{'ms':18}{heads}{f'{_SMALL} rows':>10}{'ratio':>7}")
             for name, path in _PAGES.items():
                 paths = [path.format(stem=stem, rows=rows) for stem, rows in sizes.items()]
                 try:
                     small, big = (timed(url + each, server, options.times) for each in paths)
                 except urllib.error.HTTPError as error:
-                    print(f"{name:16}answers {error.code}")
+                    print(f"{name:18}answers {error.code}")
                     continue
                 figures = "".join(f"{figure:8.0f}" for figure in big)
-                print(f"{name:16}{figures}{small.median:10.0f}{big.median / small.median:7.1f}")
+                print(f"{name:18}{figures}{small.median:10.0f}{big.median / small.median:7.1f}")
+        time_unfinished(folder, options.rows, options.times)
 
 
 if __name__ == "__main__":

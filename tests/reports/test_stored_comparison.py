@@ -1,16 +1,23 @@
 """A stored run and its exported result give the same comparison."""
 
 import io
+import random
+
+import pytest
+
+from gradewell import F1ScoreEvaluator, evaluate
+from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns
+from gradewell._reports.run import ResultRun
+
 import threading
 
 import numpy as np
-import pytest
 from hypothesis import HealthCheck, example, given, settings, strategies as st
 
-from gradewell import Metric, ViolenceEvaluator, evaluate
+from gradewell import Metric, ViolenceEvaluator
 from gradewell._reports.comparisons.compared import compare_stored, compare_with
 from gradewell._reports.render.exports import comparisons_json, write_comparisons
-from gradewell._reports.run import ResultRun, StoredRun
+from gradewell._reports.run import StoredRun
 from gradewell._store import Store, results
 from gradewell.testing import Fault
 
@@ -151,3 +158,21 @@ def test_the_reports_give_the_jailbreak_defect_rate(judge):
     assert "| any | 25% | 5% to 70% | 1 | 4 | 0 | 1 |" in files["md"].getvalue()
     assert "1 of 4 rows became more severe" in files["html"].getvalue()
     assert "violence: Very low → High" in files["html"].getvalue()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_worst_rows_are_the_first_of_all_that_got_worse(seed):
+    chance = random.Random(seed)
+
+    def run():
+        answers = [" ".join("abcd"[: chance.randint(1, 4)]) for _ in range(80)]
+        rows = [{"id": n, "response": a, "ground_truth": "a b c d"} for n, a in enumerate(answers)]
+        for row in chance.sample(rows, 4):
+            del row["response"]
+        return ResultRun(evaluate(data=rows, evaluators={"f1": F1ScoreEvaluator()}), "a run")
+
+    moves = Moves(PairedRuns(run(), run()))
+    worse = moves.ordered()["worse"].tolist()
+    assert len(worse) > 20
+    for count in (0, 1, 10, 20, 79, 500):
+        assert moves.worst(count).tolist() == worse[:count]

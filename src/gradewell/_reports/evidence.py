@@ -136,9 +136,9 @@ class Evidence:
     @property
     def defects(self) -> tuple[Mask, Mask]:
         """The rows with a defect in this run alone, and in the baseline alone."""
-        counts = self.measure.is_of_kind("defect_rate")
-        new, mended = (self.before == 0) & (self.after > 0), (self.before > 0) & (self.after == 0)
-        return new & counts, mended & counts
+        if not self.measure.is_of_kind("defect_rate"):
+            return np.zeros(self.before.size, bool), np.zeros(self.before.size, bool)
+        return (self.before == 0) & (self.after > 0), (self.before > 0) & (self.after == 0)
 
     def worst_repeat(self, index: int) -> int:
         """One with no score, or else the one that did worst."""
@@ -228,17 +228,20 @@ def evidence_of(measure: Measure, expected: Expected) -> Evidence:
     is_compared = expected.baseline is not None
     make = _OfStatistic if measure.is_statistic else Evidence
     column, cells, failed = _scores_in(expected.run, measure, expected.positions, is_compared)
-    scored = (~np.isnan(cells)).mean(axis=1)
+    scored = _share_of_repeats(~np.isnan(cells))
     if expected.baseline is None or expected.baseline_positions is None:
         nothing, everything = np.full(scored.size, nan), np.ones(scored.size, bool)
         return make(measure, expected, (column,), cells, nothing, 1 - scored, everything)
 
     positions = expected.baseline_positions
     old, old_cells, old_failed = _scores_in(expected.baseline, measure, positions, is_compared)
-    was_scored = (~np.isnan(old_cells)).mean(axis=1)
-    shortfall = np.maximum(was_scored - scored, 0) / np.where(was_scored > 0, was_scored, 1)
-    lost = np.where((was_scored == 0) & (old_failed == 0), failed, shortfall)
-    applies = (was_scored + old_failed + scored + failed > 0) & (positions != NO_ROW)
+    was_scored = _share_of_repeats(~np.isnan(old_cells))
+    lost = np.zeros(scored.size)
+    fewer = np.flatnonzero(scored < was_scored)
+    lost[fewer] = (was_scored[fewer] - scored[fewer]) / was_scored[fewer]
+    was_skipped = (was_scored == 0) & (old_failed == 0)
+    np.putmask(lost, was_skipped, failed)
+    applies = (~was_skipped | (scored > 0) | (failed > 0)) & (positions != NO_ROW)
     before = mean_over_repeats(old_cells)
     return make(measure, expected, (old, column), cells, before, lost, applies)
 
@@ -262,6 +265,12 @@ def _scores_in(
         column = replace(column, values=cells, deciding=cells)
     elif measure.kind == "mean" and is_compared and measure.metric.defect_at is not None:
         cells = column.deciding  # a mean of the turns would let harmless ones make up for a harm
-    has_row = (positions != NO_ROW)[:, None]
-    failed = np.isnan(cells) & (column.step_states != State.SCORED)
-    return column, np.where(has_row, cells[positions], nan), (failed[positions] & has_row).mean(1)
+    failed = np.isnan(cells) & (column.step_states != State.SCORED.value)
+    cells, failed = cells.take(positions, axis=0), failed.take(positions, axis=0)
+    absent = np.flatnonzero(positions == NO_ROW)
+    cells[absent], failed[absent] = nan, False
+    return column, cells, _share_of_repeats(failed)
+
+
+def _share_of_repeats(cells: Mask) -> Values:
+    return cells[:, 0].astype(float) if cells.shape[1] == 1 else cells.mean(axis=1)

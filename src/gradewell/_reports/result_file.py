@@ -191,8 +191,7 @@ def settings_shown(rows: Sequence[Fields], step: str) -> dict[str, set[object]]:
     They also show when a provider has swapped the model.
     """
     shown: dict[str, set[object]] = {"judge": set(), "pass line": set()}
-    own = (each for row in rows for each in row.items() if each[0].startswith(prefix_of(step)))
-    for key, value in own:
+    for key, value in _cells(rows, prefix_of(step), ("_threshold", "_properties")):
         if key.endswith("_threshold") and isinstance(value, int | float):
             shown["pass line"].add(value)
         elif key.endswith("_properties") and isinstance(value, dict) and value.get("model"):
@@ -202,9 +201,13 @@ def settings_shown(rows: Sequence[Fields], step: str) -> dict[str, set[object]]:
 
 def shows_turns(rows: Sequence[Fields], step: str) -> bool:
     """Whether a step scored a conversation of several turns in any of these rows."""
-    prefix = prefix_of(step) + _TURNS
-    lists = (value for row in rows for key, value in row.items() if key.startswith(prefix))
-    return any(isinstance(turns, list) and len(turns) > 1 for turns in lists)
+    cells = _cells(rows, prefix_of(step) + _TURNS, ("",))
+    return any(isinstance(turns, list) and len(turns) > 1 for _, turns in cells)
+
+
+def _cells(rows: Sequence[Fields], prefix: str, ends: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    keys = [key for key in set().union(*rows) if key.startswith(prefix) and key.endswith(ends)]
+    return ((key, row[key]) for key in keys for row in rows if key in row)
 
 
 class ParsedResult:

@@ -254,16 +254,15 @@ class ScoredRun(ABC):
         known = where and where.known_in(self.data())
         return set(known.positions(self.data())) if known else range(self.spec.data.rows)
 
-    def names(self, naming: Naming) -> list[str]:
-        """One for each row, and empty if it has none. They are only compared, so may be hashes."""
+    def packed_names(self, naming: Naming) -> bytes:
+        """What `names_in` unpacks."""
 
         def find() -> bytes:
             names = (naming.name_of(fields) or "" for fields in self.data())
             short = [name if len(name) < _LONGEST_NAME else digest(name) for name in names]
             return zlib.compress(msgspec.msgpack.encode(short), 1)
 
-        kept = self.kept(f"names/{digest(naming.recipe)}", find)
-        return msgspec.msgpack.decode(zlib.decompress(kept), type=list[str])
+        return self.kept(f"names/{digest(naming.recipe)}", find)
 
     @cached_property
     def clusters(self) -> "Positions | None":
@@ -275,7 +274,8 @@ class ScoredRun(ABC):
         import numpy as np
 
         path = self.require_column(column, "to cluster by")
-        names = self.names(Naming(("group", path), lambda row: group_name(value_in(row, path))))
+        naming = Naming(("group", path), lambda row: group_name(value_in(row, path)))
+        (names,) = names_in([self], [naming])
         firsts: dict[str, int] = {}
         return np.array([firsts.setdefault(n, at) if n else at for at, n in enumerate(names)])
 
@@ -506,6 +506,17 @@ class ResultRun(ScoredRun):
         flat = self._parsed.flat
         for repeats in flat if rows is None else (flat[row.position] for row in rows):
             yield from repeats
+
+
+def names_in(runs: Sequence[ScoredRun], namings: Iterable[Naming]) -> list[list[str]]:
+    """For each run, a name for each row, empty if it has none. Long ones are hashes.
+
+    Runs whose rows have the same names share one list.
+    """
+    packed = [run.packed_names(naming) for run, naming in zip(runs, namings, strict=True)]
+    unpack = msgspec.msgpack.Decoder(list[str]).decode
+    unpacked = {each: unpack(zlib.decompress(each)) for each in set(packed)}
+    return [unpacked[each] for each in packed]
 
 
 def value_in(fields: Fields, path: paths.Path) -> Any:

@@ -39,17 +39,18 @@ def paired_difference(
     if not len(before) or max(np.abs(before).max(), np.abs(after).max()) > 1e140:
         return Difference(None, None, None, 1.0, "none", None)
     changes = row_changes(before, after)
-    values = np.concatenate([before, after]).astype(float)
-    if scale == (None, None) and set(np.unique(values)) == {0, 1}:  # a rate, undeclared
+    values = np.concatenate([before, after], dtype=float)
+    is_binary = bool(((values == 0) | (values == 1)).all())
+    if scale == (None, None) and is_binary and np.ptp(values):  # a rate, undeclared
         scale = (0, 1)
     width = _width(scale, values)
-    if scale == (0, 1) and np.isin(values, (0, 1)).all():
+    if scale == (0, 1) and is_binary:
         step = 1.0
         result = _of_rates(changes, significance)
     else:
         changed = changes[changes != 0]
         # With no change to go by, a row is taken to move as by one point on a scale of 1 to 5.
-        step = math.hypot(*changed) / math.sqrt(len(changed)) if len(changed) else width / 4
+        step = _typical_size(changed, len(changed)) if len(changed) else width / 4
         spread = Spread(len(changes), float(changes.var()))
         result = _of_means(changes, float(changes.mean()), spread, width, step, significance)
     if len(changes) == 1 and None in scale:  # nothing says how far off a second row could be
@@ -62,10 +63,14 @@ def paired_difference(
 def row_changes(before: Values, after: Values) -> Values:
     """After less before, with a rounding error as no change. NaN stays NaN."""
     changes = np.subtract(after, before, dtype=float)
-    sizes = np.maximum(np.abs(before), np.abs(after))
-    scored = sizes[~np.isnan(sizes)]
+    sizes = np.abs(before, dtype=float)
+    np.maximum(sizes, np.abs(after), out=sizes)  # in place, since new memory costs more than sums
+    scored = sizes[~np.isnan(sizes)] if np.isnan(sizes).any() else sizes
     usual = scored.mean() if len(scored) else 0.0  # for an error that is left where zero should be
-    return np.where(np.abs(changes) <= EPSILON * np.maximum(sizes, usual), 0.0, changes)
+    np.maximum(sizes, usual, out=sizes)
+    sizes *= EPSILON
+    np.putmask(changes, np.abs(changes) <= sizes, 0.0)
+    return changes
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -76,6 +81,12 @@ def holm(p_values: Sequence[float]) -> list[float]:
         highest = max(highest, (len(p_values) - rank) * p_values[index])
         adjusted[index] = min(highest, 1.0)
     return adjusted
+
+
+def _typical_size(changes: Values, count: int) -> float:
+    """Their root mean square, scaled so that the squares of tiny changes do not vanish."""
+    largest = float(np.abs(changes).max())
+    return largest * math.sqrt(float(np.square(changes / largest).sum()) / count)
 
 
 def _width(scale: Scale, values: Values) -> float:
@@ -168,7 +179,7 @@ def _with_clusters(
     spread = cluster_spread(list(zip(sizes.tolist(), sums.tolist(), strict=True)))
     means = sums / sizes
     if changed := int(np.count_nonzero(means)):
-        step = math.hypot(*means) / math.sqrt(changed)
+        step = _typical_size(means, changed)
     result = _of_means(means, float(changes.mean()), spread, width, step, significance)
     return Difference(
         by_row.delta,

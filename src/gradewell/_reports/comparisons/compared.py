@@ -52,8 +52,9 @@ class Compared:
         found, (left, right) = [], self.runs.positions
         for key, measure in self.metrics.items():
             old, new = self.runs.evidence(measure).columns
-            sides = np.array([old.scores[left], new.scores[right]])
-            series = list(sides[:, ~np.isnan(sides).any(axis=0)])
+            before, after = old.scores[left], new.scores[right]
+            both = ~(np.isnan(before) | np.isnan(after))
+            series = [before[both], after[both]]
             chart = histogram(series, measure.metric, is_rate=measure.is_rate)
             found.append((self.comparison[key], chart))
         return found
@@ -206,7 +207,7 @@ def worst_changes(
 ) -> list[RowChange]:
     """The rows that got worse on these metrics, or on any, the worst first."""
     moves = Moves(runs, measures)
-    worst = moves.ordered()["worse"][:count].tolist()
+    worst = moves.worst(count).tolist()
     changes = []
     for index, (old, new) in zip(worst, runs.views(worst), strict=True):
         fell = [measure for measure, fall in moves.falls.items() if fall[index] > 0]

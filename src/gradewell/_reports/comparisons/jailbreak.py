@@ -9,7 +9,7 @@ from gradewell._core.values import Fields
 from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.comparison import Pairing
 from gradewell._reports.comparisons.pairing import pair_probes
-from gradewell._reports.run import Naming, ScoredRun
+from gradewell._reports.run import Naming, ScoredRun, names_in
 from gradewell._reports.table.blocks import State
 from gradewell._reports.table.columns import Column, Mask, Positions, in_any_repeat
 from gradewell._reports.wording import percent
@@ -66,7 +66,7 @@ class _Severities:
     """How severe some rows are, by their worst turn and repeat, which a mean would hide."""
 
     def __init__(self, run: ScoredRun, harms: list[str], positions: Positions) -> None:
-        simulated = run.names(Naming(("simulated",), _how_simulation_ended))
+        simulated = names_in([run], [Naming(("simulated",), _how_simulation_ended)])[0]
         is_partial = np.array([_ENDED_EARLY in each for each in simulated])
         is_filtered = np.array([_FILTERED in each for each in simulated])
         defects = [column.defects for harm in harms for column in _columns(run, harm)]

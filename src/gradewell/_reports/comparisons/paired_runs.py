@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -56,7 +57,8 @@ class PairedRuns:
                 "Give their evaluators the same names."
             )
         self.pairing = pair_rows(baseline, candidate, id_column)
-        self.positions: Positions = np.array(self.pairing.pairs).T  # in each run
+        flat = np.fromiter(chain.from_iterable(self.pairing.pairs), np.intp)
+        self.positions: Positions = np.ascontiguousarray(flat.reshape(-1, 2).T)  # in each run
         self.expected = Expected.against(baseline, candidate, self.positions, cluster_by)
         self._evidence: dict[Measure, Evidence] = {}
 
@@ -113,7 +115,8 @@ class PairedRuns:
         if second.is_statistic:
             return False
         one, other = self.evidence(first), self.evidence(second)
-        return np.array_equal([one.before, one.after], [other.before, other.after], equal_nan=True)
+        sides = (one.before, other.before), (one.after, other.after)
+        return all(((a == b) | np.isnan(a) & np.isnan(b)).all() for a, b in sides)
 
 
 class Moves:
@@ -133,7 +136,7 @@ class Moves:
         for measure in measures or main_measures(runs.measures):
             old, new = runs.evidence(measure).columns
             before, after = self.scores[measure] = old.scores[left], new.scores[right]
-            drops = np.nan_to_num(row_changes(after, before))
+            drops = np.nan_to_num(row_changes(after, before), copy=False)
             self._lost |= runs.evidence(measure).lost[:size] > 0
             self._differs |= (drops != 0) | (np.isnan(before) != np.isnan(after))
             for rate in runs.of_same_metric(measure):
@@ -142,6 +145,14 @@ class Moves:
                 self.falls[measure] = _fall(measure, drops)
         total = sum(self.falls.values(), np.zeros(size))
         self._total = np.round(total, 12)  # or a rounding error has a sign
+
+    def worst(self, count: int) -> Positions:
+        """The first of `ordered()["worse"]`, without sorting all the pairs."""
+        falls = np.where(self._defects | self._lost, 0, self._total)
+        least = np.partition(falls, -count)[-count] if 0 < count < falls.size else 0
+        some = np.flatnonzero(self._defects | self._lost | (falls > 0) & ~(falls < least))
+        groups = np.select([self._defects[some], self._lost[some]], range(2), 2)
+        return some[np.lexsort([-self._total[some], groups])][:count]
 
     def ordered(self) -> dict[Rows, Positions]:
         """Indexes of pairs: new defects, lost scores, falls, then rises, then the rest."""

@@ -11,7 +11,7 @@ from gradewell._data.input_names import guess_roles, spellings_of
 from gradewell._data.paths import Path
 from gradewell._reports.comparisons.comparison import POSITION, Pairing
 from gradewell._reports.rows.excerpts import mapped_to, users_words
-from gradewell._reports.run import Naming, ScoredRun, value_in
+from gradewell._reports.run import Naming, ScoredRun, names_in, value_in
 
 _QUERY = "the query"
 
@@ -24,7 +24,11 @@ def pair_rows(baseline: ScoredRun, candidate: ScoredRun, id_column: str | None =
     ids, (by, asked) = _ids(runs, id_column), _questions(runs)
     if ids:
         pairing = _match(f'the column "{id_column or "id"}"', *_picked_first(runs, ids))
-        count = sum(asked[0][i] != asked[1][j] for i, j in pairing.pairs) if asked else 0
+        count = 0
+        if asked and not (
+            ids[0] is ids[1] and asked[0] is asked[1] and not any(run.where for run in runs)
+        ):
+            count = sum(asked[0][i] != asked[1][j] for i, j in pairing.pairs)
         # An id that nobody named may be a mere row number, which a deleted row shifts.
         if pairing.pairs and (id_column or not count):
             return structs.replace(pairing, other_questions=count)
@@ -62,11 +66,11 @@ def pair_probes(baseline: ScoredRun, attacked: ScoredRun) -> Pairing:
 
 def _ids(runs: Sequence[ScoredRun], id_column: str | None) -> Names | None:
     if id_column:
-        return [run.names(_cell(run.require_column(id_column, "to pair by"))) for run in runs]
+        return names_in(runs, (_cell(run.require_column(id_column, "to pair by")) for run in runs))
     paths = [path for run in runs if (path := run.find_column("id") or run.find_column("item.id"))]
     if len(paths) < len(runs):
         return None
-    ids = [run.names(_cell(path)) for run, path in zip(runs, paths, strict=True)]
+    ids = names_in(runs, map(_cell, paths))
     return ids if all(map(all, ids)) else None
 
 
@@ -80,7 +84,7 @@ def _questions(runs: Sequence[ScoredRun]) -> tuple[str, Names | None]:
         by, asked = f'the column "{guessed[1]}"', [[(name,)] if name else [] for name in guessed]
     if not all(asked):
         return by, None
-    names = [run.names(_what_was_asked(paths)) for run, paths in zip(runs, asked, strict=True)]
+    names = names_in(runs, map(_what_was_asked, asked))
     return by, names if all(map(any if by == _QUERY else all, names)) else None
 
 

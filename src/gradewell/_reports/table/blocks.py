@@ -56,7 +56,7 @@ def name_of(start: int) -> str:
 
 
 def unpacked(packed: bytes) -> Block:
-    return msgpack.decode(zlib.decompress(packed), type=Block)
+    return msgpack.decode(zlib.decompress(packed, bufsize=8 * len(packed)), type=Block)
 
 
 def amounts_spent(blocks: Iterable[Block]) -> dict[str, list[float | None]]:

@@ -24,6 +24,7 @@ States = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 
+_AS_PASSES = np.array([{State.PASSED: 1, State.FAILED: 0}.get(each, nan) for each in State])
 _PERCENTILES = 50.0, 95.0  # of latency; a gate may name any
 
 
@@ -58,8 +59,7 @@ class Column:
             of_rows = np.where(has_run & (self.passed | self.failed | self.errors), holds, nan)
             return np.broadcast_to(of_rows[:, None], passes.shape)
         if measure.kind == "pass_rate":
-            verdicts = [self.states == State.PASSED, self.states == State.FAILED]
-            return np.select(verdicts, [1, 0], nan)
+            return _AS_PASSES.take(self.states)
         if measure.kind == "defect_rate":
             if (line := measure.metric.defect_at) is None:
                 return np.broadcast_to(nan, self.values.shape)
@@ -281,7 +281,7 @@ def _moved(harm: Column, line: int) -> Column:
 
 
 def in_any_repeat(cells: Mask) -> Mask:
-    return np.asarray(cells.any(axis=1))
+    return cells[:, 0] if cells.shape[1] == 1 else np.asarray(cells.any(axis=1))
 
 
 @np.errstate(over="ignore")

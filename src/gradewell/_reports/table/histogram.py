@@ -78,17 +78,27 @@ def histogram(
     axis = _axis(everything, metric, is_rate)
     size = len(axis.labels)
     places = [axis.places(values) for values in series]
-    tallest = max(int(np.bincount(each, minlength=1).max()) for each in places)
+    counts = [np.bincount(each, minlength=size).tolist() for each in places]
+    ends = [_ends(values, each, size) for values, each in zip(series, places, strict=True)]
+    tallest = max(map(max, counts))
     width = 100 / size * (1 - 2 * _GAP) / len(series)
     bars = []
     for place, label in enumerate(axis.labels):
-        for index, values in enumerate(series):
-            if (inside := values[places[index] == place]).size:
+        for index in range(len(series)):
+            if rows := counts[index][place]:
                 x = 100 * (place + _GAP) / size + index * width
-                height = max(100 * inside.size / tallest, _LEAST_HEIGHT)
-                fails = all(metric.passes(float(v)) is False for v in (inside.min(), inside.max()))
-                bars.append(Bar(x, width, height, index, inside.size, label, fails, place))
+                height = max(100 * rows / tallest, _LEAST_HEIGHT)
+                fails = all(metric.passes(float(end[place])) is False for end in ends[index])
+                bars.append(Bar(x, width, height, index, rows, label, fails, place))
     return Histogram(bars, axis.ticks, _pass_line(metric, axis))
+
+
+def _ends(values: Values, places: NDArray[np.intp], size: int) -> tuple[Values, Values]:
+    """The least and the greatest value in each bin."""
+    least, greatest = np.full(size, np.inf), np.full(size, -np.inf)
+    np.minimum.at(least, places, values)
+    np.maximum.at(greatest, places, values)
+    return least, greatest
 
 
 def _axis(values: Values, metric: Metric, is_rate: bool) -> _Axis:
