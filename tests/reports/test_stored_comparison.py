@@ -2,22 +2,17 @@
 
 import io
 import random
-
-import pytest
-
-from gradewell import F1ScoreEvaluator, evaluate
-from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns
-from gradewell._reports.run import ResultRun
-
 import threading
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, example, given, settings, strategies as st
 
-from gradewell import Metric, ViolenceEvaluator
+from gradewell import F1ScoreEvaluator, Metric, ViolenceEvaluator, evaluate
 from gradewell._reports.comparisons.compared import compare_stored, compare_with
+from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns
 from gradewell._reports.render.exports import comparisons_json, write_comparisons
-from gradewell._reports.run import StoredRun
+from gradewell._reports.run import ResultRun, StoredRun
 from gradewell._store import Store, results
 from gradewell.testing import Fault
 
