@@ -79,8 +79,8 @@ def compare(request: Request, server: Server) -> Response:
         has_direction = any(
             each.wants_more is not None for each in main_measures(shown.runs.measures)
         )
-        listed = "worse" if has_direction else "differing"
-        page["rows"] = partial(choice.address, focus=focus, view="rows", rows=listed)
+        shown_rows = "worse" if has_direction else "differing"
+        page["rows"] = partial(choice.address, focus=focus, view="rows", rows=shown_rows)
         page["row"] = partial(link, "runs", str(shown.runs.candidate.id), "rows")
         return render(request, "compare_explain.html", **page)
     if request.query_params.get("view") == "ranking":
