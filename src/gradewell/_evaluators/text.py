@@ -14,6 +14,7 @@ from gradewell._data.lists import alternatives, list_in
 from gradewell._evaluators.answers import UNANSWERABLE, best_of, readings, said
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 from gradewell._text import metrics as kernels
+from gradewell._text.numbers import is_same_number
 from gradewell._text.tokens import TOKENIZERS, Tokenizer
 
 
@@ -80,12 +81,14 @@ class TextEvaluator(PureEvaluator):
             return Outcome([metric.score(0, EMPTY) for metric in self.metrics])
         if is_unanswerable({"ground_truth": written}):
             return Outcome([metric.skip(UNANSWERABLE) for metric in self.metrics])
-        is_default = self.tokenizer == "default"
-        read = readings(truths, written)
-        values = best_of(
-            self._measure, response, read, together=self._together, by_value=is_default
-        )
-        return Outcome([m.score(value) for m, value in zip(self.metrics, values, strict=True)])
+        if truths == [written] and not is_same_number(response, written):  # the usual case
+            values = self._measure(response, written)
+        else:
+            read, by_value = readings(truths, written), self.tokenizer == "default"
+            values = best_of(
+                self._measure, response, read, together=self._together, by_value=by_value
+            )
+        return Outcome(list(map(Metric.score, self.metrics, values)))
 
     @abstractmethod
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
@@ -94,6 +97,8 @@ class TextEvaluator(PureEvaluator):
 
 def _text(inputs: Fields, name: str) -> str:
     value = said(inputs, name)
+    if isinstance(value, str):
+        return value
     if isinstance(value, list) and len(value) <= 1:
         value = value[0] if value else ""
     if value is None:

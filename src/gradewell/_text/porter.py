@@ -47,11 +47,13 @@ _LAST_SUFFIXES = dict.fromkeys(
     "al ance ence er ic able ible ant ement ment ent ou ism ate iti ous ive ize".split(),  # noqa: SIM905
     "",
 )
+# No rule changes a word that ends otherwise, as numbers and most short words do.
+_ENDINGS = ("s", "ed", "ing", "y", "i", "e", "ll", "ion", "ator", "ful", *_LAST_SUFFIXES)
 
 
 def stem(word: str) -> str:
     """The stem of a lower-case word."""
-    if len(word) <= 2 or word in _INVARIANT:
+    if len(word) <= 2 or not word.endswith(_ENDINGS) or word in _INVARIANT:
         return word
     if word in _IRREGULAR:
         return _IRREGULAR[word]

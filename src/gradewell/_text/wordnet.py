@@ -36,8 +36,8 @@ _INFLECTIONS = {
         ("ing", ""),
     ),
     "a": (("er", ""), ("est", ""), ("er", "e"), ("est", "e")),
-    "r": (),
 }
+_ENDINGS = tuple({ending for endings in _INFLECTIONS.values() for ending, _ in endings})
 
 
 def synonyms(word: str) -> tuple[str, ...]:
@@ -46,13 +46,17 @@ def synonyms(word: str) -> tuple[str, ...]:
         return ()
     entry = _entry(word)
     found: set[str] = set()
-    for part, endings in _INFLECTIONS.items():
-        found.update(entry.get(part, ()))
-        bases = entry.get(part + ">") or [
-            word.removesuffix(ending) + base for ending, base in endings if word.endswith(ending)
-        ]
-        for base in bases:
-            found.update(_entry(base).get(part, ()))
+    for tag, words in entry.items():
+        if tag[-1] == ">":
+            for base in words:
+                found.update(_entry(base).get(tag[0], ()))
+        else:
+            found.update(words)
+    if word.endswith(_ENDINGS):
+        for part, endings in _INFLECTIONS.items():
+            for ending, base in () if f"{part}>" in entry else endings:
+                if word.endswith(ending):
+                    found.update(_entry(word.removesuffix(ending) + base).get(part, ()))
     found.discard(word)
     return tuple(found)
 
