@@ -95,7 +95,9 @@ def compile_template(
             raise TemplateSyntaxError("A prompt cannot load a file. Paste its text in.", tag.lineno)
         variables = frozenset(meta.find_undeclared_variables(tree))
         if not allow_gaps:
-            return _ENVIRONMENT.from_string(source).render, variables
+            template = _ENVIRONMENT.from_string(source)
+            template.globals = dict(template.globals)  # each render copies it; a ChainMap is slow
+            return template.render, variables
         template = _WITH_GAPS.from_string(source)
         return lambda values: template.render(_copied(dict(values))), variables
 

@@ -17,6 +17,7 @@ _CONTENT = sa.select(derived.c.content).where(
     derived.c.name == sa.bindparam("name"),
     (derived.c.made_for == sa.bindparam("settled_at")) | (derived.c.made_for == _ATTEMPT),
 )
+_REPLIES = sa.select(replies.c.key, replies.c.reply).where(replies.c.key.in_(sa.bindparam("keys")))
 
 
 class Derived(Repository):
@@ -65,8 +66,7 @@ class Replies(Repository):
     """Judges' replies, by a hash of the request."""
 
     def find(self, keys: Sequence[str]) -> dict[str, str]:
-        query = sa.select(replies.c.key, replies.c.reply).where(replies.c.key.in_(keys))
-        return {row.key: row.reply for row in self._database.rows(query)}
+        return dict(self._database.rows(_REPLIES, keys=keys))
 
     def count(self) -> int:
         query = sa.select(sa.func.count()).where(replies.c.run_key.is_(None)).select_from(replies)

@@ -43,6 +43,10 @@ EVAL_RUN_PREFIX = "evalrun_"  # before its id, in the Evals API
 _SCRATCH = "scratch"
 IS_LISTED = ~runs.c.id.startswith(_SCRATCH)
 
+_RENEWAL = runs.update().where(
+    runs.c.key == sa.bindparam("run"), runs.c.owner == sa.bindparam("holder")
+)
+
 
 def born_as_scratch(for_run: str) -> tuple[str, float]:
     return f"{_SCRATCH}{for_run}{secrets.token_hex(6)}", time.time()
@@ -243,8 +247,8 @@ class Runs(Repository):
     @staticmethod
     def renew(connection: sa.Connection, run: Run, owner: Owner, /, **changes: Any) -> None:
         """Prove, inside a transaction, that the run is still the owner's to write to."""
-        mine = runs.update().where(runs.c.key == run.key, runs.c.owner == str(owner))
-        if not connection.execute(mine, {"heartbeat_at": time.time(), **changes}).rowcount:
+        values = {"run": run.key, "holder": str(owner), "heartbeat_at": time.time(), **changes}
+        if not connection.execute(_RENEWAL, values).rowcount:
             raise StoreError(
                 f"Run {run.id} was canceled, deleted or taken over by another process."
             )

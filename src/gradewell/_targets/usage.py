@@ -14,6 +14,7 @@ _READ = ("prompt_tokens", "input_tokens", "prompt_token_count")
 _WRITTEN = ("completion_tokens", "output_tokens", "candidates_token_count")
 _TOTAL = ("total_tokens", "total_token_count")
 _CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens")  # beside Anthropic's input
+_REPORTING = frozenset((*_PLACES, *_READ, *_WRITTEN, *_TOTAL, *_CACHED, "cost"))
 _MOST = 1e12  # far past any true figure, and small enough to add up and store
 
 
@@ -22,6 +23,8 @@ def reported_usage(reply: object) -> Usage | None:
 
     It fails no row, since the application may mean something else by the name.
     """
+    if type(reply) is dict and _REPORTING.isdisjoint(reply):  # as most are
+        return None
     usage = next((found for name in _PLACES if (found := _field(reply, name)) is not None), None)
     read, written = _tokens(reply if usage is None else usage)
     cost = _field(usage, "cost")
