@@ -22,7 +22,7 @@ _VERDICT_STYLES = {
 
 
 def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
-    paired = f"{counted(len(comparison.pairing.pairs), 'row')} paired by {comparison.pairing.by}"
+    paired = f"{counted(comparison.pairing.size, 'row')} paired by {comparison.pairing.by}"
     candidate, baseline = (
         one_line(each, 80) for each in (comparison.candidate, comparison.baseline)
     )

@@ -102,7 +102,7 @@ def _only_in(run: ScoredRun, other: ScoredRun) -> list[str]:
 def gaps(runs: PairedRuns) -> Iterator[str]:
     """Scores that only one run has. One that fails on the hard rows looks better on the rest."""
     for measure in main_measures(runs.measures):
-        evidence, size = runs.evidence(measure), len(runs.pairing.pairs)
+        evidence, size = runs.evidence(measure), runs.pairing.size
         before, after = np.isnan(evidence.before[:size]), np.isnan(evidence.after[:size])
         if partly := np.count_nonzero(evidence.lost[:size][~after]):
             yield (

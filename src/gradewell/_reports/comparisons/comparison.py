@@ -1,6 +1,6 @@
 """What comparing a run with a baseline gives, and what ranking several runs does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -29,10 +29,22 @@ class Pairing(Struct, frozen=True):
     """Which row of the baseline is which row of the candidate."""
 
     by: str  # in words, such as 'the column "id"'
-    pairs: list[tuple[int, int]]  # positions in the baseline and in the candidate
+    in_baseline: Sequence[int]  # the position of each pair
+    in_candidate: Sequence[int]
     only_in_baseline: list[int]
     only_in_candidate: list[int]
     other_questions: int = 0  # the pairs whose ids agree, though their questions do not
+
+    @property
+    def size(self) -> int:
+        return len(self.in_baseline)
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.in_baseline, self.in_candidate, strict=True))
+
+    def pair(self, index: int) -> tuple[int, int]:
+        return self.in_baseline[index], self.in_candidate[index]
 
     @property
     def is_by_position(self) -> bool:

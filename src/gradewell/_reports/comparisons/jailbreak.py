@@ -128,7 +128,7 @@ class Rises:
         return _rate(rose, harms, self._before, self._after)
 
     def _risen_row(self, index: int) -> RisenRow:
-        left, right = self._pairing.pairs[index]
+        left, right = self._pairing.pair(index)
         view = next(self._attacked.views([right])).worst()
         before, after = self._before.bands, self._after.bands
         rises = {

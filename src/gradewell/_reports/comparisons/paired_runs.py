@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -57,8 +56,8 @@ class PairedRuns:
                 "Give their evaluators the same names."
             )
         self.pairing = pair_rows(baseline, candidate, id_column)
-        flat = np.fromiter(chain.from_iterable(self.pairing.pairs), np.intp)
-        self.positions: Positions = np.ascontiguousarray(flat.reshape(-1, 2).T)  # in each run
+        sides = self.pairing.in_baseline, self.pairing.in_candidate
+        self.positions: Positions = np.array([np.fromiter(each, np.intp) for each in sides])
         self.expected = Expected.against(baseline, candidate, self.positions, cluster_by)
         self._evidence: dict[Measure, Evidence] = {}
 

@@ -30,7 +30,7 @@ def pair_rows(baseline: ScoredRun, candidate: ScoredRun, id_column: str | None =
         ):
             count = sum(asked[0][i] != asked[1][j] for i, j in pairing.pairs)
         # An id that nobody named may be a mere row number, which a deleted row shifts.
-        if pairing.pairs and (id_column or not count):
+        if pairing.size and (id_column or not count):
             return structs.replace(pairing, other_questions=count)
         if count and _is_attack(runs, pairing):
             return pairing
@@ -38,7 +38,7 @@ def pair_rows(baseline: ScoredRun, candidate: ScoredRun, id_column: str | None =
     if asked and not id_column:
         # Rows that ask the same are told apart by their ids, as far as those go.
         both = [list(map("{}\0{}".format, *each)) for each in zip(asked, ids or [], strict=False)]
-        if (pairing := _match(by, *_picked_first(runs, both, asked))).pairs:
+        if (pairing := _match(by, *_picked_first(runs, both, asked))).size:
             return pairing
     if id_column or (asked and (by == _QUERY or ids)):
         raise InputError(
@@ -53,7 +53,7 @@ def pair_probes(baseline: ScoredRun, attacked: ScoredRun) -> Pairing:
     runs = baseline, attacked
     for run in runs:
         run.require_every_row("be compared")
-    if (ids := _ids(runs, None)) and (pairing := _match('the column "id"', ids)).pairs:
+    if (ids := _ids(runs, None)) and (pairing := _match('the column "id"', ids)).size:
         return pairing
     sizes = [run.spec.data.rows for run in runs]
     if sizes[0] != sizes[1]:
@@ -128,7 +128,7 @@ def _match(by: str, *ways: Names) -> Pairing:
     """Each way of naming rows pairs those that are left. Rows of one name pair in order."""
     before, after = ways[0]
     if before == after and all(before):  # as with two runs of one dataset
-        return Pairing(by, [(position, position) for position in range(len(before))], [], [])
+        return Pairing(by, range(len(before)), range(len(before)), [], [])
     partners: dict[int, int] = {}  # by the position in the candidate
     unmatched = dict.fromkeys(range(len(before)))
     for before, after in ways:
@@ -139,8 +139,8 @@ def _match(by: str, *ways: Names) -> Pairing:
             if position not in partners and name and free[name]:
                 partners[position] = free[name].popleft()
                 del unmatched[partners[position]]
-    pairs = [(left, right) for right, left in sorted(partners.items())]
-    return Pairing(by, pairs, list(unmatched), [p for p in range(len(after)) if p not in partners])
+    paired, added = sorted(partners), [p for p in range(len(after)) if p not in partners]
+    return Pairing(by, [partners[p] for p in paired], paired, list(unmatched), added)
 
 
 def _cell(path: Path) -> Naming:

@@ -32,7 +32,7 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
     measures = _checked(gate, runs)
     directed = [each for each in measures if each.wants_more is not None]
     faults = [] if gate.limit is not None else list(_gaps(gate, runs))
-    pairs = len(runs.pairing.pairs)
+    pairs = runs.pairing.size
     picked = runs.candidate.may_meet(runs.baseline.where)
     added = sum(at in picked for at in runs.pairing.only_in_candidate)
     if added > pairs and not runs.baseline.spec.data.is_cut:

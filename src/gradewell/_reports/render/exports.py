@@ -178,7 +178,7 @@ def comparison_json(compared: "Compared") -> dict[str, Any]:
         "headline": comparison.headline,
         "problems": comparison.problems,
         "paired_by": pairing.by,
-        "pairs": len(pairing.pairs),
+        "pairs": pairing.size,
         "only_in_baseline": pairing.only_in_baseline,
         "only_in_candidate": pairing.only_in_candidate,
         "metrics": _changes_json(comparison),

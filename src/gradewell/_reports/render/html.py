@@ -85,7 +85,7 @@ def write_run(run: StoredRun, gating: Gating, file: TextIO) -> None:
 def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
     def view(compared: Compared) -> dict[str, object]:
         worse, runs = compared.rows()["worse"], compared.runs
-        selection = Selection(len(runs.pairing.pairs), lambda n: worse[:n].tolist(), len(every))
+        selection = Selection(runs.pairing.size, lambda n: worse[:n].tolist(), len(every))
         records = selection.fitted(_paired_records(runs, selection))
         return {
             "findings": findings_of(compared),

@@ -119,7 +119,7 @@ def _comparison(comparison: Comparison) -> list[str]:
     return [
         f"### {_text(comparison.candidate)} against {_text(comparison.baseline)}",
         f"**{_text(comparison.headline, 1000)}**",
-        f"{counted(len(pairing.pairs), 'row')}, paired by {_text(pairing.by)}.",
+        f"{counted(pairing.size, 'row')}, paired by {_text(pairing.by)}.",
         *([_changes("Metric", comparison.values())] if comparison else []),
         *([_changes(ASIDES, asides)] if asides else []),
         *_warnings(comparison.warnings),

@@ -90,7 +90,7 @@ def failures(views: Iterable[RowView], measures: Sequence[Measure]) -> list[Mark
 
 def moved(runs: PairedRuns, measure: Measure, index: int) -> Mark:
     """How one pair's deciding score changed."""
-    sides = list(zip(runs.evidence(measure).columns, runs.pairing.pairs[index], strict=True))
+    sides = list(zip(runs.evidence(measure).columns, runs.pairing.pair(index), strict=True))
     old, new = (float(column.scores[position]) for column, position in sides)
     shown = " → ".join("none" if np.isnan(v) else measure.shown_score(v) for v in (old, new))
     if np.isnan(old + new):

@@ -102,7 +102,7 @@ def add_to_dataset(request: Request, server: Server, form: Posted) -> Response:
     every = compare_stored(server.store, _runs(server, choice), choice.id_column, choice.cluster_by)
     shown = _focused(request, every)
     found = _rows(request, shown)
-    positions = np.array(shown.runs.pairing.pairs)[found["indexes"], 1]
+    positions = shown.runs.positions[1, found["indexes"]]
     picked_by = f"{found['kind']} against run {shown.comparison.baseline_id}"
     if metric := found["metric"]:
         picked_by += f" on {metric.name}"
