@@ -6,7 +6,16 @@ import random
 import pytest
 
 from gradewell._models.limits.pace import Pace
-from tests.models.quota_simulation import bucket, crowd, fixed, simulate, sliding
+from tests.models.quota_simulation import (
+    bucket,
+    count_met,
+    crowd,
+    fixed,
+    outcomes,
+    shapes,
+    simulate,
+    sliding,
+)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -17,7 +26,7 @@ from tests.models.quota_simulation import bucket, crowd, fixed, simulate, slidin
         *itertools.product([bucket], [5], ["ms", "none"]),
         *itertools.product([fixed, sliding], [1], ["ms", "one"]),
         *itertools.product([fixed, sliding], [60], ["ms", "ceil", "none"]),
-        (crowd, None, "ms"),
+        (crowd, 0.2, "ms"),
     ],
 )
 def test_it_stays_at_a_quota(kind, size, hint, seed):
@@ -42,6 +51,42 @@ def test_no_provider_makes_it_collapse(kind, size, rate, hint, late):
     seconds, requests = simulate(kind(rate, size), rows, hint, late)
     assert rows / seconds >= 0.5 * rate
     assert requests <= 2
+
+
+def test_most_shapes_of_quota_are_kept_up_with():
+    results = list(outcomes(shapes()))
+    assert len(results) == 198
+    assert count_met(results) >= 170
+    assert min(share for share, _ in results) >= 0.7
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("hint", ["ms", "one", "none"])
+def test_an_outage_is_not_taken_for_the_quota(hint, late):
+    quota = bucket(50, 50)
+    seconds, _ = simulate(
+        lambda now, *rest: 40 - now if 20 < now < 40 else quota(now, *rest), 4000, hint, late
+    )
+    assert seconds <= 20 + 4000 / 50 / 0.9
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_answers_in_any_order_leave_it_a_rate(seed):
+    chance, pace = random.Random(seed), Pace()
+    now, out, refused_share = 0.0, [], chance.random()
+    for _ in range(500):
+        if out and chance.random() < 0.5:
+            sent = out.pop(chance.randrange(len(out)))
+            now += chance.choice([0, 0.01, 1])
+            if chance.random() < refused_share:
+                pace.refused(sent, now, chance.choice([None, 0.001, 0.3, 1, 60]))
+            else:
+                pace.replied()
+        else:
+            now = max(now, pace.next_send())
+            out.append(pace.send(now, len(out) + 1))
+        assert 1 / 60 <= pace.rate < 3000
+        assert pace.most_in_flight >= 1
 
 
 def test_a_quota_of_tokens():

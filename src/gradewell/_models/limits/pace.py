@@ -1,13 +1,14 @@
 """Finds a provider's quota from its 429s. There is no I/O here: every method is told the time.
 
-A refusal pauses all requests. When the pause ends the rate is set from what got through, and it
-then creeps up, ever faster, until the provider refuses again. The dearer a refusal is, in requests
-or in time, the slower it creeps. The constants are tuned in tests/models/quota_simulation.py.
+Evenly spaced requests at the quota's rate suit a bucket and a window alike, so only that rate is
+sought. A refusal pauses all requests, and narrows a bracket around it. Sending resumes at the
+bracket's foot and creeps up, ever faster, until the provider refuses again. The narrower the
+bracket and the dearer the pause, the slower it creeps.
 """
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 _HISTORY = 2000  # requests that a stint remembers
 _FIRST_RATE = 400.0  # a second
@@ -19,6 +20,10 @@ _TOLERATED = 0.1  # refusals for each reply that are put down to chance
 _MOST_CREDIT = 5.0  # refusals that can be saved up
 _MOST_DEBT = 12.0
 _HASTE = 12.0  # the least patience
+_MOST_PATIENCE = 60.0  # for each request that a pause cost
+_MARGIN = 0.97  # of a rate that was refused
+_SMALL_BURST = 3  # too few requests to measure a rate by
+_PROMPT = 0.05  # seconds; a slower refusal idles the provider while the rest are awaited
 _LONGEST_LAG = 2.0
 
 
@@ -34,24 +39,103 @@ class Sent:
 class Stint:
     """The requests sent between two pauses."""
 
+    began: float = 0.0
     sent: deque[Sent] = field(default_factory=lambda: deque(maxlen=_HISTORY))
+    accepted: int = 0  # or not yet refused
     refusals: int = 0
     lag: float = 0.0  # seconds that the first refusal took to come
     hint: float = 0.0  # the longest
+    rate: float = 0.0  # at its end
+    had_crept: bool = False  # above the rate that was last set
+    # Both of these move on for as long as later stints get nothing through.
+    shut_until: float = 0.0  # when the provider is last known to have had no room
+    ended: float = 0.0  # with its pause
 
     @property
-    def accepted(self) -> int:
-        return max(0, len(self.sent) - self.refusals)
-
-    @property
-    def is_costly(self) -> bool:
+    def is_hint_coarse(self) -> bool:
         """Whether the hint was a second or two, which may be far more than the provider needs."""
         return self.hint in (1, 2)
+
+    @property
+    def seconds(self) -> float:
+        return max(self.ended - self.began, 1e-4)
+
+    @property
+    def throughput(self) -> float:
+        return self.accepted / self.seconds
+
+    @property
+    def window_rate(self) -> float:
+        """The quota, if this stint filled one window. Windows last whole seconds."""
+        return self.accepted / int(self.seconds) if self.seconds > 1 else self.throughput
+
+    @property
+    def safe_rate(self) -> float:
+        """A rate at which few requests are out before a refusal is read."""
+        return (8 + self.accepted / 20) / max(self.lag, 1e-4)
+
+    @property
+    def burst(self) -> int:
+        """How many requests got through before the first was refused."""
+        forgotten = self.accepted + self.refusals - len(self.sent)
+        return forgotten + len(self.run()) - 1
+
+    def ceiling(self, burst: int) -> float:
+        """A rate that the quota does not exceed: that of the last `burst` to get through."""
+        times = [each.at for each in self.sent if not each.refused and each.at < self.shut_until]
+        if burst > _SMALL_BURST and len(times) >= 0.85 * burst:
+            count, since = len(times[-burst:]), times[-burst:][0]
+        elif burst > len(times) and self.accepted > len(self.sent):
+            count, since = self.accepted, self.began
+        else:
+            return self.rate
+        return min(self.rate, count / max(self.shut_until - since, 1e-4))
 
     def run(self) -> list[Sent]:
         """The requests up to and including the first that was refused."""
         sent = list(self.sent)
         return sent[: next((i for i, each in enumerate(sent) if each.refused), len(sent)) + 1]
+
+
+@dataclass(frozen=True, slots=True)
+class Bracket:
+    """What the stints so far show of the quota, in requests a second."""
+
+    low: float
+    high: float
+    first: Stint  # whose run shows the burst that the provider allows
+    failed_cuts: int = 0  # in a row: refusals that came before the rate had crept up again
+    runs: tuple[int, ...] = ()  # the lengths of the latest
+
+    @property
+    def width(self) -> float:
+        return max(math.log(self.high / self.low), 0.01)
+
+    @property
+    def is_chance(self) -> bool:
+        """Whether slowing down does not help, and refusals come at no regular point."""
+        return self.failed_cuts > 2 and max(self.runs) > max(10, 1.5 * min(self.runs))
+
+    def after(self, stint: Stint) -> "Bracket":
+        burst = self.first.burst
+        low, high = stint.throughput, stint.ceiling(burst)
+        taken = [each for each in stint.sent if not each.refused]
+        if len(taken) > burst + 1:
+            low = max(low, _refill_rate(self.first.run(), taken))
+        if burst > _SMALL_BURST:
+            if abs(stint.accepted - burst) <= 0.1 * burst:
+                low = max(low, stint.window_rate)
+            is_same_ceiling = math.isclose(high, self.high, rel_tol=0.07)
+            if is_same_ceiling and stint.had_crept and stint.accepted > 1.15 * burst:
+                low = max(low, min(high, self.high))
+        if 2 * high < max(low, self.low if self.runs else 0):  # an outage, or a new quota
+            low, high = stint.throughput, stint.rate
+        else:  # an earlier bound stands unless this stint contradicts it
+            low = max(low, self.low) if self.low < high else low
+            high = min(high, self.high) if self.high > _MARGIN * low else high
+        failed_cuts = self.failed_cuts + 1 if self.is_chance or not stint.had_crept else 0
+        runs = (*self.runs[-3:], len(stint.run()))
+        return Bracket(min(low, high), high, self.first, failed_cuts, runs)
 
 
 def _refill_rate(burst: list[Sent], run: list[Sent]) -> float:
@@ -82,17 +166,13 @@ class Pace:
         self._credit = 2.0
         self._due = -math.inf
         self._stint = Stint()
-        # Since the rate was set:
-        self._set_at: float | None = None
-        self._accepted = 0
         self._fruitless = 0  # stints in a row in which nothing got through
         self._is_blocked = False  # so that one request at a time is enough to find out
-        # From costly pauses:
-        self._burst: list[Sent] = []  # the shortest run
-        self._runs: deque[int] = deque(maxlen=4)
-        self._throughputs: deque[float] = deque(maxlen=4)
-        self._failed_cuts = 0
+        self._fruitful: Stint | None = None  # the last stint in which something did
+        self._bracket: Bracket | None = None
+        self._earlier: Bracket | None = None  # before that stint
         # For a cap on concurrency:
+        self._accepted = 0  # since the rate was set
         self._crowd: int | None = None  # in flight at the first refusal; 0 once ruled out
         self._cap: int | None = None
         self._before_cap: Stint | None = None
@@ -121,16 +201,17 @@ class Pace:
         return max(self.resume_at, self._due + _FIRST_WAIT * is_awaited)
 
     def send(self, now: float, in_flight: int) -> Sent:
-        if self._set_at is None:
-            self._set_at = now
         if self._stint.refusals:
             self._review(self._stint, now)
             self._stint, self._due = Stint(), now
+        if not self._stint.sent:
+            self._stint.began = now
         rate = self.rate
         lateness = 0.02 if rate > 1000 else 0.001  # of a timer, which the next request makes up
         self._due = max(self._due, now - lateness) + 1 / rate
         sent = Sent(now, in_flight, self._stint)
         self._stint.sent.append(sent)
+        self._stint.accepted += 1
         return sent
 
     def replied(self) -> None:
@@ -143,12 +224,17 @@ class Pace:
         if not stint.refusals:
             stint.lag = min(now - sent.at, _LONGEST_LAG)
         sent.refused = True
+        stint.accepted -= 1
         stint.refusals += 1
         stint.hint = max(stint.hint, hint or 0.0)
+        exact_wait = hint if hint and hint % 1 else 0.0  # whole seconds are rounded up
+        stint.shut_until = max(stint.shut_until, sent.at + exact_wait)
         self._credit = max(-_MOST_DEBT, self._credit - 1)
-        self.resume_at = max(self.resume_at, now + (hint or self._own_pause(stint)))
-        if self._credit < 0:  # hear what became of the rest before judging
-            self.resume_at = max(self.resume_at, self._stint.sent[-1].at + stint.lag)
+        self.resume_at = max(
+            self.resume_at,
+            now + (hint or self._own_pause(stint)),
+            self._stint.sent[-1].at + stint.lag,  # hear what became of the rest before judging
+        )
 
     def _own_pause(self, stint: Stint) -> float:
         """Without a hint: half a request's gap, and more each time that nothing gets through."""
@@ -157,24 +243,29 @@ class Pace:
         return min(0.03 * 1.6 ** min(self._fruitless, 20), max(1.0, min(self._fruitless / 4, 5.0)))
 
     def _review(self, stint: Stint, now: float) -> None:
+        stint.rate, stint.ended = self.rate, now
+        stint.had_crept = stint.rate > 1.02 * self._base
         self._accepted += stint.accepted
         self._fruitless = 0 if stint.accepted else self._fruitless + 1
-        self._is_blocked = self._fruitless > 1
+        is_shut = self._fruitless > (0 if stint.refusals > 2 else 1)
+        self._is_blocked |= is_shut or stint.refusals > _FIRST_WAVE
+        if stint.accepted:
+            self._fruitful, self._earlier = stint, self._bracket
+        elif self._fruitful:
+            self._fruitful.shut_until, self._fruitful.ended = stint.shut_until, now
         if self._has_met_cap(stint):
             self._before_cap = self._before_cap or stint
-            span = stint.sent[-1].at - stint.sent[0].at
+            span = stint.sent[-1].at - stint.began
             rate = 1.3 * stint.accepted / span if stint.accepted > 50 and span else self.rate
             # With even gaps, or a bucket would look like a cap.
-            self._set(rate, _HASTE + 30 * (self._cap or 0), now)
-        elif (earlier := self._before_cap) and earlier.is_costly and earlier.accepted:
+            self._set(rate, _HASTE + 30 * (self._cap or 0))
+        elif (before := self._before_cap) and before.is_hint_coarse and before.accepted:
             self._before_cap = None  # it was no cap, so that stint showed a rate after all
-            self._after_costly_pause(earlier, now)
-        elif not stint.accepted:
-            return
-        elif stint.is_costly:
-            self._after_costly_pause(stint, now)
-        elif self._credit < 0:
-            self._after_cheap_pause(stint, now)
+            self._judge(before)
+        elif (last := self._fruitful) and last.accepted:
+            is_dear = last.is_hint_coarse or last.lag > _PROMPT
+            if is_dear or self._credit < 0 or not self._earlier:
+                self._judge(last)
 
     def _has_met_cap(self, stint: Stint) -> bool:
         """Whether every refusal so far has come with about the same number in flight."""
@@ -183,61 +274,36 @@ class Pace:
             self._crowd = crowd
         elif not 1 < self._crowd <= crowd <= 1.1 * self._crowd + 1:
             self._crowd, self._cap = 0, None
-        elif self._cap or stint.is_costly or self._accepted >= 2 * crowd > 4:
+        elif self._cap or stint.is_hint_coarse or self._accepted >= 2 * crowd > 4:
             self._cap = self._crowd - 1
         return self._cap is not None
 
-    def _after_cheap_pause(self, stint: Stint, now: float) -> None:
-        """The pause lost no quota, so what got through, pauses included, is the quota."""
-        throughput = self._accepted / max(now - (self._set_at or 0.0), 1e-4)
-        rate = self.rate
-        is_near = rate < 1.5 * throughput
-        base = min(
-            0.95 * rate,
-            max(0.97 * throughput, 0.9 * rate if is_near else min(rate, self._base) / 16),
-        )
-        debt, self._credit = -self._credit, 0.0
-        self._set(
-            base,
-            _HASTE + 5 * debt + base * (0.3 + 10 * stint.lag if is_near else 5 * stint.lag),
-            now,
-        )
-
-    def _after_costly_pause(self, stint: Stint, now: float) -> None:
-        """Each pause may lose a second's quota, so few must do, and then it is best not to ask."""
-        run, burst, rate = stint.run(), self._burst, self.rate
-        throughput = stint.accepted / (now - stint.sent[0].at)
-        self._runs.append(len(run))
-        if not burst:  # perhaps a stray: start lower, but climb at once
-            self._burst = run
-            base = min(rate, math.sqrt(throughput * rate), 7 * throughput)
-            self._set(base, _HASTE + base * (0.3 + 2 * stint.lag), now)
+    def _judge(self, stint: Stint) -> None:
+        if not self._earlier:
+            self._search(stint)
             return
-        if 1 < len(run) < len(burst):
-            self._burst, burst, run = run, run, burst
-        self._throughputs.append(throughput)
-        proven = max(self._throughputs)
-        was_holding = (self._patience or 0) > 10 * self._base
-        if was_holding:
-            self._failed_cuts = self._failed_cuts + 1 if rate < 1.01 * self._base else 0
-        is_erratic = max(self._runs) > 1.5 * min(self._runs) and self._credit > -_MOST_DEBT / 2
-        rush = min(40 * stint.accepted, (1 + stint.accepted / 8) / max(stint.lag, 1e-4))
-        if self._failed_cuts > 2 and is_erratic and len(run) < 60:
-            self._set(_TOP_RATE, _HASTE, now)  # slowing down does not help: it is chance
-        elif was_holding and len(burst) < 5 and rate < 1.3 * self._base:  # no burst: it was close
-            self._hold(0.92 * rate, now)
-        elif len(run) > 1.15 * len(burst) + 0.5:  # going slower got more through: a bucket
-            refill = max(proven, _refill_rate(burst, run))
-            self._hold(min(0.97 * refill, 0.95 * rate), now)
-        elif stint.accepted >= 8 * stint.refusals and rush > 10 * stint.accepted:
-            self._set(rush, 4 * _HASTE + stint.accepted, now)  # a window: fill it at once
-        else:
-            self._hold(min(0.98 * stint.accepted / stint.hint, 0.95 * rate), now)
+        self._bracket = bracket = self._earlier.after(stint)
+        if bracket.is_chance and self._credit > -_MOST_DEBT / 2:
+            self._bracket = replace(bracket, high=math.inf)
+            self._set(min(max(2 * stint.rate, stint.safe_rate), _TOP_RATE), _HASTE)
+            return
+        rate = min(bracket.low, _MARGIN * bracket.high)
+        # In requests. A pause of more than a second or so is the quota's doing, and loses none.
+        cost = stint.refusals + rate * min(stint.ended - stint.sent[-1].at, 1.5)
+        # Such that creeping across the bracket loses about as much as another pause would.
+        patience = cost * min(_MOST_PATIENCE, bracket.width**-1.5)
+        self._set(rate, patience + _HASTE / (1 + bracket.width))
 
-    def _hold(self, rate: float, now: float) -> None:
-        self._set(rate, _HASTE + 30 * rate, now)
+    def _search(self, stint: Stint) -> None:
+        """The first refusal may be a stray, and shows only the burst: start lower, climb fast."""
+        throughput, high = stint.throughput, stint.ceiling(stint.burst)
+        self._bracket = Bracket(min(stint.window_rate, high), high, stint)
+        since_refusal = max(stint.sent[-1].at - stint.run()[-1].at, 1e-3)
+        refill = (stint.accepted - stint.burst - 1) / since_refusal
+        guess = min(4 * throughput, math.sqrt(throughput * stint.rate), stint.safe_rate)
+        rate = min(max(throughput, refill, guess), stint.rate / 2)
+        self._set(rate, 4 + 0.3 * rate + stint.accepted * stint.lag)
 
-    def _set(self, rate: float, patience: float, now: float) -> None:
+    def _set(self, rate: float, patience: float) -> None:
         self._base = max(rate, 1 / 60)
-        self._patience, self._replies = patience, 0
-        self._set_at, self._accepted = now, 0
+        self._patience, self._replies, self._accepted = patience, 0, 0
