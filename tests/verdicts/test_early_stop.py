@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gradewell import CoherenceEvaluator, InputError, compare, evaluate, load_run
+from gradewell import CoherenceEvaluator, F1ScoreEvaluator, InputError, compare, evaluate, load_run
 from gradewell.testing import assert_gates
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -116,6 +116,27 @@ def test_no_regression_within_a_margin(passing, passes):
     with pytest.raises(InputError, match=r"stopped early.*cannot be compared"):
         compare(baseline, early)
     assert verdicts(early) == verdicts(evaluate(resume=early.run_id)) == [passes]
+
+
+def test_an_early_verdict_says_that_the_baseline_was_scored_otherwise():
+    data = rows(300)
+    baseline = run(data, evaluators={"f1": F1ScoreEvaluator(threshold=0.9)}, stop_early=False)
+    early = run(data, "no-regression f1 within 0.3", baseline=baseline)
+    assert early.early_stop
+    assert "For f1, the pass line differs between the runs" in early.gates[0].detail
+
+
+def test_a_target_that_often_crashes_fails_no_regression_early_and_never_passes_it_early():
+    def app(query):
+        return {"answer": "a" * (1 // (int(query[1:]) % 3 > 0))}
+
+    data, gate = rows(300, 1), "no-regression f1 within {}"
+    options = {"target": app, "baseline": run(data, stop_early=False)}
+    early = run(data, gate.format(0.1), **options)
+    assert early.early_stop.rows_scored < 150
+    assert verdicts(early) == verdicts(run(data, gate.format(0.1), stop_early=False, **options))
+    assert verdicts(early) == [False]
+    assert run(data, gate.format(0.9), **options).early_stop is None
 
 
 def test_a_gate_that_cannot_be_settled_needs_every_row():

@@ -15,6 +15,7 @@ from msgspec import structs
 from gradewell._core.errors import InputError
 from gradewell._core.spec import TARGET, RunSpec
 from gradewell._data.where import Where
+from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.pairing import pair_rows
 from gradewell._reports.drawing import Draw, known_range
 from gradewell._reports.evidence import Expected, evidence_of, failed_rows
@@ -48,7 +49,7 @@ from gradewell._store.results import StoredRow
 _LEAST_ROUND = 16
 _ROUND_SHARE = 12
 
-_LEAST_PAIRED = 0.8  # of the rows. Near a half, no-regression fails for that alone.
+_LEAST_PAIRED = 0.8  # of the rows, to pass. Near a half, no-regression fails for that alone.
 
 
 class _Claim(NamedTuple):
@@ -88,7 +89,8 @@ class _Reckoning:
             gate.where.require_columns(run.data, run.spec.data.label)
             self._slice = np.isin(np.arange(self._slice.size), gate.where.positions(run.data()))
         if self._baseline:
-            self._pairs = np.array(pair_rows(self._baseline, run).pairs).T
+            self._pairing = pair_rows(self._baseline, run)
+            self._pairs = np.array(self._pairing.pairs).T
 
     def verdict(self, run: ScoredRun) -> GateResult | None:
         """None unless it is settled."""
@@ -155,19 +157,26 @@ class _Reckoning:
         own = expected.positions.argsort()  # the entries in the order of the run's rows
         changes = (sign * (at_worst - evidence.before) / width)[own]
         among, paired = self._slice & ~np.isnan(changes), evidence.paired[own]
-        if paired[rows].mean() < _LEAST_PAIRED or np.abs(changes[among]).max() > 1:
+        if not (rows & among).any() or np.abs(changes[among]).max() > 1:
             return None
         size, margin, largest = int(among.sum()), gate.limit / width, 1
         if expected.clusters is not None:
             largest = int(np.unique(expected.clusters[own][among], return_counts=True)[1].max())
         # The whole run is also held to the margin without its lost rows.
         passes = _clears(np.where(paired, changes, -1), margin, size, largest)
+        if paired[rows].mean() < _LEAST_PAIRED:
+            passes = _Claim(np.zeros_like(changes), size)  # which nothing can show
         fails = _Claim((1 - changes) / 2, size * (1 + margin) / 2)
         change = measure.amount(sign * width * float(changes[rows & among].mean()))
         seen = f"{measure.label} changed by {change} from {baseline.label}"
         if lost := np.count_nonzero(~paired[rows & among]):
             seen = f"With {counted(int(lost), 'unscored row')} at the worst, {seen}"
         return _Question(among, passes, fails, seen)
+
+    def with_caveats(self, result: GateResult, run: ScoredRun) -> GateResult:
+        """A run that stopped has no comparison to warn of a changed judge or a weak pairing."""
+        notes = caveats(self._baseline, run, self._pairing) if self._baseline else ()
+        return structs.replace(result, detail=" ".join([result.detail, *notes]))
 
     def culprits(self, run: ScoredRun, apply: ApplyGates) -> list[Culprit]:
         """Those that the ordinary gate finds among the rows that were drawn."""
@@ -212,8 +221,9 @@ def check_stopped(
             reckoning = draw and _Reckoning(gate, run, baseline, draw)
             if not reckoning or not (result := reckoning.verdict(run)):
                 result = GateResult(gate.text, False, unsettled)
-            elif not result.passed:
-                result = structs.replace(result, worst_rows=reckoning.culprits(run, apply))
+            else:
+                culprits = [] if result.passed else reckoning.culprits(run, apply)
+                result = structs.replace(reckoning.with_caveats(result, run), worst_rows=culprits)
         except InputError as error:
             result = GateResult.unchecked(gate.text, error)
         yield result
