@@ -9,6 +9,7 @@ import pytest
 from gradewell import ClassificationEvaluator, F1ScoreEvaluator, evaluate
 from gradewell._engine import settling
 from gradewell._reports import checkpoint, live
+from gradewell._reports.browsing.part import RunPart
 from gradewell._reports.checkpoint import Checkpoint, CheckpointKeeper
 from gradewell._reports.run import StoredRun
 from gradewell._reports.table import blocks
@@ -70,6 +71,9 @@ def test_going_on_from_any_checkpoint_gives_a_full_readings_figures(any_store, o
             assert reading(store, run) == whole
             watched = live.watched(store, run)
             assert watched.metrics() == StoredRun(store, run).metrics()
+            part = RunPart(StoredRun(store, run), ["topic=3"])
+            assert part.metrics()["own.third"] == pytest.approx(234 / 8 / 3)  # but for row 45
+            assert part.table.named("own.third").scores[1] == 10 / 3
         store.queue.cancel(run)
         with pytest.raises(StoreError, match="canceled"):
             CheckpointKeeper(store, run, owner)(10)

@@ -7,12 +7,16 @@ from msgspec import structs
 
 from gradewell._core.values import digest
 from gradewell._reports.browsing.choosing import rows_where
-from gradewell._reports.run import StoredRun
+from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.sliced_run import SlicedRun
 
 
 class RunPart(SlicedRun, StoredRun):
     """Its figures are those of its own rows. Nothing that is worked out for it is stored."""
+
+    # A stored run's own ways go by the whole run's positions, and find the whole run's figures.
+    _find, _keep = ScoredRun._find, ScoredRun._keep
+    _checkpoint, _rows_to_add = ScoredRun._checkpoint, ScoredRun._rows_to_add
 
     def __init__(self, whole: StoredRun, where: Sequence[str]) -> None:
         super().__init__(whole, rows_where(whole, where))
@@ -20,7 +24,7 @@ class RunPart(SlicedRun, StoredRun):
         data = structs.replace(self.spec.data, version=version, part=list(where))
         self.spec = structs.replace(self.spec, data=data)
         self.record = replace(whole.record, spec=self.spec, aggregates={})
-        self.store, self.url, self._keeps_in_store = whole.store, whole.url, False
+        self.store, self.url = whole.store, whole.url
 
     def number_of(self, position: int) -> int:
         return self.positions[position] + 1
