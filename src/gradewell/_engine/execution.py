@@ -90,8 +90,10 @@ class Execution:
         calls = plan.spec.limits.concurrency or max(
             MAX_IN_FLIGHT, *map(executor.calls_at_once, self._steps)
         )
-        # A few more rows than calls, so that no call waits while a row is looked up or stored.
-        window = 2 * executor.pure_capacity if all_pure else calls + calls // 8
+        # More rows than calls, so that no call waits while a row is looked up or stored. That
+        # takes longer the more calls there are, since the batches are larger.
+        spare = calls // 2 if calls >= MAX_IN_FLIGHT else calls // 8
+        window = 2 * executor.pure_capacity if all_pure else calls + spare
         self._window = Window(window)
         budget = _budget(plan, store, run)
         self._pipeline = Pipeline(plan, run.id, executor, self.journal, budget, window)
