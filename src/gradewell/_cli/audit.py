@@ -10,6 +10,8 @@ from gradewell._cli.console import (
     JsonOption,
     JudgeKeyOption,
     RunArgument,
+    StopCostOption,
+    StopTokensOption,
     StoreOption,
     TimeoutOption,
     command,
@@ -52,12 +54,8 @@ def audit(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="State the calls, and make none.")
     ] = False,
-    max_cost: Annotated[
-        float | None, typer.Option(metavar="AMOUNT", help="Stop before it costs more than this.")
-    ] = None,
-    token_budget: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop before it uses more tokens.")
-    ] = None,
+    max_cost: StopCostOption = None,
+    token_budget: StopTokensOption = None,
     concurrency: ConcurrencyOption = None,
     timeout: TimeoutOption = None,
     worst: Annotated[int, typer.Option(min=0, max=3, metavar="N", help="Rows for each probe.")] = 1,

@@ -107,6 +107,16 @@ ClusterOption = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="Rows with the same value here are not independent."),
 ]
+IdColumnOption = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Pair rows by this. [default: id, or else the query]"),
+]
+StopCostOption = Annotated[
+    float | None, typer.Option(metavar="AMOUNT", help="Stop before it costs more than this.")
+]
+StopTokensOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Stop before it uses more tokens.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 

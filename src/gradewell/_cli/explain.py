@@ -8,9 +8,12 @@ import typer
 from gradewell._cli.console import (
     ClusterOption,
     ConcurrencyOption,
+    IdColumnOption,
     JsonOption,
     JudgeKeyOption,
     JudgeUrlOption,
+    StopCostOption,
+    StopTokensOption,
     StoreOption,
     TimeoutOption,
     command,
@@ -39,10 +42,7 @@ def explain(
     metric: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this one. [default: all metrics]")
     ] = None,
-    id_column: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Pair rows by this. [default: id, or else the query]"),
-    ] = None,
+    id_column: IdColumnOption = None,
     cluster_by: ClusterOption = None,
     themes: Annotated[
         bool, typer.Option("--themes", help="Have the run's judge sort the bad rows by cause.")
@@ -58,12 +58,8 @@ def explain(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="State what the themes would cost, and stop.")
     ] = False,
-    max_cost: Annotated[
-        float | None, typer.Option(metavar="AMOUNT", help="Stop before it costs more than this.")
-    ] = None,
-    token_budget: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop before it uses more tokens.")
-    ] = None,
+    max_cost: StopCostOption = None,
+    token_budget: StopTokensOption = None,
     concurrency: ConcurrencyOption = None,
     timeout: TimeoutOption = None,
     store: StoreOption = None,

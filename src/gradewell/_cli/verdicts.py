@@ -9,6 +9,7 @@ from gradewell._cli.console import (
     BaselineOption,
     ClusterOption,
     GateOption,
+    IdColumnOption,
     JsonOption,
     OutputOption,
     RunArgument,
@@ -43,10 +44,7 @@ def compare(
     metric: Annotated[
         str | None, typer.Option(metavar="NAME", help="Rank by this. [default: all metrics]")
     ] = None,
-    id_column: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Pair rows by this. [default: id, or else the query]"),
-    ] = None,
+    id_column: IdColumnOption = None,
     cluster_by: ClusterOption = None,
     output: Annotated[
         list[str] | None,
