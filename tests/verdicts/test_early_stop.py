@@ -86,7 +86,7 @@ def test_unscored_and_unreadable_rows_count_against_a_pass():
     def check(query):
         return {"ok": 1 / (int(query[1:]) % 2) > 0}
 
-    result = run(rows(), "check.ok>=80%", "errors<=20%", evaluators={"check": check})
+    result = run(rows(), "check.ok.pass_rate>=80%", "errors<=20%", evaluators={"check": check})
     assert result.early_stop
     assert verdicts(result) == [False, False]
     Path("bad.jsonl").write_text("".join(f"{json.dumps(row)}\n{{\n" for row in rows(300, 1)))
@@ -146,6 +146,37 @@ def test_a_gate_that_cannot_be_settled_needs_every_row():
         assert run(rows(100), "f1>=0.5", baseline=baseline).early_stop is None
     with pytest.raises(InputError, match="needs a gate"):
         run(rows(100))
+
+
+def mostly_true(query):
+    return -1000 if query in ("q7", "q150") else True
+
+
+@pytest.mark.parametrize(
+    "gate", ["check>=0.5", "check>=0.5 where ground_truth=a", "no-regression check within 0.5"]
+)
+def test_true_on_the_rows_so_far_does_not_bound_a_mean(gate):
+    options = {"evaluators": {"check": mostly_true}}
+    if gate.startswith("no-regression"):
+        always = {"check": lambda query: True}
+        options["baseline"] = run(rows(300), evaluators=always, stop_early=False)
+    result, whole = (run(rows(300), gate, stop_early=each, **options) for each in (True, False))
+    assert result.early_stop is None
+    assert verdicts(result) == verdicts(whole) == [False]
+    assert result.gates[0].detail == whole.gates[0].detail + (
+        " It needed every row, as check declares no range. To stop early, gate on "
+        "check.pass_rate, or declare a Metric with low and high."
+    )
+
+
+@pytest.mark.parametrize("check", [mostly_true, lambda query: query != "q7"])
+def test_an_undeclared_pass_rate_is_settled_early_and_its_mean_is_not(check):
+    result = run(rows(300), "check.pass_rate>=50%", evaluators={"check": check})
+    assert result.early_stop.rows_scored < 100
+    with pytest.raises(AssertionError, match="do not settle this gate"):
+        assert_gates(result, "check>=0.5")
+    assert verdicts(result) == verdicts(evaluate(resume=result.run_id, evaluators={"check": check}))
+    assert verdicts(result) == [True]
 
 
 def test_every_report_says_that_it_stopped(gradewell):

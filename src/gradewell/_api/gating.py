@@ -92,7 +92,7 @@ def check_early_stop(gates: Sequence[Gate], spec: RunSpec) -> None:
     if gate := next((each for each in gates if needs_every_row(each, spec)), None):
         warn(
             f'The gate "{gate.text}" needs every row, so the run will not stop early. Rates, '
-            "means on a known range and no-regression METRIC within MARGIN can be settled sooner."
+            "means on a declared range and no-regression METRIC within MARGIN can settle sooner."
         )
 
 

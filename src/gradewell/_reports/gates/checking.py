@@ -19,7 +19,7 @@ from gradewell._reports.gates.conditions import (
     require_step,
     unknown_spending,
 )
-from gradewell._reports.gates.early import check_stopped
+from gradewell._reports.gates.early import check_stopped, with_why_every_row
 from gradewell._reports.gates.regression import CULPRITS, check_regression
 from gradewell._reports.gates.slices import check_in_slice
 from gradewell._reports.measures import Measure, total_measure
@@ -31,7 +31,15 @@ from gradewell._reports.wording import counted, number, percent
 
 def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | None) -> Gating:
     if run.spec.early_stop:
-        return Gating(list(check_stopped(gates, run, baseline, apply_gates)))
+        return Gating(list(check_stopped(gates, run, baseline, _on_every_row)))
+    gating = _on_every_row(gates, run, baseline)
+    if run.spec.stop_early and run.status == "completed":
+        pairs = zip(gates, gating.results, strict=True)
+        return gating._replace(results=[with_why_every_row(*pair, run) for pair in pairs])
+    return gating
+
+
+def _on_every_row(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | None) -> Gating:
     against = problem = None
     if baseline:
         try:
@@ -42,7 +50,7 @@ def apply_gates(gates: Sequence[Gate], run: ScoredRun, baseline: ScoredRun | Non
     for gate in (each.resolved(run.measures) for each in gates):
         try:
             if gate.where and (against or gate.subject != "regression"):
-                results.append(check_in_slice(gate, run, against, apply_gates))
+                results.append(check_in_slice(gate, run, against, _on_every_row))
             elif gate.subject == "measure":
                 results.append(_limit(gate, run))
             elif gate.subject == "errors":

@@ -60,6 +60,10 @@ class Gate(NamedTuple):
     def wants_more(self) -> bool:
         return self.sign.startswith(">")
 
+    @property
+    def names_pass_rate(self) -> bool:
+        return (self.name or "").endswith(".pass_rate")
+
     def resolved(self, measures: Sequence[Measure]) -> "Gate":
         """`grammar.errors` is the evaluator's own number, if it has one of that name."""
         name = re.split("[<≤]", self.text)[0].strip()

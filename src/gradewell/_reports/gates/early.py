@@ -73,9 +73,35 @@ def needs_every_row(gate: Gate, spec: RunSpec) -> bool:
     if gate.subject == "errors":
         return False
     try:
-        return gate.limit is None or not known_range(gate.measure_among(planned_measures(spec)))
+        return gate.limit is None or not _bounds(gate, gate.measure_among(planned_measures(spec)))
     except UnknownMeasureError:
-        return False  # the user's own metric may turn out to be a rate
+        return False  # the user's own metric may turn out to have a pass rate
+
+
+def _bounds(gate: Gate, measure: Measure) -> tuple[float, float] | None:
+    """The range that the rows yet to be scored must keep to.
+
+    An undeclared metric that has been true or false so far may be any number on the next row.
+    """
+    is_presumed = measure.kind == "mean" and measure.is_rate and measure.metric.kind == "score"
+    return None if is_presumed and not gate.names_pass_rate else known_range(measure)
+
+
+def with_why_every_row(gate: Gate, result: GateResult, run: ScoredRun) -> GateResult:
+    """For a run that was to stop early, and could not for want of a range."""
+    if gate.subject == "errors" or gate.limit is None or gate.text not in run.spec.gates:
+        return result
+    try:
+        measure = gate.measure_among(run.measures)
+    except UnknownMeasureError:
+        return result
+    if measure.kind != "mean" or _bounds(gate, measure):
+        return result
+    why = f"It needed every row, as {measure.name} declares no range. To stop early, "
+    if any(m.is_of_same_metric(measure) and m.is_of_kind("pass_rate") for m in run.measures):
+        why += f"gate on {measure.name}.pass_rate, or "
+    why += "declare a Metric with low and high."
+    return structs.replace(result, detail=f"{result.detail} {why}")
 
 
 class _Reckoning:
@@ -112,7 +138,7 @@ class _Reckoning:
 
     def _limit(self, gate: Gate, run: ScoredRun, rows: Mask) -> _Question | None:
         measure = gate.measure_among(run.all_measures)
-        if not (scale := known_range(measure)):
+        if not (scale := _bounds(gate, measure)):
             return None
         check_limit(gate, measure)
         worst, best = scale if gate.wants_more else scale[::-1]
@@ -148,7 +174,7 @@ class _Reckoning:
         measure = gate.measure_among(run.all_measures)
         expected = Expected.against(baseline, run, self._pairs, None)
         is_shared = measure.key in baseline.measure_by_key and measure.wants_more is not None
-        if not (scale := known_range(measure)) or not is_shared or expected.missing:
+        if not (scale := _bounds(gate, measure)) or not is_shared or expected.missing:
             return None
         evidence, width = evidence_of(measure, expected), scale[1] - scale[0]
         sign = 1 if measure.wants_more else -1
