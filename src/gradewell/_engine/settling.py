@@ -7,7 +7,7 @@ from contextlib import suppress
 from gradewell._store import Store
 from gradewell._store.runs import Owner, Run
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 # Given how many rows are settled, it does a short share of its work, and says if more is left.
 Follower = Callable[[int], bool]

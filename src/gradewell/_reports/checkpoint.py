@@ -69,7 +69,7 @@ class CheckpointKeeper:
 
     def __call__(self, settled: int) -> bool:
         spec = self._run.spec
-        if spec.size <= blocks.BLOCK_ROWS or settled - self._rows < _LEAST_NEW_ROWS:
+        if settled - self._rows < _LEAST_NEW_ROWS:
             return False
         maker = self._maker = self._maker or blocks.BlockMaker(spec, self._rows)
         new = range(self._rows, min(settled, maker.rows.stop))

@@ -5,7 +5,7 @@ that the Azure SDK or release 0.1 wrote does not, and its metrics are told from 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -139,12 +139,13 @@ def common_keys(spec: RunSpec, data: Iterable[Fields]) -> dict[str, set[str]]:
 def flat_rows(
     spec: RunSpec,
     keys: Mapping[str, Sequence[str]],
-    common: Mapping[str, set[str]],
+    common: Callable[[], Mapping[str, set[str]]],
     rows: Iterable[StoredRow],
 ) -> Iterator[Fields]:
     """A flat dict for each row and repeat.
 
-    `keys` are those of each step's outputs, in any row, and `common` is from `common_keys`.
+    `keys` are those of each step's outputs, in any row. `common` gives the `common_keys`, which
+    take a pass over the data, and is asked only if a row has nested values.
     """
     columns = [(column, INPUTS + column) for column in spec.data.columns]
     flattens = not holds_conversations(spec.data.columns)
@@ -157,7 +158,7 @@ def flat_rows(
         fields = stored.fields
         inputs = {key: fields.get(column) for column, key in columns}
         for column, key, value in _nested(fields) if flattens else ():
-            if column not in common or key in common[column]:
+            if (kept := common().get(column)) is None or key in kept:
                 inputs.setdefault(key, value)
         if spec.target:
             inputs.setdefault(INPUTS + _LINE_NUMBER, stored.position)

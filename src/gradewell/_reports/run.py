@@ -372,7 +372,8 @@ class StoredRun(ScoredRun):
 
     def flat_rows(self, rows: Iterable[StoredRow] | None = None) -> Iterator[Fields]:
         keys = {step.name: step.keys for step in self.summary.steps}
-        return flat_rows(self.spec, keys, self._common_keys, self.rows() if rows is None else rows)
+        rows = self.rows() if rows is None else rows
+        return flat_rows(self.spec, keys, lambda: self._common_keys, rows)
 
     @cached_property
     def _common_keys(self) -> dict[str, set[str]]:
