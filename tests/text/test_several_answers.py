@@ -76,3 +76,16 @@ def test_bleu_and_gleu_take_all_references_as_nltk_does(response, truths):
 def test_a_printed_list_is_read_back_and_no_text_raises(items, noise):
     assert list_in(repr(items)) == list_in(json.dumps(items)) == items
     assert isinstance(list_in(f"[{noise}"), list | None)
+
+
+def test_metrics_share_a_rows_inputs_only_if_they_are_mapped_alike():
+    truths = {"one": 1, "true": True, "column": "${data.other}", "same": "${data.other}"}
+    result = gw.evaluate(
+        data=[{"response": "true", "other": "true blue"}],
+        evaluators=dict.fromkeys(truths, "f1_score"),
+        evaluator_config={
+            name: {"column_mapping": {"ground_truth": truth}} for name, truth in truths.items()
+        },
+    )
+    scores = [result["rows"][0][f"outputs.{name}.f1_score"] for name in truths]
+    assert scores == pytest.approx([0, 1, 2 / 3, 2 / 3])

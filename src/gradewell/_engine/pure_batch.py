@@ -23,15 +23,20 @@ Reply = tuple[list[str], bool]  # each step's outcome as JSON, and whether any f
 
 
 def score_batch(steps: dict[str, PureStep], requests: list[Request]) -> list[Reply]:
+    # Steps that are bound alike, as text metrics are, share one reading of a row's inputs.
+    readings = {name: repr(step.binding) for name, step in steps.items()}  # to `==`, 1 is True
     replies = []
     for line, output, names in requests:
         fields = msgspec.json.decode(line)
+        inputs: dict[str, Fields] = {}
         outcomes = []
         any_failed = False
         for name in names:
             evaluator, binding = steps[name]
             try:
-                outcome = evaluator.compute(binding.inputs(fields, output))
+                if (reading := readings[name]) not in inputs:
+                    inputs[reading] = binding.inputs(fields, output)
+                outcome = evaluator.compute(dict(inputs[reading]))
             except Exception as error:
                 outcome = evaluator.failed(Failure.of(error))
                 any_failed = True

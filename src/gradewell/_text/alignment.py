@@ -4,12 +4,13 @@ from gradewell._text.memo import Memo
 from gradewell._text.porter import stem
 
 
-def _synonyms(word: str) -> tuple[str, ...]:
+def _synonyms(word: str) -> frozenset[str]:
     from gradewell._text.wordnet import synonyms  # only METEOR pays for this import
 
-    return synonyms(word)
+    return synonyms(word) or _NO_WORDS  # an empty set of its own takes 200 bytes
 
 
+_NO_WORDS: frozenset[str] = frozenset()
 _STEMS = Memo(stem, budget=2_000_000, size=len)  # about 50,000 words each
 _SYNONYMS = Memo(_synonyms, budget=2_000_000, size=len)
 
@@ -70,10 +71,9 @@ def _pair_related(
         else:
             strangers.append((index, root))
     # As in NLTK, synonyms are sought between stems, so "big" misses "large" (stem "larg").
-    roots = free.keys()
+    roots = set(free)
     for index, root in strangers:
-        related = _SYNONYMS[root]
-        if related and not roots.isdisjoint(related):
-            options = [positions for word in related if (positions := free.get(word))]
+        if not roots.isdisjoint(related := _SYNONYMS[root]):
+            options = [positions for word in roots & related if (positions := free[word])]
             if options:
                 partners[index] = max(options, key=lambda positions: positions[-1]).pop()
