@@ -119,7 +119,7 @@ def test_meteor_matches_synonyms_between_stems():
 def test_synonyms_cover_inflections_and_unknown_words():
     assert {"go", "travel"} <= set(synonyms("went"))
     assert "auto" in synonyms("cars")
-    assert synonyms("!") == synonyms("zzzz") == synonyms("ёж") == set()
+    assert synonyms("!") == synonyms("zzzz") == synonyms("ёж") == ()
 
 
 @pytest.mark.parametrize(

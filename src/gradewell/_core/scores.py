@@ -85,7 +85,7 @@ def reason_for(key: str, outputs: Mapping[str, Any]) -> str | None:
     return None
 
 
-class Metric(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+class Metric(Struct, frozen=True, omit_defaults=True):
     """A named scale: its range, which way is better, and where the pass line is."""
 
     name: str

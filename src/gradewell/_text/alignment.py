@@ -4,13 +4,12 @@ from gradewell._text.memo import Memo
 from gradewell._text.porter import stem
 
 
-def _synonyms(word: str) -> frozenset[str]:
+def _synonyms(word: str) -> tuple[str, ...]:
     from gradewell._text.wordnet import synonyms  # only METEOR pays for this import
 
-    return synonyms(word) or _NO_WORDS  # an empty set of its own takes 200 bytes
+    return synonyms(word)
 
 
-_NO_WORDS: frozenset[str] = frozenset()
 _STEMS = Memo(stem, budget=2_000_000, size=len)  # about 50,000 words each
 _SYNONYMS = Memo(_synonyms, budget=2_000_000, size=len)
 
@@ -71,9 +70,10 @@ def _pair_related(
         else:
             strangers.append((index, root))
     # As in NLTK, synonyms are sought between stems, so "big" misses "large" (stem "larg").
-    roots = set(free)
+    roots = free.keys()
     for index, root in strangers:
-        if not roots.isdisjoint(related := _SYNONYMS[root]):
-            options = [positions for word in roots & related if (positions := free[word])]
+        related = _SYNONYMS[root]
+        if related and not roots.isdisjoint(related):
+            options = [positions for word in related if (positions := free.get(word))]
             if options:
                 partners[index] = max(options, key=lambda positions: positions[-1]).pop()

@@ -14,7 +14,6 @@ _OPENING_QUOTE = re.compile(r"""\"(?<=[ (\[{<]")|''(?<=[ (\[{<]'')""")
 _OPENING_APOSTROPHE = re.compile(r"'(?<!\w')(?=\w)(?!(?i:re|ve|ll|[mtsdn])\b)")
 _CLOSING_APOSTROPHE = re.compile(r"'(?<=[^']') ")
 _SEPARATOR = re.compile(r"([,:])(?!\d)([,:]?)")
-_COMMA = re.compile(r",(?!\d)")  # the same for commas that stand alone, several times faster
 _DOTS = re.compile(r"\.\.+")
 _SHORT_CLITIC = re.compile(r"'(?<=[^'\s]')[sSmMdD]?(?!\S)")
 _LONG_CLITIC = re.compile(
@@ -38,10 +37,7 @@ def treebank_tokens(text: str) -> list[str]:
         text = _OPENING_QUOTE.sub(" `` ", text)
     if has_apostrophe:
         text = _OPENING_APOSTROPHE.sub("' ", text)
-    if ":" in text or ",," in text:
-        text = _SEPARATOR.sub(lambda found: f" {found[1]} {found[2]}", text)
-    else:
-        text = _COMMA.sub(" , ", text)
+    text = _SEPARATOR.sub(lambda found: f" {found[1]} {found[2]}", text)
     if ".." in text:
         text = _DOTS.sub(r" \g<0> ", text)
     text = _set_apart(text, ";@#$%&?!")

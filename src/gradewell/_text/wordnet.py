@@ -40,10 +40,10 @@ _INFLECTIONS = {
 _ENDINGS = tuple({ending for endings in _INFLECTIONS.values() for ending, _ in endings})
 
 
-def synonyms(word: str) -> frozenset[str]:
+def synonyms(word: str) -> tuple[str, ...]:
     """The other lower-case single words that share a sense with `word` or with its base form."""
     if not word.isascii():
-        return frozenset()
+        return ()
     entry = _entry(word)
     found: set[str] = set()
     for tag, words in entry.items():
@@ -58,7 +58,7 @@ def synonyms(word: str) -> frozenset[str]:
                 if word.endswith(ending):
                     found.update(_entry(word.removesuffix(ending) + base).get(part, ()))
     found.discard(word)
-    return frozenset(found)
+    return tuple(found)
 
 
 def _entry(word: str) -> dict[str, list[str]]:
