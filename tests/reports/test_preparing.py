@@ -27,6 +27,8 @@ def test_an_idle_worker_leaves_a_large_runs_pages_nothing_to_work_out(any_store,
     monkeypatch.setattr(worker, "_SECONDS_BETWEEN_PREPARATIONS", 0.01)
     ids = [make_run(count) for count in (200, 210, 5)]
     with Store() as store:
+        for run in map(store.runs.find, ids):
+            store.derived.forget(run)  # what `evaluate` kept to give its result
         stop = threading.Event()
         thread = threading.Thread(target=worker.Worker(store, 1).work_until, args=(stop,))
         thread.start()

@@ -11,7 +11,7 @@ from gradewell._store import Store
 _NEWEST_RUNS = 20
 _LEAST_SIZE = 5000  # rows times repeats; a smaller run is quick enough as it is
 _MOST_COLUMNS = 10
-_MARK = "ready 2"  # it needs a new name whenever a task keeps something under one
+_MARK = "ready 3"  # it needs a new name whenever a task keeps something under one
 
 
 def preparations(store: Store) -> Iterator[Callable[[], object]]:
@@ -33,8 +33,9 @@ def _tasks(run: StoredRun) -> Iterator[Callable[[], object]]:
         with suppress(InputError):  # its later rows have too many values
             groups_of(run, column)
 
-    yield lambda: run.summary  # which keeps the table of scores too
+    yield lambda: run.table  # which keeps the summary too
     yield partial(pair_rows, run, run)
+    yield lambda: list(run.flat_rows([]))  # which keeps the keys that its rows have in common
     yield lambda: run.clusters
     yield from (partial(group_by, column) for column in grouping_columns(run)[:_MOST_COLUMNS])
     yield from index_blocks(run)
