@@ -11,7 +11,7 @@ import typer
 
 from gradewell._cli.console import StoreOption, command, tell
 from gradewell._core.errors import InputError
-from gradewell._core.garbage import rarer_collections
+from gradewell._core.garbage import rarer_collections, reuse_freed_memory
 from gradewell._core.settings import DEFAULT_PORT, load_settings
 
 _NO_MODELS = """none. Add each name that they use to gradewell.toml, and restart:
@@ -90,6 +90,7 @@ def serve(
         config = uvicorn.Config(
             app, log_config=None, log_level="warning", timeout_graceful_shutdown=5
         )
+        reuse_freed_memory()
         with rarer_collections():
             uvicorn.Server(config).run([listener])
 

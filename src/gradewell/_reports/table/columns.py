@@ -106,10 +106,18 @@ class Column:
         return in_any_repeat(meets(self.deciding, 1 if line is None else line)) & self.has_defects
 
     @cached_property
-    def _figures(self) -> list[Values]:
-        """What each row adds to the mean, to the pass rate and to the defect rate."""
-        kinds = (structs.replace(self.measure, kind=kind) for kind in TALLIED)
-        return [mean_over_repeats(self.cells(measure)) for measure in kinds]
+    def _has_verdicts(self) -> bool:
+        return bool((self.passed | self.failed).any())
+
+    @cached_property
+    def _figures(self) -> list[Values | None]:
+        """What each row adds to the mean, and to any pass rate and defect rate."""
+        has = True, self._has_verdicts, self.metric.defect_at is not None
+        measures = (structs.replace(self.measure, kind=kind) for kind in TALLIED)
+        return [
+            mean_over_repeats(self.cells(measure)) if is_had else None
+            for measure, is_had in zip(measures, has, strict=True)
+        ]
 
     def statistic(self, measure: Measure, rows: Positions) -> Statistic:
         """A measure that is no mean, on some rows. One at a position below zero has no score."""
@@ -135,21 +143,25 @@ class Column:
         if mean.step == TARGET:
             percents = _PERCENTILES if self.metric == LATENCY else ()
             return [mean, *(mean.figure("quantile", each) for each in percents)]
-        has_verdicts = not self.metric.is_part and (self.passed | self.failed).any()
+        has_verdicts = not self.metric.is_part and self._has_verdicts
         kinds = REPEAT_KINDS if has_verdicts and self.values.shape[1] > 1 else ()
         return [*map(mean.figure, kinds), *(self.labels.measures(mean) if self.labels else ())]
 
-    def summary(self, rows: Positions, clusters: Positions | None, blocked: int) -> MetricSummary:
+    def summary(
+        self, rows: Positions | slice, clusters: Positions | None, blocked: int
+    ) -> MetricSummary:
         """As if the run had only these rows."""
         of_rows = None if clusters is None else clusters[rows]
-        values, passes, defects = (tally_of(each[rows], of_rows) for each in self._figures)
+        values, passes, defects = (
+            Tally() if each is None else tally_of(each[rows], of_rows) for each in self._figures
+        )
         return MetricSummary.of(
             self.metric,
             (values, passes, defects),
             errors=int(self.errors[rows].sum()),
             skipped=int(self.skipped[rows].sum()),
             is_rate=self.measure.is_rate,
-            has_verdicts=bool((self.passed | self.failed).any()),
+            has_verdicts=self._has_verdicts,
             blocked=blocked,
         )
 
@@ -184,10 +196,13 @@ class Table:
             key = measure.step, measure.metric.name
             parts = [block.columns.get(key) or absent(block) for block in blocks]
             classes = [cell for block in blocks for cell in block.classes.get(key, ())]
+            scores = deciding = values(plain for plain, _, _ in parts)
+            if any(worst for _, worst, _ in parts):
+                deciding = values(worst or plain for plain, worst, _ in parts)
             columns[key] = Column(
                 measure,
-                values(plain for plain, _, _ in parts),
-                values(worst or plain for plain, worst, _ in parts),
+                scores,
+                deciding,
                 states(each for _, _, each in parts),
                 steps[measure.step],
                 Labels(classes, shape) if classes else None,
@@ -224,18 +239,18 @@ class Table:
         self, whole: Summary, clusters: Positions | None, rows: Positions | None = None
     ) -> Summary:
         """The run's summary with this table's figures, of some rows or of all."""
-        rows = np.arange(self.size) if rows is None else rows
+        chosen = slice(None) if rows is None else rows  # a slice copies nothing
         steps = []
         for step in whole.steps:
             metrics = [
-                self.columns[step.name, each.metric.name].summary(rows, clusters, each.blocked)
+                self.columns[step.name, each.metric.name].summary(chosen, clusters, each.blocked)
                 for each in step.metrics
             ]
-            tried = int(in_any_repeat(self.steps[step.name] != State.ABSENT)[rows].sum())
-            errors = int(self.rows_where(State.ERROR, [step.name])[rows].sum())
+            tried = int(in_any_repeat(self.steps[step.name] != State.ABSENT)[chosen].sum())
+            errors = int(self.rows_where(State.ERROR, [step.name])[chosen].sum())
             steps.append(structs.replace(step, metrics=metrics, rows=tried, errors=errors))
         target = steps.pop(0) if whole.target else None
-        errors = int(self.rows_where(State.ERROR)[rows].sum())
+        errors = int(self.rows_where(State.ERROR)[chosen].sum())
         return self.with_figures(Summary(steps, target, errors, whole.cut_off), clusters, rows)
 
     def with_figures(
