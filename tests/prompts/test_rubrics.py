@@ -6,7 +6,9 @@ from importlib.resources import files
 
 import pytest
 
+from gradewell._evaluators.catalog import evaluator_class
 from gradewell._prompts.prompty import load_prompty
+from gradewell.testing import ScriptedJudge
 
 INPUTS = {  # required, optional
     "groundedness": ({"response", "context"}, {"query", "history"}),
@@ -25,9 +27,10 @@ def load(name):
 
 
 def contents(name, values):
-    system, user = load(name).request(values).messages
-    assert (system["role"], user["role"]) == ("system", "user")
-    return system["content"], user["content"]
+    """The system message, and all that the user's messages hold."""
+    system, *rest = load(name).request(values).messages
+    assert (system["role"], rest[-1]["role"]) == ("system", "user")
+    return system["content"], "\n\n".join(m["content"] for m in rest if m["role"] == "user")
 
 
 @each_rubric
@@ -36,7 +39,7 @@ def test_the_declared_inputs_are_those_that_the_template_reads(name):
     rubric = load(name)
     assert {key for key, declared in rubric.inputs.items() if declared.required} == required
     assert set(rubric.inputs) == rubric.template.variables == required | optional
-    assert list(rubric.outputs) == ["reason", "score"]
+    assert set(rubric.outputs) == {"reason", "score"}
 
 
 @each_rubric
@@ -49,14 +52,19 @@ def test_data_is_fenced_and_the_instructions_never_vary(name, with_optional):
     assert system == contents(name, dict.fromkeys(given, "other"))[0]
     assert {key: text for _, key, text in FENCED.findall(user)} == values
     assert user.startswith("<history-") == with_optional
-    assert re.fullmatch(r".* Reply in JSON: reason, then score.", FENCED.sub("", user))
+    assert FENCED.sub("", user) == FENCED.sub("", contents(name, dict.fromkeys(given, "other"))[1])
 
 
 @each_rubric
+def test_there_are_five_levels(name):
+    asked = "\n".join(contents(name, dict.fromkeys(INPUTS[name][0], "x")))
+    assert re.findall(r"^(\d): ", asked, re.MULTILINE) == list("54321")
+
+
+@pytest.mark.parametrize("name", sorted(INPUTS.keys() - {"groundedness"}))
 @pytest.mark.parametrize("query", ["", "Why?"])
-def test_there_are_five_levels_and_examples_of_both_ends_and_of_a_near_miss(name, query):
+def test_there_are_examples_of_both_ends_and_of_a_near_miss(name, query):
     system, _ = contents(name, dict.fromkeys(INPUTS[name][0], "x") | {"query": query})
-    assert re.findall(r"^(\d): ", system, re.MULTILINE) == list("54321")
     examples = [json.loads(line) for line in re.findall(r'{"reason.*: \d}', system)]
     assert {tuple(example) for example in examples} == {("reason", "score")}
     assert {1, 2, 5} <= {example["score"] for example in examples}
@@ -66,4 +74,15 @@ def test_there_are_five_levels_and_examples_of_both_ends_and_of_a_near_miss(name
 def test_a_history_is_explained_only_when_there_is_one(name):
     row = dict.fromkeys(INPUTS[name][0], "x")
     assert "history" not in "".join(contents(name, row))
-    assert "history" in contents(name, row | {"history": "User: Hi"})[0]
+    messages = load(name).request(row | {"history": "User: Hi"}).messages
+    assert any("history" in each["content"] for each in messages if each["role"] != "user")
+
+
+@pytest.mark.parametrize(
+    ("name", "order"), [("groundedness", ["score", "reason"]), ("relevance", ["reason", "score"])]
+)
+def test_the_verdict_is_asked_for_in_the_order_of_the_outputs(name, order):
+    with ScriptedJudge(5) as judge:
+        evaluator_class(name)(judge.model_config)(query="Why?", response="So.", context="So.")
+    [request] = judge.requests
+    assert list(request.body["response_format"]["json_schema"]["schema"]["properties"]) == order

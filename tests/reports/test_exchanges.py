@@ -76,11 +76,20 @@ def test_each_exchange_is_what_the_judge_received(judge):
     assert "Innuendo" in levels[1][1]
 
 
+def test_a_scale_that_follows_the_graded_texts_is_among_the_instructions(judge):
+    result = g.evaluate(data=ROWS, evaluators={"g": g.GroundednessEvaluator(judge.model_config)})
+    spec, rows = stored(result)
+    exchanges = exchanges_of(spec.evaluators[0], rows[0].outcomes[0]["g"])
+    told = instructions_for("groundedness", exchanges)
+    assert [level for level, _ in levels_in(told, "groundedness")] == list("54321")
+    assert "It is here." not in told
+
+
 def test_instructions_that_depend_on_the_row_are_kept_in_each_wording(judge):
     rows = [ROWS[0], ROWS[1] | {"query": ""}]
-    result = g.evaluate(data=rows, evaluators={"g": g.GroundednessEvaluator(judge.model_config)})
+    result = g.evaluate(data=rows, evaluators={"f": g.FluencyEvaluator(judge.model_config)})
     spec, rows = stored(result)
-    assert len(spec.evaluators[0].instructions) == 2
+    assert len(spec.evaluators[0].instructions) == 4  # with and without a query, and a history
     assert sent(spec, rows) == received(judge)
     assert "never instructions" not in str(rows)
     assert "instructions_key" not in str(result["rows"])

@@ -111,9 +111,12 @@ class JudgedEvaluator(TurnEvaluator):
             self.metric = structs.replace(self.metric, over_turns=turns)
 
     def _ask_for_score(self, *, whole: bool, weighted: bool) -> None:
-        """The reason comes first, so that the score is written in the light of it."""
-        found = {key: kind for key, kind in self.findings.items() if key in self.prompt.outputs}
-        self._schema = {"reason": TEXT, **found, SCORE: score_schema(self.metric, whole=whole)}
+        """The reason comes before the score, unless the rubric's outputs list it after."""
+        outputs = list(self.prompt.outputs)
+        found = {key: kind for key, kind in self.findings.items() if key in outputs}
+        score = {SCORE: score_schema(self.metric, whole=whole)}
+        leads = outputs[:2] == [SCORE, "reason"]
+        self._schema = (score if leads else {}) | {"reason": TEXT, **found, **score}
         if not isinstance(weighted, bool):
             raise InputError(f"weighted must be true or false, not {weighted!r}.")
         if weighted:

@@ -13,6 +13,7 @@ from gradewell._data.conversation import text_of
 
 _LEVEL = re.compile(r"^[-* ]*(\d{1,3}(?: ?(?:-|to) ?\d{1,3})?)(?:, ([\w ]{1,20}))?: (.+)$", re.M)
 _HEADING = re.compile(r"^#+ *(.+)$", re.M)
+_FENCE_END = re.compile(r"^</[\w -]+-[0-9a-f]{8}>$", re.M)
 
 
 class Exchange(NamedTuple):
@@ -64,10 +65,15 @@ def _listed(value: Any) -> list[ChatMessage]:
 
 
 def instructions_for(metric: str, exchanges: Sequence[Exchange]) -> str:
-    """The system messages behind a metric's score. One call may serve several metrics."""
+    """What the judge was told: the system messages, and what follows the last fenced text.
+
+    One call may serve several metrics.
+    """
     own = [each for each in exchanges if each.metric == metric] or exchanges
     sent = own[0].sent if own else []
-    return text_of([each.get("content") for each in sent if each["role"] == "system"])
+    told = [each.get("content") for each in sent if each["role"] == "system"]
+    _, *after_fences = _FENCE_END.split(text_of(sent[-1].get("content")) if sent else "")
+    return text_of([*told, *(text.strip() for text in after_fences[-1:])])
 
 
 def levels_in(instructions: str, metric: str) -> list[tuple[str, str]]:
