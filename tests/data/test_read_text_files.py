@@ -242,9 +242,3 @@ def test_the_look_ahead_may_end_inside_a_character(encoding, size):
     content = text.encode(encoding)
     chunks = (content[start : start + size] for start in range(0, len(content), size))
     assert "".join(decode(chunks, "file")) == text
-
-
-@pytest.mark.parametrize("text", ["Café\tIt’s\n", "query\nGIF89a is a café’s format\n"])
-def test_valid_utf8_needs_no_guess(text, monkeypatch):
-    monkeypatch.setattr("chardet.detect_all", None)
-    assert "".join(decode(iter([text.encode()]), "data")) == text

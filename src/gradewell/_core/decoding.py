@@ -1,4 +1,4 @@
-"""A user's file as text, in UTF-8 or the encoding that chardet finds."""
+"""A user's file as text, in the encoding that chardet finds."""
 
 import codecs
 import io
@@ -16,7 +16,6 @@ _ENCODINGS = (  # Unicode, and the Windows code pages
 )
 _WESTERN = "Windows-1252"
 _ICELANDIC = re.compile(rb"[\xd0\xdd\xde\xf0\xfd\xfe]")  # ð, ý and þ, or Turkish and Baltic letters
-_CONTROLS = bytes(range(32)).translate(None, b"\t\n\r")  # as UTF-16 and binary files have
 _CHUNKS_AHEAD = 16
 _TELLING_LINE = re.compile(rb"^[^\n\0\x80-\xff]*+[^\n]+\n?", re.MULTILINE)  # that is not ASCII
 
@@ -72,9 +71,7 @@ def _pieces(chunks: Iterator[bytes], label: str, note: Callable[[str], None]) ->
 
 def _detect(sample: bytes) -> tuple[str | None, str | None]:
     """The encoding, and a second one if that is about as likely and gives another text."""
-    if _is_plain_utf8(sample):
-        return "utf-8", None
-    import chardet  # its model takes a tenth of a second to load
+    import chardet
 
     guesses = chardet.detect_all(
         sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_ENCODINGS
@@ -94,16 +91,6 @@ def _detect(sample: bytes) -> tuple[str | None, str | None]:
     text = sample.decode(_WESTERN, "replace")
     near = (name for name, share in shares.items() if name and share >= 0.6)
     return _WESTERN, next((name for name in near if sample.decode(name, "replace") != text), None)
-
-
-def _is_plain_utf8(sample: bytes) -> bool:
-    """Whether it is UTF-8 text with no byte order mark. Its last character may be cut off."""
-    try:
-        text = codecs.getincrementaldecoder("utf-8")().decode(sample)
-    except UnicodeDecodeError:
-        return False
-    has_controls = len(sample.translate(None, _CONTROLS)) < len(sample)
-    return not (text.isascii() or text.startswith("\ufeff") or has_controls)
 
 
 def _refuse_a_mixture(content: bytes) -> None:

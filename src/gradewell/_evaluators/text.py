@@ -14,7 +14,6 @@ from gradewell._data.lists import alternatives, list_in
 from gradewell._evaluators.answers import UNANSWERABLE, best_of, readings, said
 from gradewell._evaluators.base import EMPTY, PureEvaluator, one_of
 from gradewell._text import metrics as kernels
-from gradewell._text.memo import Memo
 from gradewell._text.numbers import is_same_number
 from gradewell._text.tokens import TOKENIZERS, Tokenizer
 
@@ -58,9 +57,6 @@ class TextEvaluator(PureEvaluator):
         return self._options | ({VERSION: kernels.VERSION} if self.tokenizer == "default" else {})
 
     def compute(self, inputs: Fields) -> Outcome:
-        response, truth = inputs.get("response"), inputs.get("ground_truth")
-        if isinstance(response, str) and isinstance(truth, str) and _ARE_PROSE[response, truth]:
-            return Outcome(list(map(Metric.score, self.metrics, self._measure(response, truth))))
         response = _text(inputs, "response")
         truths = self._truths(inputs, response)
         if self.tokenizer == "default" and is_blank(truths[0]):
@@ -97,20 +93,6 @@ class TextEvaluator(PureEvaluator):
     @abstractmethod
     def _measure(self, response: str, truth: str) -> tuple[float, ...]:
         """A value for each metric."""
-
-
-def _are_prose(pair: tuple[str, str]) -> bool:
-    """Whether a response and its true answer are measured as they stand, as most are."""
-    response, truth = pair
-    return not (
-        any(is_blank(text) or text.startswith(("[", "{")) for text in pair)
-        or "[" in truth
-        or is_unanswerable({"ground_truth": truth})
-        or is_same_number(response, truth)
-    )
-
-
-_ARE_PROSE = Memo(_are_prose, 50_000, lambda pair: len(pair[0]) + len(pair[1]))  # once for a row
 
 
 def _text(inputs: Fields, name: str) -> str:
