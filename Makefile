@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS) -c constraints.txt
 CANDIDATES := $(or $(PYTHON),python3 python python3.13 python3.12 python3.11 python3.14)
 
-.PHONY: help demo test test-local test-ray lint
+.PHONY: help demo test test-local test-ray lint docs
 .NOTPARALLEL: # two installs into one environment would collide
 
 help:
@@ -13,6 +13,7 @@ help:
 	@echo "make test-local   run those of the real local models, which need torch"
 	@echo "make test-ray     run those on a real Ray cluster, on this machine"
 	@echo "make lint         check style, types and the direction of imports"
+	@echo "make docs         build the manual as a searchable site, in site/"
 
 demo: .venv/.runtime
 	$(BIN)/gradewell run examples/support_bot/eval.yaml
@@ -35,12 +36,20 @@ lint: .venv/.development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory site"
+
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable .
 	@touch $@
 
 .venv/.development: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable ".[test,lint]"
+	@touch $@ .venv/.runtime
+
+.venv/.docs: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[docs]"
 	@touch $@ .venv/.runtime
 
 .venv/.local: .venv/.development

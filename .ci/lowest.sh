@@ -14,7 +14,7 @@ import tomllib
 
 with open("pyproject.toml", "rb") as file:
     project = tomllib.load(file)["project"]
-left_out = ("local", "ray", "test", "fitting", "lint")  # too large, or not for users
+left_out = ("local", "ray", "test", "docs", "fitting", "lint")  # too large, or not for users
 extras = [each for name, each in project["optional-dependencies"].items() if name not in left_out]
 for requirement in sum(extras, project["dependencies"]):
     if ">=" not in requirement:

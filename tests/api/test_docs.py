@@ -2,10 +2,10 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 from typer.main import get_command
@@ -15,13 +15,15 @@ from gradewell._core.settings import load_settings
 from gradewell._engine.definition import definition_of, jobs_of
 from gradewell._models.connection import UNCALLED_MODEL, resolve_connection
 from gradewell._prompts.yaml_text import parse_yaml
+from tests import manual
+from tests.manual import FENCE, write
+from tests.promises import surface
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
     page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 }
-FENCE = re.compile(r"^```(\w*) ?(\S*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 # What the definitions name, and leave to the reader.
 READERS_FILES = {
     "app.py": "def ask(query): ...",
@@ -33,14 +35,8 @@ READERS_FILES = {
 }
 
 
-class Block(NamedTuple):
-    language: str
-    file: str  # a name after the language makes it a file for the page's Python examples
-    text: str
-
-
 def blocks(page):
-    return [Block(*found) for found in FENCE.findall(PAGES[page])]
+    return manual.blocks(PAGES[page])
 
 
 def examples(page, *languages):
@@ -55,12 +51,6 @@ def everywhere(find):
     ]
 
 
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_text(text, encoding="utf-8")
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")])
 def test_each_python_example_runs_by_itself(page):
     write({block.file: block.text for block in blocks(page) if block.file})
@@ -68,6 +58,27 @@ def test_each_python_example_runs_by_itself(page):
     command = [sys.executable, "-c", program, *examples(page, "python")]
     done = subprocess.run(command, capture_output=True)
     assert (done.returncode, done.stderr.decode()) == (0, "")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "console")])
+def test_each_console_block_prints_what_it_shows(page):
+    if page != "docs/tutorial.md":  # whose reader has no checkout
+        shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns(".gradewell"))
+    manual.follow(PAGES[page])
+
+
+@pytest.mark.parametrize(
+    ("block", "complaint"),
+    [
+        ("$ echo 1 of 3\n2 of ...\n", "did not print"),
+        ("$ true\n$ false\n", "exited with 1"),
+        ("$ true  # exits with 1\n", "exited with 0"),
+        ("echo 1\n", "must come first"),
+    ],
+)
+def test_a_console_block_that_is_untrue_is_caught(block, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        manual.follow(f"```console\n{block}```")
 
 
 def test_no_example_hides_in_a_block_that_is_not_checked():
@@ -111,7 +122,11 @@ def test_each_settings_file_loads(text):
 
 
 def anchors(file):
-    """As GitHub makes them from headings."""
+    """As GitHub makes them from headings. A reference gets its headings when the site is built."""
+    if file.resolve() == (ROOT / "docs/reference/python.md").resolve():
+        return {re.match(r"[\w.]+", line)[0] for line in surface.python_names()}
+    if file.resolve() == (ROOT / "docs/reference/commands.md").resolve():
+        return {line[2:].replace(" ", "-") for line in surface.commands()}
     headings = re.findall(r"^#+ (.*)", FENCE.sub("", file.read_text("utf-8")), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
