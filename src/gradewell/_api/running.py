@@ -16,7 +16,7 @@ from gradewell._api.gating import (
     pinned_baseline,
     watch_for,
 )
-from gradewell._core.errors import GradewellError, InputError
+from gradewell._core.errors import GradewellError, InputError, noting_warnings
 from gradewell._core.garbage import rarer_collections
 from gradewell._core.secrets import watched
 from gradewell._data.dataset import Dataset, load_dataset
@@ -44,7 +44,8 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
     first = jobs[0]
     if first.resume and len(jobs) > 1:
         raise InputError("Each target has a run of its own. Resume them one at a time.")
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as planning:
+        noted = planning.enter_context(noting_warnings(first.warnings))
         stack.enter_context(rarer_collections())
         store = None
         if first.stored or first.resume:
@@ -58,7 +59,7 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
             jobs = [replace(job, baseline=baseline) for job in jobs]
         dataset = stack.enter_context(_dataset_of(first))
         dataset.mask()
-        plans = [make_plan(job, dataset) for job in jobs]
+        plans = [_plan_of(job, dataset) for job in jobs]
         check_gates(gates, plans[0].spec, dataset.rows)
         if first.stop_early and not first.resume:
             check_early_stop(gates, plans[0].spec)
@@ -69,7 +70,19 @@ def planned(jobs: Sequence[Job], location: Location | Store) -> Iterator[list[Pl
         if store:
             check_outputs(plans[0], store)
         refuse_alike([job.target for job in jobs])
-        yield sharing_caps(plans)
+        planning.close()
+        yield sharing_caps([_warned(plan, noted) for plan in plans])
+
+
+def _plan_of(job: Job, dataset: Dataset) -> Plan:
+    """With the warnings that are its own, and not those of the other targets."""
+    with noting_warnings() as noted:
+        return _warned(make_plan(job, dataset), noted)
+
+
+def _warned(plan: Plan, warnings: list[str]) -> Plan:
+    together = list(dict.fromkeys([*warnings, *plan.spec.warnings]))
+    return replace(plan, spec=structs.replace(plan.spec, warnings=together))
 
 
 def rows_of(job: Job, location: Location) -> Dataset:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from gradewell._api.gating import watch_for
+from gradewell._api.gating import verdict_on, watch_for
 from gradewell._api.monitors import Monitor, keep_watch
 from gradewell._api.running import planned
 from gradewell._core.errors import GradewellError, describe_error
@@ -118,7 +118,10 @@ class Worker:
             carry_out(store, run, owner, runner)
             finished = store.runs.find(run.id)
             if finished.status in ("completed", "paused"):
-                _ = StoredRun(store, finished).summary  # so that no request has to add it up
+                scored = StoredRun(store, finished)
+                _ = scored.summary  # so that no request has to add it up
+                if finished.status == "completed":
+                    verdict_on(scored)  # which is kept, for lists of runs
             _log.info("Run %s is %s", run.id, finished.status)
         except DiskFullError as error:
             _log.warning("Run %s failed: %s", run.id, error)
@@ -133,7 +136,7 @@ class Worker:
 def _carry_out(store: Store, run: Run, owner: Owner, runner: Runner) -> None:
     try:
         with contextlib.ExitStack() as stack:
-            with beating(store, run, owner, lambda: run.rows_done):
+            with beating(store, run, owner):
                 (plan,) = stack.enter_context(planned([continuation_of(run, store)], store))
             watch = partial(watch_for, store, may_read_files=False)
             runner.run(plan, store, CheckpointKeeper, watch)

@@ -135,6 +135,8 @@ def show(
             tell(str(error))
             return
         numbers = present(scored, Presentation(store, as_json, by or ()))
+        for warning in scored.spec.warnings:  # a run that is carried out gives these as it goes
+            tell(f"Warning: {warning}", "yellow")
         if where:
             numbers["row_numbers"] = list(map(scored.number_of, range(scored.spec.data.rows)))
         if as_json:

@@ -5,6 +5,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal
 
 from gradewell._core.secrets import hidden
@@ -129,12 +130,29 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f' Did you mean "{match}"?' if match else ""
 
 
+_MOST_NOTED = 20  # since a warning may come from every row
+_noted: ContextVar[list[str] | None] = ContextVar("noted warnings", default=None)
+
+
+@contextmanager
+def noting_warnings(earlier: Iterable[str] = ()) -> Iterator[list[str]]:
+    """A list that gains each new warning given inside, and none of another thread's run."""
+    token = _noted.set(noted := list(dict.fromkeys(earlier)))
+    try:
+        yield noted
+    finally:
+        _noted.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the line of the user's code that led here."""
+    message, noted = hidden(message), _noted.get()
+    if noted is not None and message not in noted and len(noted) < _MOST_NOTED:
+        noted.append(message)
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("gradewell.", "contextlib")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(hidden(message), GradewellWarning, stacklevel=level)
+    warnings.warn(message, GradewellWarning, stacklevel=level)
 
 
 def warn_of_unknown_options(

@@ -157,6 +157,7 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     has_mixed_targets: bool = False  # it was resumed with a changed target, as the user asked
     stop_early: bool = False  # it is to stop once its gates are settled
     early_stop: EarlyStop | None = None  # it did, and has not been resumed since
+    warnings: list[str] = []  # given while it was planned or run
 
     @property
     def steps(self) -> list[StepSpec]:

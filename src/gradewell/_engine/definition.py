@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from gradewell._core.errors import InputError, NotFoundError, blaming, warn
+from gradewell._core.errors import InputError, NotFoundError, blaming, noting_warnings, warn
 from gradewell._core.settings import read_fields, validated
 from gradewell._core.spec import Limits
 from gradewell._core.values import as_text
@@ -208,9 +208,9 @@ def jobs_of(
     """
     connect = connect or partial(_connect, definition, folder)
     mappings = {DEFAULT_MAPPING: references_in(definition.map)}
-    evaluators = {}
+    evaluators, warnings = {}, list[str]()
     for name, given in definition.entries().items():
-        with _blaming(file, f"evaluators.{name}"):
+        with _blaming(file, f"evaluators.{name}"), noting_warnings(warnings) as warnings:
             entry = admit(from_library(parse_entry(name, given), store))
             mappings[name] = entry.mapping or {}
             evaluators[name] = build_evaluator(entry, BuildContext(folder, connect))
@@ -235,6 +235,7 @@ def jobs_of(
         name=definition.name,
         description=definition.description,
         tags={key: as_text(value) for key, value in definition.tags.items()},
+        warnings=warnings,
         suggest_mapping=_file_mapping if file else _flag_mapping,
     )
     if definition.target is None:

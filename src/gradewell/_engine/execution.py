@@ -74,6 +74,7 @@ class Execution:
         owner: Owner,
         progress: Progress,
         watch: Watch | None = None,
+        warnings: Sequence[str] = (),
     ) -> None:
         self._watch = watch
         self._plan = plan
@@ -85,7 +86,7 @@ class Execution:
         self._steps = {bound.name for bound in plan.steps}
         self._retry_errors, self._is_finding = plan.job.retry_errors, plan.job.is_finding
         self.settling = Settling(store, run)
-        self.journal = Journal(store, run, owner, on_failure=self.abort)
+        self.journal = Journal(store, run, owner, self.abort, warnings)
         all_pure = self._steps == executor.pure_names
         calls = plan.spec.limits.concurrency or max(
             MAX_IN_FLIGHT, *map(executor.calls_at_once, self._steps)
@@ -107,6 +108,7 @@ class Execution:
     async def run(self) -> None:
         """Return when every row is stored. On an error, work in flight is finished first."""
         try:
+            await self.journal.open()
             if self._plan.target and (self._plan.job.resume or not self._calls_target):
                 await self._recall_replies()
             await (self._feed_until_settled(self._watch) if self._watch else self._feed())
@@ -175,6 +177,7 @@ class Execution:
                     return
                 is_asked_again = TARGET in stored and TARGET not in done
                 is_asked_again = is_asked_again and not stored[TARGET].failure
+                self.journal.expect(row.position, repeat, self._steps - stored.keys())
                 task = asyncio.create_task(self._process(row, repeat, done, is_asked_again))
                 self._rows_in_flight.add(task)
                 task.add_done_callback(partial(self._row_ended, size))

@@ -70,6 +70,7 @@ class Job:
     name: str | None = None
     description: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)  # given as its evaluators were built
     suggest_mapping: Callable[[str, str], str] = python_mapping  # in the door's own words
 
     @property

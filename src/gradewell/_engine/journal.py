@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from gradewell._core.batching import Batcher
 from gradewell._core.chat import ChatReply
@@ -21,8 +24,17 @@ _decode_reply = msgspec.json.Decoder(ChatReply).decode
 
 class Journal:
     def __init__(
-        self, store: Store, run: Run, owner: Owner, on_failure: Callable[[Exception], None]
+        self,
+        store: Store,
+        run: Run,
+        owner: Owner,
+        on_failure: Callable[[Exception], None],
+        warnings: Sequence[str],
     ) -> None:
+        """`warnings` may grow. They and the count of rows are stored with the results."""
+        self._warnings, self._warnings_kept = warnings, len(run.spec.warnings)
+        self._done = 0
+        self._lacking: dict[tuple[int, int], set[str]] = {}  # steps, by position and repeat
         self.usage = dict(run.usage)  # by step, over all attempts at the run
         self._on_failure = on_failure
         self._store = store
@@ -30,6 +42,14 @@ class Journal:
         self._owner = owner
         self._writer = Batcher(self._write, max_size=2048)
         self._reader = Batcher(self._read, max_size=500)
+
+    async def open(self) -> None:
+        self._done = await asyncio.to_thread(self._store.results.count_done, self._run, self._owner)
+
+    def expect(self, position: int, repeat: int, steps: set[str]) -> None:
+        """The row is done once these are saved. One that is only retried lacks none."""
+        if steps:
+            self._lacking[position, repeat] = steps
 
     def save(self, results: Sequence[StepResult]) -> asyncio.Future[None]:
         return self._writer.submit(results, sum(len(each.outcome) for each in results))
@@ -64,12 +84,28 @@ class Journal:
     async def _write(self, entries: list[_Entry]) -> list[None]:
         replies = [entry for entry in entries if isinstance(entry, StoredReply)]
         results = [r for entry in entries if not isinstance(entry, StoredReply) for r in entry]
-        save = self._store.results.save
+        done_before = self._done
+        save = partial(self._store.results.save, **self._changes(results))
         try:
             await asyncio.to_thread(
                 save, self._run, self._owner, results, replies, compact_json(self.usage)
             )
         except Exception as error:
+            self._done = done_before  # a later batch may yet be stored
             self._on_failure(error)
             raise
         return [None] * len(entries)
+
+    def _changes(self, results: Sequence[StepResult]) -> dict[str, Any]:
+        """So that a run which is canceled or killed has the right count, and its warnings."""
+        for position, repeat, step, _ in results:
+            if steps := self._lacking.get((position, repeat)):
+                steps.discard(step)
+                if not steps:
+                    del self._lacking[position, repeat]
+                    self._done += 1
+        changes: dict[str, Any] = {"rows_done": self._done}
+        if len(warnings := list(self._warnings)) > self._warnings_kept:
+            self._warnings_kept = len(warnings)
+            changes["spec"] = compact_json(structs.replace(self._run.spec, warnings=warnings))
+        return changes

@@ -5,14 +5,21 @@ import importlib.util
 import threading
 from collections.abc import Callable
 from concurrent import futures
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from msgspec import structs
 
-from gradewell._core.errors import InputError, RowError, RunStoppedError, missing_extra, warn
+from gradewell._core.errors import (
+    InputError,
+    RowError,
+    RunStoppedError,
+    missing_extra,
+    noting_warnings,
+    warn,
+)
 from gradewell._core.loops import engine_loop, in_background, run_blocking, submit
 from gradewell._core.scores import Usage
 from gradewell._core.secrets import keys_in, remember
@@ -62,21 +69,23 @@ class Runner:
         remember(*keys_in([plan.job.mappings, *(bound.step.config for bound in plan.steps)]))
         # A worker ends its own lease, once it has recorded why the run failed.
         lease = nullcontext(self._taken_by) if self._taken_by else closing(Owner.new())
-        with lease as owner, closing(_executor(plan)) as executor:
+        with lease as owner, closing(_executor(plan)) as executor, ExitStack() as stack:
             run = _begin(plan, store, owner, is_taken=self._taken_by is not None)
+            noted = stack.enter_context(noting_warnings(run.spec.warnings))
             self.progress.begin(run.id, plan.spec.size)
             watch = watch_for(run)
-            execution = Execution(plan, executor, store, run, owner, self.progress, watch)
+            execution = Execution(plan, executor, store, run, owner, self.progress, watch, noted)
 
-            def leave(status: RunStatus, **changes: Any) -> None:
-                done, usage = self.progress.done, execution.journal.usage
-                store.runs.release(run, owner, status, rows_done=done, usage=usage, **changes)
+            def leave(status: RunStatus, stop: EarlyStop | None = None, **changes: Any) -> None:
+                spec = structs.replace(run.spec, early_stop=stop, warnings=noted)
+                usage = execution.journal.usage
+                store.runs.release(run, owner, status, spec=spec, usage=usage, **changes)
 
             def abort(error: Exception) -> None:
                 engine_loop().call_soon_threadsafe(execution.abort, error)
 
             try:
-                with beating(store, run, owner, lambda: self.progress.done, abort):
+                with beating(store, run, owner, abort):
                     copy_outputs(plan, store, run, owner)
                     follow = follower(store, run, owner) if follower else lambda _: False
                     with in_background(partial(execution.settling.tell, follow), "follower"):
@@ -85,8 +94,7 @@ class Runner:
                     aggregates = {each.name: _aggregate(each, store, run) for each in aggregating}
                 if watch and self.progress.done < run.spec.size:
                     stop = _early_stop(run, self.progress.done, execution.journal.usage, watch)
-                    spec = structs.replace(run.spec, early_stop=stop)
-                    leave("completed", aggregates=aggregates, spec=spec, stop_reason=str(stop))
+                    leave("completed", stop, aggregates=aggregates, stop_reason=str(stop))
                 else:
                     leave("completed", aggregates=aggregates)
             except BudgetReachedError as reached:
@@ -140,7 +148,7 @@ def _begin(plan: Plan, store: Store, owner: Owner, *, is_taken: bool) -> Run:
         run = store.runs.find(job.resume)
         if not is_taken:
             run = replace(run, spec=spec_to_resume(run, plan, store))
-            return store.runs.claim(run, owner, job.limits)
+            return store.runs.claim(run, owner, job.limits, retry_errors=job.retry_errors)
         if store.results.reach(run):
             spec = spec_to_resume(run, plan, store)
         else:  # it starts only now, with the code as it now is
@@ -165,7 +173,6 @@ def beating(
     store: Store,
     run: Run,
     owner: Owner,
-    rows_done: Callable[[], int],
     on_failure: Callable[[Exception], object] = lambda _: None,
 ) -> AbstractContextManager[None]:
     """Renew the lease, or the run would pass for abandoned. That fails once it is canceled."""
@@ -173,7 +180,7 @@ def beating(
     def beat(ended: threading.Event) -> None:
         try:
             while not ended.wait(HEARTBEAT_SECONDS):
-                store.runs.beat(run, owner, rows_done())
+                store.runs.beat(run, owner)
         except Exception as error:
             on_failure(error)
 

@@ -176,6 +176,7 @@ def _enqueue_again(run: Run, context: Context) -> Run:
             cap_group=None,
             has_mixed_targets=False,
             early_stop=None,
+            warnings=plan.spec.warnings,
         )
         return enqueue(replace(plan, spec=spec), store)
 

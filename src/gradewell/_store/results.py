@@ -63,12 +63,13 @@ class Results:
         batch: Sequence[StepResult],
         new_replies: Sequence[StoredReply] = (),
         usage: str | None = None,
+        **changes: object,
     ) -> None:
-        """Results, the replies behind them and what the run has spent, in one transaction."""
+        """Results, the replies behind them and what they change of the run, in one transaction."""
         if may_hold_secret("".join(result.outcome for result in batch)):
             batch = [each._replace(outcome=_without_secrets(each.outcome)) for each in batch]
         with self._database.write(alone=False) as connection:
-            self._runs.renew(connection, run, owner, usage=usage)
+            self._runs.renew(connection, run, owner, usage=usage, **changes)
             self._database.upsert(connection, results, [(run.key, *result) for result in batch])
             self._database.upsert(connection, replies, sorted(new_replies))  # or two may deadlock
 
@@ -113,6 +114,17 @@ class Results:
         """Those of some rows that have any outcome, each with how many."""
         for some in in_pages(positions):
             yield from _COUNTS.read(self._database, run.key, some)
+
+    def count_done(self, run: Run, owner: Owner) -> int:
+        """Count `rows_done` afresh, and store it."""
+        cells = sa.select(_POSITION).where(results.c.run_key == run.key)
+        cells = cells.group_by(_POSITION, results.c.repeat)
+        whole = cells.having(sa.func.count() == len(run.spec.steps)).subquery()
+        done = int(self._database.scalar(sa.select(sa.func.count()).select_from(whole)))
+        if done != run.rows_done:
+            with self._database.write(alone=False) as connection:
+                self._runs.renew(connection, run, owner, rows_done=done)
+        return done
 
     def reach(self, run: Run) -> int:
         """The position after the last row for which anything is stored."""

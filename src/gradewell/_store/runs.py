@@ -106,7 +106,7 @@ class Run:
     spec: RunSpec
     status: RunStatus
     stop_reason: str | None
-    rows_done: int
+    rows_done: int  # rows times repeats that have an outcome of every step, be it an error
     usage: dict[str, Usage]
     aggregates: dict[str, dict[str, Any]]
     summary: str | None
@@ -160,9 +160,10 @@ class Runs(Repository):
             also(connection)
             return run_of(connection.execute(new.returning(runs)).one())
 
-    def claim(self, run: Run, owner: Owner, limits: Limits) -> Run:
+    def claim(self, run: Run, owner: Owner, limits: Limits, *, retry_errors: bool = False) -> Run:
         """Take a run over to go on with it, under new limits."""
-        return self._reopen(run, limits, status="running", owner=str(owner), worker_deaths=None)
+        state = {"status": "running", "owner": str(owner), "worker_deaths": None}
+        return self._reopen(run, limits, retry_errors=retry_errors, **state)
 
     def requeue(self, run: Run, limits: Limits, *, retry_errors: bool) -> Run:
         """Leave it to a worker to go on with a run, under new limits."""
@@ -266,9 +267,9 @@ class Runs(Repository):
         others = self._select(runs.c.spec.contains(mark) & (runs.c.key != run.key), None)
         return Usage.total(usage for each in others for usage in each.usage.values())
 
-    def beat(self, run: Run, owner: Owner, rows_done: int) -> None:
+    def beat(self, run: Run, owner: Owner) -> None:
         with self._database.write(alone=False) as connection:
-            self.renew(connection, run, owner, rows_done=rows_done)
+            self.renew(connection, run, owner)
 
     def release(self, run: Run, owner: Owner, status: RunStatus, **changes: Any) -> None:
         """End the owner's attempt at a run. `changes` are the fields of `Run` that it changed."""
@@ -280,7 +281,6 @@ class Runs(Repository):
                 owner,
                 status=status,
                 stop_reason=hidden(ended.stop_reason),
-                rows_done=ended.rows_done,
                 usage=compact_json(ended.usage),
                 aggregates=compact_json(hidden(ended.aggregates)),
                 summary=None,  # one made meanwhile lacks the later rows
@@ -288,6 +288,7 @@ class Runs(Repository):
                 owner=None,
                 retry_errors=run.retry_errors and status != "completed",
                 **({"spec": compact_json(ended.spec)} if "spec" in changes else {}),
+                **({"rows_done": ended.rows_done} if "rows_done" in changes else {}),
             )
 
     def keep_summary(self, run: Run, summary: str) -> None:

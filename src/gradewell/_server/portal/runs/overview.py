@@ -44,7 +44,9 @@ def overview(request: Request, server: Server, run: str) -> Response:
     context: dict[str, Any] = {
         "run": scored.record,
         "summary": scored.summary,
-        "warnings": [plain(text, server) for text in scored.step_warnings()],
+        "warnings": [
+            plain(text, server) for text in (*scored.spec.warnings, *scored.step_warnings())
+        ],
         "cut_off": scored.summary.cut_off,
         "set_up": set_up_of(scored.record.spec),
     }
