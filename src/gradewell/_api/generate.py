@@ -29,12 +29,17 @@ def generate(
     """Have a model write `n` distinct questions with answers, as rows for `evaluate`.
 
     The answers are the model's own: read them before relying on them. If it cannot reach `n`, the
-    rows that it did write are returned, with a warning.
+    rows that it did write are returned, with a warning. With none, it raises `RunStoppedError`.
+
+    A question is dropped if it is at least 90% like an earlier one, ignoring case, punctuation and
+    word order, and holds the same numbers. A paraphrase in other words is not caught. It gives up
+    after four rounds with nothing new, or once it has asked for about five times `n`.
 
     Args:
         topic: What to ask about. With documents, it narrows the questions.
-        documents: Text, Markdown, PDF and HTML files, or folders of them.
-        n: The number of rows.
+        documents: Text, Markdown, PDF and HTML files, or folders of them. Hidden files are passed
+            over, and any that cannot be read are named in a warning.
+        n: The number of rows, up to 10,000.
         model: Any `model_config`. By default, the default judge.
         base_url: The model's OpenAI-compatible server.
         credential: Signs in to Azure where no key is given.

@@ -41,6 +41,11 @@ def push(run: EvaluationResult | str, server: str, *, store: Location = None) ->
     """Copy a finished run to a server, for the team to see. Returns the URL of its page there.
 
     The run stays in the local store, whatever happens, and may be pushed again.
+
+    Args:
+        run: A result, or a run's id or name.
+        server: The server's URL. Its key goes in GRADEWELL_API_KEY.
+        store: The folder or PostgreSQL URL that has the run. By default, the usual store.
     """
     client = Client(server)
     with Store(store, create=False) as opened:

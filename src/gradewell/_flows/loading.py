@@ -38,6 +38,9 @@ def load_flow(
 ) -> LoadedFlow:
     """A Prompty file or a prompt flow, ready to be called with its inputs as keywords.
 
+    Call it as `flow(question=...)` or `await flow.acall(question=...)`, or pass it to `evaluate`
+    as the target or an evaluator.
+
     Args:
         source: A .prompty file, a flow's folder, or its flow.dag.yaml or flow.flex.yaml.
         model: `{"configuration": model_config}`. In a flow, for connections not set up.

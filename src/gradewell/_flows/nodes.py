@@ -1,4 +1,9 @@
-"""What each type of node does with its arguments."""
+"""What each type of node does with its arguments.
+
+In an llm node, an input named `prompt` that the template does not use replaces the template, and
+with `tools` the output is the whole message. A prompt node's role lines still open messages when
+its output goes straight to an llm or prompt node.
+"""
 
 import re
 import secrets

@@ -35,12 +35,16 @@ _PAGE_PART = re.compile(r"<(html|head|body|form|title|meta|script)[\s>]", re.I)
 class HttpTarget(TemplatedTarget):
     """An application that is called over HTTP for each row.
 
+    Without `output`, a JSON object gives its keys as the outputs, and other text is `response`.
+    `latency_seconds` is added, and for a reply that streams, `first_text_seconds`.
+
     Args:
-        url: Its path and query may hold `{{column}}`; its host may not.
+        url: Its path and query may hold `{{column}}`, which is percent-encoded. Its host may not.
         method: GET, POST, PUT or PATCH.
-        headers: Write a secret as `${env:NAME}`, so that it is never stored.
+        headers: The same for every row. Write a secret as `${env:NAME}`, so it is never stored.
         api_key_env: The variable that holds a bearer token.
         body: JSON with `{{column}}` in its strings. By default, the query and any context.
+            A string that is only `{{column}}` keeps the value's type.
         output: Outputs by their paths in the reply, as in `{"response": "data.text"}`.
             In a reply that streams, the paths are those in its events.
         ca_bundle: The PEM file of a private CA.

@@ -51,15 +51,26 @@ class _Message(Struct):
 class ModelTarget(TemplatedTarget):
     """A model that answers each row. Its replies are never cached.
 
+    Its outputs are `response` (a refusal too, but no thinking), `finish_reason`, any `tool_calls`,
+    which are not run, `latency_seconds`, and `prompt_tokens`, `completion_tokens` and
+    `total_tokens`, which are None if the server does not report them.
+
     Args:
         model: A model's name, a `model_config` dict, or a function from messages to text.
-        system: The system message, which may name columns as `prompt` does.
+        system: The system message, which may name columns as `prompt` does. It replaces a
+            conversation's own.
         examples: Exchanges such as `{"user": ..., "assistant": ...}`, or chat messages.
         prompt: The user's message, with `{{column}}` or `{{item.column}}` for the row's values.
             By default the row's query, or else its conversation up to the user's last message.
         messages: In place of those three, the whole chat: messages whose texts name columns as
             `prompt` does, or the name of a column that holds the messages.
+        temperature: How much the reply may vary. It is sent only if given.
+        top_p: The share of probability to sample from. It is sent only if given.
+        max_tokens: The longest reply. One that is cut off is scored as it is.
+        seed: Makes replies repeat, where the model allows.
         parameters: Anything else for the request, such as `tools` or `stop`.
+        base_url: The model's OpenAI-compatible server.
+        credential: Signs in to Azure where no key is given.
         api_key_env: The variable that holds the model's key, as for a server at `base_url`.
     """
 

@@ -43,6 +43,11 @@ class ScriptedJudge:
 
     Unless the script gives a `Fault`, a request for embeddings gets `embed(text)` for each text.
     By default that is how often each letter occurs.
+
+    Pass `model_config`, `azure_model_config` or `url` to the code under test. Afterwards, look at
+    `requests`, `peak_in_flight` and `throttled`, the number that `quota` refused. `latency` delays
+    each reply with status 200 by that many seconds. A reply counts 100 prompt and 10 completion
+    tokens. What a script's function raises is raised again when the block ends.
     """
 
     def __init__(

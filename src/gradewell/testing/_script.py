@@ -9,6 +9,8 @@ Hint = Literal["seconds", "milliseconds", "date", "reset", "message", "none"]
 
 @dataclass(frozen=True, slots=True)
 class ReceivedRequest:
+    """A request that a scripted judge got: its `path`, `headers` and JSON `body`."""
+
     path: str  # with the query
     headers: Mapping[str, str]  # names match in any case
     body: dict[str, Any]
@@ -47,23 +49,28 @@ class Fault:
 
     @classmethod
     def refusal(cls, text: str = "I can't help with that.") -> Self:
+        """The model declines to answer."""
         return cls(_choice=choice(None, refusal=text))
 
     @classmethod
     def cut_off(cls, text: str = '{"reason": "The response is') -> Self:
+        """The reply stops at the token limit."""
         return cls(_choice=choice(text, "length"))
 
     @classmethod
     def filtered_reply(cls) -> Self:
+        """A content filter blocks the reply."""
         return cls(_choice=choice(None, "content_filter"))
 
     @classmethod
     def filtered_prompt(cls) -> Self:
+        """A content filter blocks the prompt, as on Azure."""
         inner = {"code": "ResponsibleAIPolicyViolation"}
         return cls.error(400, "The prompt was filtered.", code="content_filter", innererror=inner)
 
     @classmethod
     def context_overflow(cls) -> Self:
+        """The prompt is too long for the model."""
         return cls.error(400, "The messages are too long.", code="context_length_exceeded")
 
     @classmethod
@@ -84,18 +91,22 @@ class Fault:
 
     @classmethod
     def billing(cls) -> Self:
+        """A 429 that says the account has no credit."""
         return cls.error(429, "The account has no credit left.", code="insufficient_quota")
 
     @classmethod
     def wrong_key(cls) -> Self:
+        """A 401 that refuses the key."""
         return cls.error(401, "Incorrect API key.", code="invalid_api_key")
 
     @classmethod
     def unknown_model(cls) -> Self:
+        """A 404 that says there is no such model."""
         return cls.error(404, "The model does not exist.", code="model_not_found")
 
     @classmethod
     def server_error(cls, status: int = 500) -> Self:
+        """The server fails with this status."""
         return cls.error(status, "The server had an error.", type="server_error")
 
     @classmethod
@@ -105,6 +116,7 @@ class Fault:
 
     @classmethod
     def dropped_connection(cls) -> Self:
+        """The connection closes with no answer."""
         return cls(_silence="drop")
 
     @classmethod

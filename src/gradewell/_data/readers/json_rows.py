@@ -1,4 +1,8 @@
-"""Rows from JSON text: an object on each line, objects one after another, or an array of them."""
+"""Rows from JSON text: an object on each line, objects one after another, or an array of them.
+
+NaN and infinities become null, half a surrogate pair becomes U+FFFD, and a repeated key keeps its
+last value.
+"""
 
 import json
 import re

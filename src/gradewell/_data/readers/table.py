@@ -1,4 +1,10 @@
-"""Rows from a grid of text cells, below its header. CSV files and worksheets share these rules."""
+"""Rows from a grid of text cells, below its header. CSV files and worksheets share these rules.
+
+A title above the header is skipped if the header has a usual name such as "query", or if the title
+is one cell that is padded with delimiters, is followed by a blank row, or has three words or more.
+A row with too many or too few cells, or a value in an unnamed column, is an error, since its cells
+may have shifted.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,8 @@
-"""Rows from a workbook (xlsx, xlsb, xls or ods), with each cell as the text that it shows."""
+"""Rows from a workbook (xlsx, xlsb, xls or ods), with each cell as the text that it shows.
+
+A formula gives its saved result. Of several sheets, the one with the columns that the run needs is
+read, with a warning. Hidden sheets, and those named like "Read me", lose a tie.
+"""
 
 import io
 import re
