@@ -139,7 +139,7 @@ def test_stored_labels():
         assert [label.value for label in store.labels.of(run, "grade.grade")] == [1, 4, 2]
         with pytest.warns(GradewellWarning, match="leaves out 1 label not drawn at random"):
             found = calibrate(result.run_id)
-        assert (found.labelled, found.mean.corrected.value, found.drawn_at_random) == (2, 2, True)
+        assert (found.labelled, found.mean.corrected.value, found.drawn_at_random) == (2, 3, True)
 
 
 def test_an_exported_file_needs_no_store():

@@ -10,6 +10,7 @@ from gradewell._stats.agreement import (
     best_threshold,
     confusion,
     kappa,
+    krippendorff_alpha,
     spearman,
 )
 
@@ -126,3 +127,15 @@ def test_a_difference_is_paired():
     assert 0 < kappa.difference(worse, better, people).low < 0.12
     same = kappa.difference(people[:20], people[:20], people[:20])
     assert same.low < -0.1 < 0.1 < same.high
+
+
+def test_alpha_is_that_of_krippendorffs_worked_examples():
+    """From "Computing Krippendorff's Alpha-Reliability" (2011): binary, and with missing data."""
+    binary = list(zip([0, 1, 0, 0, 0, 0, 0, 0, 1, 0], [1, 1, 1, 0, 0, 1, 0, 0, 0, 0], strict=True))
+    assert krippendorff_alpha(binary)[0] == pytest.approx(0.095, abs=5e-4)
+    units = "111 2232 3333 3333 2222 1234 4444 1121 2222 555 11 3"
+    rows = [list(map(int, unit)) for unit in units.split()]
+    alpha, bounds = krippendorff_alpha(rows)
+    assert alpha == pytest.approx(0.849, abs=5e-4)
+    assert bounds.low < alpha < bounds.high <= 1
+    assert krippendorff_alpha([[1], [2]]) == krippendorff_alpha([[3, 3], [3, 3]]) == (None, None)

@@ -19,6 +19,7 @@ from gradewell._reports.calibration.review import Labelling
 from gradewell._reports.calibration.sheet import Sheet, draw_sample, drawn_from, write_sheet
 from gradewell._reports.measures import Measure, find_measure, main_measures, mean_of
 from gradewell._reports.run import ScoredRun, StoredRun
+from gradewell._reports.wording import counted
 from gradewell._store import Location
 from gradewell._store.contents import subject_of
 
@@ -68,7 +69,7 @@ def calibrate(
             ids and labels, or one that `gradewell calibrate --draw` wrote. The default is the
             store's, in whichever run these rows got them.
         one_means: What a label of 1, yes or true is, where that is unclear: score, pass or fail.
-        labeller: Who filled the file in.
+        labeller: Who filled the file in. The labels of several people all count.
         store: The store's folder.
     """
     runs = run if isinstance(run, list | tuple) else [run]
@@ -117,10 +118,15 @@ class Review:
         found = compare_judges(runs, [measure, _counterpart(measure, *runs)], given)
         return structs.replace(found, warnings=[*found.warnings, *warnings])
 
-    def draw(self, count: int, path: Path, seed: int) -> tuple[Measure, int]:
-        """Write rows to label, none of which an earlier draw got a label for. Says how many."""
+    def draw(self, count: int, path: Path, seed: int, labeller: str = "") -> tuple[Measure, int]:
+        """Write rows to label, and say how many. An earlier draw's labelled rows are left out.
+
+        For a labeller, only their own are, so that a second person gets the rows of the first.
+        """
         labelling = Labelling(self._stored, (measure := self._measure()).key)
-        done = {label.position for label in labelling.labels if label.is_random}
+        done = {
+            x.position for x in labelling.labels if x.is_random and labeller in ("", x.labeller)
+        }
         sample = draw_sample(self.run, measure, count, seed, done)
         write_sheet(path, self._stored.id, measure, sample)
         return measure, len(sample)
@@ -164,6 +170,12 @@ class Review:
         labelling = Labelling(origin, drawn_for)
         new = sheet.labels(labelling.measure, labeller, one_means)
         labelling.check_usable(new)
+        unnamed = {} if labeller else labelling.given_by("")
+        if changed := sum(unnamed.get(x.position, x).value != x.value for x in new):
+            sheet.warnings.append(
+                f"{file} replaced {counted(changed, 'stored label')}. If a second person filled it "
+                "in, store the first one's file again with --labeller NAME, and both will count."
+            )
         labelling.save(new)
         if not is_here:
             like = None if self._metric else _counterpart(labelling.measure, origin, self.run)

@@ -45,7 +45,9 @@ def calibrate(
         str | None,
         typer.Option(metavar="score|pass|fail", help="What a label of 1, yes or true means."),
     ] = None,
-    labeller: Annotated[str, typer.Option(metavar="NAME", help="Who filled the file in.")] = "",
+    labeller: Annotated[
+        str, typer.Option(metavar="NAME", help="Who labels the file. Each person's labels count.")
+    ] = "",
     draw: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Write a random sample of rows to label.")
     ] = None,
@@ -86,10 +88,10 @@ def calibrate(
             return
         if draw is not None:
             path = (output or Path("to-label.csv")).expanduser()
-            measure, count = review.draw(draw, path, seed)
+            measure, count = review.draw(draw, path, seed, labeller)
             if as_json:
                 print_json({"metric": measure.name, "rows": count, "path": str(path)})
-            print_drawn(console(stderr=as_json), review.run, measure, count, path)
+            print_drawn(console(stderr=as_json), review.run, measure, count, path, labeller)
             return
         given = labels, cast(OneMeans | None, one_means), labeller
         found = review.compare(other, *given) if other else review.check(*given)

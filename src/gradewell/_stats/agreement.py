@@ -1,8 +1,8 @@
-"""How well a judge agrees with people. A statistic that the data leaves undefined is None."""
+"""How well a judge agrees with people, and they with each other. An undefined figure is None."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
+from itertools import permutations, product
 from statistics import NormalDist
 
 import numpy as np
@@ -28,12 +28,14 @@ class Bounds(Struct, frozen=True):
 
 
 class Confusion(Struct, frozen=True):
-    """Counts of rows by the judge's verdict and the people's."""
+    """Counts of rows by the judge's verdict and that of most of the people who labelled them."""
 
     both_pass: int
     only_judge_passes: int
     only_people_pass: int
     both_fail: int
+    tied_judge_passes: int = 0  # as many people passed these rows as failed them
+    tied_judge_fails: int = 0
 
     @property
     def balanced_accuracy(self) -> float | None:
@@ -48,11 +50,11 @@ class BestThreshold(Struct, frozen=True):
     balanced_accuracy: float  # cross-validated: no row has a say in the line that it is tested on
 
 
-def confusion(judge: Sequence[bool], people: Sequence[bool]) -> Confusion:
-    counts = Counter(zip(judge, people, strict=True))
-    return Confusion(
-        counts[True, True], counts[True, False], counts[False, True], counts[False, False]
-    )
+def confusion(judge: Sequence[bool], people: Sequence[float]) -> Confusion:
+    """`people` has, for each row, the share of them who pass it."""
+    counts = Counter(zip(judge, np.sign(np.subtract(people, 0.5)).tolist(), strict=True))
+    cells = (True, 1), (True, -1), (False, 1), (False, -1), (True, 0), (False, 0)
+    return Confusion(*(counts[cell] for cell in cells))
 
 
 class Statistic:
@@ -61,26 +63,36 @@ class Statistic:
     The intervals are from a seeded Bayesian bootstrap, which weighs rows, or whole clusters, at
     random. It cannot show a kind of row that no label met, so it is run again with two imagined
     rows spread over all kinds, and the interval spans both results.
+
+    A row with several labels is given once for each, with `shares` that add up to the row's weight,
+    and with `clusters` that keep them together.
     """
 
     def __init__(self, weighted: Weighted, *, needs_judge_to_vary: bool = False) -> None:
         self._weighted, self._needs_judge_to_vary = weighted, needs_judge_to_vary
 
-    def __call__(self, judge: ArrayLike, people: ArrayLike) -> float | None:
+    def __call__(
+        self, judge: ArrayLike, people: ArrayLike, shares: ArrayLike | None = None
+    ) -> float | None:
         first, second = np.asarray(judge, dtype=float), np.asarray(people, dtype=float)
         # With equal labels it would be 0 or 0/0, however good the judge.
         if not np.ptp(second) or (self._needs_judge_to_vary and not np.ptp(first)):
             return None
-        [value] = self._weighted(first, second, np.full((1, len(first)), 1 / len(first)))
+        weights = np.ones(len(first)) if shares is None else np.asarray(shares, dtype=float)
+        [value] = self._weighted(first, second, weights[None] / weights.sum())
         return round(float(value), 12)  # so that a perfect result is exactly 1
 
     def interval(
-        self, judge: ArrayLike, people: ArrayLike, clusters: ArrayLike | None = None
+        self,
+        judge: ArrayLike,
+        people: ArrayLike,
+        clusters: ArrayLike | None = None,
+        shares: ArrayLike | None = None,
     ) -> Bounds | None:
         """None if the statistic is undefined, or all rows are of one cluster."""
-        if (value := self(judge, people)) is None:
+        if (value := self(judge, people, shares)) is None:
             return None
-        return _bootstrap(self._weighted, (judge, people), clusters, value)
+        return _bootstrap(self._weighted, (judge, people), clusters, shares, value)
 
     def difference(
         self,
@@ -88,39 +100,44 @@ class Statistic:
         judge: ArrayLike,
         people: ArrayLike,
         clusters: ArrayLike | None = None,
+        shares: ArrayLike | None = None,
     ) -> Bounds | None:
         """The paired interval of a judge's statistic minus a baseline judge's, on the same rows."""
-        before, after = self(baseline, people), self(judge, people)
+        before, after = self(baseline, people, shares), self(judge, people, shares)
         if before is None or after is None:
             return None
 
         def gain(first: Floats, second: Floats, labels: Floats, weights: Floats) -> Floats:
             return self._weighted(second, labels, weights) - self._weighted(first, labels, weights)
 
-        return _bootstrap(gain, (baseline, judge, people), clusters, after - before)
+        return _bootstrap(gain, (baseline, judge, people), clusters, shares, after - before)
 
 
 def _bootstrap(
     statistic: Callable[..., Floats],
     columns: Sequence[ArrayLike],
     clusters: ArrayLike | None,
+    shares: ArrayLike | None,
     value: float,
 ) -> Bounds | None:
     rows = np.column_stack(columns).astype(float)
-    unseen = np.array(list(product(*map(_low_and_high, rows.T))))
+    parts = np.ones(len(rows)) if shares is None else np.asarray(shares, dtype=float)
+    unseen = np.array(list(product(*(_low_and_high(each, parts) for each in rows.T))))
     if clusters is None:  # equal rows share one weight, which is the sum of theirs
         rows, shapes = np.unique(rows, axis=0, return_counts=True)
-        unit_of, units, unit_size = np.arange(len(rows)), float(shapes.sum()), 1.0
+        unit_of, parts = np.arange(len(rows)), np.ones(len(rows))
+        units, unit_size = float(shapes.sum()), 1.0
     else:
-        _, unit_of, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+        _, unit_of = np.unique(clusters, return_inverse=True)
+        sizes = np.bincount(unit_of, parts)
         if len(sizes) < 2:
             return None
-        shapes, unit_size = np.ones_like(sizes), float((sizes**2).sum() / len(rows))
-        units = max(len(rows) / unit_size, 2)  # Kish's effective number
+        shapes, unit_size = np.ones_like(sizes), float((sizes**2).sum() / sizes.sum())
+        units = max(sizes.sum() / unit_size, 2)  # Kish's effective number
     random = np.random.RandomState(0)
     plain, cautious = [], []
     for count in _batches(len(rows)):
-        weights = random.standard_gamma(shapes, (count, len(shapes)))[:, unit_of]
+        weights = random.standard_gamma(shapes, (count, len(shapes)))[:, unit_of] * parts
         imagined = random.standard_gamma(_UNSEEN_ROWS / len(unseen), (count, len(unseen)))
         both = np.hstack([weights, imagined * unit_size])
         plain.append(statistic(*rows.T, weights / weights.sum(1, keepdims=True)))
@@ -132,14 +149,15 @@ def _bootstrap(
     return Bounds(float(min(ends.min(), value)), float(max(ends.max(), value)))
 
 
-def _low_and_high(values: Floats) -> tuple[float, float]:
+def _low_and_high(values: Floats, weights: Floats) -> tuple[float, float]:
     """Typical values of each half. Of verdicts, they are 0 and 1."""
     if set(np.unique(values)) <= {0, 1}:
         return 0, 1
-    is_high = values > values.mean()
+    is_high = values > np.average(values, weights=weights).round(12)
     if is_high.all() or not is_high.any():
         return values[0] - 1, values[0] + 1
-    return values[~is_high].mean(), values[is_high].mean()
+    low, high = (np.average(values[half], weights=weights[half]) for half in (~is_high, is_high))
+    return low, high
 
 
 def _batches(rows: int) -> Iterator[int]:
@@ -188,21 +206,47 @@ auroc = Statistic(_auroc)
 balanced_accuracy = auroc  # the same figure, given the judge's verdicts in place of its scores
 
 
+def krippendorff_alpha(
+    rows: Sequence[Sequence[float]], clusters: Sequence[int] | None = None
+) -> tuple[float | None, Bounds | None]:
+    """How far the labels of each row agree, with its interval. A row with one label has no say.
+
+    Differences are squared (the interval metric), which on verdicts is the nominal alpha. It is
+    kappa over all ordered pairs of a row's labels, with a correction for their number.
+    """
+    pairs = [
+        (first, second, clusters[at] if clusters else at, 1 / (len(labels) - 1))
+        for at, labels in enumerate(rows)
+        for first, second in permutations(labels, 2)
+    ]
+    if not pairs:
+        return None, None
+    firsts, seconds, units, shares = np.array(pairs, dtype=float).T
+    if (value := kappa(firsts, seconds, shares)) is None:
+        return None, None
+
+    def alpha(of_pairs: float) -> float:
+        return round(1 - (1 - of_pairs) * (1 - 1 / float(shares.sum())), 12)
+
+    bounds = kappa.interval(firsts, seconds, units, shares)
+    return alpha(value), bounds and Bounds(alpha(bounds.low), alpha(bounds.high))
+
+
 def best_threshold(
     scores: Sequence[float],
-    people: Sequence[bool],
+    people: Sequence[float],
     *,
     higher_is_better: bool = True,
     present: float | None = None,
 ) -> BestThreshold | None:
     """The pass line with the best balanced accuracy. It needs two rows of each verdict.
 
-    The `present` line wins a tie.
+    `people` has, for each row, the share of them who pass it. The `present` line wins a tie.
     """
     sign = 1 if higher_is_better else -1
     first = [] if present is None else [sign * present]
-    values, passed = sign * np.asarray(scores, dtype=float), np.asarray(people, dtype=bool)
-    rarer = int(min(passed.sum(), (~passed).sum()))
+    values, passed = sign * np.asarray(scores, dtype=float), np.asarray(people, dtype=float)
+    rarer = int(min((passed > 0).sum(), (passed < 1).sum()))
     if rarer < 2 or not np.ptp(values):
         return None
     shuffled = np.random.RandomState(0).permutation(len(values))
@@ -214,13 +258,16 @@ def best_threshold(
         held_out[rows] = values[rows] >= _best_line(
             np.delete(values, rows), np.delete(passed, rows), first
         )
-    accuracy = (held_out[passed].mean() + (~held_out[~passed]).mean()) / 2
+    accuracy = (
+        np.average(held_out, weights=passed) + np.average(1 - held_out, weights=1 - passed)
+    ) / 2
     return BestThreshold(sign * _best_line(values, passed, first), float(accuracy))
 
 
-def _best_line(values: Floats, passed: NDArray[np.bool_], first: list[float]) -> float:
-    lines = np.concatenate([first, np.unique(values)])
-    good, bad = np.sort(values[passed]), np.sort(values[~passed])
-    # Balanced accuracy, scaled to whole numbers so that ties are exact.
-    merit = np.searchsorted(bad, lines) * len(good) - np.searchsorted(good, lines) * len(bad)
+def _best_line(values: Floats, passed: Floats, first: list[float]) -> float:
+    lines, order = np.concatenate([first, np.unique(values)]), np.argsort(values)
+    below = np.searchsorted(values[order], lines)
+    good, bad = (np.append(0, np.cumsum(each[order])) for each in (passed, 1 - passed))
+    # Balanced accuracy, scaled and rounded so that ties are exact.
+    merit = (bad[below] * good[-1] - good[below] * bad[-1]).round(6)
     return float(lines[np.argmax(merit)])

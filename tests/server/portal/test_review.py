@@ -90,6 +90,54 @@ def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, v
     expect(page.get_by_label("Labels so far")).not_to_contain_text("style")
 
 
+def test_two_people_label_a_grader_on_a_phone(judge, serve, visit):
+    judge.script = lambda request: {
+        "reason": "SECRET",
+        "result": 0.2 if "BAD" in request.text else 1,
+    }
+    ask = [{"role": "user", "content": "Is {{item.response}} fit for a child? {{item.query}}"}]
+    grader = g.AzureOpenAIScoreModelGrader(
+        model_config=judge.model_config, model="judge", name="mild", input=ask
+    )
+    rows = [{"query": "Q0", "response": "", "expected_calls": []}]
+    rows += [{"query": f"Q{n}", "response": "fine" if n % 2 else "BAD"} for n in range(1, 12)]
+    run = g.evaluate(data=rows, evaluators={"mild": grader}).run_id
+    with opened(None) as store:
+        labelling = Labelling(StoredRun.find(store, run), "mild")
+    empty = labelling.sample.index(0) + 1
+    page = visit(
+        serve("--no-worker"), f"/runs/{run}/review", viewport={"width": 390, "height": 800}
+    )
+    page.get_by_label("Your name").fill("A")
+    page.get_by_role("button", name="Start labelling").click()
+    expect(page.get_by_label("The scale")).to_contain_text("Is {{item.response}} fit for a child?")
+    page.get_by_role("spinbutton", name="Your score").fill("0.5")
+    press(page, "Enter")
+    press(page, "b")
+    page.get_by_label("Note, if any").fill("a close call")
+    page.get_by_role("button", name="Keep").click()
+    expect(page.get_by_role("status")).to_have_text("2 of 12")
+    page.goto(f"/runs/{run}/review/label?metric=mild&name=B&kind=verdict&at={empty}")
+    expect(page.get_by_text("The first labels of mild were scores")).to_be_visible()
+    expect(page.get_by_label("The scale")).to_contain_text("fit for a child?")
+
+    with opened(None) as store:
+        labelling = Labelling(StoredRun.find(store, run), "mild")
+        assert [(x.value, x.note) for x in labelling.labels] == [(0.5, "a close call")]
+        for who, places in (("A", labelling.sample[1:]), ("B", labelling.sample)):
+            labelling.save([Label(at, at % 2, is_random=True, labeller=who) for at in places])
+        found = labelling.check()
+    page.get_by_role("link", name="See the results").click()
+    expect(page.get_by_role("heading", name=found.headline)).to_be_visible()
+    among = page.get_by_label("Among people")
+    expect(among).to_contain_text("They gave the same label on 11 of the 12 rows that they share.")
+    expect(among).to_contain_text(found.people.explanation)
+    differ = page.get_by_label("Where people differ").locator("tbody tr")
+    expect(differ).to_contain_text(f"0.5 (A), {labelling.sample[0] % 2} (B)")
+    expect(differ).to_contain_text("A: a close call")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_only_drawn_rows_count_as_random(run):
     with opened(None) as store:
         labelling = Labelling(StoredRun(store, store.runs.find(run)), "fluency")

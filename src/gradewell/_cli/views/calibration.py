@@ -23,13 +23,16 @@ from gradewell._reports.wording import counted, interval
 from gradewell._stats.agreement import Confusion
 
 
-def print_drawn(out: Console, run: ScoredRun, measure: Measure, count: int, path: Path) -> None:
+def print_drawn(
+    out: Console, run: ScoredRun, measure: Measure, count: int, path: Path, labeller: str
+) -> None:
+    by = f" --labeller {shlex.quote(labeller)}" if labeller else ""
     lower = " Lower is better." if measure.higher_is_better is False else ""
     text = (
         f"Wrote {counted(count, 'row')}, drawn at random, to {path}.\n"
         f'Under "label", give each row\'s {measure.name}: {accepted_labels(measure)}.{lower}\n'
         "Work from the top and skip none, so that the sample stays random. Then run:\n"
-        f"  gradewell calibrate {run.id} --labels {shlex.quote(str(path))}"
+        f"  gradewell calibrate {run.id} --labels {shlex.quote(str(path))}{by}"
     )
     out.print(printable(text), soft_wrap=True)
 
@@ -38,6 +41,8 @@ def print_calibration(out: Console, calibration: Calibration, worst: int) -> Non
     out.print(one_line(calibration.title), style="bold")
     if people := [f"{name} ({count:,})" for name, count in calibration.labellers.items()]:
         out.print(one_line(f"Labelled by {', '.join(people)}", 300), style="dim")
+    for finding in calibration.findings:
+        out.print(one_line(finding, 1000))
     statistics = plain_table("agreement", "with 95% intervals", "meaning")
     for cells in calibration.statistics():
         statistics.add_row(*map(printable, cells))
@@ -52,10 +57,13 @@ def print_calibration(out: Console, calibration: Calibration, worst: int) -> Non
         out.print(correction.explanation)
     caveat = RANDOM_ROWS_ONLY if corrections else NOT_CORRECTED
     out.print(caveat, style="dim" if calibration.drawn_at_random else "yellow")
-    if shown := calibration.disagreements[:worst]:
-        out.print("\nThe worst disagreements", style="bold")
-    for row in shown:
-        print_row(out, row.row, _texts(row).items())
+    splits = calibration.people.disagreements if calibration.people else []
+    lists = {"The worst disagreements": calibration.disagreements, "Where people differ": splits}
+    for heading, rows in lists.items():
+        if rows[:worst]:
+            out.print(f"\n{heading}", style="bold")
+        for row in rows[:worst]:
+            print_row(out, row.row, _texts(row).items())
 
 
 def print_judges(out: Console, judges: JudgeComparison) -> None:
@@ -72,10 +80,15 @@ def print_judges(out: Console, judges: JudgeComparison) -> None:
 
 
 def _confusion(counts: Confusion) -> Table:
-    headings = ("people pass", "people fail")
-    table = plain_table("rows", *headings, right=headings)
-    table.add_row("judge passes", f"{counts.both_pass:,}", f"{counts.only_judge_passes:,}")
-    table.add_row("judge fails", f"{counts.only_people_pass:,}", f"{counts.both_fail:,}")
+    columns = {
+        "people pass": (counts.both_pass, counts.only_people_pass),
+        "people fail": (counts.only_judge_passes, counts.both_fail),
+    }
+    if any(ties := (counts.tied_judge_passes, counts.tied_judge_fails)):
+        columns["people tie"] = ties
+    table = plain_table("rows", *columns, right=tuple(columns))
+    for side, name in enumerate(("judge passes", "judge fails")):
+        table.add_row(name, *(f"{cells[side]:,}" for cells in columns.values()))
     return table
 
 
@@ -93,10 +106,9 @@ def _estimates(corrections: list[Corrected]) -> Table:
 
 
 def _texts(row: Disagreement) -> dict[str, str]:
-    label = row.label if isinstance(row.label, str) else f"{row.label:g}"
     return {
         row.query_label: row.query,
         "response": row.response,
         "judge": f"{row.score:g}: {row.reason or ''}".removesuffix(": "),
-        "people": f"{label}: {row.note or ''}".removesuffix(": "),
+        "people": f"{row.people}: {row.note or ''}".removesuffix(": "),
     }

@@ -11,8 +11,15 @@ from msgspec import structs
 
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Metric
-from gradewell._reports.calibration.result import Agreement, Calibration, Corrected, Disagreement
+from gradewell._reports.calibration.result import (
+    Agreement,
+    AmongPeople,
+    Calibration,
+    Corrected,
+    Disagreement,
+)
 from gradewell._reports.calibration.sample import JudgedRows
+from gradewell._reports.calibration.votes import Votes, votes_of
 from gradewell._reports.measures import Measure
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Mask
@@ -24,6 +31,7 @@ from gradewell._stats.agreement import (
     best_threshold,
     confusion,
     kappa,
+    krippendorff_alpha,
     spearman,
 )
 from gradewell._stats.ppi import Floats, chance_of_missing, corrected_mean, stratified_mean
@@ -39,11 +47,11 @@ class _Pair(NamedTuple):
 
     score: float
     passed: bool | None
-    label: Label
+    votes: Votes
 
 
 class Figure(NamedTuple):
-    """A statistic, and the judge's and the people's values that it is taken of."""
+    """A statistic, and the judge's and the people's values that it is taken of, label by label."""
 
     statistic: Statistic
     judge: Sequence[float]
@@ -51,7 +59,10 @@ class Figure(NamedTuple):
 
 
 class Check:
-    """A run's scores of one metric beside its labels. Of several for one row, the last counts.
+    """A run's scores of one metric beside its labels.
+
+    Every row has the same weight, which the people who labelled it share. So each figure tells of
+    one person picked at random, whether one labelled a row or five, and a tie counts half each way.
 
     Args:
         measure: The metric's mean.
@@ -76,18 +87,19 @@ class Check:
         self._sign = -1 if self._metric.higher_is_better is False else 1
         rates = (m for m in run.measures if m.kind == "pass_rate")
         self._pass_rate = next(filter(measure.is_of_same_metric, rates), None)
-        self._labels = {label.position: label for label in labels}
+        self._votes = votes_of(labels)
         if beside is None:
-            self._labels = dict(sorted(self._labels.items()))
-        self._are_verdicts = _are_verdicts(list(self._labels.values()), measure)
+            self._votes = dict(sorted(self._votes.items()))
+        counting = [label for votes in self._votes.values() for label in votes.labels]
+        self._are_verdicts = _are_verdicts(counting, measure)
         self._rows = JudgedRows(run, measure)
         self._scores = self._rows.of(self._rows.column.deciding)
         self._passed = passed = self._verdicts()
         index_of = {position: at for at, position in enumerate(self._rows.positions.tolist())}
         self._pairs = [
-            _Pair(float(self._scores[at]), None if passed is None else bool(passed[at]), label)
-            for label in self._labels.values()
-            if (at := index_of.get(label.position)) is not None
+            _Pair(float(self._scores[at]), None if passed is None else bool(passed[at]), votes)
+            for position, votes in self._votes.items()
+            if (at := index_of.get(position)) is not None
         ]
         if not self._pairs:
             raise InputError(
@@ -95,9 +107,8 @@ class Check:
                 "Draw scored rows to label with: gradewell calibrate --draw 50"
             )
         # Rows picked by hand would bias the correction, so it does without them if it can.
-        paired = [pair.label for pair in self._pairs]
-        in_a_draw = {label.position for label in labels if label.is_random}
-        drawn = [label for label in paired if label.position in in_a_draw]
+        paired = [pair.votes.drawn for pair in self._pairs]
+        drawn = [votes for votes in paired if votes.is_drawn]
         is_census = len(paired) == len(self._scores)
         self._is_random = is_census or bool(drawn)
         self._sample = paired if is_census else drawn or paired
@@ -119,7 +130,7 @@ class Check:
         passed = (
             self._scores > np.median(self._scores) if self._passed is None else self._passed > 0
         )
-        has_label = np.isin(self._rows.positions, [label.position for label in self._sample])
+        has_label = np.isin(self._rows.positions, [votes.position for votes in self._sample])
         return passed, set(passed[has_label].tolist())
 
     @cached_property
@@ -131,15 +142,12 @@ class Check:
         unseen = int((passed != next(iter(labelled))).sum())
         return chance_of_missing(unseen, passed.size, len(self._sample)) < _PLAINLY_NOT_RANDOM
 
-    def _people_pass(self, label: Label) -> bool:
-        return bool(label.value if label.is_verdict else self._people_line.passes(label.value))
-
     def calibration(self, *, is_partial: bool = False, carried: int = 0) -> Calibration:
         """`is_partial` says that the labels stand for only some rows, unless all have one."""
         agreement, mean, pass_rate = self.agreement(), None, None
         is_correctable = self._is_random or not (is_partial or self._is_one_sided)
         if is_correctable and not self._are_verdicts:
-            values = {label.position: label.value for label in self._sample}
+            values = {votes.position: votes.mean for votes in self._sample}
             mean = self._corrected(self._measure, self._scores, values)
         if is_correctable and (self._are_verdicts or self._pass_rate):
             pass_rate = self._corrected_pass_rate()
@@ -154,19 +162,20 @@ class Check:
             agreement=agreement,
             mean=mean,
             pass_rate=pass_rate,
-            disagreements=self._disagreements(agreement),
+            disagreements=self._described(self._worst(agreement)),
             warnings=list(self._warnings()),
             carried_over=carried,
             labellers=dict(self._labellers),
+            people=self._among_people(),
         )
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
         """Those that this metric and these labels allow, by their names in `Agreement`."""
-        scores = [pair.score for pair in self._pairs]
-        values = [pair.label.value for pair in self._pairs]
-        judge = [bool(pair.passed) for pair in self._pairs]
-        people = [self._people_pass(pair.label) for pair in self._pairs]
+        scores = [pair.score for pair in self._pairs for _ in pair.votes.labels]
+        values = [value for pair in self._pairs for value in pair.votes.values]
+        judge = [bool(pair.passed) for pair in self._pairs for _ in pair.votes.labels]
+        people = [each for pair in self._pairs for each in pair.votes.passes(self._people_line)]
         ranked = [self._sign * score for score in scores]
         has_line = self._metric.threshold is not None
         figures = {"spearman": Figure(spearman, ranked if self._are_verdicts else scores, values)}
@@ -180,18 +189,32 @@ class Check:
         return figures
 
     @cached_property
-    def clusters(self) -> list[int] | None:
-        """Of the labelled rows."""
-        if self._run.clusters is None:
-            return None
-        return list(self._run.clusters[[pair.label.position for pair in self._pairs]].tolist())
+    def shares(self) -> list[float] | None:
+        """Each label's share of its row. None if no row has several."""
+        counts = [len(pair.votes.labels) for pair in self._pairs]
+        return [1 / n for n in counts for _ in range(n)] if max(counts) > 1 else None
+
+    @property
+    def has_clusters(self) -> bool:
+        return self._run.clusters is not None
+
+    @cached_property
+    def units(self) -> list[int] | None:
+        """What ties each label to others: its row's cluster, or else its row. None if nothing."""
+        positions = [label.position for pair in self._pairs for label in pair.votes.labels]
+        return self._clusters_of(positions) or (positions if self.shares else None)
+
+    def _clusters_of(self, positions: list[int]) -> list[int] | None:
+        return None if self._run.clusters is None else list(self._run.clusters[positions].tolist())
 
     def agreement(self) -> Agreement:
         scores = [pair.score for pair in self._pairs]
-        values = [pair.label.value for pair in self._pairs]
         judge = [bool(pair.passed) for pair in self._pairs]
-        people = [self._people_pass(pair.label) for pair in self._pairs]
-        figures = {name: statistic(*rows) for name, (statistic, *rows) in self.figures.items()}
+        people = [pair.votes.share_passing(self._people_line) for pair in self._pairs]
+        figures = {
+            name: statistic(judged, labels, self.shares)
+            for name, (statistic, judged, labels) in self.figures.items()
+        }
         found = Agreement(
             spearman=figures.get("spearman"),
             auroc=figures.get("auroc"),
@@ -200,8 +223,8 @@ class Check:
             balanced_accuracy=figures.get("balanced_accuracy"),
             intervals={
                 name: bounds
-                for name, each in self.figures.items()
-                if (bounds := each.statistic.interval(each.judge, each.people, self.clusters))
+                for name, (statistic, judged, labels) in self.figures.items()
+                if (bounds := statistic.interval(judged, labels, self.units, self.shares))
             },
             confusion=confusion(judge, people) if "kappa" in figures else None,
             best_threshold=best_threshold(
@@ -212,11 +235,29 @@ class Check:
             ),
             undefined={},
         )
-        return structs.replace(found, undefined=self._why_undefined(found, scores, values, people))
+        return structs.replace(found, undefined=self._why_undefined(found, scores, people))
+
+    def _among_people(self) -> AmongPeople | None:
+        shared = [pair for pair in self._pairs if len(pair.votes.labels) > 1]
+        if not shared:
+            return None
+        clusters = self._clusters_of([pair.votes.position for pair in shared])
+        alpha, bounds = krippendorff_alpha([pair.votes.values for pair in shared], clusters)
+        split = [pair for pair in shared if len(set(pair.votes.values)) > 1]
+        widest = heapq.nlargest(MOST_DISAGREEMENTS, split, key=lambda x: np.var(x.votes.values))
+        return AmongPeople(
+            labels=sum(len(pair.votes.labels) for pair in self._pairs),
+            shared_rows=len(shared),
+            unanimous_rows=len(shared) - len(split),
+            alpha=alpha,
+            interval=bounds,
+            disagreements=self._described(widest),
+        )
 
     def _why_undefined(
-        self, found: Agreement, scores: list[float], values: list[float], people: list[bool]
+        self, found: Agreement, scores: list[float], people: list[float]
     ) -> dict[str, str]:
+        values = self.figures["spearman"].people
         same_label = "people gave every row the same label"
         same_score = "the judge gave every labelled row the same score"
         no_line = f"{self._measure.name} has no threshold" if not found.confusion else None
@@ -238,7 +279,7 @@ class Check:
         if guesses is None:  # the score itself, from 0 for the worst to 1 for the best
             scores = self._sign * self._scores
             guesses = (scores - scores.min()) / (np.ptp(scores) or 1)
-        values = {label.position: float(self._people_pass(label)) for label in self._sample}
+        values = {votes.position: votes.share_passing(self._people_line) for votes in self._sample}
         return self._corrected(self._pass_rate, guesses, values)
 
     def _corrected(
@@ -263,35 +304,39 @@ class Check:
         name = "mean" if measure is self._measure else "pass rate"
         return Corrected(name, not measure or measure.is_rate, own, labels_only, corrected, weight)
 
-    def _disagreements(self, agreement: Agreement) -> list[Disagreement]:
+    def _worst(self, agreement: Agreement) -> list[_Pair]:
+        """The rows where the judge is furthest from people. A tie is with neither side."""
         line = self._metric
         if line.threshold is None and agreement.best_threshold:
             line = line.with_threshold(agreement.best_threshold.threshold)
 
         def differs(pair: _Pair) -> bool:
             if not self._are_verdicts:
-                return pair.score != pair.label.value
+                return pair.score != pair.votes.mean
             passed = line.passes(pair.score) if pair.passed is None else pair.passed
-            return passed is not None and passed != bool(pair.label.value)
+            return passed is not None and pair.votes.joint == ("fail" if passed else "pass")
 
         def gap(pair: _Pair) -> float:
-            aim = (line.threshold or 0) if self._are_verdicts else pair.label.value
+            aim = (line.threshold or 0) if self._are_verdicts else pair.votes.mean
             return abs(pair.score - aim)
 
-        worst = heapq.nlargest(MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap)
-        views = self._rows.views([pair.label.position for pair in worst])
+        return heapq.nlargest(MOST_DISAGREEMENTS, filter(differs, self._pairs), key=gap)
+
+    def _described(self, pairs: list[_Pair]) -> list[Disagreement]:
+        views = self._rows.views([pair.votes.position for pair in pairs])
         return [
             Disagreement(
-                row=label.position + 1,
+                row=votes.position + 1,
                 score=score,
-                label=("pass" if label.value else "fail") if label.is_verdict else label.value,
+                label=votes.joint,
                 reason=view.score(self._measure).reason or None,
-                note=label.note,
+                note=votes.note,
                 query=view.asked.text,
                 query_label=view.asked.label,
                 response=view.response.text,
+                labels=votes.by_person,
             )
-            for (score, _, label), view in zip(worst, views, strict=True)
+            for (score, _, votes), view in zip(pairs, views, strict=True)
         ]
 
     def _warnings(self) -> Iterator[str]:
@@ -305,12 +350,13 @@ class Check:
             yield f"The run is {self._run.status}, so its numbers are partial."
         if self._run.spec.early_stop:
             yield "The run stopped early, so its numbers are partial. Resume it for the rest."
-        if unscored := len(self._labels) - len(self._pairs):
+        if unscored := len(self._votes) - len(self._pairs):
             yield f"Left out for want of a score: {counted(unscored, 'labelled row')}."
-        if picked := len(self._pairs) - len(self._sample):
+        given = sum(len(pair.votes.labels) for pair in self._pairs)
+        if picked := given - sum(len(votes.labels) for votes in self._sample):
             yield f"The correction leaves out {counted(picked, 'label')} not drawn at random."
         if len(self._sample) < _ENOUGH_LABELS:
-            labels = counted(len(self._sample), "label")
+            labels = counted(len(self._sample), "labelled row" if self.shares else "label")
             yield f"With {labels}, these figures are rough. 50 or more give a fair picture."
         if self._are_verdicts and self._metric.higher_is_better is None:
             yield f"{self._measure.name} does not say which way is better, so higher was assumed."

@@ -8,6 +8,7 @@ from gradewell._core.errors import InputError
 from gradewell._reports.calibration.carrying import contents_of
 from gradewell._reports.calibration.check import Check
 from gradewell._reports.calibration.result import FIGURES, Agreement
+from gradewell._reports.calibration.votes import votes_of
 from gradewell._reports.measures import Measure
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.wording import counted
@@ -90,35 +91,37 @@ class JudgeComparison(Struct, frozen=True):
 def compare_judges(
     runs: Sequence[ScoredRun], measures: Sequence[Measure], labels: Sequence[Label]
 ) -> JudgeComparison:
-    """`labels` are at the first run's positions. Of several for one row, the last counts."""
+    """`labels` are at the first run's positions."""
     first, second = map(contents_of, runs, measures)
-    latest = {label.position: label for label in labels}
+    votes = votes_of(labels)
     are_scores = not any(label.is_verdict for label in labels)
     if are_scores and first.subject.scale != second.subject.scale:
         raise InputError(
             f"The labels are scores, but {runs[0].label} and {runs[1].label} have different "
             "scales. Label the rows with pass and fail."
         )
-    pairs = RowFinder(second.rows).pair(first.rows, (a for a in latest if first.rows[a].is_scored))
+    pairs = RowFinder(second.rows).pair(first.rows, (a for a in votes if first.rows[a].is_scored))
     pairs = {a: b for a, b in sorted(pairs.items()) if second.rows[b].is_scored}
     if not pairs:
         raise InputError(
             f"No labelled row was scored in both {runs[0].label} and {runs[1].label}. Judges are "
             "compared on the same inputs and responses: score one run's rows with each."
         )
-    moved = [structs.replace(latest[a], position=b) for a, b in pairs.items()]
-    before = Check(runs[0], measures[0], [latest[a] for a in pairs])
+    kept = [label for a in pairs for label in votes[a].labels]
+    moved = [structs.replace(label, position=pairs[label.position]) for label in kept]
+    before = Check(runs[0], measures[0], kept)
     after = Check(runs[1], measures[1], moved, beside=before)
+    units, shares = (before if before.has_clusters else after).units, before.shares
     differences = {}
     for name, (statistic, old, people) in before.figures.items():
         new = after.figures[name].judge if name in after.figures else None
-        values = statistic(old, people), statistic(new, people) if new else None
+        values = statistic(old, people, shares), statistic(new, people, shares) if new else None
         if new and values[0] is not None and values[1] is not None:
-            bounds = statistic.difference(old, new, people, before.clusters or after.clusters)
+            bounds = statistic.difference(old, new, people, units, shares)
             ends = (bounds.low, bounds.high) if bounds else (None, None)
             differences[name] = Gain(values[1] - values[0], *ends)
     warnings = [f"{run.label} is {run.status}." for run in runs if run.status != "completed"]
-    if left_out := len(latest) - len(pairs):
+    if left_out := len(votes) - len(pairs):
         warnings.append(
             f"Left out, since only one run scored it: {counted(left_out, 'labelled row')}."
         )

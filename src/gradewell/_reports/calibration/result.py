@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from gradewell._reports.calibration.votes import NO_NAME
 from gradewell._reports.wording import counted, interval, number, percent
 from gradewell._stats.agreement import BestThreshold, Bounds, Confusion
 from gradewell._stats.estimate import Estimate
 
 RANDOM_ROWS_ONLY = "The correction holds only if the labelled rows were drawn at random."
 NOT_CORRECTED = "These labels give no corrected figure for the whole run."
+
+_FEWEST_SHARED = 10  # rows, for people's agreement to be put in words
 
 # By key: each figure's name, and what it means.
 FIGURES = {
@@ -22,6 +25,20 @@ FIGURES = {
         "how often it is right, good and bad rows alike; 50% is chance",
     ),
 }
+
+
+def _in_words(figure: float) -> str:
+    """The usual reading of a figure like kappa, which discounts the agreement that chance gives."""
+    bands = ((0.8, "very well"), (0.6, "well"), (0.4, "moderately"), (0.2, "only a little"))
+    return next((words for least, words in bands if figure > least), "hardly at all")
+
+
+def _doubt(bounds: Bounds | None) -> str:
+    """The words for both ends of an interval, as a sentence to append."""
+    if bounds is None:
+        return " These labels cannot tell how sure that is."
+    low, high = _in_words(bounds.low), _in_words(bounds.high)
+    return "" if low == high else f' These labels allow anything from "{low}" to "{high}".'
 
 
 class Agreement(Struct, frozen=True):
@@ -46,13 +63,28 @@ class Agreement(Struct, frozen=True):
         return form(value) + (f" ({form(bounds.low)} to {form(bounds.high)})" if bounds else "")
 
     @property
+    def _weakest(self) -> str | None:
+        """The lower of the kappas: a judge may pass the right rows, yet give other scores."""
+        kappas = [key for key in ("kappa", "weighted_kappa") if getattr(self, key) is not None]
+        other = None if self.spearman is None else "spearman"
+        return min(kappas, key=lambda key: getattr(self, key), default=other)
+
+    @property
     def in_words(self) -> str | None:
-        """By the usual reading of kappa, which discounts the agreement that chance would give."""
-        measures = (self.kappa, self.weighted_kappa, self.spearman)
-        if (found := next((each for each in measures if each is not None), None)) is None:
-            return None
-        bands = ((0.8, "very well"), (0.6, "well"), (0.4, "moderately"), (0.2, "only a little"))
-        return next((words for least, words in bands if found > least), "hardly at all")
+        return self._weakest and _in_words(getattr(self, self._weakest))
+
+    @property
+    def explanation(self) -> str:
+        """What `in_words` rests on."""
+        if not (key := self._weakest):
+            return ""
+        text = f"That goes by {FIGURES[key][0]}, which is {getattr(self, key):z.2f}."
+        text += _doubt(self.intervals.get(key))
+        subjects = ((self.kappa, "pass and fail"), (self.weighted_kappa, "the scores"))
+        for figure, subject in subjects:
+            if figure is not None and _in_words(figure) != self.in_words:
+                text += f" On {subject} alone, it agrees {_in_words(figure)}."
+        return text
 
 
 class Corrected(Struct, frozen=True):
@@ -86,12 +118,49 @@ class Corrected(Struct, frozen=True):
 class Disagreement(Struct, frozen=True):
     row: int  # counted from 1
     score: float
-    label: float | str  # a score, "pass" or "fail"
+    label: float | str  # people's mean score, or most people's verdict: "pass", "fail" or "tie"
     reason: str | None  # the judge's
-    note: str | None  # the labeller's
+    note: str | None  # the labellers'
     query: str
     response: str
     query_label: str = "query"  # a column's name, if the row has no query
+    labels: dict[str, float | str] = {}  # each person's, by name
+
+    @property
+    def people(self) -> str:
+        """The label, or each person's if there are several."""
+        shown = {name: x if isinstance(x, str) else f"{x:g}" for name, x in self.labels.items()}
+        if len(shown) == 1:
+            return next(iter(shown.values()))
+        return ", ".join(f"{label} ({name or NO_NAME})" for name, label in shown.items())
+
+
+class AmongPeople(Struct, frozen=True):
+    """How far people agree with each other, on the rows that two or more of them labelled."""
+
+    labels: int  # of all the labelled rows, shared or not
+    shared_rows: int
+    unanimous_rows: int
+    alpha: float | None  # Krippendorff's; None if all those labels are the same
+    interval: Bounds | None
+    disagreements: list[Disagreement]  # the widest first
+
+    @property
+    def headline(self) -> str:
+        if self.alpha is None or self.shared_rows < _FEWEST_SHARED:
+            lack = "share too few rows" if self.shared_rows < _FEWEST_SHARED else "gave one label"
+            return f"People {lack}, so nothing tells how well they agree with each other"
+        return f"People agree with each other {_in_words(self.alpha)}"
+
+    @property
+    def explanation(self) -> str:
+        rows = counted(self.shared_rows, "row")
+        text = f"They gave the same label on {self.unanimous_rows:,} of the {rows} that they share."
+        if self.alpha is None:
+            return text
+        ends = self.interval and f" ({self.interval.low:z.2f} to {self.interval.high:z.2f})"
+        text += f" Krippendorff's alpha is {self.alpha:z.2f}{ends or ''}, where 0 is chance."
+        return text + (_doubt(self.interval) if self.shared_rows >= _FEWEST_SHARED else "")
 
 
 class Calibration(Struct, frozen=True):
@@ -111,6 +180,21 @@ class Calibration(Struct, frozen=True):
     warnings: list[str]
     carried_over: int = 0  # of the labelled rows, those that got their labels in other runs
     labellers: dict[str, int] = {}  # how many labels each named person gave
+    people: AmongPeople | None = None  # None unless some row has several people's labels
+
+    @property
+    def headline(self) -> str:
+        if words := self.agreement.in_words:
+            return f"On {self.metric}, the judge agrees with people {words}"
+        return f"These labels of {self.metric} are too alike to measure agreement"
+
+    @property
+    def findings(self) -> list[str]:
+        """In words: how well the judge agrees with people, and they with each other."""
+        found = [f"{self.headline}. {self.agreement.explanation}".rstrip()]
+        return found + (
+            [f"{self.people.headline}. {self.people.explanation}"] if self.people else []
+        )
 
     @property
     def corrections(self) -> list[Corrected]:
@@ -131,6 +215,8 @@ class Calibration(Struct, frozen=True):
     @property
     def title(self) -> str:
         labels = counted(self.labelled, "label")
+        if self.people:
+            labels = f"{counted(self.people.labels, 'label')} of {counted(self.labelled, 'row')}"
         labels += f" ({self.carried_over:,} from other runs)" if self.carried_over else ""
         return f"{self.metric} against {labels}, of {self.scored:,} scored"
 
@@ -139,4 +225,4 @@ class Calibration(Struct, frozen=True):
         lines += [each.explanation for each in self.corrections]
         warnings = [f"Warning: {text}" for text in self.warnings]
         lines.append(RANDOM_ROWS_ONLY if self.corrections else NOT_CORRECTED)
-        return "\n".join([self.title, *lines, *warnings])
+        return "\n".join([self.title, *self.findings, *lines, *warnings])

@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from msgspec import structs
 
 from gradewell._core.errors import InputError
+from gradewell._core.values import as_text
+from gradewell._data.conversation import text_of
 from gradewell._reports.calibration.carrying import RunLabels
 from gradewell._reports.calibration.check import Check
 from gradewell._reports.calibration.labels import check_new_labels
@@ -56,9 +59,17 @@ class Labelling:
             return None
         return range(int(low), int(high) + 1)
 
-    def takes_verdicts(self, *, wished: bool) -> bool:
-        """A metric's labels are all of one kind, which the first of them sets."""
-        return self.labels[0].is_verdict if self.labels else wished or not self.levels
+    def takes_verdicts(self, wished: str) -> bool:
+        """A metric's labels are all of one kind, which the first of them sets.
+
+        Args:
+            wished: "score", "verdict", or else whichever is quicker to give.
+        """
+        if self.labels:
+            return self.labels[0].is_verdict
+        return (
+            self.measure.is_rate or wished == "verdict" or (wished != "score" and not self.levels)
+        )
 
     def given_by(self, labeller: str) -> dict[int, Label]:
         return {label.position: label for label in self.labels if label.labeller == labeller}
@@ -85,11 +96,13 @@ class Labelling:
         return [place for place, position in passed if position not in done]
 
     def blind_row(self, position: int) -> tuple[list[Block], str]:
-        """The data and the target's output, and the instructions that the judge had."""
+        """The data and the target's output, and the judge's instructions or the grader's rule."""
         [view] = self._rows.views([position])
         step = next(each for each in view.steps if each.spec.name == self.measure.step)
         exchanges = [exchange for exchange, _ in step.exchanges]
-        instructions = instructions_for(self.measure.metric.name, exchanges)
+        instructions = _criterion(step.spec.config) or instructions_for(
+            self.measure.metric.name, exchanges
+        )
         return fields_of(self._rows.blind(view)), instructions
 
     def save(self, new: Sequence[Label]) -> None:
@@ -124,3 +137,28 @@ class Labelling:
     def check_usable(self, new: Sequence[Label]) -> None:
         """Refuses labels of which no report could be made."""
         Check(self._scored, self.measure, [*self._found.own, *new])
+
+
+def _criterion(grader: Any) -> str:
+    """What a grader's definition asks of a row. It is empty for any other evaluator."""
+    match grader:
+        case {"type": "label_model", "labels": labels, "passing_labels": passing}:
+            verdicts = f"Of the labels {as_text(labels)}, these pass: {as_text(passing)}."
+            return f"{_prompt(grader.get('input'))}\n\n{verdicts}"
+        case {"type": "score_model", "input": messages}:
+            return _prompt(messages)
+        case {"type": "string_check", "input": text, "operation": how, "reference": reference}:
+            return f"The text: {text}\nThe check: {how}\nThe reference: {reference}"
+        case {"type": "text_similarity", "input": text, "reference": reference}:
+            return f"How alike are these?\nThe text: {text}\nThe reference: {reference}"
+        case {"type": "python", "source": str(source)}:
+            return source
+        case {"type": "multi", "graders": dict(parts), "calculate_output": formula}:
+            told = (f"{name}:\n{_criterion(part)}" for name, part in parts.items())
+            return "\n\n".join([f"The score is {formula}.", *told])
+    return ""
+
+
+def _prompt(messages: Any) -> str:
+    listed = messages if isinstance(messages, list) else []  # a pushed run's may be anything
+    return "\n\n".join(text_of(each.get("content")) for each in listed if isinstance(each, dict))

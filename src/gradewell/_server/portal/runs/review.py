@@ -110,7 +110,8 @@ def label_page(
         done=len(given.keys() & labelling.sample[:goal]),
         position=position,
         label=given.get(position),
-        takes_verdicts=labelling.takes_verdicts(wished=kind == "verdict"),
+        takes_verdicts=labelling.takes_verdicts(kind),
+        wished=kind,
         blocks=blocks,
         instructions=instructions,
         meanings=sorted(levels_in(instructions, measure.metric.name), key=_lowest_score),
@@ -143,12 +144,21 @@ def save_label(
     name, typed, note = _labeller(server, name), form.text("value"), form.text("note").strip()
     if len(note) > MOST_NOTE_CHARACTERS:
         raise InputError(f"A note may have {MOST_NOTE_CHARACTERS:,} characters. Shorten it.")
+    keep = form.text("keep")  # the way to go on, if only the note may have changed
     try:
-        position, value = int(form.text("position")), float(_VERDICTS.get(typed, typed))
-    except ValueError:
+        position = int(form.text("position"))
+        label = (
+            labelling.given_by(name)[position]
+            if keep
+            else Label(position, float(_VERDICTS.get(typed, typed)), typed in _VERDICTS)
+        )
+    except (ValueError, KeyError):
         raise InputError("That is not a label. Go back, and give one.") from None
-    label = Label(position, value, typed in _VERDICTS, note=note or None, labeller=name)
-    labelling.save_drawn(at, label)
+    labelling.save_drawn(
+        at, Label(position, label.value, label.is_verdict, note=note or None, labeller=name)
+    )
+    if keep == "back":
+        return go(request, _address(labelling, "label", name=name, kind=kind, at=at - 1))
     return go(request, _after(labelling, at, name, kind))
 
 
