@@ -175,6 +175,10 @@ def main():
             "/api/v1/datasets/branches@1/rows",
             "/api/v1/evaluators/exact",
         ]
+        api.get("/new")
+        (cookie,) = api.cookies.values()
+        with contextlib.suppress(httpx2.HTTPStatusError):  # its answer is a redirect
+            api.post("/runs/judged/cancel", data={"csrf_token": cookie, "form_token": "1"})
         answers = {path: answer_of(api, path) for path in paths}
     with contextlib.closing(sqlite3.connect(".gradewell/gradewell.db")) as database:
         database.execute("VACUUM INTO 'whole.db'")

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import re
 from collections.abc import Callable, Sequence
 from urllib.parse import urlencode, urlsplit
 
@@ -26,7 +27,7 @@ _MOST_UPLOAD_BYTES = 512 * 2**20  # which are streamed to disk
 
 _SAFETY_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
 
-SIGN_IN_PATH = "/sign-in"
+SIGN_IN_PATH, SIGN_OUT_PATH = "/sign-in", "/sign-out"
 
 
 def is_loopback(host: str) -> bool:
@@ -162,8 +163,13 @@ def _asking_for_a_key(request: HTTPConnection) -> Response:
     if not wants_a_page(request):
         return _refuse(request, 401, KEY_WANTED)
     wanted = request["raw_path"] + b"?" + request["query_string"]
-    then = wanted.removesuffix(b"?") if request.get("method") == "GET" else "/"
-    return RedirectResponse(f"{SIGN_IN_PATH}?{urlencode({'then': then})}", 303)
+    query = {"then": wanted.removesuffix(b"?")}
+    if request["path"] == SIGN_OUT_PATH:
+        query = {"then": "/"}
+    elif request.get("method") != "GET":  # back to the form, whose text the browser has kept
+        page = re.sub(r"^https?://[^/]*", "", request.headers.get("referer", "/"))
+        query = {"then": page, "unsent": 1}
+    return RedirectResponse(f"{SIGN_IN_PATH}?{urlencode(query)}", 303)
 
 
 def _offered_keys(headers: Headers) -> list[str]:

@@ -8,6 +8,7 @@ from gradewell._server.access import Access
 from gradewell._server.context import Context
 from gradewell._server.errors import handle_errors
 from gradewell._server.portal.pages import error_page
+from gradewell._server.portal.posts import KeepAnswers
 
 _UPLOAD_PATHS = ("/files", "/uploads")  # the endings of those whose bodies are streamed
 
@@ -28,6 +29,7 @@ def create_app(context: Context, *, is_public: bool = False) -> FastAPI:
     app.include_router(api.router)
     app.include_router(portal.router)
     handle_errors(app, error_page)
+    app.add_middleware(KeepAnswers)
     app.add_middleware(
         Access,
         context=context,

@@ -16,6 +16,7 @@ from gradewell._store.keys import Keys
 from gradewell._store.labels import Labels
 from gradewell._store.library import Library
 from gradewell._store.monitors import Monitors
+from gradewell._store.posts import Posts
 from gradewell._store.queue import Queue
 from gradewell._store.results import Results
 from gradewell._store.run_search import RunSearch
@@ -43,6 +44,7 @@ class Store:
         self.audits = Documents(self._database, AUDIT)
         self.themes = Documents(self._database, THEMES)
         self.library = Library(self._database)
+        self.posts = Posts(self._database)
         self.queue = Queue(self._database)
         self.datasets = Datasets(self._database)
         self.derived = Derived(self._database)

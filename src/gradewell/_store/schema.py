@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from gradewell._core.values import whole_text
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = sa.MetaData()
 
@@ -190,6 +190,20 @@ sign_ins = sa.Table(
     sa.Column("hash", sa.String(64), primary_key=True),
     sa.Column("key_hash", sa.String(64)),  # null for GRADEWELL_API_KEY
     sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+form_posts = sa.Table(
+    "form_posts",
+    metadata,
+    sa.Column("key", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("sender", sa.String(64), nullable=False, index=True),
+    sa.Column("form", sa.String(64), nullable=False),
+    sa.Column("content", sa.String(64), nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False, index=True),
+    sa.Column("has_failed", sa.Boolean, nullable=False),
+    sa.Column("answer", sa.LargeBinary),
+    sqlite_autoincrement=True,
 )
 
 traces = sa.Table(

@@ -1,5 +1,6 @@
 """Reading a posted form, and the file that it uploads."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,13 +35,23 @@ class Form:
         values = (each for each in self.data.getlist(name) if isinstance(each, str))
         return [whole_text(value).replace("\r\n", "\n") for value in values]
 
+    def content(self) -> list[tuple[str, object]]:
+        """All that was sent, with a file's name and hash in place of the file."""
+        items = self.data.multi_items()
+        return [(name, each if isinstance(each, str) else _summary(each)) for name, each in items]
 
-async def _form(request: Request) -> Form:
+
+def _summary(upload: UploadFile) -> tuple[str | None, str]:
+    upload.file.seek(0)
+    return upload.filename, hashlib.file_digest(upload.file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+async def read_form(request: Request) -> Form:
     limits = {"max_files": 1, "max_fields": _MOST_FIELDS, "max_part_size": _MOST_FIELD_BYTES}
     return Form(await request.form(**limits))
 
 
-Posted = Annotated[Form, Depends(_form)]
+Posted = Annotated[Form, Depends(read_form)]
 
 
 async def refuse_forgeries(request: Request) -> None:
@@ -48,7 +59,7 @@ async def refuse_forgeries(request: Request) -> None:
     if request.method in ("GET", "HEAD"):
         return
     token = request.cookies.get(cookie_name(request, "csrf"))
-    if not token or not is_same_secret((await _form(request)).text("csrf_token"), token):
+    if not token or not is_same_secret((await read_form(request)).text("csrf_token"), token):
         raise HTTPException(403, "That form has expired. Go back, reload the page and try again.")
 
 

@@ -25,6 +25,8 @@ _POLICY = (
 )
 _MOST_NOTICE_CHARACTERS = 300
 
+KEPT = "kept"  # the parameter that names a page which `posts` has kept
+
 
 def link(*segments: object, **query: object) -> str:
     """A path on this server. Each segment is quoted whole, and empty parameters are left out."""
@@ -39,7 +41,9 @@ def _query_string(query: Mapping[str, object]) -> str:
 
 def here(request: Request, **changes: object) -> str:
     """This page's address with some parameters changed. None takes one out."""
-    present = {key: request.query_params.getlist(key) for key in request.query_params}
+    present = {
+        key: request.query_params.getlist(key) for key in request.query_params if key != KEPT
+    }
     kept = {key: [value for value in values if value] for key, values in present.items()}
     return quote(request.scope["path"], safe="/@") + _query_string(kept | changes)
 
@@ -56,6 +60,7 @@ def _templates() -> jinja2.Environment:
         "link": link,
         "asset": asset_url,
         "version": __version__,
+        "new_token": partial(secrets.token_hex, 12),
     }
     templates.globals |= {"can_be_rebuilt": can_be_rebuilt, "may_have_errors": may_have_errors}
     return templates
