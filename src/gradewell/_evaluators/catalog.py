@@ -6,6 +6,7 @@ A plugin is one that another package adds through an entry point. Each is import
 import functools
 import importlib
 import inspect
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
@@ -71,6 +72,7 @@ _BUILT_IN = {
     "task_navigation_efficiency": "agent.match:TaskNavigationEfficiencyEvaluator",
 }
 _FOUNDRY_NAMES = {f"{name}_score": name for name in ("bleu", "gleu", "meteor", "rouge")}
+_CAPITALS = {word.lower(): word for word in ("F1", "MAP", "MRR", "NDCG", "ROUGE", "XDCG")}
 PLUGINS = "plugins"
 CATEGORIES = {
     "quality": "AI-assisted quality",
@@ -184,6 +186,15 @@ def evaluator_class(keyword: str) -> Any:
         )
     module, name = _BUILT_IN[built_in].split(":")
     return getattr(importlib.import_module(f"gradewell._evaluators.{module}"), name)
+
+
+@functools.cache
+def title_of(name: str) -> str:
+    """What people call the built-in evaluator of this keyword, or else this name in words."""
+    own = evaluator_class(name).title if is_built_in(name) else ""
+    words = (_CAPITALS.get(word, word) for word in re.split(r"(@)|_", name) if word)
+    text = " ".join(words).replace(" @ ", "@")
+    return own or text[:1].upper() + text[1:]
 
 
 def open_options(keyword: str) -> list[str]:

@@ -20,6 +20,7 @@ from gradewell._evaluators.catalog import (
     keywords,
     parameters_of,
     plugin_named,
+    title_of,
 )
 from gradewell._evaluators.custom import declared_metrics
 from gradewell._evaluators.judging.base import RUBRICS
@@ -132,7 +133,7 @@ def _facts(keyword: str, source: Any, metrics: tuple[Metric, ...]) -> dict[str, 
     title = getattr(source, "title", None)
     return {
         "name": keyword,
-        "title": title if title and isinstance(title, str) else _in_words(keyword),
+        "title": title if title and isinstance(title, str) else title_of(keyword),
         "description": (inspect.getdoc(source) or "").partition("\n")[0],
         "takes_judge": takes_judge(source),
         "options": {name: _shown(each.default) for name, each in options_of(source).items()},
@@ -144,10 +145,6 @@ def _facts(keyword: str, source: Any, metrics: tuple[Metric, ...]) -> dict[str, 
 def _shown(default: Any) -> Any:
     """An enum's member is kept, since it tells what else can be chosen."""
     return default if isinstance(default, enum.Enum) else to_json_value(default)
-
-
-def _in_words(keyword: str) -> str:
-    return keyword.replace("_", " ").capitalize()
 
 
 def harms_of(metrics: Iterable[Metric], rubric: str | None) -> tuple[Harm, ...]:

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 from gradewell._core.errors import InputError, did_you_mean
 from gradewell._core.scores import COST, LATENCY, SPENDING, Metric
 from gradewell._core.spec import TARGET, RunSpec
+from gradewell._evaluators.catalog import is_built_in, title_of
 from gradewell._reports.result_file import (
     defect_key,
     is_named_by_user,
@@ -40,7 +41,7 @@ class Measure(Struct, frozen=True):
     """A metric's mean, one of its rates, or a statistic of its rows such as a quantile."""
 
     keys: tuple[str, ...]  # in a result's `metrics`; the first is its key in `summary`
-    name: str  # the metric's, as people see it
+    name: str  # the metric's, as people type it in a gate or a filter
     step: str
     metric: Metric
     kind: Kind = "mean"
@@ -54,10 +55,33 @@ class Measure(Struct, frozen=True):
         return self.keys[0]
 
     @property
+    def title(self) -> str:
+        """Its name on every page, as the wizard has it. Names that the user chose stay as typed."""
+        if self.step == TARGET:
+            return self.name.replace(".", " ").capitalize()
+        step = title_of(self.step) if is_built_in(self.step) else self.step
+        rest = self.name[len(self.step) + 1 :]
+        is_ours = is_built_in(self.step) or not is_named_by_user(self.metric)
+        if isinstance(self.of, str):
+            rest = f"{self.kind} of {self.of}"
+        elif rest and is_ours:
+            rest = title_of(rest)
+        return f"{step}: {rest}" if rest else step
+
+    @property
+    def caption(self) -> str:
+        """The title, and which of the metric's rates this is."""
+        return self.title + self._rate_named
+
+    @property
     def label(self) -> str:
+        """The same for a terminal, where the name is the one to type."""
+        return self.name + self._rate_named
+
+    @property
+    def _rate_named(self) -> str:
         kind = self._label_kind or self.kind
-        is_named = kind == "mean" or self.is_statistic
-        return self.name if is_named else f"{self.name} {kind.replace('_', ' ')}"
+        return "" if kind == "mean" or self.is_statistic else f" {kind.replace('_', ' ')}"
 
     @property
     def unit(self) -> str:

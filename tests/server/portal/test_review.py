@@ -86,7 +86,7 @@ def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, v
         assert page.request.get(label + end).status in (200, 400)
     page.goto(f"/runs/{run}/review/results?metric=style")
     page.get_by_role("button", name="Delete the labels").click()
-    expect(page.get_by_label("Labels so far")).to_contain_text("fluency")
+    expect(page.get_by_label("Labels so far")).to_contain_text("Fluency")
     expect(page.get_by_label("Labels so far")).not_to_contain_text("style")
 
 

@@ -248,11 +248,12 @@ def row_lines(run: ScoredRun, positions: Positions) -> list[RowLine]:
 
 def mark_of(column: Column, position: int) -> Mark:
     """A row's deciding score, marked as the worst of its repeats."""
+    title = column.measure.title
     if not column.scored[position]:
         if column.errors[position]:
-            return Mark(column.name, "error", "error")
-        return Mark(column.name, "skipped" if column.skipped[position] else "not run", "skipped")
+            return Mark(title, "error", "error")
+        return Mark(title, "skipped" if column.skipped[position] else "not run", "skipped")
     value, badge = float(column.scores[position]), BADGES[column.states[position].max()]
     if column.metric.is_label and column.defects[position]:  # it may have no pass line
         badge = "fail"
-    return Mark(column.name, column.measure.shown_score(value), badge, value)
+    return Mark(title, column.measure.shown_score(value), badge, value)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gradewell._reports.browsing.choosing import Show
+from gradewell._reports.measures import Measure
 from gradewell._reports.table.blocks import State
 from gradewell._reports.table.columns import Column, Table
 
 
 class Concern(NamedTuple):
-    name: str  # of the metric
+    measure: Measure
     show: Show  # the filter that gives its rows
     rows: int
     scored: int
@@ -26,7 +27,7 @@ class Reading(NamedTuple):
     unjudged: int  # ran well, but had no verdict
     waiting: int  # some step has not run
     concerns: list[Concern]  # the gravest first
-    clean: list[str]  # metrics that every scored row passed
+    clean: list[str]  # the titles of the metrics that every scored row passed
     without_line: list[str]
 
 
@@ -39,9 +40,9 @@ def reading_of(table: Table) -> Reading:
         if concern := _concern(each):
             concerns.append(concern)
         elif each.passed.any() or (each.has_defects and each.scored.any()):
-            clean.append(each.name)
+            clean.append(each.measure.title)
         elif each.scored.any():
-            without_line.append(each.name)
+            without_line.append(each.measure.title)
     errors, waiting = table.rows_where(State.ERROR), table.rows_where(State.ABSENT)
     fine = ~(failed | errors | waiting)
     concerns.sort(key=lambda each: (each.show != "defects", -each.rows / each.scored))
@@ -53,11 +54,11 @@ def _concern(each: Column) -> Concern | None:
     metric, scored = each.metric, int(each.scored.sum())
     if defects := int(each.defects.sum()):
         fault = "had a safety defect" if metric.is_safety else "had a defect"
-        return Concern(each.name, "defects", defects, scored, fault)
+        return Concern(each.measure, "defects", defects, scored, fault)
     if not (failed := int(each.failed.sum())):
         return None
     fault = "failed"
     if metric.threshold is not None and not each.measure.is_rate:
         side = "above" if metric.higher_is_better is False else "below"
         fault = f"scored {side} the pass line of {metric.threshold:g}"
-    return Concern(each.name, "failed", failed, scored, fault)
+    return Concern(each.measure, "failed", failed, scored, fault)

@@ -42,10 +42,12 @@ _MOST_UNMATCHED = 100  # of each run
 
 class MetricCard(NamedTuple):
     name: str
+    title: str
     summary: MetricSummary
     chart: Histogram | None
     step: str
     figures: list[tuple[Measure, Estimate]]  # the metric's further ones
+    parts: list[tuple[Measure, Estimate]]  # the means that detail it, such as ROUGE's precision
 
 
 class Latency(NamedTuple):
@@ -105,13 +107,19 @@ def write_ranking(ranking: Ranking, file: TextIO) -> None:
 def metric_cards(run: ScoredRun) -> list[MetricCard]:
     summaries = {(s.name, m.metric.name): m for s in run.summary.evaluators for m in s.metrics}
     further = [(m, e) for m, e in run.measured if m.kind not in TALLIED and not m.metric.is_part]
+    parts = defaultdict(list)  # on the first card of their evaluator
+    for measure, estimate in run.measured:
+        if measure.kind == "mean" and measure.metric.is_part:
+            parts[measure.step].append((measure, estimate))
     return [
         MetricCard(
             column.name,
+            column.measure.title,
             summaries[column.measure.step, column.metric.name],
             histogram([column.scores], column.metric, is_rate=column.measure.is_rate),
             column.measure.step,
             [pair for pair in further if pair[0].is_of_same_metric(column.measure)],
+            parts.pop(column.measure.step, []),
         )
         for column in run.table.main
     ]

@@ -95,11 +95,11 @@ def moved(runs: PairedRuns, measure: Measure, index: int) -> Mark:
     shown = " → ".join("none" if np.isnan(v) else measure.shown_score(v) for v in (old, new))
     if np.isnan(old + new):
         failed = any((column.step_states[at] != State.SCORED).any() for column, at in sides)
-        return Mark(measure.name, shown, "error" if failed else "skipped")
+        return Mark(measure.title, shown, "error" if failed else "skipped")
     badge: Badge = "worse" if measure.wants_more is (new < old) else "better"
     if new == old or (badge == "better" and measure.higher_is_better is None):
         badge = "" if new == old else "changed"
-    return Mark(measure.name, shown, badge, new - old)
+    return Mark(measure.title, shown, badge, new - old)
 
 
 def record(rank: int, marks: list[Mark], views: Sequence[RowView], panels: list[Panel]) -> Record:

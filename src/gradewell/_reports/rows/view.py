@@ -72,7 +72,7 @@ class ShownScore(NamedTuple):
 
     def mark(self, name: str | None = None) -> Mark:
         turns = [turn.mark(f"Turn {number}") for number, turn in enumerate(self.turns, 1)]
-        return Mark(name or self.measure.name, self.shown, self.state, None, self.reason, turns)
+        return Mark(name or self.measure.title, self.shown, self.state, None, self.reason, turns)
 
 
 class StepView:

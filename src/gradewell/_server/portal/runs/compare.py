@@ -88,7 +88,7 @@ def compare(request: Request, server: Server) -> Response:
             ranking = _ranking(request, server, choice, runs)
             page |= {"ranking": ranking, "trade_offs": trade_offs(ranking)}
         except InputError as error:
-            choices = {key: measure.label for key, measure in shown.metrics.items()}
+            choices = {key: measure.caption for key, measure in shown.metrics.items()}
             page |= {"ranking": None, "choices": choices}
             page["problem"] = problem_of(error, server).message
         return render(request, "compare_ranking.html", **page)

@@ -67,7 +67,7 @@ def show_trend(request: Request, server: Server, metric: str = "") -> Response:
         "trend.html",
         found=found,
         considered=len(lines),
-        labels={key: each.label for key, each in measures.items()},
+        labels={key: each.caption for key, each in measures.items()},
         is_missing=bool(metric) and metric not in measures,
         measure=measure,
         chart=measure and trend_chart(trend_of(lines, measure), measure),

@@ -54,7 +54,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
         return render(request, "run_live.html", measured=scored.measured, **context)
     severity = request.query_params.get("severity")
     reading, sections = reading_of(scored.table), _sections(scored)
-    named = {concern.name for concern in reading.concerns}
+    named = {concern.measure.name for concern in reading.concerns}
     failing = (each for part in sections.values() for each in part if each.card.name in named)
     has_scores = any(step.metrics for step in scored.summary.evaluators)
     troubled = max(reading.failed, reading.errors)

@@ -185,5 +185,5 @@ def results_page(request: Request, server: Server, labelling: OfMetric, name: st
 @router.post("/forget")
 def forget_labels(request: Request, labelling: OfMetric) -> Response:
     labelling.forget()
-    notice = f"The labels of {labelling.measure.name} are deleted."
+    notice = f"The labels of {labelling.measure.title} are deleted."
     return go(request, link("runs", labelling.run.id, "review"), notice)

@@ -62,6 +62,7 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         wanted=wanted,
         causes=CAUSES,
         columns=scored.table.main,
+        titles={each.name: each.measure.title for each in scored.table.main},
         bar_label=_bar_label(wanted, scored.table),
         lines=row_lines(scored, positions[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE]),
         page=page,
