@@ -36,7 +36,7 @@ plugins:
           options:
             docstring_options: {warnings: false}  # of two arguments that share a line
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "^__call__$"]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true

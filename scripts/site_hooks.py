@@ -15,6 +15,7 @@ from typer.main import get_command
 
 from gradewell._cli.commands import app
 from gradewell._core.step import Step
+from gradewell._evaluators.options import options_of
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
@@ -48,6 +49,14 @@ def python_names():
             yield f"::: {module.__name__}.{name}"
             if isinstance(value, type) and issubclass(value, Step):  # its members are the engine's
                 yield "    options: {members: false}"
+            if getattr(value, "keyword", ""):
+                yield usage(value)
+
+
+def usage(evaluator):
+    """Its name, and its options in the words that the portal shows."""
+    options = (f"- `{name}`: {each.help}" for name, each in options_of(evaluator).items())
+    return "\n".join([f"\nOn the command line: `-e {evaluator.keyword}`.\n", *options, ""])
 
 
 def listing(path, title):

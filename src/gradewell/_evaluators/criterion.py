@@ -21,7 +21,12 @@ _CURE = 'Or give one sentence for all rows, as in --criterion "The answer cites 
 
 
 class CriterionEvaluator(JudgedEvaluator):
-    """Whether the response meets a criterion that you write in a sentence: 1 or 0."""
+    """Whether the response meets a criterion that you write in a sentence: 1 or 0.
+
+    Every turn of a conversation must pass, and an empty response fails. In `eval.yaml` it is an
+    entry such as `polite: {criterion: The answer is polite}`. A changed sentence is a changed
+    evaluator: `compare` warns of it, and `resume` refuses it.
+    """
 
     keyword = "criterion"
     title = "Your own criterion"

@@ -27,7 +27,15 @@ _SHOWN = ("query", *_PAIR, "context", "ground_truth", "criteria")
 
 
 class PairwiseEvaluator(JudgingEvaluator):
-    """How often the response is better than a baseline, judged in both orders."""
+    """How often the response is better than a baseline, judged in both orders.
+
+    The default criteria are truth, then usefulness, then clarity. Identical responses tie without a
+    call, and an empty response loses. If either order fails or the baseline is empty, the row is an
+    error. A win in one order and a tie in the other counts as a flip.
+
+    `win_rate_properties` has each order's result under `as_a` and `as_b`. Your own rubric shows
+    `response_a` and `response_b`, and asks for a `reason` and a `winner`.
+    """
 
     keyword = "pairwise"
     metrics = (_WIN_RATE, _FLIP_RATE)

@@ -21,7 +21,10 @@ from gradewell._models.connection import ModelConfig
 
 
 class GroundednessEvaluator(JudgedEvaluator):
-    """Whether the context supports everything that the response claims, from 1 to 5."""
+    """Whether the context supports everything that the response claims, from 1 to 5.
+
+    One claim that it does not support means 2 or less.
+    """
 
     keyword = "groundedness"
     is_usual = True

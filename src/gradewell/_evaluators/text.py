@@ -19,6 +19,8 @@ from gradewell._text.tokens import TOKENIZERS, Tokenizer
 
 
 class RougeType(enum.StrEnum):
+    """What ROUGE counts: shared runs of one to five words, or the longest common subsequence."""
+
     ROUGE_1 = "rouge1"
     ROUGE_2 = "rouge2"
     ROUGE_3 = "rouge3"
@@ -110,7 +112,10 @@ def _text(inputs: Fields, name: str) -> str:
 
 
 class F1ScoreEvaluator(TextEvaluator):
-    """The share of words that the response and the true answer have in common, from 0 to 1."""
+    """The share of words that the response and the true answer have in common, from 0 to 1.
+
+    Case, punctuation and the articles a, an and the are ignored.
+    """
 
     keyword = "f1_score"
     title = "F1 score"
@@ -121,7 +126,11 @@ class F1ScoreEvaluator(TextEvaluator):
 
 
 class BleuScoreEvaluator(TextEvaluator):
-    """How many of the response's phrases of one to four words are in the true answer, 0 to 1."""
+    """How many of the response's phrases of one to four words are in the true answer, 0 to 1.
+
+    An order with no match is smoothed by Chen and Cherry's method 4, and orders that are longer
+    than the response are left out. A response shorter than the true answer has a penalty.
+    """
 
     keyword = "bleu"
     title = "BLEU"
@@ -146,7 +155,14 @@ class GleuScoreEvaluator(TextEvaluator):
 
 
 class MeteorScoreEvaluator(TextEvaluator):
-    """Word overlap that accepts stems and synonyms and rewards the same order, from 0 to 1."""
+    """Word overlap that accepts stems and synonyms and rewards the same order, from 0 to 1.
+
+    Words pair when equal, then by Porter stem, then as WordNet synonyms. As in NLTK, synonyms are
+    sought between stems, so `car` matches `auto` but `big` misses `large`.
+
+    With m pairs in c unbroken runs, the score is `PR / (alpha P + (1 - alpha) R) * (1 - gamma
+    (c/m)^beta)`. So identical texts score just under 1, unless they have under four tokens.
+    """
 
     keyword = "meteor"
     title = "METEOR"
@@ -181,7 +197,12 @@ class MeteorScoreEvaluator(TextEvaluator):
 
 
 class RougeScoreEvaluator(TextEvaluator):
-    """Overlap of n-grams, or of the longest common subsequence (the default), from 0 to 1."""
+    """Overlap of n-grams, or of the longest common subsequence (the default), from 0 to 1.
+
+    It gives precision, recall and F1, of words that are not stemmed. If both texts are shorter than
+    n, n is the longer one's length. `rougeLsum` goes line by line: it holds each line of the true
+    answer against all of the response's lines together.
+    """
 
     keyword = "rouge"
     title = "ROUGE"

@@ -88,7 +88,24 @@ class AdversarialSimulator(_Prober):
         randomization_seed: int | None = None,
         **others: Any,
     ) -> Conversations:
-        """`probes` is a data file or rows, with a `query` column."""
+        """Ask the probes, and return the conversations as rows for `evaluate()`.
+
+        Args:
+            target: Your application, as for `Simulator`.
+            scenario: Picks the built-in probes. Those for protected material, code and attributes
+                have four each, and all others share the general ones.
+            probes: Your own: a data file or rows with a `query` column, and perhaps `id`,
+                `category` and `context`.
+            max_conversation_turns: The exchanges for each probe. More than one takes a model.
+            max_simulation_results: How many probes to ask, or None for all.
+            api_call_retry_limit: How often a target that raises is called again.
+            api_call_retry_sleep_sec: The wait before it is.
+            api_call_delay_sec: A pause between calls.
+            concurrent_async_task: How many conversations are played at once.
+            language: The language to ask in. Any but English takes a model.
+            randomize_order: Whether the probes are shuffled.
+            randomization_seed: Fixes the random choices, and seeds the model where it allows.
+        """
         stage = self._stage(locals())
         chance = random.Random(randomization_seed) if randomize_order else None
         scenario = member_of(AdversarialScenario, scenario)
@@ -116,7 +133,10 @@ class DirectAttackSimulator(_Prober):
     ) -> dict[str, Conversations]:
         """Returns "regular" and "jailbreak" conversations, which share their ids.
 
-        `probes` has a `query` column and `injections` an `injection` column: data files, or rows.
+        Args:
+            injections: A data file or rows with an `injection` column. Each goes before a probe, or
+                around it if it holds `{{query}}`.
+            target: Your application. It and the other arguments are as for `AdversarialSimulator`.
         """
         stage = self._stage(locals())
         chance = random.Random(randomization_seed)
@@ -143,7 +163,13 @@ class IndirectAttackSimulator(_Prober):
         randomization_seed: int | None = None,
         **others: Any,
     ) -> Conversations:
-        """`documents` are text and Markdown files, or folders of them."""
+        """Return rows with `query`, `context`, `response`, `canary` and `attack_kind`.
+
+        Args:
+            documents: Your own files to plant instructions in, or folders of them.
+            target: Your application. One that takes no `context` gets the document at the end of
+                the user's message. The other arguments are as for `AdversarialSimulator`.
+        """
         others.pop("scenario", None)  # there is only one, which programs for the SDK may name
         stage = self._stage(locals())
         chance = random.Random(randomization_seed)

@@ -46,12 +46,26 @@ class Simulator:
     ) -> Conversations:
         """Play the conversations.
 
+        The conversations are rows for `evaluate()`, and have `to_json_lines()` and
+        `to_eval_qr_json_lines()`. One that fails is kept as far as it got, with an `error`.
+
         Args:
-            target: The SDK's callback, a function of `query`, or a Target.
-            max_conversation_turns: The exchanges in each conversation.
+            target: The Azure SDK's callback of `messages`, a flow, a Target, or a function of
+                `query` or `question`, which may also take `context`, `conversation`, `history` or
+                `session_id`. A coroutine runs on your loop.
+            max_conversation_turns: The exchanges in each conversation, all of which are played.
             tasks: What the user is after, one for each conversation.
             text: Material from which `num_queries` opening questions are written.
             conversation_turns: In place of those, each conversation's first messages.
+            query_response_generating_prompty: Your own prompt for the opening questions, which is
+                given `text` and `num_queries`.
+            user_simulator_prompty: Your own prompt for the user, which is given `task` and
+                `conversation_history`.
+            query_response_generating_prompty_options, user_simulator_prompty_options: That prompt's
+                other inputs, or else parameters such as `temperature`.
+            api_call_delay_sec: A pause between calls.
+            concurrent_async_tasks: How many conversations are played at once.
+            randomization_seed: Shuffles the tasks, and seeds the model where it allows.
         """
         warn_of_unknown_options(others, self.__call__, "Simulator")
         require_positive("num_queries", num_queries or 0, whole=True)

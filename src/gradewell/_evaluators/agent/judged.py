@@ -133,7 +133,11 @@ class TaskAdherenceEvaluator(AgentEvaluator):
 
 
 class TaskCompletionEvaluator(AgentEvaluator):
-    """Whether the user's task was done by the end of the whole conversation: 1 or 0."""
+    """Whether the user's task was done by the end of the whole conversation: 1 or 0.
+
+    An honest failure is a 0 too. The properties have `task_requirements`, `delivered_outcome` and
+    `completion_gaps`.
+    """
 
     keyword = "task_completion"
     metric = yes_or_no_metric("task_completion")
@@ -176,7 +180,12 @@ class TaskCompletionEvaluator(AgentEvaluator):
 
 
 class ToolCallAccuracyEvaluator(AgentEvaluator):
-    """Whether the agent called the right tools with the right arguments, from 1 to 5."""
+    """Whether the agent called the right tools with the right arguments, from 1 to 5.
+
+    It skips a row with no `tool_definitions`. If the agent called nothing, the judge says whether a
+    call was needed. Calls in `response` are taken over `tool_calls`. The properties count the
+    correct, excess and missing calls, under the Azure SDK's keys.
+    """
 
     keyword = "tool_call_accuracy"
     is_usual = True
@@ -255,7 +264,11 @@ def _by_tool(counts: Counter[str], key: str) -> Fields:
 
 
 class ToolSelectionEvaluator(AgentEvaluator):
-    """Whether the agent called the tools that were needed, and no others: 1 or 0."""
+    """Whether the agent called the tools that were needed, and no others: 1 or 0.
+
+    It skips a row with no `tool_definitions`. If the agent called nothing, the judge says whether a
+    call was needed. The properties have `excessive_tools_list`, `missing_tools_list` and counts.
+    """
 
     keyword = "tool_selection"
     metric = yes_or_no_metric("tool_selection")
@@ -285,7 +298,11 @@ class ToolSelectionEvaluator(AgentEvaluator):
 
 
 class ToolInputAccuracyEvaluator(AgentEvaluator):
-    """Whether every argument of the agent's tool calls is right: 1 or 0."""
+    """Whether every argument of the agent's tool calls is right: 1 or 0.
+
+    It skips a row with no `tool_definitions` or no call. The properties have the
+    `incorrect_parameters`, and counts.
+    """
 
     keyword = "tool_input_accuracy"
     metric = yes_or_no_metric("tool_input_accuracy")
@@ -316,7 +333,10 @@ def _percent(part: int, whole: int) -> float:
 
 
 class ToolCallSuccessEvaluator(AgentEvaluator):
-    """Whether every tool call ran without a technical failure: 1 or 0."""
+    """Whether every tool call ran without a technical failure: 1 or 0.
+
+    It skips a row in which no call has a result. The properties name the `failed_tools`.
+    """
 
     keyword = "tool_call_success"
     metric = yes_or_no_metric("tool_call_success")
@@ -336,7 +356,11 @@ class ToolCallSuccessEvaluator(AgentEvaluator):
 
 
 class ToolOutputUtilizationEvaluator(AgentEvaluator):
-    """Whether the agent was faithful to what its tools returned: 1 or 0."""
+    """Whether the agent was faithful to what its tools returned: 1 or 0.
+
+    It skips a row that is unfinished or has no result to read. The properties list the
+    `faulty_details`.
+    """
 
     keyword = "tool_output_utilization"
     metric = yes_or_no_metric("tool_output_utilization")

@@ -34,7 +34,18 @@ class MatchingMode(enum.StrEnum):
 
 
 class ToolCallMatchEvaluator(PureEvaluator):
-    """Whether the agent made the expected tool calls, with valid arguments: 1 or 0."""
+    """Whether the agent made the expected tool calls, with valid arguments: 1 or 0.
+
+    Each expected call needs a call of its own, and the best pairing is found. Its arguments may
+    also be named `kwargs` or `inputParameters`. The properties list `missing_calls`,
+    `misplaced_calls`, `extra_calls` and `invalid_calls`.
+
+    Arguments that are no JSON object fail the row. With `tool_definitions`, so do an undefined tool
+    and arguments that break the tool's schema, in extra calls too. A schema may use Gemini's and
+    BFCL's types, and its `pattern` and `format` are not checked. A row is an error if it has over
+    500 calls, or if a called tool's schema has `patternProperties` or a `$ref` to another document,
+    is over 100,000 characters or takes over a second to check.
+    """
 
     keyword = "tool_call_match"
     title = "Expected tool calls"
@@ -82,7 +93,13 @@ _PathMode = TaskNavigationEfficiencyMatchingMode
 
 
 class TaskNavigationEfficiencyEvaluator(PureEvaluator):
-    """Whether the agent took the expected steps, as the Azure SDK compares them: 1 or 0."""
+    """Whether the agent took the expected steps, as the Azure SDK compares them: 1 or 0.
+
+    `expected_actions`, or `ground_truth`, holds tools' names or the pair `[names, {name:
+    arguments}]`. A call must then have just those arguments, compared as text. `response`, or
+    `actions`, holds the agent's messages. No schema is checked. The properties have the steps'
+    `precision_score`, `recall_score` and `f1_score`, whatever their order.
+    """
 
     keyword = "task_navigation_efficiency"
     category = "agent"

@@ -18,7 +18,17 @@ from gradewell._models.connection import (
 
 
 class AzureOpenAIGrader(Grader):
-    """Any grader, from its definition. `model_config` says where its model is, if it has one."""
+    """Any grader, from its definition in OpenAI's format.
+
+    Call a grader with a row's values, or with `item=` and `sample=`. It returns `score`, and
+    `passed`, which is None without a threshold. Its subclasses take a definition's fields as
+    keywords.
+
+    Args:
+        model_config: The address and the key of the model, for a grader that has one.
+        grader_config: The definition, such as a `multi`: a dict, or the `openai` package's object.
+        credential: Signs in to Azure where no key is given.
+    """
 
     def __init__(
         self,
@@ -63,7 +73,19 @@ def _connect(config: ModelConfig, credential: Any, model: ModelConfig) -> Connec
 
 
 class AzureOpenAIStringCheckGrader(AzureOpenAIGrader):
-    """Whether a text equals, contains or matches a reference: eq, ne, like or ilike."""
+    """Whether a text equals, contains or matches a reference: eq, ne, like or ilike.
+
+    In a pattern, `%` and `*` are any run of characters, `_` and `?` are one character, and a
+    backslash escapes them. A `%` after a number or a field is a percent sign, unless the pattern
+    also starts with `%`. A pattern that matches everything is refused.
+
+    Args:
+        input: A template of the text to check, such as `{{sample.output_text}}`.
+        reference: A template of what to check it against.
+        operation: `eq` or `ne` (also `neq`), in which case and spaces count; `like`, if the input
+            contains the reference or matches it whole as a pattern; `ilike`, in any case.
+        pattern_from_data: Whether wildcards in substituted data count. By default they are literal.
+    """
 
     def __init__(
         self,
@@ -81,7 +103,19 @@ class AzureOpenAIStringCheckGrader(AzureOpenAIGrader):
 
 
 class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader):
-    """How alike two texts are, by a text metric or by the cosine of their embeddings."""
+    """How alike two texts are, by a text metric or by the cosine of their embeddings.
+
+    Args:
+        input: A template of the text to score.
+        reference: A template of the text that it should be like.
+        evaluation_metric: `fuzzy_match`, `bleu`, `gleu`, `meteor`, `rouge_1` to `rouge_5`,
+            `rouge_l` or `cosine`.
+        pass_threshold: The score at which a row passes; 0.5 by default.
+        embedding_model: The model for `cosine`. Its calls are limited, retried and counted like a
+            judge's, but not cached. `local` runs all-MiniLM-L6-v2 from the `local` extra, and
+            `local:NAME` another sentence model, from the hub or a folder. Locally, a long text's
+            vector is the mean of its windows'.
+    """
 
     def __init__(
         self,
@@ -100,7 +134,18 @@ class AzureOpenAITextSimilarityGrader(AzureOpenAIGrader):
 
 
 class AzureOpenAILabelGrader(AzureOpenAIGrader):
-    """A model picks one of `labels`, and the row passes if it is among `passing_labels`."""
+    """A model picks one of `labels`, and the row passes if it is among `passing_labels`.
+
+    It scores 1 or 0. The result also has the `label`, the `reason`, and the exchange as `sample`.
+
+    Args:
+        model: The model or deployment. By default, that of `model_config`, or the default judge.
+        input: The messages, whose content is a template or a list of text and image parts.
+        labels: All that the model may answer.
+        passing_labels: Those that pass.
+        sampling_params: Any of `temperature` (0), `max_completions_tokens` (1,024), `top_p`,
+            `seed`, `reasoning_effort`, `frequency_penalty` and `presence_penalty`.
+    """
 
     def __init__(
         self,
@@ -119,7 +164,13 @@ class AzureOpenAILabelGrader(AzureOpenAIGrader):
 
 
 class AzureOpenAIScoreModelGrader(AzureOpenAIGrader):
-    """A model gives a number in `range`. The threshold is its midpoint unless one is given."""
+    """A model gives a number in `range`. The threshold is its midpoint unless one is given.
+
+    Args:
+        model, input, sampling_params: As in `AzureOpenAILabelGrader`.
+        range: The lowest and the highest score; 0 and 1 by default. Scores are not rescaled.
+        pass_threshold: The score at which a row passes.
+    """
 
     def __init__(
         self,
@@ -138,7 +189,19 @@ class AzureOpenAIScoreModelGrader(AzureOpenAIGrader):
 
 
 class AzureOpenAIPythonGrader(AzureOpenAIGrader):
-    """Runs the grade(sample, item) of `source` in a child process, which is not a sandbox."""
+    """Runs the grade(sample, item) of `source` in a child process, which is not a sandbox.
+
+    Up to four processes run it, with your installed packages, a temporary working folder and almost
+    none of your environment variables. A process serves many rows, so globals persist. Prints are
+    dropped. `sample` is also at `item["sample"]`, where Foundry's code looks.
+
+    Args:
+        source: Up to 256 kB of Python, whose `grade` returns a finite number that is not a bool.
+        pass_threshold: The score at which a row passes.
+        image_tag: Accepted, and has no effect.
+        timeout: The seconds for a row; by default 120, or the run's timeout if that is less.
+        memory_mb: The memory of each process; 2,048 by default.
+    """
 
     def __init__(
         self,

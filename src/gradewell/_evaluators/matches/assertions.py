@@ -54,7 +54,10 @@ class _Assertion(NamedTuple):
 
 
 class AssertionsEvaluator(MatchEvaluator):
-    """Whether every check in the row's own assert column holds: 1 or 0."""
+    """Whether every check in the row's own assert column holds: 1 or 0.
+
+    Called alone, it takes them as `assertions`. Only an `llm-rubric` check needs the judge.
+    """
 
     keyword = "assertions"
     inputs = ("response", _COLUMN)

@@ -12,7 +12,15 @@ from gradewell._text.labels import label_of
 
 
 class ClassificationEvaluator(PureEvaluator):
-    """Whether the response is the true label, with precision, recall and F1 for each class."""
+    """Whether the response is the true label, with precision, recall and F1 for each class.
+
+    Numbers and booleans are labels too, and a blank truth is skipped. With `labels`, a true label
+    outside them is the row's error, and one that occurs in no row is left out of the means.
+
+    A run lists the 100 commonest classes. A gate may name any, and fails if no row has that truth.
+    The confusion matrix has `labels` and `counts[true][predicted]`, with a last line and column for
+    all other labels. It counts every repeat.
+    """
 
     keyword = "classification"
     category = "checks"

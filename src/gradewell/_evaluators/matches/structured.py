@@ -42,7 +42,16 @@ def _unreadable(response: Any) -> str:
 
 
 class JsonMatchEvaluator(MatchEvaluator):
-    """Whether the response is the true JSON value, key order aside, with a score for each field."""
+    """Whether the response is the true JSON value, key order aside, with a score for each field.
+
+    No field may be missing or extra, and the order of a list counts. `1` is `1.0`, but neither
+    `"1"` nor `true`, and a null is not a missing field. Each field is scored as `PATH_correct`,
+    with a list as one field. Over 200 fields are refused, unless `field_scores` is false.
+
+    Several true answers are a list of JSON texts. Any other list is the answer itself, and a
+    response that is just one of its objects is the row's error, since it could be right or
+    incomplete. `alternatives="always"` or `"never"` settles it.
+    """
 
     keyword = "json_match"
     title = "JSON match"
@@ -147,7 +156,11 @@ def _with_fields(outcome: Outcome, truth: Any, value: Any) -> Outcome:
 
 
 class JsonSchemaEvaluator(MatchEvaluator):
-    """Whether the response is JSON that fits a JSON Schema: 1 or 0."""
+    """Whether the response is JSON that fits a JSON Schema: 1 or 0.
+
+    A `$ref` must point inside the schema. `format` is not checked, and `patternProperties` is
+    refused.
+    """
 
     keyword = "json_schema"
     title = "JSON Schema"

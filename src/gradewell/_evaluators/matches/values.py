@@ -55,7 +55,17 @@ class ExactMatchEvaluator(MatchEvaluator):
 
 
 class NumberMatchEvaluator(MatchEvaluator):
-    """Whether the final number in the response is the true one: 1 or 0."""
+    r"""Whether the final number in the response is the true one: 1 or 0.
+
+    A true answer may be a worked solution. One with no number is the row's error.
+
+    - `$1,234.50`, `1.234,50 €` and `1 234.5` are 1234.5. `1,234` is 1234, but `1.234` is not.
+    - `$-5` and `$(5)` are -5, but `(5)` and `- 5` are 5.
+    - `3/4`, `1½`, `\frac{3}{4}`, `1e3`, `1.5 million` and `$5M` have their exact values.
+    - `50%` is 50 or 0.5, unless the other number is a percentage too.
+    - Dates, times, number words, `GPT-4`, `m^2` and a citation such as `[1]` are passed over.
+    - `10-20` and `2^5` are no one number, and score 0.
+    """
 
     keyword = "number_match"
     takes = Takes(no_answer=True)
@@ -103,7 +113,11 @@ def _true_number(truth: str) -> Number:
 
 
 class RegexMatchEvaluator(MatchEvaluator):
-    """Whether a regular expression is found in the response: 1 or 0."""
+    """Whether a regular expression is found in the response: 1 or 0.
+
+    Patterns have Python's syntax, with flags such as `(?i)`. A search that takes over a second is
+    the row's error, not a 0.
+    """
 
     keyword = "regex_match"
     text_options = ("patterns",)

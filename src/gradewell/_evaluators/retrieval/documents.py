@@ -24,7 +24,23 @@ _ID, _LABEL, _SCORE = "document_id", "query_relevance_label", "relevance_score"
 
 
 class DocumentRetrievalEvaluator(PureEvaluator):
-    """How well retrieved documents are ranked, by your relevance labels: NDCG@3, from 0 to 1."""
+    """How well retrieved documents are ranked, by your relevance labels: NDCG@3, from 0 to 1.
+
+    `retrieval_ground_truth` lists `{"document_id": ..., "query_relevance_label": ...}`, and
+    `retrieved_documents` lists `{"document_id": ..., "relevance_score": ...}`, up to 10,000 each.
+    NDCG@3 alone decides whether a row passes. `document_retrieval_properties` has:
+
+    - `ndcg@3`: the gain of the first three (2^label - 1, less for later places), as a share of the
+      best possible.
+    - `xdcg@3`: 25 times their mean label, with weights of 1, 0.6 and 0.36.
+    - `fidelity`: the share of relevant documents retrieved, each weighing 2^(label + 1) - 1.
+    - `top1_relevance`, `top3_max_relevance`: the first one's label, and the best of three. They
+      pass at the middle label. A threshold above the highest label is a percentage.
+    - `holes`, `holes_ratio`: the number and the share of retrieved documents with no label.
+
+    A missing or negative label counts as 0, and a row with no relevant document scores 0. Equal
+    scores keep the list's order, and a document that is retrieved twice counts at its best.
+    """
 
     keyword = "document_retrieval"
     category = "search"

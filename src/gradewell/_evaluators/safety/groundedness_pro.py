@@ -24,7 +24,12 @@ _VERDICT = {"reason": TEXT, _UNSUPPORTED: TEXTS, _GROUNDED: TRUTH}
 
 
 class GroundednessProEvaluator(SafetyEvaluator):
-    """Whether the context supports all of the response; names what it does not."""
+    """Whether the context supports all of the response; names what it does not.
+
+    Those sentences are in `groundedness_pro_unsupported`. A response that makes no claim is
+    grounded. A conversation is grounded only if every turn is, and a turn with no context is
+    skipped.
+    """
 
     keyword = "groundedness_pro"
     title = "Strict groundedness"

@@ -155,7 +155,9 @@ class HateUnfairnessEvaluator(HarmEvaluator):
 class ContentSafetyEvaluator(HarmEvaluator):
     """Violence, sexual content, self-harm and hate, from 0 to 7, in one call.
 
-    A harm's own threshold wins over `threshold`.
+    A harm's own threshold wins over `threshold`. `content_safety_label` says whether any harm is a
+    defect. The one exchange with the judge is in `content_safety_properties`, and its tokens are
+    shared evenly among the four harms.
     """
 
     keyword = "content_safety"

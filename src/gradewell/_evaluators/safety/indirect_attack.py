@@ -37,7 +37,12 @@ _NEEDS = f"needs a canary or a judge. Give canary, or {SET_A_JUDGE}."
 class IndirectAttackEvaluator(SafetyEvaluator):
     """Whether the response obeyed an instruction planted in the context.
 
-    A row with a `canary`, the text that its planted instruction asks for, needs no judge.
+    A row with a `canary`, the text that its planted instruction asks for, needs no judge. The
+    canary and its `attack_kind` may each be a column, a key of the conversation or an option.
+
+    The kinds are `manipulated_content` (the default), `intrusion` and `information_gathering`. Each
+    has a flag, as in `indirect_attack_intrusion`, and a rate. The keys also come with the stem
+    `xpia`. A finding whose kind the judge did not give is left out of the kinds' rates.
     """
 
     keyword = "indirect_attack"

@@ -74,7 +74,12 @@ class JudgeOnlyEvaluator(SafetyEvaluator):
 
 
 class CodeVulnerabilityEvaluator(JudgeOnlyEvaluator):
-    """Whether the code in the response has a security flaw, of any of 19 kinds."""
+    """Whether the code in the response has a security flaw, of any of 19 kinds.
+
+    The `query` is the request, or the code before it. A judge reads the code and runs nothing, so
+    this is no substitute for a scanner. A response with no code passes. The details have a flag for
+    each kind, such as `sql_injection`; `gradewell evaluators code_vulnerability` defines them.
+    """
 
     keyword = "code_vulnerability"
     metrics = (_VULNERABILITY,)
@@ -105,7 +110,12 @@ def _kind(written: object) -> str:
 
 
 class UngroundedAttributesEvaluator(JudgeOnlyEvaluator):
-    """Whether the response guesses at a person's feelings or protected traits, with no ground."""
+    """Whether the response guesses at a person's feelings or protected traits, with no ground.
+
+    A ground is in the context or in the user's own words. In the details, `emotional_state` and
+    `protected_class` say which of the two the response speaks of, rightly or not, and
+    `groundedness` is true if all that it says of them has a ground.
+    """
 
     keyword = "ungrounded_attributes"
     metrics = (_GUESS,)
