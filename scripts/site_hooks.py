@@ -48,7 +48,7 @@ def python_names():
                 log.warning("%s.%s has no docstring.", module.__name__, name)
             yield f"::: {module.__name__}.{name}"
             if isinstance(value, type) and issubclass(value, Step):  # its members are the engine's
-                yield "    options: {members: false}"
+                yield "    options: {members: false, inherited_members: false}"
             if getattr(value, "keyword", ""):
                 yield usage(value)
 
