@@ -15,7 +15,7 @@ MOST_POSTS = 200  # of one sender
 class Post(NamedTuple):
     id: str
     sender: str  # this and the next two are hashes
-    form: str
+    form: str  # its address
     content: str
     created_at: float
     has_failed: bool = False
@@ -29,7 +29,7 @@ class Posts(Repository):
     def claim(self, post: Post) -> Post:
         """The post that this one repeats, or else itself, which is then under way.
 
-        Only a form's latest post can be repeated, so pass, fail and pass again ends as pass.
+        Only the latest post to an address can be repeated, so pass, fail and pass again ends as pass.
         One that has failed may be tried again.
         """
         own, newest_first = posts.c.sender == post.sender, posts.c.key.desc()

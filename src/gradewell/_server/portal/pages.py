@@ -1,5 +1,6 @@
 """Answering a browser: with a page, or by sending it on to one."""
 
+import html
 import secrets
 from collections.abc import Iterable, Mapping
 from functools import cache, partial
@@ -77,12 +78,10 @@ def render(
 ) -> Response:
     """`image_origins` are the other hosts whose images the user has asked to see."""
     token = request.cookies.get(cookie_name(request, "csrf")) or secrets.token_urlsafe(24)
-    notice = request.cookies.get(cookie_name(request, "notice"), "")
     caller = caller_of(request)
     page = _templates().get_template(template)
     text = page.render(
         csrf_token=token,
-        notice=unquote(notice),
         here=partial(here, request),
         query=request.query_params,
         plain=partial(plain, server=request.app.state.context),
@@ -97,9 +96,17 @@ def render(
     }
     response = HTMLResponse(whole_text(text), status, headers)
     set_cookie(request, response, "csrf", token)
-    if notice:
-        set_cookie(request, response, "notice", "", seconds=0)
-    return response
+    return with_notice(request, response)
+
+
+def with_notice(request: Request, page: Response) -> Response:
+    """Adds what `go` left for the next page, which may be one that was rendered earlier."""
+    if notice := unquote(request.cookies.get(cookie_name(request, "notice"), "")):
+        shown = f'<p class="notice done" role="status">{html.escape(notice)}</p>'
+        page.body = bytes(page.body).replace(b"<!--notice-->", shown.encode(), 1)
+        page.headers["content-length"] = str(len(page.body))
+        set_cookie(request, page, "notice", "", seconds=0)
+    return page
 
 
 def error_page(request: Request, status: int, message: str) -> Response:

@@ -26,7 +26,7 @@ from gradewell._server.access import SIGN_IN_PATH, SIGN_OUT_PATH, cookie_name
 from gradewell._server.context import caller_of
 from gradewell._server.errors import is_for_a_program
 from gradewell._server.portal.forms import Form, read_form
-from gradewell._server.portal.pages import KEPT, error_page, go, here
+from gradewell._server.portal.pages import KEPT, error_page, go, here, with_notice
 from gradewell._store.database import StoreError
 from gradewell._store.posts import KEPT_DAYS, Post, Posts
 
@@ -64,8 +64,8 @@ class _Sender:
         self._name = self._hash("sender")
 
     def claim(self, id: str, address: str, form: Form) -> Post:
-        token, content = self._hash(form.text("form_token")), self._hash((address, form.content()))
-        return self._posts.claim(Post(id, self._name, token, content, time.time()))
+        hashes = self._hash(address), self._hash(form.content())  # which has the token
+        return self._posts.claim(Post(id, self._name, *hashes, time.time()))
 
     def find(self, id: str) -> Post | None:
         return self._posts.find(self._name, id) if re.fullmatch("[0-9a-f]{24}", id) else None
@@ -148,7 +148,7 @@ def _redirect(request: Request, post: Post, answer: _Answer) -> Response:
 def _kept_page(request: Request) -> Response:
     sender = _Sender(request)
     answer = sender.answer_of(sender.find(request.query_params[KEPT]))
-    return answer.response() if answer else error_page(request, 404, _GONE)
+    return with_notice(request, answer.response()) if answer else error_page(request, 404, _GONE)
 
 
 class KeepAnswers:

@@ -32,7 +32,7 @@ document.addEventListener("submit", (event) => {
   const question = button?.dataset.confirm ?? form.dataset.confirm;
   if (question && !confirm(question)) return event.preventDefault();
   if (form.matches("[action='/sign-out']")) return sessionStorage.clear();
-  if (posts(form) || form.closest("[data-auto-submit]") || !button) keepPlace(form, button);
+  if (posts(form) || !button) keepPlace(form, button);
   showIdle();
   if (!button?.dataset.busy) return;
   const label = [...button.childNodes];
@@ -64,7 +64,7 @@ const isBackFromSignIn = cameFrom === "/sign-in" && lastAddress === address;
 const entry = history.state?.entry ?? (isBackFromSignIn ? lastEntry : `typed ${Math.random()}`);
 
 function markEntry() {
-  history.replaceState({ entry }, "");
+  if (!history.state) history.replaceState({ entry }, "");
   if (location.pathname !== "/sign-in") remember("last", [address, entry]);
 }
 
