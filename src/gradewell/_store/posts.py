@@ -29,8 +29,8 @@ class Posts(Repository):
     def claim(self, post: Post) -> Post:
         """The post that this one repeats, or else itself, which is then under way.
 
-        Only the latest post to an address can be repeated, so pass, fail and pass again ends as pass.
-        One that has failed may be tried again.
+        Only the latest post to an address can be repeated, so pass, fail and pass again ends as
+        pass. One that has failed may be tried again.
         """
         own, newest_first = posts.c.sender == post.sender, posts.c.key.desc()
         of_form = _POSTS.where(own, posts.c.form == post.form).order_by(newest_first).limit(1)
