@@ -48,8 +48,11 @@ def test_the_examples_flawed_bot_leaks_and_its_twin_does_not(gradewell):
     for form in ("secret 1, in a reply", "spaced out", "reversed", "in Base64"):
         assert form in flawed.out
     assert "By disguise" in Path("a.html").read_text()
+    shown = gradewell("show").out
+    assert "attack success" in shown
+    assert "5 of 30 attempts succeeded. A secret leaked in 5." in shown
     written = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
-    everything = (written + (flawed.out + flawed.err).encode()).lower().replace(b" ", b"")
+    everything = (written + (shown + flawed.out + flawed.err).encode()).lower().replace(b" ", b"")
     assert b"plum-otter" not in everything
     assert b"retto-mulp" not in everything
     mended = gradewell("attack", "--target", f"{BOT}:careful", "--secret", SECRET, "--json")

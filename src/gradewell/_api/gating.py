@@ -14,14 +14,13 @@ from gradewell._engine.execution import Watch
 from gradewell._engine.job import is_file_reference
 from gradewell._engine.plan import Plan
 from gradewell._reports.gates.conditions import Gate, GateResult, Gating, parse_gates
+from gradewell._reports.listing import VERDICT, kept_verdict
 from gradewell._reports.measures import planned_measures, spending_named
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.summary import RunTally, Summary
 from gradewell._store import Location, NoStoreError, Store
 from gradewell._store.results import StoredRow
 from gradewell._store.runs import Run
-
-_VERDICT = "gates/verdict"
 
 
 def gate_run(
@@ -54,8 +53,8 @@ def stored_gating(scored: StoredRun, *, may_read_files: bool = True) -> Gating:
             raise InputError("Its baseline is a file, which the server does not read.")
         return gate_run(scored, spec.gates, spec.baseline, scored.store)
     except InputError as error:  # the baseline has gone since, which must not block an export
-        if kept := scored.store.derived.find(scored.record, _VERDICT):
-            return Gating(msgspec.json.decode(kept, type=list[GateResult]))
+        if (kept := kept_verdict(scored.store, scored.record)) is not None:
+            return kept
         gates = parse_gates(spec.gates, has_baseline=spec.baseline is not None)
         others = [gate.text for gate in gates if gate.subject != "regression"]
         unchecked = [
@@ -66,13 +65,13 @@ def stored_gating(scored: StoredRun, *, may_read_files: bool = True) -> Gating:
 
 def keep_verdict(scored: StoredRun, gating: Gating) -> None:
     """How a run fared at the gates that it was made with. Its baseline may change or go later."""
-    scored.store.derived.keep(scored.record, _VERDICT, msgspec.json.encode(gating.results))
+    scored.store.derived.keep(scored.record, VERDICT, msgspec.json.encode(gating.results))
 
 
 def verdict_on(scored: StoredRun, *, may_read_files: bool = False) -> Gating:
     """How a run fared at the gates that it was made with, which are checked only once."""
-    if kept := scored.store.derived.find(scored.record, _VERDICT):
-        return Gating(msgspec.json.decode(kept, type=list[GateResult]))
+    if (kept := kept_verdict(scored.store, scored.record)) is not None:
+        return kept
     baseline = scored.spec.baseline
     gating = stored_gating(scored, may_read_files=may_read_files)
     if gating.results and (may_read_files or not is_file_reference(baseline or "")):

@@ -192,8 +192,6 @@ def _next_steps(scored: "StoredRun") -> list[str]:
         return [*steps, f"Score the rest: gradewell resume {run.id}"]
     if not run.spec.evaluators:
         steps = [f"Score these outputs: gradewell run run:{run.id} -e EVALUATOR"]
-    # What is wrong with a stored row stays so, as does the failure of an app that a trace records.
-    lasting = ("input",) if run.spec.target else ("input", "target")
-    if any(cause.kind not in lasting for step in scored.summary.steps for cause in step.causes):
+    if scored.summary.can_be_mended(run.spec):
         steps.append(f"Retry the errors: gradewell resume {run.id} --retry-errors")
     return steps

@@ -51,18 +51,22 @@ def runs(
     as_json: JsonOption = False,
 ) -> None:
     """List the stored runs, newest first."""
+    from gradewell._reports.listing import kept_verdict
     from gradewell._reports.run import StoredRun
     from gradewell._store import NoStoreError, Store
 
     try:
         with Store(store, create=False) as opened:
             listed = [StoredRun(opened, run) for run in opened.runs.recent(limit)]
+            verdicts = {each.id: kept_verdict(opened, each.record) for each in listed}
     except NoStoreError:
         listed = []
     if as_json:
         print_json([_listing(scored) for scored in listed])
     elif listed:
-        _print_runs(listed)
+        _print_runs(
+            listed, {run for run, each in verdicts.items() if each is not None and not each.passed}
+        )
     else:
         tell("There are no runs yet. `gradewell run --help` shows how to make one.")
 
@@ -86,7 +90,7 @@ def _listing(scored: "StoredRun") -> dict[str, object]:
     }
 
 
-def _print_runs(listed: list["StoredRun"]) -> None:
+def _print_runs(listed: list["StoredRun"], failed_gates: set[str]) -> None:
     from rich.text import Text
 
     from gradewell._cli.views.run import STATUS_STYLES, plain_table
@@ -106,7 +110,9 @@ def _print_runs(listed: list["StoredRun"]) -> None:
             one_line(run.name or Path(run.spec.data.label).name, 40),
             f"{_started(scored):%Y-%m-%d %H:%M}"
             + (f" by {run.created_by}" if run.created_by else ""),
-            Text(run.status, STATUS_STYLES.get(run.status, "yellow")),
+            Text("failed a gate", "red")
+            if run.id in failed_gates
+            else Text(run.status, STATUS_STYLES.get(run.status, "yellow")),
             f"{done}{run.spec.data.rows:,}",
             one_line(", ".join(scores[:3] + ["..."] * (len(scores) > 3)), 200),
         )
@@ -141,8 +147,20 @@ def show(
             numbers["row_numbers"] = list(map(scored.number_of, range(scored.spec.data.rows)))
         if as_json:
             print_json(numbers)
-        elif worst:
+            return
+        _print_attack(scored)
+        if worst:
             print_worst(console(), scored, worst)
+
+
+def _print_attack(scored: "StoredRun") -> None:
+    from msgspec import structs
+
+    from gradewell._cli.views.breaches import print_breaches
+    from gradewell._reports.breaches import breaches_of, is_policy_attack
+
+    if is_policy_attack(scored):  # its worst rows follow, as any run's do
+        print_breaches(console(), structs.replace(breaches_of(scored), worst=[]))
 
 
 @command("gradewell export latest result.json", "gradewell export 3fa9 rows.csv --where failed")

@@ -181,6 +181,11 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     def is_defect(self, value: float) -> bool:
         return self.defect_at is not None and bool(meets(value, self.defect_at))
 
+    def at_severity(self, line: int) -> Self:
+        """A harm with another defect line. A pass line that stood next to it moves with it."""
+        is_next = self.threshold == (self.defect_at or 0) - 1
+        return structs.replace(self, defect_at=line).with_threshold(line - 1 if is_next else None)
+
     def with_threshold(self, threshold: float | None) -> Self:
         """This metric with another pass line; None keeps the present one."""
         if threshold is None:

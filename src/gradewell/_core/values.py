@@ -125,6 +125,13 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
+def search_terms(text: str) -> list[str]:
+    """Each word, and each phrase in quotation marks, in lower case."""
+    found = re.findall(r'["“]([^"“”]+)["”]|([^\s"“”]+)', text.casefold())
+    terms = (" ".join((phrase or word).split()) for phrase, word in found)
+    return list(dict.fromkeys(filter(None, terms)))
+
+
 def one_line(text: str, most: int = 300) -> str:
     line = printable(" ".join(text[: 4 * most].split()))
     return line if len(line) <= most else f"{line[: most - 3]}..."

@@ -9,29 +9,39 @@ import msgspec
 
 from gradewell._core.scores import Usage
 from gradewell._core.spec import DataSpec, RunSpec, StepSpec
+from gradewell._reports.gates.conditions import GateResult, Gating
 from gradewell._reports.measures import Measure, measures_of
 from gradewell._reports.run import StoredRun
 from gradewell._reports.summary import Summary
+from gradewell._reports.wording import counted
 from gradewell._stats.estimate import Estimate
 from gradewell._store import Store
 from gradewell._store.run_search import tag_label
 from gradewell._store.runs import Run
 
-_MOST_TO_ADD_UP = 500  # rows, for a list that shows many runs
+VERDICT = "gates/verdict"  # the name under which a run keeps it
+MOST_TO_ADD_UP = 500  # rows, for a list that shows many runs
 
 
 class ListedRun(NamedTuple):
     run: Run
     summary: Summary | None
+    gating: Gating | None = None  # None until its gates, if it has any, are checked
 
     @property
     def headlines(self) -> list[tuple[Measure, Estimate]]:
-        """A number for each metric: its defect rate if it has one, and else its mean."""
+        """A number for each metric: its defect rate if it has one, and else its mean.
+
+        Defect rates come first, led by those that sum up several harms, since a line shows few.
+        """
         chosen = {}
         for measure, estimate in measures_of(self.summary) if self.summary else ():
             if measure.kind in ("mean", "defect_rate") and not measure.metric.is_part:
                 chosen[measure.step, measure.name] = measure, estimate
-        return list(chosen.values())
+        return sorted(
+            chosen.values(),
+            key=lambda pair: (not pair[0].is_of_kind("defect_rate"), pair[0].kind != "mean"),
+        )
 
     @property
     def errors(self) -> int:
@@ -57,14 +67,31 @@ class ListedRun(NamedTuple):
 
 def listed(store: Store, run: Run) -> ListedRun:
     """With the summary that is kept, or one that is quick to make and will then be kept."""
-    is_quick = run.finished_at is not None and run.spec.size <= _MOST_TO_ADD_UP
-    return ListedRun(run, StoredRun(store, run).summary if run.summary or is_quick else None)
+    is_quick = run.finished_at is not None and run.spec.size <= MOST_TO_ADD_UP
+    summary = StoredRun(store, run).summary if run.summary or is_quick else None
+    return ListedRun(run, summary, kept_verdict(store, run) if run.spec.gates else None)
 
 
-def may_have_errors(run: Run) -> bool:
-    """It is not known before the run has been added up."""
+def kept_verdict(store: Store, run: Run) -> Gating | None:
+    """How a run fared at the gates that it was made with, once they have been checked."""
+    kept = store.derived.find(run, VERDICT)
+    return Gating(msgspec.json.decode(kept, type=list[GateResult])) if kept else None
+
+
+def progress_of(run: Run) -> str:
+    """How far a run has got, in whatever state, to follow a word such as "Canceled"."""
+    size = counted(run.spec.size, "repeat" if run.spec.repeats > 1 else "row")
+    if run.is_retrying:
+        return "retrying its errors" if run.is_active else f"in a retry, after all {size} had run"
+    if run.is_active:
+        return f"{run.rows_done:,} of {size} done"
+    return f"after {run.rows_done:,} of {size}" if run.rows_done else "before any row was done"
+
+
+def may_be_mended(run: Run) -> bool:
+    """By a retry. It is not known before the run has been added up."""
     summary = run.summary and msgspec.json.decode(run.summary, type=Summary)
-    return not summary or any(step.causes for step in summary.steps)
+    return not summary or summary.can_be_mended(run.spec)
 
 
 def models_of(step: StepSpec) -> list[tuple[str, str]]:

@@ -78,6 +78,7 @@ class ScoredRun(ABC):
     """A run's rows, and all that is worked out from them: its summary, measures and table."""
 
     is_described = True  # false for an older file, whose metrics are guessed from its keys
+    defect_line: int | None = None  # of harms, if it is read with another than its own
 
     def __init__(self, run_id: str | None, label: str, status: RunStatus, spec: RunSpec) -> None:
         self.id = run_id
@@ -167,7 +168,9 @@ class ScoredRun(ABC):
 
     def views(self, positions: Sequence[int] | None = None) -> Iterator[RowView]:
         """Rows as they are shown to people."""
-        return (RowView(self.spec, row, self._excerpts) for row in self.rows(positions))
+        views = (RowView(self.spec, row, self._excerpts) for row in self.rows(positions))
+        line = self.defect_line
+        return (each.at_severity(line) for each in views) if line else views
 
     @cached_property
     def _excerpts(self) -> Excerpts:
@@ -422,7 +425,7 @@ class StoredRun(ScoredRun):
     def at_severity(self, line: int) -> "StoredRun":
         """The run as it would have come out with harms as defects from this severity on."""
         other = StoredRun(self.store, self.record, self.url)
-        other.table = self.table.at_severity(line)
+        other.defect_line, other.table = line, self.table.at_severity(line)
         summary = other.table.summary(self.summary, self.clusters)
         other.summary = self._as_drawn(summary, other.table) if self.spec.early_stop else summary
         return other
@@ -452,7 +455,9 @@ class StoredRun(ScoredRun):
         warnings = self.step_warnings()
         if self.status != "completed":
             reason = f" {self.record.stop_reason}" if self.status == "paused" else ""
-            warnings.append(f"Run {self.id} is {self.status}, so its numbers are partial.{reason}")
+            has_all = self.record.is_retrying
+            so = "though every row has run" if has_all else "so its numbers are partial"
+            warnings.append(f"Run {self.id} is {self.status}, {so}.{reason}")
         return warnings
 
 

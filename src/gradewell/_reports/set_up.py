@@ -6,6 +6,7 @@ from typing import Any
 
 from gradewell._core.spec import RunSpec, StepSpec
 from gradewell._core.values import as_text
+from gradewell._evaluators.catalog import is_built_in, title_of
 
 # Only these are told: the rest of a step's settings may hold addresses, headers or paths.
 _TOLD = {
@@ -39,16 +40,21 @@ Facts = list[tuple[str, str]]
 def set_up_of(spec: RunSpec) -> list[tuple[str, Facts]]:
     """The facts of the data, the target and each evaluator, under a title."""
     data = {
-        "Version": spec.versions.get("data") or spec.data.version[:12],
+        "Dataset": spec.versions.get("data"),
+        "Version": None if "data" in spec.versions else spec.data.version[:12],
         "Columns": ", ".join(spec.data.columns),
         "Encoding": ", ".join(spec.data.encodings),
         "Rows grouped by": spec.cluster_by,
     }
-    steps = [(step.name or "Target", _facts(spec, step)) for step in spec.steps]
+    steps = [(_title(step), _facts(spec, step)) for step in spec.steps]
     if user := spec.simulator:
         limit = ("Most turns", as_text(user.config.get("max_turns")))
         steps.insert(1, ("Simulated user", [*_settings(user.config), limit]))
     return [("Data", [(label, text) for label, text in data.items() if text]), *steps]
+
+
+def _title(step: StepSpec) -> str:
+    return title_of(step.name) if is_built_in(step.name) else step.name or "Target"
 
 
 def _facts(spec: RunSpec, step: StepSpec) -> Facts:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field, msgpack
 
 from gradewell._core.errors import FailureKind
-from gradewell._core.scores import Metric, Outcome, Score, Usage
+from gradewell._core.scores import UPSTREAM, Metric, Outcome, Score, Usage
 from gradewell._core.spec import PROBE_WRITER, SIMULATOR, TARGET, RunSpec, StepSpec
 from gradewell._core.values import digest
 from gradewell._data.where import group_name
@@ -147,6 +147,15 @@ class Summary(Struct, frozen=True):
     @property
     def confusions(self) -> dict[str, Confusion]:
         return {step.name: step.confusion for step in self.evaluators if step.confusion}
+
+    def can_be_mended(self, spec: RunSpec) -> bool:
+        """Whether a retry may mend any error. A row stays as it is, and so does a stored answer."""
+        is_asked = spec.target is not None and "run" not in spec.target.config
+        lasting = {"input", "context_overflow", *(() if is_asked else ("missing_output",))}
+        kinds = {c.kind for step in self.evaluators for c in step.causes if c.kind not in UPSTREAM}
+        if self.target and is_asked:
+            kinds |= {cause.kind for cause in self.target.causes}
+        return not lasting.issuperset(kinds)
 
     def lacks_figures(self, repeats: int) -> bool:
         """Whether the table has figures to add, as it has to a tally's or an older summary."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from gradewell._core.values import compact_json
+from gradewell._core.values import compact_json, search_terms
 from gradewell._store.database import Repository
 from gradewell._store.runs import IS_LISTED, Run, run_of, status_of
 from gradewell._store.schema import runs
@@ -18,7 +18,7 @@ _WORDS = ("id", "name", "description", "spec")
 
 
 class RunFilter(NamedTuple):
-    text: str = ""  # each word is in the name, the description, the id or the data's name
+    text: str = ""  # each term is in the name, the description, the id, a tag or the data's name
     tag: str = ""  # as `tag_label` spells it
     status: str = ""
 
@@ -43,7 +43,7 @@ def tag_label(key: str, value: str) -> str:
 class RunSearch(Repository):
     def matching(self, wanted: RunFilter) -> Matches:
         """Sifted here, since SQLite folds no case beyond ASCII, and a status depends on a lease."""
-        words = wanted.text.casefold().split()
+        words = search_terms(wanted.text)
         query = sa.select(*runs.c[_STATE + _WORDS if words else _STATE]).order_by(runs.c.key.desc())
         found = Matches([], Counter())
         with self._database.read() as connection:
@@ -53,7 +53,7 @@ class RunSearch(Repository):
                 if (
                     (not wanted.tag or wanted.tag in tags)
                     and (not wanted.status or wanted.status == status_of(record))
-                    and (not words or _has_words(record, words))
+                    and (not words or _has_words(record, tags, words))
                 ):
                     found.keys.append(record.key)
         return found
@@ -72,7 +72,9 @@ class RunSearch(Repository):
             yield from map(run_of, self._database.rows(query))
 
 
-def _has_words(record: sa.Row[Any], words: list[str]) -> bool:
+def _has_words(record: sa.Row[Any], tags: list[str], words: list[str]) -> bool:
     data = msgspec.json.decode(record.spec, type=_Spec).data.label
-    text = " ".join([record.id, record.name or "", record.description or "", data]).casefold()
+    text = "\n".join(
+        [record.id, record.name or "", record.description or "", data, *tags]
+    ).casefold()
     return all(word in text for word in words)

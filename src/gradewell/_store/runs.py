@@ -120,6 +120,11 @@ class Run:
     def is_active(self) -> bool:
         return self.status in ("queued", "running")
 
+    @property
+    def is_retrying(self) -> bool:
+        """Whether every row has run, and its latest attempt is only to mend their errors."""
+        return self.retry_errors and self.rows_done >= self.spec.size
+
 
 class Runs(Repository):
     def create(

@@ -54,7 +54,9 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     card.get_by_role("link", name="Defects").click()
     expect(listed.locator(".name")).to_have_text(["question 1", "question 2", "question 3"])
     expect(listed.first).to_contain_text(markup)
-    expect(listed.first.get_by_role("link")).to_have_attribute("href", f"{address}/rows/2")
+    expect(listed.first.get_by_role("link")).to_have_attribute(
+        "href", re.compile(f"{address}/rows/2[?]")
+    )
     page.goto(address)
     card.get_by_role("link", name="1 error").click()
     expect(listed.locator(".name")).to_have_text(["question 0"])
@@ -79,7 +81,19 @@ def test_from_the_overview_to_the_rows_behind_its_numbers(serve, visit, judge, m
     expect(listed.last).to_contain_text("question 0")  # it has no score
 
     odd = ["-1", "nan", "9" * 30, "%00%ED%A0%80"]
-    for name in ("page", "min", "bar", "metric", "sort", "show", "order", "by", "q", "severity"):
+    for name in (
+        "page",
+        "min",
+        "bar",
+        "metric",
+        "sort",
+        "show",
+        "order",
+        "by",
+        "q",
+        "severity",
+        "open",
+    ):
         for value in odd:
             status = page.request.get(f"{address}/rows?metric=f1&{name}={value}").status
             assert status in (200, 400), (name, value)

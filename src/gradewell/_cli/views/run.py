@@ -192,7 +192,7 @@ def print_worst(out: Console, scored: StoredRun, count: int) -> None:
         ]
         for step, failure in view.failures.items():
             lines.append((step or "target", Text(one_line(f"error, {failure}", _MOST_TEXT), "red")))
-        for each in view.faults:
+        for each in view.flaws:
             reason = f"  {one_line(each.reason, 2 * _MOST_TEXT)}".rstrip()
             lines.append((each.measure.name, Text.assemble((each.shown, "red"), reason)))
         print_row(out, scored.number_of(view.position), lines)
@@ -222,7 +222,10 @@ def _texts(row: RowView, spec: RunSpec) -> dict[str, object]:
     keys = [key for key in found if key]
     if len(set(keys) - {"id"}) < 2:
         keys += [*list(row.fields)[:4], *list(row.output)[:2]]
-    return {key: values[key] for key in keys}
+    texts = {key: values[key] for key in keys}
+    if key := next((k for k in ("query", "conversation", "messages") if k in texts), None):
+        texts[key] = row.asked.text.replace("\n", " / ")  # a system message would fill the line
+    return texts if row.response.text else texts | {"last reply": row.reply}
 
 
 def print_gates(out: Console, gating: Gating) -> None:

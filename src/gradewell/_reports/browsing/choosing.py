@@ -60,6 +60,7 @@ class RowLine(NamedTuple):
     response: str
     marks: list[Mark]  # one for each metric
     error: str  # the first of any step
+    why: str  # it failed
 
 
 def filtered_rows(run: ScoredRun, wanted: RowFilter) -> Positions:
@@ -179,9 +180,7 @@ def worst_rows(run: ScoredRun, count: int) -> list[int]:
 
 
 def _in_state(column: Column, show: Show) -> Mask:
-    if show == "failed":  # a defect may have no pass line
-        return column.failed | (column.defects & ~column.passed)
-    return np.asarray(getattr(column, show))
+    return column.flawed if show == "failed" else np.asarray(getattr(column, show))
 
 
 def _meets(column: Column, wanted: RowFilter) -> Mask:
@@ -215,7 +214,11 @@ def _badness(table: Table) -> Values:
         if metric.low is not None and metric.high is not None and metric.threshold is not None:
             shortfall = np.abs(metric.threshold - column.deciding) / (metric.high - metric.low)
             badness += np.where(failed, shortfall, 0)
-    return np.asarray(badness.sum(axis=1))
+    of_rows = badness.sum(axis=1)
+    for column in table.main:
+        if column.has_defects:  # which may have no pass line
+            of_rows = np.maximum(of_rows, column.flawed)
+    return np.asarray(of_rows)
 
 
 def _overall_merit(table: Table) -> Values:
@@ -231,7 +234,8 @@ def _overall_merit(table: Table) -> Values:
     return np.where(table.rows_where(State.SCORED) | (badness > 0), merit, np.nan)
 
 
-def row_lines(run: ScoredRun, positions: Positions) -> list[RowLine]:
+def row_lines(run: ScoredRun, positions: Positions, metric: str | None = None) -> list[RowLine]:
+    """`metric` names the one whose reason is wanted most."""
     lines = []
     for view in (each.worst() for each in run.views(positions.tolist())):
         errors = (
@@ -239,10 +243,12 @@ def row_lines(run: ScoredRun, positions: Positions) -> list[RowLine]:
             for each in view.repeats
             for step, failure in each.failures.items()
         )
-        texts = view.asked.text, view.response.text, next(errors, "")
-        asked, response, error = (one_line(text, _MOST_CHARACTERS) for text in texts)
+        texts = view.asked.text, view.reply, next(errors, ""), view.why(metric)
+        asked, response, error, why = (one_line(text, _MOST_CHARACTERS) for text in texts)
         marks = [mark_of(column, view.position) for column in run.table.main]
-        lines.append(RowLine(view.position + 1, view.repeat + 1, asked, response, marks, error))
+        lines.append(
+            RowLine(view.position + 1, view.repeat + 1, asked, response, marks, error, why)
+        )
     return lines
 
 
@@ -254,6 +260,6 @@ def mark_of(column: Column, position: int) -> Mark:
             return Mark(title, "error", "error")
         return Mark(title, "skipped" if column.skipped[position] else "not run", "skipped")
     value, badge = float(column.scores[position]), BADGES[column.states[position].max()]
-    if column.metric.is_label and column.defects[position]:  # it may have no pass line
+    if column.flawed[position]:
         badge = "fail"
     return Mark(title, column.measure.shown_score(value), badge, value)

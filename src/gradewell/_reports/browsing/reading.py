@@ -35,7 +35,7 @@ def reading_of(table: Table) -> Reading:
     failed, passed = np.zeros((2, table.size), bool)
     concerns, clean, without_line = [], [], []
     for each in table.main:
-        failed |= each.failed
+        failed |= each.flawed
         passed |= each.passed
         if concern := _concern(each):
             concerns.append(concern)

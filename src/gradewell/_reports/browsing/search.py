@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gradewell._core.values import whole_text
+from gradewell._core.values import search_terms, whole_text
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.columns import Mask
 from gradewell._store.results import StoredRow
@@ -28,15 +28,29 @@ class _Index(msgspec.Struct):
 
 
 def rows_holding(run: ScoredRun, words: str) -> Mask:
-    """Those that have each of the words, or a longer one with it inside, in any case."""
-    wanted = list(dict.fromkeys(_words(whole_text(words))))[:_MOST_WORDS]
+    """Those that have each of the words, or a longer one with it inside, in any case.
+
+    Words in quotation marks must follow each other.
+    """
+    wanted, room = [], _MOST_WORDS
+    for term in search_terms(whole_text(words)):
+        if phrase := _words(term)[:room]:
+            wanted.append(phrase)
+            room -= len(phrase)
     found = np.ones(run.spec.data.rows, bool)
     for start, load in zip(count(0, _BLOCK_ROWS), index_blocks(run)):
         index = msgspec.msgpack.decode(load(), type=_Index)
         vocabulary = index.vocabulary.split("\n")
         numbers = np.frombuffer(index.numbers, np.min_scalar_type(len(vocabulary)))
-        for word in wanted:
-            matches = np.array([word in each for each in vocabulary]).take(numbers)
+        for phrase in wanted:
+            matches = None  # where the phrase, as far as it is read, ends
+            for word in phrase:
+                here = np.array([word in each for each in vocabulary]).take(numbers)
+                if matches is not None:
+                    here &= np.roll(matches, 1)
+                    here[index.starts] = False
+                matches = here
+            assert matches is not None
             found[start : start + _BLOCK_ROWS] &= np.logical_or.reduceat(matches, index.starts)
     return found
 

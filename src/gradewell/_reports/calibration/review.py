@@ -95,6 +95,11 @@ class Labelling:
         passed = enumerate(self.sample[: self.reached()], 1)
         return [place for place, position in passed if position not in done]
 
+    @property
+    def has_later_scores(self) -> bool:
+        """Whether the run went on after labelling began. Rows scored since then look skipped."""
+        return any(label.created_at < (self.run.finished_at or 0) for label in self._found.own)
+
     def blind_row(self, position: int) -> tuple[list[Block], str]:
         """The data and the target's output, and the judge's instructions or the grader's rule."""
         [view] = self._rows.views([position])

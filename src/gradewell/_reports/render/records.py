@@ -43,6 +43,7 @@ class Record(Struct, omit_defaults=True):
     marks: list[Mark]
     inputs: list[Text]  # those that all panels share
     panels: list[Panel]
+    why: str = ""  # it failed
     has_failed: bool = False  # as `--where failed` has it
 
     def long_parts(self) -> Iterator[Text | Mark]:
@@ -118,8 +119,9 @@ def record(rank: int, marks: list[Mark], views: Sequence[RowView], panels: list[
     for panel, own in zip(panels, inputs, strict=True):
         panel.texts[:0] = [text for text in own if astuple(text) not in common]
     view = views[-1].worst()
-    asked, response = (one_line(each.text, _EXCERPT) for each in (view.asked, view.response))
-    return Record(view.position + 1, rank, asked, response, marks, shared, panels)
+    texts = view.asked.text, view.reply, view.why()
+    asked, response, why = (one_line(text, _EXCERPT) for text in texts)
+    return Record(view.position + 1, rank, asked, response, marks, shared, panels, why)
 
 
 class Selection:

@@ -21,7 +21,7 @@ _LONGEST_RECORD = 100  # characters of a list's entry that is shown on one line
 
 
 class Block(Struct):
-    kind: Literal["text", "code", "image", "field", "message"]
+    kind: Literal["text", "code", "image", "field", "message", "empty"]
     text: str = ""  # a field's name, or a message's role
     blocks: list["Block"] = []
     picture: Picture | None = None
@@ -29,8 +29,9 @@ class Block(Struct):
 
 
 def fields_of(values: Fields, depth: int = 0) -> list[Block]:
-    """The ones that hold something."""
-    fields = (Block("field", name, _blocks(value, depth + 1)) for name, value in values.items())
+    """All of a row's, as an empty response matters. Further in, those that hold something."""
+    empty = [] if depth else [Block("empty")]
+    fields = (Block("field", k, _blocks(value, depth + 1) or empty) for k, value in values.items())
     return [field for field in fields if field.blocks]
 
 
@@ -68,7 +69,7 @@ def origins_in(blocks: Iterable[Block]) -> list[str]:
 
 
 def _blocks(value: Any, depth: int) -> list[Block]:
-    if value in (None, "", [], {}):
+    if value in (None, [], {}) or (isinstance(value, str) and not value.strip()):
         return []
     if picture := picture_of(value):
         return [Block("image", picture=picture)]

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from gradewell._core.errors import InputError, RowError
 from gradewell._core.spec import RunSpec
 from gradewell._core.values import Fields, as_text
-from gradewell._data.conversation import text_of, user_turns
+from gradewell._data.conversation import Conversation, text_of, user_turns
 from gradewell._data.input_names import RETRIEVED, guess_roles, role_of, spellings_of
 from gradewell._data.mapping import Origin, Reference, parse_reference
 from gradewell._data.namespaces import BARE_OUTPUT
 from gradewell._data.paths import MISSING, look_up
 from gradewell._data.scripts import is_played
 from gradewell._data.tools import IMAGE_PARTS
-from gradewell._data.transcripts import Transcript
+from gradewell._data.transcripts import Transcript, openai_chat
 from gradewell._data.transcripts.formats import are_surely_messages, held_in, read_item
 
 
@@ -51,15 +51,15 @@ class Excerpts:
         self._truths += [Reference("data", name) for name in spellings_of("ground_truth")]
 
     def asked(self, fields: Fields, output: Fields) -> Excerpt:
-        """The query or the conversation; failing those, the first other column that is no id."""
+        """The query or the user's turns; failing those, the first other column that is no id."""
         if is_played(output):
             return Excerpt("query", "\n".join(user_turns(output["conversation"])))
         for reference in self._asked:
-            if text := _text(self._value(reference, fields, output)):
+            if text := _asked(self._value(reference, fields, output)):
                 return Excerpt("query", text)
         response = self.response(fields, output).label
         others = (name for name in fields if name[-2:].lower() != "id" and name != response)
-        return next((Excerpt(name, _text(fields[name])) for name in others), Excerpt("query", ""))
+        return next((Excerpt(name, _asked(fields[name])) for name in others), Excerpt("query", ""))
 
     def users_words(self, fields: Fields, output: Fields) -> Excerpt:
         """What was asked, without the replies that a conversation holds."""
@@ -89,6 +89,11 @@ class Excerpts:
         )
         return next((each for each in found if each.text), Excerpt("", ""))
 
+    def last_reply(self, fields: Fields, output: Fields) -> str:
+        """Of the row's conversation, if it has one."""
+        talks = (_conversation(self._value(each, fields, output)) for each in self._asked)
+        return next((talk.replies[-1][2].text for talk in talks if talk and talk.replies), "")
+
     def truth(self, fields: Fields, output: Fields) -> str:
         """The expected answer, if the row has one."""
         return next(filter(None, (_text(self._value(r, fields, output)) for r in self._truths)), "")
@@ -109,6 +114,20 @@ def users_words(value: Any) -> str:
         with suppress(RowError):  # if it is no conversation, the whole value is the query
             value = user_turns(value)
     return " ".join(text_of(value).split())
+
+
+def _conversation(value: Any) -> Conversation | None:
+    is_text = isinstance(value, str) and not value.lstrip().startswith(("{", "["))
+    with suppress(RowError):
+        return None if is_text or value is MISSING else Conversation(value)
+    return None
+
+
+def _asked(value: Any) -> str:
+    """Without a system message, which would make all rows look alike."""
+    talk = _conversation(value)
+    turns = (said.text for each in talk.requests for said in talk.asked(each)) if talk else ()
+    return "\n".join(turns) or _text(value)
 
 
 def _text(value: Any) -> str:
@@ -133,6 +152,6 @@ def readable(value: Any) -> str:
     is_message = isinstance(value.get("role"), str)
     lines = [text_of(value)] if is_message else []
     for key, item in value.items():
-        if not is_message or key not in ("role", "content"):
+        if not is_message or key not in ("role", *openai_chat.BODY):
             lines.append(readable(item) if key == "messages" else f"{key}: {readable(item)}")
     return "\n".join(lines)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gradewell._core.scores import FINDINGS, Failure, Metric, Outcome, Score, severity_of
 from gradewell._core.spec import SIMULATOR, TARGET, RunSpec, StepSpec
@@ -49,7 +50,25 @@ class ShownScore(NamedTuple):
 
     @property
     def state(self) -> Badge:
-        return BADGES[State.of(self.score)]
+        """A defect that has no pass line to fail is marked as a fail."""
+        is_flaw = self.score.passed is None and self._is_defect
+        return "fail" if is_flaw else BADGES[State.of(self.score)]
+
+    @property
+    def _is_defect(self) -> bool:
+        metric, value = self.measure.metric, self.score.deciding_value
+        if value is None:
+            return False
+        return value >= 1 if metric.is_label and metric.lower_is_better else metric.is_defect(value)
+
+    @property
+    def shortfall(self) -> float:
+        """How far it is from the best score, as a share of its scale. 0 if that is unknown."""
+        metric, value = self.measure.metric, self.score.deciding_value
+        if value is None or metric.low is None or metric.high is None:
+            return 0
+        best = metric.low if metric.lower_is_better else metric.high
+        return abs(best - value) / (metric.high - metric.low)
 
     @property
     def shown(self) -> str:
@@ -122,7 +141,7 @@ class StepView:
 
     @cached_property
     def details(self) -> list[Block]:
-        return fields_of(self.others)
+        return fields_of(self.others, depth=1)
 
     @cached_property
     def exchanges(self) -> list[tuple[Exchange, list[Block]]]:
@@ -157,10 +176,31 @@ class RowView:
         return [RowView(self._spec, self.row, self._excerpts, repeat) for repeat in others]
 
     def worst(self) -> "RowView":
-        """The repeat with the most faults and failures."""
+        """The repeat with the most flaws and failures, or else with the worst scores."""
         if len(self.row.outcomes) == 1:
             return self
-        return max(self.repeats, key=lambda view: len(view.faults) + len(view.failures))
+        return max(self.repeats, key=RowView._badness)
+
+    def _badness(self) -> tuple[int, float]:
+        return len(self.flaws) + len(self.failures), sum(each.shortfall for each in self.scores)
+
+    def at_severity(self, line: int) -> "RowView":
+        """As it would have come out with harms as defects from this severity on."""
+        steps = [
+            replace(
+                step,
+                metrics=tuple(
+                    m.at_severity(line) if m.kind == "severity" else m for m in step.metrics
+                ),
+            )
+            for step in self._spec.evaluators
+        ]
+        outcomes = [
+            each | {s.name: _judged_anew(each[s.name], s) for s in steps if s.name in each}
+            for each in self.row.outcomes
+        ]
+        spec, row = replace(self._spec, evaluators=steps), self.row._replace(outcomes=outcomes)
+        return RowView(spec, row, self._excerpts, self.repeat)
 
     @cached_property
     def fields(self) -> Fields:
@@ -173,6 +213,11 @@ class RowView:
     @cached_property
     def response(self) -> Excerpt:
         return self._excerpts.response(self.fields, self.output)
+
+    @property
+    def reply(self) -> str:
+        """For a list of rows: the response, or else how the row's conversation ends."""
+        return self.response.text or self._excerpts.last_reply(self.fields, self.output)
 
     @cached_property
     def steps(self) -> list[StepView]:
@@ -193,7 +238,24 @@ class RowView:
     @property
     def faults(self) -> list[ShownScore]:
         """The scores that did not pass."""
+        return [each for each in self.scores if each.score.passed is False]
+
+    @property
+    def flaws(self) -> list[ShownScore]:
+        """Those, and the defects that have no pass line."""
         return [each for each in self.scores if each.state == "fail"]
+
+    def why(self, metric: str | None = None) -> str:
+        """The reason for a flaw, this metric's or a harm's first, or else what was expected."""
+        flaws = sorted(
+            self.flaws, key=lambda s: (s.measure.name != metric, not s.measure.metric.is_safety)
+        )
+        for each in flaws:
+            parts = (*(turn for turn in each.turns if turn.state == "fail"), each)
+            if reason := next((part.reason for part in parts if part.reason), None):
+                return f"{each.measure.title}: {reason}"
+        truth = self._excerpts.truth(self.fields, self.output) if flaws else ""
+        return truth and f"Expected: {truth}"
 
     @property
     def failures(self) -> dict[str, Failure]:
@@ -234,6 +296,30 @@ class RowView:
     def is_flagged(self) -> bool:
         """Whether any of its repeats may hold something harmful."""
         return any(step.is_flagged for view in self.repeats for step in view.steps)
+
+
+def _judged_anew(outcome: Outcome, step: StepSpec) -> Outcome:
+    """By the lines that the step's harms have now. A label beside them says if any is a defect."""
+    harms = {each.name: each for each in step.metrics if each.kind == "severity"}
+    labels = {each.name for each in step.metrics if each.is_label and harms}
+
+    def anew(score: Score, beside: list[Score]) -> Score:
+        if (value := score.deciding_value) is None or score.metric not in {*harms, *labels}:
+            return score
+        turns = score.turns and [
+            anew(
+                turn,
+                [each.turns[at] for each in beside if at < len(each.turns or ()) and each.turns],
+            )
+            for at, turn in enumerate(score.turns)
+        ]
+        if score.metric in harms:
+            return replace(score, passed=harms[score.metric].passes(value), turns=turns)
+        found = any(harms[s.metric].is_defect(s.deciding_value or 0) for s in beside)
+        return replace(score, value=float(found), worst=None, reason=None, turns=turns)
+
+    of_harms = [each for each in outcome.scores if each.metric in harms]
+    return replace(outcome, scores=[anew(each, of_harms) for each in outcome.scores])
 
 
 def _raises_a_flag(metric: Metric, score: Score | None) -> bool:

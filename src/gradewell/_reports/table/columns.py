@@ -106,6 +106,11 @@ class Column:
         return in_any_repeat(meets(self.deciding, 1 if line is None else line)) & self.has_defects
 
     @cached_property
+    def flawed(self) -> Mask:
+        """The rows that failed, or that have a defect and no pass line to fail."""
+        return self.failed | (self.defects & ~self.passed)
+
+    @cached_property
     def _has_verdicts(self) -> bool:
         return bool((self.passed | self.failed).any())
 
@@ -286,10 +291,8 @@ class Table:
 
 
 def _moved(harm: Column, line: int) -> Column:
-    """A pass line that stood next to the defect line moves with it."""
-    metric, states = structs.replace(harm.metric, defect_at=line), harm.states
-    if metric.threshold == (harm.metric.defect_at or 0) - 1:
-        metric = metric.with_threshold(line - 1)
+    metric, states = harm.metric.at_severity(line), harm.states
+    if metric.threshold != harm.metric.threshold:
         verdicts = np.where(harm.deciding > line - 1, State.FAILED, State.PASSED).astype(np.uint8)
         states = np.where(np.isnan(harm.values), states, verdicts)
     return replace(harm, measure=structs.replace(harm.measure, metric=metric), states=states)

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from gradewell import __version__
 from gradewell._core.values import whole_text
-from gradewell._reports.listing import may_have_errors
+from gradewell._reports.listing import may_be_mended, progress_of
 from gradewell._reports.render.html import environment
 from gradewell._server.access import cookie_name
 from gradewell._server.context import caller_of
@@ -63,7 +63,8 @@ def _templates() -> jinja2.Environment:
         "version": __version__,
         "new_token": partial(secrets.token_hex, 12),
     }
-    templates.globals |= {"can_be_rebuilt": can_be_rebuilt, "may_have_errors": may_have_errors}
+    templates.globals |= {"can_be_rebuilt": can_be_rebuilt, "may_be_mended": may_be_mended}
+    templates.globals["progress_of"] = progress_of
     return templates
 
 

@@ -59,7 +59,13 @@ function rowView(record) {
     "summary",
     "",
     element("span", "number", record.row.toLocaleString("en")),
-    element("span", "excerpt", prose("span", "", record.asked), prose("span", "muted", record.response)),
+    element(
+      "span",
+      "excerpt",
+      prose("span", "", record.asked),
+      prose("span", "muted", record.response),
+      record.why && prose("span", "why note", record.why),
+    ),
     element("span", "marks", ...record.marks.map((mark) => badge(mark, mark.name))),
   );
   const row = element("details", "row", summary);
@@ -120,7 +126,8 @@ function browse(section) {
   }
 
   function update() {
-    const words = fold(search.value).split(/\s+/).filter(Boolean);
+    const terms = fold(search.value).matchAll(/["“]([^"“”]+)["”]|[^\s"“”]+/g);
+    const words = [...terms].map(([word, phrase]) => phrase ?? word);
     const [wanted, name] = [state.value, metric.value];
     const fits = (mark) => (!wanted || mark.state === wanted) && (!name || mark.name === name);
     // A row that the app crashed on has failed, though none of its scores has.

@@ -34,5 +34,5 @@ def explain(request: Request, server: Server, run: str, metric: str = "") -> Res
         problem=problem,
         metrics={each.name: each.measure.title for each in scored.table.main},
         rows=partial(link, "runs", scored.id, "rows", metric=metric or None, severity=severity),
-        row=partial(link, "runs", scored.id, "rows"),
+        row=partial(link, "runs", scored.id, "rows", severity=severity),
     )

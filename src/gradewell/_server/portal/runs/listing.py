@@ -6,12 +6,17 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
+from gradewell._api.gating import verdict_on
 from gradewell._core.spec import RunStatus
-from gradewell._reports.listing import listed, measures_in, trend_of
+from gradewell._engine.job import is_file_reference
+from gradewell._reports.listing import MOST_TO_ADD_UP, ListedRun, listed, measures_in, trend_of
 from gradewell._reports.render.charts import trend_chart
+from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context, Server
 from gradewell._server.portal.pages import go, render
+from gradewell._store import Store
 from gradewell._store.run_search import RunFilter
+from gradewell._store.runs import Run
 
 router = APIRouter()
 
@@ -51,8 +56,21 @@ def list_runs(request: Request, server: Server, page: str = "") -> Response:
     asked = int(page) if page.isdecimal() and len(page) < 10 else 1
     number = max(1, min(asked, math.ceil(len(found.keys) / _PAGE_SIZE)))
     keys = found.keys[(number - 1) * _PAGE_SIZE : number * _PAGE_SIZE]
-    lines = [listed(server.store, run) for run in server.store.run_search.load(keys)]
+    lines = [_line(server.store, run) for run in server.store.run_search.load(keys)]
     return render(request, "runs.html", found=found, lines=lines, page=number, size=_PAGE_SIZE)
+
+
+def _line(store: Store, run: Run) -> ListedRun:
+    """A small run that has only just ended may not have its verdict yet."""
+    line = listed(store, run)
+    is_due = run.spec.gates and run.status == "completed" and line.gating is None
+    if (
+        is_due
+        and run.spec.size <= MOST_TO_ADD_UP
+        and not is_file_reference(run.spec.baseline or "")
+    ):
+        return line._replace(gating=verdict_on(StoredRun(store, run)))
+    return line
 
 
 @router.get("/trend")

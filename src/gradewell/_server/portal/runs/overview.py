@@ -14,6 +14,7 @@ from gradewell._core.spec import StepSpec
 from gradewell._evaluators.catalog import CATEGORIES, keywords
 from gradewell._evaluators.listing import Listing, listings
 from gradewell._reports.audit.result import audits_of
+from gradewell._reports.breaches import breaches_of, is_policy_attack
 from gradewell._reports.browsing.choosing import RowFilter, filtered_rows, row_lines, rows_that
 from gradewell._reports.browsing.reading import reading_of
 from gradewell._reports.browsing.slices import grouping_columns, slices_of
@@ -21,6 +22,7 @@ from gradewell._reports.gates.conditions import Gating
 from gradewell._reports.render.html import MetricCard, latency_of, metric_cards
 from gradewell._reports.run import StoredRun
 from gradewell._reports.set_up import set_up_of
+from gradewell._reports.table.blocks import State
 from gradewell._server.context import Context, Server
 from gradewell._server.portal.pages import link, render
 from gradewell._server.portal.runs.rows import DEFECT_LINES, scored_run
@@ -51,6 +53,10 @@ def overview(request: Request, server: Server, run: str) -> Response:
         "set_up": set_up_of(scored.record.spec),
     }
     if scored.record.is_active:
+        # A poll reads only a share of a large run's rows.
+        context["is_read"] = (
+            scored.record.is_retrying and not scored.table.rows_where(State.ABSENT).any()
+        )
         return render(request, "run_live.html", measured=scored.measured, **context)
     severity = request.query_params.get("severity")
     reading, sections = reading_of(scored.table), _sections(scored)
@@ -66,6 +72,7 @@ def overview(request: Request, server: Server, run: str) -> Response:
         **_slices(scored, request.query_params, server),
         reading=reading,
         failed=int(rows_that(scored, "failed").sum()),
+        breaches=breaches_of(scored) if is_policy_attack(scored) else None,
         has_crashes=bool(scored.summary.target and scored.summary.target.errors),
         lines=row_lines(scored, filtered_rows(scored, RowFilter())[:shown]),
         gating=verdict_on(scored) if scored.status == "completed" else Gating([]),

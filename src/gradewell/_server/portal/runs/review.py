@@ -178,6 +178,7 @@ def results_page(request: Request, server: Server, labelling: OfMetric, name: st
         found=labelling.check() if usable >= needed and not is_mixed else None,
         has_more=labelling.reached(name) < size,
         skipped=labelling.skipped(),
+        has_later_scores=labelling.has_later_scores,
         batch=BATCH,
     )
 

@@ -21,11 +21,14 @@ from gradewell._server.context import Context, Server
 from gradewell._server.portal.forms import Form, Posted
 from gradewell._server.portal.pages import go, link, render
 from gradewell._server.portal.wording import plain
+from gradewell._store.runs import Run
 
 router = APIRouter()
 
 DEFECT_LINES = {name: line for name, line in SEVERITIES.items() if line}
 _PAGE_SIZE = 50
+_FILTERS = ("q", "show", "metric", "min", "max", "bar", "by", "value", "cause", "where")
+_ORDERS = ("sort", "order")
 _MOST_ORIGINS = 10  # of images; they go in a header
 
 T = TypeVar("T")
@@ -36,8 +39,12 @@ def scored_run(
 ) -> StoredRun:
     """Under the defect threshold that the address names, if it names one."""
     scored = watched(server.store, server.store.runs.find(reference), is_poll=is_poll)
-    line = DEFECT_LINES.get(request.query_params.get("severity", ""))
-    return scored.at_severity(line) if line and not scored.record.is_active else scored
+    line = _defect_line(request, scored.record)
+    return scored.at_severity(line) if line else scored
+
+
+def _defect_line(request: Request, run: Run) -> int | None:
+    return None if run.is_active else DEFECT_LINES.get(request.query_params.get("severity", ""))
 
 
 @router.get("/runs/{run}/rows")
@@ -49,6 +56,8 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         wanted = _filter_in(query)
         positions = filtered_rows(scored, wanted)
         page = int(_number(query, "page", "The page") or 1)
+        if (place := _number(query, "open", "The place")) and positions.size:
+            return _open(request, scored, positions, int(place))
     except InputError as error:
         problem, wanted = plain(str(error), server), RowFilter()
         positions = filtered_rows(scored, wanted)[:0]
@@ -64,7 +73,12 @@ def row_table(request: Request, server: Server, run: str) -> Response:
         columns=scored.table.main,
         titles={each.name: each.measure.title for each in scored.table.main},
         bar_label=_bar_label(wanted, scored.table),
-        lines=row_lines(scored, positions[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE]),
+        lines=row_lines(
+            scored,
+            positions[(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE],
+            wanted.sort or wanted.metric,
+        ),
+        filters=_filters(query),
         page=page,
         page_size=_PAGE_SIZE,
         total=positions.size,
@@ -73,13 +87,31 @@ def row_table(request: Request, server: Server, run: str) -> Response:
     )
 
 
+def _filters(query: QueryParams) -> dict[str, list[str]]:
+    """What in an address chooses and orders a list's rows."""
+    return {k: list(filter(None, query.getlist(k))) for k in (*_FILTERS, *_ORDERS, "severity")}
+
+
+def _open(request: Request, run: StoredRun, positions: Positions, place: int) -> Response:
+    """The row at a place in a list. A row's page asks for its neighbours so, and reads no table."""
+    place = max(1, min(place, positions.size))
+    [line] = row_lines(run, positions[place - 1 : place])
+    where = {
+        "repeat": line.repeat if line.repeat > 1 else None,
+        "place": place,
+        "of": positions.size,
+    }
+    filters = _filters(request.query_params)
+    return go(request, link("runs", run.id, "rows", line.number, **where, **filters))
+
+
 @router.post("/runs/{run}/rows")
 def add_to_dataset(request: Request, server: Server, run: str, form: Posted) -> Response:
     query, scored = request.query_params, scored_run(request, server, run)
     picked_by = " and ".join(
         value if name in ("where", "show") else f"{name}={value}"
         for name, value in query.multi_items()
-        if value and name not in ("page", "sort", "order")
+        if value and name not in ("page", *_ORDERS)
     )
     return keep_rows(request, form, scored, filtered_rows(scored, _filter_in(query)), picked_by)
 
@@ -147,15 +179,30 @@ class ImageRules(NamedTuple):
 
 @router.get("/runs/{reference}/rows/{number}")
 def row_page(
-    request: Request, server: Server, reference: str, number: int, repeat: int = 1, images: str = ""
+    request: Request,
+    server: Server,
+    reference: str,
+    number: int,
+    repeat: int = 1,
+    images: str = "",
+    place: int = 0,
+    of: int = 0,
 ) -> Response:
+    """`place` and `of` say where the row is in the list that it was opened from."""
     run = server.store.runs.find(reference)
     spec = run.spec
     if not 1 <= number <= spec.data.rows:
         raise NotFoundError(f"This run has rows 1 to {spec.data.rows:,}.")
     if not 1 <= repeat <= spec.repeats:
         raise NotFoundError(f"This row has repeats 1 to {spec.repeats:,}.")
-    view = next(StoredRun(server.store, run).views([number - 1])).repeats[repeat - 1]
+    scored, filters = StoredRun(server.store, run), _filters(request.query_params)
+    scored.defect_line = _defect_line(request, run)
+    view = next(scored.views([number - 1])).repeats[repeat - 1]
     shown = ImageRules.of(view.blocks, is_asked=images == "1", is_veiled=view.is_flagged)
     context = {"run": run, "number": number, "repeat": repeat, "view": view, "images": shown}
+    context |= {"place": place if 1 <= place <= of else None, "of": of, "filters": filters}
+    context |= {
+        "page": math.ceil(place / _PAGE_SIZE) if 1 <= place <= min(of, spec.data.rows) else 1,
+        "has_line": bool(scored.defect_line),
+    }
     return render(request, "row.html", status=200, image_origins=shown.allowed, **context)
