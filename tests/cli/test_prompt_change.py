@@ -1,4 +1,4 @@
-"""Someone with a spreadsheet and a model server changes a prompt, as in docs/compare.md."""
+"""Someone with a spreadsheet and a model server changes a prompt, as in docs/ci.md."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-MANUAL = Path(__file__).parents[2] / "docs" / "compare.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "ci.md"
 GOOD, BAD = "Give the number only.", "Be chatty."
 
 

@@ -105,7 +105,10 @@ def evaluate(
         max_turns: Where a simulated user stops if its task is not done; 8 by default.
         evaluator_config: `{name or "default": {"column_mapping": {input: "${data.column}"}}}`.
         output_path: A .json, .jsonl, .csv, .html, .md or JUnit .xml file to write the result to.
-        fail_on_evaluator_errors: Raise at the end if any row failed. The run is stored either way.
+            A folder gets evaluation_results.json.
+        evaluation_name, description, tags: Stored with the run, to find it by.
+        fail_on_evaluator_errors: Raise RowsFailedError at the end if any row failed. The run is
+            stored either way, but `output_path` is then not written.
         store: A folder or a PostgreSQL URL. The default is GRADEWELL_STORE, or else .gradewell.
         gates: What the run must meet, such as "groundedness>=4". `result.gates` says how it fared,
             and each gate that fails gives a warning.
@@ -118,10 +121,13 @@ def evaluate(
         skip_bad_rows: Go on past rows that cannot be read. They count as unscored.
         repeats: How many times each row is run; 1 by default. Its scores are averaged first.
         cluster_by: A column, such as a user or a document, whose rows are not independent.
-        concurrency: The most calls in flight, to models and to each of your functions.
-        timeout: The seconds that one call may take; 300 by default.
+        concurrency: The most calls in flight, to models and to each of your functions. By
+            default, 10 for each function.
+        timeout: The seconds that one call may take; 300 by default. A sync function that overruns
+            is abandoned, not killed. An async one is not timed while another row blocks the loop.
         cache: False asks a judge again, where its reply to an identical request is stored.
         max_cost, token_budget: Pause before spending more, over all targets and earlier attempts.
+            The result's `status` is then "paused".
         executor: "ray" spreads the work over a Ray cluster. The default is "local".
         actors: How many Ray actors to use. The default is one for each CPU, or each GPU.
         resume: The id of a run to finish. Its data, target and evaluators must be what they were.

@@ -84,6 +84,8 @@ class ToolCallMatchEvaluator(PureEvaluator):
 
 
 class TaskNavigationEfficiencyMatchingMode(enum.StrEnum):
+    """How closely an agent's steps must follow the expected ones."""
+
     EXACT_MATCH = "exact_match"
     IN_ORDER_MATCH = "in_order_match"
     ANY_ORDER_MATCH = "any_order_match"
