@@ -36,20 +36,23 @@ plugins:
           options:
             docstring_options: {warnings: false}  # of two arguments that share a line
             docstring_section_style: list
+            extensions: [scripts/site_hooks.py:FieldComments]
             filters: ["!^_", "^__call__$"]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
-            show_root_full_path: false
+            show_labels: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
 
 nav:
   - Start:
-      - index.md
-      - tutorial.md
+      - Overview: index.md
+      - Tutorial: tutorial.md
       - ci.md
   - Guides:
       - guides/rag.md

@@ -10,6 +10,7 @@ import os
 import re
 from pathlib import Path
 
+import griffe
 from mkdocs.structure.files import File
 from typer.main import get_command
 
@@ -30,7 +31,7 @@ log = logging.getLogger("mkdocs.hooks")  # a warning fails the build
 
 
 def commands(command, name="gradewell", parent=None):
-    context = command.make_context(name, [], parent, resilient_parsing=True, terminal_width=96)
+    context = command.make_context(name, [], parent, resilient_parsing=True, terminal_width=80)
     if not command.help:
         log.warning("%s has no help.", context.command_path)
     yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```"
@@ -40,15 +41,16 @@ def commands(command, name="gradewell", parent=None):
 
 def python_names():
     for module in map(importlib.import_module, MODULES):
-        # Functions come first. A name with an underscore is Azure's spelling of one without.
-        public = [name for name in module.__all__ if not name.startswith("_")]
-        for name in sorted(public, key=lambda name: (name[0].isupper(), name)):
+        aliases = {f"_{name}" for name in module.__all__}  # Azure's spellings
+        public = set(module.__all__) - aliases - {"__version__"}
+        for name in sorted(public, key=lambda name: (name[0].isupper(), name)):  # functions first
             value = getattr(module, name)
             if not value.__doc__:
                 log.warning("%s.%s has no docstring.", module.__name__, name)
-            yield f"::: {module.__name__}.{name}"
+            yield f"::: {module.__name__}.{name}\n    options:"
+            yield f"      show_root_full_path: {module.__name__ != 'gradewell'}"
             if isinstance(value, type) and issubclass(value, Step):  # its members are the engine's
-                yield "    options: {members: false, inherited_members: false}"
+                yield "      members: false\n      inherited_members: false"
             if getattr(value, "keyword", ""):
                 yield usage(value)
 
@@ -57,6 +59,15 @@ def usage(evaluator):
     """Its name, and its options in the words that the portal shows."""
     options = (f"- `{name}`: {each.help}" for name, each in options_of(evaluator).items())
     return "\n".join([f"\nOn the command line: `-e {evaluator.keyword}`.\n", *options, ""])
+
+
+class FieldComments(griffe.Extension):
+    """Shows the comment at the end of a field's line as its description."""
+
+    def on_attribute_instance(self, *, attr, agent, **_):
+        comment = agent.code.split("\n")[attr.endlineno - 1].partition("  # ")[2]
+        if comment and not attr.docstring and not comment.startswith(("type:", "noqa")):
+            attr.docstring = griffe.Docstring(f"{comment[0].upper()}{comment[1:]}.", parent=attr)
 
 
 def listing(path, title):
