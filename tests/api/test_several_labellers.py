@@ -92,7 +92,7 @@ def test_the_right_verdicts_with_other_scores_are_not_called_very_good():
     label(run, "A", [3] * 30 + [2] * 10)
     found = calibrate(run)
     assert (found.agreement.kappa, round(found.agreement.weighted_kappa, 2)) == (1, 0.27)
-    assert found.headline == "On grade, the judge agrees with people only a little"
+    assert found.headline == "The judge agrees with people only a little"
     assert "On pass and fail alone, it agrees very well." in str(found)
 
 

@@ -200,5 +200,7 @@ def test_each_candidate_has_its_own_rows_and_a_file_can_be_the_baseline(show):
     run(questions(1), evaluation_name="b")
     compare("old.json", "a", "b")
     page = show()
-    expect(page.locator("h1")).to_have_text(["a against old.json", "b against old.json"])
+    expect(page.locator("h1")).to_have_text(
+        ["2 runs against old.json", "a against old.json", "b against old.json"]
+    )
     expect(page.locator(".marks b")).to_have_text(["1 → 0", "1 → 1"])

@@ -56,7 +56,12 @@ def compare(
 ) -> Exit:
     """Tell whether runs are better than a baseline, worse, or not clearly different."""
     from gradewell._api.result import RunFinder
-    from gradewell._cli.views.comparison import print_comparison, print_jailbreak, print_ranking
+    from gradewell._cli.views.comparison import (
+        print_comparison,
+        print_jailbreak,
+        print_overall,
+        print_ranking,
+    )
     from gradewell._reports.comparisons.compared import compare_with
     from gradewell._reports.comparisons.ranking import rank_runs
     from gradewell._reports.render.exports import (
@@ -90,6 +95,8 @@ def compare(
                 if each.jailbreak:
                     console().print()
                     print_jailbreak(console(), each.jailbreak, 0)
+            if len(every) > 1 and not as_json:
+                print_overall(console(), every)
         for warning in warnings:
             tell(f"Warning: {warning}", "yellow")
         for path in files:

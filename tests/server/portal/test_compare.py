@@ -97,7 +97,15 @@ def test_several_runs_and_the_jailbreak_defect_rate(serve, visit, judge):
     page = visit(serve("--no-worker"), "/compare?run=attacked&run=latest&run=plain")
     expect(page).to_have_url(re.compile(f"baseline={plain}&run={attacked}&run={guarded}$"))
     overview = page.get_by_label("All runs")
-    expect(overview.locator("tbody tr").first.locator("b")).to_have_text(["+1.50", "0.000"])
+    shared, own = (overview.locator("tbody tr").nth(n) for n in (0, 1))
+    expect(shared).to_contain_text("on the 3 rows that all scored")
+    expect(shared.locator("td")).to_have_text(["+2.00", "0.000"])
+    expect(own.locator("td")).to_have_text([re.compile(r"\+1.50[^4]*4 rows"), re.compile("3 rows")])
+    verdict = compare(plain, attacked, guarded)[0].overall
+    expect(overview.get_by_role("heading")).to_have_text(verdict)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert overview.locator(".overview").evaluate("card => card.scrollWidth <= card.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
     rate = page.get_by_label("Jailbreak defect rate")
     expect(rate.locator(".figure")).to_have_text("25% 5% to 70% (95% interval)")
@@ -108,6 +116,21 @@ def test_several_runs_and_the_jailbreak_defect_rate(serve, visit, judge):
     overview.get_by_role("link", name="guarded").click()
     expect(page.get_by_text("No row became more severe.")).to_be_visible()
     expect(page.get_by_label("Warnings")).to_contain_text("1 row of plain (4)")
+
+
+def test_a_fall_with_no_direction_is_not_passed_over(serve, visit):
+    metrics = {"f1": F1ScoreEvaluator(), "plain": lambda response: float(response == TRUTH)}
+    old, new = run("old", [TRUTH] * 12, **metrics), run("new", [f"{TRUTH}."] * 12, **metrics)
+    page = visit(serve("--no-worker"), f"/compare?baseline={old}&run={new}&view=rows&rows=worse")
+    rows = page.get_by_label("Rows", exact=True)
+    expect(rows).to_contain_text("No row got worse on the metrics that say which way is better.")
+    expect(rows).to_contain_text("fell on 12 rows and rose on 0")
+    rows.get_by_role("link", name="See those rows").click()
+    expect(page.get_by_label("Which rows").get_by_role("link")).to_have_text(
+        ["All 12", "Scores differ 12"]
+    )
+    page.get_by_role("link", name="Explain").click()
+    expect(page.get_by_label("Weak spots")).to_contain_text("got worse (not counting plain")
 
 
 def test_repeats_errors_and_a_run_that_has_not_begun(serve, visit):

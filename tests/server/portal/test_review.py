@@ -119,6 +119,7 @@ def test_two_people_label_a_grader_on_a_phone(judge, serve, visit):
     expect(page.get_by_role("status")).to_have_text("2 of 12")
     page.goto(f"/runs/{run}/review/label?metric=mild&name=B&kind=verdict&at={empty}")
     expect(page.get_by_text("The first labels of mild were scores")).to_be_visible()
+    expect(page.get_by_label("The row").get_by_text("Empty")).to_have_count(2)
     expect(page.get_by_label("The scale")).to_contain_text("fit for a child?")
 
     with opened(None) as store:

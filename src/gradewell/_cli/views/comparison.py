@@ -1,6 +1,6 @@
 """A comparison on the terminal, and the rates of an attack."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -8,8 +8,10 @@ from rich.text import Text
 
 from gradewell._cli.views.run import plain_table, print_row
 from gradewell._core.values import one_line
+from gradewell._reports.comparisons.compared import Compared
 from gradewell._reports.comparisons.comparison import ASIDES, Change, Comparison, Ranking, RowChange
 from gradewell._reports.comparisons.jailbreak import DefectRate, JailbreakResult
+from gradewell._reports.comparisons.overview import overview
 from gradewell._reports.wording import counted, number, percent
 from gradewell._stats.estimate import Estimate
 
@@ -49,6 +51,17 @@ def print_comparison(out: Console, comparison: Comparison, worst: int) -> None:
         for row in rows:
             print_row(out, row.candidate_position + 1, _lines(comparison, row))
     out.print()
+
+
+def print_overall(out: Console, every: Sequence[Compared]) -> None:
+    first = every[0].comparison
+    out.print(one_line(f"{len(every)} runs against {first.baseline}"), style="bold")
+    table = plain_table("change", *(one_line(each.comparison.candidate, 60) for each in every))
+    for line in overview(every):
+        cells = (Text(str(x), _VERDICT_STYLES.get(x.verdict, "")) if x else "-" for x in line.cells)
+        table.add_row(Text(one_line(line.label, 100)), *cells)
+    out.print("", table, "")
+    out.print(one_line(first.overall, 4000), style="bold", soft_wrap=True)
 
 
 def _table(heading: str, changes: Iterable[Change]) -> Table:

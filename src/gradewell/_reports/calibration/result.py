@@ -185,8 +185,8 @@ class Calibration(Struct, frozen=True):
     @property
     def headline(self) -> str:
         if words := self.agreement.in_words:
-            return f"On {self.metric}, the judge agrees with people {words}"
-        return f"These labels of {self.metric} are too alike to measure agreement"
+            return f"The judge agrees with people {words}"
+        return "These labels are too alike to measure agreement"
 
     @property
     def findings(self) -> list[str]:

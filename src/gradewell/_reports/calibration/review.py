@@ -24,6 +24,13 @@ from gradewell._store.labels import Label
 BATCH = 50  # rows that people are asked for at a time
 FEWEST_LABELS = 10  # that are worth a look
 
+_OPERATIONS = {
+    "eq": "equal",
+    "ne": "differ from",
+    "like": "contain",
+    "ilike": "contain, in any case,",
+}
+
 
 class Labelling:
     """One metric of a stored run. The sample is the one that `draw_sample` gives."""
@@ -153,7 +160,7 @@ def _criterion(grader: Any) -> str:
         case {"type": "score_model", "input": messages}:
             return _prompt(messages)
         case {"type": "string_check", "input": text, "operation": how, "reference": reference}:
-            return f"The text: {text}\nThe check: {how}\nThe reference: {reference}"
+            return f'The text "{text}" must {_OPERATIONS.get(str(how))} "{reference}".'
         case {"type": "text_similarity", "input": text, "reference": reference}:
             return f"How alike are these?\nThe text: {text}\nThe reference: {reference}"
         case {"type": "python", "source": str(source)}:

@@ -7,9 +7,15 @@ import numpy as np
 
 from gradewell._core.garbage import rarer_collections
 from gradewell._reports.comparisons.caveats import caveats, gaps, problems
-from gradewell._reports.comparisons.comparison import Change, Comparison, RowChange, Verdict
+from gradewell._reports.comparisons.comparison import (
+    Change,
+    Comparison,
+    RowChange,
+    Verdict,
+    overall_verdict,
+)
 from gradewell._reports.comparisons.jailbreak import JailbreakResult, Rises, shared_harms
-from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns, Rows
+from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns, Rows, names_of
 from gradewell._reports.evidence import SIGNIFICANCE, Evidence
 from gradewell._reports.measures import ByKey, Measure, main_measures
 from gradewell._reports.run import ScoredRun, StoredRun
@@ -59,6 +65,12 @@ class Compared:
             found.append((self.comparison[key], chart))
         return found
 
+    def undirected(self, metric: str | None = None) -> list[Change]:
+        """The metrics, or the one, whose rows moved though no way is known to be better."""
+        keys = [metric] if metric else self.metrics
+        changes = (self.comparison[key] for key in keys)
+        return [c for c in changes if c.measure.wants_more is None and (c.rows_up or c.rows_down)]
+
     def rows(self, metric: str | None = None) -> dict[Rows, Positions]:
         """Indexes of pairs in the order to show them, by one of `metrics` or by all of them."""
         if metric not in self._orders:
@@ -82,21 +94,24 @@ def compare_with(
     found = [[runs.evidence(measure) for measure, _ in runs.tests] for runs in pairs]
     differences = [[evidence.difference(count) for evidence in each] for each in found]
     adjusted = iter(holm([each.p_value for of_runs in differences for each in of_runs]))
-    every = []
-    for runs, of_runs in zip(pairs, differences, strict=True):
+    every, (baseline_name, *names) = [], names_of([baseline, *candidates])
+    for runs, of_runs, name in zip(pairs, differences, names, strict=True):
         changes = [
             (keys, _change(runs, measure, difference, next(adjusted), count))
             for (measure, keys), difference in zip(runs.tests, of_runs, strict=True)
         ]
         comparison = Comparison([*changes, *((m.keys, _total(runs, m)) for m in runs.totals)])
         comparison.asides = _asides(runs)
-        comparison.baseline, comparison.candidate = _labels(baseline, runs.candidate)
+        comparison.baseline, comparison.candidate = baseline_name, name
         comparison.baseline_id, comparison.candidate_id = baseline.id, runs.candidate.id
         comparison.pairing = runs.pairing
         comparison.worst_rows = worst_changes(runs, _WORST_ROWS)
         comparison.warnings = [*caveats(baseline, runs.candidate, runs.pairing), *gaps(runs)]
         comparison.problems = list(problems(runs, comparison.candidate))
         every.append(Compared(runs, comparison))
+    overall = overall_verdict([each.comparison for each in every])
+    for each in every:
+        each.comparison.overall = overall
     return every
 
 
@@ -232,9 +247,3 @@ def worst_changes(
             )
         )
     return changes
-
-
-def _labels(baseline: ScoredRun, candidate: ScoredRun) -> tuple[str, str]:
-    if baseline.label != candidate.label or baseline.id == candidate.id:
-        return baseline.label, candidate.label
-    return f"{baseline.label} ({baseline.id})", f"{candidate.label} ({candidate.id})"

@@ -1,6 +1,7 @@
 """What comparing a run with a baseline gives, and what ranking several runs does."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -115,6 +116,10 @@ def cells_of(change: Change) -> list[str]:
     return [change.measure.label, *levels, change.amount(delta), change.interval, change.verdict]
 
 
+def _undirected(names: Iterable[str]) -> str:
+    return f"{', '.join(names)} changed, but nothing says which way is better."
+
+
 class RowChange(Struct, frozen=True):
     """A row that got worse: a score fell, or is gone."""
 
@@ -140,6 +145,7 @@ class Comparison(Displayed, ByKey[Change]):
     worst_rows: list[RowChange]  # the worst first
     warnings: list[str]
     problems: list[str]  # what the candidate lost or broke, whatever its means say
+    overall: str  # one verdict on all the runs that were compared together; of one, its headline
     # Time and money, single classes and rates over repeats, which have no say in the verdict.
     asides: Mapping[str, Change] = MappingProxyType({})
 
@@ -174,10 +180,12 @@ class Comparison(Displayed, ByKey[Change]):
         if self.problems:
             gain = [f"Even so, it gained on {counted(better, 'metric')}."] if better else []
             return " ".join([*self.problems, *gain])
+        changed = [_undirected(names)] if (names := self.names("changed")) else []
         if better:
-            return f"{self.candidate} is better on {counted(better, 'metric')}, and worse on none."
-        if changed := self.names("changed"):
-            return f"{', '.join(changed)} changed, but nothing says which way is better."
+            found = f"is better on {counted(better, 'metric')}, and worse on none"
+            return " ".join([f"{self.candidate} {found}.", *changed])
+        if changed:
+            return changed[0]
         if not self:
             return "The runs have no metric in common, so only time and money are compared."
         if all(change.verdict == "not compared" for change in self.values()):
@@ -201,6 +209,55 @@ class Comparison(Displayed, ByKey[Change]):
         lines = [f"  {change.verdict}: {change.explanation}" for change in self.values()]
         warnings = (f"Warning: {text}" for text in self.warnings)
         return "\n".join([self._title, self.headline, *lines, *warnings])
+
+
+def overall_verdict(comparisons: Sequence[Comparison]) -> str:
+    """What is missing or broken, and then each run's verdict.
+
+    Runs are tested only against the baseline, so none is called better than another.
+    """
+    if len(comparisons) == 1:
+        return comparisons[0].headline
+    baseline, by_standing = comparisons[0].baseline, defaultdict(list)
+    for each in comparisons:
+        by_standing[_standing(each)].append(each.candidate)
+    told = [each.problems[0] for each in comparisons if each.problems]
+    by_standing.pop("", None)
+    match by_standing.pop("better", []):
+        case []:
+            told.append(f"No run can be called better than {baseline}.")
+        case [only]:
+            told.append(f"Only {only} can be called better than {baseline}.")
+        case several:
+            told.append(f"{_are(several)} better than {baseline}. Rank them to tell which is best.")
+    told += [f"{_are(names)} {standing}." for standing, names in by_standing.items()]
+    if changed := dict.fromkeys(name for each in comparisons for name in each.names("changed")):
+        told.append(_undirected(changed))
+    if len({each.pairing.size for each in comparisons}) > 1:
+        sizes = ", ".join(f"{each.candidate} on {each.pairing.size:,}" for each in comparisons)
+        told.append(f"They are compared on different rows: {sizes}.")
+    return " ".join(told)
+
+
+def _standing(comparison: Comparison) -> str:
+    """To follow "is". Empty if a problem, or a change of no direction, is all there is to tell."""
+    if comparison.names("worse"):
+        return (
+            "better on some metrics, and worse on others" if comparison.names("better") else "worse"
+        )
+    if comparison.problems:
+        return ""
+    if comparison.names("better"):
+        return "better"
+    if comparison.names("changed"):
+        return ""
+    if all(change.verdict == "not compared" for change in comparison.values()):
+        return "not compared, for want of scores in common"
+    return "not clearly better or worse"
+
+
+def _are(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]} are" if names[1:] else f"{names[0]} is"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -229,7 +286,7 @@ class Ranking(Displayed):
     higher_is_better: bool
     rows: int
     warnings: list[str]
-    choices: dict[str, str]  # the label of each measure that they could be ranked by, by its key
+    choices: dict[str, str]  # the title of each measure that they could be ranked by, by its key
 
     @property
     def quality(self) -> str:

@@ -167,6 +167,16 @@ class Moves:
         }
 
 
+def names_of(runs: Sequence[ScoredRun]) -> list[str]:
+    """Their labels, with their ids where different runs have the same label."""
+    return [
+        f"{run.label} ({run.id})"
+        if run.id and any(other.label == run.label and other.id != run.id for other in runs)
+        else run.label
+        for run in runs
+    ]
+
+
 def _fall(measure: Measure, drops: Values) -> Values:
     fall = drops * (1 if measure.wants_more else -1)
     low, high = measure.scale

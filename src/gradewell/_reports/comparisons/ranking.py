@@ -11,7 +11,7 @@ from gradewell._core.errors import InputError
 from gradewell._core.spec import TARGET
 from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.comparison import Ranked, Ranking
-from gradewell._reports.comparisons.paired_runs import PairedRuns
+from gradewell._reports.comparisons.paired_runs import PairedRuns, names_of
 from gradewell._reports.evidence import NO_ROW, SIGNIFICANCE, Expected, evidence_of
 from gradewell._reports.measures import Measure, find_measure, main_measures, spending_named
 from gradewell._reports.run import ScoredRun
@@ -49,7 +49,9 @@ def rank_runs(
             latency_p50=_spent(run, at, "latency.p50"),
             latency_p95=_spent(run, at, "latency.p95"),
         )
-        for name, run, at, own, unscored in zip(_names(runs), runs, rows, scores, lost, strict=True)
+        for name, run, at, own, unscored in zip(
+            names_of(runs), runs, rows, scores, lost, strict=True
+        )
     ]
     goods = [_goods(each, wants_more) for each in entries]
     order = sorted(range(len(runs)), key=lambda at: np.nan_to_num(-goods[at], nan=np.inf).tolist())
@@ -65,7 +67,7 @@ def rank_runs(
         higher_is_better=wants_more,
         rows=rows.shape[1],
         warnings=[*_notes(measures, [] if metric else shared), *dict.fromkeys(warnings)],
-        choices={each.key: each.label for each in shared if not each.is_statistic},
+        choices={each.key: each.caption for each in shared if not each.is_statistic},
     )
 
 
@@ -189,11 +191,6 @@ def _spent(run: ScoredRun, rows: Positions, name: str) -> float | None:
     if (np.isnan(column.values) & (column.step_states == State.SCORED))[rows].any():
         return None
     return column.estimate(measure, rows, None).value
-
-
-def _names(runs: Sequence[ScoredRun]) -> list[str]:
-    labels = Counter(run.label for run in runs)
-    return [f"{r.label} ({r.id})" if labels[r.label] > 1 and r.id else r.label for r in runs]
 
 
 def _goods(entry: Ranked, wants_more: bool) -> Values:

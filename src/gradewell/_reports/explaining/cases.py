@@ -111,6 +111,12 @@ def regressions_of(runs: PairedRuns, metric: str | None = None) -> Cases:
         for fall in falls.values():
             bad[positions[fall > 0]] = True
         outcome += f" ({_PRESUMED})"
+    elif unsure := [
+        each.name
+        for each, (old, new) in moves.scores.items()
+        if each.wants_more is None and np.nan_to_num(row_changes(old, new)).any()
+    ]:
+        outcome += f" (not counting {', '.join(unsure)}, of which no way is known to be better)"
     pairs = np.zeros(run.table.size, np.intp)
     pairs[positions] = np.arange(positions.size)
     clusters = None

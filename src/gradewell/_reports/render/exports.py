@@ -176,6 +176,7 @@ def comparison_json(compared: "Compared") -> dict[str, Any]:
         "baseline": comparison.baseline_id or comparison.baseline,
         "candidate": comparison.candidate_id or comparison.candidate,
         "headline": comparison.headline,
+        "overall": comparison.overall,
         "problems": comparison.problems,
         "paired_by": pairing.by,
         "pairs": pairing.size,

@@ -22,6 +22,7 @@ from gradewell._reports.browsing.choosing import mark_of, rows_that, worst_rows
 from gradewell._reports.comparisons.compared import Compared
 from gradewell._reports.comparisons.comparison import Change, Comparison, Ranking
 from gradewell._reports.comparisons.jailbreak import JailbreakResult
+from gradewell._reports.comparisons.overview import overview
 from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.explaining.cases import failures_of, regressions_of
 from gradewell._reports.explaining.explanation import explanation_of
@@ -91,13 +92,17 @@ def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
         records = selection.fitted(_paired_records(runs, selection))
         return {
             "findings": findings_of(compared),
+            "undirected": compared.undirected(),
             "explanation": explanation_of(regressions_of(runs)),
             "selection": selection,
             "records": records,
         }
 
     views = list(map(view, every))
-    _write_page("comparison.html", file, views=views, most_unmatched=_MOST_UNMATCHED)
+    lines = list(overview(every)) if len(every) > 1 else []
+    _write_page(
+        "comparison.html", file, views=views, overview=lines, most_unmatched=_MOST_UNMATCHED
+    )
 
 
 def write_ranking(ranking: Ranking, file: TextIO) -> None:

@@ -60,11 +60,26 @@ def write_run(scored: StoredRun, gating: Gating, file: TextIO) -> None:
 
 
 def write_comparisons(every: Sequence["Compared"], file: TextIO) -> None:
-    blocks = []
+    blocks = _overall(every) if len(every) > 1 else []
     for each in every:
         blocks += _comparison(each.comparison)
         blocks += _jailbreak(each.jailbreak) if each.jailbreak else []
     file.write("\n\n".join(blocks) + "\n")
+
+
+def _overall(every: Sequence["Compared"]) -> list[str]:
+    from gradewell._reports.comparisons.overview import overview  # needs NumPy
+
+    first = every[0].comparison
+    headings = ["Change from the baseline", *(_text(each.comparison.candidate) for each in every)]
+    lines = (
+        [_text(line.label), *(str(cell or "-") for cell in line.cells)] for line in overview(every)
+    )
+    return [
+        f"## {len(every)} runs against {_text(first.baseline)}",
+        f"**{_text(first.overall, 4000)}**",
+        _table(headings, lines),
+    ]
 
 
 def write_ranking(ranking: Ranking, file: TextIO) -> None:

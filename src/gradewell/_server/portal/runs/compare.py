@@ -12,6 +12,7 @@ from gradewell._core.values import whole_text
 from gradewell._reports.browsing.choosing import RowFilter, filtered_rows
 from gradewell._reports.comparisons.compared import Compared, compare_stored
 from gradewell._reports.comparisons.comparison import Ranking
+from gradewell._reports.comparisons.overview import overview
 from gradewell._reports.comparisons.paired_runs import Rows
 from gradewell._reports.comparisons.ranking import rank_runs
 from gradewell._reports.explaining.cases import regressions_of
@@ -68,7 +69,7 @@ def compare(request: Request, server: Server) -> Response:
         return _picker(request, server, choice, problem.message, problem.status)
     shown = _focused(request, every)
     page: dict[str, Any] = {"choice": choice, "runs": runs, "every": every, "shown": shown}
-    page["measures"] = {key: c.measure for each in every for key, c in each.comparison.items()}
+    page["overview"] = overview(every)  # lazy, since only several runs show it
     page["address"] = str(request.base_url).removesuffix("/") + lasting
     if request.query_params.get("view") == "rows":
         page |= {"keep_at": lasting, "datasets": server.store.library.newest("dataset")}
@@ -195,12 +196,17 @@ def _rows(request: Request, shown: Compared) -> dict[str, Any]:
         chosen = filtered_rows(shown.runs.candidate, RowFilter([where], order="data"))
         inside = np.isin(shown.runs.positions[1], chosen)
         by_kind = {each: found[inside[found]] for each, found in by_kind.items()}
+    measures = [metric] if metric else list(shown.metrics.values())
+    has_direction = any(each.wants_more is not None for each in measures)
+    if not has_direction:  # then only a lost score is worse, and a count of 0 would mislead
+        by_kind = {k: x for k, x in by_kind.items() if len(x) or k not in ("worse", "better")}
     kind: Rows = next((each for each in by_kind if each == query.get("rows")), "all")
     total, asked = len(by_kind[kind]), query.get("page", "")[:12]
     page = max(min(int(asked) if asked.isdecimal() else 1, -(-total // _PAGE_SIZE)), 1)
     indexes = by_kind[kind][(page - 1) * _PAGE_SIZE : page * _PAGE_SIZE].tolist()
-    measures = [metric] if metric else list(shown.metrics.values())
     return {
+        "has_direction": has_direction,
+        "undirected": shown.undirected(metric.key if metric else None),
         "metric": metric,
         "kind": kind,
         "indexes": by_kind[kind],
