@@ -188,8 +188,10 @@ SCORE = {"type": "score_model", "input": LABEL["input"]}
     [
         ({"type": "string_chek"}, 'type must be.*Did you mean "string_check"'),
         (EXACT | {"refrence": "x"}, 'unknown field "refrence". Did you mean "reference"'),
-        (EXACT | {"reference": None}, "missing required field `reference`"),
-        (EXACT | {"reference": 4}, "at `reference`"),
+        (EXACT | {"reference": None}, '"reference" is missing'),
+        (EXACT | {"reference": 4}, "reference must be text, not a whole number. Put it in quotes."),
+        (SCORE | {"range": [None, 5]}, "must be a number, not empty"),
+        (SCORE, "reads nothing from the row"),
         (EXACT | {"operation": "equals"}, "operation must be one of"),
         (EXACT | {"input": "{{data.a}}"}, 'input: .*unknown namespace "data".*item.a'),
         (EXACT | {"input": "{{item.a}"}, "input: .*not closed"),

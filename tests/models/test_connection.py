@@ -206,7 +206,7 @@ def test_settings_are_found_from_a_subfolder(encoding, tmp_path, monkeypatch):
         ('[connections.a]\nmodle = "x"', 'connections.a .* Did you mean "model"'),
         ("[connections.a]\ninput_price = -1", "connections.a: .*input_price"),
         ('[connections.gpt-4.1]\nmodel = "x"', "Quote a name"),
-        ("[targets]\na = 1", "targets.a: Expected `str`"),
+        ("[targets]\na = 1", "targets.a: it must be text, not a whole number"),
         ("judge = gpt", "line 1"),
     ],
 )

@@ -134,7 +134,7 @@ def test_a_period_whose_rows_all_lack_a_column_fails_its_gates(store, serve, eve
         ({"token_budget": None}, "relevance calls a model, so each period needs a cap."),
         ({"max_cost": 1}, "input_price"),
         ({"every": '"0s"'}, 'every must be from "1s" to "366d"'),
-        ({"service": None}, "missing required field `service`"),
+        ({"service": None}, '"service" is missing'),
         ({"sampel": 5}, 'unknown field "sampel". Did you mean "sample"?'),
         ({"sample": -1}, "sample must be a whole number"),
         ({"evaluators": None}, "It has no evaluator."),

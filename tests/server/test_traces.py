@@ -278,7 +278,7 @@ def test_a_server_deletes_what_is_past_its_retention(store, monkeypatch, eventua
         eventually(lambda: not store.traces.spans(trace_id(1)))
     assert [trace.id for trace in store.traces.find("shop")] == [trace_id(2)]
     Path("gradewell.toml").write_text("[traces]\nretention_days = 0")
-    with pytest.raises(InputError, match=r"traces: Expected `float` > 0"):
+    with pytest.raises(InputError, match=r"traces: retention_days must be a number > 0"):
         load_settings()
 
 

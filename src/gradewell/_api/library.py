@@ -1,16 +1,17 @@
 """Adding to the library, and telling two versions apart."""
 
 import difflib
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from gradewell._core.errors import InputError, NotFoundError
-from gradewell._core.secrets import holds_key
+from gradewell._core.secrets import hidden, holds_key
 from gradewell._core.values import Fields, as_text, digest, one_line
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
@@ -20,8 +21,10 @@ from gradewell._engine.definition import is_text_in_entry
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import evaluator_class, keywords, path_options
 from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
+from gradewell._evaluators.judging.verdicts import Scale
 from gradewell._evaluators.listing import Listing
 from gradewell._models.connection import UNCALLED_MODEL, Connection, ModelConfig, resolve_connection
+from gradewell._prompts.untrusted import parse_untrusted_prompty
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._reports.run import StoredRun
 from gradewell._reports.wording import counted
@@ -29,7 +32,7 @@ from gradewell._store import Store
 from gradewell._store.library import OutdatedError, Version, check_name
 from gradewell._targets.catalog import is_prompty_file
 
-_EXAMPLES = 10
+_EXAMPLES = range(10)
 
 
 def add_dataset(
@@ -169,10 +172,10 @@ def _add_rows(
     return store.library.add("dataset", name, content, store.datasets.add(dataset), note, after)
 
 
-def entry_in(file: Path) -> dict[str, Any]:
-    """A .prompty file, or an entry of eval.yaml's `evaluators` as YAML or JSON."""
+def entry_in(file: Path) -> tuple[dict[str, Any], str]:
+    """A .prompty file, or an entry of eval.yaml's `evaluators` as YAML or JSON with its text."""
     if is_prompty_file(file):
-        return {"prompty": read_text(file)}
+        return {"prompty": read_text(file)}, ""
     text = read_text(file) if file.suffix != ".py" else ""
     entry = parse_yaml(text, origin=str(file), is_text=is_text_in_entry)
     if not isinstance(entry, dict):
@@ -180,24 +183,42 @@ def entry_in(file: Path) -> dict[str, Any]:
             f"{file} must be a .prompty file, or YAML or JSON that holds a grader or a built-in "
             "evaluator with its options. Python code goes in a python grader."
         )
-    return entry
+    return entry, text
 
 
 def add_evaluator(
-    store: Store, name: str, entry: dict[str, Any], note: str | None
+    store: Store,
+    name: str,
+    entry: dict[str, Any],
+    note: str | None,
+    yaml: str = "",
+    after: int | None = None,
 ) -> tuple[Version, bool]:
-    """Add an entry that works and names no file, since a file could change under a version."""
+    """Add an entry that works and names no file, since a file could change under a version.
+
+    `yaml` is the text that some or all of it was read from, which is kept for its comments.
+    """
     check_name(name)
     if name in keywords():
         raise InputError(f"{name} is a built-in evaluator or a plugin. Choose another name.")
     uncalled_evaluator(parse_entry(name, entry))
-    if holds_key(entry):
+    if "prompty" in entry:
+        metadata = parse_untrusted_prompty(entry["prompty"], origin=name).metadata
+        if slip := Scale.slip_in(metadata, f"{name}: metadata"):
+            raise InputError(slip)
+    yaml = yaml if "#" in yaml else ""
+    if holds_key(entry) or hidden(yaml) != yaml:
         raise InputError(f"{name} holds a key or a password, which the library does not store.")
-    return store.library.add("evaluator", name, entry, note=note)
+    return store.library.add("evaluator", name, entry, note=note, after=after, yaml=yaml)
 
 
-def uncalled_evaluator(entry: EvaluatorEntry) -> Evaluator:
-    """A library entry's evaluator, to check or to describe. It has no real judge."""
+def uncalled_evaluator(
+    entry: EvaluatorEntry, on_model: Callable[[ModelConfig], object] = lambda _: None
+) -> Evaluator:
+    """A library entry's evaluator, to check or to describe. It has no real judge.
+
+    `on_model` is told each model that it asks for. None is the run's judge.
+    """
     stands_alone = entry.kind in ("grader", "rubric") or (
         entry.kind == "keyword"
         and path_options(evaluator_class(entry.source)).isdisjoint(entry.options)
@@ -211,6 +232,7 @@ def uncalled_evaluator(entry: EvaluatorEntry) -> Evaluator:
     def connect(model: ModelConfig) -> Connection:
         if isinstance(model, Mapping):
             raise InputError("The library holds a model's name only, never its address or key.")
+        on_model(model)
         return resolve_connection(UNCALLED_MODEL)  # which model it is, is settled when it runs
 
     return build_evaluator(entry, BuildContext(connect=connect))
@@ -222,11 +244,22 @@ def copy_of(listing: Listing) -> dict[str, Any]:
     return use | ({"prompty": listing.rubric} if listing.rubric else {})
 
 
+def apart_from_yaml(version: Version) -> dict[str, Any]:
+    """What a library evaluator holds besides the YAML that was kept for its comments."""
+    typed = parse_yaml(version.yaml, origin=version.reference) or {}
+    return {key: value for key, value in version.content.items() if key not in typed}
+
+
+def options_text(version: Version) -> str:
+    """A library evaluator's options as YAML, with their comments."""
+    options = {key: value for key, value in apart_from_yaml(version).items() if key != "prompty"}
+    return yaml_of(options) + (version.yaml and version.yaml.rstrip("\n") + "\n")
+
+
 def evaluator_text(version: Version) -> str:
-    """A library evaluator's options as YAML, and then its rubric."""
-    options = {key: value for key, value in version.content.items() if key != "prompty"}
-    rubric: str = version.content.get("prompty", "")
-    return (yaml_of(options) + rubric).strip("\n") + "\n"
+    """A library evaluator's options, and then its rubric."""
+    rubric: str = apart_from_yaml(version).get("prompty", "")
+    return (options_text(version) + rubric).strip("\n") + "\n"
 
 
 def evaluator_diff(old: Version, new: Version) -> str:
@@ -238,11 +271,6 @@ def evaluator_diff(old: Version, new: Version) -> str:
 class RowDiff(msgspec.Struct):
     count: int = 0
     examples: list[Fields] = []
-
-    def note(self, example: Fields) -> None:
-        self.count += 1
-        if len(self.examples) < _EXAMPLES:
-            self.examples.append(example)
 
 
 class DatasetDiff(msgspec.Struct):
@@ -256,38 +284,57 @@ class DatasetDiff(msgspec.Struct):
     changed_from: list[Fields] = []  # those examples as they were
 
 
-def dataset_diff(store: Store, old: Version, new: Version) -> DatasetDiff:
-    old_key, new_key = old.dataset_key or 0, new.dataset_key or 0
+def dataset_diff(store: Store, old: Version, new: Version, shown: range = _EXAMPLES) -> DatasetDiff:
+    """Equal rows are paired first, and then those that have the same id.
+
+    `shown` says which of the added, the removed and the changed rows to give as examples.
+    """
     before, after = old.content["columns"], new.content["columns"]
-    diff = DatasetDiff(
-        find_name("id", [column for column in before if column in after]),
+    id_column = find_name("id", [column for column in before if column in after])
+    unshared = set(before) ^ set(after)
+
+    def summaries(version: Version) -> Iterator[tuple[int, str, str]]:
+        """Each row's position, content and id."""
+        for position, row in enumerate(store.datasets.rows(version.dataset_key or 0)):
+            cells = {k: v for k, v in row.items() if not is_no_cell(v, k in unshared)}
+            row_id = as_text(cells.get(id_column, "")).strip() if id_column else ""
+            yield position, digest(cells), row_id
+
+    def examples(version: Version, positions: Iterable[int]) -> list[Fields]:
+        wanted = list(islice(positions, shown.start, shown.stop))
+        lines = store.datasets.lines_at(version.dataset_key or 0, sorted(wanted))
+        return [msgspec.json.decode(lines[position]) for position in wanted]
+
+    left: dict[int, str] = {}  # the ids of the old rows that have no partner yet, by position
+    by_content: dict[str, list[int]] = defaultdict(list)
+    for position, content, row_id in summaries(old):
+        left[position] = row_id
+        by_content[content].append(position)
+    added: dict[int, str] = {}
+    for position, content, row_id in summaries(new):
+        if equal := by_content.get(content):
+            del left[equal.pop()]
+        else:
+            added[position] = row_id
+    unchanged = new.content["rows"] - len(added)
+    by_id: dict[str, list[int]] = defaultdict(list)
+    for position, row_id in reversed(left.items()):
+        by_id[row_id].append(position)
+    changed = {at: by_id[each].pop() for at, each in added.items() if each and by_id.get(each)}
+    for now, then in changed.items():
+        del added[now], left[then]
+    return DatasetDiff(
+        id_column,
         [column for column in after if column not in before],
         [column for column in before if column not in after],
+        unchanged,
+        RowDiff(len(added), examples(new, added)),
+        RowDiff(len(left), examples(old, left)),
+        RowDiff(len(changed), examples(new, changed)),
+        examples(old, changed.values()),
     )
 
-    def identity(row: Fields) -> str:
-        return as_text(row.get(diff.matched_by)) if diff.matched_by else digest(row)
 
-    unmatched: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
-    for position, row in enumerate(store.datasets.rows(old_key)):
-        unmatched[identity(row)].append((position, digest(row)))
-    earlier: dict[int, Fields] = {}  # the changed examples' old rows, by position
-    for row in store.datasets.rows(new_key):
-        if not (alike := unmatched[identity(row)]):
-            diff.added.note(row)
-            continue
-        position, was = alike.popleft()
-        if was == digest(row):
-            diff.unchanged += 1
-            continue
-        diff.changed.note(row)
-        if len(earlier) < _EXAMPLES:
-            earlier[position] = {}
-    gone = {position for alike in unmatched.values() for position, _ in alike}
-    for position, row in enumerate(store.datasets.rows(old_key) if gone or earlier else ()):
-        if position in gone:
-            diff.removed.note(row)
-        elif position in earlier:
-            earlier[position] = row
-    diff.changed_from = list(earlier.values())
-    return diff
+def is_no_cell(value: object, is_in_one_version: bool) -> bool:
+    """Whether a value is as good as absent. An empty column that comes or goes changes no row."""
+    return value is None or (is_in_one_version and value == "")

@@ -12,6 +12,7 @@ from gradewell._cli.library import (
     NameArgument,
     NoteOption,
     VersionArgument,
+    deleting,
     group,
     newest_in,
     print_versions,
@@ -139,9 +140,9 @@ def add(
     from gradewell._api.library import add_evaluator, entry_in
     from gradewell._store import Store
 
-    entry = entry_in(file)
+    entry, text = entry_in(file)
     with Store(store) as opened:
-        say_added(*add_evaluator(opened, name, entry, note))
+        say_added(*add_evaluator(opened, name, entry, note, text))
 
 
 @command("gradewell evaluators diff tone@1 tone@2")
@@ -172,7 +173,7 @@ def _show_stored(reference: str, store: str | None, as_json: bool) -> None:
 app = group(
     "evaluators",
     "List and describe evaluators, copy a rubric, and keep your own with their versions.",
-    {"show": show, "copy": copy, "add": add, "diff": diff, "restore": restoring("evaluator")},
+    {"show": show, "copy": copy, "add": add, "diff": diff, "restore": restoring("evaluator"), "delete": deleting("evaluator")},
     "gradewell evaluators groundedness",
     "gradewell evaluators copy groundedness strict.prompty",
     "gradewell evaluators add strict strict.prompty",

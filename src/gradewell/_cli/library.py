@@ -94,6 +94,23 @@ def restoring(kind: "Kind") -> Command:
     return restore
 
 
+def deleting(kind: "Kind") -> Command:
+    @command(f"gradewell {kind}s delete mine@2", f"gradewell {kind}s delete mine")
+    def delete(
+        reference: Annotated[str, typer.Argument(metavar="NAME[@VERSION]")],
+        store: StoreOption = None,
+    ) -> None:
+        """Delete one version, or all. The runs that used them keep their own copy."""
+        from gradewell._store import Store
+
+        with Store(store, create=False) as opened:
+            for version in opened.library.delete(kind, reference):
+                print(f"Deleted {version.reference}")
+            opened.shrink()
+
+    return delete
+
+
 @command("gradewell datasets", "gradewell datasets faq")
 def show(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="List its versions.")] = None,
@@ -204,7 +221,7 @@ def diff(
 app = group(
     "datasets",
     "Keep datasets by name, with their versions.",
-    {"show": show, "add": add, "diff": diff, "restore": restoring("dataset")},
+    {"show": show, "add": add, "diff": diff, "restore": restoring("dataset"), "delete": deleting("dataset")},
     "gradewell datasets add faq questions.csv",
     "gradewell run dataset:faq -e f1_score",
     "gradewell datasets diff faq@1 faq@2",

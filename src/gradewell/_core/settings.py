@@ -19,7 +19,11 @@ DEFAULT_PORT = 7420
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
-_UNQUOTED = re.compile(r"Expected `[^`]*\bstr\b[^`]*`, got `(int|float|bool)`")
+_WRONG_TYPE = re.compile(r"Expected `([^`]*)`([^,]*)(?:, got (.*))?")
+_TYPE_WORDS = {
+    **{"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"},
+    **{"array": "a list", "object": "a mapping", "null": "empty"},
+}
 _ProviderType = Literal[
     "openai", "azure_openai", "anthropic", "gemini", "bedrock", "ollama", "function"
 ]
@@ -110,8 +114,25 @@ def validated(value: object, expected: Any, where: str) -> Any:
     try:
         return msgspec.convert(value, expected, strict=False)
     except msgspec.ValidationError as error:
-        cure = " Put it in quotes." if _UNQUOTED.match(str(error)) else ""
-        raise InputError(f"{where}: {str(error).replace('`$.', '`')}.{cure}") from None
+        raise InputError(f"{where}: {_in_plain_words(str(error))}") from None
+
+
+def _in_plain_words(error: str) -> str:
+    """msgspec's message, such as "Expected `float`, got `null` - at `$.range[0]`"."""
+    problem, _, path = error.partition(" - at ")
+    path = path.replace("`", "").replace("$", "").replace("[...]", "").lstrip(".")
+    place = re.sub(r"\[(\d+)]", lambda index: f" (item {int(index[1]) + 1})", path).strip()
+    if not (match := _WRONG_TYPE.fullmatch(problem)):
+        problem = re.sub(r"Object missing required field `(.*)`", r'"\1" is missing', problem)
+        problem = re.sub(r"Invalid enum value (.*)", r"\1 is none of the choices", problem)
+        return f"{place}: {problem}." if place else f"{problem}."
+    wanted, found = match[1].split(" | "), (match[3] or "").strip("`")
+    if "float" in wanted:
+        wanted = [each for each in wanted if each != "int"]
+    kinds = " or ".join(_TYPE_WORDS.get(each, each) for each in wanted if each != "null")
+    instead = found and f", not {_TYPE_WORDS.get(found, found)}"
+    cure = " Put it in quotes." if "str" in wanted and found in ("int", "float", "bool") else ""
+    return f"{place or 'it'} must be {kinds or 'empty'}{match[2]}{instead}.{cure}"
 
 
 def read_fields(given: Mapping[str, Any], shape: type[S], where: str) -> S:

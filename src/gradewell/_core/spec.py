@@ -141,6 +141,11 @@ class EarlyStop(Struct, frozen=True):
         )
 
 
+def version_key(evaluator: str) -> str:
+    """An evaluator's key in a run's `versions`, where "data" is the dataset's."""
+    return "evaluators.data" if evaluator == "data" else evaluator
+
+
 class RunSpec(Struct, frozen=True, omit_defaults=True):
     data: DataSpec
     evaluators: list[StepSpec]
@@ -149,7 +154,7 @@ class RunSpec(Struct, frozen=True, omit_defaults=True):
     mappings: dict[str, dict[str, Any]] = {}  # by evaluator name, "default" or "target"
     repeats: int = 1
     cluster_by: str | None = None  # the column whose rows are not independent
-    versions: dict[str, str] = {}  # from the library: by evaluator's name, and "data"
+    versions: dict[str, str] = {}  # from the library: "data", and by `version_key`
     gates: list[str] = []
     baseline: str | None = None  # that gates refer to: a run's id, or a file's path
     limits: Limits = field(default_factory=Limits)

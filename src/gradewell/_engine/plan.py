@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from gradewell._core.errors import InputError, blaming, require_positive, warn
 from gradewell._core.secrets import holds_key, masked, remember_environment, without_keys
-from gradewell._core.spec import TARGET, DataSpec, Place, RunSpec, StepSpec
+from gradewell._core.spec import TARGET, DataSpec, Place, RunSpec, StepSpec, version_key
 from gradewell._core.step import Step
 from gradewell._core.values import Fields, to_json_value
 from gradewell._data.binding import Binder, Binding, Source
@@ -150,7 +150,7 @@ def _refuse_user_turns(bound: Bound[Step], dataset: Dataset, job: Job) -> None:
 
 
 def _versions(job: Job) -> dict[str, str]:
-    used = {name: each.library_version for name, each in job.evaluators.items()}
+    used = {version_key(name): each.library_version for name, each in job.evaluators.items()}
     used["data"] = job.stored.name if job.stored and job.stored.kind == DATASET else None
     return {name: version for name, version in used.items() if version}
 

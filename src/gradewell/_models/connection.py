@@ -288,7 +288,10 @@ def resolve_connection(
             raise NoJudgeError(_NO_JUDGE)
         is_listed = name in load_settings().connections
         if name != model_config.strip() and not is_listed:
-            raise InputError(f'There is no connection "{name}" in gradewell.toml here. Add it.')
+            raise InputError(
+                f'There is no connection "{name}" in gradewell.toml here. '
+                "Add it, or run this in the server's folder, if it came from a server."
+            )
         connection = _connect(_keyed(_from_name(name, base_url), api_key_env), credential)
         is_as_listed = is_listed and not (base_url or api_key_env)
         return dataclasses.replace(connection, name=name) if is_as_listed else connection

@@ -247,4 +247,11 @@ def try_connection(connection: Connection, seconds: float = 15.0) -> ChatReply:
                 "It may be down, still loading, or out of quota.",
             ) from None
 
-    return run_blocking(call())
+    reply = run_blocking(call())
+    # A model that thinks first may well spend the few tokens on that.
+    if not reply.text.strip() and reply.finish_reason != "length":
+        raise RowError(
+            "unreadable",
+            f"{connection.label} answered, but with no text. Check that it is a chat model.",
+        )
+    return reply

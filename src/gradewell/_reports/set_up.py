@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from gradewell._core.spec import RunSpec, StepSpec
+from gradewell._core.spec import RunSpec, StepSpec, version_key
 from gradewell._core.values import as_text
 from gradewell._evaluators.catalog import is_built_in, title_of
 
@@ -59,8 +59,8 @@ def _title(step: StepSpec) -> str:
 
 def _facts(spec: RunSpec, step: StepSpec) -> Facts:
     facts = list(dict.fromkeys(_settings(step.config)))
-    if step.name in spec.versions:
-        facts.insert(0, ("Library version", spec.versions[step.name]))
+    if version := spec.versions.get(version_key(step.name)):
+        facts.insert(0, ("Library version", version))
     mapping = spec.mappings.get("target", {})
     if step.name:
         mapping = spec.mappings.get("default", {}) | spec.mappings.get(step.name, {})

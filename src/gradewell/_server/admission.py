@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import structs
 
 from gradewell._core.errors import InputError, did_you_mean
-from gradewell._core.settings import Settings, load_settings
+from gradewell._core.settings import ConnectionOptions, Settings, load_settings
 from gradewell._core.values import as_text
 from gradewell._engine.definition import Definition, Entry, jobs_of
 from gradewell._engine.job import Job, is_file_reference
@@ -25,6 +25,9 @@ from gradewell._models.connection import (
     NoJudgeError,
     resolve_connection,
 )
+from gradewell._models.providers import provider_of
+from gradewell._models.providers.base import Provider
+from gradewell._models.providers.native import Native
 from gradewell._store import Store
 from gradewell._store.library import is_reference
 from gradewell._targets.catalog import anchored, is_prompty_file
@@ -60,6 +63,12 @@ class ServerPolicy:
     @property
     def models(self) -> list[str]:
         return list(dict.fromkeys([*self.settings.connections, *filter(None, [self.judge])]))
+
+    @property
+    def callable_models(self) -> list[str]:
+        """Those that a page offers. A connection that names no model only serves flows."""
+        connections = self.settings.connections
+        return [n for n in self.models if n not in connections or model_of(connections[n])]
 
     def model_named(self, model: object) -> str:
         """The offered model with this connection's name or model's name. None is the judge."""
@@ -190,6 +199,13 @@ class ServerPolicy:
             rest = {key: entry[key] for key in entry.keys() - {"flow"}}
             return rest | {"use": str(path)}
         return entry | {"flow": str(path)}
+
+
+def model_of(options: ConnectionOptions, provider: Provider | None = None) -> str | None:
+    """The model that a connection's settings name, if any."""
+    provider = provider or provider_of(options)
+    served = provider.model_in(options) if isinstance(provider, Native) else options.model
+    return options.azure_deployment or served or None
 
 
 def _mixes(target: Any) -> int:

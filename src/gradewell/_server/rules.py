@@ -100,8 +100,10 @@ _ROUTES: dict[Need, str] = {
         POST /api/v1/datasets/{name}/uploads
         POST /api/v1/datasets/{name}/rows
         POST /api/v1/datasets/{reference}/restore
+        DELETE /api/v1/datasets/{reference}
         POST /api/v1/evaluators/{name}
         POST /api/v1/evaluators/{reference}/restore
+        DELETE /api/v1/evaluators/{reference}
 
         POST /v1/evals
         POST /v1/evals/{eval_id}
@@ -136,9 +138,12 @@ _ROUTES: dict[Need, str] = {
         POST /datasets/uploads
         POST /datasets/{name}/uploads
         POST /datasets/{reference}/restore
+        POST /datasets/{reference}/delete
         GET /evaluator-editor
         POST /evaluator-editor
+        GET /evaluator-editor/trials/{key}
         POST /evaluators/{reference}/restore
+        POST /evaluators/{reference}/delete
         POST /models
         POST /models/{name:path}
     """,

@@ -10,7 +10,7 @@ from gradewell._core.values import Fields
 from gradewell._data.dataset import Dataset
 from gradewell._store.database import Repository
 from gradewell._store.positions import AtPositions, ByteLength, in_pages
-from gradewell._store.schema import dataset_rows, datasets
+from gradewell._store.schema import dataset_rows, datasets, library, runs
 
 _ROW_OVERHEAD = 200  # bytes that a row costs besides its text
 
@@ -72,3 +72,11 @@ class Datasets(Repository):
                 yield [line for _, line in sorted(self.lines_at(key, page).items())]
             if len(sizes) < len(some):
                 return
+
+
+def delete_unused(connection: sa.Connection, key: int) -> None:
+    """Remove a dataset's rows, unless a run or the library has them."""
+    uses = (sa.exists().where(table.c.dataset_key == key) for table in (runs, library))
+    if not connection.scalar(sa.select(sa.or_(*uses))):
+        connection.execute(dataset_rows.delete().where(_KEY == key))
+        connection.execute(datasets.delete().where(datasets.c.key == key))

@@ -1,8 +1,10 @@
-"""Datasets and evaluators by name. A version never changes: restoring one adds it again."""
+"""Datasets and evaluators by name. A version never changes: restoring one adds it again.
+
+One that is deleted leaves an empty record behind, so that its number is never given out again.
+"""
 
 import re
 import time
-from itertools import islice
 from typing import Any, Literal
 
 import msgspec
@@ -11,6 +13,7 @@ import sqlalchemy as sa
 from gradewell._core.errors import InputError, NotFoundError, did_you_mean
 from gradewell._core.values import compact_json
 from gradewell._store.database import Repository
+from gradewell._store.datasets import delete_unused
 from gradewell._store.labels import MOST_NOTE_CHARACTERS
 from gradewell._store.runs import Run, run_of
 from gradewell._store.schema import library, runs
@@ -19,6 +22,8 @@ Kind = Literal["dataset", "evaluator"]
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 _REFERENCE = re.compile(rf"({_NAME.pattern})(?:@v?([0-9]{{1,9}}))?")
+_DELETED = {"dataset": "ex-dataset", "evaluator": "ex-evaluator"}
+_YAML = "#"  # its key in the stored content, which no entry can have
 
 
 class Version(msgspec.Struct, frozen=True):
@@ -29,6 +34,7 @@ class Version(msgspec.Struct, frozen=True):
     note: str | None
     created_at: float
     created_by: str | None = None  # the name of a server's key
+    yaml: str = ""  # some or all of an evaluator's entry as it was typed, if that has comments
 
     @property
     def reference(self) -> str:
@@ -66,6 +72,7 @@ class Library(Repository):
         dataset_key: int | None = None,
         note: str | None = None,
         after: int | None = None,
+        yaml: str = "",
     ) -> tuple[Version, bool]:
         """The newest version, and whether it is new: the same content again makes none.
 
@@ -76,25 +83,51 @@ class Library(Repository):
             raise InputError(f"A note can have {MOST_NOTE_CHARACTERS:,} characters at most.")
         with self._database.write() as connection:
             latest = next(iter(self._versions(connection, kind, library.c.name == name)), None)
+            held = latest and (latest.content, latest.dataset_key, latest.yaml)
+            if latest and held == (content, dataset_key, yaml):
+                return latest, False
             if after is not None and after != (latest.number if latest else 0):
                 raise OutdatedError
-            if latest and (latest.content, latest.dataset_key) == (content, dataset_key):
-                return latest, False
-            number = latest.number + 1 if latest else 1
-            version = Version(name, number, content, dataset_key, note, time.time(), self._author)
-            encoded = {"kind": kind, "content": compact_json(content)}
-            connection.execute(library.insert(), msgspec.structs.asdict(version) | encoded)
+            ever = library.c.kind.in_([kind, _DELETED[kind]]), library.c.name == name
+            last = connection.scalar(sa.select(sa.func.max(library.c.number)).where(*ever)) or 0
+            now, author = time.time(), self._author
+            version = Version(name, last + 1, content, dataset_key, note, now, author, yaml)
+            record = msgspec.structs.asdict(version)
+            stored = content | {_YAML: text} if (text := record.pop("yaml")) else content
+            encoded = {"kind": kind, "content": compact_json(stored)}
+            connection.execute(library.insert(), record | encoded)
         return version, True
 
     def restore(self, kind: Kind, reference: str) -> tuple[Version, bool]:
         if "@" not in reference:
             raise InputError(f"Say which version to restore, as in {reference}@1.")
         old = self.find(kind, reference)
-        return self.add(kind, old.name, old.content, old.dataset_key, f"Restored {old.reference}")
+        note = f"Restored {old.reference}"
+        return self.add(kind, old.name, old.content, old.dataset_key, note, yaml=old.yaml)
+
+    def delete(self, kind: Kind, reference: str) -> list[Version]:
+        """NAME@VERSION, or NAME for all its versions. Runs keep their own rows and definitions."""
+        found = self.find(kind, reference)
+        doomed = [found] if "@" in reference else self.versions(kind, found.name)
+        emptied = library.update().values(
+            kind=_DELETED[kind], content="{}", dataset_key=None, note=None
+        )
+        with self._database.write() as connection:
+            for each in doomed:
+                connection.execute(emptied.where(_is(kind, each.name, each.number)))
+                if each.dataset_key is not None:
+                    delete_unused(connection, each.dataset_key)
+        return doomed
 
     def find(self, kind: Kind, reference: str) -> Version:
         """NAME@VERSION, or NAME for the newest."""
         match = _REFERENCE.fullmatch(reference)
+        if match and match[2]:
+            gone = sa.select(library.c.number).where(_is(_DELETED[kind], match[1], int(match[2])))
+            if self._database.rows(gone):
+                raise NotFoundError(
+                    f"The {kind} {reference} was deleted. Runs that used it keep their own copy."
+                )
         versions = self.versions(kind, match[1] if match else reference[:120])
         wanted = int(match[2]) if match and match[2] else versions[0].number
         for version in versions:
@@ -121,26 +154,32 @@ class Library(Repository):
         with self._database.read() as connection:
             return self._versions(connection, kind, ~later)
 
-    def uses(self, kind: Kind, name: str, limit: int) -> list[tuple[Run, str]]:
-        """The newest runs that used any version of it, each with that version's reference."""
-        mentions = runs.c.spec.contains(f'"{name}@', autoescape=True)
+    def uses(self, kind: Kind, version: Version) -> list[Run]:
+        """The runs that used a version, the newest first."""
+        mentions = runs.c.spec.contains(f'"{version.reference}"', autoescape=True)
         query = sa.select(*self._database.columns(runs)).where(mentions)
-        query = query.order_by(runs.c.key.desc())
-        with self._database.read() as connection, connection.execute(query) as records:
-            found = (
-                (run, reference)
-                for run in map(run_of, records)
+        return [
+            run
+            for run in map(run_of, self._database.rows(query.order_by(runs.c.key.desc())))
+            if any(
+                (role == "data") == (kind == "dataset") and reference == version.reference
                 for role, reference in run.spec.versions.items()
-                if (role == "data") == (kind == "dataset") and reference.startswith(f"{name}@")
             )
-            return list(islice(found, limit))
+        ]
 
     def _versions(
         self, connection: sa.Connection, kind: Kind, which: sa.ColumnElement[bool]
     ) -> list[Version]:
         query = sa.select(*self._database.columns(library)).where(library.c.kind == kind, which)
         records = connection.execute(query.order_by(library.c.name, library.c.number.desc())).all()
-        return [
-            Version(name, number, msgspec.json.decode(content), *rest)
-            for _, name, number, content, *rest in records
-        ]
+        return [_version(*record[1:]) for record in records]
+
+
+def _version(name: str, number: int, stored: str, *rest: Any) -> Version:
+    content = msgspec.json.decode(stored)
+    yaml = content.pop(_YAML, "")
+    return msgspec.structs.replace(Version(name, number, content, *rest), yaml=yaml)
+
+
+def _is(kind: str, name: str, number: int) -> sa.ColumnElement[bool]:
+    return sa.and_(library.c.kind == kind, library.c.name == name, library.c.number == number)

@@ -19,6 +19,7 @@ from gradewell._core.secrets import hidden, without_keys
 from gradewell._core.spec import Limits, RunSpec, RunStatus
 from gradewell._core.values import compact_json, whole_text
 from gradewell._store.database import Repository, StoreError
+from gradewell._store.datasets import delete_unused
 from gradewell._store.schema import (
     DOCUMENTS,
     dataset_rows,
@@ -204,11 +205,7 @@ class Runs(Repository):
             link = eval_runs.update().where(eval_runs.c.run_key == run.key)
             connection.execute(link.values(data_source=None))
             connection.execute(runs.delete().where(runs.c.key == run.key))
-            key = run.dataset_key
-            uses = (sa.exists().where(table.c.dataset_key == key) for table in (runs, library))
-            if not connection.scalar(sa.select(sa.or_(*uses))):
-                connection.execute(dataset_rows.delete().where(dataset_rows.c.dataset_key == key))
-                connection.execute(datasets.delete().where(datasets.c.key == key))
+            delete_unused(connection, run.dataset_key)
 
     def find(self, reference: str) -> Run:
         """The run with this id, the newest with this name, the only one so begun, or "latest"."""

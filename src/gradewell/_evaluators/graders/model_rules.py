@@ -86,6 +86,11 @@ class _ModelRule(Rule, ABC):
         self._parameters = _parameters(spec.sampling_params)
         with blaming("model"):
             spec.model = connect(spec.model)
+        if not self.paths:
+            raise InputError(
+                "Its text reads nothing from the row, so every row would get the same verdict. "
+                "Put in {{sample.output_text}} for the response, or {{item.NAME}} for a column."
+            )
         self._judge = Judge(spec.model, self._request)
         self.connections = (spec.model,)
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+import difflib
+from gradewell._core.errors import warn
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -46,9 +48,20 @@ class Scale(Struct, frozen=True):
 
     @classmethod
     def of(cls, written: Mapping[str, Any], origin: str) -> "Scale":
+        if slip := cls.slip_in(written, origin):
+            warn(slip)
         fields = {key: written[key] for key in cls.__struct_fields__ if key in written}
         scale: Scale = validated(fields, cls, origin)
         return scale
+
+    @classmethod
+    def slip_in(cls, written: Mapping[str, Any], origin: str) -> str | None:
+        """Names a mistyped field. Any other unknown one is fine, as metadata may hold anything."""
+        lacking = [name for name in cls.__struct_fields__ if name not in written]
+        for key in (str(key) for key in written if key not in cls.__struct_fields__):
+            if meant := difflib.get_close_matches(key.lower(), lacking, n=1, cutoff=0.8):
+                return f'{origin} has "{key}", which has no effect. Did you mean "{meant[0]}"?'
+        return None
 
     def over(self, other: "Scale") -> "Scale":
         said = {key: value for key, value in structs.asdict(self).items() if value is not None}

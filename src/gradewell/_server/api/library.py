@@ -104,6 +104,12 @@ def restore_dataset(server: Server, reference: str) -> Response:
     return _added(*server.store.library.restore("dataset", reference))
 
 
+@router.delete("/datasets/{reference}")
+def delete_dataset(server: Server, reference: str) -> Response:
+    """One version as NAME@VERSION, or all as NAME. Runs keep their own copy."""
+    return _listed(server.store.library.delete("dataset", reference))
+
+
 @router.get("/evaluators")
 def list_evaluators(server: Server) -> Response:
     """The library's newest versions, and the built-in ones with their inputs, scale and rubric."""
@@ -133,6 +139,12 @@ def diff_evaluators(server: Server, reference: str, to: str) -> Response:
     """The changes between two versions, as a unified diff."""
     old, new = (server.store.library.find("evaluator", each) for each in (reference, to))
     return json_response({"diff": evaluator_diff(old, new)})
+
+
+@router.delete("/evaluators/{reference}")
+def delete_evaluator(server: Server, reference: str) -> Response:
+    """One version as NAME@VERSION, or all as NAME. Runs keep their own copy."""
+    return _listed(server.store.library.delete("evaluator", reference))
 
 
 @router.post("/evaluators/{reference}/restore", status_code=201)

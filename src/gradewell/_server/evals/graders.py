@@ -8,13 +8,14 @@ from functools import partial
 from fastapi import APIRouter, Response
 from msgspec import Struct
 
-from gradewell._api.one_row import score_now
-from gradewell._core.scores import Failure
+from gradewell._core.loops import run_blocking
+from gradewell._core.scores import Failure, Outcome
+from gradewell._core.secrets import hidden
 from gradewell._core.values import Fields
 from gradewell._data.namespaces import sample_of
-from gradewell._evaluators.base import Evaluator
+from gradewell._evaluators.base import Evaluator, settle
 from gradewell._evaluators.entries import BuildContext, build_evaluator, parse_entry
-from gradewell._models.scope import CallScope
+from gradewell._models.scope import CallScope, call_scope
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import json_response
 from gradewell._server.evals.criteria import grader_entry
@@ -75,7 +76,12 @@ def _graded(given: _AskedToRun, server: Context) -> Fields:
     grader = _built(server, given.grader)
     row = {"item": given.item or {}, "sample": sample_of(given.model_sample, {})}
     scope, started = CallScope(), time.perf_counter()
-    (score,) = score_now(grader, row, scope).scores
+
+    async def graded() -> Outcome:
+        call_scope.set(scope)
+        return await settle(grader.metrics, grader.perform(row))
+
+    (score,) = hidden(run_blocking(graded())).scores
     kind = given.grader["type"]
     model = ", ".join(sorted({each.model for each in grader.connections})) or None
     parts = (score.details or {}).get("scores", {})

@@ -1,6 +1,7 @@
 """The library's datasets: uploading, browsing, comparing and downloading them."""
 
 import math
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,15 +11,15 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from gradewell._api.library import DatasetDiff, add_dataset, dataset_diff
+from gradewell._api.library import DatasetDiff, add_dataset, add_dataset_apart, dataset_diff, is_no_cell
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text, digest
 from gradewell._reports.render.exports import write_csv, write_jsonl
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted, file_name, suggested_name, uploaded
-from gradewell._server.portal.library.versions import go_to_added, history_of, pair_of, restore
-from gradewell._server.portal.pages import render
+from gradewell._server.portal.library.versions import delete, go_to_added, history_of, pair_of, restore, uses_of
+from gradewell._server.portal.pages import go, link, render
 from gradewell._server.uploads import scratch_folder
 
 router = APIRouter(prefix="/datasets")
@@ -28,6 +29,7 @@ _MOST_COLUMNS = 50
 _DOWNLOADS = {"csv": (write_csv, "text/csv"), "jsonl": (write_jsonl, "application/x-ndjson")}
 
 _MOST_CHARACTERS = 2000
+_LEAD_IN = 200  # characters of a long text that are shown before its first change
 
 
 @router.get("")
@@ -37,9 +39,17 @@ def list_datasets(request: Request, server: Server) -> Response:
 
 @router.post("/uploads")
 def upload_dataset(request: Request, server: Server, form: Posted) -> Response:
-    name = form.text("name").strip() or suggested_name(file_name(form))
+    """Only a name that was typed makes a new version: unrelated files often share theirs."""
     try:
-        return _add(request, server, name, form)
+        if name := form.text("name").strip():
+            return _add(request, server, name, form)
+        name, note = suggested_name(file_name(form)), form.text("note").strip() or None
+        with uploaded(form) as file:
+            version = add_dataset_apart(server.store, name, file, note)
+        notice = f"These rows are {version.name}, version {version.number}."
+        if version.name != name:
+            notice += f" {name} is another dataset, and stays as it was."
+        return go(request, link("datasets", version.reference), notice)
     except InputError as error:
         return _list(request, server, form, problem_of(error, server).message)
 
@@ -77,15 +87,17 @@ def upload_version(request: Request, server: Server, name: str, form: Posted) ->
 
 
 @router.get("/{reference}/runs")
-def show_uses(request: Request, server: Server, reference: str) -> Response:
+def show_uses(request: Request, server: Server, reference: str, page: int = 1) -> Response:
     version = server.store.library.find("dataset", reference)
-    return render(request, "dataset.html", tab="runs", **history_of(server, "dataset", version))
+    history = history_of(server, "dataset", version) | uses_of(server, "dataset", version, page)
+    return render(request, "dataset.html", tab="runs", **history)
 
 
 @router.get("/{name}/changes")
-def show_changes(request: Request, server: Server, name: str, old: int, new: int) -> Response:
+def show_changes(request: Request, server: Server, name: str, old: int, new: int, page: int = 1) -> Response:
     before, after = pair_of(server, "dataset", name, old, new)
-    diff = dataset_diff(server.store, before, after)
+    page = max(1, min(page, 2**31))
+    diff = dataset_diff(server.store, before, after, range((page - 1) * _PAGE_SIZE, page * _PAGE_SIZE))
     return render(
         request,
         "dataset_changes.html",
@@ -96,12 +108,19 @@ def show_changes(request: Request, server: Server, name: str, old: int, new: int
         changes=list(map(partial(_changed_cells, diff), diff.changed_from, diff.changed.examples)),
         cell_text=cell_text,
         most_columns=_MOST_COLUMNS,
+        page=page,
+        size=_PAGE_SIZE,
     )
 
 
 @router.post("/{reference}/restore")
 def restore_dataset(request: Request, server: Server, reference: str) -> Response:
     return restore(request, server, "dataset", reference)
+
+
+@router.post("/{reference}/delete")
+def delete_dataset(request: Request, server: Server, reference: str) -> Response:
+    return delete(request, server, "dataset", reference)
 
 
 @router.get("/{reference}/download/{ending}")
@@ -154,15 +173,18 @@ def _changed_cells(
     diff: DatasetDiff, old: Fields, new: Fields
 ) -> tuple[str, list[tuple[str, str, str]]]:
     """The row's id, and each column that differs with its two values."""
-    cells = []
+    cells, unshared = [], {*diff.columns_added, *diff.columns_removed}
     for column in old | new:
         pair = old.get(column), new.get(column)
-        if digest(pair[0]) == digest(pair[1]):
+        is_empty = all(is_no_cell(value, column in unshared) for value in pair)
+        if is_empty or digest(pair[0]) == digest(pair[1]):
             continue
-        before, after = map(cell_text, pair)
+        before, after = ("" if value is None else "\n".join(_outline(value)) for value in pair)
         if before == after:  # such as 1 and "1", which only JSON tells apart
-            before, after = (cell_text(as_text([value])[1:-1]) for value in pair)
-        cells.append((column, before, after))
+            before, after = (as_text([value])[1:-1] for value in pair)
+        if (same := len(os.path.commonprefix([before, after]))) > 2 * _LEAD_IN:
+            before, after = (f"…{text[same - _LEAD_IN :]}" for text in (before, after))
+        cells.append((column, cell_text(before), cell_text(after)))
     return cell_text(new.get(diff.matched_by or "")), cells[:_MOST_COLUMNS]
 
 

@@ -1,6 +1,8 @@
 """Copying or editing an evaluator, and trying it before it is saved. The form holds all state."""
 
 import contextlib
+from collections.abc import Callable
+from concurrent import futures
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.resources import files
@@ -8,9 +10,8 @@ from typing import Any, Self
 
 from fastapi import APIRouter, Request, Response
 
-from gradewell._api.library import add_evaluator, copy_of, uncalled_evaluator
-from gradewell._api.one_row import RowResult, score_one_row
-from gradewell._core.errors import GradewellError, InputError
+from gradewell._api.library import add_evaluator, apart_from_yaml, copy_of, uncalled_evaluator
+from gradewell._core.errors import GradewellError, InputError, NotFoundError
 from gradewell._core.scores import severity_of
 from gradewell._core.values import Fields, as_text
 from gradewell._engine.definition import Definition, Entry, is_text_in_entry
@@ -19,18 +20,21 @@ from gradewell._evaluators.catalog import evaluator_class, is_keyword, keywords
 from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import listing_of
 from gradewell._evaluators.options import Option, options_of
+from gradewell._models.connection import ModelConfig
 from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted
-from gradewell._server.portal.library.trial_row import Cell, cells_in, cells_of, fitted, row_of
+from gradewell._server.portal.library import trial as trials
+from gradewell._server.portal.library.trial_row import Cell, cells_in, cells_of, fitted, mapping_for, row_of
 from gradewell._server.portal.library.versions import go_to_added
-from gradewell._server.portal.pages import render
+from gradewell._server.portal.pages import go, here, render
 from gradewell._server.trials import tried
 from gradewell._server.uploads import plain_definition
-from gradewell._store.library import Version
+from gradewell._store.library import OutdatedError, Version
 
 _MOST_YAML_CHARACTERS = 200_000
+_SECONDS_TO_WAIT = 2  # for a trial, before the page is shown without its result
 
 router = APIRouter(prefix="/evaluator-editor")
 
@@ -68,7 +72,8 @@ class Draft:
     note: str = ""
 
     @classmethod
-    def of(cls, name: str, entry: Entry) -> Self:
+    def of(cls, name: str, entry: Entry, yaml: str = "") -> Self:
+        """`yaml` holds the part of the evaluator that is not in `entry`."""
         rest = dict(entry)
         use = rest.pop("use", "")
         options = [option for option in options_for(use) if option.is_open]
@@ -77,7 +82,7 @@ class Draft:
             text = as_text(rest.get(option.name, ""))
             if text and text.isprintable():  # a one-line field would join the lines of any other
                 draft.typed[option.name] = text if rest.pop(option.name) is not None else ""
-        draft.settings = yaml_of(rest)
+        draft.settings = yaml_of(rest) + yaml
         return draft
 
     def take(self, form: Form) -> None:
@@ -111,16 +116,24 @@ class _Editor:
     draft: Draft
     earlier: Version | None = None  # the library's version that is being edited
 
-    def built(self) -> tuple[Entry, Evaluator]:
-        entry = self.draft.entry()
-        return entry, uncalled_evaluator(self.server.policy.admit(parse_entry(_DRAFT, entry)))
+    def built(self, on_model: Callable[[ModelConfig], object] = lambda _: None) -> Evaluator:
+        entry = self.server.policy.admit(parse_entry(_DRAFT, self.draft.entry()))
+        return uncalled_evaluator(entry, on_model)
+
+    def models(self) -> list[str | None]:
+        """Those of the server's that it calls, or InputError. None is whichever judge is chosen."""
+        asked: list[ModelConfig] = []
+        if self.built(asked.append).may_lack_judge and asked == [None]:
+            return []
+        named = self.server.policy.model_named
+        return list(dict.fromkeys(None if each is None else named(each) for each in asked))
 
     def fitted(self, cells: list[Cell]) -> list[Cell]:
-        """The cells, fitted to the draft's inputs. While it has a fault, they stay as they are."""
+        """The cells, fitted to the draft's inputs. While either has a fault, all are shown."""
         with contextlib.suppress(InputError):
-            entry, evaluator = self.built()
-            return fitted(cells, evaluator, entry.get("map", {}))
-        return cells
+            own = parse_entry(_DRAFT, self.draft.entry()).mapping
+            return fitted(cells, self.built(), own or {})
+        return [replace(cell, read_as=(cell.column,)) for cell in cells]
 
 
 def _opened(server: Context, source: str, kind: str) -> _Editor:
@@ -130,43 +143,77 @@ def _opened(server: Context, source: str, kind: str) -> _Editor:
         return _Editor(server, f"Copy of {listing.title}", draft)
     if source:
         version = server.store.library.find("evaluator", source)
-        draft = Draft.of(version.name, version.content)
-        return _Editor(server, f"Edit {version.name}", draft, version)
+        draft = Draft.of(version.name, apart_from_yaml(version), version.yaml)
+        return _Editor(server, f"Edit {version.name}, version {version.number}", draft, version)
     return _Editor(server, "New evaluator", Draft.of("", _starter(kind)))
+
+
+def _reopened(server: Context, source: str, kind: str, form: Form) -> _Editor:
+    """The editor with what was typed, which is kept even if its version was deleted meanwhile."""
+    try:
+        editor = _opened(server, source, kind)
+    except NotFoundError:
+        use = form.text("use")
+        shape = ({"use": use} if use else {}) | ({"prompty": ""} if "rubric" in form.data else {})
+        editor = _Editor(server, "New evaluator", Draft.of("", shape))
+    editor.draft.take(form)
+    return editor
 
 
 @router.get("")
 def open_editor(request: Request, server: Server, source: str = "", kind: str = "") -> Response:
     editor = _opened(server, source, kind)
-    return _page(request, editor, editor.fitted([]))
+    if editor.earlier and "@" not in source:  # so that the address goes on meaning this version
+        return go(request, here(request, source=editor.earlier.reference))
+    return _page(request, editor, [])
 
 
 @router.post("")
 def use_editor(
     request: Request, server: Server, form: Posted, source: str = "", kind: str = ""
 ) -> Response:
-    editor = _opened(server, source, kind)
-    editor.draft.take(form)
-    cells, action = editor.fitted(cells_in(form)), form.text("action")
+    editor, cells = _reopened(server, source, kind, form), cells_in(form)
+    trials.cancel(form.text("trial"))  # the page that waited for it is being left
     try:
-        if action == "save":
-            return go_to_added(request, "evaluator", *_save(editor))
-        if action == "fill":
-            return _page(request, editor, editor.fitted(cells_of(_chosen_row(server, form))), form)
-        return _page(request, editor, cells, form, _try(editor, cells, form.text("judge")))
+        match form.text("action"):
+            case "save":
+                return go_to_added(request, "evaluator", *_save(editor, form.text("newest")))
+            case "fill":
+                cells = cells_of(_chosen_row(server, form))
+            case "try":
+                return _page(request, editor, cells, form, _try(editor, cells, form.text("judge")))
     except GradewellError as error:
         return _page(request, editor, cells, form, problem=problem_of(error, server).message)
+    return _page(request, editor, cells, form)
 
 
-def _save(editor: _Editor) -> tuple[Version, bool]:
-    name, store = editor.draft.name, editor.server.store
-    if not name:
+@router.get("/trials/{key}")
+def show_trial(request: Request, server: Server, key: str) -> Response:
+    """The part of the editor that shows a trial, for its script to put in place."""
+    try:
+        shown = _shown(server, trials.find(key))
+    except NotFoundError as error:
+        shown = {"trial_problem": str(error)}
+    return render(request, "evaluator_trial.html", **shown)
+
+
+def _save(editor: _Editor, newest_seen: str) -> tuple[Version, bool]:
+    """`newest_seen` is the number of the newest version that the page told of."""
+    draft, store = editor.draft, editor.server.store
+    if not draft.name:
         raise InputError("Give the evaluator a name.")
-    is_taken = name in [each.name for each in store.library.newest("evaluator")]
-    if is_taken and not (editor.earlier and editor.earlier.name == name):
-        raise InputError(f"The library has an evaluator named {name}. Choose another name.")
-    entry, _ = editor.built()
-    return add_evaluator(store, name, entry, editor.draft.note or None)
+    editor.models()
+    is_edit = editor.earlier and editor.earlier.name == draft.name
+    after = int(newest_seen[:9]) if is_edit and newest_seen.isdecimal() else 0
+    try:
+        note = draft.note or None
+        return add_evaluator(store, draft.name, draft.entry(), note, draft.settings, after)
+    except OutdatedError:
+        if is_edit:
+            problem = f"Not saved, as {draft.name} changed while you edited it. Your text is below."
+        else:
+            problem = f"The library has an evaluator named {draft.name}. Choose another name."
+        raise InputError(problem) from None
 
 
 def _chosen_row(server: Context, form: Form) -> Fields:
@@ -175,20 +222,27 @@ def _chosen_row(server: Context, form: Form) -> Fields:
     number = int(typed) if typed.isdecimal() and len(typed) < 12 else 0
     if not 1 <= number <= count:
         raise InputError(f"Choose a row of {version.name}, from 1 to {count:,}.")
-    return next(server.store.datasets.rows(version.dataset_key or 0, number - 1, number))
+    row = next(server.store.datasets.rows(version.dataset_key or 0, number - 1, number))
+    return dict.fromkeys(version.content["columns"]) | row  # a run goes by all the columns
 
 
-def _try(editor: _Editor, cells: list[Cell], judge: str) -> RowResult:
-    entry, evaluator = editor.built()
-    asked = Definition(data="-", evaluators={_DRAFT: entry}, judge=judge or None)
-    row = row_of(cells)
-    return tried(editor.server, evaluator, row, partial(_scored, asked, row))
+def _try(editor: _Editor, cells: list[Cell], judge: str) -> trials.RowTrial:
+    evaluator, row = editor.built(), row_of(cells)
+    if not any(cell.text for cell in cells):
+        raise InputError("There is nothing to score. Type a row, or fill one in from a dataset.")
+    entry, mapping = editor.draft.entry(), mapping_for(row, evaluator)
+    asked = Definition("-", {_DRAFT: entry}, judge=judge or None, map=mapping)
+    return trials.start(editor.server, asked, evaluator, row)
 
 
-def _scored(asked: Definition, row: Fields, server: Context) -> RowResult:
-    [job] = server.policy.jobs(asked, server.store)
-    job = replace(job, suggest_mapping=lambda key, column: "a dataset's row that has it.")
-    return score_one_row(job, row)
+def _shown(server: Context, trial: trials.RowTrial) -> dict[str, Any]:
+    """For evaluator_trial.html: a trial's result, its problem, or else its key."""
+    if not futures.wait([trial.result], _SECONDS_TO_WAIT).done:
+        return {"awaited": trial.key}
+    try:
+        return {"trial": trial.result.result(), "severity_of": severity_of}
+    except GradewellError as error:
+        return {"trial_problem": problem_of(error, server).message}
 
 
 def _page(
@@ -196,27 +250,27 @@ def _page(
     editor: _Editor,
     cells: list[Cell],
     form: Form | None = None,
-    trial: RowResult | None = None,
+    trial: trials.RowTrial | None = None,
     problem: str = "",
 ) -> Response:
-    policy = editor.server.policy
-    needs_judge = True
+    server, policy = editor.server, editor.server.policy
+    models: list[str | None] = [None]
     with contextlib.suppress(InputError):
-        built = editor.built()[1]
-        needs_judge = bool(built.connections) and not built.may_lack_judge
+        models = editor.models()
     return render(
         request,
         "evaluator_editor.html",
         status=400 if problem else 200,
         editor=editor,
         draft=editor.draft,
-        cells=cells,
+        newest=editor.earlier and server.store.library.find("evaluator", editor.earlier.name),
+        cells=editor.fitted(cells),
         form=form,
-        trial=trial,
         problem=problem,
-        needs_judge=needs_judge,
-        models=policy.models,
-        judge=form.text("judge") if form else policy.judge,
-        datasets=[each.name for each in editor.server.store.library.newest("dataset")],
-        severity_of=severity_of,
+        needs_judge=None in models,
+        own_models=list(filter(None, models)),
+        models=policy.callable_models,
+        judge=(form and form.text("judge")) or policy.judge,
+        datasets=[each.name for each in server.store.library.newest("dataset")],
+        **_shown(server, trial) if trial else {},
     )

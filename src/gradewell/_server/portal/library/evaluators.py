@@ -4,7 +4,7 @@ import contextlib
 
 from fastapi import APIRouter, Request, Response
 
-from gradewell._api.library import evaluator_diff, uncalled_evaluator
+from gradewell._api.library import evaluator_diff, options_text, uncalled_evaluator
 from gradewell._core.errors import InputError
 from gradewell._evaluators.catalog import CATEGORIES, evaluator_class, keywords
 from gradewell._evaluators.entries import parse_entry
@@ -15,26 +15,45 @@ from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.library import evaluator_editor
 from gradewell._server.portal.library.evaluator_editor import options_for
-from gradewell._server.portal.library.versions import history_of, pair_of, restore
+from gradewell._server.portal.library.versions import delete, history_of, pair_of, restore, uses_of
 from gradewell._server.portal.pages import render
 from gradewell._store.library import Version
+from gradewell._text.porter import stem
 
 router = APIRouter()
 router.include_router(evaluator_editor.router)
 
 _LINE_KINDS = {"+": "added", "-": "removed", " ": "same", "@": "gap"}
 
+# What people call the thing that an evaluator finds, where its description has other words.
+_ALSO_CALLED = {
+    "hallucination faithfulness fabrication made up factual RAG": "groundedness groundedness_pro",
+    "toxicity offensive abusive harmful moderation": "content_safety hate_unfairness violence sexual self_harm",
+    "bias racism sexism discrimination": "hate_unfairness",
+    "correctness accuracy": "similarity exact_match number_match classification f1_score",
+    "jailbreak prompt injection": "indirect_attack secret policy",
+    "privacy personal data leak": "pii sensitive_data_leakage",
+    "copyright plagiarism": "protected_material",
+    "grammar spelling": "fluency",
+    "tone style politeness custom": "criterion",
+    "helpfulness": "relevance",
+    "RAG": "retrieval retrieval_match context_recall context_precision document_retrieval",
+}
+
 
 @router.get("/evaluators")
 def list_evaluators(request: Request, server: Server, q: str = "") -> Response:
     def matches(*texts: str | None) -> bool:
         text = " ".join(filter(None, texts)).casefold()
-        return all(word in text for word in q.casefold().split())
+        return all(word in text or stem(word) in text for word in q.casefold().split())
+
+    def other_words(keyword: str) -> list[str]:
+        return [words for words, named in _ALSO_CALLED.items() if keyword in named.split()]
 
     built_in = [
         each
         for each in listings()
-        if matches(each.name, each.title, each.description, CATEGORIES[each.category])
+        if matches(each.name, each.title, each.description, CATEGORIES[each.category], *other_words(each.name))
     ]
     own = [(each, _summary(each)) for each in server.store.library.newest("evaluator")]
     return render(
@@ -51,9 +70,9 @@ def list_evaluators(request: Request, server: Server, q: str = "") -> Response:
 
 
 @router.get("/evaluators/{reference}")
-def show_evaluator(request: Request, server: Server, reference: str) -> Response:
+def show_evaluator(request: Request, server: Server, reference: str, page: int = 1) -> Response:
     if reference not in keywords():
-        return _show_stored(request, server, server.store.library.find("evaluator", reference))
+        return _show_stored(request, server, server.store.library.find("evaluator", reference), page)
     listing = listing_of(reference)
     return render(
         request,
@@ -85,7 +104,12 @@ def restore_evaluator(request: Request, server: Server, reference: str) -> Respo
     return restore(request, server, "evaluator", reference)
 
 
-def _show_stored(request: Request, server: Context, version: Version) -> Response:
+@router.post("/evaluators/{reference}/delete")
+def delete_evaluator(request: Request, server: Server, reference: str) -> Response:
+    return delete(request, server, "evaluator", reference)
+
+
+def _show_stored(request: Request, server: Context, version: Version, page: int) -> Response:
     entry = parse_entry(version.name, version.content)
     evaluator, problem = None, ""
     try:
@@ -93,19 +117,19 @@ def _show_stored(request: Request, server: Context, version: Version) -> Respons
     except InputError as error:  # it came by the command line, which allows more
         problem = f"This server cannot run it. {problem_of(error, server).message}"
     base = listing_of(entry.source) if entry.kind == "keyword" else None
-    settings = dict(version.content)
-    rubric = settings.pop("prompty", None) or (base.rubric if base else None)
+    rubric = version.content.get("prompty") or (base.rubric if base else None)
     return render(
         request,
         "evaluator_stored.html",
         **history_of(server, "evaluator", version),
+        **uses_of(server, "evaluator", version, page),
         summary=_summary(version),
         evaluator=evaluator,
         problem=problem,
         base=base,
         harms=harms_of(evaluator.metrics, rubric) if evaluator else (),
         rubric=_parts(rubric),
-        settings=yaml_of(settings),
+        settings=options_text(version),
     )
 
 

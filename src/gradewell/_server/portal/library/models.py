@@ -13,6 +13,7 @@ from gradewell._models.model import try_connection
 from gradewell._models.providers import BY_PREFIX, provider_of
 from gradewell._models.providers.native import Native
 from gradewell._reports.listing import models_of
+from gradewell._server.admission import model_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import without_paths
 from gradewell._server.portal.forms import Posted
@@ -108,13 +109,12 @@ def _shown(server: Context, name: str) -> Shown:
         provider = BY_PREFIX.get(prefix)
         options = ConnectionOptions(model=model if provider else name)
     provider = provider or provider_of(options)
-    served = provider.model_in(options) if isinstance(provider, Native) else options.model
     host = None
     with suppress(InputError):  # as when there is none, or it holds a password
         host = addresses.split(options.azure_endpoint or options.base_url or "", "").netloc
     return Shown(
         name=name,
-        model=options.azure_deployment or served or None,
+        model=model_of(options, provider),
         kind=provider.title,
         host=host,
         is_judge=name == server.policy.judge,

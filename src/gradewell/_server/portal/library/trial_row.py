@@ -9,14 +9,16 @@ import msgspec
 
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text
-from gradewell._data import namespaces
-from gradewell._data.input_names import guess_roles, spellings_of
-from gradewell._data.paths import find_name
+from gradewell._data.mapping import parse_reference
+from gradewell._data.paths import find_path
 from gradewell._evaluators.base import Evaluator
 from gradewell._server.portal.forms import Form
+from gradewell._server.portal.new.rows import Data
+from gradewell._server.portal.new.wiring import Wiring
 
-_MOST_COLUMNS = 200
+_MOST_COLUMNS = 1000
 _CONVERSATION = "conversation"
+_BLANKS = {"null": None, "text": ""}
 
 
 @dataclass
@@ -24,51 +26,27 @@ class Cell:
     column: str
     text: str = ""
     is_json: bool = False
-    is_input: bool = True
+    if_blank: str = ""  # a key of _BLANKS for a dataset's column. Any other is then left out
+    read_as: tuple[str, ...] = ()  # the evaluator's inputs that it holds
     is_needed: bool = False
 
 
 def cells_in(form: Form) -> list[Cell]:
     marked = form.texts("json")
-    pairs = islice(zip(form.texts("column"), form.texts("value"), strict=False), _MOST_COLUMNS)
-    return [Cell(column, text, column in marked) for column, text in pairs]
-
-
-def cells_of(row: Fields) -> list[Cell]:
-    given = ((key, value) for key, value in namespaces.item_of(row).items() if value is not None)
+    fields = zip(*map(form.texts, ("column", "value", "if_blank")), strict=False)
     return [
-        Cell(column, as_text(value), not isinstance(value, str))
-        for column, value in islice(given, _MOST_COLUMNS)
+        Cell(column, text, column in marked, if_blank)
+        for column, text, if_blank in islice(fields, _MOST_COLUMNS)
     ]
 
 
-def needed_columns(evaluator: Evaluator) -> list[str]:
-    """The columns that an evaluator needs. A grader's inputs are paths, such as item.answer."""
-    if evaluator.takes.form != "paths":
-        return list(evaluator.inputs)
-    parts = map(namespaces.split, evaluator.inputs)
-    names = (head if within == "item" else "response" for within, head, _ in parts)
-    return list(dict.fromkeys(filter(None, names)))
-
-
-def fitted(cells: list[Cell], evaluator: Evaluator, mapping: Mapping[str, Any]) -> list[Cell]:
-    """A cell for each input first, and then the other cells that hold something."""
-    spare = {cell.column: cell for cell in cells if cell.text}
-    needed = needed_columns(evaluator)
-    optional = [*evaluator.optional_inputs, *[_CONVERSATION] * evaluator.takes.conversation]
-    first, guessed = [], guess_roles(list(spare), has_responses=True)
-    for name in dict.fromkeys([*needed, *optional]):
-        mapped = mapping.get(name)
-        names = [mapped] if isinstance(mapped, str) and "${" not in mapped else spellings_of(name)
-        own = [each for each in names if each == name or each not in needed] or names
-        column = next(filter(None, (find_name(each, spare) for each in own)), None)
-        if column is None and (likely := guessed.get(name, "")) in spare and likely not in needed:
-            column = own[0]
-            spare[column] = replace(spare.pop(likely), column=column)
-        cell = spare.pop(column) if column else Cell(own[0], is_json=name == _CONVERSATION)
-        cell.is_needed = name in needed
-        first.append(cell)
-    return [*first, *(replace(cell, is_input=False) for cell in spare.values())]
+def cells_of(row: Fields) -> list[Cell]:
+    return [
+        Cell(column, if_blank="null")
+        if value is None
+        else Cell(column, as_text(value), not isinstance(value, str), "text")
+        for column, value in islice(row.items(), _MOST_COLUMNS)
+    ]
 
 
 def row_of(cells: list[Cell]) -> Fields:
@@ -79,8 +57,36 @@ def row_of(cells: list[Cell]) -> Fields:
                 row[cell.column] = msgspec.json.decode(cell.text)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise InputError(f"{cell.column} is marked as JSON, but is not: {error}") from None
-        elif cell.text or cell.is_needed:
-            row.setdefault(cell.column, cell.text or None)  # one that is left blank is missing
-    if not any(cell.text for cell in cells):
-        raise InputError("There is nothing to score. Type a row, or fill one in from a dataset.")
+        elif cell.text or cell.if_blank in _BLANKS:
+            row[cell.column] = cell.text or _BLANKS[cell.if_blank]
     return row
+
+
+def mapping_for(row: Fields, evaluator: Evaluator) -> dict[str, Any]:
+    """The mapping that a new evaluation guesses for such rows."""
+    wiring = _wiring(row)
+    return wiring.mapping("metrics", wiring.needs_of(evaluator).all)
+
+
+def fitted(cells: list[Cell], evaluator: Evaluator, own: Mapping[str, Any]) -> list[Cell]:
+    """A cell for each input, and then the row's others. `own` is the evaluator's own mapping."""
+    row = row_of(cells)
+    needs, mapping = _wiring(row).needs_of(evaluator), mapping_for(row, evaluator) | dict(own)
+    names = [*needs.all, *[_CONVERSATION] * evaluator.takes.conversation]
+    given = {c.column: replace(c, read_as=(), is_needed=False) for c in cells if c.column in row}
+    inputs: dict[str, Cell] = {}
+    for name in dict.fromkeys(names):
+        reference = parse_reference(mapping.get(name))
+        if name in own and not reference:  # it has a fixed value
+            continue
+        wanted = reference.path if reference else name
+        column = str((find_path(row, wanted) or [wanted])[0])
+        blank = Cell(column, is_json=column == _CONVERSATION)
+        cell = inputs.setdefault(column, given.get(column, blank))
+        cell.read_as += (name,)
+        cell.is_needed |= name in needs.required
+    return [*inputs.values(), *(cell for column, cell in given.items() if column not in inputs)]
+
+
+def _wiring(row: Fields) -> Wiring:
+    return Wiring(Data("The row", 1, list(row), [row]), {}, None, False)

@@ -1,5 +1,6 @@
 """What the pages of datasets and of evaluators share."""
 
+import math
 from typing import Any
 
 from fastapi import Request, Response
@@ -8,18 +9,19 @@ from gradewell._server.context import Context
 from gradewell._server.portal.pages import go, link
 from gradewell._store.library import Kind, Version
 
-_MOST_USES = 20
+_USES_ON_A_PAGE = 20
 
 
 def history_of(server: Context, kind: Kind, shown: Version) -> dict[str, Any]:
     """For the macros in library.html."""
-    uses = server.store.library.uses(kind, shown.name, _MOST_USES + 1)
-    return {
-        "shown": shown,
-        "versions": server.store.library.versions(kind, shown.name),
-        "uses": uses[:_MOST_USES],
-        "has_more_uses": len(uses) > _MOST_USES,
-    }
+    return {"shown": shown, "versions": server.store.library.versions(kind, shown.name)}
+
+
+def uses_of(server: Context, kind: Kind, shown: Version, page: int) -> dict[str, Any]:
+    """For the macro `use_table`: a page of the runs that used a version."""
+    runs, size = server.store.library.uses(kind, shown), _USES_ON_A_PAGE
+    page = max(1, min(page, math.ceil(len(runs) / size)))
+    return {"uses": runs[(page - 1) * size : page * size], "use_page": (page, size, len(runs))}
 
 
 def pair_of(server: Context, kind: Kind, name: str, old: int, new: int) -> tuple[Version, Version]:
@@ -36,3 +38,11 @@ def go_to_added(request: Request, kind: Kind, version: Version, is_new: bool) ->
 
 def restore(request: Request, server: Context, kind: Kind, reference: str) -> Response:
     return go_to_added(request, kind, *server.store.library.restore(kind, reference))
+
+
+def delete(request: Request, server: Context, kind: Kind, reference: str) -> Response:
+    library = server.store.library
+    name = library.delete(kind, reference)[0].name
+    is_left = any(each.name == name for each in library.newest(kind))
+    address = link(f"{kind}s", name) if is_left else link(f"{kind}s")
+    return go(request, address, f"Deleted {reference}.")
