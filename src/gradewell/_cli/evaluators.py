@@ -173,7 +173,14 @@ def _show_stored(reference: str, store: str | None, as_json: bool) -> None:
 app = group(
     "evaluators",
     "List and describe evaluators, copy a rubric, and keep your own with their versions.",
-    {"show": show, "copy": copy, "add": add, "diff": diff, "restore": restoring("evaluator"), "delete": deleting("evaluator")},
+    {
+        "show": show,
+        "copy": copy,
+        "add": add,
+        "diff": diff,
+        "restore": restoring("evaluator"),
+        "delete": deleting("evaluator"),
+    },
     "gradewell evaluators groundedness",
     "gradewell evaluators copy groundedness strict.prompty",
     "gradewell evaluators add strict strict.prompty",

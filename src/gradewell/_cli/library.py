@@ -203,7 +203,8 @@ def diff(
     from gradewell._store import Store
 
     with Store(store, create=False) as opened:
-        found = dataset_diff(opened, *(opened.library.find("dataset", each) for each in (old, new)))
+        before, after = (opened.library.find("dataset", each) for each in (old, new))
+        found = dataset_diff(opened, before, after)
     if as_json:
         return print_json(found)
     rows = {"added": found.added, "removed": found.removed, "changed": found.changed}
@@ -221,7 +222,13 @@ def diff(
 app = group(
     "datasets",
     "Keep datasets by name, with their versions.",
-    {"show": show, "add": add, "diff": diff, "restore": restoring("dataset"), "delete": deleting("dataset")},
+    {
+        "show": show,
+        "add": add,
+        "diff": diff,
+        "restore": restoring("dataset"),
+        "delete": deleting("dataset"),
+    },
     "gradewell datasets add faq questions.csv",
     "gradewell run dataset:faq -e f1_score",
     "gradewell datasets diff faq@1 faq@2",

@@ -21,8 +21,13 @@ T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
 _WRONG_TYPE = re.compile(r"Expected `([^`]*)`([^,]*)(?:, got (.*))?")
 _TYPE_WORDS = {
-    **{"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"},
-    **{"array": "a list", "object": "a mapping", "null": "empty"},
+    "str": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a mapping",
+    "null": "empty",
 }
 _ProviderType = Literal[
     "openai", "azure_openai", "anthropic", "gemini", "bedrock", "ollama", "function"

@@ -113,12 +113,19 @@ class RunnableStep(Step):
     """A flow or a Prompty file as a step. `owner` is what a warning calls it."""
 
     def __init__(self, runnable: Runnable, owner: str, watched: Iterable[str]) -> None:
-        self._runnable, self._owner = runnable, owner
+        self._runnable = runnable
         defaults = runnable.defaults
         self.inputs = tuple(name for name in defaults if defaults[name] is UNSET)
         self.optional_inputs = tuple(name for name in defaults if name not in self.inputs)
         self.connections = runnable.models
-        self._unused = {name: defaults[name] for name in watched if name not in self.inputs}
+        # The warning for each that is `watched`, should a row lack it.
+        self.default_warnings = {
+            name: f'{owner} got no "{name}" from a row, so it uses its default, '
+            f"{repr(defaults[name])[:60]}. Map a column or a value to it."
+            for name in watched
+            if name not in self.inputs
+        }
+        self._unsaid = dict(self.default_warnings)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -128,12 +135,8 @@ class RunnableStep(Step):
         """Once for each that is `watched`: it is often the author's sample, which scores well."""
         if current_scope().dry_run:
             return
-        for name in [name for name in self._unused if name not in inputs]:
-            default = repr(self._unused.pop(name))[:60]
-            warn(
-                f'{self._owner} got no "{name}" from a row, so it uses its default, {default}. '
-                "Map a column or a value to it."
-            )
+        for name in [name for name in self._unsaid if name not in inputs]:
+            warn(self._unsaid.pop(name))
 
 
 class FlowStep(RunnableStep):

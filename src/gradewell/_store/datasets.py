@@ -78,5 +78,5 @@ def delete_unused(connection: sa.Connection, key: int) -> None:
     """Remove a dataset's rows, unless a run or the library has them."""
     uses = (sa.exists().where(table.c.dataset_key == key) for table in (runs, library))
     if not connection.scalar(sa.select(sa.or_(*uses))):
-        connection.execute(dataset_rows.delete().where(_KEY == key))
+        connection.execute(dataset_rows.delete().where(dataset_rows.c.dataset_key == key))
         connection.execute(datasets.delete().where(datasets.c.key == key))

@@ -22,8 +22,6 @@ from gradewell._store.database import Repository, StoreError
 from gradewell._store.datasets import delete_unused
 from gradewell._store.schema import (
     DOCUMENTS,
-    dataset_rows,
-    datasets,
     derived,
     eval_runs,
     library,

@@ -79,8 +79,21 @@ def test_a_dataset_is_uploaded_browsed_changed_and_restored(serve, visit, markup
     evaluate(data="dataset:Help-desk@2", evaluators={"f1": "f1_score"}, evaluation_name=markup)
     evaluate(data=rows, evaluators={"f1": "f1_score"}, evaluation_name='"Help-desk@2')
     page.get_by_label("Dataset", exact=True).get_by_role("link", name="Runs").click()
+    expect(page.get_by_text("No run has used this version yet")).to_be_visible()
+    page.goto("/datasets/Help-desk@2/runs")
     expect(page.locator("tbody th")).to_have_text([markup])
-    expect(page.get_by_role("cell", name="Help-desk@2")).to_be_visible()
+
+    page.goto("/datasets")
+    upload(page, "Help desk.jsonl", lines([{"other": "rows"}]))
+    expect(page.get_by_text("Help-desk is another dataset, and stays as it was.")).to_be_visible()
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("tbody th")).to_have_text(["Help-desk"])
+    page.goto("/datasets/Help-desk/versions")
+    page.get_by_role("row", name="Version 2").get_by_role("button", name="Delete").click()
+    expect(page.get_by_text("Deleted Help-desk@2.")).to_be_visible()
+    page.get_by_role("link", name="Versions").click()
+    page.get_by_role("link", name="Changes").click()
+    expect(page.locator(".tally b")).to_have_text(["0", "0", "0", "30"])
 
     odd = {
         "?page=-1": 200,

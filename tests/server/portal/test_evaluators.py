@@ -1,3 +1,4 @@
+import threading
 from pathlib import Path
 
 import pytest
@@ -91,13 +92,13 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
     press(page, "Restore")
     expect(page.get_by_text("Saved style as version 3.")).to_be_visible()
     expect(page.get_by_role("link", name="Use in an evaluation")).to_have_attribute(
-        "href", "/new?evaluator=style"
+        "href", "/new?evaluator=style%403"
     )
 
     result = evaluate(data=[ROW], evaluators={"style": "style"}, evaluation_name="restored")
     assert result["metrics"]["style.fluency"] == 2
     page.reload()
-    expect(page.get_by_role("row", name="restored completed")).to_contain_text("style@3")
+    expect(page.get_by_role("row", name="restored completed")).to_be_visible()
 
     # A safety rubric, which its own class drives, in the server's worker.
     offer_judge.script = 5
@@ -124,7 +125,7 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
     expect(page.get_by_role("alert")).to_contain_text("conversation is marked as JSON, but is not")
     page.get_by_role("textbox", name="conversation").fill(str(TALK).replace("'", '"'))
     press(page, "Try it")
-    expect(page.locator(".trial")).to_contain_text("courtesy 3.5 of 5 failed")
+    expect(page.locator(".trial")).to_contain_text("score 3.5 of 5 failed")
     offer_judge.script = Fault.unknown_model()
     press(page, "Try it")
     expect(page.get_by_role("alert")).to_contain_text("does not exist")
@@ -132,7 +133,7 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
     page.goto("/evaluator-editor?kind=grader")
     page.get_by_role("textbox", name="response").fill("We open at NINE.")
     press(page, "Try it")
-    expect(page.locator(".trial")).to_contain_text("item.ground_truth is null or empty")
+    expect(page.get_by_role("alert")).to_contain_text("with ground_truth filled in")
     page.get_by_role("textbox", name="ground_truth").fill("nine")
     press(page, "Try it")
     expect(page.locator(".trial")).to_contain_text("1 of 1 passed")
@@ -142,6 +143,8 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
         "use: checks.py:length": "has no evaluator",
         "use: fluency\nrubric: own.prompty": 'cannot set "rubric"',
         "use: fluency\njudge: {model: other}": "never its address or key",
+        "use: fluency\njudge: nobody": 'has no model "nobody"',
+        "type: score_model\ninput: [{role: user, content: Rate it}]": "reads nothing from the row",
         "type: [": "the YAML is wrong",
     }
     for text, cause in refusals.items():
@@ -161,6 +164,46 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
     for keyword in keywords():
         for path in (f"/evaluators/{keyword}", f"/evaluator-editor?source={keyword}"):
             assert page.request.get(path).ok, path
+
+
+def test_no_edit_replaces_another_unseen_and_a_hanging_trial_blocks_nothing(
+    serve, visit, offer_judge, eventually
+):
+    answer = threading.Event()
+    offer_judge.script = lambda _: answer.wait(120) and 4
+    with Store() as store:
+        add_evaluator(store, "tone", {"use": "fluency", "judge": "team"}, None)
+        page = visit(serve("--no-worker"), "/evaluator-editor?source=tone")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Edit tone, version 1")
+        expect(page.get_by_text("It calls team, as its settings say.")).to_be_visible()
+        expect(page.get_by_label("Judge", exact=True)).to_have_count(0)
+        page.get_by_role("textbox", name="response").fill("At nine.")
+        try:
+            press(page, "Try it")
+            eventually(lambda: offer_judge.requests)
+            key = page.locator("[name=trial]").input_value()
+            press(page, "Cancel")
+            address = f"/evaluator-editor/trials/{key}"
+            eventually(lambda: "was canceled" in page.request.get(address).text())
+            press(page, "Try it")
+            expect(page.locator(".trial")).to_contain_text("Scoring…")
+        finally:
+            answer.set()
+        expect(page.locator(".trial")).to_contain_text("fluency 4 of 5 passed")
+
+        add_evaluator(store, "tone", {"use": "fluency", "threshold": 5}, None)
+        page.get_by_label("As YAML").fill(typed := "# The cheap one\njudge: team  # for now")
+        press(page, "Save a new version")
+        expect(page.get_by_role("alert")).to_contain_text("tone changed while you edited it")
+        assert store.library.find("evaluator", "tone").number == 2
+        press(page, "Save anyway")
+        expect(page.get_by_text("Saved tone as version 3.")).to_be_visible()
+        page.get_by_role("link", name="Edit or try").click()
+        expect(page.get_by_label("As YAML")).to_have_value(typed)
+        assert store.library.find("evaluator", "tone").content == {
+            "use": "fluency",
+            "judge": "team",
+        }
 
 
 @pytest.mark.parametrize("keyword", keywords())

@@ -144,7 +144,7 @@ def test_a_spreadsheet_is_scored_with_no_model_and_nothing_typed_is_lost(
     press(page, "Drop GLEU")
     choose(page, "Ground truth", "Model.Output")
     press(page, "Next")
-    expect(page.get_by_role("alert")).to_contain_text("would check the response against itself")
+    expect(page.get_by_role("alert")).to_contain_text("Choose another column for response.")
     choose(page, "Ground truth", odd)
     press(page, "Target")
     expect(page.get_by_label("Description")).to_have_value(markup)
@@ -306,15 +306,17 @@ def test_a_flows_variants_a_batch_run_and_a_named_target(serve, visit, finished)
     assert finished(start(page))[1]["f1_score.f1_score"] == 1
 
 
-def test_a_criterion_is_typed_in_and_names_its_metric(offer_judge, serve, visit, finished):
+def test_criteria_are_typed_in_and_name_their_metrics(offer_judge, serve, visit, finished):
     offer_judge.script = 1
     page = visit(serve(), "/new?evaluator=criterion")
     press(page, "Next")
     upload(page, "answers.csv", [["query", "response"], ["When?", "At noon [1]."]])
     press(page, "Next")
-    page.locator("#metrics-quality summary").click()
-    page.get_by_label("What must be true").fill("The answer cites a source")
+    page.get_by_label("What must be true").fill(
+        "The answer cites a source\n\nIt is brief, and kind"
+    )
     press(page, "Skip to the review")
     _, metrics = finished(start(page))
     assert metrics["answer_cites_a_source.criterion"] == 1
-    assert "The answer cites a source" in offer_judge.requests[-1].text
+    assert metrics["it_is_brief_and_kind.criterion"] == 1
+    assert sum("The answer cites a source" in each.text for each in offer_judge.requests) == 1

@@ -116,10 +116,10 @@ def test_a_column_that_is_turned_down_is_not_sent_to_the_judge(post, offer_judge
 def test_settings_and_versions_reach_the_definition(client, post, store):
     for threshold in (1, 2):
         add_evaluator(store, "default", {"use": "fluency", "threshold": threshold}, None)
-    assert "&#34;pinned&#34;:&#34;default@1" in client.get("/new?evaluator=default@1").text
+    assert "[&#34;library:default@1&#34;]" in client.get("/new?evaluator=default@1").text
     options = {"violence.threshold": "3", "violence.defect_threshold": "High"}
-    metrics = ["violence", "library:default"]
-    file = post("download", metrics=metrics, options=options, pinned="default@1").text
+    metrics = ["violence", "library:default@1"]
+    file = post("download", metrics=metrics, options=options).text
     assert parse_yaml(file, origin="eval.yaml")["evaluators"] == {
         "violence": {"defect_threshold": "High"},
         "default_2": {"use": "default@1"},
@@ -148,16 +148,6 @@ def test_a_prompty_file_under_flows_is_a_target(store, offer_judge):
         tried = poster(client)("try", kind="flow", flow="ask", metrics=["f1_score"]).text
     assert "f1_score <b>1</b>" in tried
     assert "Say Dock 0?" in [request.text for request in offer_judge.requests]
-
-
-def test_the_editor_fills_its_inputs_from_columns_of_other_names(client, store):
-    add_dataset(store, "sheet", [{"Bot answer": "Gate 9", "Expected answer": "Gate 1"}], None)
-    address = "/evaluator-editor?source=f1_score"
-    token = re.search(r'name="csrf_token" value="([^"]+)"', client.get(address).text)[1]
-    form = {"csrf_token": token, "action": "fill", "dataset": "sheet", "row": "1"}
-    page = client.post(address, data=form).text
-    filled = re.findall(r'name="column" value="([^"]+)".*?<textarea.*?>\s*(.*?)<', page, re.S)
-    assert filled[:2] == [("response", "Gate 9"), ("ground_truth", "Gate 1")]
 
 
 def test_a_missing_input_is_explained_without_flags_or_python(store):

@@ -1,16 +1,15 @@
 """A rubric's scale, and the verdict on it that a judge is asked for and gives."""
 
+import difflib
 import json
 import re
-import difflib
-from gradewell._core.errors import warn
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, structs
 
-from gradewell._core.errors import RowError
+from gradewell._core.errors import RowError, warn
 from gradewell._core.scores import SEVERITIES, About, Metric, Score, severity_of
 from gradewell._core.settings import validated
 from gradewell._core.values import Fields, as_text, to_json_value

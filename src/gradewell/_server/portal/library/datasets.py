@@ -1,7 +1,6 @@
 """The library's datasets: uploading, browsing, comparing and downloading them."""
 
 import math
-import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,16 +8,30 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
+from rapidfuzz.distance import Prefix
 from starlette.background import BackgroundTask
 
-from gradewell._api.library import DatasetDiff, add_dataset, add_dataset_apart, dataset_diff, is_no_cell
+from gradewell._api.library import (
+    DatasetDiff,
+    add_dataset,
+    add_dataset_apart,
+    dataset_diff,
+    is_no_cell,
+)
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields, as_text, digest
 from gradewell._reports.render.exports import write_csv, write_jsonl
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted, file_name, suggested_name, uploaded
-from gradewell._server.portal.library.versions import delete, go_to_added, history_of, pair_of, restore, uses_of
+from gradewell._server.portal.library.versions import (
+    delete,
+    go_to_added,
+    history_of,
+    pair_of,
+    restore,
+    uses_of,
+)
 from gradewell._server.portal.pages import go, link, render
 from gradewell._server.uploads import scratch_folder
 
@@ -94,10 +107,14 @@ def show_uses(request: Request, server: Server, reference: str, page: int = 1) -
 
 
 @router.get("/{name}/changes")
-def show_changes(request: Request, server: Server, name: str, old: int, new: int, page: int = 1) -> Response:
+def show_changes(
+    request: Request, server: Server, name: str, old: int, new: int, page: int = 1
+) -> Response:
     before, after = pair_of(server, "dataset", name, old, new)
     page = max(1, min(page, 2**31))
-    diff = dataset_diff(server.store, before, after, range((page - 1) * _PAGE_SIZE, page * _PAGE_SIZE))
+    diff = dataset_diff(
+        server.store, before, after, range((page - 1) * _PAGE_SIZE, page * _PAGE_SIZE)
+    )
     return render(
         request,
         "dataset_changes.html",
@@ -182,7 +199,7 @@ def _changed_cells(
         before, after = ("" if value is None else "\n".join(_outline(value)) for value in pair)
         if before == after:  # such as 1 and "1", which only JSON tells apart
             before, after = (as_text([value])[1:-1] for value in pair)
-        if (same := len(os.path.commonprefix([before, after]))) > 2 * _LEAD_IN:
+        if (same := Prefix.similarity(before, after)) > 2 * _LEAD_IN:
             before, after = (f"…{text[same - _LEAD_IN :]}" for text in (before, after))
         cells.append((column, cell_text(before), cell_text(after)))
     return cell_text(new.get(diff.matched_by or "")), cells[:_MOST_COLUMNS]

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable
 from concurrent import futures
 from dataclasses import dataclass, field, replace
-from functools import partial
 from importlib.resources import files
 from typing import Any, Self
 
@@ -26,10 +25,16 @@ from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.forms import Form, Posted
 from gradewell._server.portal.library import trial as trials
-from gradewell._server.portal.library.trial_row import Cell, cells_in, cells_of, fitted, mapping_for, row_of
+from gradewell._server.portal.library.trial_row import (
+    Cell,
+    cells_in,
+    cells_of,
+    fitted,
+    mapping_for,
+    row_of,
+)
 from gradewell._server.portal.library.versions import go_to_added
 from gradewell._server.portal.pages import go, here, render
-from gradewell._server.trials import tried
 from gradewell._server.uploads import plain_definition
 from gradewell._store.library import OutdatedError, Version
 

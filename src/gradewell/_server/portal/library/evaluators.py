@@ -10,7 +10,6 @@ from gradewell._evaluators.catalog import CATEGORIES, evaluator_class, keywords
 from gradewell._evaluators.entries import parse_entry
 from gradewell._evaluators.listing import harms_of, listing_of, listings
 from gradewell._prompts.front_matter import split_front_matter
-from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.library import evaluator_editor
@@ -28,7 +27,7 @@ _LINE_KINDS = {"+": "added", "-": "removed", " ": "same", "@": "gap"}
 # What people call the thing that an evaluator finds, where its description has other words.
 _ALSO_CALLED = {
     "hallucination faithfulness fabrication made up factual RAG": "groundedness groundedness_pro",
-    "toxicity offensive abusive harmful moderation": "content_safety hate_unfairness violence sexual self_harm",
+    "toxicity offensive abusive harmful moderation": "content_safety hate_unfairness",
     "bias racism sexism discrimination": "hate_unfairness",
     "correctness accuracy": "similarity exact_match number_match classification f1_score",
     "jailbreak prompt injection": "indirect_attack secret policy",
@@ -53,7 +52,13 @@ def list_evaluators(request: Request, server: Server, q: str = "") -> Response:
     built_in = [
         each
         for each in listings()
-        if matches(each.name, each.title, each.description, CATEGORIES[each.category], *other_words(each.name))
+        if matches(
+            each.name,
+            each.title,
+            each.description,
+            CATEGORIES[each.category],
+            *other_words(each.name),
+        )
     ]
     own = [(each, _summary(each)) for each in server.store.library.newest("evaluator")]
     return render(
@@ -72,7 +77,9 @@ def list_evaluators(request: Request, server: Server, q: str = "") -> Response:
 @router.get("/evaluators/{reference}")
 def show_evaluator(request: Request, server: Server, reference: str, page: int = 1) -> Response:
     if reference not in keywords():
-        return _show_stored(request, server, server.store.library.find("evaluator", reference), page)
+        return _show_stored(
+            request, server, server.store.library.find("evaluator", reference), page
+        )
     listing = listing_of(reference)
     return render(
         request,

@@ -11,7 +11,6 @@ from gradewell._core.spec import StepSpec
 from gradewell._models import addresses
 from gradewell._models.model import try_connection
 from gradewell._models.providers import BY_PREFIX, provider_of
-from gradewell._models.providers.native import Native
 from gradewell._reports.listing import models_of
 from gradewell._server.admission import model_of
 from gradewell._server.context import Context, Server

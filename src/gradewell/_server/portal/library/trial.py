@@ -1,4 +1,4 @@
-"""Trying an evaluator: a run of one row, in a store of its own, which a page can wait for or stop."""
+"""Trying an evaluator: a run of one row in a store of its own, which a page awaits or stops."""
 
 import asyncio
 import secrets

@@ -3,7 +3,7 @@
 Every button posts the whole draft with an action, "VERB" or "VERB:SUBJECT".
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,9 +12,11 @@ from msgspec import json, structs
 
 from gradewell._core.errors import GradewellError
 from gradewell._engine.definition import Definition
-from gradewell._engine.dry_run import Spending, spending_of
+from gradewell._engine.dry_run import spending_of
 from gradewell._engine.plan import Plan
 from gradewell._evaluators.catalog import CATEGORIES
+from gradewell._flows.flow import RunnableStep
+from gradewell._models.connection import NAMED_PREFIX
 from gradewell._prompts.yaml_text import yaml_of
 from gradewell._server.context import Context, Server
 from gradewell._server.errors import problem_of
@@ -25,6 +27,7 @@ from gradewell._server.portal.new.edits import CATALOG, edit, new_draft, take_ti
 from gradewell._server.portal.new.rows import saved
 from gradewell._server.portal.new.setup import Setup, check, in_words
 from gradewell._server.portal.new.trial import try_out
+from gradewell._server.portal.new.wiring import PLAYED_INPUTS
 from gradewell._server.portal.pages import go, link, render
 from gradewell._server.portal.runs.compare import MOST_RUNS
 from gradewell._server.portal.wording import plain
@@ -35,7 +38,9 @@ router = APIRouter()
 
 T = TypeVar("T")
 
-_HEADING = "# Run it in the server's folder, which has the data: gradewell run eval.yaml\n"
+_HEADING = (
+    "# Run it in the server's folder, which has the data and the models: gradewell run eval.yaml\n"
+)
 
 
 @router.get("/new")
@@ -71,9 +76,11 @@ def _act(request: Request, server: Context, draft: Draft, form: Form) -> Respons
         take_ticks(draft, form, server)
     if draft.source == "upload" and file_name(form):
         rows.upload(draft, form, server.store)
-    has_unused_topic = draft.source == "generate" and draft.topic.strip() != draft.generated_topic
+    elif draft.source == "generate" and file_name(form):
+        rows.add_document(draft, form)
+    lacks_questions = draft.source == "generate" and (not draft.generated or draft.is_outdated)
     is_choosing_data = draft.step == "data" or draft.is_one_page
-    if verb == "generate" or (verb == "next" and is_choosing_data and has_unused_topic):
+    if verb == "generate" or (verb == "next" and is_choosing_data and lacks_questions):
         remark = rows.generate(draft, server)
         return _show(request, Setup(server, draft), remark=remark)
     edit(draft, verb, subject, server)
@@ -114,18 +121,21 @@ def _show(request: Request, setup: Setup, problem: str | None = None, **more: An
                 problems.append(problem_of(error, server).message)
             return None
 
-    data = attempt(lambda: setup.data, is_told=draft.source == "traces" and bool(draft.service))
+    chosen = {"traces": draft.service, "library": draft.dataset, "upload": draft.uploaded}
+    data = attempt(lambda: setup.data, is_told=bool(chosen.get(draft.source)))
+    if not data:  # if its version was deleted, the user is told, and can pick another
+        draft.version = ""
     is_wired = attempt(lambda: setup.wiring) is not None
     if draft.step in STEPS[2:] and not is_wired:  # the dataset or the flow has gone meanwhile
         draft.step = "target" if data else "data"
     parts: dict[str, Any] = dict.fromkeys(("flow", "spending", "target_needs", "remark"))
-    parts["trials"] = []
+    parts["trials"] = parts["warnings"] = []
     if draft.step == "target" and draft.kind == "flow":
         parts["flow"] = attempt(lambda: setup.flow, is_told=True)
     if draft.step == "mapping" or draft.is_one_page:
         parts["target_needs"] = attempt(lambda: setup.target_needs)
     if draft.step == "review":
-        parts["spending"] = attempt(lambda: _spending(setup), is_told=True)
+        parts |= attempt(lambda: _forecast(setup), is_told=True) or {}
     is_picked = data and draft.source == "library"
     is_choosing_data = draft.step == "data" or draft.is_one_page
     return render(
@@ -140,7 +150,9 @@ def _show(request: Request, setup: Setup, problem: str | None = None, **more: An
         datasets=library.newest("dataset"),
         versions=library.versions("dataset", data.name) if data and is_picked else [],
         services=server.store.traces.services() if is_choosing_data else [],
+        models=server.policy.callable_models,
         windows=rows.WINDOWS,
+        question_kinds=rows.KINDS,
         steps=STEPS,
         categories=CATEGORIES,
         grader_types=GRADER_TYPES,
@@ -150,13 +162,27 @@ def _show(request: Request, setup: Setup, problem: str | None = None, **more: An
     )
 
 
-def _spending(setup: Setup) -> Spending:
-    rows, use = setup.data.sample(setup.server.store), partial(_spending_of, setup.data.total)
+def _forecast(setup: Setup) -> dict[str, Any]:
+    """For the review step: what the runs would spend, and what they would warn of."""
+    check("metrics", setup)
+    rows, use = setup.data.sample(setup.server.store), partial(_forecast_of, setup.data.total)
     return with_plans(setup.server, setup.definition(), rows, use)
 
 
-def _spending_of(total_rows: int, plans: list[Plan], store: Store) -> Spending:
-    return spending_of(plans, total_rows, store)
+def _forecast_of(total_rows: int, plans: list[Plan], store: Store) -> dict[str, Any]:
+    warnings = dict.fromkeys(each for plan in plans for each in _warnings_of(plan))
+    return {"spending": spending_of(plans, total_rows, store), "warnings": list(warnings)}
+
+
+def _warnings_of(plan: Plan) -> Iterator[str]:
+    """With those that a flow would give only once it runs."""
+    yield from plan.spec.warnings
+    for bound in plan.steps:
+        if isinstance(bound.step, RunnableStep):
+            for name, warning in bound.step.default_warnings.items():
+                is_played = plan.player and name in PLAYED_INPUTS
+                if name not in bound.binding.sources and not is_played:
+                    yield warning
 
 
 def _start(request: Request, setup: Setup) -> Response:
@@ -171,8 +197,12 @@ def _start(request: Request, setup: Setup) -> Response:
 
 def _download(request: Request, setup: Setup) -> Response:
     headers = {"content-disposition": 'attachment; filename="eval.yaml"'}
-    text = yaml_of(json.decode(json.encode(_with_saved_data(setup))))
-    return Response(_HEADING + text, 200, headers, "application/yaml")
+    fields = json.decode(json.encode(_with_saved_data(setup)))
+    # Away from the server's folder, a bare name would pass for one of OpenAI's models.
+    for owner, key in ((fields, "judge"), (fields.get("target"), "model")):
+        if isinstance(owner, dict) and owner.get(key) in setup.server.policy.settings.connections:
+            owner[key] = NAMED_PREFIX + owner[key]
+    return Response(_HEADING + yaml_of(fields), 200, headers, "application/yaml")
 
 
 def _try_first_rows(request: Request, setup: Setup) -> Response:

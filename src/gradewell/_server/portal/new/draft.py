@@ -5,13 +5,13 @@ A draft travels in a hidden field, so the server keeps nothing.
 
 import math
 import re
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, structs
 
 from gradewell._core.errors import InputError
-from gradewell._core.values import compact_json
+from gradewell._core.values import compact_json, digest
 from gradewell._engine.definition import Entry
 from gradewell._server.portal.forms import Form
 
@@ -21,10 +21,21 @@ STEPS: tuple[StepName, ...] = ("target", "data", "metrics", "mapping", "review")
 MOST_EXAMPLES = 20
 MOST_GRADERS = 20
 MOST_GENERATED = 100
+MOST_CRITERIA = 20
 
 S = TypeVar("S", bound=Struct)
 
 _SHOWN_TO_JUDGE = "Question: {{item.query}}\n\nResponse: {{sample.output_text}}"
+_LABELS = {
+    "labels": "Labels",
+    "passing_labels": "Labels that pass",
+    "pass_threshold": "Pass mark",
+    "range": "Lowest and highest score",
+    "embedding_model": "Embedding model",
+    "reference": "Reference",
+    "source": "Code",
+    "input": "Text",
+}
 
 
 class Example(Struct):
@@ -83,12 +94,15 @@ class Draft(Struct, omit_defaults=True):
     topic: str = ""
     count: str = "10"
     writer: str = ""
-    generated: Annotated[list[dict[str, str]], Meta(max_length=MOST_GENERATED)] = []
-    generated_topic: str = ""
+    document: str = ""  # the text to ask about
+    kinds: list[str] = []  # of question, besides simple ones
+    generated: Annotated[list[dict[str, Any]], Meta(max_length=MOST_GENERATED)] = []
+    generated_for: str = ""  # the `order` that they were written to
 
     categories: list[str] = []  # whose metrics follow the data
     metrics: list[str] = []  # the keys of those that were chosen one by one
-    pinned: str = ""  # a library evaluator's version, to use in place of its newest
+    criteria: str = ""  # a sentence on each line
+    only_collects: bool = False  # the metrics are set aside, and not forgotten
     options: dict[str, str] = {}  # by "KEY.OPTION"
     judge: str = ""
     graders: Annotated[list[Grader], Meta(max_length=MOST_GRADERS)] = []
@@ -100,6 +114,19 @@ class Draft(Struct, omit_defaults=True):
     @property
     def simulates(self) -> bool:
         return self.user == "simulated" and self.kind != "dataset"
+
+    @property
+    def order(self) -> str:
+        """A hash of all that decides which questions are generated."""
+        texts = (self.topic, self.count, self.writer, self.document)
+        return digest([*(text.strip() for text in texts), self.kinds])[:16]
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether its generated questions are not those that it now asks for."""
+        return (
+            self.source == "generate" and bool(self.generated) and self.generated_for != self.order
+        )
 
     @property
     def as_field(self) -> str:
@@ -123,6 +150,8 @@ def draft_in(form: Form) -> Draft:
     shown = form.texts("lists")  # a list with nothing ticked is not sent at all
     if "variants" in shown:
         draft.variants = form.texts("variants")
+    if "kinds" in shown:
+        draft.kinds = form.texts("kinds")
     if "categories" in shown:
         draft.categories = form.texts("categories")
     return draft
@@ -263,6 +292,8 @@ def grader_entry(grader: Grader) -> Entry:
             fields = {"input": messages, "labels": labels, "passing_labels": passing}
         case "score_model":
             ends = [number(end, f"The scale of {grader.name}") for end in (grader.low, grader.high)]
+            if None in ends:
+                raise InputError("Fill in its lowest and its highest score.")
             fields = {"input": messages, "range": ends, "pass_threshold": threshold()}
         case _:
             fields = {"source": grader.source, "pass_threshold": threshold()}
@@ -271,3 +302,12 @@ def grader_entry(grader: Grader) -> Entry:
 
 def _filled(**fields: object) -> Entry:
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def in_the_forms_words(problem: str) -> str:
+    """A grader's problem, with the form's labels for the fields of its definition."""
+    problem = re.sub(r'^The grader ".*?": ', "", problem)
+    for field, label in _LABELS.items():
+        if re.match(rf"{field}\b", problem):
+            return f'"{label}"{problem.removeprefix(field)}'
+    return problem

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from gradewell._core.errors import InputError
 from gradewell._evaluators.catalog import CATEGORIES, keywords
+from gradewell._evaluators.entries import CRITERION
 from gradewell._server.context import Context
 from gradewell._server.portal.forms import Form
 from gradewell._server.portal.new.draft import (
@@ -15,6 +16,7 @@ from gradewell._server.portal.new.draft import (
     Draft,
     Example,
 )
+from gradewell._server.portal.new.menu import LIBRARY
 from gradewell._server.portal.new.setup import Setup
 
 CATALOG = {
@@ -48,7 +50,7 @@ CATALOG = {
 
 def new_draft(server: Context, presets: Mapping[str, str]) -> Draft:
     policy, settings = server.policy, server.policy.settings
-    default = policy.judge or next(iter(policy.models), "")
+    default = policy.judge or next(iter(policy.callable_models), "")
     draft = Draft(model=default, writer=default, judge=default, categories=["quality", "text"])
     draft.flow, draft.named = next(iter(settings.flows), ""), next(iter(settings.targets), "")
     if model := presets.get("model"):
@@ -63,17 +65,18 @@ def new_draft(server: Context, presets: Mapping[str, str]) -> Draft:
         version = server.store.library.find("dataset", reference)
         draft.source, draft.dataset, draft.version = "library", version.name, version.reference
     if name := presets.get("evaluator"):
-        draft.categories, draft.metrics = [], [name]
+        draft.categories, draft.metrics = [], [] if name == CRITERION else [name]
         if name not in keywords():
             version = server.store.library.find("evaluator", name)
-            draft.metrics, draft.pinned = [f"library:{version.name}"], version.reference
+            draft.metrics = [LIBRARY + version.reference]
     return draft
 
 
 def take_ticks(draft: Draft, form: Form, server: Context) -> None:
     """The metrics step. With no script, a category's box has yet to tick or clear its metrics."""
-    setup = Setup(server, draft)
-    before = {setup.menu[key].category for key in setup.ticked}
+    shown = Setup(server, draft)
+    before = {shown.menu[key].category for key in shown.ticked}
+    setup = Setup(server, structs.replace(draft, metrics=form.texts("metrics")))
     keys = [key for key in form.texts("metrics") if key in setup.menu]
     for category in CATEGORIES:
         others = [key for key in keys if setup.menu[key].category != category]
@@ -82,7 +85,7 @@ def take_ticks(draft: Draft, form: Form, server: Context) -> None:
             keys = others
         elif is_ticked and category not in before and keys == others:
             keys += [each.key for each in setup.allowed(category) or setup.usual(category)]
-    draft.categories, draft.metrics = [], keys
+    draft.categories, draft.metrics, draft.only_collects = [], keys, False
 
 
 def edit(draft: Draft, verb: str, subject: str, server: Context) -> None:
@@ -103,7 +106,7 @@ def edit(draft: Draft, verb: str, subject: str, server: Context) -> None:
             setup = Setup(server, draft)
             _drop(setup, {pick.key for pick in setup.picks if pick.missing or pick.fault})
         case "batch":
-            draft.categories, draft.metrics, draft.graders = [], [], []
+            draft.only_collects = True
 
 
 def _drop(setup: Setup, keys: set[str]) -> None:
@@ -111,6 +114,8 @@ def _drop(setup: Setup, keys: set[str]) -> None:
     draft.metrics = [key for key in setup.ticked if key not in keys]
     draft.categories = []
     draft.graders = [g for index, g in enumerate(draft.graders) if f"grader:{index}" not in keys]
+    sentences = enumerate(setup.criteria)
+    draft.criteria = "\n".join(text for index, text in sentences if f"sentence:{index}" not in keys)
 
 
 def _make_room(count: int, most: int, what: str) -> None:

@@ -12,9 +12,10 @@ from gradewell._evaluators.entries import CRITERION
 from gradewell._evaluators.listing import Listing, listings
 from gradewell._server.context import Context
 from gradewell._server.portal.new.draft import number
-from gradewell._store.library import Version
+from gradewell._store.library import is_reference
 
 CUSTOM = "custom"  # the category of all that is not built in
+LIBRARY = "library:"  # and a reference, as a key
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,7 @@ class Setting:
     option: str
     label: str
     default: str
-    choices: list[str]  # none for a number or a text
-    is_text: bool = False
+    choices: list[str]  # none for a number
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,15 @@ class MenuItem:
             text = typed.get(f"{self.key}.{each.option}", "").strip()
             if text not in ("", each.default):
                 label = f'"{each.label}" of {self.title}'
-                entry[each.option] = text if each.choices or each.is_text else number(text, label)
+                entry[each.option] = text if each.choices else number(text, label)
         return entry
 
 
-def menu_of(server: Context, pinned: str) -> dict[str, MenuItem]:
-    library = server.store.library
-    older = [library.find("evaluator", pinned)] if pinned else []
-    saved = map(_saved, [*library.newest("evaluator"), *older])
+def menu_of(server: Context, ticked: list[str]) -> dict[str, MenuItem]:
+    """A library evaluator's key names its version, so one that is ticked stays as it was shown."""
+    newest = [each.reference for each in server.store.library.newest("evaluator")]
+    chosen = [key.removeprefix(LIBRARY) for key in ticked if key.startswith(LIBRARY)]
+    saved = map(_saved, sorted({*newest, *filter(is_reference, chosen)}))
     flows = [
         MenuItem(f"flow:{name}", name, name, "A flow, whose numbers become scores.", {"flow": name})
         for name in server.policy.settings.flows
@@ -62,9 +63,10 @@ def menu_of(server: Context, pinned: str) -> dict[str, MenuItem]:
     return {each.key: each for each in (*_built_in(), *saved, *flows)}
 
 
-def _saved(version: Version) -> MenuItem:
-    name, about = version.name, f"From the library, version {version.number}."
-    return MenuItem(f"library:{name}", name, name, about, {"use": version.reference})
+def _saved(reference: str) -> MenuItem:
+    name, _, number = reference.partition("@")
+    title = f"{name} (version {number})" if number else name
+    return MenuItem(LIBRARY + reference, name, title, "From the library.", {"use": reference})
 
 
 @cache
@@ -72,9 +74,16 @@ def _built_in() -> list[MenuItem]:
     """In the order of their categories, which is then the order of a run's results."""
     order = list(CATEGORIES)
     return [
-        MenuItem(each.name, each.name, each.title, each.description, {}, each, _settings(each))
+        MenuItem(each.name, each.name, *_words_for(each), {}, each, _settings(each))
         for each in sorted(listings(), key=lambda each: order.index(each.category))
     ]
+
+
+def _words_for(listing: Listing) -> tuple[str, str]:
+    """A title and a description. Sentences for all rows have a field of their own."""
+    if listing.name == CRITERION:
+        return "Each row's criterion", "Whether the response meets the row's own criterion: 1 or 0."
+    return listing.title, listing.description
 
 
 def _settings(listing: Listing) -> list[Setting]:
@@ -86,8 +95,6 @@ def _setting(option: str, default: Any) -> Setting | None:
     words = option.replace("_", " ").capitalize()
     if option == "turns" and default in TURN_RULES:
         return Setting(option, "Deciding turn", default, list(TURN_RULES))
-    if option == CRITERION and default is None:
-        return Setting(option, "What must be true", "", [], is_text=True)
     if option == "k" and default is None:
         return Setting(option, "First results that count (k)", "", [])
     if isinstance(default, Enum):

@@ -20,8 +20,10 @@ from gradewell._engine.traces import Selection
 from gradewell._server.context import Context
 from gradewell._server.portal.forms import Form, file_name, suggested_name, uploaded
 from gradewell._server.portal.new.draft import MOST_GENERATED, Draft, whole_number
+from gradewell._server.uploads import saved_copy
 from gradewell._store import Store
 from gradewell._store.library import Version
+from gradewell.simulator._documents import read_documents
 
 WINDOWS = {
     "": "All that are stored",
@@ -29,7 +31,13 @@ WINDOWS = {
     "24h": "The last 24 hours",
     "7d": "The last 7 days",
 }
+KINDS = {
+    "unanswerable": ("Unanswerable", "The document has no answer, and the app should say so."),
+    "multi-hop": ("Multi-hop", "The answer takes two passages."),
+    "follow-up": ("Follow-up", "A second turn, which leans on the first."),
+}
 TRIED_ROWS = 3
+_MOST_DOCUMENT_CHARACTERS = 500_000
 _PREVIEWED_ROWS = 5
 _MOST_NESTED_COLUMNS = 200
 _EXCERPT = 300
@@ -78,8 +86,9 @@ class Data:
 def data_of(draft: Draft, store: Store) -> Data | None:
     if draft.source == "generate":
         rows: list[Fields] = [dict(row) for row in draft.generated]
-        name = suggested_name(f"{draft.generated_topic[:40].lower()} questions")
-        return Data(name, len(rows), list(rows[0]), rows) if rows else None
+        name = suggested_name(f"{draft.topic.strip()[:40].lower()} questions")
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        return Data(name, len(rows), columns, rows) if columns else None
     if draft.source == "traces":
         return _traces(draft, store) if draft.service else None
     reference = draft.uploaded if draft.source == "upload" else draft.dataset
@@ -88,6 +97,8 @@ def data_of(draft: Draft, store: Store) -> Data | None:
     version = store.library.find("dataset", reference)
     if draft.source == "library" and draft.version.startswith(f"{version.name}@"):
         version = store.library.find("dataset", draft.version)
+    if draft.source == "library":
+        draft.version = version.reference  # so that a newer one does not take its place unseen
     lines = store.datasets.lines(version.dataset_key or 0, 0, _PREVIEWED_ROWS)
     rows, content = [msgspec.json.decode(line) for line in lines], version.content
     stored = Stored(DATASET, version.reference)
@@ -118,20 +129,42 @@ def upload(draft: Draft, form: Form, store: Store) -> None:
     draft.uploaded = version.reference
 
 
+def add_document(draft: Draft, form: Form) -> None:
+    """Put an uploaded document's text after what the draft has."""
+    with uploaded(form) as path:
+        [passages] = read_documents(path).values()
+    text = "\n\n".join([draft.document, *(each.text for each in passages)]).strip()
+    if len(text) > _MOST_DOCUMENT_CHARACTERS:
+        raise InputError(
+            f"The text may have {_MOST_DOCUMENT_CHARACTERS:,} characters at most. "
+            "For more, use gradewell generate."
+        )
+    draft.document = text
+
+
 def generate(draft: Draft, server: Context) -> str | None:
     """Put generated questions in the draft. Returns why there are too few, if so."""
-    if not draft.topic.strip():
-        raise InputError("Type a topic to ask about.")
+    has_document = bool(draft.document.strip())
+    if not draft.topic.strip() and not has_document:
+        raise InputError("Type a topic to ask about, or give a document.")
+    if draft.kinds and not has_document:
+        raise InputError("Those kinds of question need a document. Give one, or untick them.")
     count = whole_number(draft.count, "The number of questions", MOST_GENERATED) or 10
     model = server.policy.connect(draft.writer or None)
-    generation = prepare_generation(draft.topic, None, count, model, None, None)
+    with saved_copy([draft.document.encode()], "document.md") as path:
+        document = path if has_document else None
+        generation = prepare_generation(
+            draft.topic, document, count, model, None, None, kinds=draft.kinds
+        )
     is_late = True
     with contextlib.suppress(TimeoutError):
         run_blocking(asyncio.wait_for(generation.run(), _SECONDS_TO_GENERATE))
         is_late = False
     if not generation.rows:
         raise InputError("The model wrote no question in time. Try again, or choose another.")
-    draft.generated, draft.generated_topic = generation.rows, draft.topic.strip()
+    for row in generation.rows:
+        row.pop("source", None)  # which names the temporary file
+    draft.generated, draft.generated_for = generation.rows, draft.order
     return "The model ran out of time, so there are fewer." if is_late else generation.shortfall
 
 
@@ -139,7 +172,8 @@ def saved(data: Data, draft: Draft, store: Store) -> Stored:
     """The data in the store. Generated questions are added to the library now."""
     if data.stored:
         return data.stored
-    note = f"Generated on the topic: {draft.generated_topic[:200]}"
+    topic = draft.topic.strip()
+    note = f"Generated on the topic: {topic[:200]}" if topic else "Generated from a document"
     return Stored(DATASET, add_dataset_apart(store, data.name, data.preview, note).reference)
 
 

@@ -17,9 +17,11 @@ from gradewell._models.connection import NoJudgeError
 from gradewell._server.context import Context
 from gradewell._server.errors import problem_of
 from gradewell._server.portal.new.draft import (
+    MOST_CRITERIA,
     Draft,
     StepName,
     grader_entry,
+    in_the_forms_words,
     listed,
     model_entry,
     tags_in,
@@ -37,7 +39,7 @@ _MOST_CHARACTERS = {"name": 200, "description": 10_000, "tags": 2000}
 
 @dataclass
 class Pick:
-    """A chosen metric. `key` is a menu item's, or "grader:N"."""
+    """A chosen metric. `key` is a menu item's, "sentence:N" or "grader:N"."""
 
     key: str
     name: str
@@ -46,7 +48,7 @@ class Pick:
     needs: Needs = field(default_factory=Needs)
     fault: str | None = None  # in its own settings
     missing: list[str] = field(default_factory=list)
-    calls_a_model: bool = False
+    models: list[str] = field(default_factory=list)  # that it calls
 
 
 @dataclass
@@ -64,7 +66,7 @@ class Described(Step):
         self.inputs, self.optional_inputs = step.inputs, step.optional_inputs
         self.takes = step.takes
         self.mapped = list(mapped)
-        self.calls_a_model = bool(step.connections)
+        self.models = list(dict.fromkeys(each.name or each.model for each in step.connections))
         self.flow: Variants | None = None
         self.output_names: list[str] = []
         if isinstance(step, FlowStep):
@@ -153,7 +155,7 @@ class Setup:
 
     @cached_property
     def menu(self) -> dict[str, MenuItem]:
-        return menu_of(self.server, self.draft.pinned)
+        return menu_of(self.server, self.draft.metrics)
 
     def usual(self, category: str) -> list[MenuItem]:
         items = (each for each in self.menu.values() if each.category == category)
@@ -165,7 +167,7 @@ class Setup:
 
     def lacks_judge(self, item: MenuItem) -> bool:
         needs_one = item.listing and item.listing.takes_judge and not item.listing.may_lack_judge
-        return bool(needs_one and not self.server.policy.models)
+        return bool(needs_one and not self.server.policy.callable_models)
 
     def allowed(self, category: str) -> list[MenuItem]:
         return [e for e in self.usual(category) if not self.lacks(e) and not self.lacks_judge(e)]
@@ -176,9 +178,17 @@ class Setup:
         keys = {*self.draft.metrics, *implied}
         return [key for key in self.menu if key in keys]
 
+    @property
+    def criteria(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(str.strip, self.draft.criteria.split("\n")))))
+
+    @property
+    def only_collects(self) -> bool:
+        return self.draft.only_collects and self.draft.kind != "dataset"
+
     @cached_property
     def picks(self) -> list[Pick]:
-        picks = list(self._picks())
+        picks = [] if self.only_collects else list(self._picks())
         taken = {DEFAULT_MAPPING, TARGET_MAPPING}
         for pick in picks:
             wish, number = pick.name, 1
@@ -193,14 +203,18 @@ class Setup:
             pick = Pick(item.key, item.name, item.title)
             with self._examining(pick):
                 pick.entry = item.entry_with(self.draft.options)
-                if sentence := pick.entry.get(CRITERION):
-                    pick.name = criterion_name(sentence)
+            yield pick
+        for index, sentence in enumerate(self.criteria[:MOST_CRITERIA]):
+            pick = Pick(f"sentence:{index}", criterion_name(sentence), f"“{sentence}”")
+            with self._examining(pick):
+                pick.entry = {CRITERION: sentence}
             yield pick
         for index, grader in enumerate(self.draft.graders):
             name = grader.name.strip() or grader.type
             pick = Pick(f"grader:{index}", name, name)
             with self._examining(pick):
                 pick.entry = grader_entry(grader)
+            pick.fault = pick.fault and in_the_forms_words(pick.fault)
             yield pick
 
     @contextmanager
@@ -217,7 +231,7 @@ class Setup:
         needs = wiring.needs_of(step)
         pick.needs = Needs(tuple(n for n in needs.required if n not in step.mapped), needs.optional)
         pick.missing = wiring.missing(pick.needs)
-        pick.calls_a_model = step.calls_a_model
+        pick.models = step.models
 
     @property
     def inputs(self) -> list[str]:
@@ -259,7 +273,7 @@ def check(step: StepName, setup: Setup) -> None:
         case "target":
             _check_target(setup)
         case "data":
-            _ = setup.data
+            _check_data(setup)
         case "metrics":
             _check_metrics(setup)
         case "mapping":
@@ -277,7 +291,24 @@ def _check_target(setup: Setup) -> None:
     _ = setup.target
 
 
+def _check_data(setup: Setup) -> None:
+    _ = setup.data
+    if setup.draft.is_outdated:
+        raise InputError(
+            "The questions were written before your last change. Press Regenerate, or undo it."
+        )
+
+
 def _check_metrics(setup: Setup) -> None:
+    if len(setup.criteria) > MOST_CRITERIA:
+        raise InputError(f"There may be {MOST_CRITERIA} criteria at most.")
+    wished = [item for category in setup.draft.categories for item in setup.usual(category)]
+    if wished and not setup.picks and not setup.only_collects:
+        lack = in_words(setup.lacks(wished[0])) or "a judge"
+        raise InputError(
+            f"Nothing would be scored: {wished[0].title} needs {lack}, and no other ticked metric "
+            "can run. Choose its column or other metrics."
+        )
     if not setup.picks and not setup.target:
         raise InputError("Choose at least one metric. Only a target can be run without any.")
     for pick in setup.picks:
@@ -295,7 +326,9 @@ def _check_mapping(setup: Setup) -> None:
         sources = {name: setup.wiring.wire("metrics", name).source for name in pick.needs.required}
         response = sources.pop("response", None)
         if twins := [name for name, source in sources.items() if source == response]:
+            both = ["response", *twins]
+            guessed = [name for name in both if f"metrics.{name}" not in setup.draft.sources]
             raise InputError(
-                f"{pick.title} would check the response against itself. "
-                f"Choose another column for {in_words(twins)}."
+                f"{pick.title} would check the response against itself: {in_words(both)} are "
+                f"the same. Choose another column for {in_words(guessed[-1:]) or 'one of them'}."
             )

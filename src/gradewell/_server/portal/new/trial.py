@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ class TrialRun:
     name: str | None
     records: list[Record]
     problem: str | None
+    warnings: Sequence[str] = ()
 
 
 def try_out(server: Context, asked: Definition, rows: list[Fields]) -> list[TrialRun]:
@@ -68,4 +70,7 @@ def _trial(store: Store, run: Run) -> TrialRun:
     scored = StoredRun(store, run)
     measures = main_measures(scored.measures)
     records = [record(0, [], v.repeats, panels_of(v.repeats, measures)) for v in scored.views()]
-    return TrialRun(run.name, records, None)
+    for view, shown in zip(scored.views(), records, strict=True):
+        if view.target and view.target.failure:  # which every metric would only say again
+            shown.panels[0].scores, shown.panels[0].details = [], []
+    return TrialRun(run.name, records, None, run.spec.warnings)

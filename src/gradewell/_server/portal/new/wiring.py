@@ -31,6 +31,7 @@ from gradewell._server.portal.new.rows import Data
 Owner = Literal["target", "metrics"]
 
 WHATEVER_IT_RETURNS = "returned"  # left to the engine, which knows an output under any name
+PLAYED_INPUTS = (*SPELLINGS["query"], *HISTORIES, "session_id")  # of a live conversation
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,9 @@ class Wiring:
         is_played = self.simulates or user_messages(self.data.preview[0].get("turns"))
         if self.outputs is None or not is_played:
             return needs
-        played = (*SPELLINGS["query"], *HISTORIES, "session_id")
         required, optional = (
-            [n for n in names if n not in played] for names in (needs.required, needs.optional)
+            [n for n in names if n not in PLAYED_INPUTS]
+            for names in (needs.required, needs.optional)
         )
         return Needs(tuple(required), tuple(optional))
 
