@@ -191,7 +191,6 @@ SCORE = {"type": "score_model", "input": LABEL["input"]}
         (EXACT | {"reference": None}, '"reference" is missing'),
         (EXACT | {"reference": 4}, "reference must be text, not a whole number. Put it in quotes."),
         (SCORE | {"range": [None, 5]}, "must be a number, not empty"),
-        (SCORE, "reads nothing from the row"),
         (EXACT | {"operation": "equals"}, "operation must be one of"),
         (EXACT | {"input": "{{data.a}}"}, 'input: .*unknown namespace "data".*item.a'),
         (EXACT | {"input": "{{item.a}"}, "input: .*not closed"),

@@ -301,7 +301,8 @@ def dataset_diff(store: Store, old: Version, new: Version, shown: range = _EXAMP
             yield position, digest(cells), row_id
 
     def examples(version: Version, positions: Iterable[int]) -> list[Fields]:
-        wanted = list(islice(positions, shown.start, shown.stop))
+        if not (wanted := list(islice(positions, shown.start, shown.stop))):
+            return []
         lines = store.datasets.lines_at(version.dataset_key or 0, sorted(wanted))
         return [msgspec.json.decode(lines[position]) for position in wanted]
 
