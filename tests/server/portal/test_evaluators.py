@@ -47,7 +47,8 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
 ):
     offer_judge.script = lambda request: {"reason": markup, "score": 2 + ("KIND" in request.text)}
     with Store() as store:
-        add_dataset(store, "faq", [ROW, {"question": "Why?", "answer": markup}], None)
+        rows = [{"question": "When?", "answer": "At nine."}, {"question": "Why?", "answer": markup}]
+        add_dataset(store, "faq", rows, None)
     page = visit(server := serve(), "/evaluators")
     page.get_by_label("Search").fill("READABLE language")
     press(page, "Search")
@@ -72,7 +73,7 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
     expect(rubric).to_have_value(edited)
     page.get_by_role("textbox", name="answer").fill("")
     press(page, "Try it")
-    expect(result).to_contain_text("response is missing or empty")
+    expect(result).to_contain_text("fluency 1 of 5 failed")
     page.get_by_label("Name", exact=True).fill("style")
     page.get_by_label("Note").fill(markup)
     press(page, "Save")

@@ -38,6 +38,7 @@ nodes:
 - {name: chat, type: llm, api: chat, connection: team, source: {type: code, path: chat.jinja2},
    inputs: {question: "${inputs.question}", city: "${inputs.city}"}}
 """
+UNSENT = ("checkbox", "radio", "file")
 
 
 class Page(HTMLParser):
@@ -59,9 +60,8 @@ class Page(HTMLParser):
             self.fields.setdefault(self.name, []).append(None if tag == "select" else "")
         elif tag == "option" and ("selected" in given or self.fields[self.name] == [None]):
             self.fields[self.name] = [given.get("value", "")]
-        elif tag == "input" and given.get("type") != "file":
-            if "checked" in given or given.get("type") not in ("checkbox", "radio"):
-                self.fields.setdefault(self.name, []).append(given.get("value", ""))
+        elif tag == "input" and ("checked" in given or given.get("type") not in UNSENT):
+            self.fields.setdefault(self.name, []).append(given.get("value", ""))
 
     def handle_data(self, data):
         if self.tag == "textarea":
