@@ -218,7 +218,7 @@ def test_a_model_and_prompt_by_the_wizard_and_by_the_one_page_form(
     # For each row: the target, four of the five usual judged metrics (no context), and the grader.
     expect(page.get_by_label("Estimate")).to_contain_text("12 model calls")
     press(page, "Try on 2 rows")
-    expect(page.get_by_label("Trial")).to_contain_text(re.compile(r"coherence\s+4"))
+    expect(page.get_by_label("Trial")).to_contain_text(re.compile(r"Coherence\s+4"))
     expect(page.get_by_label("Trial")).to_contain_text(markup)
     assert page.request.get("/api/v1/runs").json()["data"] == []
     with Store() as store:

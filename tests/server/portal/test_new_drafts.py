@@ -109,7 +109,7 @@ def test_the_review_counts_the_calls_and_makes_none(post, store, offer_judge, dr
 
 def test_a_column_that_is_turned_down_is_not_sent_to_the_judge(post, offer_judge):
     page = post("try", metrics=["relevance"], sources={"metrics.context": ""}).text
-    assert page.count("relevance <b>5</b>") == len(offer_judge.requests) == 3
+    assert page.count("Relevance <b>5</b>") == len(offer_judge.requests) == 3
     assert not any("A map" in request.text for request in offer_judge.requests)
 
 
@@ -146,7 +146,7 @@ def test_a_prompty_file_under_flows_is_a_target(store, offer_judge):
     with client_of(store, "team") as client:
         assert "/new?flow=ask" in client.get("/flows/ask").text
         tried = poster(client)("try", kind="flow", flow="ask", metrics=["f1_score"]).text
-    assert "f1_score <b>1</b>" in tried
+    assert "F1 score <b>1</b>" in tried
     assert "Say Dock 0?" in [request.text for request in offer_judge.requests]
 
 
@@ -184,7 +184,7 @@ def test_the_true_passage_is_neither_sent_nor_judged_in_place_of_the_targets(sto
         file.write('[targets]\nbot = "app.py:ask"\n')
     with client_of(store, "team") as client:
         draft = {"dataset": "made", "kind": "named", "named": "bot", "metrics": ["retrieval"]}
-        assert "retrieval <b>2</b>" in poster(client)("try", **draft).text
+        assert "Retrieval <b>2</b>" in poster(client)("try", **draft).text
 
 
 def test_a_reply_that_was_cut_off_shows_on_the_pages(client, offer_judge):
