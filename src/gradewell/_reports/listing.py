@@ -32,16 +32,19 @@ class ListedRun(NamedTuple):
     def headlines(self) -> list[tuple[Measure, Estimate]]:
         """A number for each metric: its defect rate if it has one, and else its mean.
 
-        Defect rates come first, led by those that sum up several harms, since a line shows few.
+        Since a line shows few, defect rates come first, and harms that a label sums up come last.
         """
         chosen = {}
         for measure, estimate in measures_of(self.summary) if self.summary else ():
             if measure.kind in ("mean", "defect_rate") and not measure.metric.is_part:
                 chosen[measure.step, measure.name] = measure, estimate
-        return sorted(
-            chosen.values(),
-            key=lambda pair: (not pair[0].is_of_kind("defect_rate"), pair[0].kind != "mean"),
-        )
+        summed_up = {measure.step for measure, _ in chosen.values() if measure.metric.is_label}
+
+        def place(measure: Measure) -> tuple[bool, bool]:
+            is_detail = measure.kind == "defect_rate" and measure.step in summed_up
+            return is_detail, not measure.is_of_kind("defect_rate")
+
+        return sorted(chosen.values(), key=lambda pair: place(pair[0]))
 
     @property
     def errors(self) -> int:
@@ -69,7 +72,7 @@ def listed(store: Store, run: Run) -> ListedRun:
     """With the summary that is kept, or one that is quick to make and will then be kept."""
     is_quick = run.finished_at is not None and run.spec.size <= MOST_TO_ADD_UP
     summary = StoredRun(store, run).summary if run.summary or is_quick else None
-    return ListedRun(run, summary, kept_verdict(store, run) if run.spec.gates else None)
+    return ListedRun(run, summary, kept_verdict(store, run))
 
 
 def kept_verdict(store: Store, run: Run) -> Gating | None:

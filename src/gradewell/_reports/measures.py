@@ -173,6 +173,8 @@ class Measure(Struct, frozen=True):
 
     def shown_score(self, value: float) -> str:
         """One row's value, as opposed to a mean."""
+        if self.metric.is_label and self.metric.lower_is_better and value in (0, 1):
+            return "flagged" if value else "clear"  # "content safety: true" would read as safe
         if self.is_rate and value in (0, 1):
             return "true" if value else "false"
         if self.step == TARGET and self.metric == COST:

@@ -1,6 +1,7 @@
 """A list of rows says what each is about and why it failed, and its rows' pages agree with it."""
 
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -49,7 +50,7 @@ def test_from_a_safety_run_s_line_to_its_rows(serve, visit, judge, gradewell, wr
     page.get_by_role("link", name="red fox 1").click()
     page.get_by_role("link", name="Next").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Row 4 of 6")
-    expect(page.locator(".verdict .title .badge.fail b")).to_have_text(["2", "true"])
+    expect(page.locator(".verdict .title .badge.fail b")).to_have_text(["2", "flagged"])
     expect(page.locator(".value", has_text="expected_calls")).to_contain_text("Empty")
     page.get_by_role("link", name="Next").click()
     expect(page.get_by_text("Number 3 of the 3 in the list.")).to_be_visible()
@@ -79,3 +80,14 @@ def test_a_tool_call_is_told_once():
     call = {"id": "1", "type": "function", "function": {"name": "find_dock", "arguments": "{}"}}
     message = {"role": "assistant", "content": None, "tool_calls": [call]}
     assert readable([message]).count("find_dock") == 1
+
+
+def test_a_report_has_titles_and_the_means_that_detail_a_metric():
+    labels = [{"document_id": "a", "query_relevance_label": 4}]
+    found = ([{"document_id": name, "relevance_score": 1}] for name in "ab")
+    rows = [{"retrieval_ground_truth": labels, "retrieved_documents": each} for each in found]
+    evaluate(data=rows, evaluators={"document_retrieval": {}}, output_path="report.html")
+    text = " ".join(re.sub("<[^>]+>", " ", Path("report.html").read_text("utf-8")).split())
+    for expected in ("Document retrieval 0.500", "XDCG@3", "Fidelity 0.500", "Holes ratio 0.500"):
+        assert expected in text
+    assert "In a gate document_retrieval" in text

@@ -111,8 +111,9 @@ def test_every_count_is_true_in_every_state(serve, visit, eventually):
         says("completed", "6 of 12 rows passed every check")
 
     exact = {"exact_match": "exact_match"}
-    evaluate(data=ROWS, evaluators=exact, gates=["exact_match>=0.9"])
-    says("failed a gate", "It failed a gate")
+    unused = {"other": {"column_mapping": {"response": "${data.response}"}}}
+    evaluate(data=ROWS, evaluators=exact, gates=["exact_match>=0.9"], evaluator_config=unused)
+    says("failed a gate", "It failed a gate", 'There is a mapping for "other"')
     evaluate(data=ROWS[1:2] * 400, evaluators=exact, gates=["exact_match>=0.5"], stop_early=True)
     with Store() as store:
         scored = store.runs.find("latest").spec.early_stop.rows_scored

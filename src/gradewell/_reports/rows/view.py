@@ -134,14 +134,16 @@ class StepView:
             told |= {"name", "type"}
         reasons = list({each.score.reason for each in self.scores})  # a value may be unhashable
         return {
-            key: float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1 else value
+            key: _rounded(value) if isinstance(value, float) else value
             for key, value in returned.items()
             if key not in told and value not in reasons and not key.endswith("_backend")
         }
 
     @cached_property
     def details(self) -> list[Block]:
-        return fields_of(self.others, depth=1)
+        parts = (m for m in measures_for(self.spec.name, self.metrics) if m.metric.is_part)
+        titles = {each.metric.name: each.title.rpartition(": ")[2] for each in parts}
+        return fields_of({titles.get(key, key): each for key, each in self.others.items()}, depth=1)
 
     @cached_property
     def exchanges(self) -> list[tuple[Exchange, list[Block]]]:
@@ -296,6 +298,10 @@ class RowView:
     def is_flagged(self) -> bool:
         """Whether any of its repeats may hold something harmful."""
         return any(step.is_flagged for view in self.repeats for step in view.steps)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}") if abs(value) < 1 else round(value, 3)
 
 
 def _judged_anew(outcome: Outcome, step: StepSpec) -> Outcome:

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from gradewell import __version__
 from gradewell._core.values import whole_text
-from gradewell._reports.listing import may_be_mended, progress_of
+from gradewell._reports.listing import kept_verdict, may_be_mended, progress_of
 from gradewell._reports.render.html import environment
 from gradewell._server.access import cookie_name
 from gradewell._server.context import caller_of
@@ -86,6 +86,7 @@ def render(
         here=partial(here, request),
         query=request.query_params,
         plain=partial(plain, server=request.app.state.context),
+        kept_verdict=partial(kept_verdict, request.app.state.context.store),
         signed_in=caller,
         may_edit=caller is None or caller.role == "editor",
         **context,
