@@ -113,6 +113,7 @@ def test_two_people_label_a_grader_on_a_phone(judge, serve, visit):
     expect(page.get_by_label("The scale")).to_contain_text("Is {{item.response}} fit for a child?")
     page.get_by_role("spinbutton", name="Your score").fill("0.5")
     press(page, "Enter")
+    expect(page.get_by_role("spinbutton", name="Your score")).to_be_focused()
     press(page, "b")
     page.get_by_label("Note, if any").fill("a close call")
     page.get_by_role("button", name="Keep").click()

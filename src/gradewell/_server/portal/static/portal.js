@@ -188,7 +188,7 @@ document.addEventListener("keydown", (event) => {
     event.target.closest(".menu")?.querySelector("summary").focus();
     return closeMenus(null);
   }
-  const isTyping = event.target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+  const isTyping = event.target.matches("textarea, select, input:not([type=radio], [type=checkbox], [type=number])");
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const control = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
   if (control) event.preventDefault();
