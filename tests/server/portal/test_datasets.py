@@ -86,6 +86,7 @@ def test_a_dataset_is_uploaded_browsed_changed_and_restored(serve, visit, markup
     page.goto("/datasets")
     upload(page, "Help desk.jsonl", lines([{"other": "rows"}]))
     expect(page.get_by_text("Help-desk is another dataset, and stays as it was.")).to_be_visible()
+    page.get_by_role("link", name="Versions").click()
     page.get_by_role("button", name="Delete").click()
     expect(page.locator("tbody th")).to_have_text(["Help-desk"])
     page.goto("/datasets/Help-desk/versions")

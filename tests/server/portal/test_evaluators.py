@@ -176,7 +176,7 @@ def test_no_edit_replaces_another_unseen_and_a_hanging_trial_blocks_nothing(
         add_evaluator(store, "tone", {"use": "fluency", "judge": "team"}, None)
         page = visit(serve("--no-worker"), "/evaluator-editor?source=tone")
         expect(page.get_by_role("heading", level=1)).to_have_text("Edit tone, version 1")
-        expect(page.get_by_text("It calls team, as its settings say.")).to_be_visible()
+        expect(page.get_by_text("that its settings name: team.")).to_be_visible()
         expect(page.get_by_label("Judge", exact=True)).to_have_count(0)
         page.get_by_role("textbox", name="response").fill("At nine.")
         try:

@@ -103,7 +103,7 @@ def test_the_versions_and_judges_that_were_shown_are_those_that_run(get, store):
     add_dataset(store, "rows", ROWS[:1], None)
     page = page.press("go:review", metrics=["library:tone@1", "coherence"], groups=["quality"])
     assert "rows version 1, 2 rows" in page.text
-    assert "tone (version 1) Judged by other. Coherence Judged by team." in page.text
+    assert "tone (version 1) judged by other Coherence judged by team" in page.text
     page.press("submit")
     assert store.runs.find("latest").spec.versions == {"tone": "tone@1", "data": "rows@1"}
 
