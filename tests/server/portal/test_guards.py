@@ -154,6 +154,7 @@ def test_the_editor_reads_no_file_and_calls_no_other_address(offer_judge, monkey
         address = "/evaluator-editor?kind=grader"
         token = dict(forms_in({address: client.get(address)}))[address]["csrf_token"]
         form = {"csrf_token": token, "column": ["response", "ground_truth"], "value": ["a", "a"]}
+        form |= {"if_blank": ["", ""], "action": "try"}
         pages = [client.post(address, data=form | {"settings": json.dumps(e)}) for e in entries]
 
     assert [page.status_code for page in pages] == [200] + [400] * 8
