@@ -126,6 +126,4 @@ def test_a_number_where_a_grader_wants_text_is_refused_with_the_cure(gradewell):
     definition(f"data: data.csv\nevaluators: {{same: {grader}}}")
     done = gradewell("run", "eval.yaml")
     assert done.code == 2
-    assert "reference must be text, not a number. Put it in quotes." in " ".join(
-        done.err.split()
-    )
+    assert "reference must be text, not a number. Put it in quotes." in " ".join(done.err.split())
