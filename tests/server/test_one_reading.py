@@ -121,6 +121,7 @@ def test_every_door_gives_the_same_figures(judge, gradewell, serve):
             assert parsed.summary.errors == stored.summary.errors
             from_table = measures_of(stored.table.summary(stored.summary, stored.clusters))
             assert rounded({measure.key: each for measure, each in from_table}) == figures
+            titles = {column.name: column.measure.title for column in stored.table.main}
             shown = {
                 column.name: (percent if column.measure.is_rate else number)(estimate.value)
                 for column in stored.table.main
@@ -138,7 +139,8 @@ def test_every_door_gives_the_same_figures(judge, gradewell, serve):
             cards = re.findall(
                 r'<h3>(?:<a .*?>)?([^<]*)(?:</a>)?</h3>\s*<p class="figure">\s*<b>(.*?)<', page
             )
-            assert {html.unescape(name): html.unescape(value) for name, value in cards} == shown
+            found = {html.unescape(title): html.unescape(value) for title, value in cards}
+            assert found == {titles[name]: value for name, value in shown.items()}
 
 
 def test_a_file_gives_the_times_and_the_usage_of_the_store():
@@ -210,7 +212,7 @@ def test_a_conversation_is_shown_and_reviewed_by_its_worst_turn(judge, serve):
     assert "6: 2 rows" in httpx.get(url).text
     assert re.search(r"High <b>6</b>", httpx.get(f"{url}/rows/1").text)
     found = httpx.get(f"{url}/rows", params={"metric": "violence", "min": 6}).text
-    assert re.findall(r'data-name="violence">(\d)', found) == ["6", "6"]
+    assert re.findall(r'data-name="Violence">(\d)', found) == ["6", "6"]
     checked = g.calibrate(result, labels="label")
     assert (checked.disagreements, checked.mean.judge.value) == ([], 3)
     assert "too low" not in str(checked)
