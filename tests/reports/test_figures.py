@@ -125,6 +125,16 @@ def test_a_slower_run_is_shown_so_and_fails_only_a_gate_that_names_it():
     assert "input_price" in gate(new, "no-regression cost", old).detail
 
 
+def test_a_change_of_microseconds_is_no_change_in_latency():
+    old, new = (timed([each + more for each in SECONDS]).run_id for more in (0, 4e-6))
+    change = compare(old, new)["latency"]
+    assert (change.verdict, change.detectable) == ("no clear difference", 0.005)
+    assert change.explanation.endswith("A change under 0.005 cannot be measured.")
+    assert compare(new, old)["latency.p95"].verdict == "no clear difference"
+    assert gate(new, "no-regression latency", old).passed
+    assert [run.is_unbeaten for run in compare([old, new], rank=True).runs] == [True, True]
+
+
 def test_runs_with_no_metric_in_common_are_compared_on_time_alone():
     rows = [{"id": n} for n in range(len(SECONDS))]
     old, new = (evaluate(data=rows, target=Scripted([s + n for s in SECONDS])) for n in (0, 2))

@@ -30,6 +30,9 @@ TALLIED: tuple[Kind, ...] = ("mean", "pass_rate", "defect_rate")
 REPEAT_KINDS: tuple[Kind, ...] = ("pass_all_rate", "pass_any_rate")
 CLASS_KINDS: tuple[Kind, ...] = ("precision", "recall", "f1")
 
+# In seconds. Python may keep a thread waiting this long, so a smaller change is not the app's.
+LATENCY_RESOLUTION = 0.005
+
 _QUANTILE = re.compile(r"(?:target\.)?latency\.p(\d\d?(?:\.\d{1,3})?)")
 
 
@@ -87,6 +90,11 @@ class Measure(Struct, frozen=True):
     def unit(self) -> str:
         """Of what the target spent, to stand after its label."""
         return "(seconds)" if self.metric == LATENCY else "(per row)"
+
+    @property
+    def resolution(self) -> float:
+        """The least change that can be measured, however many rows show it."""
+        return LATENCY_RESOLUTION if self.step == TARGET and self.metric == LATENCY else 0
 
     @property
     def is_statistic(self) -> bool:

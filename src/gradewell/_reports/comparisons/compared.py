@@ -168,7 +168,7 @@ def _change(
         adjusted_p_value=adjusted,
         method=difference.method,
         verdict=verdict,
-        detectable=difference.detectable,
+        detectable=difference.detectable and max(difference.detectable, measure.resolution),
         rows_up=int((changes > 0).sum()),
         rows_down=int((changes < 0).sum()),
         note=note.strip(),
@@ -210,7 +210,7 @@ def verdict_of(measure: Measure, delta: float | None, p_value: float) -> Verdict
     """A direction that is only presumed can make a change worse, but never better."""
     if delta is None:
         return "not compared"
-    if p_value >= SIGNIFICANCE or not delta:
+    if p_value >= SIGNIFICANCE or not delta or abs(delta) < measure.resolution:
         return "no clear difference"
     if measure.wants_more is not None and (delta > 0) != measure.wants_more:
         return "worse"

@@ -94,6 +94,8 @@ class Change(Struct, frozen=True):
         went = f"went from {self.level(self.baseline)} to {self.level(self.candidate)} on {rows}"
         if self.measure.is_total:
             return f"{label} {went if self.delta else 'is the same'}."
+        if self.delta and abs(self.delta) < (least_change := self.measure.resolution):
+            return f"{label} {went}. A change under {self.level(least_change)} cannot be measured."
         if self.adjusted_p_value < 0.05 and self.delta:
             return f"{label} {went}: more than chance. The true change is likely {self.interval}."
         if not self.rows_up and not self.rows_down:

@@ -13,7 +13,13 @@ from gradewell._reports.comparisons.caveats import caveats
 from gradewell._reports.comparisons.comparison import Ranked, Ranking
 from gradewell._reports.comparisons.paired_runs import PairedRuns, names_of
 from gradewell._reports.evidence import NO_ROW, SIGNIFICANCE, Expected, evidence_of
-from gradewell._reports.measures import Measure, find_measure, main_measures, spending_named
+from gradewell._reports.measures import (
+    LATENCY_RESOLUTION,
+    Measure,
+    find_measure,
+    main_measures,
+    spending_named,
+)
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.blocks import State
 from gradewell._reports.table.columns import Mask, Positions, Values
@@ -202,9 +208,11 @@ def _goods(entry: Ranked, wants_more: bool) -> Values:
 
 def _unbeaten(goods: Values) -> list[bool | None]:
     """None where an unknown figure would decide. What is known of no run is left aside."""
-    goods = goods[:, ~np.isnan(goods).all(axis=0)]
+    known = ~np.isnan(goods).all(axis=0)
+    goods, resolution = goods[:, known], np.array([0, 0, LATENCY_RESOLUTION])[known]
 
     def verdict(own: Values, others: Values) -> bool | None:
+        others = np.where(np.abs(others - own) < resolution, own, others)
         if ((others >= own).all(axis=1) & (others > own).any(axis=1)).any():
             return False
         is_open = ~(others < own).any(axis=1) & np.isnan(others - own).any(axis=1)
