@@ -7,7 +7,7 @@ permissions:
 
 env:
   EVAL: eval.yaml
-  DATA: questions.csv # the file or folder of data that EVAL reads
+  DATA: questions.csv # the rows that EVAL reads; a folder must hold no code or prompts
   PYTHONDONTWRITEBYTECODE: "1" # two versions of the app run in one folder
 
 jobs:
@@ -28,6 +28,10 @@ jobs:
 
       - name: Score the base on the pull request's data
         run: |
+          if [ -z "$(git ls-files -- "$EVAL" ":(exclude)$DATA")" ]; then
+            echo "EVAL must be a committed file, and not within DATA, or nothing would be compared."
+            exit 2
+          fi
           in_base=$(git ls-tree HEAD^1 -- "$EVAL")
           if [ -z "$in_base" ]; then
             echo "The base has no $EVAL, so only the file's own gates apply." >> "$GITHUB_STEP_SUMMARY"
@@ -36,9 +40,16 @@ jobs:
           if ! git diff --quiet HEAD^1 HEAD -- "$DATA"; then
             echo "This changes $DATA. Both versions were scored on the new data." >> "$GITHUB_STEP_SUMMARY"
           fi
+          if ! git diff --quiet HEAD^1 HEAD -- "$EVAL"; then
+            echo "This changes $EVAL. Check that it keeps its rows and gates." >> "$GITHUB_STEP_SUMMARY"
+          fi
           git restore --source HEAD^1 --staged --worktree -- . ":(exclude)$DATA"
           # A base that fails its own gates exits with 1, and is still the baseline.
           gradewell run "$EVAL" --output "$RUNNER_TEMP/base.json" || [ $? = 1 ]
+          if [ ! -f "$RUNNER_TEMP/base.json" ]; then
+            echo "The base gave no single result: it crashed, or $EVAL has several targets."
+            exit 2
+          fi
           git reset --quiet --hard
 
       - name: Gate the pull request
@@ -52,5 +63,7 @@ jobs:
       - name: Put the verdict in the summary
         if: ${{ !cancelled() }}
         run: |
-          cat "$RUNNER_TEMP/verdict.md" >> "$GITHUB_STEP_SUMMARY" ||
-            echo "There is no verdict. The log of the failed step says why." >> "$GITHUB_STEP_SUMMARY"
+          if ! cat "$RUNNER_TEMP/verdict.md" >> "$GITHUB_STEP_SUMMARY"; then
+            echo "There is no verdict. The job's log says why." >> "$GITHUB_STEP_SUMMARY"
+            exit 2
+          fi

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.manual import shell, write
@@ -22,7 +23,7 @@ def data(numbers):
     return {"questions.csv": "query,ground_truth\n" + "".join(f"{n},{n + 1}\n" for n in numbers)}
 
 
-def job(base, change, *, install=False):
+def job(base, change, *, install=False, **changed):
     """The exit code of the step that failed, or 0, and the job's summary."""
     temp = Path.cwd()
     Path("repository").mkdir()
@@ -32,7 +33,7 @@ def job(base, change, *, install=False):
         commit = "git init -q; git add .; git -c user.name=a -c user.email=a@b.test commit -qm c"
         shell(commit, **GIT).check_returncode()
     summary = temp / "summary"
-    variables = WORKFLOW["env"] | GIT | {"PIP_NO_INDEX": "1", "RUNNER_TEMP": str(temp)}
+    variables = WORKFLOW["env"] | changed | GIT | {"PIP_NO_INDEX": "1", "RUNNER_TEMP": str(temp)}
     code = 0
     for step in STEPS if install else STEPS[1:]:
         if not code or step.get("if") == "${{ !cancelled() }}":
@@ -70,9 +71,28 @@ def test_a_new_eval_is_held_to_its_own_gates():
     assert "gates FAILED" in summary
 
 
-def test_a_base_that_cannot_be_scored_is_no_pass():
-    code, summary = job({"app.py": "def ask("} | EVAL | data(range(8)), RIGHT)
-    assert (code, summary) == (1, "There is no verdict. The log of the failed step says why.\n")
+@pytest.mark.parametrize(
+    ("base", "change", "changed"),
+    [
+        ({"app.py": "def ask("}, RIGHT, {}),
+        ({"app.py": "import os; os._exit(1)"}, WRONG, {}),
+        (RIGHT, {"app.py": "import os; os._exit(0)"}, {}),
+        (RIGHT, WRONG, {"DATA": "."}),
+        (RIGHT, WRONG, {"DATA": ""}),
+    ],
+)
+def test_what_was_not_compared_is_no_pass(base, change, changed):
+    code, summary = job(base | EVAL | data(range(8)), change, **changed)
+    assert code
+    assert summary == "There is no verdict. The job's log says why.\n"
+
+
+def test_the_summary_tells_of_dropped_gates_and_of_a_large_fall_that_passes():
+    half = {"app.py": "def ask(query): return str(int(query) + 1 + int(query) % 2)"}
+    code, summary = job(RIGHT | GATED | data(range(8)), half | EVAL)
+    assert code == 0
+    assert summary.startswith("This changes eval.yaml.")
+    assert "But exact_match went from 1.00 to 0.500, which these rows cannot tell" in summary
 
 
 def test_it_only_reads_and_no_expression_reaches_a_shell():

@@ -24,6 +24,7 @@ from gradewell._stats.paired import Difference, row_changes
 CULPRITS = 5
 
 _MOST_LOST = 0.01  # of the rows, or else one row, may be lost to an evaluator's own failures
+_LARGE_FALL = 0.1  # of a metric's scale
 _NEW_PER_MENDED = 4  # or one stray fault in the baseline would excuse a sixth of a small run
 
 
@@ -61,6 +62,8 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
     kept_up = "is not clearly worse" if gate.limit is None else "is at most that much worse"
     verdict = f"On {counted(pairs, 'row')}, {what} {kept_up} than {comparison.baseline}."
     notes = [*comparison.problems, verdict]
+    if gate.limit is None:
+        notes += _large_falls(runs, directed)
     if left_out := runs.expected.left_out:
         data = runs.candidate.spec.data
         cuts = {
@@ -70,6 +73,19 @@ def check_regression(gate: Gate, against: Compared) -> GateResult:
         flag = " and --".join(name for name, is_used in cuts.items() if is_used)
         notes.append(f"Its --{flag} left out {counted(left_out, 'row')} of the baseline.")
     return GateResult(gate.text, True, " ".join([*notes, *unchecked]))
+
+
+def _large_falls(runs: PairedRuns, measures: Sequence[Measure]) -> Iterator[str]:
+    """Falls that pass only because the rows are too few to tell them from chance."""
+    for measure in (each for each in measures if each.kind == "mean"):
+        (old, new), (low, high) = runs.evidence(measure).levels, measure.scale
+        if old is None or new is None or low is None or high is None:
+            continue
+        if (old - new if measure.wants_more else new - old) > _LARGE_FALL * (high - low):
+            yield (
+                f"But {measure.label} went from {measure.shown(old)} to {measure.shown(new)}, "
+                "which these rows cannot tell from chance. To fail on that, add rows or a limit."
+            )
 
 
 def _checked(gate: Gate, runs: PairedRuns) -> list[Measure]:
