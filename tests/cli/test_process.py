@@ -40,8 +40,11 @@ def test_any_text_can_be_shown_in_an_ascii_locale():
     assert b"Row 1" in shown.stdout
 
 
-def test_help_has_examples():
-    assert b"gradewell run eval.yaml" in run("run", "--help").stdout
+def test_help_has_examples_and_plain_arguments():
+    text = run("run", "--help").stdout.decode()
+    assert "gradewell run eval.yaml" in text
+    assert "[OPTIONS] DATA..." in text
+    assert "Arguments: DATA... Files," in " ".join(text.split())
 
 
 def test_a_full_temporary_folder_gets_a_message(write_rows):

@@ -98,6 +98,13 @@ def test_a_wrong_file_is_refused_by_field(gradewell, answers, text, message):
     assert message in done.err
 
 
+def test_rows_pasted_into_one_column_of_a_spreadsheet_are_named_so(gradewell, tmp_path):
+    (data := tmp_path / "rows.csv").write_text('"response,Expected"\n"a,a"\n')
+    done = gradewell("run", data, "-e", "f1_score", "--map", "ground_truth=Expected")
+    assert done.code == 2
+    assert 'All of it is in one column, "response,Expected"' in done.err
+
+
 def test_a_missing_column_names_the_cure_before_any_call(gradewell, write_rows, judge):
     data = write_rows([{"question": "?", "response": "a", "expected": "a"}])
     done = gradewell(

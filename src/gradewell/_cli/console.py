@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperArgument, TyperCommand
 
 from gradewell._cli.exit_codes import Exit
 from gradewell._core.errors import GradewellError, GradewellWarning, RunStoppedError, describe_error
@@ -129,6 +129,30 @@ class StrictCommand(TyperCommand):
             if count > 1 and not option.multiple and not getattr(option, "is_flag", False):
                 ctx.fail(f"{option.opts[0]} is given {count} times, but takes one value.")
         return super().parse_args(ctx, args)
+
+    # Typer would write an argument as {DATA}, and list it with its Python type.
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(_spelled(each) for each in self.params if _is_argument(each))]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for each in sorted(self.get_params(ctx), key=_is_argument, reverse=True):
+            if (record := each.get_help_record(ctx)) and _is_argument(each):
+                sections.setdefault("Arguments", []).append((_spelled(each), record[1]))
+            elif record:
+                sections.setdefault("Options", []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def _is_argument(parameter: Any) -> bool:
+    return isinstance(parameter, TyperArgument)
+
+
+def _spelled(argument: Any) -> str:
+    name = argument.metavar + "..." * (argument.nargs != 1)
+    return str(name if argument.required else f"[{name}]")
 
 
 class Command(NamedTuple):

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @command("gradewell evaluators", "gradewell evaluators groundedness")
 def show(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="One evaluator, with its rubric.")
+        str | None, typer.Argument(metavar="NAME", help="One evaluator, with its rubric.")
     ] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
@@ -62,7 +62,7 @@ def show(
 def copy(
     name: Annotated[str, typer.Argument(metavar="NAME", help="An evaluator with a rubric.")],
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="[default: NAME.prompty]")
+        Path | None, typer.Argument(metavar="FILE", help="[default: NAME.prompty]")
     ] = None,
 ) -> None:
     """Copy a built-in rubric to a file, for you to edit."""

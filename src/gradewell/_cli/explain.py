@@ -37,7 +37,7 @@ def explain(
     ] = "latest",
     candidate: Annotated[
         str | None,
-        typer.Argument(metavar="[LATER_RUN]", help="Explain the rows that got worse in this one."),
+        typer.Argument(metavar="LATER_RUN", help="Explain the rows that got worse in this one."),
     ] = None,
     metric: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this one. [default: all metrics]")

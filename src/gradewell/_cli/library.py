@@ -113,7 +113,7 @@ def deleting(kind: "Kind") -> Command:
 
 @command("gradewell datasets", "gradewell datasets faq")
 def show(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="List its versions.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="List its versions.")] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:

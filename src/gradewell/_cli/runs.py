@@ -191,7 +191,7 @@ def export(
 
 @command("gradewell delete 3fa9 old-prompt")
 def delete(
-    references: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs to delete.")],
+    references: Annotated[list[str], typer.Argument(metavar="RUN", help="The runs to delete.")],
     store: StoreOption = None,
 ) -> None:
     """Delete runs, with their rows and results. Cached judge replies and labels stay."""
@@ -208,7 +208,7 @@ def delete(
 @command("gradewell cache", "gradewell cache clear")
 def cache(
     action: Annotated[
-        Literal["count", "clear"], typer.Argument(metavar="[clear]", show_default=False)
+        Literal["count", "clear"], typer.Argument(metavar="clear", show_default=False)
     ] = "count",
     store: StoreOption = None,
 ) -> None:

@@ -36,7 +36,7 @@ def compare(
         str, typer.Argument(metavar="BASELINE", help="A run, or an exported .json file.")
     ],
     candidates: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Each is compared with the baseline.")
+        list[str], typer.Argument(metavar="RUN", help="Each is compared with the baseline.")
     ],
     rank: Annotated[
         bool, typer.Option("--rank", help="Order all of the runs, with their cost and latency.")

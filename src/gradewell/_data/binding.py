@@ -576,10 +576,13 @@ class Binder:
         hints = LIKELY_COLUMNS.get(key, ())
         likely = (c for c in columns if any(hint in c.casefold() for hint in hints))
         guess = nearest(column, columns) or next(likely, "COLUMN")
-        return InputError(
-            f'{self.label} has no column "{column}", {role}.\n'
-            f"Its columns are: {listed}. Try {self.suggest_mapping(key, guess)}"
-        )
+        cure = f"Its columns are: {listed}. Try {self.suggest_mapping(key, guess)}"
+        if len(columns) == 1 and find_name(column, listed.split(",")):
+            cure = (
+                f'All of it is in one column, "{listed}", as when text is pasted into a '
+                "spreadsheet. Split that at its commas (Text to Columns), and save it again."
+            )
+        return InputError(f'{self.label} has no column "{column}", {role}.\n{cure}')
 
 
 class _PathBinder:
