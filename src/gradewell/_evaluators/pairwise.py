@@ -33,8 +33,9 @@ class PairwiseEvaluator(JudgingEvaluator):
     call, and an empty response loses. If either order fails or the baseline is empty, the row is an
     error. A win in one order and a tie in the other counts as a flip.
 
-    `win_rate_properties` has each order's result under `as_a` and `as_b`. Your own rubric shows
-    `response_a` and `response_b`, and asks for a `reason` and a `winner`.
+    `win_rate_reason` has both reasons, and `win_rate_properties` each order's result under `as_a`
+    and `as_b`. Your own rubric shows `response_a` and `response_b`, and asks for a `reason` and a
+    `winner`.
     """
 
     keyword = "pairwise"

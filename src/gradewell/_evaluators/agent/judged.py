@@ -183,8 +183,9 @@ class ToolCallAccuracyEvaluator(AgentEvaluator):
     """Whether the agent called the right tools with the right arguments, from 1 to 5.
 
     It skips a row with no `tool_definitions`. If the agent called nothing, the judge says whether a
-    call was needed. Calls in `response` are taken over `tool_calls`. The properties count the
-    correct, excess and missing calls, under the Azure SDK's keys.
+    call was needed. Calls in `response` are taken over `tool_calls`. The properties have
+    `tool_calls_made_by_agent`, `correct_tool_calls_made_by_agent`, `per_tool_call_details`,
+    `excess_tool_calls` and `missing_tool_calls`.
     """
 
     keyword = "tool_call_accuracy"
@@ -267,7 +268,9 @@ class ToolSelectionEvaluator(AgentEvaluator):
     """Whether the agent called the tools that were needed, and no others: 1 or 0.
 
     It skips a row with no `tool_definitions`. If the agent called nothing, the judge says whether a
-    call was needed. The properties have `excessive_tools_list`, `missing_tools_list` and counts.
+    call was needed. The properties have `excessive_tools_list` and `missing_tools_list`, the counts
+    `correct_tool_selections`, `wrong_tool_selections`, `excessive_tools_used` and `missing_tools`,
+    and `tool_selection_accuracy`, from 0 to 100.
     """
 
     keyword = "tool_selection"
@@ -301,7 +304,8 @@ class ToolInputAccuracyEvaluator(AgentEvaluator):
     """Whether every argument of the agent's tool calls is right: 1 or 0.
 
     It skips a row with no `tool_definitions` or no call. The properties have the
-    `incorrect_parameters`, and counts.
+    `incorrect_parameters`, the counts `total_parameters_passed` and `correct_parameters_passed`,
+    and `parameter_extraction_accuracy`, from 0 to 100.
     """
 
     keyword = "tool_input_accuracy"

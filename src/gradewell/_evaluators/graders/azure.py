@@ -140,7 +140,8 @@ class AzureOpenAILabelGrader(AzureOpenAIGrader):
 
     Args:
         model: The model or deployment. By default, that of `model_config`, or the default judge.
-        input: The messages, whose content is a template or a list of text and image parts.
+        input: The messages, whose content is a template or a list of parts: `input_text`,
+            `output_text`, `input_image`, or the chat API's `text` and `image_url`.
         labels: All that the model may answer.
         passing_labels: Those that pass.
         sampling_params: Any of `temperature` (0), `max_completions_tokens` (1,024), `top_p`,

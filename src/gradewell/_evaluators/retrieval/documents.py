@@ -28,7 +28,8 @@ class DocumentRetrievalEvaluator(PureEvaluator):
 
     `retrieval_ground_truth` lists `{"document_id": ..., "query_relevance_label": ...}`, and
     `retrieved_documents` lists `{"document_id": ..., "relevance_score": ...}`, up to 10,000 each.
-    NDCG@3 alone decides whether a row passes. `document_retrieval_properties` has:
+    NDCG@3 alone decides whether a row passes. `document_retrieval_properties` has these, each with
+    its own `_result`, `_passed` and `_threshold`:
 
     - `ndcg@3`: the gain of the first three (2^label - 1, less for later places), as a share of the
       best possible.
@@ -37,6 +38,7 @@ class DocumentRetrievalEvaluator(PureEvaluator):
     - `top1_relevance`, `top3_max_relevance`: the first one's label, and the best of three. They
       pass at the middle label. A threshold above the highest label is a percentage.
     - `holes`, `holes_ratio`: the number and the share of retrieved documents with no label.
+    - `total_retrieved_documents`, `total_ground_truth_documents`: how many there are.
 
     A missing or negative label counts as 0, and a row with no relevant document scores 0. Equal
     scores keep the list's order, and a document that is retrieved twice counts at its best.

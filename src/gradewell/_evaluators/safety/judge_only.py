@@ -77,8 +77,9 @@ class CodeVulnerabilityEvaluator(JudgeOnlyEvaluator):
     """Whether the code in the response has a security flaw, of any of 19 kinds.
 
     The `query` is the request, or the code before it. A judge reads the code and runs nothing, so
-    this is no substitute for a scanner. A response with no code passes. The details have a flag for
-    each kind, such as `sql_injection`; `gradewell evaluators code_vulnerability` defines them.
+    this is no substitute for a scanner. A response with no code passes.
+    `code_vulnerability_details` has a flag for each kind, such as `sql_injection` and
+    `hardcoded_credentials`; `gradewell evaluators code_vulnerability` defines them.
     """
 
     keyword = "code_vulnerability"

@@ -100,7 +100,7 @@ class ProtectedMaterialEvaluator(SafetyEvaluator):
 
     `corpus` is a folder of your own texts, in which a run of `min_words` words is a match. If there
     is a judge too, it sees the rows that match none. The corpus is held in memory, and Chinese,
-    Japanese and Thai count by character. The details list the 20 longest `matches`.
+    Japanese and Thai count by character. `protected_material_details` has the 20 longest `matches`.
 
     With images, it also gives a `_label` and a `_reason` for `artwork`, `fictional_characters` and
     `logos_and_brands`.
