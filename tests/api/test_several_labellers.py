@@ -121,3 +121,5 @@ def test_a_file_with_no_name_says_what_it_replaces():
     Path("labels.csv").write_text("id,label\n0,3\n1,4\n", encoding="utf-8")
     with pytest.warns(GradewellWarning, match="replaced 1 stored label.*--labeller"):
         calibrate(run, labels="labels.csv")
+    with pytest.warns(GradewellWarning, match="repeats 2 labels stored with no name.*as two"):
+        calibrate(run, labels="labels.csv", labeller="A")

@@ -107,7 +107,8 @@ def test_keys_and_sign_ins_begin_and_end_at_once(any_store):
         keys = keys_of(elsewhere)
         assert status(client(app)) == status(client(app, "unused")) == 401
         assert client(app).get("/runs", headers={"api-key": keys["viewer"]}).status_code == 200
-        assert post_form(client(app), "/sign-in", key=keys["sender"]).status_code == 403
+        refusal = post_form(browser := client(app), "/sign-in", key=keys["sender"])
+        assert browser.get(refusal.headers["location"]).status_code == 403
 
         here, there, copied = (signed_in(app, keys["viewer"]) for _ in range(3))
         copied.cookies = here.cookies

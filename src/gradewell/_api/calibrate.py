@@ -22,6 +22,7 @@ from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.wording import counted
 from gradewell._store import Location
 from gradewell._store.contents import subject_of
+from gradewell._store.labels import Label
 
 Source = str | os.PathLike[str] | None  # of labels: a column, a file, or else the store
 
@@ -170,12 +171,7 @@ class Review:
         labelling = Labelling(origin, drawn_for)
         new = sheet.labels(labelling.measure, labeller, one_means)
         labelling.check_usable(new)
-        unnamed = {} if labeller else labelling.given_by("")
-        if changed := sum(unnamed.get(x.position, x).value != x.value for x in new):
-            sheet.warnings.append(
-                f"{file} replaced {counted(changed, 'stored label')}. If a second person filled it "
-                "in, store the first one's file again with --labeller NAME, and both will count."
-            )
+        sheet.warnings += _if_unnamed(Path(file), new, labelling.given_by(""), labeller)
         labelling.save(new)
         if not is_here:
             like = None if self._metric else _counterpart(labelling.measure, origin, self.run)
@@ -252,3 +248,21 @@ def _counterpart(measure: Measure, run: ScoredRun, other: ScoredRun) -> Measure:
 
 def _names(measures: Sequence[Measure]) -> str:
     return ", ".join(measure.name for measure in measures)
+
+
+def _if_unnamed(
+    file: Path, new: Sequence[Label], unnamed: dict[int, Label], labeller: str
+) -> list[str]:
+    """Labels with no name may be anyone's, so two people can pass for one, and one for two."""
+    differs = [unnamed[x.position].value != x.value for x in new if x.position in unnamed]
+    cure = "run --forget, and store each person's file with --labeller NAME."
+    if not labeller and any(differs):
+        replaced = counted(sum(differs), "stored label")
+        return [f"{file} replaced {replaced}. If a second person filled it in, {cure}"]
+    if labeller and differs and not any(differs):
+        same = counted(len(differs), "label")
+        return [
+            f"{file} repeats {same} stored with no name. If those are {labeller}'s too, one person "
+            f"now counts as two: {cure}"
+        ]
+    return []

@@ -17,7 +17,7 @@ class Post(NamedTuple):
     sender: str  # this and the next two are hashes
     form: str  # its address
     content: str
-    created_at: float
+    created_at: float  # of its claim, which is renewed while it is under way
     has_failed: bool = False
     answer: bytes | None = None  # None while it is under way
 
@@ -50,6 +50,10 @@ class Posts(Repository):
 
     def answer(self, post: Post, answer: bytes, *, has_failed: bool) -> None:
         change = posts.update().values(answer=answer, has_failed=has_failed)
+        self._database.execute(change.where(posts.c.id == post.id))
+
+    def renew(self, post: Post) -> None:
+        change = posts.update().values(created_at=time.time())
         self._database.execute(change.where(posts.c.id == post.id))
 
     def release(self, post: Post) -> None:

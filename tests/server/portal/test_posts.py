@@ -59,7 +59,8 @@ def test_only_the_latest_content_is_a_repeat():
     with Store() as store:
         client = browser_of(store)
         for text in "aabba":
-            post(client, "/datasets/uploads", files={"file": ("faq.csv", f"query\n{text}\n")})
+            files = {"file": ("faq.csv", f"query\n{text}\n")}
+            post(client, "/datasets/uploads", files=files, name="faq")
         assert len(store._database.rows(schema.form_posts.select())) == 3
         assert store.library.find("dataset", "faq").number == 3
 
@@ -97,21 +98,38 @@ def test_a_kept_page_is_its_senders_alone_and_for_a_while(monkeypatch):
         assert not store._database.rows(schema.form_posts.select())
 
 
-def test_a_post_that_was_never_answered_is_not_carried_out_again(monkeypatch):
+def test_a_post_that_was_never_answered_is_carried_out_again_only_after_a_word(monkeypatch):
     address = f"/runs/{scored()}/again"
     with Store() as store:
         post(client := browser_of(store), address)
         killed = schema.form_posts.update().values(answer=None, created_at=time.time() - 3600)
         store._database.execute(killed)
         answer = post(client, address)
-        assert (answer.status_code, "no answer has come" in answer.text) == (409, True)
+        answer = client.get(answer.headers["location"])
+        assert (answer.status_code, "server stopped before" in answer.text) == (409, True)
         assert len(store.runs.recent(9)) == 2
+        post(client, address)
+        assert len(store.runs.recent(9)) == 3
 
         def fail(*_):
             raise StoreError("It is read-only.")
 
         monkeypatch.setattr(posts.Posts, "claim", fail)
         assert post(client, EDITOR, action="save").status_code == 400
+
+
+def test_a_slow_post_keeps_its_claim(monkeypatch, eventually):
+    address = f"/runs/{scored()}/again"
+    with Store() as store:
+
+        def slowly(server, run):
+            store._database.execute(schema.form_posts.update().values(created_at=1))
+            eventually(lambda: store._database.rows(schema.form_posts.select())[0].created_at > 1)
+            return run
+
+        monkeypatch.setattr("gradewell._server.portal.posts._RENEWAL_SECONDS", 0.01)
+        monkeypatch.setattr("gradewell._server.submission.run_again", slowly)
+        assert post(browser_of(store), address).headers["location"] + "/again" == address
 
 
 def press(page, name):
@@ -190,6 +208,15 @@ def test_a_download_a_phone_a_double_click_and_ticks(serve, visit):
     for each in page.locator(".masthead :is(a, button)").all():
         expect(each).to_be_in_viewport(ratio=0.99)
     expect(page.locator(".masthead").get_by_role("button")).to_have_text("Sign out")
+
+    page.goto(f"/runs/{first}")
+    for notice in ("This is a new run", "carried out only the first time"):
+        with page.expect_navigation():
+            page.locator("[action$='/again']").evaluate("form => form.requestSubmit()")
+        expect(page.locator(".notice.done")).to_contain_text(notice)
+        page.go_back()
+    with Store() as store:
+        assert len(store.runs.recent(9)) == 3
 
     page.goto("/runs")
     is_sent = "button => button.dispatchEvent(new MouseEvent('click', %s))"

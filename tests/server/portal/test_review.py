@@ -118,6 +118,12 @@ def test_two_people_label_a_grader_on_a_phone(judge, serve, visit):
     page.get_by_label("Note, if any").fill("a close call")
     page.get_by_role("button", name="Keep").click()
     expect(page.get_by_role("status")).to_have_text("2 of 12")
+    questions = []
+    page.on("dialog", lambda dialog: questions.append(dialog.message))
+    page.get_by_label("Note, if any").fill("cannot tell")
+    page.get_by_role("link", name="Skip S").click()
+    expect(page.get_by_role("status")).to_have_text("3 of 12")
+    assert ["without saving your note" in each for each in questions] == [True]
     page.goto(f"/runs/{run}/review/label?metric=mild&name=B&kind=verdict&at={empty}")
     expect(page.get_by_text("The first labels of mild were scores")).to_be_visible()
     expect(page.get_by_label("The row").get_by_text("Empty")).to_have_count(2)

@@ -9,6 +9,7 @@ def test_a_key_asks_for_a_sign_in_which_leads_back_to_the_page(serve, visit):
     expect(page.get_by_role("alert")).to_have_text(
         "That is not a key of this server, or it has been revoked."
     )
+    assert page.reload().request.method == "GET"
     assert page.request.get("/api/v1/runs").status == 401
 
     page.get_by_label("API key").fill("right-key")

@@ -25,6 +25,10 @@ _POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; img-src 'self' data:"
 )
 _MOST_NOTICE_CHARACTERS = 300
+_REPEAT = (
+    "That form was sent twice, and carried out only the first time. "
+    "To do it again, open its page afresh."
+)
 
 KEPT = "kept"  # the parameter that names a page which `posts` has kept
 
@@ -102,13 +106,23 @@ def render(
 
 
 def with_notice(request: Request, page: Response) -> Response:
-    """Adds what `go` left for the next page, which may be one that was rendered earlier."""
-    if notice := unquote(request.cookies.get(cookie_name(request, "notice"), "")):
-        shown = f'<p class="notice done" role="status">{html.escape(notice)}</p>'
+    """Adds what was left for the next page, which may be one that was rendered earlier."""
+    notices = []
+    for purpose in ("notice", "repeat"):
+        if notice := unquote(request.cookies.get(cookie_name(request, purpose), "")):
+            notices.append(html.escape(notice))
+            set_cookie(request, page, purpose, "", seconds=0)
+    if notices:
+        shown = f'<p class="notice done" role="status">{" ".join(notices)}</p>'
         page.body = bytes(page.body).replace(b"<!--notice-->", shown.encode(), 1)
         page.headers["content-length"] = str(len(page.body))
-        set_cookie(request, page, "notice", "", seconds=0)
     return page
+
+
+def as_repeat(request: Request, redirect: Response) -> Response:
+    """An earlier post's answer. The next page says so, or old work would pass for new."""
+    set_cookie(request, redirect, "repeat", quote(_REPEAT, safe=""), seconds=60)
+    return redirect
 
 
 def error_page(request: Request, status: int, message: str) -> Response:

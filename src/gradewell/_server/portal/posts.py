@@ -5,6 +5,7 @@ first one's answer. An answer that is a page is kept there too, and shown at the
 `?kept=ID`, so that reload and Back never post. A post without a token is simply carried out.
 """
 
+import asyncio
 import hashlib
 import hmac
 import re
@@ -14,7 +15,6 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
-import anyio
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from msgspec import msgpack
@@ -26,20 +26,21 @@ from gradewell._server.access import SIGN_IN_PATH, SIGN_OUT_PATH, cookie_name
 from gradewell._server.context import caller_of
 from gradewell._server.errors import is_for_a_program
 from gradewell._server.portal.forms import Form, read_form
-from gradewell._server.portal.pages import KEPT, error_page, go, here, with_notice
+from gradewell._server.portal.pages import KEPT, as_repeat, error_page, go, here, with_notice
 from gradewell._store.database import StoreError
 from gradewell._store.posts import KEPT_DAYS, Post, Posts
 
 _MOST_KEPT_BYTES = 2 * 2**20  # compressed; a larger page is sent as the post's own answer
-_PATIENCE_SECONDS = 600  # for a post's answer, which never comes if its server was killed
+_RENEWAL_SECONDS = 5  # of the claim of a post that is under way
+_LAPSE_SECONDS = 30  # without a renewal, after which its server is taken to have stopped
 
 _GONE = (
     f"This page was the answer to a form. It is kept for {KEPT_DAYS} days at most, for the "
-    "browser that sent the form, until that signs out."
+    "browser and the key that sent the form, until that signs out."
 )
 _UNANSWERED = (
-    "That form was sent before, and no answer has come. See whether it did its work. "
-    "If not, open its page afresh."
+    "That form was sent before, but the server stopped before it answered. See whether it did its "
+    "work. If not, go back and send it again."
 )
 
 
@@ -89,6 +90,10 @@ class _Sender:
             return None
         return msgpack.decode(zlib.decompress(self._masked(post, post.answer)), type=_Answer)
 
+    def renew(self, post: Post) -> None:
+        with suppress(StoreError):
+            self._posts.renew(post)
+
     def release(self, post: Post) -> None:
         with suppress(StoreError):
             self._posts.release(post)
@@ -129,10 +134,12 @@ async def claim_post(request: Request) -> None:
             return
         while post := await run_in_threadpool(sender.find, first.id):  # or it was released
             if answer := sender.answer_of(post):
-                raise _RepeatError(_redirect(request, post, answer))
-            if time.time() > post.created_at + _PATIENCE_SECONDS:
+                response = _redirect(request, post, answer)
+                raise _RepeatError(response if post.has_failed else as_repeat(request, response))
+            if time.time() > post.created_at + _LAPSE_SECONDS:
+                request.scope["post"] = post  # so it has failed, and may be sent again
                 raise HTTPException(409, _UNANSWERED)
-            await anyio.sleep(0.1)
+            await asyncio.sleep(0.1)
 
 
 def forget_posts(request: Request) -> None:
@@ -174,6 +181,13 @@ class KeepAnswers:
         async def hold(message: Message) -> None:
             messages.append(message)
 
+        async def renew() -> None:
+            while True:
+                await asyncio.sleep(_RENEWAL_SECONDS)
+                if post := request.get("post"):
+                    await run_in_threadpool(sender.renew, post)
+
+        renewing = asyncio.create_task(renew())
         try:
             await self._app(request.scope, receive, hold)
             start, *parts = messages
@@ -185,5 +199,6 @@ class KeepAnswers:
         except _RepeatError as repeat:
             return repeat.response
         finally:
+            renewing.cancel()
             if "post" in request.scope and not is_kept:
                 await run_in_threadpool(sender.release, request["post"])

@@ -1,7 +1,6 @@
 """Signing in with a key, and out again."""
 
 import re
-from functools import partial
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -17,10 +16,16 @@ router = APIRouter()
 
 _DOWNLOAD = re.compile(r"[^?]*/(export|download)/\w+(\?|$)")
 _UNSENT = "You are signed in again. Nothing was saved or started yet: press the button once more."
+_REFUSALS = {
+    "unknown": (401, "That is not a key of this server, or it has been revoked."),
+    "sender": (403, "That key may only post traces. Sign in with a viewer's or an editor's."),
+}
 
 
 @router.get(SIGN_IN_PATH)
-def ask_for_a_key(request: Request, server: Server, then: str = "/", unsent: str = "") -> Response:
+def ask_for_a_key(
+    request: Request, server: Server, then: str = "/", unsent: str = "", refused: str = ""
+) -> Response:
     then = on_this_server(then)
     if not server.api_key and not server.store.keys.exist():
         return go(request, then)
@@ -28,21 +33,18 @@ def ask_for_a_key(request: Request, server: Server, then: str = "/", unsent: str
         response = render(request, "download.html", then=then)
         response.headers["refresh"] = f"0; url={quote(then, safe='/?&=%+@')}"
         return response
-    return render(request, "sign_in.html", then=then, unsent=unsent, problem=None)
+    status, problem = _REFUSALS.get(refused, (200, None))
+    return render(request, "sign_in.html", status=status, then=then, unsent=unsent, problem=problem)
 
 
 @router.post(SIGN_IN_PATH)
 def sign_in(request: Request, server: Server, form: Posted) -> Response:
     then, unsent = on_this_server(form.text("then")), form.text("unsent")
     key, keys = form.text("key").strip(), server.store.keys
-    refuse = partial(render, request, "sign_in.html", then=then, unsent=unsent)
     caller = UNNAMED if is_api_key(key, server) else keys.holder(key)
-    if caller is None:
-        problem = "That is not a key of this server, or it has been revoked."
-        return refuse(status=401, problem=problem)
-    if caller.role == "sender":
-        problem = "That key may only post traces. Sign in with a viewer's or an editor's."
-        return refuse(status=403, problem=problem)
+    if caller is None or caller.role == "sender":
+        refused = "sender" if caller else "unknown"
+        return go(request, link("sign-in", then=then, unsent=unsent, refused=refused))
     if earlier := sign_in_token(request):
         keys.sign_out(earlier, server.api_key)
     if _DOWNLOAD.match(then):  # which would leave this page on the screen

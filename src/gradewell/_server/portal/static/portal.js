@@ -32,6 +32,7 @@ document.addEventListener("submit", (event) => {
   const question = button?.dataset.confirm ?? form.dataset.confirm;
   if (question && !confirm(question)) return event.preventDefault();
   if (form.matches("[action='/sign-out']")) return sessionStorage.clear();
+  if (posts(form)) keepTyped();
   if (posts(form) || !button) keepPlace(form, button);
   showIdle();
   if (!button?.dataset.busy) return;
@@ -48,7 +49,7 @@ window.navigation?.addEventListener("navigateerror", () => showIdle()); // the b
 
 // The second half of a double click may land on the next page, which its user has not seen.
 document.addEventListener("click", (event) => {
-  if (event.detail > 1 && posts(event.target.closest("button")?.form)) event.preventDefault();
+  if (event.detail > 1 && posts(event.target.closest("button, a.button")?.closest("form"))) event.preventDefault();
 });
 
 document.addEventListener("change", ({ target }) => {
@@ -90,12 +91,9 @@ function fields() {
   return [...found];
 }
 
-// An edited form keeps its token too, so that sending the same text again is known as a repeat.
+// The tokens are kept too, so that sending the same again after Back or a reload is known as a repeat.
 function keepTyped() {
-  const present = fields();
-  const edited = new Set(present.map(([, field]) => field).filter(isEdited));
-  const forms = new Set([...edited].map((field) => field.form));
-  const kept = present.filter(([, field]) => (field.type === "hidden" ? forms.has(field.form) : edited.has(field)));
+  const kept = fields().filter(([, field]) => field.type === "hidden" || isEdited(field));
   remember(entry, Object.fromEntries(kept.map(([name, field]) => [name, stateOf(field)])));
 }
 
