@@ -114,12 +114,15 @@ def test_a_second_person_gets_the_same_draw_on_the_command_line(gradewell):
     assert "fail (A), pass (B)" in report
 
 
-def test_a_file_with_no_name_says_what_it_replaces():
+def test_a_file_with_no_name_says_what_it_replaces_and_how_to_mend_that():
     run = run_of([1, 5])
-    Path("labels.csv").write_text("id,label\n0,2\n1,4\n", encoding="utf-8")
-    calibrate(run, labels="labels.csv")
-    Path("labels.csv").write_text("id,label\n0,3\n1,4\n", encoding="utf-8")
-    with pytest.warns(GradewellWarning, match="replaced 1 stored label.*--labeller"):
-        calibrate(run, labels="labels.csv")
+    Path("first.csv").write_text("id,label\n0,2\n1,4\n", encoding="utf-8")
+    Path("second.csv").write_text("id,label\n0,3\n1,4\n", encoding="utf-8")
+    calibrate(run, labels="first.csv")
+    with pytest.warns(GradewellWarning, match="replaced 1 stored label.*first file again"):
+        calibrate(run, labels="second.csv")
+    calibrate(run, labels="first.csv")
+    found = calibrate(run, labels="second.csv", labeller="B")
+    assert found.people.disagreements[0].labels == {"": 2, "B": 3}
     with pytest.warns(GradewellWarning, match="repeats 2 labels stored with no name.*as two"):
-        calibrate(run, labels="labels.csv", labeller="A")
+        calibrate(run, labels="first.csv", labeller="A")

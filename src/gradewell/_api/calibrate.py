@@ -255,14 +255,15 @@ def _if_unnamed(
 ) -> list[str]:
     """Labels with no name may be anyone's, so two people can pass for one, and one for two."""
     differs = [unnamed[x.position].value != x.value for x in new if x.position in unnamed]
-    cure = "run --forget, and store each person's file with --labeller NAME."
     if not labeller and any(differs):
-        replaced = counted(sum(differs), "stored label")
-        return [f"{file} replaced {replaced}. If a second person filled it in, {cure}"]
+        return [
+            f"{file} replaced {counted(sum(differs), 'stored label')}. If a second person filled "
+            "it in, store the first file again as before, and then this one with --labeller NAME."
+        ]
     if labeller and differs and not any(differs):
         same = counted(len(differs), "label")
         return [
             f"{file} repeats {same} stored with no name. If those are {labeller}'s too, one person "
-            f"now counts as two: {cure}"
+            "now counts as two. Only --forget undoes that, and it removes everyone's labels."
         ]
     return []
