@@ -115,7 +115,7 @@ def test_several_runs_and_the_jailbreak_defect_rate(serve, visit, judge):
 
     overview.get_by_role("link", name="guarded").click()
     expect(page.get_by_text("No row became more severe.")).to_be_visible()
-    expect(page.get_by_label("Warnings")).to_contain_text("1 row of plain (4)")
+    expect(page.get_by_label("Warnings")).to_contain_text("in guarded: 1 row of plain (4)")
 
 
 def test_a_fall_with_no_direction_is_not_passed_over(serve, visit):
@@ -164,12 +164,15 @@ def test_repeats_errors_and_a_run_that_has_not_begun(serve, visit):
 
 
 def test_the_ranking_is_the_same_in_the_portal_and_the_api(serve, visit):
-    ids = [run(name, [text] * 12) for name, text in (("poor", "no"), ("good", TRUTH))]
+    texts = {"poor": "no", "good": TRUTH}
+    ids = [run(name, [text] * 12, f1_score=F1ScoreEvaluator()) for name, text in texts.items()]
     server = serve("--no-worker")
     page = visit(server, f"/compare?baseline={ids[0]}&run={ids[1]}")
+    expect(page.locator("main")).to_contain_text("F1 score went from")
     page.get_by_role("link", name="Ranking").click()
-    page.get_by_role("link", name="f1 pass rate").click()
-    expect(page.get_by_role("heading", name="2 runs by f1 pass rate, on 12 rows")).to_be_visible()
+    page.get_by_role("link", name="F1 score pass rate").click()
+    expect(page.get_by_role("heading", name="2 runs by F1 score pass rate, on 12")).to_be_visible()
+    expect(page.locator("main")).not_to_contain_text("against cost")  # which no run has
     expect(page.get_by_label("Ranking").get_by_role("rowheader")).to_have_text(["good", "poor"])
     asked = page.request.get(f"{server.url}/api/v1/rankings?run={ids[0]}&run={ids[1]}").json()
     assert [each["run_id"] for each in asked["runs"]] == ids[::-1]

@@ -60,7 +60,7 @@ def caveats(baseline: ScoredRun, candidate: ScoredRun, pairing: Pairing) -> Iter
         if unmatched:
             numbers = ", ".join(str(position + 1) for position in unmatched[:5])
             yield (
-                f"Left out, with no match in the other run: {counted(len(unmatched), 'row')} of "
+                f"Left out, with no match in {other.label}: {counted(len(unmatched), 'row')} of "
                 f"{run.label} ({numbers}{', ...' if len(unmatched) > 5 else ''})."
             )
         if lone := _only_in(run, other):

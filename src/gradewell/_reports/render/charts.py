@@ -85,20 +85,21 @@ class TradeOff(NamedTuple):
 
 
 def trade_offs(ranking: Ranking) -> list[TradeOff]:
-    runs = ranking.runs
-    return [
-        _trade_off(ranking, "cost per 1,000 rows", [each.cost_per_1000_rows for each in runs]),
-        _trade_off(ranking, "median latency, in seconds", [each.latency_p50 for each in runs]),
-    ]
+    """Quality against cost and against latency, if some run has a figure for it."""
+    axes = {
+        "cost per 1,000 rows": [each.cost_per_1000_rows for each in ranking.runs],
+        "median latency, in seconds": [each.latency_p50 for each in ranking.runs],
+    }
+    return [_trade_off(ranking, name, xs) for name, xs in axes.items() if set(xs) != {None}]
 
 
 def _trade_off(ranking: Ranking, name: str, figures: Sequence[float | None]) -> TradeOff:
     spans, grid = _heights([each.quality for each in ranking.runs], ranking.is_rate)
     known = [each for each in figures if each is not None]
     unknown = len(figures) - len(known)
-    lane = min(12 + 6 * unknown, 50) if unknown and known else 100 * bool(unknown)
+    lane = min(12 + 6 * unknown, 50) if unknown else 0
     width = 94 - lane if unknown else 100
-    levels = _levels(0, max(known)) if known else []
+    levels = _levels(0, max(known))
     ticks = [
         (width * each / levels[-1], f"{each:,.12f}".rstrip("0").rstrip(".")) for each in levels
     ]
@@ -109,7 +110,7 @@ def _trade_off(ranking: Ranking, name: str, figures: Sequence[float | None]) -> 
         near = {s.shift for s in spots if abs(s.x - x) < _NEAR[0] and abs(s.y - y) < _NEAR[1]}
         shifts = (_MARK_PIXELS * n * (1 if x <= 50 else -1) for n in range(len(figures)))
         spots.append(Spot(run, x, next(s for s in shifts if s not in near), y, bottom, top))
-    return TradeOff(name, spots, grid, ticks, 100 - lane if unknown and known else None)
+    return TradeOff(name, spots, grid, ticks, 100 - lane if unknown else None)
 
 
 def _heights(
