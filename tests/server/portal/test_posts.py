@@ -171,6 +171,9 @@ def test_text_outlives_reload_back_stop_and_the_sign_in(serve, visit, offer_judg
     press(page, "Try it")
     page.reload()
     expect(page.locator(".trial")).to_contain_text("4")
+    page.go_back()
+    press(page, "Try it")
+    expect(page.locator(".notice.done")).to_contain_text("the same page as before")
     assert len(offer_judge.requests) == 1
 
     name.fill("ours")
@@ -188,16 +191,22 @@ def test_text_outlives_reload_back_stop_and_the_sign_in(serve, visit, offer_judg
     with Store() as store:
         assert [str(each.reference) for each in store.library.newest("evaluator")] == ["ours@1"]
 
+    page.go_back()
+    kept = page.url
+    expect(page.locator(".trial")).to_be_visible()
     page.goto("/new/model")
     expect(system).not_to_have_value("Be brief.")
     press(page, "Sign out")
     assert page.evaluate("JSON.stringify(sessionStorage)") == "{}"
     page.go_back()
     expect(page.get_by_role("heading")).to_have_text("Sign in")
+    page.goto(kept)
+    sign_in(page)
+    expect(page.get_by_role("heading")).to_have_text("Not found")
 
 
-def test_a_download_a_phone_a_double_click_and_ticks(serve, visit):
-    first, second = scored(), scored()
+def test_a_download_a_phone_and_a_double_click(serve, visit):
+    first = scored()
     server = serve("--no-worker", GRADEWELL_API_KEY="right-key")
     page = visit(server, f"/runs/{first}/export/csv", viewport={"width": 360, "height": 700})
     page.get_by_label("API key").fill("right-key")
@@ -216,25 +225,40 @@ def test_a_download_a_phone_a_double_click_and_ticks(serve, visit):
         expect(page.locator(".notice.done")).to_contain_text(notice)
         page.go_back()
     with Store() as store:
-        assert len(store.runs.recent(9)) == 3
+        assert len(store.runs.recent(9)) == 2
 
-    page.goto("/runs")
     is_sent = "button => button.dispatchEvent(new MouseEvent('click', %s))"
     second_click = "{detail: 2, bubbles: true, cancelable: true}"
     assert not page.get_by_role("button", name="Sign out").evaluate(is_sent % second_click)
 
-    page.locator(f"[name=run][value='{first}']").check()
-    page.get_by_label("Search").fill(second)
+
+def test_ticks_outlive_paging_back_and_a_search(serve, visit):
+    oldest, *_, searched, newest = (scored() for _ in range(26))
+    page = visit(serve("--no-worker"), "/runs")
+
+    def tick(run):
+        page.locator(f"[type=checkbox][value='{run}']").check()
+
+    def turn():
+        page.get_by_role("link", name="Next").click()
+        page.wait_for_url("/runs?page=2")
+
+    tick(newest)
+    turn()
+    page.get_by_role("button", name="Untick 1").click()
+    page.go_back()
+    expect(page.get_by_role("checkbox", checked=True)).to_have_count(0)
+
+    tick(newest)
+    turn()
+    tick(oldest)
+    page.go_back()
+    page.get_by_label("Search").fill(searched)
     with page.expect_navigation():
         page.keyboard.press("Enter")
-    page.get_by_role("checkbox").check()
-    expect(page.get_by_role("button", name="Untick 2")).to_be_visible()
+    tick(searched)
     press(page, "Compare the ticked runs")
-    assert first in page.url
-    assert second in page.url
-    page.go_back()
-    page.get_by_role("button", name="Untick 2").click()
-    expect(page.get_by_role("checkbox")).not_to_be_checked()
+    expect(page).to_have_url(f"/compare?baseline={oldest}&run={newest}&run={searched}")
 
 
 def test_a_live_page_tells_of_a_server_that_is_down_and_a_run_that_is_gone(serve, browser):

@@ -39,6 +39,10 @@ def test_a_blind_review_by_keyboard_gives_the_figures_of_calibrate(run, serve, v
     assert "SECRET" not in page.content()
 
     press(page, "1")
+    page.go_back()
+    expect(page.get_by_role("button", pressed=True)).to_have_text("1")
+    with page.expect_navigation():  # as in a browser that keeps pages in memory
+        page.evaluate("dispatchEvent(new PageTransitionEvent('pageshow', {persisted: true}))")
     page.get_by_role("link", name="See the results").click()
     expect(page.get_by_text("Label 9 more")).to_be_visible()
     with page.expect_navigation():

@@ -25,10 +25,6 @@ _POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; img-src 'self' data:"
 )
 _MOST_NOTICE_CHARACTERS = 300
-_REPEAT = (
-    "That form was sent twice, and carried out only the first time. "
-    "To do it again, open its page afresh."
-)
 
 KEPT = "kept"  # the parameter that names a page which `posts` has kept
 
@@ -98,7 +94,7 @@ def render(
     headers = {
         "content-security-policy": " ".join([_POLICY, *image_origins]),
         "referrer-policy": "same-origin",
-        "cache-control": "private, no-cache",
+        "cache-control": "no-store",  # or Back would show a labelled row as unlabelled
     }
     response = HTMLResponse(whole_text(text), status, headers)
     set_cookie(request, response, "csrf", token)
@@ -119,10 +115,10 @@ def with_notice(request: Request, page: Response) -> Response:
     return page
 
 
-def as_repeat(request: Request, redirect: Response) -> Response:
-    """An earlier post's answer. The next page says so, or old work would pass for new."""
-    set_cookie(request, redirect, "repeat", quote(_REPEAT, safe=""), seconds=60)
-    return redirect
+def leave_notice(request: Request, redirect: Response, purpose: str, notice: str) -> None:
+    """For the next page to show, once."""
+    text = quote(whole_text(notice[:_MOST_NOTICE_CHARACTERS]), safe="")
+    set_cookie(request, redirect, purpose, text, seconds=60)
 
 
 def error_page(request: Request, status: int, message: str) -> Response:
@@ -136,8 +132,7 @@ def go(request: Request, address: str, notice: str = "") -> Response:
     """The answer to a form that did its work. The next page shows the notice, once."""
     response = RedirectResponse(address, 303)
     if notice:
-        text = quote(whole_text(notice[:_MOST_NOTICE_CHARACTERS]), safe="")
-        set_cookie(request, response, "notice", text, seconds=60)
+        leave_notice(request, response, "notice", notice)
     return response
 
 

@@ -26,7 +26,7 @@ from gradewell._server.access import SIGN_IN_PATH, SIGN_OUT_PATH, cookie_name
 from gradewell._server.context import caller_of
 from gradewell._server.errors import is_for_a_program
 from gradewell._server.portal.forms import Form, read_form
-from gradewell._server.portal.pages import KEPT, as_repeat, error_page, go, here, with_notice
+from gradewell._server.portal.pages import KEPT, error_page, go, here, leave_notice, with_notice
 from gradewell._store.database import StoreError
 from gradewell._store.posts import KEPT_DAYS, Post, Posts
 
@@ -38,6 +38,11 @@ _GONE = (
     f"This page was the answer to a form. It is kept for {KEPT_DAYS} days at most, for the "
     "browser and the key that sent the form, until that signs out."
 )
+_DONE_BEFORE = (
+    "That form was sent twice, and carried out only the first time. "
+    "To do it again, open its page afresh."
+)
+_SHOWN_BEFORE = "You changed nothing, so this is the same page as before."
 _UNANSWERED = (
     "That form was sent before, but the server stopped before it answered. See whether it did its "
     "work. If not, go back and send it again."
@@ -135,7 +140,10 @@ async def claim_post(request: Request) -> None:
         while post := await run_in_threadpool(sender.find, first.id):  # or it was released
             if answer := sender.answer_of(post):
                 response = _redirect(request, post, answer)
-                raise _RepeatError(response if post.has_failed else as_repeat(request, response))
+                if not post.has_failed:  # say so, or old work would pass for new
+                    notice = _DONE_BEFORE if answer.status == 303 else _SHOWN_BEFORE
+                    leave_notice(request, response, "repeat", notice)
+                raise _RepeatError(response)
             if time.time() > post.created_at + _LAPSE_SECONDS:
                 request.scope["post"] = post  # so it has failed, and may be sent again
                 raise HTTPException(409, _UNANSWERED)

@@ -44,7 +44,8 @@ document.addEventListener("submit", (event) => {
   };
 });
 
-addEventListener("pageshow", ({ persisted }) => persisted && showIdle());
+// Some browsers bring a page back from memory though it says no-store, even after Sign out.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 window.navigation?.addEventListener("navigateerror", () => showIdle()); // the browser's Stop
 
 // The second half of a double click may land on the next page, which its user has not seen.
@@ -144,6 +145,7 @@ restorePlace(recall("place"));
 // Ticks. Those of a list's other pages are hidden fields of its form.
 
 const ticking = document.querySelector("[data-keep-ticks]");
+ticking?.setAttribute("autocomplete", "off"); // or Back would bring the browser's own, older ticks
 const isFresh = performance.getEntriesByType("navigation")[0]?.type === "navigate" && cameFrom !== location.pathname;
 const ticks = new Map(isFresh ? [] : recall("ticks"));
 
