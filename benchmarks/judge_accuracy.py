@@ -102,11 +102,13 @@ class AzureSdk(ExitStack):
 
 
 def scorers(
-    labelled: LabelledSet, judge: Connection, sdk: AzureSdk | None
+    labelled: LabelledSet, judge: Connection, sdk: AzureSdk | None, *, weighted: bool
 ) -> Iterator[tuple[str, Any]]:
     name, ours = labelled.evaluator, evaluator_class(labelled.evaluator)(model_config=judge)
     metric = ours.metrics[0]
     yield "gradewell", ours
+    if weighted:
+        yield "gradewell, weighted", evaluator_class(name)(model_config=judge, weighted=True)
 
     def azure(**row: Any) -> Fields:
         taken = (*ours.inputs, "query") if name == "groundedness" else ours.inputs
@@ -166,6 +168,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--limit", metavar="N", type=int, help="rows of each set")
     parser.add_argument("--skip", metavar="N", type=int, default=0, help="first rows to leave out")
     parser.add_argument("--concurrency", metavar="N", type=int)
+    parser.add_argument("--weighted", action="store_true", help="also weight scores by logprobs")
     add_azure(parser)
     options = parser.parse_args(arguments)
     wanted = set(options.sets or names)
@@ -184,7 +187,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sdk = stack.enter_context(AzureSdk(python, judge)) if python else None
             for labelled in chosen:
                 rows = read_set(labelled, options.data, part)
-                for title, scorer in scorers(labelled, judge, sdk):
+                for title, scorer in scorers(labelled, judge, sdk, weighted=options.weighted):
                     cells = measure(labelled, rows, title, scorer, options.concurrency)
                     print(f"| {' | '.join(cells)} |", flush=True)
     except GradewellError as error:
