@@ -12,7 +12,6 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Errand:
-    token: str  # of the form that started it
     is_running: bool = True
     error: Exception | None = None
 
@@ -27,12 +26,12 @@ class Errands:
     def latest(self, key: Hashable) -> Errand | None:
         return self._latest.get(key)
 
-    def start(self, key: Hashable, token: str, work: Callable[[], object]) -> None:
-        """Do nothing if it is under way, or if the same form has started it before."""
+    def start(self, key: Hashable, work: Callable[[], object]) -> None:
+        """Do nothing if it is under way."""
         with self._lock:
-            if (last := self._latest.get(key)) and (last.is_running or last.token == token):
+            if (last := self._latest.get(key)) and last.is_running:
                 return
-            errand = self._latest[key] = Errand(token)
+            errand = self._latest[key] = Errand()
         threading.Thread(target=_do, args=(errand, work), name="errand", daemon=True).start()
 
 

@@ -1,6 +1,5 @@
 """Themes and audits: a page states the cost, and then starts one with a judge of the server's."""
 
-import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -65,7 +64,6 @@ def state_cost(request: Request, server: Server, run: str, kind: Kind) -> Respon
         judge=judge,
         offer=offer,
         budget=offer and max(2 * offer.forecast.total_tokens, _LEAST_BUDGET),
-        token=secrets.token_hex(8),
     )
 
 
@@ -78,7 +76,7 @@ def start(request: Request, server: Server, run: str, kind: Kind, form: Posted) 
         raise InputError("The cap on tokens must be a whole number above 0.") from None
     judge = server.policy.connect(_judge(server, scored, query))
     offer = _OFFERS[kind](server, scored, query, judge, limits)
-    server.errands.start((kind, scored.id), form.text("token"), offer.work)
+    server.errands.start((kind, scored.id), offer.work)
     return go(request, here(request, started=1))
 
 
