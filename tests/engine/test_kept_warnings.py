@@ -36,3 +36,16 @@ def test_only_a_few_warnings_are_noted_and_none_of_another_thread():
         for number in range(100):
             warn(str(number))
     assert noted == [str(number) for number in range(20)]
+
+
+def test_a_kept_warning_is_brief_and_holds_no_secret(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y-Zq81mmTrw0-77aa")
+
+    def length(response):
+        warn(f"{key} {response}")
+        return len(response)
+
+    evaluate(data=[{"response": "long " * 10_000}], evaluators={"length": length})
+    with Store() as store:
+        [kept] = store.runs.find("latest").spec.warnings
+    assert (len(kept), key in kept, "long long" in kept) == (2001, False, True)

@@ -130,7 +130,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f' Did you mean "{match}"?' if match else ""
 
 
-_MOST_NOTED = 20  # since a warning may come from every row
+_MOST_NOTED, _LONGEST_NOTED = 20, 2000  # since a warning may come from every row, and quote it
 _noted: ContextVar[list[str] | None] = ContextVar("noted warnings", default=None)
 
 
@@ -147,8 +147,9 @@ def noting_warnings(earlier: Iterable[str] = ()) -> Iterator[list[str]]:
 def warn(message: str) -> None:
     """Warn, pointing at the line of the user's code that led here."""
     message, noted = hidden(message), _noted.get()
-    if noted is not None and message not in noted and len(noted) < _MOST_NOTED:
-        noted.append(message)
+    brief = message[:_LONGEST_NOTED] + "…" * (len(message) > _LONGEST_NOTED)
+    if noted is not None and brief not in noted and len(noted) < _MOST_NOTED:
+        noted.append(brief)
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("gradewell.", "contextlib")):
         frame, level = frame.f_back, level + 1
