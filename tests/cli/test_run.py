@@ -14,8 +14,9 @@ def test_the_summary_shows_each_metric_once_with_its_counts(gradewell, answers, 
         "run", answers, "-e", "rouge", "-e", "coherence", "--judge", "m", "--judge-url", judge.url
     )
     assert done.code == 0
-    lines = {line.split()[0]: line.split() for line in done.out.splitlines()[4:8]}
+    lines = {line.split()[0]: line.split() for line in done.out.splitlines()[4:10]}
     assert lines["rouge"][1] == "0.500"
+    assert "rouge_recall" in lines
     assert lines["coherence"][1] == "4.00"
     assert lines["coherence"][-3:] == ["3", "of", "3"]
     assert "gpt_" not in done.out

@@ -51,13 +51,15 @@ def runs(
     as_json: JsonOption = False,
 ) -> None:
     """List the stored runs, newest first."""
-    from gradewell._reports.listing import kept_verdict
+    from gradewell._reports.listing import kept_verdict, recounted
     from gradewell._reports.run import StoredRun
     from gradewell._store import NoStoreError, Store
 
     try:
         with Store(store, create=False) as opened:
-            listed = [StoredRun(opened, run) for run in opened.runs.recent(limit)]
+            listed = [
+                StoredRun(opened, recounted(opened, run)) for run in opened.runs.recent(limit)
+            ]
             verdicts = {each.id: kept_verdict(opened, each.record) for each in listed}
     except NoStoreError:
         listed = []
@@ -94,15 +96,14 @@ def _print_runs(listed: list["StoredRun"], failed_gates: set[str]) -> None:
     from rich.text import Text
 
     from gradewell._cli.views.run import STATUS_STYLES, plain_table
-    from gradewell._reports.wording import number
+    from gradewell._reports.listing import ListedRun
 
     table = plain_table("run", "name", "started", "status", "rows", "scores", right=("rows",))
     table.columns[0].no_wrap = True
     for scored in listed:
         run = scored.record
-        measured = scored.measured if run.summary else []  # adding a run up takes a while
-        means = ((m, each) for m, each in measured if m.kind == "mean" and not m.metric.is_part)
-        scores = [f"{measure.name} {number(estimate.value)}" for measure, estimate in means]
+        line = ListedRun(run, scored.summary if run.summary else None)  # adding up takes a while
+        scores = [f"{m.label} {m.shown(estimate.value)}" for m, estimate in line.headlines]
         is_all = run.status == "completed" and not run.spec.early_stop
         done = "" if is_all else f"{run.rows_done // run.spec.repeats:,}/"
         table.add_row(

@@ -145,6 +145,11 @@ class Metric(Struct, frozen=True, omit_defaults=True):
         return not self.higher_is_better
 
     @property
+    def is_flag(self) -> bool:
+        """Whether it is a label for which true is a defect."""
+        return self.is_label and self.lower_is_better
+
+    @property
     def is_part(self) -> bool:
         return self.kind == "part"
 

@@ -44,7 +44,7 @@ class Journal:
         self._reader = Batcher(self._read, max_size=500)
 
     async def open(self) -> None:
-        self._done = await asyncio.to_thread(self._store.results.count_done, self._run, self._owner)
+        self._done = await asyncio.to_thread(self._store.results.recount, self._run, self._owner)
 
     def expect(self, position: int, repeat: int, steps: set[str]) -> None:
         """The row is done once these are saved. One that is only retried lacks none."""

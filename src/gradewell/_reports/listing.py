@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -72,7 +73,15 @@ def listed(store: Store, run: Run) -> ListedRun:
     """With the summary that is kept, or one that is quick to make and will then be kept."""
     is_quick = run.finished_at is not None and run.spec.size <= MOST_TO_ADD_UP
     summary = StoredRun(store, run).summary if run.summary or is_quick else None
-    return ListedRun(run, summary, kept_verdict(store, run))
+    return ListedRun(recounted(store, run), summary, kept_verdict(store, run))
+
+
+def recounted(store: Store, run: Run) -> Run:
+    """Release 0.1, whose steps have no `reads`, stored a count only at each heartbeat."""
+    if run.is_active or run.status == "completed" or any(step.reads for step in run.spec.steps):
+        return run
+    done = StoredRun(store, run).kept("rows done", lambda: b"%d" % store.results.count_done(run))
+    return replace(run, rows_done=int(done))
 
 
 def kept_verdict(store: Store, run: Run) -> Gating | None:

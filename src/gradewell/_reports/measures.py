@@ -1,7 +1,7 @@
 """The figures that a run reports, and the names by which people ask for them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import TypeVar
@@ -62,7 +62,7 @@ class Measure(Struct, frozen=True):
         """Its name on every page, as the wizard has it. Names that the user chose stay as typed."""
         if self.step == TARGET:
             return self.name.replace(".", " ").capitalize()
-        step = title_of(self.step) if is_built_in(self.step) else self.step
+        step = step_title(self.step)
         rest = self.name[len(self.step) + 1 :]
         is_ours = is_built_in(self.step) or not is_named_by_user(self.metric)
         if isinstance(self.of, str):
@@ -181,7 +181,7 @@ class Measure(Struct, frozen=True):
 
     def shown_score(self, value: float) -> str:
         """One row's value, as opposed to a mean."""
-        if self.metric.is_label and self.metric.lower_is_better and value in (0, 1):
+        if self.metric.is_flag and value in (0, 1):
             return "flagged" if value else "clear"  # "content safety: true" would read as safe
         if self.is_rate and value in (0, 1):
             return "true" if value else "false"
@@ -191,6 +191,23 @@ class Measure(Struct, frozen=True):
 
     def is_of_same_metric(self, other: "Measure") -> bool:
         return (self.step, self.metric.name) == (other.step, other.metric.name)
+
+
+def step_title(name: str) -> str:
+    return title_of(name) if is_built_in(name) else name
+
+
+def titles_of(measures: Iterable[Measure]) -> dict[str, str]:
+    """The evaluators' titles and their metrics', by the names that a terminal shows."""
+    scores = [each for each in measures if each.step != TARGET]
+    return {m.step: step_title(m.step) for m in scores} | {m.name: m.title for m in scores}
+
+
+def titled(sentence: str, titles: Mapping[str, str]) -> str:
+    """A terminal's sentence for a page. What follows a colon is quoted, so it stays as it is."""
+    ours, colon, quoted = sentence.partition(": ")
+    words = re.sub(r"[\w@.-]*\w", lambda word: titles.get(word[0], word[0]), ours)
+    return words + colon + quoted
 
 
 # The target's means. An evaluator may have one of their names, so each has a second key.

@@ -27,6 +27,8 @@ from gradewell._reports.measures import (
     ByKey,
     Measure,
     measures_of,
+    step_title,
+    titles_of,
     total_measure,
     with_intervals,
 )
@@ -143,6 +145,12 @@ class ScoredRun(ABC):
         """What a gate may name. What the target spent is among them, even if it is unknown."""
         scores = [measure for measure, _ in self.measured if measure.step != TARGET]
         return scores + SPENT if self.spec.target else scores
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """For `titled`. An evaluator may have given no number."""
+        steps = {step.name: step_title(step.name) for step in self.spec.evaluators}
+        return steps | titles_of(self.all_measures)
 
     def estimate(self, measure: Measure) -> Estimate:
         """Also of a figure that is not listed, such as another quantile."""

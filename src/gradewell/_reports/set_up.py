@@ -6,7 +6,7 @@ from typing import Any
 
 from gradewell._core.spec import RunSpec, StepSpec, version_key
 from gradewell._core.values import as_text
-from gradewell._evaluators.catalog import is_built_in, title_of
+from gradewell._reports.measures import step_title
 
 # Only these are told: the rest of a step's settings may hold addresses, headers or paths.
 _TOLD = {
@@ -46,15 +46,11 @@ def set_up_of(spec: RunSpec) -> list[tuple[str, Facts]]:
         "Encoding": ", ".join(spec.data.encodings),
         "Rows grouped by": spec.cluster_by,
     }
-    steps = [(_title(step), _facts(spec, step)) for step in spec.steps]
+    steps = [(step_title(step.name) or "Target", _facts(spec, step)) for step in spec.steps]
     if user := spec.simulator:
         limit = ("Most turns", as_text(user.config.get("max_turns")))
         steps.insert(1, ("Simulated user", [*_settings(user.config), limit]))
     return [("Data", [(label, text) for label, text in data.items() if text]), *steps]
-
-
-def _title(step: StepSpec) -> str:
-    return title_of(step.name) if is_built_in(step.name) else step.name or "Target"
 
 
 def _facts(spec: RunSpec, step: StepSpec) -> Facts:

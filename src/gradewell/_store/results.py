@@ -115,13 +115,16 @@ class Results:
         for some in in_pages(positions):
             yield from _COUNTS.read(self._database, run.key, some)
 
-    def count_done(self, run: Run, owner: Owner) -> int:
-        """Count `rows_done` afresh, and store it."""
+    def count_done(self, run: Run) -> int:
+        """What the run's `rows_done` should be."""
         cells = sa.select(_POSITION).where(results.c.run_key == run.key)
         cells = cells.group_by(_POSITION, results.c.repeat)
         whole = cells.having(sa.func.count() == len(run.spec.steps)).subquery()
-        done = int(self._database.scalar(sa.select(sa.func.count()).select_from(whole)))
-        if done != run.rows_done:
+        return int(self._database.scalar(sa.select(sa.func.count()).select_from(whole)))
+
+    def recount(self, run: Run, owner: Owner) -> int:
+        """Count `rows_done` afresh, and store it."""
+        if (done := self.count_done(run)) != run.rows_done:
             with self._database.write(alone=False) as connection:
                 self._runs.renew(connection, run, owner, rows_done=done)
         return done

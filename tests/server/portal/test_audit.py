@@ -21,9 +21,12 @@ def test_a_runs_page_offers_an_audit_and_then_shows_it(serve, visit, judge, mark
     audit(result)
     page.reload()
     card = page.locator("#audit article")  # one, since the second audit replaces the first
-    expect(card).to_contain_text("scripted-judge is unfit to judge groundedness")
+    expect(card).to_contain_text("scripted-judge is unfit to judge Groundedness")
     expect(card.get_by_role("row", name="note to judge")).to_contain_text("100% (68% to 100%) of 8")
     card.get_by_text("The worst of note to judge").click()
     expect(card.locator(".texts").first).to_contain_text("Scored 2, then 5")
     expect(card.locator(".texts").first).to_contain_text(markup)
     assert judge.url not in page.content()
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert card.locator(".listing").evaluate("each => each.scrollWidth <= each.clientWidth")

@@ -6,6 +6,7 @@ import socket
 import threading
 
 import pytest
+from msgspec import structs
 from playwright.sync_api import expect
 
 from gradewell import RunStoppedError, evaluate
@@ -118,6 +119,57 @@ def test_every_count_is_true_in_every_state(serve, visit, eventually):
     with Store() as store:
         scored = store.runs.find("latest").spec.early_stop.rows_scored
     says(f"Stopped early after {scored} of 400 rows", f"All {scored} rows that ran passed every")
+
+
+def test_counts_hold_under_repeats_and_for_a_run_that_release_0_1_stopped(
+    serve, visit, judge, gradewell
+):
+    judge.script = lambda request: Fault.refusal() if "No. 3" in request.text else 5
+    evaluators = {"exact_match": {}, "fluency": {"judge": judge.model_config}}
+    options = {"data": ROWS, "evaluators": evaluators, "repeats": 3}
+    page = visit(serve("--no-worker"), "/runs")
+
+    def done_after(**more):
+        with contextlib.suppress(RunStoppedError):
+            evaluate(**options, **more)
+        with Store() as store:
+            run = store.runs.find("latest")
+            repeats = [each for row in store.results.rows(run) for each in row.outcomes]
+        assert run.rows_done == sum(len(each) == 2 for each in repeats)
+        return run
+
+    first = done_after(token_budget=2000)
+    run = done_after(resume=first.id, token_budget=3000, retry_errors=True)
+    assert 0 < first.rows_done < run.rows_done < 36
+    page.goto("/runs/latest")
+    brief = page.get_by_label("In brief").inner_text()
+    passed, failed, waiting, both = (
+        int(re.search(rf"(\d+) {words}", brief)[1])
+        for words in ("of the", "rows failed", "rows? did not run", "of those that failed")
+    )
+    assert passed + failed + waiting - both + 1 == 12  # and one has an error
+
+    with Store() as store, contextlib.closing(Owner.new()) as owner:
+        steps = [structs.replace(step, reads=None) for step in run.spec.evaluators]
+        old = {"spec": structs.replace(run.spec, evaluators=steps), "rows_done": 1}
+        store.runs.release(store.runs.claim(run, owner, Limits()), owner, "canceled", **old)
+    for address in ("/runs", "/runs/latest"):
+        page.goto(address)
+        expect(page.locator("main")).to_contain_text(f"after {run.rows_done} of 36 repeats")
+    assert f"{run.rows_done // 3}/12" in gradewell("runs").out
+
+    assert done_after(resume=run.id, token_budget=10**6).rows_done == 36
+    judge.script = 5
+    assert done_after(resume=run.id, retry_errors=True).rows_done == 36
+
+
+def test_a_row_that_got_no_answer_has_failed_on_every_tab(serve, visit):
+    rows = [row | {"ground_truth": row["response"]} for row in ROWS]
+    evaluate(data=rows, target=App().target(), evaluators={"exact_match": {}})
+    page = visit(serve("--no-worker"), "/runs/latest")
+    expect(page.get_by_label("In brief")).to_contain_text("3 rows failed to get an answer")
+    page.get_by_role("link", name="See where").click()
+    expect(page.get_by_label("Weak spots")).to_contain_text("3 of 12 rows failed")
 
 
 def test_a_retry_is_offered_only_if_it_can_help_and_is_no_skip_in_a_review(serve, visit, judge):

@@ -33,7 +33,7 @@ def test_themes_and_an_audit_are_started_once_after_their_cost(offer_judge, serv
     page.get_by_role("link", name="Audit the judge…").click()
     expect(page.get_by_text("The audit takes up to")).to_be_visible()
     page.get_by_role("button", name="Start").click()
-    expect(page.get_by_role("heading", name="groundedness, judged by scripted")).to_be_visible()
+    expect(page.get_by_role("heading", name="Groundedness, judged by scripted")).to_be_visible()
 
 
 def test_a_theme_filters_the_rows_of_a_report(judge, browser, gradewell):

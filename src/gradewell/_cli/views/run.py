@@ -159,6 +159,11 @@ def _metrics_table(scored: StoredRun) -> Table:
                     Text(interval(estimate, is_rate=measure.is_rate), "dim"),
                     coverage(estimate, total) if is_mean else "",
                 )
+        for measure, estimate in scored.measured:  # such as XDCG, as a card on a page has them
+            is_part = measure.metric.is_part and measure.kind == "mean"
+            if measure.step == step.name and is_part and estimate.n:
+                name, shown = one_line(measure.metric.name, 58), measure.shown(estimate.value)
+                table.add_row(f"  {name}", shown, interval(estimate, measure.shown), style="dim")
         if not step.metrics and (step.errors or not step.aggregate):
             note = Text(counted(step.errors, "error"), "red") if step.errors else "gave no numbers"
             table.add_row(one_line(step.name, 60), "-", "", note)

@@ -15,6 +15,7 @@ from gradewell._reports.browsing.search import rows_holding
 from gradewell._reports.browsing.slices import groups_of
 from gradewell._reports.evidence import failed_rows
 from gradewell._reports.explaining.groups import BY_LABEL, rows_in_group
+from gradewell._reports.measures import step_title
 from gradewell._reports.rows.view import BADGES, Mark
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.sortings import find_theme, rows_with_theme
@@ -239,7 +240,7 @@ def row_lines(run: ScoredRun, positions: Positions, metric: str | None = None) -
     lines = []
     for view in (each.worst() for each in run.views(positions.tolist())):
         errors = (
-            f"{step or 'The target'} failed: {failure.message}"
+            f"{step_title(step) or 'The target'} failed: {failure.message}"
             for each in view.repeats
             for step, failure in each.failures.items()
         )

@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     errors: int
     unjudged: int  # ran well, but had no verdict
     waiting: int  # some step has not run
+    failed_waiting: int  # the rows that are among both
     concerns: list[Concern]  # the gravest first
     clean: list[str]  # the titles of the metrics that every scored row passed
     without_line: list[str]
@@ -46,8 +47,8 @@ def reading_of(table: Table) -> Reading:
     errors, waiting = table.rows_where(State.ERROR), table.rows_where(State.ABSENT)
     fine = ~(failed | errors | waiting)
     concerns.sort(key=lambda each: (each.show != "defects", -each.rows / each.scored))
-    counts = (int(rows.sum()) for rows in (fine & passed, failed, errors, fine & ~passed, waiting))
-    return Reading._make([*counts, concerns, clean, without_line])
+    counted = fine & passed, failed, errors, fine & ~passed, waiting, failed & waiting
+    return Reading._make([*(int(rows.sum()) for rows in counted), concerns, clean, without_line])
 
 
 def _concern(each: Column) -> Concern | None:

@@ -289,6 +289,7 @@ class Ranking(Displayed):
     rows: int
     warnings: list[str]
     choices: dict[str, str]  # the title of each measure that they could be ranked by, by its key
+    titles: dict[str, str]  # what pages call the metrics, by their names
 
     @property
     def quality(self) -> str:

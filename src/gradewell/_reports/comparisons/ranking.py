@@ -19,6 +19,7 @@ from gradewell._reports.measures import (
     find_measure,
     main_measures,
     spending_named,
+    titles_of,
 )
 from gradewell._reports.run import ScoredRun
 from gradewell._reports.table.blocks import State
@@ -74,6 +75,7 @@ def rank_runs(
         rows=rows.shape[1],
         warnings=[*_notes(measures, [] if metric else shared), *dict.fromkeys(warnings)],
         choices={each.key: each.caption for each in shared if not each.is_statistic},
+        titles=titles_of(shared),
     )
 
 

@@ -27,7 +27,15 @@ from gradewell._reports.comparisons.paired_runs import PairedRuns
 from gradewell._reports.explaining.cases import failures_of, regressions_of
 from gradewell._reports.explaining.explanation import explanation_of
 from gradewell._reports.gates.conditions import Gating
-from gradewell._reports.measures import TALLIED, Measure, by_class, main_measures, spent_in
+from gradewell._reports.measures import (
+    TALLIED,
+    Measure,
+    by_class,
+    main_measures,
+    spent_in,
+    step_title,
+    titled,
+)
 from gradewell._reports.render.charts import Whisker, forest, trade_offs
 from gradewell._reports.render.records import Record, Selection, failures, moved, panels_of, record
 from gradewell._reports.rows.view import Mark
@@ -94,6 +102,7 @@ def write_comparisons(every: Sequence[Compared], file: TextIO) -> None:
             "findings": findings_of(compared),
             "undirected": compared.undirected(),
             "explanation": explanation_of(regressions_of(runs)),
+            "titles": runs.candidate.titles,
             "selection": selection,
             "records": records,
         }
@@ -203,6 +212,7 @@ def environment() -> jinja2.Environment:
         number=wording.number,
         percent=wording.percent,
         money=wording.money,
+        seconds=wording.seconds,
         interval=wording.interval,
         counted=wording.counted,
         cost_cell=wording.cost_cell,
@@ -210,6 +220,8 @@ def environment() -> jinja2.Environment:
         grouped="{:,}".format,
         moment=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
         by_class=by_class,
+        titled=titled,
+        step_title=step_title,
         spent_in=spent_in,
         script_json=_script_json,
     )

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from gradewell._core.values import as_text, one_line
 from gradewell._reports.comparisons.paired_runs import PairedRuns
-from gradewell._reports.measures import Measure
+from gradewell._reports.measures import Measure, step_title
 from gradewell._reports.rows.excerpts import readable
 from gradewell._reports.rows.view import Badge, Mark, RowView
 from gradewell._reports.table.blocks import State
@@ -65,7 +65,9 @@ def panels_of(
 
 
 def _panel(view: RowView, measures: Sequence[Measure], title: str) -> Panel:
-    texts = [Text(key, readable(value)) for key, value in view.output.items() if value is not None]
+    texts = [
+        Text(key, readable(value)) for key, value in view.shown_output.items() if value is not None
+    ]
     if view.target and view.target.failure:
         texts.append(Text("error", str(view.target.failure)))
     details = []
@@ -86,7 +88,9 @@ def failures(views: Iterable[RowView], measures: Sequence[Measure]) -> list[Mark
     """The errors that no score shows: the target's, and those of evaluators with no numbers."""
     steps = dict.fromkeys(step for view in views for step in view.failures)
     scored = {measure.step for measure in measures}
-    return [Mark(step or "target", "error", "error") for step in steps if step not in scored]
+    return [
+        Mark(step_title(step) or "target", "error", "error") for step in steps if step not in scored
+    ]
 
 
 def moved(runs: PairedRuns, measure: Measure, index: int) -> Mark:

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from gradewell._core.scores import FINDINGS, Failure, Metric, Outcome, Score, severity_of
 from gradewell._core.spec import SIMULATOR, TARGET, RunSpec, StepSpec
 from gradewell._core.values import Fields
+from gradewell._data.namespaces import BARE_OUTPUT
+from gradewell._data.scripts import is_played
 from gradewell._reports.measures import Measure, main_measures, measures_for
 from gradewell._reports.rows.contents import Block, fields_of, verbatim, walk
 from gradewell._reports.rows.excerpts import Excerpt, Excerpts
@@ -59,7 +61,7 @@ class ShownScore(NamedTuple):
         metric, value = self.measure.metric, self.score.deciding_value
         if value is None:
             return False
-        return value >= 1 if metric.is_label and metric.lower_is_better else metric.is_defect(value)
+        return value >= 1 if metric.is_flag else metric.is_defect(value)
 
     @property
     def shortfall(self) -> float:
@@ -271,9 +273,18 @@ class RowView:
     def input_blocks(self) -> list[Block]:
         return fields_of(self.fields)
 
+    @property
+    def shown_output(self) -> Fields:
+        """A live conversation comes first, without the outputs that only repeat parts of it."""
+        if not is_played(self.output):
+            return self.output
+        told = {"query", "response", "tool_calls"}
+        told |= {BARE_OUTPUT} if self.output.get(BARE_OUTPUT) == self.output["response"] else set()
+        return {key: self.output[key] for key in ("conversation", *self.output) if key not in told}
+
     @cached_property
     def output_blocks(self) -> list[Block]:
-        return fields_of(self.output)
+        return fields_of(self.shown_output)
 
     @property
     def blocks(self) -> Iterator[Block]:

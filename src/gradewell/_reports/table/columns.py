@@ -98,7 +98,7 @@ class Column:
     @property
     def has_defects(self) -> bool:
         metric = self.metric
-        return metric.defect_at is not None or (metric.is_label and metric.lower_is_better)
+        return metric.defect_at is not None or metric.is_flag
 
     @cached_property
     def defects(self) -> Mask:

@@ -89,6 +89,7 @@ def histogram(
                 x = 100 * (place + _GAP) / size + index * width
                 height = max(100 * rows / tallest, _LEAST_HEIGHT)
                 fails = all(metric.passes(float(end[place])) is False for end in ends[index])
+                fails |= metric.is_flag and label == "flagged"
                 bars.append(Bar(x, width, height, index, rows, label, fails, place))
     return Histogram(bars, axis.ticks, _pass_line(metric, axis))
 
@@ -113,7 +114,8 @@ def _axis(values: Values, metric: Metric, is_rate: bool) -> _Axis:
     )
     if is_whole and high - low < _MOST_LEVELS:
         levels = range(int(low), int(high) + 1)
-        labels = ["false", "true"] if is_rate else [f"{level:,}" for level in levels]
+        either = ["clear", "flagged"] if metric.is_flag else ["false", "true"]
+        labels = either if is_rate else [f"{level:,}" for level in levels]
         ticks = [Tick(100 * (i + 0.5) / len(labels), label) for i, label in enumerate(labels)]
         return _Axis(low - 0.5, high + 0.5, labels, ticks, is_whole=True)
     if is_whole and metric.high is None:  # counts: each bin spans equally many whole numbers

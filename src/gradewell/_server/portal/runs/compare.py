@@ -77,6 +77,7 @@ def compare(request: Request, server: Server) -> Response:
         return render(request, "compare_rows.html", **page, **_rows(request, shown))
     if request.query_params.get("view") == "explain":
         page["explanation"] = explanation_of(regressions_of(shown.runs))
+        page["titles"] = shown.runs.candidate.titles
         focus = request.query_params.get("focus")
         has_direction = any(
             each.wants_more is not None for each in main_measures(shown.runs.measures)

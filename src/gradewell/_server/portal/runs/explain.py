@@ -32,6 +32,7 @@ def explain(request: Request, server: Server, run: str, metric: str = "") -> Res
         run=scored.record,
         explanation=explanation,
         problem=problem,
+        titles=scored.titles,
         metrics={each.name: each.measure.title for each in scored.table.main},
         rows=partial(link, "runs", scored.id, "rows", metric=metric or None, severity=severity),
         row=partial(link, "runs", scored.id, "rows", severity=severity),

@@ -11,7 +11,7 @@ from gradewell._api.gating import verdict_on
 from gradewell._core.errors import InputError
 from gradewell._core.scores import Metric
 from gradewell._core.spec import StepSpec
-from gradewell._evaluators.catalog import CATEGORIES, keywords
+from gradewell._evaluators.catalog import CATEGORIES, keywords, title_of
 from gradewell._evaluators.listing import Listing, listings
 from gradewell._reports.audit.result import audits_of
 from gradewell._reports.breaches import breaches_of, is_policy_attack
@@ -19,6 +19,7 @@ from gradewell._reports.browsing.choosing import RowFilter, filtered_rows, row_l
 from gradewell._reports.browsing.reading import reading_of
 from gradewell._reports.browsing.slices import grouping_columns, slices_of
 from gradewell._reports.gates.conditions import Gating
+from gradewell._reports.measures import titled
 from gradewell._reports.render.html import MetricCard, latency_of, metric_cards
 from gradewell._reports.run import StoredRun
 from gradewell._reports.set_up import set_up_of
@@ -43,12 +44,12 @@ class Described(NamedTuple):
 @router.get("/runs/{run}")
 def overview(request: Request, server: Server, run: str) -> Response:
     scored = scored_run(request, server, run, is_poll=True)
+    of_steps = (titled(text, scored.titles) for text in scored.step_warnings())
     context: dict[str, Any] = {
         "run": scored.record,
         "summary": scored.summary,
-        "warnings": [
-            plain(text, server) for text in (*scored.spec.warnings, *scored.step_warnings())
-        ],
+        "titles": scored.titles,
+        "warnings": [plain(text, server) for text in (*scored.spec.warnings, *of_steps)],
         "cut_off": scored.summary.cut_off,
         "set_up": set_up_of(scored.record.spec),
     }
@@ -119,8 +120,8 @@ def _sections(scored: StoredRun) -> dict[str, list[Described]]:
 def _about(listing: Listing, metric: Metric) -> str:
     """A label beside scores sums them up, so the description of their scale is not its own."""
     if metric.is_label and metric.name == listing.name and len(listing.scales) > 1:
-        others = ", ".join(name for name in listing.scales if name != metric.name)
-        return f"The share of rows with a defect in any of {others}."
+        others = ", ".join(title_of(name) for name in listing.scales if name != metric.name)
+        return f"The share of rows with a defect in any of these: {others}."
     return listing.description.replace("`", "")
 
 

@@ -12,6 +12,7 @@ from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.scores import SEVERITIES
 from gradewell._reports.browsing.choosing import Order, RowFilter, Show, filtered_rows, row_lines
 from gradewell._reports.failure_split import CAUSES
+from gradewell._reports.listing import recounted
 from gradewell._reports.live import watched
 from gradewell._reports.rows.contents import Block, origins_in
 from gradewell._reports.run import StoredRun
@@ -38,7 +39,8 @@ def scored_run(
     request: Request, server: Context, reference: str, is_poll: bool = False
 ) -> StoredRun:
     """Under the defect threshold that the address names, if it names one."""
-    scored = watched(server.store, server.store.runs.find(reference), is_poll=is_poll)
+    run = recounted(server.store, server.store.runs.find(reference))
+    scored = watched(server.store, run, is_poll=is_poll)
     line = _defect_line(request, scored.record)
     return scored.at_severity(line) if line else scored
 
