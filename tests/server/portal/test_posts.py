@@ -205,6 +205,30 @@ def test_text_outlives_reload_back_stop_and_the_sign_in(serve, visit, offer_judg
     expect(page.get_by_role("heading")).to_have_text("Not found")
 
 
+def test_text_is_kept_in_forms_that_only_ask_and_for_its_typist_alone(serve, visit):
+    run, _ = scored(), scored()
+    with Store() as store:
+        other = store.keys.add("other", "editor")
+    page = visit(serve("--no-worker", GRADEWELL_API_KEY="right-key"), f"/runs/{run}/review")
+    sign_in(page)
+    page.get_by_label("Your name").fill("first")
+    page.reload()
+    expect(page.get_by_label("Your name")).to_have_value("first")
+
+    page.goto("/compare")
+    page.get_by_text("How rows are matched").click()
+    page.get_by_label("Id column").fill("ticket")
+    page.reload()
+    expect(page.get_by_label("Id column")).to_have_value("ticket")
+
+    page.context.clear_cookies(name=re.compile("session"))
+    page.reload()
+    page.get_by_label("API key").fill(other)
+    press(page, "Sign in")
+    expect(page.get_by_label("Id column")).to_have_value("")
+    assert "ticket" not in page.evaluate("JSON.stringify(sessionStorage)")
+
+
 def test_a_download_a_phone_and_a_double_click(serve, visit):
     first = scored()
     server = serve("--no-worker", GRADEWELL_API_KEY="right-key")

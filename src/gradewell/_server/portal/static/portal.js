@@ -5,13 +5,15 @@
 //   data-live id="…"       on an element: fetch it again until it comes back without the attribute
 //   data-key="j"           on a link or a button: press it with that key
 //   data-keep-ticks        on a form: its checkboxes stay ticked from one page of a list to the next
-// What is typed into a form that posts is kept without asking.
+// What is typed into a form is kept without asking.
 
 const LIVE_MILLISECONDS = 1000;
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const recall = (key) => JSON.parse(sessionStorage.getItem(key));
 const posts = (form) => form?.getAttribute("method") === "post";
+// A search or a filter is in the page's address already.
+const isKept = (form) => posts(form) || form?.matches(":not([role=search], [data-auto-submit], [data-keep-ticks])");
 const cameFrom = document.referrer && new URL(document.referrer).pathname;
 
 function remember(key, value) {
@@ -21,6 +23,13 @@ function remember(key, value) {
     sessionStorage.clear(); // it is full, of earlier pages' text
     sessionStorage.setItem(key, JSON.stringify(value));
   }
+}
+
+// What one key's holder typed is not for the next to sign in here.
+const { caller } = document.body.dataset;
+if (caller !== undefined) {
+  if (recall("caller") !== caller) sessionStorage.clear();
+  remember("caller", caller);
 }
 
 // Sending. No button is ever locked, since the server carries out a form only once.
@@ -79,11 +88,11 @@ function isEdited(field) {
   return field.selectedIndex !== Math.max([...field.options].findIndex((each) => each.defaultSelected), 0);
 }
 
-// The fields of the forms that post, each under a name that it has again after a reload.
+// The fields that are kept, each under a name that it has again after a reload.
 function fields() {
   const found = new Map();
   for (const field of all("input, textarea, select")) {
-    if (!posts(field.form) || ["password", "file"].includes(field.type)) continue;
+    if (!isKept(field.form) || ["password", "file"].includes(field.type)) continue;
     if (field.type === "hidden" && field.name !== "form_token") continue;
     let name = [field.form.getAttribute("action"), field.name, isTick(field) && field.value].join();
     while (found.has(name)) name += "+";
@@ -108,7 +117,7 @@ function restoreTyped() {
   }
 }
 
-for (const kind of ["input", "change"]) document.addEventListener(kind, ({ target }) => posts(target.form) && keepTyped());
+for (const kind of ["input", "change"]) document.addEventListener(kind, ({ target }) => isKept(target.form) && keepTyped());
 for (const kind of ["pageshow", "hashchange"]) addEventListener(kind, markEntry);
 markEntry();
 restoreTyped();
