@@ -1,7 +1,6 @@
 """Runs against a baseline. All of a comparison is in its address."""
 
 import io
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -89,8 +88,6 @@ def compare(request: Request, server: Server) -> Response:
     if request.query_params.get("view") == "ranking":
         try:
             ranking = _ranking(request, server, choice, runs)
-            titles = {measure.label: measure.caption for measure in shown.runs.all_measures}
-            ranking = replace(ranking, metrics=[titles.get(x, x) for x in ranking.metrics])
             page |= {"ranking": ranking, "trade_offs": trade_offs(ranking)}
         except InputError as error:
             choices = {key: measure.caption for key, measure in shown.metrics.items()}
