@@ -110,7 +110,7 @@ def test_every_page_and_form(client, markup):
         assert "default-src 'none'" in page.headers["content-security-policy"]
         for unwanted in ("<script>", "<img src onerror", "<i>", SECRET, str(Path.cwd())):
             assert unwanted not in page.text, (address, unwanted)
-    assert "with a defect in any of violence" in pages[sliced].text
+    assert "with a defect in any of these: Violence" in pages[sliced].text
 
     bases = {urlsplit(address).path: address for address in reversed(pages)}
     for path, address in bases.items():
