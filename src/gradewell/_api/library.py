@@ -12,12 +12,13 @@ import msgspec
 
 from gradewell._core.errors import InputError, NotFoundError
 from gradewell._core.secrets import hidden, holds_key
+from gradewell._core.settings import FILE_NAME, Settings, read_fields
 from gradewell._core.values import Fields, as_text, digest, one_line
 from gradewell._data.dataset import Dataset, load_dataset
 from gradewell._data.paths import find_name
 from gradewell._data.readers import Source, read_text
 from gradewell._data.where import Rows, group_name
-from gradewell._engine.definition import is_text_in_entry
+from gradewell._engine.definition import Definition, is_text_in_entry
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import evaluator_class, keywords, path_options
 from gradewell._evaluators.entries import BuildContext, EvaluatorEntry, build_evaluator, parse_entry
@@ -29,7 +30,7 @@ from gradewell._prompts.yaml_text import parse_yaml, yaml_of
 from gradewell._reports.run import StoredRun
 from gradewell._reports.wording import counted
 from gradewell._store import Store
-from gradewell._store.library import OutdatedError, Version, check_name
+from gradewell._store.library import Kind, OutdatedError, Version, check_name
 from gradewell._targets.catalog import is_prompty_file
 
 _EXAMPLES = range(10)
@@ -210,6 +211,23 @@ def add_evaluator(
     if holds_key(entry) or hidden(yaml) != yaml:
         raise InputError(f"{name} holds a key or a password, which the library does not store.")
     return store.library.add("evaluator", name, entry, note=note, after=after, yaml=yaml)
+
+
+def delete_versions(store: Store, kind: Kind, reference: str, settings: Settings) -> list[Version]:
+    """An evaluator that a monitor needs stays: without it, the server would not even start."""
+    found = store.library.find(kind, reference)
+    takes_all = "@" not in reference or len(store.library.versions(kind, found.name)) == 1
+    for monitor, fields in settings.monitors.items() if kind == "evaluator" else ():
+        given = {"data": "-", "evaluators": fields.get("evaluators", [])}
+        entries = read_fields(given, Definition, f"{FILE_NAME}: monitors.{monitor}").entries()
+        for each in entries.items():
+            name, _, number = parse_entry(*each).source.partition("@")
+            if name == found.name and (takes_all or number.lstrip("v") == str(found.number)):
+                raise InputError(
+                    f"The monitor {monitor} scores with {reference}, so it cannot be deleted. "
+                    f"Take it out of monitors.{monitor} in {FILE_NAME}, and restart the server."
+                )
+    return store.library.delete(kind, reference)
 
 
 def uncalled_evaluator(

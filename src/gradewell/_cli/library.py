@@ -101,10 +101,12 @@ def deleting(kind: "Kind") -> Command:
         store: StoreOption = None,
     ) -> None:
         """Delete one version, or all. The runs that used them keep their own copy."""
+        from gradewell._api.library import delete_versions
+        from gradewell._core.settings import load_settings
         from gradewell._store import Store
 
         with Store(store, create=False) as opened:
-            for version in opened.library.delete(kind, reference):
+            for version in delete_versions(opened, kind, reference, load_settings()):
                 print(f"Deleted {version.reference}")
             opened.shrink()
 

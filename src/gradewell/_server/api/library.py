@@ -11,6 +11,7 @@ from gradewell._api.library import (
     add_run_rows,
     append_dataset,
     dataset_diff,
+    delete_versions,
     evaluator_diff,
 )
 from gradewell._evaluators.catalog import keywords
@@ -144,7 +145,7 @@ def diff_evaluators(server: Server, reference: str, to: str) -> Response:
 @router.delete("/evaluators/{reference}")
 def delete_evaluator(server: Server, reference: str) -> Response:
     """One version as NAME@VERSION, or all as NAME. Runs keep their own copy."""
-    return _listed(server.store.library.delete("evaluator", reference))
+    return _listed(delete_versions(server.store, "evaluator", reference, server.policy.settings))
 
 
 @router.post("/evaluators/{reference}/restore", status_code=201)

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
+from gradewell._api.library import delete_versions
 from gradewell._server.context import Context
 from gradewell._server.portal.pages import go, link
 from gradewell._store.library import Kind, Version
@@ -41,8 +42,7 @@ def restore(request: Request, server: Context, kind: Kind, reference: str) -> Re
 
 
 def delete(request: Request, server: Context, kind: Kind, reference: str) -> Response:
-    library = server.store.library
-    name = library.delete(kind, reference)[0].name
-    is_left = any(each.name == name for each in library.newest(kind))
+    name = delete_versions(server.store, kind, reference, server.policy.settings)[0].name
+    is_left = any(each.name == name for each in server.store.library.newest(kind))
     address = link(f"{kind}s", name) if is_left else link(f"{kind}s")
     return go(request, address, f"Deleted {reference}.")
