@@ -84,7 +84,7 @@ def test_a_copy_is_edited_tried_saved_compared_restored_and_run(
     rubric.fill(edited.replace("</textarea>", "Be KIND."))
     page.get_by_role("textbox", name="response").fill("At nine.")
     press(page, "Try it")
-    expect(result).to_contain_text("fluency 3 of 5 passed")
+    expect(result).to_contain_text("style 3 of 5 passed")
     press(page, "Save")
     page.get_by_role("link", name="Changes").click()
     expect(page.locator("del")).to_contain_text("</textarea><script>")
@@ -126,7 +126,7 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
     expect(page.get_by_role("alert")).to_contain_text("conversation is marked as JSON, but is not")
     page.get_by_role("textbox", name="conversation").fill(str(TALK).replace("'", '"'))
     press(page, "Try it")
-    expect(page.locator(".trial")).to_contain_text("score 3.5 of 5 failed")
+    expect(page.locator(".trial")).to_contain_text("2 of 5 failed Turn 2")
     offer_judge.script = Fault.unknown_model()
     press(page, "Try it")
     expect(page.get_by_role("alert")).to_contain_text("does not exist")
@@ -160,7 +160,7 @@ def test_the_starters_work_and_the_editor_admits_no_more_than_the_api(serve, vis
     page.get_by_role("textbox", name="response").fill("we open at ten")
     page.get_by_role("textbox", name="ground_truth").fill("we open at nine")
     press(page, "Try it")
-    expect(page.locator(".trial")).to_contain_text("rouge 0.667 of 1 passed")
+    expect(page.locator(".trial")).to_contain_text("my_rouge 0.667 of 1 passed")
 
     for keyword in keywords():
         for path in (f"/evaluators/{keyword}", f"/evaluator-editor?source={keyword}"):
@@ -190,7 +190,7 @@ def test_no_edit_replaces_another_unseen_and_a_hanging_trial_blocks_nothing(
             expect(page.locator(".trial")).to_contain_text("Scoring…")
         finally:
             answer.set()
-        expect(page.locator(".trial")).to_contain_text("fluency 4 of 5 passed")
+        expect(page.locator(".trial")).to_contain_text("tone 4 of 5 passed")
 
         add_evaluator(store, "tone", {"use": "fluency", "threshold": 5}, None)
         page.get_by_label("As YAML").fill(typed := "# The cheap one\njudge: team  # for now")

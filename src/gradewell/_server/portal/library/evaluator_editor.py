@@ -11,9 +11,9 @@ from fastapi import APIRouter, Request, Response
 
 from gradewell._api.library import add_evaluator, apart_from_yaml, copy_of, uncalled_evaluator
 from gradewell._core.errors import GradewellError, InputError, NotFoundError
-from gradewell._core.scores import severity_of
-from gradewell._core.values import Fields, as_text
+from gradewell._core.values import as_text
 from gradewell._engine.definition import Definition, Entry, is_text_in_entry
+from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING
 from gradewell._evaluators.base import Evaluator
 from gradewell._evaluators.catalog import evaluator_class, is_keyword, keywords
 from gradewell._evaluators.entries import parse_entry
@@ -31,19 +31,18 @@ from gradewell._server.portal.library.trial_row import (
     cells_of,
     fitted,
     mapping_for,
+    row_for,
     row_of,
 )
 from gradewell._server.portal.library.versions import go_to_added
 from gradewell._server.portal.pages import go, here, render
 from gradewell._server.uploads import plain_definition
-from gradewell._store.library import OutdatedError, Version
+from gradewell._store.library import OutdatedError, Version, is_reference
 
 _MOST_YAML_CHARACTERS = 200_000
 _SECONDS_TO_WAIT = 2  # for a trial, before the page is shown without its result
 
 router = APIRouter(prefix="/evaluator-editor")
-
-_DRAFT = "The evaluator"  # its name in messages, until it is saved
 
 
 def options_for(use: object) -> list[Option]:
@@ -90,6 +89,12 @@ class Draft:
         draft.settings = yaml_of(rest) + yaml
         return draft
 
+    @property
+    def label(self) -> str:
+        """Its name in a trial and in messages."""
+        is_fit = is_reference(self.name) and self.name not in (DEFAULT_MAPPING, TARGET_MAPPING)
+        return self.name if is_fit else "new_evaluator"
+
     def take(self, form: Form) -> None:
         self.name, self.note = form.text("name").strip(), form.text("note").strip()
         self.settings = form.text("settings")
@@ -122,7 +127,7 @@ class _Editor:
     earlier: Version | None = None  # the library's version that is being edited
 
     def built(self, on_model: Callable[[ModelConfig], object] = lambda _: None) -> Evaluator:
-        entry = self.server.policy.admit(parse_entry(_DRAFT, self.draft.entry()))
+        entry = self.server.policy.admit(parse_entry(self.draft.label, self.draft.entry()))
         return uncalled_evaluator(entry, on_model)
 
     def models(self) -> list[str | None]:
@@ -136,7 +141,7 @@ class _Editor:
     def fitted(self, cells: list[Cell]) -> list[Cell]:
         """The cells, fitted to the draft's inputs. While either has a fault, all are shown."""
         with contextlib.suppress(InputError):
-            own = parse_entry(_DRAFT, self.draft.entry()).mapping
+            own = parse_entry(self.draft.label, self.draft.entry()).mapping
             return fitted(cells, self.built(), own or {})
         return [replace(cell, read_as=(cell.column,)) for cell in cells]
 
@@ -184,7 +189,7 @@ def use_editor(
             case "save":
                 return go_to_added(request, "evaluator", *_save(editor, form.text("newest")))
             case "fill":
-                cells = cells_of(_chosen_row(server, form))
+                cells = _chosen_row(server, form)
             case "try":
                 return _page(request, editor, cells, form, _try(editor, cells, form.text("judge")))
     except GradewellError as error:
@@ -221,14 +226,14 @@ def _save(editor: _Editor, newest_seen: str) -> tuple[Version, bool]:
         raise InputError(problem) from None
 
 
-def _chosen_row(server: Context, form: Form) -> Fields:
+def _chosen_row(server: Context, form: Form) -> list[Cell]:
     version = server.store.library.find("dataset", form.text("dataset"))
     typed, count = form.text("row").strip(), version.content["rows"]
     number = int(typed) if typed.isdecimal() and len(typed) < 12 else 0
     if not 1 <= number <= count:
         raise InputError(f"Choose a row of {version.name}, from 1 to {count:,}.")
     row = next(server.store.datasets.rows(version.dataset_key or 0, number - 1, number))
-    return dict.fromkeys(version.content["columns"]) | row  # a run goes by all the columns
+    return cells_of(row, version.content["columns"])
 
 
 def _try(editor: _Editor, cells: list[Cell], judge: str) -> trials.RowTrial:
@@ -236,8 +241,8 @@ def _try(editor: _Editor, cells: list[Cell], judge: str) -> trials.RowTrial:
     if not any(cell.text for cell in cells):
         raise InputError("There is nothing to score. Type a row, or fill one in from a dataset.")
     entry, mapping = editor.draft.entry(), mapping_for(row, evaluator)
-    asked = Definition("-", {_DRAFT: entry}, judge=judge or None, map=mapping)
-    return trials.start(editor.server, asked, evaluator, row)
+    asked = Definition("-", {editor.draft.label: entry}, judge=judge or None, map=mapping)
+    return trials.start(editor.server, asked, evaluator, row_for(evaluator, cells))
 
 
 def _shown(server: Context, trial: trials.RowTrial) -> dict[str, Any]:
@@ -245,7 +250,7 @@ def _shown(server: Context, trial: trials.RowTrial) -> dict[str, Any]:
     if not futures.wait([trial.result], _SECONDS_TO_WAIT).done:
         return {"awaited": trial.key}
     try:
-        return {"trial": trial.result.result(), "severity_of": severity_of}
+        return {"trial": trial.result.result()}
     except GradewellError as error:
         return {"trial_problem": problem_of(error, server).message}
 

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from gradewell._api.running import planned
 from gradewell._core.errors import InputError, NotFoundError
-from gradewell._core.scores import Metric, Outcome, Score
+from gradewell._core.scores import Outcome
 from gradewell._core.values import Fields
 from gradewell._engine.definition import Definition
 from gradewell._engine.runner import Runner
 from gradewell._evaluators.base import Evaluator
+from gradewell._reports.measures import measures_for
+from gradewell._reports.rows.view import ShownScore
 from gradewell._reports.run import StoredRun
 from gradewell._server.context import Context
 from gradewell._server.trials import tried
@@ -29,7 +31,7 @@ _MOST_KEPT = 200
 @dataclass(frozen=True)
 class RowResult:
     outcome: Outcome
-    scores: list[tuple[Metric, Score]]
+    scores: list[ShownScore]
 
 
 @dataclass
@@ -84,8 +86,9 @@ def _scored(asked: Definition, row: Fields, key: str, server: Context) -> RowRes
     with scratch_folder() as folder, Store(Path(folder)) as store, planned([job], store) as [plan]:
         [view] = StoredRun(store, runner.run(plan, store)).views()
     [step] = view.steps
-    outcome, metrics = step.outcome or Outcome(), {each.name: each for each in step.metrics}
-    return RowResult(outcome, [(metrics[score.metric], score) for score in outcome.scores])
+    outcome, measures = step.outcome or Outcome(), measures_for(step.spec.name, step.metrics)
+    means = {each.metric.name: each for each in measures if each.kind == "mean"}
+    return RowResult(outcome, [ShownScore(means[score.metric], score) for score in outcome.scores])
 
 
 def _fill_in(key: str, column: str) -> str:

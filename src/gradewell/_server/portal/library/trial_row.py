@@ -1,6 +1,6 @@
 """The row on which an evaluator is tried: a field for each column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from gradewell._core.errors import InputError
-from gradewell._core.values import Fields, as_text
+from gradewell._core.values import Fields, compact_json
 from gradewell._data.mapping import parse_reference
 from gradewell._data.paths import find_path
 from gradewell._evaluators.base import Evaluator
@@ -18,7 +18,7 @@ from gradewell._server.portal.new.wiring import Wiring
 
 _MOST_COLUMNS = 1000
 _CONVERSATION = "conversation"
-_BLANKS = {"null": None, "text": ""}
+_BLANKS = {"absent": None, "null": None, "text": ""}
 
 
 @dataclass
@@ -40,13 +40,17 @@ def cells_in(form: Form) -> list[Cell]:
     ]
 
 
-def cells_of(row: Fields) -> list[Cell]:
-    return [
-        Cell(column, if_blank="null")
-        if value is None
-        else Cell(column, as_text(value), not isinstance(value, str), "text")
-        for column, value in islice(row.items(), _MOST_COLUMNS)
-    ]
+def cells_of(row: Fields, columns: Sequence[str]) -> list[Cell]:
+    """A cell for each of a dataset's columns, since a run binds its inputs by them all."""
+
+    def cell(column: str) -> Cell:
+        if (value := row.get(column)) is None:
+            return Cell(column, if_blank="null" if column in row else "absent")
+        if isinstance(value, str) and not {"\r", "\0"} & {*value}:  # which a browser would change
+            return Cell(column, value, if_blank="text")
+        return Cell(column, compact_json(value), is_json=True, if_blank="text")
+
+    return list(map(cell, columns[:_MOST_COLUMNS]))
 
 
 def row_of(cells: list[Cell]) -> Fields:
@@ -60,6 +64,13 @@ def row_of(cells: list[Cell]) -> Fields:
         elif cell.text or cell.if_blank in _BLANKS:
             row[cell.column] = cell.text or _BLANKS[cell.if_blank]
     return row
+
+
+def row_for(evaluator: Evaluator, cells: list[Cell]) -> Fields:
+    """To a grader, a cell that the row lacks is an error, and a null is a value."""
+    if evaluator.takes.form == "paths":
+        cells = [cell for cell in cells if cell.text or cell.if_blank != "absent"]
+    return row_of(cells)
 
 
 def mapping_for(row: Fields, evaluator: Evaluator) -> dict[str, Any]:
