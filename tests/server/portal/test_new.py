@@ -51,6 +51,12 @@ def press(page, name):
         page.get_by_role("button", name=name, exact=True).click()
 
 
+def press_enter(page):
+    """The page must have loaded, or its script's history entry passes for the next navigation."""
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
 def choose(page, label, option):
     with page.expect_navigation():
         page.get_by_label(label, exact=True).select_option(label=option)
@@ -106,7 +112,7 @@ def test_a_spreadsheet_is_scored_with_no_model_and_nothing_typed_is_lost(
     page.get_by_label("Description").fill(markup)
     page.get_by_label("Tags").fill("team=support, draft")
     page.get_by_label("Name", exact=True).fill("1e3")
-    page.keyboard.press("Enter")
+    press_enter(page)
     expect_step(page, "Data")
     press(page, "Next")
     expect(page.get_by_role("alert")).to_contain_text("Choose a file")
@@ -208,7 +214,7 @@ def test_a_model_and_prompt_by_the_wizard_and_by_the_one_page_form(
         page.get_by_role("radio", name="Generate questions").check()
     page.get_by_label("Number of questions").fill("2")
     page.get_by_label("Topic", exact=True).fill("Bike hire")
-    page.keyboard.press("Enter")
+    press_enter(page)
     expect(page.get_by_role("cell", name="Is it far?")).to_be_visible()
     press(page, "Regenerate")
     expect(page.get_by_role("cell", name="Any helmets?")).to_be_visible()
