@@ -212,8 +212,10 @@ def _try_first_rows(request: Request, setup: Setup) -> Response:
 
 def _with_saved_data(setup: Setup) -> Definition:
     definition, data = setup.definition(), setup.data
+    if data.stored:
+        return definition
     # Planned first, so that a refusal saves nothing.
-    with_plans(setup.server, definition, data.first_rows(), _unused)
+    with_plans(setup.server, definition, data.preview, _unused)
     return structs.replace(definition, data=str(saved(data, setup.draft, setup.server.store)))
 
 

@@ -279,6 +279,11 @@ def grader_entry(grader: Grader) -> Entry:
     texts = {"input": grader.input, "reference": grader.reference}
     said = {"system": grader.instructions, "user": grader.input}
     messages = [{"role": role, "content": text} for role, text in said.items() if text.strip()]
+    if grader.type in ("string_check", "text_similarity") and "{{" not in "".join(texts.values()):
+        raise InputError(
+            "It reads nothing from the row, so every row would get the same verdict. "
+            "Put in {{sample.output_text}} for the response, or {{item.NAME}} for a column."
+        )
     fields: Entry
     match grader.type:
         case "string_check":

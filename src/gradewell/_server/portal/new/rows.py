@@ -169,9 +169,7 @@ def generate(draft: Draft, server: Context) -> str | None:
 
 
 def saved(data: Data, draft: Draft, store: Store) -> Stored:
-    """The data in the store. Generated questions are added to the library now."""
-    if data.stored:
-        return data.stored
+    """Add generated questions to the library."""
     topic = draft.topic.strip()
     note = f"Generated on the topic: {topic[:200]}" if topic else "Generated from a document"
     return Stored(DATASET, add_dataset_apart(store, data.name, data.preview, note).reference)

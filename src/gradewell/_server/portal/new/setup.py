@@ -1,6 +1,6 @@
 """What a draft means on this server, and whether each of its steps is in order."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +9,8 @@ from msgspec import structs
 
 from gradewell._core.errors import GradewellError, InputError
 from gradewell._core.step import Step
+from gradewell._core.values import as_text
+from gradewell._data.mapping import parse_reference
 from gradewell._engine.definition import Definition, Entry
 from gradewell._engine.job import DEFAULT_MAPPING, TARGET_MAPPING, Job
 from gradewell._evaluators.entries import CRITERION, criterion_name
@@ -49,6 +51,7 @@ class Pick:
     fault: str | None = None  # in its own settings
     missing: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)  # that it calls
+    fixed: dict[str, str] = field(default_factory=dict)  # the sources that its definition names
 
 
 @dataclass
@@ -62,10 +65,13 @@ class Variants:
 class Described(Step):
     """What the wizard needs to know of a step, which may have been built in another process."""
 
-    def __init__(self, step: Step, mapped: Iterable[str]) -> None:
+    def __init__(self, step: Step, mapping: Mapping[str, object]) -> None:
         self.inputs, self.optional_inputs = step.inputs, step.optional_inputs
         self.takes = step.takes
-        self.mapped = list(mapped)
+        self.fixed = {
+            name: reference.path if (reference := parse_reference(source)) else as_text(source)
+            for name, source in mapping.items()
+        }
         self.models = list(dict.fromkeys(each.name or each.model for each in step.connections))
         self.flow: Variants | None = None
         self.output_names: list[str] = []
@@ -78,7 +84,7 @@ class Described(Step):
 def _only_step(jobs: list[Job]) -> Described:
     job = jobs[0]
     if job.target:
-        return Described(job.target, ())
+        return Described(job.target, {})
     [(name, step)] = job.evaluators.items()
     return Described(step, job.mappings.get(name, {}))
 
@@ -228,16 +234,25 @@ class Setup:
             is_judge = isinstance(error, NoJudgeError)
             pick.fault = _NO_JUDGE if is_judge else problem_of(error, self.server).message
             return
-        needs = wiring.needs_of(step)
-        pick.needs = Needs(tuple(n for n in needs.required if n not in step.mapped), needs.optional)
+        pick.needs = wiring.needs_of(step).without(step.fixed)
         pick.missing = wiring.missing(pick.needs)
-        pick.models = step.models
+        pick.models, pick.fixed = step.models, step.fixed
 
     @property
     def inputs(self) -> list[str]:
         """The inputs of all the chosen metrics."""
         names = dict.fromkeys(name for pick in self.picks for name in pick.needs.all)
         return [name for name in dict.fromkeys([*_FIRST_INPUTS, *names]) if name in names]
+
+    @property
+    def columns_read(self) -> list[str]:
+        """The data's columns that the target and the metrics get, the question first."""
+        told = ("task", "persona") if self.draft.simulates else ("query",)
+        wires = [self.wiring.wire("target", name) for name in self.target_needs.all]
+        wires += [self.wiring.wire("metrics", name) for name in (*told, *self.inputs)]
+        columns = [wire.columns.get(wire.source) for wire in wires]
+        columns += [path for pick in self.picks for path in pick.fixed.values()]
+        return [each for each in dict.fromkeys(columns) if each in self.data.paths]
 
     def definition(self) -> Definition:
         draft, data, wiring = self.draft, self.data, self.wiring

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields
+from gradewell._data.scripts import ENDED_BY, is_played
 from gradewell._engine.definition import Definition
 from gradewell._engine.plan import Plan
 from gradewell._reports.measures import main_measures
@@ -71,6 +72,9 @@ def _trial(store: Store, run: Run) -> TrialRun:
     measures = main_measures(scored.measures)
     records = [record(0, [], v.repeats, panels_of(v.repeats, measures)) for v in scored.views()]
     for view, shown in zip(scored.views(), records, strict=True):
+        [panel] = shown.panels
         if view.target and view.target.failure:  # which every metric would only say again
-            shown.panels[0].scores, shown.panels[0].details = [], []
+            panel.scores, panel.details = [], []
+        elif is_played(view.output):  # whose other outputs repeat its last turn
+            panel.texts = [t for t in panel.texts if t.label in ("conversation", ENDED_BY)]
     return TrialRun(run.name, records, None, run.spec.warnings)

@@ -1,6 +1,6 @@
 """Where each input comes from: a guess, unless the user chose otherwise."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -33,6 +33,13 @@ Owner = Literal["target", "metrics"]
 WHATEVER_IT_RETURNS = "returned"  # left to the engine, which knows an output under any name
 PLAYED_INPUTS = (*SPELLINGS["query"], *HISTORIES, "session_id")  # of a live conversation
 
+_RANKINGS = ("retrieved_ids", "retrieved_documents")
+_RETURNED = {
+    "response": "Its response",
+    "tool_calls": "Its calls",
+    **dict.fromkeys(("context", *_RANKINGS), "What it retrieved, or else the data's"),
+}
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -42,6 +49,10 @@ class Needs:
     @property
     def all(self) -> tuple[str, ...]:
         return (*self.required, *self.optional)
+
+    def without(self, supplied: Collection[str]) -> "Needs":
+        required = tuple(name for name in self.required if name not in supplied)
+        return Needs(required, tuple(name for name in self.optional if name not in supplied))
 
 
 @dataclass(frozen=True)
@@ -70,13 +81,7 @@ class Wiring:
         """Where the rows' turns will be played, the conversation supplies some inputs."""
         needs = self._needs_of(step)
         is_played = self.simulates or user_messages(self.data.preview[0].get("turns"))
-        if self.outputs is None or not is_played:
-            return needs
-        required, optional = (
-            [n for n in names if n not in PLAYED_INPUTS]
-            for names in (needs.required, needs.optional)
-        )
-        return Needs(tuple(required), tuple(optional))
+        return needs.without(PLAYED_INPUTS) if is_played and self.outputs is not None else needs
 
     def _needs_of(self, step: Step | Listing) -> Needs:
         if step.takes.form == "paths":
@@ -141,10 +146,7 @@ class Wiring:
             return {spelled("target", each): each for each in self.outputs}
         own = name if name != "response" else None
         likely = {spelled("target", each): each for each in (own, *self.outputs) if each}
-        if own and own not in ("context", "tool_calls"):
-            return likely
-        labels = {"context": "What it retrieved, or else the data's", "tool_calls": "Its calls"}
-        return {WHATEVER_IT_RETURNS: labels.get(name, "Its response"), **likely}
+        return {WHATEVER_IT_RETURNS: _RETURNED[name], **likely} if name in _RETURNED else likely
 
     @cached_property
     def _roles(self) -> dict[str, str]:
@@ -191,6 +193,8 @@ class Wiring:
         outputs = self.outputs or []
         if role in ("ground_truth", "query") or name in NEVER_FROM_TARGET:
             return None
+        if name in _RANKINGS and not self.declares_outputs:
+            return WHATEVER_IT_RETURNS
         if role == "response" and not self.declares_outputs:
             return WHATEVER_IT_RETURNS if name == "response" else spelled("target", "response")
         roles = guess_roles(outputs, has_responses=True)
