@@ -112,10 +112,10 @@ def test_a_server_offers_plugins_at_each_door(serve, offer_judge, eventually):
 
         for entries, message in [
             ({"style": {"notes": "notes.txt"}}, 'cannot set "notes"'),
-            ({"style": {"tone": "notes.txt"}}, "tone: Invalid"),
+            ({"style": {"tone": "notes.txt"}}, "tone: 'notes.txt' is none of the choices"),
             ({"style": {"model_config": "other"}}, 'cannot set "model_config"'),
             ({"style": {"judge": {"base_url": offer_judge.url}}}, "by name"),
-            ({"brevity": {"most_words": "notes.txt"}}, "most_words: Expected"),
+            ({"brevity": {"most_words": "notes.txt"}}, "most_words: it must be a whole number"),
             ({"broken": {}}, "cannot be loaded"),
         ]:
             refused = submit(**entries)
