@@ -202,6 +202,15 @@ def test_retrieval_is_scored_on_what_the_application_finds(get, store, recorded)
     expect(page.locator(".tried .badge.fail")).to_have_count(0)
 
 
+def test_a_context_that_only_the_application_may_give_is_not_shown_as_none(get, store, offer_judge):
+    add_dataset(store, "fares", [{"query": "How much?"}], None)
+    page = get("/new?dataset=fares&evaluator=relevance&custom=1", "--no-worker")
+    page.get_by_role("radio", name="An application").check()
+    press(page, "Mapping")
+    chosen = page.locator("[name='source.metrics.context'] option:checked")
+    expect(chosen).to_have_text("None, unless the target returns it")
+
+
 def test_conversations_and_traces_are_shown_as_they_will_run(get, store, offer_judge):
     add_dataset(store, "tasks", [{"task": "Find dock 7"}], None)
     store.traces.add([chat(0, at=1e9), chat(1), chat(2), chat(3)])
