@@ -14,6 +14,7 @@ from alembic.script import ScriptDirectory
 from msgspec import structs
 
 from gradewell import FluencyEvaluator, InputError, _store, evaluate
+from gradewell._api.library import add_dataset
 from gradewell._data.dataset import load_dataset
 from gradewell._store import NoStoreError, Store
 from gradewell._store.database import StoreError, migrate, version_table
@@ -338,11 +339,12 @@ def test_connections_that_the_server_closed_are_replaced(any_store):
 def test_which_runs_used_a_dataset(any_store):
     with Store() as store:
         like = store.runs.find(make_run())
-        for reference in ("a_b@1", "axb@1", "a_b@2"):
-            spec = structs.replace(like.spec, versions={"data": reference})
-            store.runs.create(spec, like.dataset_key, None, name=None, description=None, tags={})
-        assert [used for _, used in store.library.uses("dataset", "a_b", 5)] == ["a_b@2", "a_b@1"]
-        assert store.library.uses("evaluator", "a_b", 5) == []
+        for name, used in zip("abcde", ("a_b@1", "axb@1", "a_b@2", "a_b@11", "a_b@1"), strict=True):
+            spec = structs.replace(like.spec, versions={"data": used})
+            store.runs.create(spec, like.dataset_key, None, name=name, description=None, tags={})
+        version, _ = add_dataset(store, "a_b", [{"query": "When?"}], None)
+        assert [run.name for run in store.library.uses("dataset", version)] == ["e", "a"]
+        assert store.library.uses("evaluator", version) == []
 
 
 @pytest.mark.skipif(os.name != "posix", reason="reads POSIX modes")

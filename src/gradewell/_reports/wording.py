@@ -27,8 +27,8 @@ def money(amount: float | None) -> str:
 
 
 def seconds(value: float | None) -> str:
-    """As any number, but with no exponent and no digits lost if it is a fraction of a second."""
-    return money(value) if value and abs(value) < 0.01 else number(value)
+    """As any number, but to a tenth of a millisecond if it is short."""
+    return money(round(value, 4)) if value and abs(value) < 0.01 else number(value)
 
 
 def percent(share: float | None) -> str:

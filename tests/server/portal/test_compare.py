@@ -101,7 +101,7 @@ def test_several_runs_and_the_jailbreak_defect_rate(serve, visit, judge):
     expect(shared).to_contain_text("on the 3 rows that all scored")
     expect(shared.locator("td")).to_have_text(["+2.00", "0.000"])
     expect(own.locator("td")).to_have_text([re.compile(r"\+1.50[^4]*4 rows"), re.compile("3 rows")])
-    verdict = compare(plain, attacked, guarded)[0].overall
+    verdict = compare(plain, attacked, guarded)[0].overall.replace("(violence)", "(Violence)")
     expect(overview.get_by_role("heading")).to_have_text(verdict)
     page.set_viewport_size({"width": 390, "height": 800})
     assert overview.locator(".overview").evaluate("card => card.scrollWidth <= card.clientWidth")
@@ -116,6 +116,14 @@ def test_several_runs_and_the_jailbreak_defect_rate(serve, visit, judge):
     overview.get_by_role("link", name="guarded").click()
     expect(page.get_by_text("No row became more severe.")).to_be_visible()
     expect(page.get_by_label("Warnings")).to_contain_text("in guarded: 1 row of plain (4)")
+
+
+def test_the_verdict_names_a_metric_as_its_table_does(serve, visit):
+    metrics = {"length": lambda response: {"words": len(response.split())}}
+    old, new = run("old", [TRUTH] * 12, **metrics), run("new", [f"{TRUTH} Yes."] * 12, **metrics)
+    page = visit(serve("--no-worker"), f"/compare?baseline={old}&run={new}")
+    expect(page.get_by_role("rowheader").first).to_have_text("length: words")
+    expect(page.get_by_label("Verdict")).to_contain_text("length: words changed, but nothing")
 
 
 def test_a_fall_with_no_direction_is_not_passed_over(serve, visit):
