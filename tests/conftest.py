@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from gradewell._cli.commands import app
 from gradewell._core import secrets
+from gradewell._models import call, retries
 from gradewell.testing import ScriptedJudge
 from tests.stores import KINDS, empty_store
 
@@ -34,6 +35,9 @@ def isolated(tmp_path, monkeypatch):
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
         monkeypatch.setenv(name, os.devnull)
     monkeypatch.setattr(secrets, "_known", secrets._Known())
+    # A mock may get the port of an earlier test's, and so what was learned of that server.
+    monkeypatch.setattr(retries, "_servers", {})
+    monkeypatch.setattr(call, "_limiters", {})
     monkeypatch.chdir(tmp_path)
 
 

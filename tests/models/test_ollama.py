@@ -9,7 +9,7 @@ from gradewell import CoherenceEvaluator, evaluate
 from gradewell._core.chat import ChatReply, ChatRequest, json_schema_format
 from gradewell._core.errors import RowError, RunStoppedError
 from gradewell._core.loops import run_blocking
-from gradewell._models import retries, truncation
+from gradewell._models import truncation
 from gradewell._models.cache import Cache, cache_key
 from gradewell._models.connection import resolve_connection
 from gradewell._models.model import Model, embed
@@ -20,11 +20,6 @@ from tests.models.ollama_server import FakeOllama
 REAL = os.environ.get("GRADEWELL_TEST_OLLAMA_URL")
 needs_real = pytest.mark.skipif(not REAL, reason="GRADEWELL_TEST_OLLAMA_URL is not set")
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
-
-
-@pytest.fixture(autouse=True)
-def _nothing_learned(monkeypatch):
-    monkeypatch.setattr(retries, "_servers", {})
 
 
 @pytest.fixture

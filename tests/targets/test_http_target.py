@@ -173,6 +173,7 @@ def test_a_wait_of_hours_stops_the_run(app):
         run(HttpTarget(app.url))
 
 
+@pytest.mark.short_deadline  # a first request that takes two seconds lets others go
 @pytest.mark.parametrize("status", [401, 403, 404, 405, 307])
 def test_a_wrong_set_up_stops_the_run_after_one_request(app, status):
     app.replies = [(status, b"", {"Location": f"{app.url}/other"})]
