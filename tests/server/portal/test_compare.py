@@ -126,6 +126,12 @@ def test_the_verdict_names_a_metric_as_its_table_does(serve, visit):
     expect(page.get_by_label("Verdict")).to_contain_text("length: words changed, but nothing")
 
 
+def test_the_verdict_keeps_the_name_of_a_run_that_is_named_after_a_metric(serve, visit):
+    old, new = run("old", [TRUTH] * 12), run("f1_score", [TRUTH] * 12)
+    page = visit(serve("--no-worker"), f"/compare?baseline={old}&run={new}")
+    expect(page.get_by_label("Verdict")).to_contain_text("f1_score is not clearly better or worse")
+
+
 def test_a_fall_with_no_direction_is_not_passed_over(serve, visit):
     metrics = {"f1": F1ScoreEvaluator(), "plain": lambda response: float(response == TRUTH)}
     old, new = run("old", [TRUTH] * 12, **metrics), run("new", [f"{TRUTH}."] * 12, **metrics)

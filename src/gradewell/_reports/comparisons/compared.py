@@ -17,7 +17,7 @@ from gradewell._reports.comparisons.comparison import (
 from gradewell._reports.comparisons.jailbreak import JailbreakResult, Rises, shared_harms
 from gradewell._reports.comparisons.paired_runs import Moves, PairedRuns, Rows, names_of
 from gradewell._reports.evidence import SIGNIFICANCE, Evidence
-from gradewell._reports.measures import ByKey, Measure, main_measures
+from gradewell._reports.measures import ByKey, Measure, main_measures, titles_of
 from gradewell._reports.run import ScoredRun, StoredRun
 from gradewell._reports.table.columns import Positions
 from gradewell._reports.table.histogram import Histogram, histogram
@@ -108,6 +108,9 @@ def compare_with(
         comparison.worst_rows = worst_changes(runs, _WORST_ROWS)
         comparison.warnings = [*caveats(baseline, runs.candidate, runs.pairing), *gaps(runs)]
         comparison.problems = list(problems(runs, comparison.candidate))
+        comparison.titles = titles_of(change.measure for change in comparison.values())
+        for label in (baseline_name, *names):  # a run may be named after a metric
+            comparison.titles.pop(label, None)
         every.append(Compared(runs, comparison))
     overall = overall_verdict([each.comparison for each in every])
     for each in every:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from gradewell._core.values import Fields
-from gradewell._reports.measures import ByKey, Measure, titles_of
+from gradewell._reports.measures import ByKey, Measure
 from gradewell._reports.notebook import Card, Displayed, data_frame
 from gradewell._reports.wording import counted, interval, money, number, percent, seconds
 from gradewell._stats.estimate import Estimate
@@ -148,6 +148,7 @@ class Comparison(Displayed, ByKey[Change]):
     warnings: list[str]
     problems: list[str]  # what the candidate lost or broke, whatever its means say
     overall: str  # one verdict on all the runs that were compared together; of one, its headline
+    titles: dict[str, str]  # what pages call the metrics, by the names that a verdict has
     # Time and money, single classes and rates over repeats, which have no say in the verdict.
     asides: Mapping[str, Change] = MappingProxyType({})
 
@@ -163,11 +164,6 @@ class Comparison(Displayed, ByKey[Change]):
         return [
             c for c in changes if c.verdict not in _UNCLEAR or not isinstance(c.measure.of, str)
         ]
-
-    @property
-    def titles(self) -> dict[str, str]:
-        """Each metric's title on a page, by the name that the headline has."""
-        return titles_of(change.measure for change in self.values())
 
     def names(self, verdict: Verdict) -> list[str]:
         """The metrics with a verdict. A clear one on a mean or on any of its rates counts."""
