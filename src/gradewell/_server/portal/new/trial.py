@@ -9,7 +9,6 @@ from pathlib import Path
 
 from gradewell._core.errors import InputError
 from gradewell._core.values import Fields
-from gradewell._data.scripts import ENDED_BY, is_played
 from gradewell._engine.definition import Definition
 from gradewell._engine.plan import Plan
 from gradewell._reports.measures import main_measures
@@ -75,6 +74,4 @@ def _trial(store: Store, run: Run) -> TrialRun:
         [panel] = shown.panels
         if view.target and view.target.failure:  # which every metric would only say again
             panel.scores, panel.details = [], []
-        elif is_played(view.output):  # whose other outputs repeat its last turn
-            panel.texts = [t for t in panel.texts if t.label in ("conversation", ENDED_BY)]
     return TrialRun(run.name, records, None, run.spec.warnings)

@@ -68,6 +68,10 @@ class Wire:
     example: str
     is_doubtful: bool  # the source is a guess from the words in its name
 
+    @property
+    def may_be_returned(self) -> bool:
+        return WHATEVER_IT_RETURNS in self.outputs
+
 
 @dataclass
 class Wiring:
