@@ -18,7 +18,9 @@ from gradewell._core.loops import in_background
 from gradewell._engine.execution import Progress
 
 _SECONDS_BETWEEN_LINES = 10
+# The rate is taken over at least this much, since a slow judge ends few rows in that time.
 _SECONDS_OF_RATE = 20
+_READINGS_OF_RATE = 30
 
 
 class _Gauge:
@@ -33,15 +35,18 @@ class _Gauge:
         parts = [f"{progress.done:,}/{progress.total:,} rows"]
         if rate := self._rate():
             left = datetime.timedelta(seconds=round((progress.total - progress.done) / rate))
-            parts += [f"{rate:,.{1 if rate < 100 else 0}f} rows/s", f"{left} left"]
+            speed, unit = (rate, "rows/s") if rate >= 1 else (1 / rate, "s/row")
+            parts += [f"{speed:,.{1 if speed < 100 else 0}f} {unit}", f"{left} left"]
         return "  ".join([*parts, f"{progress.failed:,} with errors"])
 
     def _rate(self) -> float:
         now, done = time.monotonic(), self._progress.done - self._progress.found_done
-        self._readings.append((now, done))
-        while len(self._readings) > 2 and now - self._readings[1][0] > _SECONDS_OF_RATE:
-            self._readings.popleft()
-        then, done_then = self._readings[0]
+        readings = self._readings
+        if not readings or done != readings[-1][1]:
+            readings.append((now, done))
+        while len(readings) > _READINGS_OF_RATE and now - readings[1][0] > _SECONDS_OF_RATE:
+            readings.popleft()
+        then, done_then = readings[0]
         return (done - done_then) / (now - then) if now > then else 0.0
 
     def bar(self) -> RenderableType:
