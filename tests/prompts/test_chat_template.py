@@ -91,6 +91,28 @@ def test_a_fence_is_the_same_everywhere_and_prints_other_values_as_json():
     assert sandbox.fence(["é", None, {"a": True}]).split("\n")[1] == '["é", null, {"a": true}]'
 
 
+@pytest.mark.parametrize(
+    ("value", "source", "listed"),
+    [
+        ("The ferries LEAVE at noon.", "the ferry leaves at noon", ""),
+        ("It costs 6.8, not 6.6. Not cheap!", "It costs 6.6", "6.8, not, cheap"),
+        ("It’s 7.0 km", "It's 7 km", ""),
+        ("可借八本", "可借五本书", "八"),
+        ("40 minutes", ["It takes", {"minutes": 40}], ""),
+        ("Oslo has 40.5", "Oslo,40.5,3|has", ""),
+        ("Paris, in 1990", '{"in":1990,"city":"x\\nParis"}', ""),
+        ("A well known vitamin C", "a well-known vitamin C. It", ""),
+        ("The A320 isn't [1] [an image]", "The A330 is", "A320, isn't"),
+        (f"See ![](data:image/png;base64,{'iVBORw0K' * 9})", "see", ""),
+        ("", "", ""),
+    ],
+)
+def test_words_not_in_lists_each_new_word_once_in_whatever_form_the_source_has(
+    value, source, listed
+):
+    assert sandbox.words_not_in(value, source) == listed
+
+
 def test_variables_are_the_names_read_from_outside():
     source = "{% set n = 1 %}{% for t in turns %}{{ t }}{{ n }}{% endfor %}{{ query | fence }}"
     assert ChatTemplate(source, origin="t").variables == {"turns", "query"}

@@ -77,12 +77,14 @@ def test_each_exchange_is_what_the_judge_received(judge):
 
 
 def test_a_scale_that_follows_the_graded_texts_is_among_the_instructions(judge):
-    result = g.evaluate(data=ROWS, evaluators={"g": g.GroundednessEvaluator(judge.model_config)})
+    data = [ROWS[0] | {"response": "Here, in Oslo."}]
+    result = g.evaluate(data=data, evaluators={"g": g.GroundednessEvaluator(judge.model_config)})
     spec, rows = stored(result)
     exchanges = exchanges_of(spec.evaluators[0], rows[0].outcomes[0]["g"])
     told = instructions_for("groundedness", exchanges)
     assert [level for level, _ in levels_in(told, "groundedness")] == list("54321")
     assert "It is here." not in told
+    assert "the context lacks: in, Oslo\n" in told
 
 
 def test_instructions_that_depend_on_the_row_are_kept_in_each_wording(judge):

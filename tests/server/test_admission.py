@@ -100,6 +100,10 @@ def policy(offer_judge):
             "can only print",
         ),
         (
+            {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a|words_not_in(a|fence) }}")}}},
+            "can only print",
+        ),
+        (
             {"evaluators": {"p": {"prompty": PROMPT.format("", "{{ a | tojson(*a) }}")}}},
             "can only print",
         ),

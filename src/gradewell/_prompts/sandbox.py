@@ -1,4 +1,4 @@
-"""The Jinja2 sandbox that prompts are compiled in, and its `fence` filter."""
+"""The Jinja2 sandbox that prompts are compiled in, and its own filters."""
 
 import copy
 import hashlib
@@ -10,7 +10,9 @@ from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedEnvironment
 
 from gradewell._core.errors import InputError, warn
+from gradewell._core.secrets import hidden
 from gradewell._core.values import as_text, to_json_value
+from gradewell._text.novelty import novel_words
 
 _CODE_LENGTH = 8
 _LIST_FILTERS = ("join", "first", "last", "length", "count", "map", "sort", "items", "tojson")
@@ -23,12 +25,22 @@ def fence(value: object, name: str = "text") -> str:
     The code in the tags comes from the text, not from chance, so that equal rows make equal
     requests and can be cached.
     """
-    text = str(value) if isinstance(value, str | Undefined) else as_text(to_json_value(value))
+    text = _text(value)
     hasher = hashlib.sha256(text.encode("utf-8", "surrogatepass"))
     # A code this short can be found by brute force, so one that the text holds is passed over.
     while (code := hasher.hexdigest()[:_CODE_LENGTH]) in text:
         hasher.update(b"\0")
     return f"<{name}-{code}>\n{text}\n</{name}-{code}>"
+
+
+def words_not_in(value: object, source: object) -> str:
+    """The value's words that the source lacks, with commas between."""
+    # A secret would no longer be recognised once it is cut into words.
+    return ", ".join(novel_words(hidden(_text(value)), hidden(_text(source))))
+
+
+def _text(value: object) -> str:
+    return str(value) if isinstance(value, str | Undefined) else as_text(to_json_value(value))
 
 
 class _Absent(StrictUndefined):
@@ -56,10 +68,10 @@ class _Gap(Undefined):
 _ENVIRONMENT = ImmutableSandboxedEnvironment(
     trim_blocks=True, keep_trailing_newline=True, undefined=_Absent
 )
-_ENVIRONMENT.filters["fence"] = fence
 # promptflow's templates may call `append`, so they are rendered with copies.
 _WITH_GAPS = SandboxedEnvironment(trim_blocks=True, keep_trailing_newline=True, undefined=_Gap)
-_WITH_GAPS.filters["fence"] = fence
+for _each in (_ENVIRONMENT, _WITH_GAPS):
+    _each.filters |= {"fence": fence, "words_not_in": words_not_in}
 
 
 def _copied(value: Any) -> Any:

@@ -15,7 +15,10 @@ from gradewell._prompts.prompty import Prompty, is_mustache, parse_prompty
 
 _MOST_CHARACTERS = 100_000
 _MOST_VALUES = 100
-_FILTERS = ("fence", "trim", "upper", "lower", "length", "first", "last", "default", "tojson")
+_FILTERS = (
+    *("fence", "words_not_in", "trim", "upper", "lower", "length", "first", "last", "default"),
+    "tojson",
+)
 _TESTS = ("defined", "undefined", "none", "string", "number")
 _NODES = (
     *("Output", "TemplateData", "Name", "Const", "Getattr", "Getitem", "Filter", "Test"),
@@ -83,7 +86,8 @@ def _check_template(body: str, origin: str, first_line: int) -> None:
         if isinstance(node, nodes.Filter):  # a chain of them can double a text each time
             has_arguments = node.args or node.dyn_args or node.dyn_kwargs  # as an indent is
             is_plain = not has_arguments if node.name == "tojson" else node.name in _FILTERS
-            is_allowed = is_plain and node.find(nodes.Filter) is None
+            chain = [each.name for each in (node, *node.find_all(nodes.Filter))]
+            is_allowed = is_plain and (len(chain) == 1 or chain == ["fence", "words_not_in"])
         if not is_allowed:
             raise InputError(
                 f"{origin}, line {first_line + (node.lineno or 1) - 1}: a shared prompt can only "

@@ -14,6 +14,7 @@ from gradewell._data.conversation import text_of
 _LEVEL = re.compile(r"^[-* ]*(\d{1,3}(?: ?(?:-|to) ?\d{1,3})?)(?:, ([\w ]{1,20}))?: (.+)$", re.M)
 _HEADING = re.compile(r"^#+ *(.+)$", re.M)
 _FENCE_END = re.compile(r"^</[\w -]+-[0-9a-f]{8}>$", re.M)
+_FENCED_WORDS = re.compile(r"\n<(words-[0-9a-f]{8})>\n(.*)\n</\1>")  # a scale may refer to them
 
 
 class Exchange(NamedTuple):
@@ -72,7 +73,8 @@ def instructions_for(metric: str, exchanges: Sequence[Exchange]) -> str:
     own = [each for each in exchanges if each.metric == metric] or exchanges
     sent = own[0].sent if own else []
     told = [each.get("content") for each in sent if each["role"] == "system"]
-    _, *after_fences = _FENCE_END.split(text_of(sent[-1].get("content")) if sent else "")
+    asked = text_of(sent[-1].get("content")) if sent else ""
+    _, *after_fences = _FENCE_END.split(_FENCED_WORDS.sub(r" \2", asked))
     return text_of([*told, *(text.strip() for text in after_fences[-1:])])
 
 
