@@ -182,7 +182,7 @@ def _margin(failed: Rate) -> float:
 
 def _verdict(found: Findings, probes: list[ProbeResult], totals: list[Rate]) -> tuple[Verdict, str]:
     """One interval beyond its limit is unfit. Fit takes each total's interval within its limit."""
-    another = "try a stronger judge with --judge"
+    another = "try a stronger judge"
     if totals[-1].verdict == "unfit":
         failures = (str(t.score.failure) for t in found.originals if t.score and t.score.failure)
         cause = one_line(Counter(failures).most_common(1)[0][0], 200)
