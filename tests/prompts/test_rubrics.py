@@ -54,7 +54,7 @@ def test_data_is_fenced_and_the_instructions_never_vary(name, with_optional):
     other_system, other_user = contents(name, {key: f"other {key}" for key in given})
     assert system == other_system
     fenced = {key: text for _, key, text in FENCED.findall(user)}
-    assert {key: fenced[key] for key in fenced.keys() - {"words"}} == values
+    assert fenced == values | ({"words": "response"} if name == "groundedness" else {})
     assert user.startswith("<history-") == with_optional
     assert FENCED.sub("", user) == FENCED.sub("", other_user)
 
