@@ -15,8 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from gradewell import CoherenceEvaluator, evaluate
+from gradewell import CoherenceEvaluator, GroundednessEvaluator, evaluate
 from gradewell._core.errors import GradewellWarning, InputError, RunStoppedError, warn
+from gradewell._core.secrets import remember
 from gradewell._engine.definition import Definition
 from gradewell.testing import ScriptedJudge
 from tests.models import vendors
@@ -150,6 +151,21 @@ def test_results_equal_a_local_runs_and_share_its_cache(cluster, judge):
     assert column(again, "nested.score") == column(local, "nested.score")
     assert again.usage["nested"].cached_calls == 60
     assert len(judge.requests) == 240
+
+
+@on_ray
+def test_a_rubric_in_an_actor_does_not_spell_out_a_secret_that_only_the_coordinator_knew(
+    cluster, judge
+):
+    class Own(GroundednessEvaluator):
+        pass
+
+    remember("Zq7@Vt93 Kx41mw==")
+    data = [{"response": "Sign in with Zq7@Vt93 Kx41mw== today.", "context": "Sign in."}]
+    evaluate(data=data, evaluators={"own": Own(judge.model_config)}, executor="ray")
+    (request,) = judge.requests
+    assert "Sign in with [hidden] today." in request.text
+    assert "\nwith, today\n" in request.text
 
 
 @on_ray

@@ -276,6 +276,11 @@ def may_hold_secret(json_text: str) -> bool:
     return bool(_watched) or any(each in json_text for each in _secrets().in_json)
 
 
+def secrets_in_json(json_text: str) -> list[str]:
+    """The known secrets that a compact JSON text holds."""
+    return [each for each in _secrets().texts if _escaped(each) in json_text]
+
+
 def hidden_in_error(text: str, own: Collection[str]) -> str:
     """An error of the server or the code that was given the secrets in `own`.
 

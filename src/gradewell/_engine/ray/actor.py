@@ -14,6 +14,7 @@ import ray
 from gradewell._core.errors import GradewellWarning, InputError, describe_error
 from gradewell._core.loops import engine_loop
 from gradewell._core.scores import Outcome
+from gradewell._core.secrets import remember
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._engine.pure_batch import PureStep, Reply, Request, score_batch
@@ -84,8 +85,15 @@ class _Steps:
         warnings.showwarning = show  # type: ignore[assignment]
 
     async def _perform(
-        self, key: Key, name: str, inputs: Fields, timeout: float, is_target: bool
+        self,
+        key: Key,
+        name: str,
+        inputs: Fields,
+        secrets: list[str],  # only those that the inputs hold anyway
+        timeout: float,
+        is_target: bool,
     ) -> Outcome:
+        remember(*secrets, are_keys=False)
         relay = Relay(self.peer, key)
         cache = None if is_target else relay.reply
         scope.call_scope.set(

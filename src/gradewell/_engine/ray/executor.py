@@ -11,6 +11,7 @@ import ray
 from gradewell._core.errors import RowError
 from gradewell._core.loops import gather_all, run_blocking
 from gradewell._core.scores import Failure, Outcome
+from gradewell._core.secrets import secrets_in_json
 from gradewell._core.step import USER_CALLS_AT_ONCE, Step
 from gradewell._core.values import Fields, compact_json
 from gradewell._engine.executor import Executor, FreshCache, pure_steps
@@ -60,13 +61,15 @@ class RayExecutor(Executor):
         if bound.name not in self._parcels:
             return await bound.step.perform(inputs)
         scope, paid = current_scope(), Paid()
+        # A rubric may cut a secret into words, and we could then no longer find it to hide it.
+        secrets = secrets_in_json(compact_json(inputs))
 
         async def attempt(peer: Peer) -> Outcome:
             scope.cache = fresh_cache()
             paid.start_over()
             async with peer.offering(partial(self._switchboard.serve, peer, paid=paid)) as key:
                 outcome: Outcome = await peer.call(
-                    "perform", key, bound.name, inputs, scope.timeout, scope.is_target
+                    "perform", key, bound.name, inputs, secrets, scope.timeout, scope.is_target
                 )
             return outcome
 
