@@ -31,6 +31,20 @@ def test_a_dry_run_counts_what_the_real_run_sends(gradewell, judge, judged, writ
     assert forecast() == 0
 
 
+def test_a_dry_run_counts_the_answers_that_a_target_is_yet_to_give(gradewell, judged, write_rows):
+    Path("app.py").write_text("def answer(query): return 'word ' * 80", encoding="utf-8")
+
+    def prompt_tokens(row, *target):
+        command = ["run", write_rows([row]), "-e", "coherence", *target, *judged]
+        return gradewell(*command, "--dry-run", "--json").json["steps"][-1]["usage"][
+            "prompt_tokens"
+        ]
+
+    answered = prompt_tokens({"query": "Why?", "response": "word " * 80})
+    to_come = prompt_tokens({"query": "Why?"}, "--target", "app.py:answer")
+    assert to_come == pytest.approx(answered, abs=1)
+
+
 def test_a_pause_names_its_cap_and_resumes_from_anywhere(gradewell, judged, answers, monkeypatch):
     store = ["--store", Path("store").resolve()]
     paused = gradewell("run", answers, "-e", "fluency", *judged, "--token-budget", 120, *store)

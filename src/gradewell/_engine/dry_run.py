@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,18 +16,19 @@ from gradewell._core.scores import Outcome, Usage
 from gradewell._core.secrets import hidden
 from gradewell._core.spec import SIMULATOR, TARGET
 from gradewell._core.step import Step
-from gradewell._core.values import Fields
+from gradewell._core.values import Fields, as_text
 from gradewell._data.binding import Binding
 from gradewell._engine.plan import Bound, Plan
 from gradewell._models.cache import cache_key, sample_key
 from gradewell._models.connection import Connection
-from gradewell._models.limits.tokens import estimate_prompt_tokens, output_cap
+from gradewell._models.limits.tokens import estimate_prompt_tokens, estimate_tokens, output_cap
 from gradewell._models.scope import CallScope, call_scope
 from gradewell._store import Store
 
 _TYPICAL_REPLY_TOKENS = 100
 _KEYS_PER_LOOKUP = 500
 _OF_A_TURN = ("response", "context")
+_NOT_YET_WRITTEN = re.compile(r"\(the (?:target|user)'s [^()]{1,200} for row \d+(?:, turn \d+)?\)")
 
 _Request = tuple[str, str, Connection, ChatRequest]  # first its step, and its key in the cache
 
@@ -74,9 +76,15 @@ async def _forecast(plan: Plan, store: Store | None) -> Forecast:
                         continue
                     counted.add(hash(key))  # an identical row shares the call
                 reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
-                tokens = estimate_prompt_tokens(request), reply_tokens
-                step.usage.add(connection.expected_usage(*tokens))
+                step.usage.add(connection.expected_usage(_prompt_tokens(request), reply_tokens))
     return forecast
+
+
+def _prompt_tokens(request: ChatRequest) -> int:
+    """A text that stands in for the target's or the simulated user's counts as a typical reply."""
+    stand_ins = _NOT_YET_WRITTEN.findall(as_text(request.messages))
+    lacking = sum(_TYPICAL_REPLY_TOKENS - estimate_tokens(each) for each in stand_ins)
+    return estimate_prompt_tokens(request) + lacking
 
 
 async def _requests(plan: Plan, bound: Bound[Step]) -> AsyncIterator[list[_Request]]:
