@@ -154,18 +154,24 @@ def test_results_equal_a_local_runs_and_share_its_cache(cluster, judge):
 
 
 @on_ray
-def test_a_rubric_in_an_actor_does_not_spell_out_a_secret_that_only_the_coordinator_knew(
-    cluster, judge
-):
-    class Own(GroundednessEvaluator):
-        pass
-
+def test_a_rubric_in_an_actor_does_not_spell_out_a_secret(cluster, judge, monkeypatch):
     remember("Zq7@Vt93 Kx41mw==")
-    data = [{"response": "Sign in with Zq7@Vt93 Kx41mw== today.", "context": "Sign in."}]
-    evaluate(data=data, evaluators={"own": Own(judge.model_config)}, executor="ray")
+    monkeypatch.setenv("GRADEWELL_SECRET", "blue falcon 7391 quartz")
+    config = judge.model_config
+
+    def app(query):
+        return "Use Zq7@Vt93 Kx41mw== or blue falcon 7391 quartz today."
+
+    def own(response, context):
+        return GroundednessEvaluator(config)(response=response, context=context)
+
+    data = [{"query": "How do I sign in?", "context": "Use a falcon."}]
+    evaluators = {"own": own, "secret": "secret"}
+    result = evaluate(data=data, target=app, evaluators=evaluators, executor="ray")
     (request,) = judge.requests
-    assert "Sign in with [hidden] today." in request.text
-    assert "\nwith, today\n" in request.text
+    assert "Use [hidden] or [secret 1] today." in request.text
+    assert "\nor, today\n" in request.text
+    assert column(result, "secret.secret_label") == [True]
 
 
 @on_ray

@@ -4,7 +4,8 @@ import asyncio
 import queue
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import ray
 from gradewell._core.errors import GradewellWarning, InputError, describe_error
 from gradewell._core.loops import engine_loop
 from gradewell._core.scores import Outcome
-from gradewell._core.secrets import remember
+from gradewell._core.secrets import remember, watched
 from gradewell._core.step import Step
 from gradewell._core.values import Fields
 from gradewell._engine.pure_batch import PureStep, Reply, Request, score_batch
@@ -52,11 +53,16 @@ class _Steps:
         self.peer = Peer(post, load=self._load, perform=self._perform, score=self._score)
         self._steps: dict[str, Step] = {}
         self._pure: dict[str, PureStep] = {}
+        self._lifetime = ExitStack()
         # For calls from threads that the user's code starts, so that they too share the quota.
         scope.scope_outside_runs = partial(scope.CallScope, relay=Relay(self.peer, "relay"))
 
-    async def _load(self, parcels: dict[str, Parcel], pure: dict[str, PureStep]) -> None:
+    async def _load(
+        self, parcels: dict[str, Parcel], pure: dict[str, PureStep], secrets: Sequence[str]
+    ) -> None:
+        """`secrets` are those that the run looks for, which no judge may be shown."""
         self._pure = pure
+        self._lifetime.enter_context(watched(secrets))
         # In Ray's own folder, since an actor is killed and cannot tidy up.
         context = ray.get_runtime_context()
         session = Path(context.get_temp_dir(), context.get_session_name())

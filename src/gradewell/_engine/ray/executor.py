@@ -34,6 +34,7 @@ _KILLER = "its Ray actor died each time that it ran this row. It may crash, or r
 class RayExecutor(Executor):
     def __init__(self, plan: Plan) -> None:
         self._pure = pure_steps(plan)
+        self._watched = plan.job.secrets
         packer = Packer()
         sent = [b for b in plan.steps if b.name not in self._pure and _needs_processor(b.step)]
         self._parcels = {bound.name: packer.pack(bound.name, bound.step) for bound in sent}
@@ -107,7 +108,7 @@ class RayExecutor(Executor):
         raise LostError
 
     async def _load(self, peer: Peer) -> None:
-        await peer.call("load", self._parcels, self._pure)
+        await peer.call("load", self._parcels, self._pure, self._watched)
 
     async def _note(self, _: Peer, warning: str) -> None:
         if warning not in self.notices:
