@@ -31,7 +31,7 @@ def test_a_dry_run_counts_what_the_real_run_sends(gradewell, judge, judged, writ
     assert forecast() == 0
 
 
-def test_a_dry_run_counts_the_answers_that_a_target_is_yet_to_give(gradewell, judged, write_rows):
+def test_a_dry_run_counts_the_answers_still_to_come(gradewell, judge, judged, write_rows):
     Path("app.py").write_text("def answer(query): return 'word ' * 80", encoding="utf-8")
 
     def prompt_tokens(row, *target):
@@ -43,6 +43,11 @@ def test_a_dry_run_counts_the_answers_that_a_target_is_yet_to_give(gradewell, ju
     answered = prompt_tokens({"query": "Why?", "response": "word " * 80})
     to_come = prompt_tokens({"query": "Why?"}, "--target", "app.py:answer")
     assert to_come == pytest.approx(answered, abs=1)
+    model = {"model": "app", "base_url": judge.url}
+    front = json.dumps({"model": {"configuration": model, "parameters": {"max_tokens": 5}}})
+    Path("terse.prompty").write_text(f"---\n{front}\n---\nuser:\n{{{{ query }}}}", encoding="utf-8")
+    capped = prompt_tokens({"query": "Why?"}, "--target", "terse.prompty")
+    assert capped == to_come - 95
 
 
 def test_a_pause_names_its_cap_and_resumes_from_anywhere(gradewell, judged, answers, monkeypatch):

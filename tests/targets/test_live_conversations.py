@@ -322,6 +322,8 @@ def test_a_dry_run_counts_what_the_longest_conversations_take(gradewell, write_r
     calls = {step["name"]: step["usage"]["calls"] for step in forecast["steps"]}
     assert calls == {"target": 5, "coherence": 5, "simulated user": 3}
     assert (len(model.requests), len(judge.requests), forecast["is_at_most"]) == (5, 8, True)
+    # Its prompts quote four earlier replies of its own and three of the user's, at 100 tokens each.
+    assert 700 < forecast["steps"][0]["usage"]["prompt_tokens"] < 800
 
 
 def test_a_simulated_run_resumes_from_the_store_with_the_same_user():

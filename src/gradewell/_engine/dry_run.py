@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -28,7 +28,7 @@ from gradewell._store import Store
 _TYPICAL_REPLY_TOKENS = 100
 _KEYS_PER_LOOKUP = 500
 _OF_A_TURN = ("response", "context")
-_NOT_YET_WRITTEN = re.compile(r"\(the (?:target|user)'s [^()]{1,200} for row \d+(?:, turn \d+)?\)")
+_NOT_YET_WRITTEN = re.compile(r"\(the (target|user)'s [^()]{1,200} for row \d+(?:, turn \d+)?\)")
 
 _Request = tuple[str, str, Connection, ChatRequest]  # first its step, and its key in the cache
 
@@ -61,6 +61,7 @@ async def _forecast(plan: Plan, store: Store | None) -> Forecast:
         steps[SIMULATOR] = StepForecast(SIMULATOR, runs_user_code=False)
     forecast.steps = list(steps.values())
     counted: set[int] = set()  # hashes of keys, which are smaller than the keys
+    reply_tokens: dict[str, int] = {}  # by step
     for bound in plan.steps:
         async for batch in _requests(plan, bound):
             uses_cache = plan.spec.limits.cache
@@ -75,16 +76,19 @@ async def _forecast(plan: Plan, store: Store | None) -> Forecast:
                         step.usage.cached_calls += 1
                         continue
                     counted.add(hash(key))  # an identical row shares the call
-                reply_tokens = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
-                step.usage.add(connection.expected_usage(_prompt_tokens(request), reply_tokens))
+                reply_tokens[name] = min(_TYPICAL_REPLY_TOKENS, output_cap(request))
+                tokens = _prompt_tokens(request, reply_tokens), reply_tokens[name]
+                step.usage.add(connection.expected_usage(*tokens))
     return forecast
 
 
-def _prompt_tokens(request: ChatRequest) -> int:
-    """A text that stands in for the target's or the simulated user's counts as a typical reply."""
-    stand_ins = _NOT_YET_WRITTEN.findall(as_text(request.messages))
-    lacking = sum(_TYPICAL_REPLY_TOKENS - estimate_tokens(each) for each in stand_ins)
-    return estimate_prompt_tokens(request) + lacking
+def _prompt_tokens(request: ChatRequest, reply_tokens: Mapping[str, int]) -> int:
+    """A stand-in for the target's or the simulated user's text counts as one of their replies."""
+    total = estimate_prompt_tokens(request)
+    for stand_in in _NOT_YET_WRITTEN.finditer(as_text(request.messages)):
+        writer = TARGET if stand_in[1] == "target" else SIMULATOR
+        total += reply_tokens.get(writer, _TYPICAL_REPLY_TOKENS) - estimate_tokens(stand_in[0])
+    return total
 
 
 async def _requests(plan: Plan, bound: Bound[Step]) -> AsyncIterator[list[_Request]]:
