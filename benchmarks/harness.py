@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -72,10 +71,6 @@ def long_pair(pairs: list[Pair], words: int) -> Pair:
         key: " ".join(islice(cycle(" ".join(pair[key] for pair in pairs).split(" ")), words))
         for key in ("response", "ground_truth")
     }
-
-
-def sample(pairs: list[Pair], count: int) -> list[Pair]:
-    return random.Random(0).sample(pairs, min(count, len(pairs)))
 
 
 def write_pairs(path: Path, pairs: Iterable[Pair]) -> Path:

@@ -1,9 +1,10 @@
 """F1, BLEU, GLEU, METEOR and ROUGE-L through evaluate(), beside the Azure SDK and an nltk loop.
 
-    python benchmarks/text_metrics.py [--data FILE] [--azure-python PATH] [--peer-rows N]
+    python benchmarks/text_metrics.py [--data FILE] [--azure-python PATH] [--large-rows N]
 
 Each trial is a fresh process with an empty store. Imports are not timed; starting workers, loading
 WordNet, storing the run and building the result are. The peers need their data in NLTK_DATA.
+They score every row too: they take seconds to start, so a sample would understate their rates.
 """
 
 import json
@@ -79,18 +80,10 @@ def main() -> None:
     parser = harness.parser_for(__doc__)
     harness.add_data(parser)
     harness.add_azure(parser)
-    parser.add_argument("--peer-rows", type=int, help="a sample for the peers; all rows by default")
     parser.add_argument("--large-rows", type=int, default=20_000)
     parser.add_argument("--repeats", type=int, default=3, help="of gradewell; a peer runs once")
     options = parser.parse_args()
     pairs = harness.read_pairs(options.data)
-
-    peers = {}
-    if options.azure_python:
-        theirs = harness.sample(pairs, options.peer_rows or len(pairs))
-        for name, program in _PEERS.items():
-            peers[name] = len(theirs) / _seconds(options.azure_python, program, theirs)
-            print(f"{name:10} {len(theirs):7,} rows: {peers[name]:,.0f} rows/s")
 
     _seconds(sys.executable, _GRADEWELL, pairs)  # compiles the bytecode
     for rows in (pairs, list(harness.distinct_pairs(pairs, options.large_rows))):
@@ -98,10 +91,11 @@ def main() -> None:
             len(rows) / _seconds(sys.executable, _GRADEWELL, rows) for _ in range(options.repeats)
         ]
         rate = statistics.median(rates)
-        ratios = "".join(f"; {rate / other:.1f} times the {name}" for name, other in peers.items())
-        print(
-            f"{'gradewell':10} {len(rows):7,} rows: {harness.spread(rates, ',.0f')} rows/s{ratios}"
-        )
+        print(f"{'gradewell':10} {len(rows):7,} rows: {harness.spread(rates, ',.0f')} rows/s")
+        for name, program in _PEERS.items() if options.azure_python else ():
+            other = len(rows) / _seconds(options.azure_python, program, rows)
+            ratio = f"gradewell is {rate / other:.1f} times that"
+            print(f"{name:10} {len(rows):7,} rows: {other:,.0f} rows/s; {ratio}")
 
     seconds = _seconds(sys.executable, _GRADEWELL, [harness.long_pair(pairs, 50_000)])
     print(f"gradewell, two texts of 50,000 words: {seconds:.2f} s")
